@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+STUBS ?= src
+
+.PHONY: demo test lint stubs
+
+demo: .venv/run.ready
+	$(BIN)/vertree demo
+
+test: .venv/test.ready
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: .venv/dev.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: .venv/dev.ready
+	$(BIN)/python -m grpc_tools.protoc -Ivertree/wire=protos --python_out=$(STUBS) --pyi_out=$(STUBS) \
+		$(patsubst protos/%,vertree/wire/%,$(wildcard protos/*.proto))
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "vertree needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.ready: pyproject.toml constraints.txt core/crypto/_montgomery.c | $(BIN)/python
+	$(PIP) --editable '.$(if $(filter run,$*),,[$*])'
+	touch $@

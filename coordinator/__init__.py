@@ -1,0 +1,1 @@
+"""The third party: its half of each protocol, and its client."""

@@ -1,0 +1,1 @@
+"""Tables, learners, models and cryptographic building blocks. Nothing here uses a network."""

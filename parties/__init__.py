@@ -1,0 +1,1 @@
+"""The data owner: its half of each protocol, its policy and its server."""

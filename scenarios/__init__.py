@@ -1,0 +1,1 @@
+"""Whole jobs: scenario files, the local launcher and what is built on them."""
