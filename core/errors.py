@@ -1,0 +1,55 @@
+"""Every failure that vertree reports. The message is one line that names the cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class VertreeError(Exception):
+    """A failure that is not the user's doing, such as a party that stopped answering."""
+
+    status = 1
+
+
+class InputError(VertreeError, ValueError):
+    """The user's data or settings are at fault. The text may quote a cell, so it stays local."""
+
+    status = 2
+
+
+class RefusalError(InputError):
+    """An input error whose text holds no cell, ID or name from a table, and may go to a peer."""
+
+
+class ProtocolError(VertreeError):
+    """A peer sent something that the protocol does not allow. The text may go to that peer."""
+
+
+class AbortError(VertreeError):
+    """The coordinator ended a job, for a cause that lies elsewhere."""
+
+
+def expect(condition: object, violation: str) -> None:
+    """Hold a peer to the protocol."""
+    if not condition:
+        raise ProtocolError(violation)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or the first few."""
+    choices = list(known)
+    if nearest := get_close_matches(word, choices, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    shown = ", ".join(quoted(choice) for choice in choices[:8]) or "none"
+    return f"known: {shown}{', …' if len(choices) > 8 else ''}"
+
+
+def quoted(text: str) -> str:
+    """A user's text, cut to fit in a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "…")
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with nothing in it that a terminal or XML would act on."""
+    if text.isprintable():
+        return text
+    return "".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in text)

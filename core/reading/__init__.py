@@ -1,0 +1,1 @@
+"""The one reader: a file in any supported format to a typed `Table`."""
