@@ -1,0 +1,160 @@
+"""What each party keeps of a model. These classes are the stored format."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+
+from vertree.core.learning.metrics import Scores
+from vertree.core.learning.training import Trained
+from vertree.core.learning.tree import Node, Split, Target, assemble
+from vertree.core.settings import Name, ProtocolName, ReadSettings, TrainingSettings, only
+from vertree.core.table import ColumnType
+
+FORMAT = 1
+JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
+
+
+def new_job_id() -> str:
+    """Sorts by time, and never repeats."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}"
+
+
+def is_shape(shape: tuple[int, ...]) -> bool:
+    """Whether these numbers of children, level by level, describe one whole tree."""
+    waiting = 1 + np.cumsum(np.array(shape, np.int64) - 1)
+    return bool(shape) and min(shape) >= 0 and bool((waiting[:-1] > 0).all() and waiting[-1] == 0)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class UsedColumn(Record):
+    type: ColumnType
+    bins: tuple[tuple[str, ...], ...] = ()
+    """The categories in each bin."""
+
+
+class Test(Record):
+    column: str
+    threshold: float | None = None
+    """None in an ordered column means that only missing values are told apart."""
+    branches: tuple[int, ...]
+    """Ordered: for values up to the threshold, above it, and missing. Categories: for each bin,
+    then missing, then unseen."""
+
+
+class Fragment(Record):
+    """One owner's splits, in a tree whose other splits are blanks."""
+
+    shape: tuple[int, ...]
+    columns: dict[str, UsedColumn]
+    tests: dict[int, Test]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not is_shape(self.shape):
+            raise ValueError("the shape is not a tree's")
+        for node, test in self.tests.items():
+            column = self.columns.get(test.column)
+            if (
+                column is None
+                or len(test.branches) != (len(column.bins) + 2 if column.bins else 3)
+                or not 0 <= node < len(self.shape)
+                or not set(test.branches) <= set(range(self.shape[node]))
+            ):
+                raise ValueError(f"the test of node {node} does not fit the tree")
+        return self
+
+
+class LabelPart(Record):
+    name: str
+    type: ColumnType
+    classes: tuple[str, ...] | None
+    """None in regression."""
+    low: float = 0.0
+    span: float = 1.0
+    """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""
+    outcomes: tuple[tuple[float, ...], ...]
+    """For each leaf, its class probabilities, or its value on the coordinator's scale."""
+    alone: dict[str, Scores] = {}
+    """What the label owner reaches on the same held-out rows without its partners."""
+
+    def value(self, scaled: float) -> float:
+        # The last digits are only the rounding of the two changes of scale.
+        return float(f"{self.low + scaled * self.span:.15g}")
+
+
+class OwnerPart(Record):
+    format: Literal[1] = 1
+    role: Literal["owner"] = "owner"
+    job: JobId
+    owner: Name
+    reading: ReadSettings
+    column_names: tuple[str, ...]
+    fragment: Fragment
+    label: LabelPart | None = None
+
+
+class CoordinatorPart(Record):
+    format: Literal[1] = 1
+    role: Literal["coordinator"] = "coordinator"
+    job: JobId
+    protocol: ProtocolName | None
+    """None for a tree grown from one table."""
+    settings: TrainingSettings
+    alpha: float | None
+    owners: tuple[Name, ...]
+    label_owner: int
+    column_counts: tuple[int, ...]
+    target: Target
+    shape: tuple[int, ...]
+    counts: tuple[tuple[int, ...], ...]
+    splits: tuple[Split | None, ...]
+    scores: dict[str, Scores]
+
+    @classmethod
+    def of(
+        cls,
+        trained: Trained,
+        job: str,
+        protocol: ProtocolName | None,
+        settings: TrainingSettings,
+        column_counts: dict[str, int],
+        label_owner: int,
+    ) -> "CoordinatorPart":
+        nodes = trained.root.walk()
+        return cls(
+            job=job,
+            protocol=protocol,
+            settings=only(TrainingSettings, settings),
+            alpha=trained.alpha,
+            owners=tuple(column_counts),
+            label_owner=label_owner,
+            column_counts=tuple(column_counts.values()),
+            target=trained.schema.target,
+            shape=tuple(len(node.children) for node in nodes),
+            counts=tuple(tuple(node.counts.tolist()) for node in nodes),
+            splits=tuple(node.split for node in nodes),
+            scores=trained.scores,
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (is_shape(self.shape) and len(self.shape) == len(self.counts) == len(self.splits)):
+            raise ValueError("the shape, counts and splits are not one tree's")
+        return self
+
+    def root(self) -> Node:
+        return assemble(self.shape, [np.array(counts) for counts in self.counts], self.splits)
+
+    def same_tree(self, other: "CoordinatorPart") -> bool:
+        return (self.shape, self.counts, self.splits) == (other.shape, other.counts, other.splits)
+
+    def owner_of(self, column: int) -> tuple[str, int]:
+        """A column's owner, and its place among that owner's columns."""
+        owner = int(np.searchsorted(np.cumsum(self.column_counts), column, side="right"))
+        return self.owners[owner], column - sum(self.column_counts[:owner])

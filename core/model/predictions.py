@@ -1,0 +1,134 @@
+"""The label owner's side of using a model: from leaves to answers, and from labels to classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from vertree.core.arrays import Floats, Ints
+from vertree.core.errors import InputError, RefusalError, quoted, suggestion
+from vertree.core.labels import class_name
+from vertree.core.learning.tree import TIE, likeliest
+from vertree.core.model.parts import LabelPart, OwnerPart, Record
+from vertree.core.settings import ReadSettings
+from vertree.core.table import Column, ColumnType, Table, category_key, number_text
+from vertree.core.writing import csv_text, id_columns
+
+UNMATCHED = -1
+
+
+class Question(Record):
+    probabilities: bool = False
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    """Predict the positive class when its probability is at least this."""
+
+
+class Predictions(Record):
+    """In the order of the label owner's file."""
+
+    ids: dict[str, list[str]]
+    answer_of_row: list[int]
+    """A place in `answers`, or `UNMATCHED`."""
+    answers: list[str]
+    probabilities: dict[str, list[float]]
+    """For each class, its probability with each answer. Empty unless asked for."""
+
+    def csv(self) -> str:
+        header = [*self.ids, "prediction", *(f"probability_{name}" for name in self.probabilities)]
+        cells = [*zip(self.answers, *self.probabilities.values(), strict=True)]
+        cells.append(("",) * (1 + len(self.probabilities)))
+        keys = zip(*self.ids.values(), strict=True)
+        return csv_text(
+            header, ((*key, *cells[at]) for key, at in zip(keys, self.answer_of_row, strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the label owner is to learn of a row: its class or, only if need be, its leaf."""
+
+    of_leaf: Ints
+    texts: list[str]
+    probabilities: dict[str, list[float]]
+
+    @classmethod
+    def to(cls, question: Question, label: LabelPart, positive: str | None = None) -> "Answers":
+        outcomes = np.array(label.outcomes)
+        if label.classes is None:
+            if question != Question():
+                raise RefusalError("a regression tree has no probabilities and takes no threshold")
+            texts = [number_text(label.value(value)) for value in outcomes[:, 0]]
+            return cls(np.arange(len(outcomes)), texts, {})
+        classes = likeliest(outcomes)
+        if question.threshold is not None:
+            favoured = positive_class(label, positive)
+            others = np.where(np.arange(len(label.classes)) == favoured, -1.0, outcomes)
+            reached = outcomes[:, favoured] >= question.threshold - TIE
+            classes = np.where(reached, favoured, likeliest(others))
+        if not question.probabilities:
+            return cls(classes, list(label.classes), {})
+        return cls(
+            np.arange(len(outcomes)),
+            [label.classes[number] for number in classes],
+            dict(zip(label.classes, outcomes.T.tolist(), strict=True)),
+        )
+
+    def for_rows(self, table: Table, matched: Ints, answers: Ints) -> Predictions:
+        answer_of_row = np.full(len(table), UNMATCHED)
+        answer_of_row[matched] = answers
+        return Predictions(
+            ids=id_columns(table),
+            answer_of_row=answer_of_row.tolist(),
+            answers=self.texts,
+            probabilities=self.probabilities,
+        )
+
+
+def positive_class(label: LabelPart, name: str | None) -> int:
+    """The class that a threshold is about: the named one, or else the second of two."""
+    classes = label.classes or ()
+    if name is None:
+        if len(classes) != 2:
+            raise RefusalError("a threshold needs two classes, or the positive class named")
+        return 1
+    keys = [category_key(text, label.type.keep_case) for text in classes]
+    if (key := category_key(name, label.type.keep_case)) not in keys:
+        raise InputError(f"there is no class {quoted(name)}; {suggestion(name, classes)}")
+    return keys.index(key)
+
+
+def leaf_values(label: LabelPart) -> Floats:
+    return np.array([label.value(value) for (value,) in label.outcomes])
+
+
+def known_classes(label: LabelPart, column: Column, origin: str) -> Ints:
+    """Each row's class, as training numbered them."""
+    keep_case = label.type.keep_case
+    numbers = {category_key(name, keep_case): at for at, name in enumerate(label.classes or ())}
+    values, rows = np.unique(column.values, return_inverse=True)
+    names = [class_name(column, value) for value in values.tolist()]
+    for name in names:
+        if category_key(name, keep_case) not in numbers:
+            raise InputError(
+                f"{origin}: training never saw the class {quoted(name)} "
+                f"({suggestion(name, label.classes or ())}); map it with rename"
+            )
+    return np.array([numbers[category_key(name, keep_case)] for name in names])[rows]
+
+
+def reading_for(
+    part: OwnerPart, changes: ReadSettings, labelled: bool
+) -> tuple[ReadSettings, dict[str, ColumnType]]:
+    """How to read a later file: as in training but for `changes`, and only what the model uses."""
+    given = changes.model_dump(exclude_unset=True, include=set(ReadSettings.model_fields))
+    types = {name: column.type for name, column in part.fragment.columns.items()}
+    given["label"] = None
+    if given.get("header"):
+        given.setdefault("columns", ())
+    if labelled and part.label:
+        types[part.label.name], given["label"] = part.label.type, part.label.name
+    given["rename"] = {
+        name: part.reading.rename.get(name, {}) | changes.rename.get(name, {})
+        for name in part.reading.rename | changes.rename
+    }
+    return part.reading.changed(**given), types

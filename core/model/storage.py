@@ -1,0 +1,87 @@
+"""A model's parts on disk: one folder for each party, with a model.json in it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vertree.core.errors import InputError
+from vertree.core.files import read_bytes, write_private
+from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
+from vertree.core.settings import COORDINATOR, S, parse
+
+PART_FILE = "model.json"
+RESULT_FILE = "result.json"
+
+Part = OwnerPart | CoordinatorPart
+
+
+@dataclass(frozen=True)
+class Model:
+    """The parts of one job that are at hand."""
+
+    coordinator: CoordinatorPart | None
+    owners: dict[str, OwnerPart]
+
+    @property
+    def label(self) -> LabelPart | None:
+        return next((part.label for part in self.owners.values() if part.label), None)
+
+    @property
+    def pooled(self) -> bool:
+        return self.coordinator is not None and self.coordinator.protocol is None
+
+    def whole(self) -> tuple[CoordinatorPart, LabelPart]:
+        """The coordinator's and the label's parts, provided that no part is absent."""
+        if self.coordinator is None:
+            raise InputError("the coordinator's part of the model is absent")
+        for name in self.coordinator.owners:
+            if name not in self.owners:
+                raise InputError(f"{name}'s part of the model is absent")
+        if self.label is None:
+            raise InputError("no part of the model holds the label")
+        return self.coordinator, self.label
+
+    def save(self, folder: Path) -> None:
+        for name, part in {**self.owners, COORDINATOR: self.coordinator}.items():
+            if part is not None:
+                save_part(folder / name, part)
+
+
+def save_part(folder: Path, part: Part) -> None:
+    write_private(folder / PART_FILE, part.model_dump_json())
+
+
+def load_part(path: Path) -> Part:
+    return load_record(  # type: ignore[return-value]
+        path, lambda values: CoordinatorPart if values.get("role") == COORDINATOR else OwnerPart
+    )
+
+
+def load_record(path: Path, kind_of: Callable[[dict[str, Any]], type[S]]) -> S:
+    content = read_bytes(path)
+    try:
+        values = json.loads(content)
+        version = values["format"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} was not written by vertree, or is damaged") from None
+    if version != FORMAT:
+        raise InputError(f"{path} has format {version}, and this vertree reads {FORMAT}; upgrade")
+    return parse(kind_of(values), values, f"{path} is damaged")
+
+
+def load_model(*folders: Path) -> Model:
+    """The parts that lie in these folders, or one level below them."""
+    parts: dict[Path, Part] = {}
+    for folder in folders:
+        paths = [*folder.glob(PART_FILE), *sorted(folder.glob(f"[!.]*/{PART_FILE}"))]
+        if not paths:
+            raise InputError(f"{folder} holds no model; name a folder that --out wrote")
+        parts |= {path: load_part(path) for path in paths}
+    first = next(iter(parts))
+    for path, part in parts.items():
+        if part.job != parts[first].job:
+            raise InputError(f"{first} and {path} are parts of different jobs")
+    coordinator = next((p for p in parts.values() if isinstance(p, CoordinatorPart)), None)
+    return Model(coordinator, {p.owner: p for p in parts.values() if isinstance(p, OwnerPart)})
