@@ -1,0 +1,1 @@
+"""Building blocks for the protocols, over `cryptography`, `hashlib`, `phe` and `gmpy2`."""

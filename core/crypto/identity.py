@@ -1,0 +1,131 @@
+"""A party's long-lived key, and the self-signed certificate that the others pin.
+
+There is no authority: a certificate is trusted because an operator put that very file in a config.
+"""
+
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from vertree.core.crypto.secret import Unexportable
+from vertree.core.errors import InputError
+from vertree.core.files import read_bytes, write_private
+
+KEY_FILE = "key.pem"
+CERTIFICATE_FILE = "certificate.pem"
+
+_SIGNATURE = ec.ECDSA(hashes.SHA256())
+_CLOCK_SKEW = timedelta(days=1)
+# Without this, TLS would accept any certificate that a pinned one has signed.
+_SIGNS_NO_CERTIFICATES = x509.KeyUsage(True, *[False] * 8)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    parsed: x509.Certificate
+
+    @classmethod
+    def from_pem(cls, pem: bytes, origin: object = "a certificate") -> "Certificate":
+        """TLS would report any of these faults only as a closed socket."""
+        try:
+            parsed = x509.load_pem_x509_certificate(pem)
+            parsed.verify_directly_issued_by(parsed)
+            usage = parsed.extensions.get_extension_for_class(x509.KeyUsage).value
+            is_elliptic = isinstance(parsed.public_key(), ec.EllipticCurvePublicKey)
+            fit = is_elliptic and usage == _SIGNS_NO_CERTIFICATES and cls(parsed).host_name
+        except (ValueError, TypeError, IndexError, InvalidSignature, x509.ExtensionNotFound):
+            fit = False
+        if not fit:
+            raise InputError(f"{origin} is not a certificate that vertree identity made")
+        start, end = parsed.not_valid_before_utc, parsed.not_valid_after_utc
+        if end < datetime.now(UTC):
+            raise InputError(f"{origin} expired on {end:%Y-%m-%d}; its party must renew it")
+        if start > datetime.now(UTC):
+            raise InputError(f"{origin} is not valid until {start:%Y-%m-%d}; check the clocks")
+        return cls(parsed)
+
+    @classmethod
+    def load(cls, path: Path) -> "Certificate":
+        return cls.from_pem(read_bytes(path), path)
+
+    @property
+    def pem(self) -> bytes:
+        return self.parsed.public_bytes(serialization.Encoding.PEM)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.parsed.fingerprint(hashes.SHA256()).hex()
+
+    @property
+    def host_name(self) -> str:
+        """The name that TLS checks. It is random, and has nothing to do with any address."""
+        names = self.parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+        return names.value.get_values_for_type(x509.DNSName)[0]
+
+    def signed(self, statement: bytes, signature: bytes) -> bool:
+        key = self.parsed.public_key()
+        assert isinstance(key, ec.EllipticCurvePublicKey)
+        try:
+            key.verify(signature, statement, _SIGNATURE)
+        except InvalidSignature:
+            return False
+        return True
+
+
+class Identity(Unexportable):
+    def __init__(self, key: ec.EllipticCurvePrivateKey, certificate: Certificate) -> None:
+        self._key, self.certificate = key, certificate
+
+    @classmethod
+    def create(cls, days: int = 365) -> "Identity":
+        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+        host_name = f"{secrets.token_hex(12)}.vertree.invalid"
+        subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host_name)])
+        builder = (
+            x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
+            .not_valid_before(now - _CLOCK_SKEW)
+            .not_valid_after(now + timedelta(days=days))
+            .add_extension(x509.SubjectAlternativeName([x509.DNSName(host_name)]), critical=False)
+            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+            .add_extension(_SIGNS_NO_CERTIFICATES, critical=True)
+        )
+        return cls(key, Certificate(builder.sign(key, hashes.SHA256())))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Identity":
+        certificate, pem = (
+            Certificate.load(folder / CERTIFICATE_FILE),
+            read_bytes(folder / KEY_FILE),
+        )
+        try:
+            key = serialization.load_pem_private_key(pem, password=None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            key = None
+        if (
+            not isinstance(key, ec.EllipticCurvePrivateKey)
+            or key.public_key() != certificate.parsed.public_key()
+        ):
+            raise InputError(f"{folder / KEY_FILE} is not the key of the certificate beside it")
+        return cls(key, certificate)
+
+    def save(self, folder: Path) -> None:
+        write_private(folder / KEY_FILE, self.reveal_key())
+        write_private(folder / CERTIFICATE_FILE, self.certificate.pem)
+        (folder / CERTIFICATE_FILE).chmod(0o644)
+
+    def reveal_key(self) -> bytes:
+        """For TLS, and for this party's own disk."""
+        return self._key.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+
+    def sign(self, statement: bytes) -> bytes:
+        return self._key.sign(statement, _SIGNATURE)

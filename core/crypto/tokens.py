@@ -1,0 +1,59 @@
+"""Aligning rows by keyed hashes of their IDs.
+
+The coordinator lacks the key, so it learns only which owners' lists hold each token. Anyone with
+the key and another owner's list could test guessed IDs against it.
+"""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertree.core.arrays import Flags, Ints, run_starts
+from vertree.core.crypto.secret import Secret
+
+TOKEN_BYTES = 16
+
+Tokens = NDArray[np.uint64]
+"""(rows, 2). Byte strings would not do: numpy drops their trailing zeros."""
+
+
+def tokens_from(data: bytes) -> Tokens:
+    return np.frombuffer(data, "<u8").reshape(-1, 2)
+
+
+def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[Tokens, Ints]:
+    """The tokens in rising order, which hides the file's, and the row of each."""
+    keyed = blake2b(key=key.reveal(), digest_size=TOKEN_BYTES)
+
+    def token(text: str) -> bytes:
+        digest = keyed.copy()
+        digest.update(text.encode())
+        return digest.digest()
+
+    tokens = tokens_from(b"".join(map(token, ids)))
+    rows = _order(tokens)
+    return tokens.take(rows, axis=0), rows
+
+
+def common_to_all(lists: Sequence[Tokens]) -> list[Flags]:
+    """For each list of distinct tokens, which of them are in every list."""
+    tokens = np.concatenate(lists)
+    order = _order(tokens)
+    high, low = tokens.take(order, axis=0).T
+    reach = len(lists) - 1
+    firsts = np.flatnonzero((high[reach:] == high[:-reach]) & (low[reach:] == low[:-reach]))
+    common = np.zeros(len(tokens), bool)
+    for step in range(len(lists)):
+        common[order[firsts + step]] = True
+    return np.split(common, np.cumsum([len(tokens) for tokens in lists[:-1]]))
+
+
+def _order(tokens: Tokens) -> Ints:
+    # The first half alone nearly always settles the order, and sorts several times faster.
+    order = np.argsort(tokens[:, 0])
+    high, low = tokens.take(order, axis=0).T
+    if np.isin(run_starts(low), run_starts(high), kind="table").all():
+        return order
+    return np.lexsort((tokens[:, 1], tokens[:, 0]))
