@@ -1,0 +1,55 @@
+"""The coordinator's half of using a tree: it adds the owners' shares, and finds the zeros."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vertree.coordinator.opening import Alignment
+from vertree.coordinator.owners import Owners
+from vertree.core.crypto.leaves import digits_for, rows_at_once, summed, zeros_in
+from vertree.core.learning.metrics import Scores, Tally, Trial, score
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.terms import Scoring
+from vertree.wire import convert
+from vertree.wire.common_pb2 import Done
+from vertree.wire.job_pb2 import AnswerShares, Deliver, Predict, TableShares, Tabulate
+
+
+def use_model(owners: Owners, alignment: Alignment, part: CoordinatorPart) -> Scores | None:
+    """Predictions, and the exact errors of a regression, go to the label owner alone."""
+    task, target, leaves = owners.terms.task, part.target, part.shape.count(0)
+    assert isinstance(task, Scoring)
+    if task.evaluate and target.levels is None:
+        tally = tabulate(owners, alignment.label_owner, alignment.common, leaves, target.classes)
+        return score([Trial(part.root(), target, tally)])
+    by_leaf = task.question.probabilities or target.levels is not None
+    _predict(owners, alignment, leaves, digits_for(leaves if by_leaf else target.classes))
+    return None
+
+
+def tabulate(owners: Owners, label_owner: int, rows: int, leaves: int, classes: int) -> Tally:
+    owners.phase = "evaluation"
+    counts, spread = np.zeros((leaves, classes), np.int64), 0.0
+    for size in _chunks(rows, leaves):
+        replies = owners.ask_all(Tabulate(rows=size), TableShares)
+        sums = summed([convert.read_bytes(reply.shares, size, leaves) for reply in replies])
+        label = replies[label_owner]
+        np.add.at(counts, (zeros_in(sums), convert.read_numbers(label.classes, size, classes)), 1)
+        spread = label.spread
+    return Tally(counts, spread)
+
+
+def _predict(owners: Owners, alignment: Alignment, leaves: int, digits: int) -> None:
+    owners.phase = "prediction"
+    padded = [np.zeros((digits, 0), np.uint8)]
+    for size in _chunks(alignment.common, leaves):
+        replies = owners.ask_all(Predict(rows=size, digits=digits), AnswerShares)
+        sums = summed([convert.read_bytes(it.shares, 1 + digits, size, leaves) for it in replies])
+        padded.append(sums[1:, np.arange(size), zeros_in(sums[0])].astype(np.uint8))
+    answers = Deliver(padded_answers=np.concatenate(padded, axis=1).tobytes())
+    owners.ask_one(alignment.label_owner, answers, Done)
+
+
+def _chunks(rows: int, leaves: int) -> Iterator[int]:
+    step = rows_at_once(leaves)
+    return (min(step, rows - start) for start in range(0, rows, step))

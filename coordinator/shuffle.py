@@ -1,0 +1,103 @@
+"""The coordinator's half of `shuffle`: it counts by itself, each column in that column's order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.coordinator.layout import Layout
+from vertree.coordinator.owners import Owners
+from vertree.core.arrays import Ints
+from vertree.core.bitplanes import from_planes, planes_for, to_planes
+from vertree.core.cores import ALL_CORES
+from vertree.core.crypto.mixing import mixers, pad_of
+from vertree.core.crypto.secret import Secret
+from vertree.core.errors import expect
+from vertree.core.learning.candidates import Candidates
+from vertree.core.learning.counts import ColumnShape, Counter
+from vertree.core.learning.grower import Batch
+from vertree.core.learning.learners import Learner
+from vertree.core.learning.moves import Move, Positions, routes_by_column
+from vertree.core.memory import require_memory
+from vertree.wire import convert
+from vertree.wire.common_pb2 import Parcels
+from vertree.wire.shuffle_pb2 import Deal, List, Lists, Mix, Mixed
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Bin, class and node of every row, in an order that no other column shares."""
+
+    shape: ColumnShape
+    bins: Ints
+    classes: Ints
+    positions: Positions
+
+
+class ShuffleSource:
+    def __init__(self, owners: Owners, layout: Layout, learner: Learner) -> None:
+        self._owners, self._learner, self._mixers = owners, learner, mixers(layout.label_owner)
+        schema = learner.schema
+        self._rows, self._cores = schema.rows, ALL_CORES.for_rows(schema.rows)
+        # As many planes as any split could need, so that lengths do not show what won.
+        self._planes = planes_for(learner.most_branches)
+        require_memory(
+            (12 + self._planes) * schema.rows * len(schema.columns), "use fewer rows or columns"
+        )
+        deal = Deal(columns=layout.column_counts)
+        seeds = owners.ask_one(layout.label_owner, deal, Parcels).sealed
+        lists = owners.ask(
+            {owner: List(seeds=seeds.get(owner)) for owner in owners.everyone}, Lists
+        )
+        bins = [column for reply in lists.values() for column in reply.bins]
+        classes = lists[layout.label_owner].classes
+        expect(
+            len(bins) == len(classes) == len(schema.columns), "the lists do not match the columns"
+        )
+        self._columns = [
+            _Column(
+                shape,
+                convert.read_numbers(bins[number], schema.rows, shape.bins),
+                convert.read_numbers(classes[number], schema.rows, schema.target.classes),
+                Positions(schema.rows),
+            )
+            for number, shape in enumerate(schema.columns)
+        ]
+
+    def candidates(self, batch: Batch) -> list[Candidates]:
+        learner, search = self._learner, self._learner.search(batch.totals)
+
+        def propose(column: _Column) -> Candidates:
+            classes = learner.schema.target.classes
+            counter = Counter(column.positions.node, batch.nodes, column.classes, classes)
+            return learner.propose(
+                search, counter.table(column.bins, column.shape.bins), column.shape
+            )
+
+        return self._cores.map(propose, self._columns)
+
+    def descend(self, moves: Sequence[Move]) -> None:
+        shape = len(self._columns), self._planes, self._rows
+        # bⱼ holds the codes of the rows whose node splits on column j, and zero elsewhere.
+        # One mixer gets the seed of a pad, and the other every bⱼ under that pad.
+        seed = Secret.fresh()
+        padded = pad_of(seed, *shape)
+        for number, routes in routes_by_column(moves).items():
+            column = self._columns[number]
+            codes = np.zeros(self._rows, np.min_scalar_type(self._learner.most_branches))
+            column.positions.write_codes(codes, routes, column.bins)
+            padded[number] ^= to_planes(codes, self._planes)
+        requests = (
+            Mix(planes=self._planes, pad_seed=seed.reveal()),
+            Mix(planes=self._planes, padded_codes=padded.tobytes()),
+        )
+        replies = self._owners.ask(dict(zip(self._mixers, requests, strict=True)), Mixed)
+        # The two replies add up to every row's code, in every column's order.
+        one, other = (convert.read_planes(reply.codes, *shape) for reply in replies.values())
+        children = [move.open_children for move in moves]
+
+        def advance(number: int) -> None:
+            codes = from_planes(one[number] ^ other[number], self._rows)
+            self._columns[number].positions.advance(codes, children)
+
+        self._cores.map(advance, range(len(self._columns)))

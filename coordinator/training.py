@@ -1,0 +1,89 @@
+"""A training job, as the coordinator runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vertree.coordinator.layout import Layout
+from vertree.coordinator.opening import Alignment
+from vertree.coordinator.owners import Owners
+from vertree.coordinator.paillier import PaillierSource
+from vertree.coordinator.plain import PlainSource
+from vertree.coordinator.scoring import tabulate
+from vertree.coordinator.shuffle import ShuffleSource
+from vertree.core.errors import expect
+from vertree.core.learning import training
+from vertree.core.learning.counts import ColumnShape
+from vertree.core.learning.grower import Source
+from vertree.core.learning.learners import Learner
+from vertree.core.learning.metrics import Tally
+from vertree.core.learning.tree import Node, Schema, routes_of, shape_of
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.sampling import Fold
+from vertree.core.settings import JobSettings
+from vertree.wire import convert
+from vertree.wire.common_pb2 import Done
+from vertree.wire.job_pb2 import Prepare, Prepared, Publish, Stage
+
+SOURCES: dict[str, Callable[[Owners, Layout, Learner], Source]] = {
+    "plain": PlainSource,
+    "paillier": PaillierSource,
+    "shuffle": ShuffleSource,
+}
+
+
+@dataclass(frozen=True)
+class Grown:
+    part: CoordinatorPart
+    seconds: float
+
+
+def train(owners: Owners, alignment: Alignment, progress: training.Progress) -> Grown:
+    """On return every owner has stored its part. Storing this one commits the model."""
+    terms, settings = owners.terms, owners.terms.task
+    assert isinstance(settings, JobSettings)
+    data = _OwnersData(owners, alignment.label_owner, settings.protocol)
+    trained = training.train(data, settings, progress)
+    owners.phase = "model"
+    owners.ask_all(Stage(), Done)
+    columns = dict(zip(terms.owners, data.layout.column_counts, strict=True))
+    part = CoordinatorPart.of(
+        trained, terms.job, settings.protocol, settings, columns, alignment.label_owner
+    )
+    return Grown(part, trained.seconds)
+
+
+class _OwnersData:
+    def __init__(self, owners: Owners, label_owner: int, protocol: str) -> None:
+        self._owners, self._label_owner, self._source = owners, label_owner, SOURCES[protocol]
+
+    def prepare(self, fold: Fold) -> Schema:
+        self._owners.phase = "set-up"
+        request = Prepare(fold=fold.number, for_pruning=fold.for_pruning)
+        replies = self._owners.ask_all(request, Prepared)
+        self.layout = Layout(self._label_owner, tuple(len(reply.bins) for reply in replies))
+        label = replies[self._label_owner]
+        self._target, self._held_out = convert.read_target(label.target), label.held_out
+        expect(len(label.totals) == self._target.classes, "the totals do not match the classes")
+        columns = (map(ColumnShape, reply.bins, reply.ordered) for reply in replies)
+        shapes = tuple(shape for own in columns for shape in own)
+        return Schema(shapes, self._target, tuple(label.totals), label.spread)
+
+    def source(self, learner: Learner) -> Source:
+        source = self._source(self._owners, self.layout, learner)
+        self._owners.phase = "growing"
+        return source
+
+    def publish(self, root: Node) -> None:
+        self._owners.phase = "model"
+        shape, routes = shape_of(root), self.layout.by_owner(routes_of(root))
+        requests = {
+            owner: Publish(shape=shape, routes=convert.write_routes(routes.get(owner, {})))
+            for owner in self._owners.everyone
+        }
+        outcomes = self._target.outcomes(root.leaf_counts())
+        requests[self._label_owner].outcomes[:] = outcomes.ravel().tolist()
+        self._owners.ask(requests, Done)
+
+    def tally(self, root: Node) -> Tally:
+        leaves, classes = len(root.leaves()), self._target.classes
+        return tabulate(self._owners, self._label_owner, self._held_out, leaves, classes)

@@ -1,0 +1,85 @@
+"""What an owner's jobs need from the place where it runs: data, policy, storage and an operator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from vertree.core.cores import ALL_CORES, Cores
+from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.learning.metrics import ErrorScores
+from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictions import Predictions
+from vertree.core.settings import ReadSettings
+from vertree.core.terms import Terms
+
+Ending = Literal["finished", "failed", "abandoned"]
+"""A job is abandoned when its coordinator falls silent, perhaps after committing the model."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    data: Path | bytes
+    """A file, or a table in Arrow's stream format."""
+    reading: ReadSettings
+    class_weight: dict[str, float] | None = None
+    positive: str | None = None
+    """The class that a threshold is about."""
+
+
+@dataclass(frozen=True)
+class Matching:
+    rows: int
+    common: int
+    id_pattern: str
+    """For this owner's operator alone."""
+
+    @property
+    def is_poor(self) -> bool:
+        return self.common < self.rows / 2
+
+
+class Desk(ABC):
+    def __init__(self, name: str, identity: Identity, coordinator: Certificate) -> None:
+        self.name, self.identity, self.coordinator = name, identity, coordinator
+
+    def cores(self, busy_owners: int) -> Cores:
+        """For a step that this many owners take at the same time."""
+        return ALL_CORES
+
+    @abstractmethod
+    def admit(self, terms: Terms) -> tuple[Sequence[Certificate], Dataset]:
+        """Each owner's pinned certificate and the data to use, or a `RefusalError`."""
+
+    @abstractmethod
+    def admit_roles(self, terms: Terms, label_owner: int) -> None:
+        """Called once the owners have said who holds the label. May refuse the job."""
+
+    @abstractmethod
+    def aligned(self, terms: Terms, matching: Matching) -> None:
+        """Called before anything about the cells leaves. May refuse the job."""
+
+    @abstractmethod
+    def part(self, terms: Terms, model_job: str) -> OwnerPart: ...
+
+    @abstractmethod
+    def stage(self, terms: Terms, part: OwnerPart) -> None: ...
+
+    @abstractmethod
+    def deliver(self, terms: Terms, result: Predictions | ErrorScores) -> None: ...
+
+    @abstractmethod
+    def note(self, job: str, text: str) -> None:
+        """For this owner's operator alone, so it may quote the data."""
+
+    @abstractmethod
+    def ended(
+        self,
+        job: str,
+        terms: Terms | None,
+        ending: Ending,
+        cause: Exception | None,
+        sent: Sequence[str],
+    ) -> None:
+        """`sent` names the kinds of message that this owner sent."""

@@ -1,0 +1,108 @@
+"""An owner's steps in a training job, around those of the protocol."""
+
+import numpy as np
+
+from vertree.core import pooled
+from vertree.core.crypto.agreement import Keys
+from vertree.core.errors import expect
+from vertree.core.holding import Holding
+from vertree.core.model.parts import is_shape
+from vertree.core.sampling import Fold
+from vertree.core.settings import JobSettings
+from vertree.core.table import Table
+from vertree.core.terms import Terms
+from vertree.parties import steps
+from vertree.parties.desk import Dataset, Desk
+from vertree.parties.growth import Growth, Half
+from vertree.parties.paillier import PaillierHalf
+from vertree.parties.plain import PlainHalf
+from vertree.parties.shuffle import ShuffleHalf
+from vertree.parties.tabulation import Tabulation
+from vertree.wire import convert
+from vertree.wire.common_pb2 import Done
+from vertree.wire.job_pb2 import Prepare, Prepared, Publish, Stage, Tabulate
+
+HALVES: dict[str, type[Half]] = {
+    "plain": PlainHalf,
+    "paillier": PaillierHalf,
+    "shuffle": ShuffleHalf,
+}
+
+
+class TrainingTask:
+    def __init__(
+        self, desk: Desk, terms: Terms, keys: Keys, dataset: Dataset, table: Table
+    ) -> None:
+        """`table` holds the common rows, in the job's order."""
+        assert isinstance(terms.task, JobSettings)
+        self._desk, self._terms, self._keys, self._settings = desk, terms, keys, terms.task
+        if dataset.class_weight:
+            self._settings = terms.task.changed(tree={"class_weight": dataset.class_weight})
+        self.holding = Holding(table, self._settings, dataset.reading)
+        for note in self.holding.notes:
+            desk.note(terms.job, note)
+        self._protocol = HALVES[self._settings.protocol]
+        self.order = steps.training(self._protocol.order(keys))
+        self._prepared: set[Fold] = set()
+        self.half: Half | None = None
+
+    def handlers(self) -> steps.Handlers:
+        return {
+            Prepare: self._prepare,
+            **(self.half.handlers() if self.half else {}),
+            Publish: self._publish,
+            Tabulate: lambda request: self._tabulation.shares(request),
+            Stage: self._stage,
+        }
+
+    def _prepare(self, request: Prepare) -> Prepared:
+        settings, fold = self._settings, Fold(request.fold, request.for_pruning)
+        prunes = settings.tree.prune == "cost_complexity" and settings.tree.alpha is None
+        agreed = fold.number <= settings.folds and (prunes or not fold.for_pruning)
+        expect(agreed and fold not in self._prepared, "a tree beyond the job's terms was asked for")
+        self._prepared.add(fold)
+        binned = self.holding.prepare(fold, self._desk.cores(self._keys.owners))
+        self._growth = Growth(self._keys, settings, fold, binned, self._desk.cores)
+        self.half = self._protocol(self._growth)
+        reply = Prepared(
+            bins=[shape.bins for shape in binned.shapes],
+            ordered=[shape.ordered for shape in binned.shapes],
+            held_out=len(binned.held_out),
+        )
+        if self._keys.has_label:
+            schema = binned.schema()
+            reply.target.CopyFrom(convert.write_target(schema.target))
+            reply.totals[:], reply.spread = schema.totals, schema.spread
+        return reply
+
+    def _publish(self, request: Publish) -> Done:
+        binned, shape = self._growth.binned, tuple(request.shape)
+        expect(is_shape(shape) and len(shape) < 2 * len(binned.train), "the shape is no tree's")
+        routes = convert.read_routes(request.routes, len(shape), binned.shapes)
+        fit = all(max(route.branches) < shape[node] for node, route in routes.items())
+        expect(fit, "a split does not fit the tree")
+        self.half, self.fragment = None, binned.fragment(shape, routes)
+        width = 0
+        if binned.coding:
+            width = 1 if binned.coding.target.levels else binned.coding.target.classes
+        expect(len(request.outcomes) == shape.count(0) * width, "the outcomes do not fit the tree")
+        self._outcomes = np.array(request.outcomes).reshape(shape.count(0), width)
+        held_out = binned.held_out
+        self._tabulation = Tabulation(
+            self._keys,
+            self._growth.name,
+            self.fragment,
+            self.holding.table.take(held_out),
+            binned.coding.classes[held_out] if binned.coding else None,
+            binned.coding.spread(held_out) if binned.coding else 0.0,
+        )
+        return Done()
+
+    def _stage(self, request: Stage) -> Done:
+        expect(self._growth.fold.is_final, "a trial tree cannot be kept")
+        alone = pooled.held_out_scores(self.holding) if self._keys.has_label else {}
+        name, job = self._desk.name, self._terms.job
+        self._desk.stage(
+            self._terms, self.holding.part(job, name, self.fragment, self._outcomes, alone)
+        )
+        return Done()
