@@ -1,0 +1,1 @@
+"""Rule hiding, after Local Distortion Hiding (Feretzakis, Kalles and Verykios)."""

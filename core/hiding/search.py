@@ -1,0 +1,132 @@
+"""The search for few edits that hide some rules: local edits first, and moving rows if need be."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vertree.core.errors import VertreeError, quoted
+from vertree.core.hiding.edits import Repairs, flattenings
+from vertree.core.hiding.rules import Goal, Rule, Verdict
+from vertree.core.hiding.trees import Edits, Grown
+from vertree.core.learning.training import Progress, quiet
+from vertree.core.settings import TreeSettings
+
+LEAST_KEPT = 0.9
+"""Of the other nodes, when rows are moved."""
+
+_MOST_TO_FLATTEN = 64
+_TRIES = {"local": 60, "moving, all kept": 80, "moving": 160}
+_SETBACKS_IN_A_ROW = 6
+
+Test = Callable[[Verdict], bool]
+
+
+class CannotHideError(VertreeError):
+    """No edit was found. That proves nothing about edits that were not tried."""
+
+
+def default_cell_limit(tree: Grown) -> int:
+    return max(16, len(tree.table) * len(tree.table.columns) // 20)
+
+
+def hide(
+    original: Grown,
+    settings: TreeSettings,
+    rules: Sequence[Rule],
+    keep: Collection[str],
+    max_cells: int,
+    progress: Progress = quiet,
+) -> Verdict:
+    """Rule by rule, each time with all the earlier ones still hidden."""
+    verdict = Verdict(Goal(original, settings, rules), {})
+    for count, rule in enumerate(rules, 1):
+        progress(f"hiding rule {count} of {len(rules)}")
+        goal = Goal(original, settings, rules, due=count)
+        verdict = _Search(Verdict(goal, verdict.edits), rule, keep, max_cells).run()
+    return verdict
+
+
+@dataclass
+class _Search:
+    start: Verdict
+    rule: Rule
+    keep: Collection[str]
+    max_cells: int
+
+    def run(self) -> Verdict:
+        if self.start.leak is None:
+            return self.start
+        self._chance = np.random.default_rng(0)
+        found = self._locally() if self.rule.can_stay_in_parent else None
+        found = found or self._repair(lambda it: not it.lost, "moving, all kept")
+        found = found or self._repair(lambda it: it.kept >= LEAST_KEPT, "moving")
+        if found is None:
+            raise CannotHideError(f"cannot hide {quoted(self.rule.text)}: {self._obstacle()}")
+        return found
+
+    def _locally(self) -> Verdict | None:
+        def is_local(verdict: Verdict) -> bool:
+            return verdict.is_local if self.start.is_local else not verdict.lost
+
+        def leaves_a_leaf(verdict: Verdict) -> bool:
+            return is_local(verdict) and verdict.parents_are_leaves
+
+        found = [self._repair(is_local, "local")]
+        for edits in flattenings(self.start.goal.original.table, self.rule, self.keep):
+            verdict = self._with(self.start, edits)
+            fits = len(edits) <= _MOST_TO_FLATTEN and len(verdict.edits) <= self.max_cells
+            if fits and leaves_a_leaf(verdict) and verdict.leak is None:
+                found.append(self._trimmed(verdict, leaves_a_leaf))
+                break
+        return min(
+            filter(None, found),
+            key=lambda it: (not it.parents_are_leaves, len(it.edits)),
+            default=None,
+        )
+
+    def _repair(self, is_harmless: Test, stage: str) -> Verdict | None:
+        """Edit against whatever leaks next, undo what does harm, and start again when stuck."""
+        verdict, setbacks = self.start, 0
+        for _ in range(_TRIES[stage]):
+            assert verdict.leak is not None
+            repairs = Repairs(verdict, verdict.leak, self.keep, self._chance)
+            # Steps grow with the edits made, so that large rules need few rounds.
+            count = max(1, (len(verdict.edits) + int(self.rule.rows.sum()) // 4) // 3 >> setbacks)
+            moves = stage != "local" and self._chance.random() < 0.8
+            edits = (moves and repairs.elsewhere(count)) or repairs.within_parent(count)
+            trial = self._with(verdict, edits)
+            if edits and len(trial.edits) <= self.max_cells and is_harmless(trial):
+                if trial.leak is None:
+                    is_leaf = trial.parents_are_leaves
+                    return self._trimmed(
+                        trial,
+                        lambda it, leaf=is_leaf: is_harmless(it) and it.parents_are_leaves >= leaf,  # type: ignore[misc]
+                    )
+                verdict, setbacks = trial, 0
+            elif (setbacks := setbacks + 1) == _SETBACKS_IN_A_ROW:
+                verdict, setbacks = self.start, 0
+        return None
+
+    def _trimmed(self, verdict: Verdict, is_good: Test) -> Verdict:
+        """Take back the edits that turn out not to be needed, in at most a few dozen lots."""
+        cells = [cell for cell in verdict.edits if cell not in self.start.edits]
+        size = -(-len(cells) // 24)
+        for start in range(0, len(cells), size):
+            lot = set(cells[start : start + size])
+            trial = replace(verdict, edits={k: v for k, v in verdict.edits.items() if k not in lot})
+            if is_good(trial) and trial.leak is None:
+                verdict = trial
+        return verdict
+
+    def _with(self, verdict: Verdict, edits: Edits) -> Verdict:
+        return replace(verdict, edits={**verdict.edits, **edits})
+
+    def _obstacle(self) -> str:
+        if all(column in self.keep for column, _ in self.rule.way):
+            return "every column that it tests is marked --keep"
+        return (
+            f"each edit tried, of up to {self.max_cells:,} cells, either left its "
+            f"{self.rule.rows.sum():,} rows standing out in some tree, or changed more than "
+            f"{1 - LEAST_KEPT:.0%} of the other nodes"
+        )

@@ -1,0 +1,81 @@
+"""The trees that a recipient of the table might grow, each with the rows in every node."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from vertree.core import pooled
+from vertree.core.arrays import Ints
+from vertree.core.holding import Holding
+from vertree.core.model.naming import NamedNode, name_tree
+from vertree.core.model.routing import Router
+from vertree.core.model.storage import Model
+from vertree.core.settings import ReadSettings, TrainingSettings, TreeSettings
+from vertree.core.table import Table
+
+Edits = Mapping[tuple[int, str], int]
+"""For a row and a column's name, the row whose original value that cell takes. Copying makes only
+values that the column really has, spelled as its file spells them."""
+
+Way = tuple[tuple[str, int], ...]
+"""The column and the branch taken at each split from the root."""
+
+
+def edited(table: Table, edits: Edits) -> Table:
+    columns = {column.name: column for column in table.columns}
+    values = {name: columns[name].values.copy() for _, name in edits}
+    for (row, name), donor in edits.items():
+        values[name][row] = columns[name].values[donor]
+    changed = {name: replace(columns[name], values=own) for name, own in values.items()}
+    return replace(table, columns=tuple((columns | changed).values()))
+
+
+@dataclass(frozen=True)
+class Grown:
+    model: Model
+    table: Table
+
+    @classmethod
+    def on(cls, table: Table, settings: TreeSettings) -> "Grown":
+        every_column = ReadSettings(categorical=tuple(column.name for column in table.columns))
+        holding = Holding(table, TrainingSettings(tree=settings), every_column)
+        return cls(pooled.fit(holding)[0], table)
+
+    @cached_property
+    def root(self) -> NamedNode:
+        return name_tree(self.model)
+
+    @cached_property
+    def nodes(self) -> dict[Way, NamedNode]:
+        ways: dict[int, Way] = {0: ()}
+        for node in (nodes := self.root.depth_first()):
+            for branch, child in enumerate(node.children):
+                ways[child.number] = (*ways[node.number], (node.column or "", branch))
+        return {ways[node.number]: node for node in nodes}
+
+    @cached_property
+    def rows(self) -> dict[Way, Ints]:
+        router = Router(self.model.owners[pooled.POOLED].fragment, self.table)
+        rows: dict[Way, Ints] = {(): np.arange(len(self.table))}
+        for way, node in self.nodes.items():
+            if node.column is not None:
+                branches = router.branches(node.number, rows[way])
+                for branch in range(len(node.children)):
+                    rows[*way, (node.column, branch)] = rows[way][branches == branch]
+        return rows
+
+
+def both_learners(settings: TreeSettings) -> dict[str, TreeSettings]:
+    return {name: settings.changed(learner=name, criterion=None) for name in ("c45", "cart")}
+
+
+def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[Grown]:
+    """Under C4.5 and CART, with the columns as they are, reversed, and in two shuffled orders."""
+    count, shuffler = len(table.columns), np.random.default_rng(0)
+    orders = [range(count), range(count)[::-1], *(shuffler.permutation(count) for _ in range(2))]
+    for order in dict.fromkeys(map(tuple, orders)):
+        reordered = replace(table, columns=tuple(table.columns[place] for place in order))
+        for learner in both_learners(settings).values():
+            yield Grown.on(reordered, learner)

@@ -1,0 +1,93 @@
+"""A model from un-realized sets, and the comparison of its tree with the original's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.core.errors import InputError
+from vertree.core.holding import fragment_of
+from vertree.core.labels import class_weights
+from vertree.core.learning.criteria import loss
+from vertree.core.learning.learners import Learner
+from vertree.core.learning.metrics import Tally
+from vertree.core.learning.training import Trained, train
+from vertree.core.learning.tree import Node, Schema, Target, routes_of, shape_of
+from vertree.core.model.naming import name_tree
+from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart, new_job_id
+from vertree.core.model.storage import Model
+from vertree.core.pooled import POOLED
+from vertree.core.sampling import Fold
+from vertree.core.settings import TrainingSettings, TreeSettings
+from vertree.core.unrealization.source import SignedTuples, UnrealizedSource
+from vertree.core.unrealization.stored import UnrealizedTable
+
+
+class _UnrealizedData:
+    def __init__(self, table: UnrealizedTable, settings: TreeSettings) -> None:
+        self._table, self._settings = table, settings
+
+    def prepare(self, fold: Fold) -> Schema:
+        if not fold.is_final:
+            raise InputError("un-realized sets have no rows to hold out; give --alpha")
+        label, self._tuples = self._table.label, SignedTuples(self._table.sets())
+        totals = self._tuples.totals()
+        weights = class_weights(self._settings, label.categories, label.type.keep_case, totals)
+        shapes = tuple(domain.cut.shape for domain in self._table.columns)
+        return Schema(shapes, Target(weights), tuple(totals.tolist()))
+
+    def source(self, learner: Learner) -> UnrealizedSource:
+        return UnrealizedSource(learner, self._tuples)
+
+    def publish(self, root: Node) -> None:
+        columns, cuts = (
+            [it.column for it in self._table.columns],
+            [it.cut for it in self._table.columns],
+        )
+        self.fragment = fragment_of(columns, cuts, shape_of(root), routes_of(root))
+
+    def tally(self, root: Node) -> Tally:
+        raise AssertionError("only the final fold is ever prepared, and it holds nothing out")
+
+
+def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, Trained]:
+    if "max_bins" in tree.model_fields_set and tree.max_bins != table.max_bins:
+        raise InputError(f"these sets were made with max_bins = {table.max_bins}, which is final")
+    if tree.task == "regression":
+        raise InputError("un-realized sets hold classes, so they give no regression tree")
+    settings = TrainingSettings(tree=tree.changed(max_bins=table.max_bins))
+    data, job, label = _UnrealizedData(table, tree), new_job_id(), table.label
+    trained = train(data, settings)
+    outcomes = trained.schema.target.outcomes(trained.root.leaf_counts()).tolist()
+    part = OwnerPart(
+        job=job,
+        owner=POOLED,
+        reading=table.reading,
+        column_names=tuple(domain.name for domain in table.columns),
+        fragment=data.fragment,
+        label=LabelPart(
+            name=label.name, type=label.type, classes=label.categories, outcomes=outcomes
+        ),
+    )
+    whole = CoordinatorPart.of(trained, job, None, settings, {POOLED: len(table.columns)}, 0)
+    return Model(whole, {POOLED: part}), trained
+
+
+@dataclass(frozen=True)
+class GiniValue:
+    depth: int
+    condition: str
+    column: str | None
+    """What the node splits on."""
+    gini: float
+
+
+def gini_values(model: Model) -> list[GiniValue]:
+    """Each node's Gini impurity, depth first."""
+    part = model.whole()[0]
+    counts = np.array(part.counts)
+    values = loss(part.target, "gini", counts) / (counts @ np.array(part.target.weights))
+    nodes = name_tree(model).depth_first()
+    return [
+        GiniValue(len(node.path()), node.condition, node.column, float(values[node.number]))
+        for node in nodes
+    ]
