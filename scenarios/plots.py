@@ -1,0 +1,97 @@
+"""Plots as SVG text."""
+
+from collections.abc import Mapping, Sequence
+from io import StringIO
+from statistics import fmean
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from vertree.core.errors import printable
+
+Series = Mapping[float, Sequence[float]]
+"""The measurements at each x."""
+
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+_MARKERS = "osD^vP"
+
+
+@matplotlib.rc_context(_STYLE)
+def lines(title: str, x_name: str, series: Mapping[str, Series]) -> str:
+    """Means, with a band from the lowest measurement to the highest."""
+    axes = _axes(title)
+    for number, (name, points) in enumerate(series.items()):
+        xs = sorted(points)
+        style = {"marker": _MARKERS[number % len(_MARKERS)], "markersize": 4, "label": _label(name)}
+        (line,) = axes.plot(xs, [fmean(points[x]) for x in xs], **style)  # type: ignore[arg-type]
+        lows, highs = [min(points[x]) for x in xs], [max(points[x]) for x in xs]
+        axes.fill_between(xs, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
+    values = [value for points in series.values() for own in points.values() for value in own]
+    if min(values) > 0 and max(values) > 20 * min(values):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    elif max(values) > 1:
+        axes.set_ylim(0, 1.08 * max(values))
+    axes.set(xlabel=x_name, xticks=sorted({x for points in series.values() for x in points}))
+    axes.grid(axis="y", color="#eceff1")
+    return _svg(axes, columns=1 if max(map(len, series)) > 24 else 2)
+
+
+@matplotlib.rc_context(_STYLE)
+def bars(title: str, values: Mapping[str, Sequence[float]]) -> str:
+    """Means, with a whisker from the lowest measurement to the highest."""
+    axes, means = _axes(title), [fmean(own) for own in values.values()]
+    spans = [
+        (max(0, m - min(own)), max(0, max(own) - m))
+        for m, own in zip(means, values.values(), strict=True)
+    ]
+    axes.barh([*map(_label, values)], means, xerr=list(zip(*spans, strict=True)), color="#90b8e0")
+    axes.invert_yaxis()
+    return _svg(axes)
+
+
+@matplotlib.rc_context(_STYLE)
+def stacked(title: str, parts: Mapping[str, Mapping[str, float]]) -> str:
+    """A bar for each key, divided among its parts."""
+    axes, ends = _axes(title), [0.0] * len(parts)
+    for part in dict.fromkeys(name for own in parts.values() for name in own):
+        widths = [own.get(part, 0.0) for own in parts.values()]
+        axes.barh([*map(_label, parts)], widths, left=ends, label=part)
+        ends = [end + width for end, width in zip(ends, widths, strict=True)]
+    axes.invert_yaxis()
+    return _svg(axes, columns=3)
+
+
+def _axes(title: str) -> Axes:
+    axes = Figure(figsize=(5.6, 3.8), layout="constrained").subplots()
+    axes.set_title(title, loc="left", fontweight="bold")
+    return axes
+
+
+def _label(text: str) -> str:
+    return printable(text).lstrip("_")  # matplotlib hides labels that start with an underscore.
+
+
+def _svg(axes: Axes, columns: int = 0) -> str:
+    figure, output = axes.get_figure(root=True), StringIO()
+    assert figure is not None
+    if columns:
+        entries = len(axes.get_legend_handles_labels()[1])
+        figure.set_figheight(3.4 + 0.19 * entries / columns)
+        figure.legend(loc="outside lower left", ncols=columns)
+    figure.savefig(
+        output, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
+    return output.getvalue()

@@ -1,0 +1,54 @@
+"""What a run or a fit gives back."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from vertree.core.files import write_private
+from vertree.core.model.naming import name_tree
+from vertree.core.model.storage import RESULT_FILE, Model
+from vertree.core.model.summary import Json, summary
+from vertree.core.model.text import as_text
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """`tree`, `metrics`, `rows` and `cost` are as in the output of `--json`."""
+
+    model: Model
+    rows: Json
+    cost: Json
+    notes: tuple[str, ...]
+
+    @cached_property
+    def _summary(self) -> Json:
+        return summary(self.model)
+
+    @property
+    def tree(self) -> Any:
+        return self._summary["tree"]
+
+    @property
+    def metrics(self) -> Any:
+        return self._summary["metrics"]
+
+    def as_json(self) -> Json:
+        return {"rows": self.rows, **self._summary, "cost": self.cost, "notes": list(self.notes)}
+
+    def written_into(self, folder: Path) -> Self:
+        from vertree.scenarios.pages import REPORT_FILE, run_page
+
+        self.model.save(folder)
+        write_private(folder / REPORT_FILE, run_page(self.model, self.as_json()))
+        write_private(folder / RESULT_FILE, json.dumps(self.as_json(), ensure_ascii=False))
+        return self
+
+    def __repr__(self) -> str:
+        return as_text(name_tree(self.model))
+
+
+def row_counts(model: Model, aligned: int) -> Json:
+    train = sum(model.whole()[0].counts[0])
+    return {"aligned": aligned, "train": train, "test": aligned - train}

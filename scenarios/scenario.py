@@ -1,0 +1,44 @@
+"""A scenario file: a job's settings, and each owner's file."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
+
+from vertree.core.settings import JobSettings, Name, ReadSettings, only
+from vertree.core.terms import checked_owners
+
+
+class OwnerFile(ReadSettings):
+    data: Path
+
+    @model_validator(mode="after")
+    def _check_id(self) -> Self:
+        if not self.id:
+            raise ValueError("id must name the column by which rows are matched")
+        return self
+
+    @property
+    def reading(self) -> ReadSettings:
+        return only(ReadSettings, self)
+
+
+class Scenario(JobSettings):
+    owners: dict[Name, OwnerFile]
+
+    @model_validator(mode="after")
+    def _check_owners(self) -> Self:
+        checked_owners(tuple(self.owners))
+        labelled = [name for name, owner in self.owners.items() if owner.label is not None]
+        if len(labelled) != 1:
+            found = " and ".join(labelled) or "none"
+            raise ValueError(f"exactly one owner must set a label; found: {found}")
+        return self
+
+    @property
+    def label_owner(self) -> str:
+        return next(name for name, owner in self.owners.items() if owner.label is not None)
+
+    @property
+    def settings(self) -> JobSettings:
+        return only(JobSettings, self)

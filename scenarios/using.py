@@ -1,0 +1,110 @@
+"""Predicting and evaluating with a saved model whose parts are all at hand."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vertree.core import pooled
+from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.learning.training import quiet
+from vertree.core.model.naming import class_names
+from vertree.core.model.parts import new_job_id
+from vertree.core.model.predictions import UNMATCHED, Answers, Predictions, Question, reading_for
+from vertree.core.model.storage import Model
+from vertree.core.model.summary import Json, metrics
+from vertree.core.settings import ReadSettings
+from vertree.core.table import Table
+from vertree.core.terms import Scoring, Terms
+from vertree.scenarios.briefs import Backend, CoordinatorBrief, OwnerBrief, Reports
+from vertree.scenarios.launcher import as_processes
+from vertree.scenarios.runs import notes_of
+
+Files = Mapping[str, tuple[Path | bytes, ReadSettings]]
+"""Each owner's data, and the reading settings that differ from those of training."""
+
+
+@dataclass(frozen=True)
+class Predicted:
+    predictions: Predictions
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    metrics: Json
+    notes: tuple[str, ...]
+
+
+def predict(
+    model: Model,
+    files: Files,
+    question: Question,
+    positive: str | None = None,
+    backend: Backend = as_processes,
+) -> Predicted:
+    coordinator, label = model.whole()
+    answers = Answers.to(question, label, positive)
+    if model.pooled:
+        table = _pooled_table(model, files, labelled=False)
+        found = answers.of_leaf[pooled.leaves_of(model, table)]
+        return Predicted(answers.for_rows(table, np.arange(len(table)), found), table.notes)
+    task = Scoring(model_job=coordinator.job, question=question)
+    reports = _jointly(model, files, task, positive, backend)
+    predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
+    assert isinstance(predictions, Predictions)
+    notes = notes_of(reports)
+    if lacking := predictions.answer_of_row.count(UNMATCHED):
+        rows = f"{lacking:,} of {len(predictions.answer_of_row):,} rows"
+        notes = (f"{rows} have no prediction, because another owner lacks their ID", *notes)
+    return Predicted(predictions, notes)
+
+
+def evaluate(model: Model, files: Files, backend: Backend = as_processes) -> Evaluated:
+    coordinator, _ = model.whole()
+    if model.pooled:
+        table = _pooled_table(model, files, labelled=True)
+        return Evaluated(metrics(pooled.evaluate(model, table), class_names(model)), table.notes)
+    reports = _jointly(
+        model, files, Scoring(model_job=coordinator.job, evaluate=True), None, backend
+    )
+    label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
+    scores = reports.coordinator.scores or label_owner.result
+    assert scores is not None and not isinstance(scores, Predictions) and label_owner.matching
+    notes = notes_of(reports)
+    if lacking := label_owner.matching.rows - label_owner.matching.common:
+        notes = (f"left out {lacking:,} labelled rows whose ID another owner lacks", *notes)
+    return Evaluated(metrics(scores, class_names(model)), notes)
+
+
+def _pooled_table(model: Model, files: Files, labelled: bool) -> Table:
+    from vertree.core.reading.reader import read_table
+
+    data, changes = files[pooled.POOLED]
+    table = read_table(
+        data, *reading_for(model.owners[pooled.POOLED], changes, labelled)
+    ).labelled()
+    if not len(table):
+        raise InputError(f"{table.origin} has no row with a label")
+    return table
+
+
+def _jointly(
+    model: Model, files: Files, task: Scoring, positive: str | None, backend: Backend
+) -> Reports:
+    coordinator, _ = model.whole()
+    for name in files:
+        if name not in coordinator.owners:
+            hint = suggestion(name, coordinator.owners)
+            raise InputError(f"the model has no owner {quoted(name)}; {hint}")
+    briefs = []
+    for name in coordinator.owners:
+        if name not in files:
+            raise InputError(f"every owner takes part, so add --data {name}=FILE")
+        brief = OwnerBrief.of(name, *files[name])
+        brief.part = model.owners[name]
+        brief.positive = positive if brief.part.label else None
+        briefs.append(brief)
+    terms = Terms(job=new_job_id(), owners=coordinator.owners, task=task)
+    return backend(CoordinatorBrief(terms=terms, part=coordinator), briefs, quiet)

@@ -1,0 +1,36 @@
+"""The decision tree of a pooled table, grown without pooling it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vertree.core.errors import InputError, VertreeError
+    from vertree.scenarios.estimators import VerticalTreeClassifier, VerticalTreeRegressor
+    from vertree.scenarios.results import Result
+    from vertree.scenarios.runs import run
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Result",
+    "VerticalTreeClassifier",
+    "VerticalTreeRegressor",
+    "VertreeError",
+    "run",
+]
+
+# Imported on first use, because an owner's process has no need of scikit-learn.
+_HOMES = {
+    "InputError": "core.errors",
+    "Result": "scenarios.results",
+    "VerticalTreeClassifier": "scenarios.estimators",
+    "VerticalTreeRegressor": "scenarios.estimators",
+    "VertreeError": "core.errors",
+    "run": "scenarios.runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vertree' has no attribute {name!r}")
+    return getattr(import_module(f"vertree.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from vertree.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import vertree
+from vertree.cli import growing, models, protecting
+from vertree.cli.output import say
+from vertree.core.errors import VertreeError
+
+_DEEPEST_TREE = 20_000
+
+app = typer.Typer(
+    help="Grow the decision tree of a pooled table without pooling it.",
+    epilog="Example: vertree demo",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    growing.demo,
+    growing.split,
+    growing.run,
+    growing.fit,
+    models.predict,
+    models.evaluate,
+    models.show,
+    protecting.unrealize,
+    protecting.hide,
+    protecting.reproduce,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version or context.invoked_subcommand is None:
+        print(f"vertree {vertree.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> None:
+    sys.setrecursionlimit(_DEEPEST_TREE)  # JSON nests as deep as the tree.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = app(prog_name="vertree", standalone_mode=False)
+        sys.stdout.flush()
+    except VertreeError as error:
+        say(f"error: {error}")
+        status = error.status
+    except typer.TyperException as error:
+        say(f"error: {error.format_message()}")
+        status = 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except OSError as error:
+        say(f"error: {error}")
+        status = 1
+    if status == 128 + signal.SIGINT:
+        say("interrupted")
+        status = 1
+    sys.exit(status)

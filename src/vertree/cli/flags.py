@@ -1,0 +1,121 @@
+"""Settings as flags. Each flag is made from its setting's field, so the two cannot drift apart."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from vertree.core.errors import InputError, quoted
+from vertree.core.settings import JobSettings, ReadSettings, TreeSettings
+
+Given = dict[str, Any]
+"""The settings that were given as flags."""
+Fields = dict[str, FieldInfo]
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+TablePath = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet or ARFF file.")
+]
+ScenarioPath = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario's TOML file.")]
+
+
+def _picked(fields: Fields, names: Iterable[str]) -> Fields:
+    return {name: fields[name] for name in names}
+
+
+TREE = TreeSettings.model_fields
+READING = ReadSettings.model_fields
+REREADING = _picked(
+    READING, ("id", "header", "columns", "missing", "rename", "decimal", "dates", "sheet")
+)
+SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
+JOB = _picked(JobSettings.model_fields, ("protocol", "key_bits")) | SAMPLING
+
+_REPEATED = {"id", "ignore", "categorical", "missing", "rename", "order", "keep_case", "fold_case"}
+
+
+def flags(**groups: Fields) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace each named parameter by a flag for each field, and pass it those that are given."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_flags(**values: Any) -> None:
+            for group, fields in groups.items():
+                given = {name: values.pop(name) for name in fields}
+                values[group] = {k: _parsed(k, v) for k, v in given.items() if v not in (None, [])}
+            command(**values)
+
+        signature = inspect.signature(command)
+        own = [it for it in signature.parameters.values() if it.name not in groups]
+        added = [_parameter(*item) for fields in groups.values() for item in fields.items()]
+        with_flags.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {it.name: it.annotation for it in (*own, *added)}
+        return with_flags
+
+    return decorate
+
+
+def pair(text: str, flag: str, form: str, last: bool = False) -> tuple[str, str]:
+    key, mark, value = text.rpartition("=") if last else text.partition("=")
+    if not (key and mark):
+        raise InputError(f"{flag} takes {form}, not {quoted(text)}")
+    return key, value
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    kinds = (field.annotation, *get_args(field.annotation))
+    choices = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
+    metavar = "N" if int in kinds else "X" if float in kinds else "TEXT"
+    if choices and name != "class_weight":
+        metavar = "|".join(choices)
+    kind: Any = bool if field.annotation is bool else list[str] if name in _REPEATED else str
+    default = (
+        "" if field.default in (None, (), {}) or kind is bool else f" Default: {field.default}."
+    )
+    option = typer.Option(
+        help=f"{field.description}{default}", metavar=None if kind is bool else metavar
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def _parsed(name: str, value: Any) -> Any:
+    tables: dict[str, Any] = {}
+    match name:
+        case "columns":
+            return [text.strip() for text in value.split(",")]
+        case "class_weight" if "=" in value:
+            return dict(pair(it, "--class-weight", "CLASS=WEIGHT", True) for it in value.split(","))
+        case "missing":
+            for text in value:
+                column, _, word = text.rpartition("=")
+                tables.setdefault(column or "*", []).append(word)
+        case "order":
+            for column, values in (pair(text, "--order", "COLUMN=A,B,C") for text in value):
+                tables[column] = values.split(",")
+        case "rename":
+            for text in value:
+                column, _, change = text.partition(":")
+                old, new = _halves(change, text)
+                tables.setdefault(column, {})[old] = new
+        case _:
+            return value
+    return tables
+
+
+def _halves(change: str, whole: str) -> tuple[str, str]:
+    """Values may hold equals signs too, as in <=50K.=<=50K; then the middle one divides them."""
+    pieces = change.split("=")
+    if len(pieces) < 2:
+        raise InputError(f"--rename takes COLUMN:OLD=NEW, not {quoted(whole)}")
+    middle = (len(pieces) + 1) // 2
+    return "=".join(pieces[:middle]), "=".join(pieces[middle:])
