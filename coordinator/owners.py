@@ -1,8 +1,7 @@
 """The owners of one job, asked in rounds. Every byte of the job is counted here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -10,9 +9,18 @@ from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
 
 from vertree.core.errors import ProtocolError, RefusalError, VertreeError
+from vertree.core.learning.counts import CountTable
 from vertree.core.terms import Terms
+from vertree.wire.common_pb2 import Done
 from vertree.wire.envelopes import M, decode_reply, encode_request, holds, unwrap
-from vertree.wire.job_pb2 import Abort, Failure
+from vertree.wire.job_pb2 import Abort, Failure, Finish
+
+Witness = Callable[[Sequence[CountTable]], None]
+"""Is shown each batch of count tables that the coordinator comes to know, for an audit."""
+
+
+def no_witness(tables: Sequence[CountTable]) -> None:
+    """Outside an audit, nobody is."""
 
 
 class Link(Protocol):
@@ -41,8 +49,9 @@ class Traffic:
 
 
 class Owners:
-    def __init__(self, terms: Terms, links: Sequence[Link]) -> None:
-        self.terms, self._links = terms, links
+    def __init__(self, terms: Terms, links: Sequence[Link], witness: Witness = no_witness) -> None:
+        self.terms, self._links, self.witness = terms, links, witness
+        self._may_abort = True
         self.everyone = range(len(links))
         self.traffic, self.phase = Traffic(), "alignment"
         self._asked = [0] * len(links)
@@ -54,7 +63,7 @@ class Owners:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         """If the job failed, tell every owner why."""
         last_words = None
-        if error is not None:
+        if error is not None and self._may_abort:
             reason = str(error) if isinstance(error, VertreeError) else "it was stopped"
             last_words = encode_request(self.terms.job, 0, Abort(reason=reason))
         wait([self._pool.submit(link.close, last_words) for link in self._links])
@@ -86,10 +95,15 @@ class Owners:
         self._count({owner: sizes[owner] + len(call.result()) for owner, call in calls.items()})
         return {owner: self._body(owner, call.result()) for owner, call in calls.items()}
 
-    def tell_all(self, request: Message) -> None:
-        """For news after which the job stands, whoever fails to hear it."""
-        with suppress(VertreeError):
-            self.exchange(dict.fromkeys(self.everyone, request))
+    def finish(self, commit: Callable[[], None] = lambda: None) -> list[str]:
+        """From `commit` on the job stands, whoever fails. Returns notes on those who did."""
+        self._may_abort = False
+        commit()
+        try:
+            self.ask_all(Finish(), Done)
+        except VertreeError as error:
+            return [f"the job is complete, but at its very end {error}"]
+        return []
 
     def read(self, owner: int, body: Any, kind: type[M]) -> M:
         try:

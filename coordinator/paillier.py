@@ -48,6 +48,7 @@ class PaillierSource:
             tables = self._count(batch.nodes)
         # A level that needs batches is too large to keep for subtracting from.
         self._tables = tables if is_whole_level else []
+        self._owners.witness(tables)
         learner, search = self._learner, self._learner.search(batch.totals)
         for table in tables:
             agrees = np.array_equal(table.totals(len(batch.nodes)), batch.totals)

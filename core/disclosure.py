@@ -21,3 +21,17 @@ SEEN_BY_ROLE = {
 }
 
 SEEN_BY_EVERY_OWNER = "which of its IDs all owners have, the tree's shape, and its own splits"
+
+DISCLOSED_BY_STEP = {
+    "Tokenize": "to the coordinator, keyed hashes of the IDs",
+    "Prepare": "to the coordinator, each column's number of bins and any class totals",
+    "ShareLabels": "to the other owners, the training rows' classes",
+    "Propose": "to the coordinator, each column's best splits with class counts",
+    "Encrypt": "to the other owners, encrypted classes",
+    "Count": "to the coordinator, count tables",
+    "Partition": "to the other owners, the rows on each side of own splits",
+    "List": "to the coordinator, shuffled lists that amount to count tables",
+    "Tabulate": "to the coordinator, a share of a leaf × class table",
+    "Predict": "to the label owner, a share of each row's outcome",
+}
+"""What an owner's answer to each step gives away, for its log."""

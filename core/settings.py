@@ -1,11 +1,13 @@
 """What a user can set, with its defaults and checks. Descriptions double as command-line help."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -29,9 +31,18 @@ CRITERIA: dict[str, tuple[CriterionName, ...]] = {
 MIN_KEY_BITS = 2048
 COORDINATOR = "coordinator"
 
+
+def _checked_address(text: str) -> str:
+    found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", text)
+    if not found or int(found[2]) > 65_535:
+        raise ValueError("should be HOST:PORT")
+    return text
+
+
 # Names of parties, datasets and models become folder names.
 NAME_PATTERN = r"^\w[\w .-]{0,62}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Address = Annotated[str, AfterValidator(_checked_address)]
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Texts = Annotated[
     tuple[str, ...],

@@ -80,6 +80,6 @@ class Desk(ABC):
         terms: Terms | None,
         ending: Ending,
         cause: Exception | None,
-        sent: Sequence[str],
+        steps: Sequence[str],
     ) -> None:
-        """`sent` names the kinds of message that this owner sent."""
+        """`steps` names those that this owner answered."""

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 
-from vertree.core.crypto.identity import Identity
-from vertree.core.errors import InputError, ProtocolError, VertreeError
+from vertree.core.errors import InputError, ProtocolError
 from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner, failure_reply
 from vertree.wire import transport
 from vertree.wire.common_pb2 import Done
@@ -52,14 +51,6 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
     finally:
         stopping.set()
         server.stop(None).wait()
-
-
-def check_health(address: str, identity: Identity) -> None:
-    with transport.dial(address, identity.certificate, identity) as channel:
-        try:
-            health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
-        except grpc.RpcError:
-            raise VertreeError(f"no owner with this identity answers at {address}") from None
 
 
 def _handlers(owner: Owner) -> grpc.GenericRpcHandler:

@@ -62,8 +62,8 @@ class TrainingTask:
         expect(agreed and fold not in self._prepared, "a tree beyond the job's terms was asked for")
         self._prepared.add(fold)
         binned = self.holding.prepare(fold, self._desk.cores(self._keys.owners))
-        self._growth = Growth(self._keys, settings, fold, binned, self._desk.cores)
-        self.half = self._protocol(self._growth)
+        self.growth = Growth(self._keys, settings, fold, binned, self._desk.cores)
+        self.half = self._protocol(self.growth)
         reply = Prepared(
             bins=[shape.bins for shape in binned.shapes],
             ordered=[shape.ordered for shape in binned.shapes],
@@ -76,7 +76,7 @@ class TrainingTask:
         return reply
 
     def _publish(self, request: Publish) -> Done:
-        binned, shape = self._growth.binned, tuple(request.shape)
+        binned, shape = self.growth.binned, tuple(request.shape)
         expect(is_shape(shape) and len(shape) < 2 * len(binned.train), "the shape is no tree's")
         routes = convert.read_routes(request.routes, len(shape), binned.shapes)
         fit = all(max(route.branches) < shape[node] for node, route in routes.items())
@@ -90,7 +90,7 @@ class TrainingTask:
         held_out = binned.held_out
         self._tabulation = Tabulation(
             self._keys,
-            self._growth.name,
+            self.growth.name,
             self.fragment,
             self.holding.table.take(held_out),
             binned.coding.classes[held_out] if binned.coding else None,
@@ -99,7 +99,7 @@ class TrainingTask:
         return Done()
 
     def _stage(self, request: Stage) -> Done:
-        expect(self._growth.fold.is_final, "a trial tree cannot be kept")
+        expect(self.growth.fold.is_final, "a trial tree cannot be kept")
         alone = pooled.held_out_scores(self.holding) if self._keys.has_label else {}
         name, job = self._desk.name, self._terms.job
         self._desk.stage(

@@ -33,6 +33,10 @@ class Predictions(Record):
     probabilities: dict[str, list[float]]
     """For each class, its probability with each answer. Empty unless asked for."""
 
+    @property
+    def unanswered(self) -> int:
+        return self.answer_of_row.count(UNMATCHED)
+
     def csv(self) -> str:
         header = [*self.ids, "prediction", *(f"probability_{name}" for name in self.probabilities)]
         cells = [*zip(self.answers, *self.probabilities.values(), strict=True)]

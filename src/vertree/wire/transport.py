@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from vertree.core.crypto.identity import Certificate, Identity
-from vertree.core.errors import expect
+from vertree.core.errors import VertreeError, expect
 from vertree.wire.envelopes import decode
 from vertree.wire.job_pb2 import DESCRIPTOR, Frame
 
@@ -64,3 +65,11 @@ def dial(address: str, pin: Certificate, identity: Identity) -> grpc.Channel:
         ("grpc.max_reconnect_backoff_ms", 1_000),
     )
     return grpc.secure_channel(address, credentials, options)
+
+
+def check_health(address: str, identity: Identity) -> None:
+    with dial(address, identity.certificate, identity) as channel:
+        try:
+            health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
+        except grpc.RpcError:
+            raise VertreeError(f"no owner with this identity answers at {address}") from None

@@ -1,0 +1,98 @@
+"""A coordinator on its own host: its config, and its folder of models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from vertree.coordinator.client import STEP_SECONDS, GrpcLink
+from vertree.coordinator.opening import Alignment, open_job
+from vertree.coordinator.owners import Owners, Traffic
+from vertree.coordinator.scoring import use_model
+from vertree.coordinator.training import train
+from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.errors import InputError
+from vertree.core.learning.metrics import Scores
+from vertree.core.learning.training import Progress
+from vertree.core.model.parts import CoordinatorPart, new_job_id
+from vertree.core.model.predictions import Question
+from vertree.core.model.storage import PART_FILE, load_part, save_part
+from vertree.core.settings import Address, JobSettings, Name, Settings, only, parse
+from vertree.core.terms import Scoring, Terms
+
+
+class RemoteOwner(Settings):
+    address: Address
+    certificate: Path
+
+
+class CoordinatorConfig(JobSettings):
+    identity: Path
+    folder: Path
+    dataset: Name = Field(default="training", description="Its name in the owners' configs.")
+    model: Name = Field(default="main", description="The model's name.")
+    wait_seconds: float = Field(default=120, gt=0, description="For owners that start late.")
+    step_seconds: float = Field(default=STEP_SECONDS, gt=0, le=10**7)
+    owners: dict[Name, RemoteOwner]
+
+    @property
+    def models(self) -> Path:
+        return self.folder / "models" / self.model
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: str
+    alignment: Alignment
+    traffic: Traffic
+    part: CoordinatorPart
+    fit_seconds: float = 0.0
+    scores: Scores | None = None
+    notes: Sequence[str] = ()
+
+
+def train_model(config: CoordinatorConfig, progress: Progress) -> Outcome:
+    """Earlier models of the same name stay. The latest is the one in use."""
+    try:
+        config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
+    with _dialled(config, list(config.owners), only(JobSettings, config)) as owners:
+        alignment = open_job(owners)
+        grown = train(owners, alignment, progress)
+        notes = owners.finish(commit=lambda: save_part(config.models / grown.part.job, grown.part))
+    return Outcome(
+        grown.part.job, alignment, owners.traffic, grown.part, grown.seconds, notes=notes
+    )
+
+
+def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> Outcome:
+    paths = sorted(config.models.glob(f"*/{PART_FILE}"))
+    if not paths:
+        raise InputError(f"{config.folder} holds no model called {config.model}; train one first")
+    part = load_part(paths[-1])
+    if not isinstance(part, CoordinatorPart):
+        raise InputError(f"{paths[-1]} is an owner's part, not the coordinator's")
+    task = Scoring(model_job=part.job, evaluate=evaluate, question=question)
+    with _dialled(config, part.owners, task) as owners:
+        alignment = open_job(owners)
+        scores = use_model(owners, alignment, part)
+        notes = owners.finish()
+    return Outcome(owners.terms.job, alignment, owners.traffic, part, scores=scores, notes=notes)
+
+
+def _dialled(config: CoordinatorConfig, names: Sequence[str], task: Any) -> Owners:
+    if absent := set(names) - set(config.owners):
+        raise InputError(f"the model needs owner {min(absent)}, which the config does not list")
+    named = {"dataset": config.dataset, "model": config.model}
+    terms = parse(Terms, {"job": new_job_id(), "owners": names, "task": task, **named})
+    identity = Identity.load(config.identity)
+    pins = {name: Certificate.load(config.owners[name].certificate) for name in names}
+    patience = config.wait_seconds, config.step_seconds
+    links = [
+        GrpcLink(name, config.owners[name].address, pin, identity, terms.job, *patience)
+        for name, pin in pins.items()
+    ]
+    return Owners(terms, links)

@@ -1,0 +1,38 @@
+"""An owner's config file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from vertree.core.settings import Address, Name, ReadSettings, Settings, Weight, only
+from vertree.parties.desk import Dataset
+from vertree.parties.policy import Policy
+
+Organisation = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Peer(Settings):
+    certificate: Path
+    organisation: Organisation
+
+
+class DatasetFile(ReadSettings):
+    data: Path
+    class_weight: dict[str, Weight] | None = None
+    positive: str | None = None
+
+    def dataset(self) -> Dataset:
+        return Dataset(self.data, only(ReadSettings, self), self.class_weight, self.positive)
+
+
+class OwnerConfig(Settings):
+    name: Name
+    organisation: Organisation
+    listen: Address
+    identity: Path
+    folder: Path = Field(description="For models, predictions and the log.")
+    coordinator: Peer
+    peers: dict[Name, Peer] = Field(min_length=1)
+    policy: Policy
+    datasets: dict[Name, DatasetFile] = Field(min_length=1)

@@ -1,0 +1,85 @@
+"""What an owner agrees to take part in. Each refusal says what would have been accepted."""
+
+from collections.abc import Mapping
+
+from pydantic import Field
+
+from vertree.core.errors import RefusalError
+from vertree.core.settings import JobSettings, ProtocolName, Settings
+from vertree.core.table import category_key
+from vertree.core.terms import Scoring, Terms
+
+
+class Policy(Settings):
+    protocols: tuple[ProtocolName, ...] = Field(min_length=1)
+    max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
+    max_bins: int = Field(default=32, ge=0, description="0 allows a bin for every value.")
+    target_bins: int = Field(default=32, ge=2)
+    seeds: tuple[int, ...] = Field(default=(0,), min_length=1)
+    max_folds: int = Field(default=10, ge=0)
+    max_test_fraction: float = Field(default=0.5, ge=0, le=1)
+    min_rows: int = Field(default=100, ge=1, description="Common rows, to train or evaluate.")
+    jobs_per_dataset: int = Field(default=20, ge=1)
+    probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
+
+    def check_terms(self, terms: Terms) -> None:
+        if isinstance(terms.task, JobSettings):
+            self._check_training(terms.task)
+        elif terms.task.question.probabilities and not self.probabilities:
+            raise RefusalError("its policy allows no probabilities")
+
+    def check_rows(self, terms: Terms, common: int) -> None:
+        if terms.needs_labels and common < self.min_rows:
+            raise RefusalError(
+                f"{common:,} IDs are common to all owners, and its policy has min_rows = "
+                f"{self.min_rows}; each owner's log describes its IDs"
+            )
+
+    def check_jobs(self, dataset: str, earlier_jobs: int) -> None:
+        if earlier_jobs >= self.jobs_per_dataset:
+            raise RefusalError(
+                f"dataset {dataset} has had the {self.jobs_per_dataset} jobs that its policy's "
+                "jobs_per_dataset allows"
+            )
+
+    def _check_training(self, job: JobSettings) -> None:
+        if job.protocol not in self.protocols:
+            raise RefusalError(
+                f"its policy allows {' or '.join(self.protocols)}, not {job.protocol}"
+            )
+        for name in ("max_depth", "max_bins", "target_bins"):
+            asked, limit = getattr(job.tree, name), getattr(self, name)
+            if limit and not 0 < asked <= limit:
+                raise RefusalError(
+                    f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
+                )
+        if job.seed not in self.seeds:
+            raise RefusalError(f"its policy allows seed {' or '.join(map(str, self.seeds))}")
+        if job.folds > self.max_folds:
+            raise RefusalError(f"its policy allows up to {self.max_folds} folds")
+        if job.test_fraction > self.max_test_fraction:
+            raise RefusalError(f"its policy allows test_fraction up to {self.max_test_fraction}")
+
+
+def check_independence(
+    terms: Terms, coordinator: str, organisations: Mapping[str, str], label_owner: str
+) -> None:
+    """Refuse a coordinator whose organisation could combine its view with an owner's keys."""
+    insiders = [
+        owner
+        for owner in terms.owners
+        if category_key(organisations[owner]) == category_key(coordinator)
+    ]
+    if not insiders:
+        return
+    runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
+    ways = f"let a third party coordinate, or use paillier and let {label_owner} coordinate"
+    if isinstance(terms.task, Scoring):
+        if label_owner not in insiders:
+            raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
+    elif terms.task.protocol != "plain" and label_owner not in insiders:
+        raise RefusalError(
+            f"{runs_both}, and under {terms.task.protocol} would see the labels; {ways}"
+        )
+    elif terms.task.protocol == "shuffle":
+        raise RefusalError(f"{runs_both}, and under shuffle would see everyone's columns; {ways}")
