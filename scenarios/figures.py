@@ -19,6 +19,15 @@ _CLASS_METRICS = {
     "rrse": "RRSE",
 }
 _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
+_AIMS = {
+    "label_inference": "labels, from what it received while the tree grew",
+    "own_splits": "labels, from its own splits in the finished tree",
+    "value_inference": "the others' values (high or low), mean over columns",
+    "pinned_rows": "whole binned rows, without IDs, from count tables",
+}
+AUDIT_TEXT = (
+    "The baseline is what a party reaches without the run. A stronger attack may reach more."
+)
 _MOST_CLASSES, _MOST_COLUMNS = 12, 10
 
 
@@ -27,10 +36,12 @@ def headline(result: Json) -> str:
     text = f"{result['task'].capitalize()} by {tree['learner']} on {rows['train']:,} rows"
     text += f", with {rows['test']:,} held out" if rows["test"] else ""
     text += f", pruned at alpha {result['alpha']:.4g}" if result["alpha"] is not None else ""
-    matched = [
-        f"{rows['aligned']:,} of {own:,} at {name}" for name, own in rows.get("owners", {}).items()
-    ]
-    return f"{text}." + (f"\nMatched rows: {', '.join(matched)}." if matched else "")
+    return f"{text}.\n{matched_rows(rows)}" if "owners" in rows else f"{text}."
+
+
+def matched_rows(rows: Json) -> str:
+    each = (f"{rows['aligned']:,} of {own:,} at {name}" for name, own in rows["owners"].items())
+    return f"Matched rows: {', '.join(each)}."
 
 
 def findings(result: Json) -> dict[str, Rows]:
@@ -62,11 +73,11 @@ def costs(by_protocol: Mapping[str, Json]) -> Rows:
     return rows
 
 
-def bytes_by_phase(cost: Json) -> Rows:
+def bytes_by_phase(cost: Json, title: str = "to and from") -> Rows:
     phases = cost["bytes_by_phase"]
     owners = next(iter(phases.values()))
     rows = ([name, *(size(phase[name]) for phase in phases.values())] for name in owners)
-    return [["to and from", *phases], *rows]
+    return [[title, *phases], *rows]
 
 
 def parties(cost: Json) -> Rows:
@@ -79,6 +90,18 @@ def parties(cost: Json) -> Rows:
 def disclosures(protocol: str) -> Rows:
     seen = {**SEEN_BY_ROLE[protocol], "every owner": SEEN_BY_EVERY_OWNER}
     return [[f"under {protocol}", "got to see"], *map(list, seen.items())]
+
+
+def audit(found: Json) -> Rows:
+    rows = [["party", "tries to learn", "attack", "baseline"]]
+    for name, party in found["parties"].items():
+        aims = {aim: party.get(key) for key, aim in _AIMS.items()}
+        if worst := (party.get("value_inference") or {}).get("most_exposed"):
+            aims[f"the most exposed of them: {worst['column']} [{worst['owner']}]"] = worst
+        for aim, score in aims.items():
+            if score:
+                rows.append([name, aim, f"{score['attack']:.1%}", f"{score['baseline']:.1%}"])
+    return rows
 
 
 def size(count: float) -> str:

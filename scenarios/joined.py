@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from vertree.coordinator.owners import Link
+from vertree.coordinator.owners import Link, Witness, no_witness
 from vertree.core.crypto.identity import Identity
 from vertree.core.learning.training import Progress
 from vertree.parties.owner import Owner
@@ -30,11 +30,12 @@ def in_memory(
     owners: Sequence[OwnerBrief],
     progress: Progress,
     link: Callable[[Owner], Link] = MemoryLink,
+    witness: Witness = no_witness,
 ) -> Reports:
     identities = [Identity.create(days=1) for _ in range(len(owners) + 1)]
     pins = [identity.certificate for identity in identities]
     desks = [
         LocalDesk(own, identity, pins) for own, identity in zip(owners, identities, strict=False)
     ]
-    report = coordinate(brief, [link(Owner(desk)) for desk in desks], progress)
+    report = coordinate(brief, [link(Owner(desk)) for desk in desks], progress, witness)
     return Reports(coordinator=report, owners={desk.name: desk.report for desk in desks}).checked()

@@ -1,6 +1,7 @@
 """What a run or a fit gives back."""
 
 import json
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,5 +51,16 @@ class Result:
 
 
 def row_counts(model: Model, aligned: int) -> Json:
-    train = sum(model.whole()[0].counts[0])
+    assert model.coordinator is not None
+    train = sum(model.coordinator.counts[0])
     return {"aligned": aligned, "train": train, "test": aligned - train}
+
+
+def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:
+    seconds = {"total": time.perf_counter() - start, "fit": fit_seconds}
+    return {
+        "seconds": seconds,
+        "cpu_seconds": time.process_time() - cpu_start,
+        "bytes": 0,
+        "rounds": 0,
+    }

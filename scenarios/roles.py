@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from vertree.coordinator.opening import open_job
-from vertree.coordinator.owners import Link, Owners
+from vertree.coordinator.owners import Link, Owners, Witness, no_witness
 from vertree.coordinator.scoring import use_model
 from vertree.coordinator.training import train
 from vertree.core.cores import ALL_CORES, Cores
@@ -16,7 +16,6 @@ from vertree.core.model.predictions import Predictions
 from vertree.core.terms import Terms
 from vertree.parties.desk import Dataset, Desk, Ending, Matching
 from vertree.scenarios.briefs import CoordinatorBrief, CoordinatorReport, OwnerBrief, OwnerReport
-from vertree.wire.job_pb2 import Finish
 
 
 class LocalDesk(Desk):
@@ -65,7 +64,7 @@ class LocalDesk(Desk):
         terms: Terms | None,
         ending: Ending,
         cause: Exception | None,
-        sent: Sequence[str],
+        steps: Sequence[str],
     ) -> None:
         self.report.abandoned = ending == "abandoned"
         if cause and not isinstance(cause, AbortError):
@@ -74,11 +73,14 @@ class LocalDesk(Desk):
 
 
 def coordinate(
-    brief: CoordinatorBrief, links: Sequence[Link], progress: Progress
+    brief: CoordinatorBrief,
+    links: Sequence[Link],
+    progress: Progress,
+    witness: Witness = no_witness,
 ) -> CoordinatorReport:
     report = CoordinatorReport()
     try:
-        with Owners(brief.terms, links) as owners:
+        with Owners(brief.terms, links, witness) as owners:
             report.traffic = owners.traffic
             report.alignment = open_job(owners)
             if brief.part:
@@ -86,7 +88,7 @@ def coordinate(
             else:
                 grown = train(owners, report.alignment, progress)
                 report.part, report.fit_seconds = grown.part, grown.seconds
-            owners.tell_all(Finish())
+            owners.finish()
     except Exception as error:
         report.blame(error, "the coordinator")
     return report

@@ -23,7 +23,7 @@ from vertree.core.settings import (
 from vertree.core.terms import Terms
 from vertree.scenarios.briefs import Backend, CoordinatorBrief, OwnerBrief, Reports, id_patterns
 from vertree.scenarios.launcher import as_processes
-from vertree.scenarios.results import Result, row_counts
+from vertree.scenarios.results import Result, local_cost, row_counts
 from vertree.scenarios.scenario import Scenario
 
 PathLike = str | os.PathLike[str]
@@ -98,16 +98,6 @@ def fit(
     model, trained = pooled.fit(holding, progress)
     cost = local_cost(start, cpu_start, trained.seconds)
     return Result(model, row_counts(model, len(table)), cost, (*table.notes, *holding.notes))
-
-
-def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:
-    seconds = {"total": time.perf_counter() - start, "fit": fit_seconds}
-    return {
-        "seconds": seconds,
-        "cpu_seconds": time.process_time() - cpu_start,
-        "bytes": 0,
-        "rounds": 0,
-    }
 
 
 def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:

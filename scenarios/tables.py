@@ -1,14 +1,16 @@
 """Tables that need no file: those that scikit-learn ships, and synthetic ones."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
 
 from vertree.core.table import Column, ColumnType, Table, row_numbers
 
-BUNDLED = ("breast_cancer", "wine", "iris", "digits", "diabetes")
+Bundled = Literal["breast_cancer", "wine", "iris", "digits", "diabetes"]
 
 
-def bundled(name: str) -> Table:
+def bundled(name: Bundled) -> Table:
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()

@@ -11,8 +11,7 @@ from vertree.core.settings import TreeSettings
 from vertree.core.unrealization.growing import fit_unrealized, gini_values
 from vertree.core.unrealization.sets import Algorithm, Unrealized, recover
 from vertree.core.unrealization.stored import UnrealizedTable, large
-from vertree.scenarios.results import Result, row_counts
-from vertree.scenarios.runs import local_cost
+from vertree.scenarios.results import Result, local_cost, row_counts
 
 
 def study(holding: Holding, algorithm: Algorithm) -> tuple[UnrealizedTable, Json]:

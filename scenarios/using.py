@@ -11,7 +11,7 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.learning.training import quiet
 from vertree.core.model.naming import class_names
 from vertree.core.model.parts import new_job_id
-from vertree.core.model.predictions import UNMATCHED, Answers, Predictions, Question, reading_for
+from vertree.core.model.predictions import Answers, Predictions, Question, reading_for
 from vertree.core.model.storage import Model
 from vertree.core.model.summary import Json, metrics
 from vertree.core.settings import ReadSettings
@@ -55,7 +55,7 @@ def predict(
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
     notes = notes_of(reports)
-    if lacking := predictions.answer_of_row.count(UNMATCHED):
+    if lacking := predictions.unanswered:
         rows = f"{lacking:,} of {len(predictions.answer_of_row):,} rows"
         notes = (f"{rows} have no prediction, because another owner lacks their ID", *notes)
     return Predicted(predictions, notes)

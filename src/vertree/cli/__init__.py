@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import vertree
-from vertree.cli import growing, models, protecting
+from vertree.cli import deploying, growing, models, protecting, studying
 from vertree.cli.output import say
 from vertree.core.errors import VertreeError
 
@@ -30,9 +30,15 @@ for command in (
     models.predict,
     models.evaluate,
     models.show,
+    studying.experiment,
+    studying.audit,
     protecting.unrealize,
     protecting.hide,
     protecting.reproduce,
+    deploying.deploy,
+    deploying.identity,
+    deploying.owner,
+    deploying.coordinator,
 ):
     app.command()(command)
 

@@ -125,7 +125,7 @@ def run(
     loaded = load(Scenario, scenario).changed(**job, tree=tree)
     with runs.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
         result = save(runs.train(loaded.settings, runs.briefs_of(loaded), progress=progress))
-    _report(result, out, as_json)
+    print_result(result, out, as_json)
 
 
 @flags(reading=READING, sampling=SAMPLING, tree=TREE)
@@ -162,7 +162,7 @@ def fit(
 
             assert unrealized is not None
             result = save(unrealizing.fit(unrealized, settings.tree))
-    _report(result, out, as_json)
+    print_result(result, out, as_json)
 
 
 def labelled_reading(reading: Given) -> ReadSettings:
@@ -180,7 +180,7 @@ def print_findings(result: "Result") -> None:
         print_table(table)
 
 
-def _report(result: "Result", out: Path | None, as_json: bool) -> None:
+def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
     from vertree.scenarios import figures
 
     say_notes(result.notes)
@@ -188,7 +188,7 @@ def _report(result: "Result", out: Path | None, as_json: bool) -> None:
         print_json(result.as_json())
         return
     print_findings(result)
-    protocol = result.model.whole()[0].protocol
+    protocol = result.as_json()["protocol"]
     print_table(figures.costs({protocol or "pooled": result.cost}))
     if protocol:
         print_table(figures.disclosures(protocol), text_columns=2)

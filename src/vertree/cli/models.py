@@ -61,7 +61,7 @@ def predict(
 
     Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out scores.csv
     """
-    from vertree.core.model.predictions import UNMATCHED, Question
+    from vertree.core.model.predictions import Question
     from vertree.core.model.storage import load_model
     from vertree.scenarios import using
 
@@ -81,7 +81,7 @@ def predict(
         return
     write_private(out, predicted.predictions.csv())
     rows = predicted.predictions.answer_of_row
-    answered = len(rows) - rows.count(UNMATCHED)
+    answered = len(rows) - predicted.predictions.unanswered
     if as_json:
         print_json(
             {"out": str(out), "rows": len(rows), "predicted": answered, "notes": predicted.notes}

@@ -162,9 +162,7 @@ def reproduce(
     elif paper == "hiding":
         print(f"Hid {found['rule']} by changing {found['cells_changed']} cells.\n")
         print_table(_metric_rows(found["metrics"], found["printed"]))
-        print(
-            "In brackets: the paper's figures, which it cuts short. Its 29.296% is a misprint for 23.296%."
-        )
+        print("In brackets: the paper's figures. Its 29.296% is a misprint for 23.296%.")
     else:
         _print_unrealization(found)
 

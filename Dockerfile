@@ -1,0 +1,1 @@
+scenarios/templates/Dockerfile

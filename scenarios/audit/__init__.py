@@ -1,0 +1,1 @@
+"""Attacks on what each party really receives. They can show a leak, never that there is none."""

@@ -1,0 +1,1 @@
+"""Grids of real runs, with their table of results and their report."""
