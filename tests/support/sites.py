@@ -1,0 +1,86 @@
+"""Deployed parties on loopback: their folders, and owners served from this process."""
+
+import json
+from contextlib import ExitStack, contextmanager
+
+import tomli_w
+
+from support.tables import random_table
+from vertree.coordinator.deployed import CoordinatorConfig
+from vertree.core.crypto.identity import Identity
+from vertree.core.settings import ReadSettings, load
+from vertree.core.writing import table_csv
+from vertree.parties.deployed import LOG_FILE, DeployedDesk
+from vertree.parties.owner import Owner
+from vertree.parties.server import serving
+from vertree.scenarios.splitting import cut
+
+TABLE = random_table(5, rows=300, columns=6)
+OWNERS = ("bank", "shop")
+
+
+class Sites:
+    def __init__(self, folder, organisations=None, **policy):
+        self.folder, self.ports, self.owners = folder, {}, {}
+        self.identities = {name: Identity.create() for name in (*OWNERS, "notary")}
+        organisations = {name: name for name in self.identities} | (organisations or {})
+        self.configs = {}
+        for name, identity in self.identities.items():
+            identity.save(folder / name / "identity")
+
+        def peer(name):
+            pin = f"../{name}/identity/certificate.pem"
+            return {"certificate": pin, "organisation": organisations[name]}
+
+        for name, share in cut(
+            TABLE, ReadSettings(), {"bank": range(3), "shop": range(3, 6)}
+        ).items():
+            (folder / name / "data.csv").write_text(table_csv(share.table))
+            dataset = {"data": "data.csv", **share.reading.model_dump(exclude_defaults=True)}
+            self.configs[name] = {
+                "name": name,
+                "organisation": organisations[name],
+                "listen": "127.0.0.1:0",
+                "identity": "identity",
+                "folder": "state",
+                "coordinator": peer("notary"),
+                "peers": {other: peer(other) for other in OWNERS if other != name},
+                "policy": {"protocols": ["plain", "paillier", "shuffle"], **policy},
+                "datasets": {"training": dataset},
+            }
+            self.write(name)
+
+    def path(self, name):
+        return self.folder / name / "config.toml"
+
+    def write(self, name):
+        self.path(name).write_text(tomli_w.dumps(self.configs[name]))
+
+    def coordinator(self, **settings):
+        owners = {
+            name: {
+                "address": f"127.0.0.1:{self.ports[name]}",
+                "certificate": f"../{name}/identity/certificate.pem",
+            }
+            for name in OWNERS
+        }
+        self.configs["notary"] = {
+            "identity": "identity",
+            "folder": "state",
+            "owners": owners,
+        } | settings
+        self.write("notary")
+        return load(CoordinatorConfig, self.path("notary"))
+
+    def log(self, name):
+        text = (self.folder / name / "state" / LOG_FILE).read_text()
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    @contextmanager
+    def serving(self, *names):
+        with ExitStack() as stack:
+            for name in names or OWNERS:
+                self.owners[name] = Owner(DeployedDesk(self.path(name), say=lambda text: None))
+                address = f"127.0.0.1:{self.ports.get(name, 0)}"
+                self.ports[name] = stack.enter_context(serving(self.owners[name], address))
+            yield self

@@ -1,0 +1,106 @@
+"""Small tables, and trees grown from them pooled and jointly."""
+
+import numpy as np
+
+from support import shared
+from vertree.core import pooled
+from vertree.core.holding import Holding
+from vertree.core.model.summary import summary
+from vertree.core.reading.formats import read_grid
+from vertree.core.reading.reader import read_table
+from vertree.core.settings import JobSettings, ReadSettings
+from vertree.core.table import Column, ColumnType, Table, row_numbers
+from vertree.scenarios import runs
+from vertree.scenarios.joined import in_memory
+from vertree.scenarios.splitting import blocks, cut
+
+FULL = {"max_depth": 0, "min_leaf": 1, "max_bins": 0}
+
+
+def column(name, values):
+    values = np.asarray(values)
+    if values.dtype.kind in "fiub":
+        return Column(name, ColumnType(kind="number"), values.astype(float))
+    names = sorted({value for value in values.tolist() if value is not None})
+    codes = np.array([-1 if value is None else names.index(value) for value in values.tolist()])
+    return Column(name, ColumnType(kind="category"), codes, tuple(names), declared=True)
+
+
+def table_of(label, **columns):
+    own = tuple(column(name, values) for name, values in columns.items())
+    return Table("a test", row_numbers(len(label)), (), own, column("y", label))
+
+
+def numbers(values, label):
+    return table_of(label, **{f"x{at}": own for at, own in enumerate(np.asarray(values).T)})
+
+
+def random_table(seed, rows=None, columns=None, regression=False, missing=True):
+    """Few distinct values, so that ties are common."""
+    rng = np.random.default_rng(seed)
+    rows, cells, signal = rows or int(rng.integers(3, 120)), {}, 0
+    for at in range(columns or int(rng.integers(2, 9))):
+        codes = rng.integers(0, rng.choice([1, 2, 3, 6, 14, 50]), rows)
+        absent = rng.random(rows) < rng.choice([0, 0, 0.2]) * missing
+        signal = signal + rng.normal(size=50)[codes]
+        if rng.random() < 0.5:
+            cells[f"c{at}"] = np.where(absent, np.nan, codes / 4)
+        else:
+            cells[f"c{at}"] = np.where(
+                absent, None, np.array([f"v{code}" for code in codes], object)
+            )
+    signal = signal + rng.normal(size=rows)
+    if regression:
+        return table_of(signal, **cells)
+    edges = np.quantile(signal, np.sort(rng.random(rng.integers(1, 5))))
+    return table_of([f"k{at}" for at in np.searchsorted(edges, signal)], **cells)
+
+
+def public(name):
+    path = shared(name)
+    label = read_grid(path, ReadSettings()).columns[0 if name == "spect.test.arff" else -1].name
+    return read_table(path, ReadSettings(label=label))
+
+
+def settings_of(**given):
+    job = {key: given.pop(key) for key in list(given) if key in JobSettings.model_fields}
+    return JobSettings().changed(**job, tree=given)
+
+
+def fit(table, **settings):
+    return pooled.fit(Holding(table, settings_of(**settings), ReadSettings()))[0]
+
+
+def briefs(table, owners):
+    hands = blocks(range(len(table.columns)), owners) if isinstance(owners, int) else owners
+    return [share.brief(name) for name, share in cut(table, ReadSettings(), hands).items()]
+
+
+def joint(table, owners=2, backend=in_memory, **settings):
+    return runs.train(settings_of(**settings), briefs(table, owners), backend)
+
+
+def without_owners(node):
+    node = {key: value for key, value in node.items() if key != "owner"}
+    if "branches" in node:
+        node["branches"] = [it | {"node": without_owners(it["node"])} for it in node["branches"]]
+    return node
+
+
+def assert_same(model, reference):
+    ours, theirs = summary(model), summary(reference)
+    assert without_owners(ours["tree"]) == theirs["tree"]
+    assert model.coordinator.same_tree(reference.coordinator)
+    assert ours["metrics"] == theirs["metrics"]
+
+
+def groups(leaves):
+    return {frozenset(np.flatnonzero(leaves == leaf).tolist()) for leaf in np.unique(leaves)}
+
+
+def partition(model, table):
+    return groups(pooled.leaves_of(model, table))
+
+
+def metrics(model, rows="train"):
+    return summary(model)["metrics"][rows]

@@ -1,0 +1,105 @@
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.tables import settings_of
+from vertree.core.errors import ProtocolError
+from vertree.core.learning.candidates import Candidates
+from vertree.core.learning.counts import ColumnShape, CountTable
+from vertree.core.learning.tree import Route, Target
+from vertree.core.model.parts import new_job_id
+from vertree.core.model.predictions import Question
+from vertree.core.terms import Scoring, Terms
+from vertree.wire import convert, envelopes, transport
+from vertree.wire.common_pb2 import Done, Partition
+from vertree.wire.job_pb2 import Frame, Reply, Request
+
+JOB, SHAPE = new_job_id(), ColumnShape(5, ordered=True)
+TABLE = CountTable(np.array([0, 0, 1]), np.array([0, 1, 4]), np.array([[1, 0, 300], [2, 5, 0]]))
+CANDIDATES = Candidates(
+    np.array([0.5, -np.inf]), np.array([2, 0]), np.array([[0], [4], [1]]), TABLE
+)
+TERMS = [
+    Terms(job=JOB, owners=("a", "b"), task=task)
+    for task in (
+        settings_of(),
+        settings_of(
+            protocol="plain", seed=2**62, prune="cost_complexity", alpha=0, criterion="entropy"
+        ),
+        Scoring(model_job=JOB, question=Question(threshold=0)),
+    )
+]
+DECODERS = [
+    (convert.write_numbers(np.arange(20)), lambda it: convert.read_numbers(it, None)),
+    (convert.write_target(Target((1.0, 2.0), (0.0, 1.0))), convert.read_target),
+    (convert.write_table(TABLE), lambda it: convert.read_table(it, 2, 5, 2)),
+    (convert.write_candidates(CANDIDATES), lambda it: convert.read_candidates(it, 2, SHAPE, 2)),
+    (
+        Partition(routes=convert.write_routes({1: Route(0, (0, 2, 4), (0, 1, 0))})),
+        lambda it: convert.read_routes(it.routes, 2, [SHAPE]),
+    ),
+    *((convert.write_terms(terms), lambda it: convert.read_terms(JOB, it)) for terms in TERMS),
+]
+
+
+@given(st.lists(st.integers(0, 2**32 - 1), max_size=40))
+def test_numbers_come_back(values):
+    message = convert.write_numbers(np.array(values, np.int64))
+    assert convert.read_numbers(message, len(values)).tolist() == values
+
+
+def test_candidates_come_back():
+    back = convert.read_candidates(convert.write_candidates(CANDIDATES), 2, SHAPE, 2)
+    assert repr(back) == repr(CANDIDATES)
+
+
+@pytest.mark.parametrize("terms", TERMS)
+def test_terms_come_back(terms):
+    assert convert.read_terms(JOB, convert.write_terms(terms)).model_dump() == terms.model_dump()
+
+
+@pytest.mark.parametrize(("message", "read"), DECODERS)
+@settings(max_examples=200)
+@given(
+    st.lists(st.tuples(st.integers(0, 200), st.binary(max_size=3), st.integers(0, 3)), max_size=3)
+)
+def test_a_mangled_message_raises_nothing_but_a_protocol_error(message, read, damage):
+    data = bytearray(message.SerializeToString())
+    assert read(envelopes.decode(bytes(data), type(message))) is not None
+    for place, new, removed in damage:
+        start = place % (len(data) + 1)
+        data[start : start + removed] = new
+    with suppress(ProtocolError):
+        read(envelopes.decode(bytes(data), type(message)))
+
+
+@given(st.lists(st.binary(max_size=12), max_size=3))
+def test_noise_is_no_request(frames):
+    with pytest.raises(ProtocolError):
+        envelopes.unwrap(envelopes.decode_request(transport.from_frames(frames)).body, Done)
+
+
+def test_frames_must_add_up_to_their_declared_size():
+    message = bytes(range(256)) * 10_000
+    frames = list(transport.to_frames(message))
+    assert len(frames) == 3 and transport.from_frames(frames) == message
+    huge = Frame(size=2**31, data=b"x").SerializeToString()
+    for faulty, cause in (
+        (frames[:-1], "cut short"),
+        (frames + frames, "declared"),
+        ([huge], "limit"),
+    ):
+        with pytest.raises(ProtocolError, match=cause):
+            transport.from_frames(faulty)
+
+
+def test_mismatched_versions_say_so():
+    with pytest.raises(
+        ProtocolError, match="coordinator speaks wire version 9 and the owner version 1"
+    ):
+        envelopes.decode_request(Request(version=9).SerializeToString())
+    with pytest.raises(ProtocolError, match="the owner version 9"):
+        envelopes.decode_reply(Reply(version=9).SerializeToString())
