@@ -121,6 +121,8 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
 
     def _settings(self, tree: dict[str, Any]) -> JobSettings:
         given = self.get_params() | {"max_depth": self.get_params()["max_depth"] or 0}
+        if given["alpha"] is not None and given["prune"] == "none":
+            given["prune"] = "cost_complexity"  # As scikit-learn's ccp_alpha implies.
         job = {key: given[key] for key in given.keys() & JobSettings.model_fields}
         own = {key: given[key] for key in given.keys() & TreeSettings.model_fields}
         return parse(JobSettings, job | {"tree": own | tree})

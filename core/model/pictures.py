@@ -9,7 +9,7 @@ from vertree.core.model.naming import NamedNode
 from vertree.core.model.text import outcome
 
 _PLAIN = "#eceff1"
-_ROW, _BOX, _GAP, _MARGIN = 26, 20, 14, 12
+_ROW, _BOX, _GAP, _MARGIN = 32, 20, 14, 12
 _LETTER = 7.3
 """The width of a letter in a 12-pixel monospace font, which makes every width known."""
 _LONGEST_LABEL = 36

@@ -1,0 +1,202 @@
+"""The commands, as a user types them."""
+
+import csv
+import io
+import json
+
+import pytest
+import typer.main
+
+import vertree as package
+from support import one_line_error, shared, vertree, vertree_json
+from support.tables import random_table, without_owners
+from vertree.cli import app
+from vertree.core.writing import table_csv
+
+SCENARIO = """
+[owners.clinic]
+data = "clinic.csv"
+id = "patient"
+label = "sick"
+
+[owners.lab]
+data = "lab.csv"
+id = "No"
+"""
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Two owners who use the same column name, and whose IDs partly overlap."""
+    monkeypatch.chdir(tmp_path)
+    clinic = (f"{at},{at % 2},{'yes' if at % 2 and at % 5 > 1 else 'no'}\n" for at in range(1, 101))
+    lab = (f"{at % 5};{at}.0\n" for at in range(110, 10, -1))
+    (tmp_path / "clinic.csv").write_text("patient,score,sick\n" + "".join(clinic))
+    (tmp_path / "lab.csv").write_text("score;No\n" + "".join(lab))
+    (tmp_path / "s.toml").write_text(SCENARIO)
+    return tmp_path
+
+
+def test_every_command_has_help_with_an_example():
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"Example: vertree {name}" in command.help
+    assert "--max-depth" in vertree("run", "--help").stdout
+
+
+def test_the_demo():
+    text = vertree("demo").stdout
+    assert all(f"[{owner}]" in text for owner in ("clinic", "lab", "imaging"))
+    assert "512 of 550" in text and text.count("got to see") == 3
+
+
+def test_run_save_show_predict_and_evaluate(here):
+    result = vertree_json("run", "s.toml", "--out", "m", "--test-fraction", 0.2, "--folds", 2)
+    assert result["protocol"] == "shuffle" and result["rows"]["aligned"] == 90
+    assert (
+        result["metrics"]["test"]["accuracy"] == 1 > result["label_owner_alone"]["test"]["accuracy"]
+    )
+    assert json.loads((here / "m" / "result.json").read_text()) == result
+    assert {it.name for it in (here / "m").iterdir()} == {
+        "clinic",
+        "lab",
+        "coordinator",
+        "result.json",
+        "report.html",
+    }
+    assert "already exists" in one_line_error("run", "s.toml", "--out", "m")
+    assert (
+        "clinic.score > 0.5 and lab.score > 1.5 => yes"
+        in vertree("show", "m", "--format", "rules").stdout
+    )
+    assert vertree_json("show", "m")["tree"] == result["tree"]
+
+    (here / "new.csv").write_text("score,PATIENT\n1,13\n1,5\n0,12\n")
+    files = ("--data", "clinic=new.csv", "--data", "lab=lab.csv")
+    done = vertree("predict", "m", *files, "--out", "p.csv")
+    assert (here / "p.csv").read_text() == "PATIENT,prediction\n13,yes\n5,\n12,no\n"
+    assert "1 of 3 rows have no prediction" in done.stderr
+    assert "already exists" in one_line_error("predict", "m", *files, "--out", "p.csv")
+    assert "13,yes,0.0,1.0" in vertree("predict", "m", *files, "--probabilities").stdout
+    assert "12,yes" in vertree("predict", "m", *files, "--threshold", 0).stdout
+    assert "add --data lab=FILE" in one_line_error("predict", "m", *files[:2])
+    assert vertree_json("evaluate", "m", "--scenario", "s.toml")["metrics"]["test"]["correct"] == 90
+
+
+def test_the_python_entry_point(here):
+    result = package.run("s.toml", protocol="paillier", max_depth=1, out="m")
+    assert result.tree["column"] == "score" and result.cost["arithmetic"]
+    assert "[clinic]" in str(result) and (here / "m" / "lab" / "model.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        (
+            "lab.csv",
+            ".0\n",
+            "x\n",
+            "no ID is common to all owners. IDs at clinic: 1 to 3 characters",
+        ),
+        ("lab.csv", ";12.0", ";13.0", "duplicate ID '13' on lines"),
+        ("s.toml", "lab.csv", "absent.csv", "absent.csv: No such file"),
+        ("s.toml", '"sick"', '"sik"', "no column 'sik'; did you mean 'sick'?"),
+        (
+            "s.toml",
+            "[owners.clinic]",
+            "[tree]\nmax_dept = 3\n[owners.clinic]",
+            "did you mean 'max_depth'?",
+        ),
+        (
+            "s.toml",
+            "[owners.clinic]",
+            "key_bits = 1024\n[owners.clinic]",
+            "key_bits: should be greater",
+        ),
+        ("s.toml", 'label = "sick"', "", "exactly one owner must set a label"),
+        ("s.toml", "[owners.lab]", "[owners.lab", "not valid TOML"),
+        ("clinic.csv", "\n50,0", "\n50,12 kg", "line 51, column 'score': '12 kg'"),
+    ],
+)
+def test_bad_input_gets_one_line(here, file, old, new, message):
+    (here / file).write_text((here / file).read_text().replace(old, new))
+    assert message in one_line_error("run", "s.toml", "--out", "m")
+    assert len(list(here.iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run s.toml --max-depth deep", "max_depth: should be a valid integer"),
+        ("run s.toml --learner c45 --criterion gini", "takes criterion gain_ratio"),
+        ("run s.toml --class-weight maybe=2", "there is no class 'maybe'"),
+        ("run s.toml --bogus", "No such option"),
+        ("fit clinic.csv", "--label"),
+        ("split clinic.csv --label sick --owners 9 --out o", "2 to 3 owners, not 9"),
+        ("show .", "holds no model"),
+    ],
+)
+def test_bad_flags_get_one_line(here, words, message):
+    assert message in one_line_error(*words.split())
+
+
+def test_few_matches_show_each_owners_pattern(here):
+    (here / "lab.csv").write_text(
+        "No,score\n100,1\n" + "".join(f"{at:03},{at % 5}\n" for at in range(99))
+    )
+    done = vertree("run", "s.toml")
+    assert "1 of 100 at clinic" in done.stdout
+    assert "no leading zeros; at lab: 3 characters, digits only, leading zeros" in done.stderr
+
+
+def test_a_split_table_gives_the_tree_of_fit(here):
+    text = (
+        table_csv(random_table(9, rows=200, columns=7))
+        .replace("v1,", "=v1,")
+        .replace("v0,", "007,")
+    )
+    rows = [[*row, f"name{at}"] for at, row in enumerate(csv.reader(io.StringIO(text)))]
+    (here / "t.csv").write_text("".join(",".join(row[1:]) + "\n" for row in rows))
+    vertree("split", "t.csv", "--label", "y", "--owners", 3, "--out", "s")
+    flags = ("--learner", "c45", "--test-fraction", 0.3, "--seed", 4)
+    joint, pooled = (
+        vertree_json("run", "s/scenario.toml", *flags),
+        vertree_json("fit", "t.csv", "--label", "y", *flags),
+    )
+    assert (without_owners(joint["tree"]), joint["metrics"]) == (pooled["tree"], pooled["metrics"])
+
+
+def test_a_class_that_training_never_saw_is_named_and_can_be_mapped(here):
+    vertree("fit", shared("adult.data"), "--no-header", "--label", 15, "--out", "m")
+    evaluate = ("evaluate", "m", "--data", shared("adult.test"))
+    assert "never saw the class '<=50K.'" in one_line_error(*evaluate)
+    renames = ("--rename", "15:>50K.=>50K", "--rename", "15:<=50K.=<=50K")
+    assert vertree_json(*evaluate, *renames)["metrics"]["test"]["accuracy"] > 0.85
+
+
+def test_unrealize_and_fit_from_the_sets(here):
+    table = ("clinic.csv", "--label", "sick", "--id", "patient")
+    done = vertree("unrealize", *table, "--out", "u", "--algorithm", "mua", "--tables")
+    assert "recovered" in done.stdout and "agree" in done.stdout
+    assert (
+        vertree_json("fit", "--unrealized", "u", "--out", "m")["tree"]
+        == vertree_json("fit", *table)["tree"]
+    )
+    assert vertree("predict", "m", "--data", "clinic.csv").stdout.startswith(
+        "patient,prediction\n1,yes"
+    )
+
+
+@pytest.mark.parametrize("name", ["SPECT.test", "spect-original.arff"])
+def test_reproducing_the_hiding_paper(name):
+    found = vertree_json("reproduce", "hiding", "--data", shared(name))
+    found["printed"]["before"]["c45"]["rae"] = 0.23296
+    for when, learners in found["printed"].items():
+        for learner, printed in learners.items():
+            ours = found["metrics"][when][learner]
+            assert {key: ours[key] for key in printed} == pytest.approx(printed, abs=5e-4)
+
+
+def test_reproducing_the_unrealization_paper(here):
+    text = vertree("reproduce", "unrealization", "--data", shared("diabetes.arff")).stdout
+    assert text.count("agree") == 12 and "(2.76)" in text
+    assert len(list(here.glob("unrealization-plots/*.svg"))) == 3

@@ -1,0 +1,80 @@
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import product
+from threading import Semaphore
+
+import pytest
+
+from support import PROTOCOLS
+from support.faulty import Party
+from support.sites import OWNERS, TABLE, Sites
+from support.tables import assert_same, fit
+from vertree.core.model.storage import load_model
+
+SETTINGS = {"test_fraction": 0.2, "tree": {"max_depth": 2}}
+OWN_STEPS = {"plain": ["Propose"], "paillier": ["Count"], "shuffle": ["List", "Mix"]}
+# Many cases wait for their time-outs side by side, but few compute at once.
+COMPUTING = Semaphore(2)
+
+
+def survive(folder, protocol, victim, step, signal_number):
+    sites, parties = Sites(folder), {}
+
+    def start(name, trap=None):
+        if name in OWNERS:
+            party = Party(folder / f"{name}.log", "owner", sites.path(name), trap=trap)
+            stack.callback(party.kill)
+            sites.ports[name] = int(party.wait_for("listening").rpartition(":")[2])
+        else:
+            sites.coordinator(protocol=protocol, **SETTINGS)
+            party = Party(
+                folder / "notary.log", "coordinator", "train", sites.path(name), trap=trap
+            )
+            stack.callback(party.kill)
+        parties[name] = party
+        return party
+
+    with ExitStack() as stack:
+        with COMPUTING:
+            for name in (*OWNERS, "notary"):
+                start(name, (step, signal_number) if name == victim else None)
+            failed_at = float(parties[victim].wait_for("trapped at").split()[-1])
+        for name in parties.keys() - {victim}:
+            if victim != "notary" and name != "notary" and step == "Finish":
+                parties[name].wait_for("finished")
+            else:
+                parties[name].wait_for(
+                    f"{'the coordinator' if victim == 'notary' else victim} stopped"
+                )
+        assert time.time() - failed_at < 30
+        committed = list((folder / "notary").glob("state/models/main/*"))
+        assert len(committed) == (step == "Finish")
+        with COMPUTING:
+            parties[victim].kill()
+            if victim in OWNERS:
+                start(victim)
+                sites.coordinator(protocol=protocol, **SETTINGS)
+            if committed:
+                user = Party(folder / "use.log", "coordinator", "predict", sites.path("notary"))
+                stack.callback(user.kill)
+                user.wait_for("bank has the results")
+            start("notary").wait_for("saved in")
+        for job in (folder / "notary").glob("state/models/main/*"):
+            model = load_model(*folder.glob(f"*/state/models/main/{job.name}"))
+            assert_same(model, fit(TABLE, test_fraction=0.2, max_depth=2))
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_each_role_may_die_or_freeze_at_each_phase(protocol, tmp_path):
+    steps = ["Tokenize", "Prepare", *OWN_STEPS[protocol], "Tabulate", "Stage", "Finish"]
+    cases = list(product((*OWNERS, "notary"), steps, (signal.SIGKILL, signal.SIGSTOP)))
+    with ThreadPoolExecutor(len(cases)) as pool:
+        outcomes = [
+            pool.submit(survive, tmp_path / "-".join(map(str, case)), protocol, *case)
+            for case in cases
+        ]
+    assert {
+        case: it.exception() for case, it in zip(cases, outcomes, strict=True) if it.exception()
+    } == {}

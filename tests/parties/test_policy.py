@@ -1,0 +1,120 @@
+import pytest
+
+from support.sites import Sites
+from vertree.coordinator.deployed import apply_model, train_model
+from vertree.core.errors import InputError, VertreeError
+from vertree.core.holding import Holding
+from vertree.core.learning.training import quiet
+from vertree.core.model.predictions import Question
+from vertree.parties.deployed import DeployedDesk
+
+
+def train(sites, **settings):
+    return train_model(sites.coordinator(**settings), quiet)
+
+
+@pytest.mark.parametrize(
+    ("policy", "job", "message"),
+    [
+        ({"protocols": ["shuffle"]}, {"protocol": "plain"}, "allows shuffle, not plain"),
+        ({}, {"tree": {"max_depth": 0}}, "max_depth up to 6, not unlimited"),
+        ({}, {"tree": {"max_bins": 0}}, "max_bins up to 32, not unlimited"),
+        ({}, {"tree": {"max_depth": 7}}, "max_depth up to 6, not 7"),
+        ({}, {"seed": 1}, "allows seed 0"),
+        ({}, {"folds": 11}, "up to 10 folds"),
+        ({}, {"test_fraction": 0.9}, "test_fraction up to 0.5"),
+        ({"min_rows": 301}, {}, "300 IDs are common"),
+        ({}, {"dataset": "other"}, "no dataset called other"),
+    ],
+)
+def test_a_job_outside_policy_is_refused_and_the_owner_serves_on(tmp_path, policy, job, message):
+    with Sites(tmp_path, **policy).serving() as sites:
+        with pytest.raises(InputError, match=f"bank refused the job: .*{message}"):
+            train(sites, **job)
+        for name in ("bank", "shop"):
+            sites.configs[name]["policy"] = {
+                "protocols": ["shuffle"],
+                "max_depth": 0,
+                "max_bins": 0,
+            }
+            sites.write(name)
+        assert train(sites, tree={"max_depth": 0, "max_bins": 0}).part.shape.count(0) > 10
+
+
+@pytest.mark.parametrize(
+    ("coordinator", "allowed"),
+    [
+        ("notary", {"plain", "paillier", "shuffle"}),
+        ("Bank ", {"plain", "paillier"}),
+        ("shop", {"plain"}),
+    ],
+)
+def test_a_coordinator_must_be_independent_enough(tmp_path, coordinator, allowed):
+    with Sites(tmp_path, {"notary": coordinator}).serving() as sites:
+        for protocol in ("plain", "paillier", "shuffle"):
+            if protocol in allowed:
+                assert (
+                    train(sites, protocol=protocol, tree={"max_depth": 1}).part.protocol == protocol
+                )
+            else:
+                with pytest.raises(
+                    InputError, match="third party coordinate, or use paillier and let bank"
+                ):
+                    train(sites, protocol=protocol)
+        if coordinator == "shop":
+            with pytest.raises(InputError, match="would see the predictions"):
+                apply_model(sites.coordinator(), Question(), evaluate=False)
+
+
+def test_the_count_of_jobs_outlives_a_restart(tmp_path):
+    sites = Sites(tmp_path, jobs_per_dataset=1)
+    with sites.serving():
+        train(sites)
+    with sites.serving(), pytest.raises(InputError, match="jobs_per_dataset"):
+        train(sites)
+
+
+@pytest.mark.parametrize("key", ["policy", "organisation"])
+def test_a_config_must_name_protocols_and_organisations(tmp_path, key):
+    sites = Sites(tmp_path)
+    del sites.configs["bank"][key]
+    sites.write("bank")
+    with pytest.raises(InputError, match=f"{key}: must be set"):
+        DeployedDesk(sites.path("bank"), print)
+
+
+def test_a_new_dataset_is_scored_without_a_restart(tmp_path):
+    with Sites(tmp_path).serving() as sites:
+        train(sites, model="risk")
+        for name, rows in (("bank", 6), ("shop", 4)):
+            lines = (tmp_path / name / "data.csv").read_text().splitlines()
+            (tmp_path / name / "march.csv").write_text("\n".join(lines[:rows]))
+            sites.configs[name]["datasets"]["march"] = {"data": "march.csv"}
+            sites.write(name)
+        config = sites.coordinator(model="risk", dataset="march")
+        with pytest.raises(InputError, match="no probabilities"):
+            apply_model(config, Question(probabilities=True), evaluate=False)
+        apply_model(config, Question(), evaluate=False)
+    (path,) = tmp_path.glob("*/state/predictions/*")
+    assert path.is_relative_to(tmp_path / "bank")
+    assert [line.endswith(",") for line in path.read_text().splitlines()[1:]] == [False] * 3 + [
+        True
+    ] * 2
+    disclosed = [it["text"] for it in sites.log("shop") if it["event"] == "disclosed"]
+    assert "shuffled lists" in disclosed[0] and "each row's outcome" in disclosed[-1]
+
+
+def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
+    with Sites(tmp_path).serving() as sites:
+        data = tmp_path / "shop" / "data.csv"
+        clean = data.read_text()
+        data.write_text(clean.replace("\n7,", "\nsecret,").replace("\n8,", "\nsecret,"))
+        with pytest.raises(InputError) as refused:
+            train(sites)
+        data.write_text(clean)
+        monkeypatch.setattr(Holding, "prepare", lambda *_: {}["secret"])
+        with pytest.raises(VertreeError) as failed:
+            train(sites)
+    assert "secret" not in f"{refused.value} {failed.value}"
+    assert sum("secret" in entry["text"] for entry in sites.log("shop")) == 2
+    assert not any("duplicate" in entry["text"] for entry in sites.log("bank"))

@@ -1,0 +1,209 @@
+"""An owner's gRPC server, on loopback."""
+
+import os
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+
+import grpc
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+
+from support import one_line_error, vertree
+from support.sites import TABLE, Sites
+from support.tables import fit
+from vertree.coordinator.client import GrpcLink
+from vertree.coordinator.deployed import train_model
+from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.errors import InputError, VertreeError
+from vertree.core.learning.training import quiet
+from vertree.wire import transport
+from vertree.wire.job_pb2 import Frame, Request
+
+
+@pytest.fixture
+def sites(tmp_path):
+    with Sites(tmp_path).serving() as sites:
+        yield sites
+
+
+def assert_trains(sites, **tree):
+    outcome = train_model(sites.coordinator(tree=tree), quiet)
+    assert outcome.part.same_tree(fit(TABLE, **tree).coordinator)
+
+
+def call(sites, identity, frames=(b"",), pin=None):
+    pin = pin or sites.identities["bank"].certificate
+    with transport.dial(f"127.0.0.1:{sites.ports['bank']}", pin, identity) as channel:
+        return transport.from_frames(
+            channel.stream_stream(f"/{transport.SERVICE}/Call")(iter(frames), 5)
+        )
+
+
+def signed_by(issuer):
+    own, now = Identity.create(), datetime.now(UTC)
+    parsed = own.certificate.parsed
+    builder = x509.CertificateBuilder(
+        issuer.certificate.parsed.subject,
+        parsed.subject,
+        parsed.public_key(),
+        1,
+        now - timedelta(1),
+        now + timedelta(1),
+        list(parsed.extensions),
+    )
+    return Identity(own._key, Certificate(builder.sign(issuer._key, hashes.SHA256())))
+
+
+def test_only_the_pinned_coordinator_is_answered(sites):
+    known = sites.identities
+    for identity in (Identity.create(), known["shop"], known["bank"], signed_by(known["notary"])):
+        with pytest.raises(grpc.RpcError) as refused:
+            call(sites, identity)
+        assert refused.value.code() in (
+            grpc.StatusCode.UNAVAILABLE,
+            grpc.StatusCode.PERMISSION_DENIED,
+        )
+    assert call(sites, known["notary"])
+    assert_trains(sites)
+
+
+def test_the_coordinator_answers_only_the_pinned_owner(sites):
+    with pytest.raises(grpc.RpcError):
+        call(sites, sites.identities["notary"], pin=sites.identities["shop"].certificate)
+    sites.ports["bank"] = sites.ports["shop"]
+    with pytest.raises(
+        VertreeError, match=r"bank does not answer at .* wrong or expired certificate"
+    ):
+        train_model(sites.coordinator(wait_seconds=1), quiet)
+
+
+def test_there_is_no_way_in_without_tls(sites):
+    with (
+        grpc.insecure_channel(
+            f"127.0.0.1:{sites.ports['bank']}", [("grpc.enable_http_proxy", 0)]
+        ) as channel,
+        pytest.raises(grpc.RpcError),
+    ):
+        channel.unary_unary(f"/{transport.SERVICE}/Beat")(b"", 5)
+
+
+def test_a_certificate_that_expires_while_pinned_is_refused(tmp_path):
+    sites, brief = Sites(tmp_path), Identity.create(days=3 / 86_400)
+    brief.save(tmp_path / "notary" / "identity")
+    with sites.serving():
+        assert call(sites, brief)
+        time.sleep(4)
+        with pytest.raises(grpc.RpcError):
+            call(sites, brief)
+        with pytest.raises(InputError, match="expired"):
+            train_model(sites.coordinator(), quiet)
+
+
+def test_bad_frames_and_versions_are_refused_and_the_owner_serves_on(sites):
+    for frames, cause in (
+        ([Frame(size=2**40, data=b"x").SerializeToString()], b"above the limit"),
+        ([Frame(size=9, data=b"x").SerializeToString()], b"cut short"),
+        ([b"\xff\xff"], b"malformed"),
+        (transport.to_frames(Request(version=2).SerializeToString()), b"wire version 2"),
+    ):
+        assert cause in call(sites, sites.identities["notary"], frames)
+    assert_trains(sites)
+
+
+def test_600_megabytes_go_each_way(sites, monkeypatch):
+    monkeypatch.setattr(sites.owners["bank"], "handle", lambda data: data)
+    message, known = os.urandom(10**6 + 1) * 600, sites.identities
+    address = f"127.0.0.1:{sites.ports['bank']}"
+    link = GrpcLink("bank", address, known["bank"].certificate, known["notary"], "a job")
+    try:
+        assert sha256(link.call(message)).digest() == sha256(message).digest()
+    finally:
+        link.close(None)
+
+
+def test_a_taken_port_is_named_and_health_is_reported(sites):
+    sites.configs["bank"]["listen"] = f"127.0.0.1:{sites.ports['bank']}"
+    sites.configs["shop"]["listen"] = sites.configs["bank"]["listen"]
+    sites.write("bank"), sites.write("shop")
+    assert "the port is taken" in one_line_error("owner", sites.path("bank"), timeout=60)
+    assert vertree("owner", sites.path("bank"), "--check").stdout == "serving\n"
+    assert "no owner" in one_line_error("owner", sites.path("shop"), "--check", status=1)
+
+
+def test_http_proxy_is_ignored(sites):
+    with closing(socket.create_server(("127.0.0.1", 0))) as proxy:
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        proxied = os.environ | dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), url)
+        proxied |= {"no_proxy": "", "no_grpc_proxy": ""}
+        sites.coordinator(wait_seconds=10)
+        vertree("coordinator", "train", sites.path("notary"), env=proxied)
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+
+
+def test_an_owner_may_start_late(tmp_path):
+    sites = Sites(tmp_path)
+    with sites.serving("shop"):
+        pass
+    with sites.serving("bank"), ThreadPoolExecutor() as pool:
+        training = pool.submit(assert_trains, sites)
+        time.sleep(1.5)
+        assert not training.done()
+        with sites.serving("shop"):
+            training.result()
+
+
+def test_two_jobs_at_once_do_not_mix(sites):
+    trees = [{"max_depth": 2}, {"learner": "id3"}, {"criterion": "entropy"}]
+    configs = [sites.coordinator(tree=tree) for tree in trees]
+    with ThreadPoolExecutor() as pool:
+        outcomes = list(pool.map(train_model, configs, [quiet] * 3))
+    for outcome, tree in zip(outcomes, trees, strict=True):
+        assert outcome.part.same_tree(fit(TABLE, **tree).coordinator)
+
+
+def test_a_stuck_step_meets_its_deadline(sites, monkeypatch):
+    monkeypatch.setattr(sites.owners["shop"], "handle", lambda data: time.sleep(3) or b"")
+    with pytest.raises(VertreeError, match="shop took over 1 seconds"):
+        train_model(sites.coordinator(step_seconds=1), quiet)
+
+
+def test_a_connection_dropped_before_every_reply_costs_only_time(sites, monkeypatch):
+    listener, port, ends, seen = socket.create_server(("127.0.0.1", 0)), sites.ports["shop"], [], []
+    handle = sites.owners["shop"].handle
+
+    def carry(source, target):
+        with suppress(OSError), source:
+            while data := source.recv(65_536):
+                target.sendall(data)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                pair = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                ends.extend(pair)
+                for way in (pair, pair[::-1]):
+                    threading.Thread(target=carry, args=way, daemon=True).start()
+
+    def dropping(data):
+        reply = handle(data)
+        seen.append(data)
+        while seen.count(data) == 1 and ends:
+            with suppress(OSError):
+                ends.pop().shutdown(socket.SHUT_RDWR)
+        return reply
+
+    monkeypatch.setattr(sites.owners["shop"], "handle", dropping)
+    threading.Thread(target=accept, daemon=True).start()
+    sites.ports["shop"] = listener.getsockname()[1]
+    with listener:
+        assert_trains(sites, max_depth=3)
+        listener.shutdown(socket.SHUT_RDWR)
+    assert len(seen) >= 2 * len(set(seen)) > 16

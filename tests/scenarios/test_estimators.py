@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from support import PROTOCOLS
+from vertree import InputError, VerticalTreeClassifier, VerticalTreeRegressor
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "id": rng.random(300),
+            "text": rng.choice(np.array(["Aa", "AA", None]), 300),
+            "kind": pd.Categorical(rng.choice([10, 20, 30], 300)),
+            "count": pd.array(rng.choice(np.array([1, 2, None]), 300), "Int64"),
+            "flag": rng.random(300) < 0.5,
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 99, 300), "D"),
+        }
+    )
+    return frame, np.where(
+        (frame.text == "Aa") | (frame.kind == 20) & frame["count"].isna(), "NA", "ok"
+    )
+
+
+@pytest.mark.parametrize("kind", [VerticalTreeClassifier, VerticalTreeRegressor])
+def test_scikit_learns_own_checks(kind):
+    results = check_estimator(kind(), on_fail=None, on_skip=None)
+    assert len(results) > 40
+    assert {it["check_name"]: it["exception"] for it in results if it["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_frames_with_text_categories_and_gaps(data, protocol):
+    frame, labels = data
+    owners = {"a": ["kind", "day", "id"], "b": ["text"], "c": ["count", 4]}
+    model = VerticalTreeClassifier(owners, protocol=protocol, class_weight={"NA": 2}).fit(
+        frame, labels
+    )
+    assert model.score(frame, labels) == 1
+    assert np.array_equal(model.classes_[model.predict_proba(frame).argmax(axis=1)], labels)
+    assert (model.feature_importances_ > 0).tolist() == [False, True, True, True, False, False]
+    assert model.result_.tree["owner"] == "b" and model.result_.cost["bytes"] > 0
+    assert model.predict(frame.iloc[:1].assign(text="never seen")).shape == (1,)
+
+
+def test_pipelines_and_searches(data):
+    frame, labels = data
+    frame = frame[["text", "kind"]].astype(object).fillna(np.nan)
+    pipeline = make_pipeline(SimpleImputer(strategy="most_frequent"), VerticalTreeClassifier())
+    assert cross_val_score(pipeline, frame, labels, cv=3).min() > 0.55
+    search = GridSearchCV(VerticalTreeRegressor(owners=3), {"max_depth": [1, 4]}, cv=3)
+    assert search.fit(data[0], data[0].id ** 2).best_params_ == {"max_depth": 4}
+
+
+def test_a_column_without_an_owner_is_named(data):
+    with pytest.raises(InputError, match="'kind' needs one owner"):
+        VerticalTreeClassifier({"a": ["id"], "b": ["text"]}).fit(*data)
+
+
+def test_processes_start_from_a_script_without_a_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import vertree\n"
+        "model = vertree.VerticalTreeClassifier(processes=True, min_leaf=1)\n"
+        "print(model.fit([[0, 1], [0, 2]], ['a', 'b']).predict([[0, 2]]))\n"
+    )
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True) == "['b']\n"

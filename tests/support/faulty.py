@@ -1,0 +1,81 @@
+"""Parties as real processes that can be made to die or freeze at a chosen step."""
+
+import multiprocessing
+import os
+import sys
+import time
+
+from vertree import cli
+from vertree.coordinator import deployed
+from vertree.coordinator.owners import Owners
+from vertree.parties.job import Job
+
+# Forking from a server that has done the imports makes a hundred processes affordable.
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(
+    [
+        "pandas",
+        "bs4",
+        "vertree.cli",
+        "vertree.parties.server",
+        "vertree.parties.deployed",
+        deployed.__name__,
+    ]
+)
+
+
+def _main(arguments, log, trap):
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    os.dup2(2, 1)
+    if trap:
+        _set_trap(*trap)
+    sys.argv[1:] = arguments
+    cli.main()
+
+
+def _set_trap(step, signal_number):
+    """An owner fails after its work on the step, and a coordinator after hearing the replies."""
+    take, exchange = Job.take, Owners.exchange
+
+    def spring(names):
+        if step in names:
+            print(f"trapped at {time.time()}", file=sys.stderr, flush=True)
+            os.kill(os.getpid(), signal_number)
+            time.sleep(1)
+
+    def trapped_take(job, body):
+        reply = take(job, body)
+        spring([body.TypeName().rpartition(".")[2]])
+        return reply
+
+    def trapped_exchange(owners, requests):
+        names = [request.DESCRIPTOR.name for request in requests.values()]
+        if "Finish" in names:
+            spring(names)
+        replies = exchange(owners, requests)
+        spring(names)
+        return replies
+
+    Job.take, Owners.exchange = trapped_take, trapped_exchange
+
+
+class Party:
+    def __init__(self, log, *arguments, trap=None):
+        self.log = log
+        log.write_text("")
+        self.process = CONTEXT.Process(target=_main, args=([*map(str, arguments)], log, trap))
+        self.process.start()
+
+    def wait_for(self, words, seconds=90):
+        """The first line of its output that holds these words."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            for line in self.log.read_text().split("\n")[:-1]:
+                if words in line:
+                    return line
+            time.sleep(0.2)
+        raise AssertionError(f"{words!r} never appeared in {self.log}:\n{self.log.read_text()}")
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
