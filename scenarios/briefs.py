@@ -22,7 +22,10 @@ class Note(BaseModel):
     """Passes between the launcher and a party as a line of JSON."""
 
     model_config = ConfigDict(
-        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+        ser_json_inf_nan="constants",
+        defer_build=True,
     )
 
 

@@ -5,6 +5,7 @@ data and made no key by then, so the parties share nothing. When its own line cl
 the launcher was killed, it ends them all.
 """
 
+import gc
 import os
 import resource
 import signal
@@ -13,17 +14,18 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
-import bs4.dammit  # noqa: F401
-import pandas  # noqa: F401  (pyarrow would import it in each owner.)
-
 from vertree.coordinator.client import GrpcLink
 from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.model.parts import OwnerPart
+from vertree.core.settings import JobSettings, ReadSettings
+from vertree.core.terms import Terms
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving
-from vertree.scenarios.briefs import CoordinatorBrief, OwnerBrief, Report
+from vertree.scenarios.briefs import CoordinatorBrief, OwnerBrief, OwnerReport, Report
 from vertree.scenarios.control import Event, Line, Start
 from vertree.scenarios.network import LOOPBACK
 from vertree.scenarios.roles import LocalDesk, coordinate
@@ -35,6 +37,7 @@ _A_WEEK = 7 * 86_400
 
 def main() -> None:
     own, *lines = (Line(socket.socket(fileno=int(number))) for number in sys.argv[1:])
+    _warm_up()
     children = [_fork(line, [own, *lines]) for line in lines]
     for line in lines:
         line.close()
@@ -46,6 +49,15 @@ def main() -> None:
     for child in children:
         os.waitpid(child, 0)
     os._exit(0)  # Unloading the libraries would only keep the user waiting.
+
+
+def _warm_up() -> None:
+    """Do once what each party would otherwise do for itself."""
+    for module in ("bs4.dammit", "pandas", "pyarrow.parquet"):
+        import_module(module)
+    for kind in (Start, Event, Terms, JobSettings, ReadSettings, OwnerPart, OwnerReport):
+        kind.model_rebuild()
+    gc.freeze()  # Or each party's collector would copy all the shared pages.
 
 
 def _fork(line: Line, every_line: list[Line]) -> int:

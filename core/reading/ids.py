@@ -32,6 +32,8 @@ def read_ids(grid: Grid, key: Sequence[Cells]) -> NDArray[np.object_]:
 
 
 def _part(grid: Grid, cells: Cells) -> pa.Array:
+    if pa.types.is_integer(cells.data.type) and not cells.data.null_count:
+        return cells.data.cast(pa.large_string())
     if pa.types.is_floating(cells.data.type):
         values = cells.data.to_numpy(zero_copy_only=False)
         if (rounded := np.abs(values) >= 10.0 ** np.finfo(values.dtype).precision).any():

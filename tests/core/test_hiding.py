@@ -22,6 +22,7 @@ from vertree.core.settings import ReadSettings, TreeSettings
 from vertree.core.writing import table_csv
 from vertree.scenarios.papers import SPECT_RULE, SPECT_SETTINGS
 
+ARFF_HEAD = "@relation r\n@attribute a {'x, y',z}\n@attribute b real\n@data\n"
 WEKA = Path("/usr/share/java/weka.jar")
 SPECT_FLAGS = [
     "--label",
@@ -171,8 +172,8 @@ def test_a_scenario_gets_each_owners_edited_file(tmp_path):
         (
             "t.arff",
             str.encode,
-            "@relation r\n@attribute a {'x, y',z}\n@attribute b real\n@data\n'x, y', 1\n% c\nz,2\n",
-            "@relation r\n@attribute a {'x, y',z}\n@attribute b real\n@data\n'x, y', 2\n% c\n'x, y',2\n",
+            ARFF_HEAD + "'x, y', 1\n% c\nz,2\n",
+            ARFF_HEAD + "'x, y', 2\n% c\n'x, y',2\n",
         ),
     ],
 )

@@ -37,7 +37,9 @@ def test_shuffle_gives_nothing_away_but_the_model():
     assert parties["owner2"]["own_splits"]["attack"] > 0.55
 
 
-@pytest.mark.parametrize(("protocol", "share"), [("plain", 0), ("paillier", 0.02), ("shuffle", 0.02)])
+@pytest.mark.parametrize(
+    ("protocol", "share"), [("plain", 0), ("paillier", 0.02), ("shuffle", 0.02)]
+)
 def test_count_tables_pin_down_a_row_that_is_alone_in_its_class(protocol, share):
     table = numbers(np.random.default_rng(0).normal(size=(100, 4)), [0, 1, *[2, 3] * 49])
     found = audit(settings_of(protocol=protocol, max_depth=1), briefs(table, 2))

@@ -25,7 +25,7 @@ CONTAINER = """
 set -e
 mount -t tmpfs -o mode=755 none {root}
 cd {root}
-bind() {{ mkdir -p ".$2"; mount --bind "$1" ".$2"; [ "$3" = rw ] || mount -o remount,bind,ro ".$2"; }}
+bind() {{ mkdir -p ".$2"; mount --bind -o "${{3:-ro}}" "$1" ".$2"; }}
 mkdir -p etc proc dev
 for it in /usr /bin /lib /lib64 {python}; do [ ! -e $it ] || bind $it $it; done
 {volumes}

@@ -1,0 +1,78 @@
+"""vertree beside its peers. Each ratio comes from one run on one machine.
+
+python benchmarks/speed.py [fate] [phe] [pooled] [parties] [demo]
+"""
+
+import sys
+
+import peers
+from workload import Timing, Workload, median, peak_memory, print_row, timed
+
+from vertree.core.crypto.modular import HAS_KERNEL
+
+ARITHMETICS = {"kernel": True, "gmpy2": False} if HAS_KERNEL else {"gmpy2": False}
+
+
+def compare(ours: str, own: Timing, peer: str, theirs: Timing, measure: str = "fit") -> None:
+    def times(timing: Timing) -> str:
+        return f"{timing.total if measure == 'total' else timing.fit:,.2f} ({timing.cpu:,.1f})"
+
+    ratio = getattr(theirs, measure) / getattr(own, measure)
+    print_row(ours, times(own), peer, times(theirs), f"{ratio:.1f}× ({measure})")
+
+
+def fate() -> None:
+    workload = Workload(10_000, owners=2, depth=5)
+    theirs = peers.fate(workload)
+    for name, kernel in ARITHMETICS.items():
+        ours = workload.run("paillier", kernel=kernel)
+        compare(f"paillier, 10,000 rows, {name}", ours, "FATE", theirs)
+
+
+def phe() -> None:
+    # The larger job is charged only for the 20 columns that are not the label owner's.
+    for workload, columns in ((Workload(10_000, 2, depth=5), 30), (Workload(100_000), 20)):
+        theirs = peers.textbook_phe(workload, columns)
+        for name, kernel in ARITHMETICS.items():
+            ours = workload.run("paillier", kernel=kernel, repeats=1)
+            compare(
+                f"paillier, {workload.rows:,} rows, {name}", ours, "textbook phe", theirs, "cpu"
+            )
+
+
+def pooled() -> None:
+    small, large = Workload(100_000), Workload(1_000_000)
+    ours = small.run("shuffle")
+    compare("shuffle, 100,000 rows", ours, "scikit-learn", peers.scikit_learn(small))
+    after = ours.cost["bytes"] - sum(ours.cost["bytes_by_phase"]["alignment"].values())
+    scikit_learn, xgboost, shuffle = (
+        peers.scikit_learn(large),
+        peers.xgboost(large),
+        large.run("shuffle"),
+    )
+    compare("shuffle, 1,000,000 rows", shuffle, "scikit-learn", scikit_learn)
+    compare("shuffle, 1,000,000 rows", shuffle, "XGBoost", xgboost)
+    compare("plain, 1,000,000 rows", large.run("plain"), "XGBoost", xgboost)
+    compare("fit, 1,000,000 rows", large.fit(), "scikit-learn", scikit_learn)
+    print(f"shuffle sends {after / 1e6:.1f} MB after aligning 100,000 rows.")
+    print(f"10× the rows take {shuffle.fit / ours.fit:.1f}× as long, and {peak_memory(shuffle)}.")
+
+
+def parties() -> None:
+    workload = Workload(100_000, owners=8)
+    ours = workload.run("plain")
+    for start, name in (("spawn", "an interpreter each"), ("fork", "forked")):
+        theirs = peers.xgboost(workload, start)
+        compare("plain, 100,000 rows, 8 owners", ours, f"XGBoost, {name}", theirs, "total")
+
+
+def demo() -> None:
+    timing = median([timed(["demo"]) for _ in range(3)])
+    print(f"The demo takes {timing.total:.1f} s, and {timing.cpu:.1f} CPU s.")
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (fate, phe, pooled, parties, demo)}
+    print_row("vertree", "s (CPU s)", "peer", "s (CPU s)", "ratio")
+    for name in sys.argv[1:] or sections:
+        sections[name]()
