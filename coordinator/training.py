@@ -57,7 +57,7 @@ class _OwnersData:
         self._owners, self._label_owner, self._source = owners, label_owner, SOURCES[protocol]
 
     def prepare(self, fold: Fold) -> Schema:
-        self._owners.phase = "set-up"
+        self._owners.phase, self._fold = "set-up", fold
         request = Prepare(fold=fold.number, for_pruning=fold.for_pruning)
         replies = self._owners.ask_all(request, Prepared)
         self.layout = Layout(self._label_owner, tuple(len(reply.bins) for reply in replies))
@@ -80,8 +80,9 @@ class _OwnersData:
             owner: Publish(shape=shape, routes=convert.write_routes(routes.get(owner, {})))
             for owner in self._owners.everyone
         }
-        outcomes = self._target.outcomes(root.leaf_counts())
-        requests[self._label_owner].outcomes[:] = outcomes.ravel().tolist()
+        if self._fold.is_final:
+            outcomes = self._target.outcomes(root.leaf_counts())
+            requests[self._label_owner].outcomes[:] = outcomes.ravel().tolist()
         self._owners.ask(requests, Done)
 
     def tally(self, root: Node) -> Tally:

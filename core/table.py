@@ -98,7 +98,7 @@ def category_key(text: str, keep_case: bool = False) -> str:
     key = " ".join(unicodedata.normalize("NFC", text).split())
     if whole := _WHOLE_WITH_ZEROS.fullmatch(key):
         return whole[1]
-    return key if keep_case else key.casefold()
+    return key if keep_case else unicodedata.normalize("NFKC", key).casefold()
 
 
 def number_text(value: float) -> str:

@@ -83,7 +83,7 @@ class TrainingTask:
         expect(fit, "a split does not fit the tree")
         self.half, self.fragment = None, binned.fragment(shape, routes)
         width = 0
-        if binned.coding:
+        if binned.coding and self.growth.fold.is_final:
             width = 1 if binned.coding.target.levels else binned.coding.target.classes
         expect(len(request.outcomes) == shape.count(0) * width, "the outcomes do not fit the tree")
         self._outcomes = np.array(request.outcomes).reshape(shape.count(0), width)

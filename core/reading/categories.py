@@ -1,5 +1,6 @@
 """Text as categories: which spellings are one value, and the values' order."""
 
+import unicodedata
 from collections import defaultdict
 
 import numpy as np
@@ -34,6 +35,12 @@ def read_categories(
                     f"and {quoted(spellings[first])} differ only in case; list the column under "
                     "keep_case if they are two values, or fold_case if they are one",
                 )
+    for key in (key for key in variants if key.endswith(".") and key[:-1] in variants):
+        one, other = (quoted(spellings[variants[own][0]]) for own in (key, key[:-1]))
+        grid.notes.append(
+            f"{grid.origin}: column {quoted(cells.name)} has both {one} and {other}; "
+            "if they are one value, say so with rename"
+        )
     uses = np.bincount(spelling_of_row + 1)[1:]
     names = {category_key(value, bool(keep_case)): value for value in declared}
     for key in sorted(variants.keys() - names.keys(), key=lambda key: (key.casefold(), key)):
@@ -47,6 +54,7 @@ def read_categories(
 
 def _case_may_matter(one: str, other: str) -> bool:
     """True for codes such as Aa or AaBb, and false for words such as Yes or McKay."""
+    one, other = unicodedata.normalize("NFKC", one), unicodedata.normalize("NFKC", other)
     if category_key(one, keep_case=True) == category_key(other, keep_case=True):
         return False
     if len(one) <= 2:

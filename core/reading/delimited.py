@@ -48,7 +48,7 @@ def read_delimited(path: Path, settings: ReadSettings) -> Grid:
             if row == header:  # Exports that were joined end to end repeat it.
                 continue
             if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-                raise InputError(f"{path}, line {line}: {len(row)} cells, where {width} belong")
+                raise InputError(f"{path}, line {line}: {width} cells belong here, not {len(row)}")
             cells += row[:width]
             lines.append(line)
         blocks.append(pa.array(cells, pa.large_string()))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 
 import pytest
 import typer.main
@@ -80,6 +81,11 @@ def test_run_save_show_predict_and_evaluate(here):
     assert "12,yes" in vertree("predict", "m", *files, "--threshold", 0).stdout
     assert "add --data lab=FILE" in one_line_error("predict", "m", *files[:2])
     assert vertree_json("evaluate", "m", "--scenario", "s.toml")["metrics"]["test"]["correct"] == 90
+
+
+def test_output_is_utf8_in_any_locale(here):
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "├─" in vertree("fit", "clinic.csv", "--label", "sick", env=ascii_only).stdout
 
 
 def test_the_python_entry_point(here):

@@ -125,7 +125,7 @@ def test_a_file_without_a_header(read):
         (["01/02/2024", "03/04/2024"], "day or the month first; set dates"),
         (["1,234", "2,500"], "decimals or thousands; set decimal"),
         (["x" * 200_000], "longer than the limit"),
-        (["a;b"], "line 2: 4 cells, where 3 belong"),
+        (["a;b"], "line 2: 3 cells belong here, not 4"),
         (['"open', "b", "c"], "line 2: a quotation mark is never closed"),
     ],
 )
@@ -147,6 +147,14 @@ def test_settings_settle_what_the_file_cannot(read):
 
 def test_spellings_of_a_word_are_one_value(read):
     assert column_of(read, "Yes", "yes", "YES", "yes", "no").texts() == [*["yes"] * 4, "no"]
+
+
+def test_full_width_letters_are_the_same_word(read):
+    assert column_of(read, "high", "ｈｉｇｈ", "high").categories == ("high",)
+
+
+def test_a_stray_full_stop_gets_a_note(read):
+    assert "has both 'high.' and 'high'" in read("id,y\n1,high\n2,high.\n").notes[0]
 
 
 def test_a_saved_type_outranks_the_cells(read):

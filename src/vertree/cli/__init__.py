@@ -57,7 +57,7 @@ def main() -> None:
     sys.setrecursionlimit(_DEEPEST_TREE)  # JSON nests as deep as the tree.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = app(prog_name="vertree", standalone_mode=False)
         sys.stdout.flush()

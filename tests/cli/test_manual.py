@@ -1,0 +1,60 @@
+"""The manual's examples, run in order as a reader would run them."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, shared, vertree
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC_TABLES = ("diabetes.arff", "SPECT.test")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def as_script(language, text):
+    if language == "toml":
+        return f"cat > {text.split()[1]} <<'END'\n{text}END\n"
+    return f"python <<'END'\n{text}END\n" if language == "python" else text
+
+
+@pytest.mark.parametrize(
+    "page", [it for it in PAGES if "```sh" in it.read_text()], ids=lambda it: it.stem
+)
+def test_the_examples_run(page, tmp_path):
+    blocks = re.findall(r"^```(sh|toml|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+    script = "".join(as_script(*block) for block in blocks)
+    script = script.replace(":7701", f":{free_port()}").replace(":7702", f":{free_port()}")
+    for name in (name for name in PUBLIC_TABLES if name in script):
+        shutil.copy(shared(name), tmp_path)
+    done = subprocess.run(
+        ["bash", "-ec", f"trap 'for job in $(jobs -p); do kill $job; done' EXIT\n{script}"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / path).read_text()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
+
+
+def test_the_picture_is_the_demos_tree(tmp_path):
+    vertree("demo", "--out", tmp_path / "demo")
+    vertree("run", tmp_path / "demo" / "scenario.toml", "--out", tmp_path / "model")
+    drawn = vertree("show", tmp_path / "model", "--format", "svg").stdout
+    assert drawn == (ROOT / "docs" / "demo-tree.svg").read_text()
