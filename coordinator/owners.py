@@ -15,11 +15,11 @@ from vertree.wire.common_pb2 import Done
 from vertree.wire.envelopes import M, decode_reply, encode_request, holds, unwrap
 from vertree.wire.job_pb2 import Abort, Failure, Finish
 
-Witness = Callable[[Sequence[CountTable]], None]
-"""Is shown each batch of count tables that the coordinator comes to know, for an audit."""
+Witness = Callable[[int, CountTable], None]
+"""Is shown each count table that the coordinator comes to know, and its column, for an audit."""
 
 
-def no_witness(tables: Sequence[CountTable]) -> None:
+def no_witness(column: int, table: CountTable) -> None:
     """Outside an audit, nobody is."""
 
 

@@ -18,6 +18,7 @@ from vertree.core.learning.grower import Batch
 from vertree.core.learning.learners import Learner
 from vertree.core.learning.moves import Move
 from vertree.core.learning.siblings import Siblings
+from vertree.core.memory import require_memory
 from vertree.core.settings import JobSettings
 from vertree.wire import convert
 from vertree.wire.common_pb2 import Descent, Sealed
@@ -31,6 +32,11 @@ class PaillierSource:
         assert isinstance(owners.terms.task, JobSettings)
         self._owners, self._layout, self._learner = owners, layout, learner
         bits, schema = owners.terms.task.key_bits, learner.schema
+        # Unlike the other sources, this one holds every column's table at once.
+        cells = sum(min(shape.bins, schema.rows) for shape in schema.columns)
+        require_memory(
+            60 * cells * schema.target.classes, "lower max_bins, or use protocol shuffle"
+        )
         self._key = PrivateKey(bits)
         self._packing = Packing(bits, schema.target.classes, schema.rows)
         self._descent: Descent | None = None
@@ -48,9 +54,9 @@ class PaillierSource:
             tables = self._count(batch.nodes)
         # A level that needs batches is too large to keep for subtracting from.
         self._tables = tables if is_whole_level else []
-        self._owners.witness(tables)
         learner, search = self._learner, self._learner.search(batch.totals)
-        for table in tables:
+        for column, table in enumerate(tables):
+            self._owners.witness(column, table)
             agrees = np.array_equal(table.totals(len(batch.nodes)), batch.totals)
             expect(agrees, "an owner's sums do not add up to the nodes' counts")
         columns = zip(tables, learner.schema.columns, strict=True)

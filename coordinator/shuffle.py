@@ -14,7 +14,7 @@ from vertree.core.crypto.mixing import mixers, pad_of
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
 from vertree.core.learning.candidates import Candidates
-from vertree.core.learning.counts import ColumnShape, Counter, CountTable
+from vertree.core.learning.counts import ColumnShape, Counter
 from vertree.core.learning.grower import Batch
 from vertree.core.learning.learners import Learner
 from vertree.core.learning.moves import Move, Positions, routes_by_column
@@ -67,15 +67,14 @@ class ShuffleSource:
     def candidates(self, batch: Batch) -> list[Candidates]:
         learner, search = self._learner, self._learner.search(batch.totals)
 
-        def count(column: _Column) -> CountTable:
-            classes = learner.schema.target.classes
+        def propose(number: int) -> Candidates:
+            column, classes = self._columns[number], learner.schema.target.classes
             counter = Counter(column.positions.node, batch.nodes, column.classes, classes)
-            return counter.table(column.bins, column.shape.bins)
+            table = counter.table(column.bins, column.shape.bins)
+            self._owners.witness(number, table)
+            return learner.propose(search, table, column.shape)
 
-        tables = self._cores.map(count, self._columns)
-        self._owners.witness(tables)
-        columns = zip(tables, learner.schema.columns, strict=True)
-        return [learner.propose(search, table, shape) for table, shape in columns]
+        return self._cores.map(propose, range(len(self._columns)))
 
     def descend(self, moves: Sequence[Move]) -> None:
         shape = len(self._columns), self._planes, self._rows

@@ -14,8 +14,8 @@ SEEN_BY_ROLE = {
         "coordinator": _TABLES,
     },
     "shuffle": {
-        "label owner": "random bits, and each leaf's outcome",
-        "other owners": "random bits: no label, and no row's node",
+        "label owner": "random bits while the tree grew, and then each leaf's outcome",
+        "other owners": "random bits while the tree grew: no label, and no row's node",
         "coordinator": _TABLES,
     },
 }

@@ -10,13 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from vertree.core.errors import InputError
+from vertree.core.memory import require_memory
 
 MAX_UNPACKED_BYTES = 2 * 2**30
+_BYTES_TO_READ_A_BYTE = 6
 
 
 def refuse_if_huge(path: Path, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
+    require_memory(_BYTES_TO_READ_A_BYTE * size, "use a file with fewer rows or columns")
 
 
 @contextmanager

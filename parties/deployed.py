@@ -42,6 +42,8 @@ class DeployedDesk(Desk):
     def admit(self, terms: Terms) -> tuple[Sequence[Certificate], Dataset]:
         self._log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
         config = self._configs[terms.job] = load(OwnerConfig, self._path)
+        if Certificate.load(config.coordinator.certificate) != self.coordinator:
+            raise RefusalError("its config now pins another coordinator, and it needs a restart")
         if strangers := set(terms.owners) - {self.name, *config.peers}:
             raise RefusalError(f"its config has no peer called {min(strangers)}")
         if terms.dataset not in config.datasets:
@@ -82,7 +84,9 @@ class DeployedDesk(Desk):
         return part
 
     def stage(self, terms: Terms, part: OwnerPart) -> None:
-        save_part(self._pending(terms.model, terms.job), part)
+        with self._lock:
+            if terms.job in self._configs:  # An abort may have overtaken this step.
+                save_part(self._pending(terms.model, terms.job), part)
 
     def deliver(self, terms: Terms, result: Predictions | ErrorScores) -> None:
         if isinstance(result, ErrorScores):
@@ -92,24 +96,20 @@ class DeployedDesk(Desk):
         write_private(path, result.csv())
         self._log(terms.job, "predicted", f"{path}; {result.unanswered:,} rows have no prediction")
 
+    def answering(self, job: str, step: str) -> None:
+        if step in DISCLOSED_BY_STEP:
+            self._log(job, "disclosed", DISCLOSED_BY_STEP[step])
+
     def note(self, job: str, text: str) -> None:
         self._log(job, "note", text)
 
-    def ended(
-        self,
-        job: str,
-        terms: Terms | None,
-        ending: Ending,
-        cause: Exception | None,
-        steps: Sequence[str],
-    ) -> None:
-        self._configs.pop(job, None)
+    def ended(self, job: str, terms: Terms | None, ending: Ending, cause: Exception | None) -> None:
+        with self._lock:
+            self._configs.pop(job, None)
         if terms and ending == "finished":
             self._commit(terms.model, job)
         elif terms and ending == "failed":
             shutil.rmtree(self._pending(terms.model, job), ignore_errors=True)
-        disclosed = [DISCLOSED_BY_STEP[step] for step in steps if step in DISCLOSED_BY_STEP]
-        self._log(job, "disclosed", "; ".join(disclosed) or "nothing")
         if cause is None or isinstance(cause, VertreeError):
             self._log(job, ending, str(cause or "as agreed"))
         else:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from vertree.core.cores import ALL_CORES, Cores
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.learning.metrics import ErrorScores
 from vertree.core.model.parts import OwnerPart
@@ -41,12 +40,11 @@ class Matching:
 
 
 class Desk(ABC):
+    shares_host = False
+    """Whether the other owners draw on the same cores and memory."""
+
     def __init__(self, name: str, identity: Identity, coordinator: Certificate) -> None:
         self.name, self.identity, self.coordinator = name, identity, coordinator
-
-    def cores(self, busy_owners: int) -> Cores:
-        """For a step that this many owners take at the same time."""
-        return ALL_CORES
 
     @abstractmethod
     def admit(self, terms: Terms) -> tuple[Sequence[Certificate], Dataset]:
@@ -70,16 +68,13 @@ class Desk(ABC):
     def deliver(self, terms: Terms, result: Predictions | ErrorScores) -> None: ...
 
     @abstractmethod
+    def answering(self, job: str, step: str) -> None:
+        """Called before the first answer to each kind of step leaves."""
+
+    @abstractmethod
     def note(self, job: str, text: str) -> None:
         """For this owner's operator alone, so it may quote the data."""
 
     @abstractmethod
-    def ended(
-        self,
-        job: str,
-        terms: Terms | None,
-        ending: Ending,
-        cause: Exception | None,
-        steps: Sequence[str],
-    ) -> None:
-        """`steps` names those that this owner answered."""
+    def ended(self, job: str, terms: Terms | None, ending: Ending, cause: Exception | None) -> None:
+        """Called once, perhaps while a step of the job is still under way."""

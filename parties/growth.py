@@ -1,10 +1,9 @@
 """What a protocol's half is given, and what it must offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from vertree.core.cores import Cores
+from vertree.core.cores import ALL_CORES, Cores
 from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import expect
 from vertree.core.holding import Binned
@@ -21,8 +20,14 @@ class Growth:
     settings: JobSettings
     fold: Fold
     binned: Binned
-    cores: Callable[[int], Cores]
-    """Given how many owners work at the same time."""
+    shares_host: bool
+
+    def neighbours(self, busy_owners: int) -> int:
+        """Of the owners that take a step at the same time, those on this host."""
+        return busy_owners if self.shares_host else 1
+
+    def cores(self, busy_owners: int) -> Cores:
+        return ALL_CORES.shared_by(self.neighbours(busy_owners))
 
     @property
     def rows(self) -> int:

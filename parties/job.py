@@ -32,7 +32,7 @@ class Job:
         self._terms: Terms | None = None
         self._order: Order = OPENING
         self._last: Step | None = None
-        self._answered: dict[str, None] = {}
+        self._answered: set[Step] = set()
         self.task: TrainingTask | ScoringTask | None = None
 
     @property
@@ -59,11 +59,14 @@ class Job:
             **(self.task.handlers() if self.task else {}),
         }
         reply = handlers[step](unwrap(body, step))
-        self._last, self._answered[step.DESCRIPTOR.name] = step, None
+        if step not in self._answered:
+            self._desk.answering(self._id, step.DESCRIPTOR.name)
+        self._last = step
+        self._answered.add(step)
         return reply
 
     def end(self, ending: Ending, cause: Exception | None) -> None:
-        self._desk.ended(self._id, self._terms, ending, cause, list(self._answered))
+        self._desk.ended(self._id, self._terms, ending, cause)
 
     def _open(self, request: Open) -> Offer:
         desk, terms = self._desk, convert.read_terms(self._id, request)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 from hashlib import sha256
 
 from vertree.core.errors import (
@@ -22,8 +23,11 @@ MAX_JOBS_AT_ONCE = 8
 
 
 class _Conversation:
+    """Outlives its job, so that the job's last request can be retried and its ID not reused."""
+
     def __init__(self, job: Job) -> None:
-        self.job, self.lock, self.heard = job, threading.Lock(), time.monotonic()
+        self.job: Job | None = job
+        self.lock, self.heard = threading.Lock(), time.monotonic()
         self.answered = 0
         self.last_request = self.last_reply = b""
 
@@ -32,11 +36,11 @@ class Owner:
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
         self._lock = threading.Lock()
-        self._open: dict[str, _Conversation] = {}
-        self._over: set[str] = set()
+        self._conversations: dict[str, _Conversation] = {}
 
-    def job(self, job_id: str) -> Job:
-        return self._open[job_id].job
+    @property
+    def open_jobs(self) -> dict[str, Job]:
+        return {name: job for name, it in list(self._conversations.items()) if (job := it.job)}
 
     def handle(self, data: bytes) -> bytes:
         try:
@@ -50,49 +54,52 @@ class Owner:
             return failure_reply(error)
 
     def heard_from(self, job_id: str) -> None:
-        if conversation := self._open.get(job_id):
+        if conversation := self._conversations.get(job_id):
             conversation.heard = time.monotonic()
 
-    def abandon_silent_jobs(self, seconds: float) -> None:
-        for job_id, conversation in list(self._open.items()):
-            if time.monotonic() - conversation.heard > seconds:
-                self._end(job_id, "abandoned", VertreeError("the coordinator stopped answering"))
+    def abandon_jobs(self, silent_seconds: float, cause: str) -> None:
+        for job_id in self.open_jobs:
+            if time.monotonic() - self._conversations[job_id].heard >= silent_seconds:
+                with suppress(OSError):  # Even if it cannot be logged, the job is freed.
+                    self._end(job_id, "abandoned", VertreeError(cause))
 
     def _conversation(self, request: Request) -> _Conversation:
         with self._lock:
-            expect(request.job not in self._over, "that job is over")
-            if request.job not in self._open:
+            if request.job not in self._conversations:
                 opens = request.sequence == 0 and holds(request.body, Open)
                 expect(opens, "this owner does not know that job; it may have restarted")
-                expect(len(self._open) < MAX_JOBS_AT_ONCE, "this owner is busy with other jobs")
-                self._open[request.job] = _Conversation(Job(self.desk, request.job))
-            return self._open[request.job]
+                expect(len(self.open_jobs) < MAX_JOBS_AT_ONCE, "this owner is busy with other jobs")
+                self._conversations[request.job] = _Conversation(Job(self.desk, request.job))
+            return self._conversations[request.job]
 
     def _answer(self, conversation: _Conversation, request: Request, digest: bytes) -> bytes:
         with conversation.lock:
             # A retry must not run the step again, which would use its pads a second time.
             if digest == conversation.last_request:
                 return conversation.last_reply
+            if (job := conversation.job) is None:
+                raise ProtocolError("that job is over")
             in_turn = request.sequence == conversation.answered
             expect(in_turn, "a request was replayed, altered or sent out of turn")
             try:
-                reply = encode_reply(conversation.job.take(request.body))
-                if conversation.job.is_finished:
+                reply = encode_reply(job.take(request.body))
+                expect(conversation.job, "that job is over")
+                if job.is_finished:
                     self._end(request.job, "finished", None)
             except Exception as error:
                 self._end(request.job, "failed", error)
-                raise
+                reply = failure_reply(error)
             conversation.answered += 1
             conversation.last_request, conversation.last_reply = digest, reply
             return reply
 
     def _end(self, job_id: str, ending: Ending, cause: Exception | None) -> None:
         with self._lock:
-            conversation = self._open.pop(job_id, None)
-            if conversation is None:
+            conversation = self._conversations.get(job_id)
+            if conversation is None or (job := conversation.job) is None:
                 return
-            self._over.add(job_id)
-        conversation.job.end(ending, cause)
+            conversation.job, conversation.last_request, conversation.last_reply = None, b"", b""
+        job.end(ending, cause)
 
 
 def failure_reply(error: Exception) -> bytes:

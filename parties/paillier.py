@@ -75,7 +75,8 @@ class PaillierHalf(Half):
         if not self._rows_done:
             self._use_key(sent.modulus, sent.classes)
             self._arithmetic = self._key.arithmetic(growth.cores(growth.keys.owners - 1))
-            require_memory((self._packing.sheets + 3) * growth.rows * self._key.bits / 3, _LIGHTER)
+            each = (self._packing.sheets + 3) * growth.rows * self._key.bits / 3
+            require_memory(each * growth.neighbours(growth.keys.owners - 1), _LIGHTER)
             one = self._arithmetic.of([1])
             self._sheets = np.empty((self._packing.sheets, growth.rows, *one.shape[1:]), one.dtype)
         ciphertexts, sheets = self._arithmetic.load(sent.ciphertexts), len(self._sheets)

@@ -77,5 +77,7 @@ class PlainHalf(Half):
         totals = tuple(np.bincount(classes, minlength=target.classes).tolist())
         schema = Schema(self.growth.binned.shapes, target, totals)
         learner = learner_for(self.growth.settings.tree, schema)
-        require_memory_to_grow(learner)
+        owners = self.growth.keys.owners
+        threads = self.growth.cores(owners).for_rows(self.growth.rows).count
+        require_memory_to_grow(learner, threads * self.growth.neighbours(owners))
         return learner

@@ -15,9 +15,11 @@ class Policy(Settings):
     max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
     max_bins: int = Field(default=32, ge=0, description="0 allows a bin for every value.")
     target_bins: int = Field(default=32, ge=2)
+    # Listed rather than bounded. Whoever knows the IDs can work out which rows are held out, and
+    # could otherwise ask for two jobs that differ by one chosen row.
     seeds: tuple[int, ...] = Field(default=(0,), min_length=1)
-    max_folds: int = Field(default=10, ge=0)
-    max_test_fraction: float = Field(default=0.5, ge=0, le=1)
+    test_fractions: tuple[float, ...] = Field(default=(0.0, 0.25), min_length=1)
+    folds: tuple[int, ...] = Field(default=(0,), min_length=1)
     min_rows: int = Field(default=100, ge=1, description="Common rows, to train or evaluate.")
     jobs_per_dataset: int = Field(default=20, ge=1)
     probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
@@ -53,12 +55,10 @@ class Policy(Settings):
                 raise RefusalError(
                     f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
                 )
-        if job.seed not in self.seeds:
-            raise RefusalError(f"its policy allows seed {' or '.join(map(str, self.seeds))}")
-        if job.folds > self.max_folds:
-            raise RefusalError(f"its policy allows up to {self.max_folds} folds")
-        if job.test_fraction > self.max_test_fraction:
-            raise RefusalError(f"its policy allows test_fraction up to {self.max_test_fraction}")
+        listed = {"seed": self.seeds, "test_fraction": self.test_fractions, "folds": self.folds}
+        for name, values in listed.items():
+            if getattr(job, name) not in values:
+                raise RefusalError(f"its policy allows {name} {' or '.join(map(str, values))}")
 
 
 def check_independence(
@@ -83,3 +83,5 @@ def check_independence(
         )
     elif terms.task.protocol == "shuffle":
         raise RefusalError(f"{runs_both}, and under shuffle would see everyone's columns; {ways}")
+    elif terms.task.test_fraction and label_owner not in insiders:
+        raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")

@@ -14,6 +14,8 @@ from vertree.wire import transport
 from vertree.wire.common_pb2 import Done
 from vertree.wire.job_pb2 import Heartbeat
 
+# Longer than the coordinator waits, so that its news of a third party's failure comes first.
+_SILENCE_SECONDS = transport.PATIENCE_SECONDS + 2 * transport.HEARTBEAT_SECONDS
 _OPTIONS = (
     *transport.OPTIONS,
     ("grpc.http2.min_ping_interval_without_data_ms", 2_000),
@@ -42,7 +44,7 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
 
     def watch() -> None:
         while not stopping.wait(1):
-            owner.abandon_silent_jobs(transport.PATIENCE_SECONDS + 2 * transport.HEARTBEAT_SECONDS)
+            owner.abandon_jobs(_SILENCE_SECONDS, "the coordinator stopped answering")
 
     server.start()
     threading.Thread(target=watch, daemon=True).start()
@@ -51,6 +53,7 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
     finally:
         stopping.set()
         server.stop(None).wait()
+        owner.abandon_jobs(0, "this owner was stopped")
 
 
 def _handlers(owner: Owner) -> grpc.GenericRpcHandler:

@@ -67,7 +67,10 @@ class ShuffleHalf(Half):
         keys, binned, rows = self.growth.keys, self.growth.binned, self.growth.rows
         if not keys.has_label:
             self._seeds = unseal(keys.pairs[keys.label_owner], self._subject, request.seeds, Seeds)
-        require_memory(8 * rows * len(self._seeds.seeds), "use fewer rows or columns")
+        each = 8 * rows * len(self._seeds.seeds)
+        require_memory(
+            each * self.growth.neighbours(len(self._mixers)), "use fewer rows or columns"
+        )
         self._orders = self._cores.map(
             lambda seed: Stream(Secret(seed)).permutation(rows), self._seeds.seeds
         )

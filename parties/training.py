@@ -3,9 +3,11 @@
 import numpy as np
 
 from vertree.core import pooled
+from vertree.core.cores import ALL_CORES
 from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import expect
 from vertree.core.holding import Holding
+from vertree.core.learning.tree import depth_of
 from vertree.core.model.parts import is_shape
 from vertree.core.sampling import Fold
 from vertree.core.settings import JobSettings
@@ -61,8 +63,9 @@ class TrainingTask:
         agreed = fold.number <= settings.folds and (prunes or not fold.for_pruning)
         expect(agreed and fold not in self._prepared, "a tree beyond the job's terms was asked for")
         self._prepared.add(fold)
-        binned = self.holding.prepare(fold, self._desk.cores(self._keys.owners))
-        self.growth = Growth(self._keys, settings, fold, binned, self._desk.cores)
+        neighbours = self._keys.owners if self._desk.shares_host else 1
+        binned = self.holding.prepare(fold, ALL_CORES.shared_by(neighbours))
+        self.growth = Growth(self._keys, settings, fold, binned, self._desk.shares_host)
         self.half = self._protocol(self.growth)
         reply = Prepared(
             bins=[shape.bins for shape in binned.shapes],
@@ -78,6 +81,7 @@ class TrainingTask:
     def _publish(self, request: Publish) -> Done:
         binned, shape = self.growth.binned, tuple(request.shape)
         expect(is_shape(shape) and len(shape) < 2 * len(binned.train), "the shape is no tree's")
+        self.growth.check_level(depth_of(shape) - 1)
         routes = convert.read_routes(request.routes, len(shape), binned.shapes)
         fit = all(max(route.branches) < shape[node] for node, route in routes.items())
         expect(fit, "a split does not fit the tree")

@@ -129,8 +129,8 @@ class Bundle:
             max_bins=tree.max_bins,
             target_bins=tree.target_bins,
             seeds=(scenario.seed,),
-            max_folds=scenario.folds,
-            max_test_fraction=scenario.test_fraction,
+            folds=(scenario.folds,),
+            test_fractions=(scenario.test_fraction,),
         )
         if self.party:
             return policy

@@ -6,7 +6,6 @@ from vertree.coordinator.opening import open_job
 from vertree.coordinator.owners import Link, Owners, Witness, no_witness
 from vertree.coordinator.scoring import use_model
 from vertree.coordinator.training import train
-from vertree.core.cores import ALL_CORES, Cores
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import AbortError
 from vertree.core.learning.metrics import ErrorScores
@@ -19,6 +18,8 @@ from vertree.scenarios.briefs import CoordinatorBrief, CoordinatorReport, OwnerB
 
 
 class LocalDesk(Desk):
+    shares_host = True
+
     def __init__(
         self,
         brief: OwnerBrief,
@@ -30,9 +31,6 @@ class LocalDesk(Desk):
         super().__init__(brief.name, identity, pins[-1])
         self._brief, self._pins, self._when_ended = brief, pins[:-1], when_ended
         self.report = OwnerReport()
-
-    def cores(self, busy_owners: int) -> Cores:
-        return ALL_CORES.shared_by(busy_owners)
 
     def admit(self, terms: Terms) -> tuple[Sequence[Certificate], Dataset]:
         brief = self._brief
@@ -55,17 +53,13 @@ class LocalDesk(Desk):
     def deliver(self, terms: Terms, result: Predictions | ErrorScores) -> None:
         self.report.result = result
 
+    def answering(self, job: str, step: str) -> None:
+        """The result says what each role saw."""
+
     def note(self, job: str, text: str) -> None:
         self.report.notes.append(text)
 
-    def ended(
-        self,
-        job: str,
-        terms: Terms | None,
-        ending: Ending,
-        cause: Exception | None,
-        steps: Sequence[str],
-    ) -> None:
+    def ended(self, job: str, terms: Terms | None, ending: Ending, cause: Exception | None) -> None:
         self.report.abandoned = ending == "abandoned"
         if cause and not isinstance(cause, AbortError):
             self.report.blame(cause, self.name)

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from vertree.core.arrays import Ints
+from vertree.core.cores import ALL_CORES
 from vertree.core.learning.candidates import Candidates
 from vertree.core.learning.learners import NO_COLUMN, Learner
 from vertree.core.learning.moves import Move, plan_moves
@@ -17,6 +18,9 @@ from vertree.core.memory import require_memory
 
 COUNTS_AT_ONCE = 2**23
 """A level whose tables hold more numbers than this is counted in batches."""
+
+# For each count: while its column is scored, and in a node that is stored and reported.
+_BYTES_TO_SCORE, _BYTES_TO_KEEP = 80, 200
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ def grow(learner: Learner, open_source: Callable[[Learner], Source]) -> Node:
     root = Node(np.array(learner.schema.totals))
     if not learner.is_open(root):
         return root
-    require_memory_to_grow(learner)
+    threads = ALL_CORES.for_rows(learner.schema.rows).count
+    require_memory_to_grow(learner, min(threads, len(learner.schema.columns)))
     source = open_source(learner)
     queue = deque([root])
     while queue:
@@ -59,13 +64,14 @@ def grow(learner: Learner, open_source: Callable[[Learner], Source]) -> Node:
     return learner.tidy(root)
 
 
-def require_memory_to_grow(learner: Learner) -> None:
-    """By an upper estimate of what scoring and the tree take, whatever the source."""
-    schema = learner.schema
+def require_memory_to_grow(learner: Learner, scorers: int) -> None:
+    """By an upper estimate, whatever the source. `scorers` columns may be scored at once."""
+    schema, classes = learner.schema, learner.schema.target.classes
     widest = max((min(shape.bins, schema.rows) for shape in schema.columns), default=0)
-    scoring = 100 * max(widest * schema.target.classes, min(COUNTS_AT_ONCE, schema.rows * 100))
+    counts = max(widest * classes, min(COUNTS_AT_ONCE, schema.rows * classes))
     branches = sum(min(shape.bins, learner.most_branches) for shape in schema.columns)
-    needed = scoring + (8 * branches + 40 * _most_nodes(learner)) * schema.target.classes
+    needed = _BYTES_TO_SCORE * counts * scorers + 8 * branches * classes
+    needed += _BYTES_TO_KEEP * _most_nodes(learner) * classes
     require_memory(needed, "lower max_bins, max_depth or the number of classes")
 
 

@@ -123,6 +123,13 @@ def children_in(shape: Shape) -> list[range]:
     return [range(start, start + count) for start, count in zip(ends, shape, strict=False)]
 
 
+def depth_of(shape: Shape) -> int:
+    depth, level = 0, slice(0, 1)
+    while children := sum(shape[level]):
+        depth, level = depth + 1, slice(level.stop, level.stop + children)
+    return depth
+
+
 def assemble(shape: Shape, counts: Sequence[Ints], splits: Sequence[Split | None]) -> Node:
     nodes = [Node(tally, split=split) for tally, split in zip(counts, splits, strict=True)]
     for node, children in zip(nodes, children_in(shape), strict=True):

@@ -1,5 +1,6 @@
 """A run with the parties joined in memory, keeping every message and every key."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -59,7 +60,7 @@ class Tap(MemoryLink):
         self.sent.append(unpacked(decode_reply(reply)))
         if not isinstance(self.sent[-1], Failure):
             if len(self.received) == 1:
-                self.job = self.owner.job(envelope.job)
+                self.job = self.owner.open_jobs[envelope.job]
             elif isinstance(self.received[-1], Prepare):
                 self.phases.append(Phase(self.task.growth.binned.train))
             elif self.phases:
@@ -77,16 +78,17 @@ class Recording:
 
 def record(settings: JobSettings, owners: Sequence[OwnerBrief]) -> Recording:
     taps: dict[str, Tap] = {}
-    tables: dict[int, list[Sequence[CountTable]]] = {}
+    tables: dict[int, dict[int, list[CountTable]]] = defaultdict(lambda: defaultdict(list))
 
     def tapped(owner: Owner) -> Tap:
         return taps.setdefault(owner.desk.name, Tap(owner))
 
-    def witness(seen: Sequence[CountTable]) -> None:
-        tables.setdefault(len(taps[owners[0].name].phases), []).append(seen)
+    def witness(column: int, table: CountTable) -> None:
+        tables[len(taps[owners[0].name].phases)][column].append(table)
 
     result = runs.train(settings, owners, partial(in_memory, link=tapped, witness=witness))
-    return Recording(result, taps, tables.get(len(taps[owners[0].name].phases), []))
+    last = tables[len(taps[owners[0].name].phases)]
+    return Recording(result, taps, list(zip(*(last[at] for at in sorted(last)), strict=True)))
 
 
 def unpacked(body: Any) -> Message:

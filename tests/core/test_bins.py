@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.tables import column
+from support.tables import column, fit, table_of
+from vertree.core import pooled
 from vertree.core.bins import make_bins
 
 
@@ -36,6 +37,11 @@ def test_thresholds_divide_the_rows_as_their_bins_do(cells, most):
     assert len(set(numbers)) == min(most, len(set(cells)))
     for cut in range(numbers.max()):
         assert np.array_equal(values <= bins.threshold(cut), numbers <= cut)
+
+
+def test_a_value_at_the_threshold_passes_the_test():
+    model = fit(table_of(list("ab"), x=[1, 2]), min_leaf=1)
+    assert pooled.leaves_of(model, table_of(list("aa"), x=[1.5, 1.5001])).tolist() == [0, 1]
 
 
 def test_the_rarest_categories_share_a_bin():

@@ -13,7 +13,7 @@ from support.sites import OWNERS, TABLE, Sites
 from support.tables import assert_same, fit
 from vertree.core.model.storage import load_model
 
-SETTINGS = {"test_fraction": 0.2, "tree": {"max_depth": 2}}
+SETTINGS = {"test_fraction": 0.25, "tree": {"max_depth": 2}}
 OWN_STEPS = {"plain": ["Propose"], "paillier": ["Count"], "shuffle": ["List", "Mix"]}
 # Many cases wait for their time-outs side by side, but few compute at once.
 COMPUTING = Semaphore(2)
@@ -63,7 +63,7 @@ def survive(folder, protocol, victim, step, signal_number):
             start("notary").wait_for("saved in")
         for job in (folder / "notary").glob("state/models/main/*"):
             model = load_model(*folder.glob(f"*/state/models/main/{job.name}"))
-            assert_same(model, fit(TABLE, test_fraction=0.2, max_depth=2))
+            assert_same(model, fit(TABLE, test_fraction=0.25, max_depth=2))
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -1,6 +1,7 @@
 """An owner facing a coordinator that does not keep to the protocol."""
 
 import gc
+import re
 import weakref
 from functools import partial
 
@@ -17,7 +18,7 @@ from vertree.scenarios.audit.recording import unpacked
 from vertree.scenarios.joined import MemoryLink, in_memory
 from vertree.wire import convert
 from vertree.wire.envelopes import decode_reply, decode_request, encode_request
-from vertree.wire.job_pb2 import Agree, Failure, Open, Prepare, Stage, Tokenize
+from vertree.wire.job_pb2 import Agree, Failure, Open, Prepare, Publish, Tokenize
 from vertree.wire.shuffle_pb2 import Mix
 
 TABLE = random_table(5, rows=100, columns=4)
@@ -60,22 +61,10 @@ def test_a_retry_gets_the_same_bytes_and_a_replay_is_refused(protocol):
         early = encode_request(request.job, request.sequence + 1, unpacked(request.body))
         assert refusal(send(early))
         reply = send(data)
-        if request.body.TypeName() != "vertree.Finish":
-            assert send(data) == reply
-            assert "altered" in refusal(
-                send(
-                    encode_request(
-                        request.job,
-                        request.sequence,
-                        Stage() if request.body.TypeName() != "vertree.Stage" else Open(),
-                    )
-                )
-            )
-        for old in earlier:
-            assert refusal(send(old)) in (
-                "a request was replayed, altered or sent out of turn",
-                "that job is over",
-            )
+        assert send(data) == reply
+        altered = encode_request(request.job, request.sequence, Prepare(fold=7))
+        for old in (altered, *earlier):
+            assert re.search("replayed, altered|job is over", refusal(send(old)))
         assert refusal(send(data[:-1]))
         earlier.append(data)
         return reply
@@ -95,6 +84,7 @@ def substitute_key(agree):
         (changing(Agree, substitute_key), "not signed"),
         (changing(Open, lambda it: setattr(it.training.tree, "max_depth", 9)), "not signed"),
         (changing(Tokenize, lambda it: setattr(it.group_key, "box", bytes(80))), "altered"),
+        (changing(Publish, lambda it: Publish(shape=[2, *[2, 0] * 7, 0, 0])), "max_depth"),
         (changing(Prepare, lambda it: Mix()), "out of order; Prepare was due"),
         (changing(Prepare, lambda it: Prepare(fold=1)), "beyond the job's terms"),
     ],
@@ -140,8 +130,8 @@ def test_an_abandoned_job_is_freed():
         def call(self, request):
             envelope = decode_request(request)
             if isinstance(unpacked(envelope.body), Mix):
-                jobs.append(weakref.ref(self.owner.job(envelope.job).task))
-                self.owner.abandon_silent_jobs(0)
+                jobs.append(weakref.ref(self.owner.open_jobs[envelope.job].task))
+                self.owner.abandon_jobs(0, "the coordinator stopped answering")
                 jobs.append(jobs.pop()())
             return super().call(request)
 
@@ -152,3 +142,9 @@ def test_an_abandoned_job_is_freed():
     finally:
         gc.enable()
     assert jobs == [None, None]
+
+
+def test_a_retry_hears_the_same_refusal():
+    beyond = changing(Prepare, lambda it: Prepare(fold=1))
+    with pytest.raises(VertreeError, match="beyond the job's terms"):
+        run_with(lambda send, data: beyond(send, data) and beyond(send, data))

@@ -2,11 +2,14 @@ import pytest
 
 from support.sites import Sites
 from vertree.coordinator.deployed import apply_model, train_model
+from vertree.core.crypto.identity import Identity
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.holding import Holding
 from vertree.core.learning.training import quiet
 from vertree.core.model.predictions import Question
 from vertree.parties.deployed import DeployedDesk
+from vertree.wire.envelopes import encode_request
+from vertree.wire.job_pb2 import Abort
 
 
 def train(sites, **settings):
@@ -21,8 +24,8 @@ def train(sites, **settings):
         ({}, {"tree": {"max_bins": 0}}, "max_bins up to 32, not unlimited"),
         ({}, {"tree": {"max_depth": 7}}, "max_depth up to 6, not 7"),
         ({}, {"seed": 1}, "allows seed 0"),
-        ({}, {"folds": 11}, "up to 10 folds"),
-        ({}, {"test_fraction": 0.9}, "test_fraction up to 0.5"),
+        ({}, {"folds": 5}, "allows folds 0"),
+        ({}, {"test_fraction": 0.2501}, "test_fraction 0.0 or 0.25"),
         ({"min_rows": 301}, {}, "300 IDs are common"),
         ({}, {"dataset": "other"}, "no dataset called other"),
     ],
@@ -62,6 +65,8 @@ def test_a_coordinator_must_be_independent_enough(tmp_path, coordinator, allowed
                 ):
                     train(sites, protocol=protocol)
         if coordinator == "shop":
+            with pytest.raises(InputError, match="held-out rows' labels"):
+                train(sites, protocol="plain", test_fraction=0.25)
             with pytest.raises(InputError, match="would see the predictions"):
                 apply_model(sites.coordinator(), Question(), evaluate=False)
 
@@ -101,7 +106,7 @@ def test_a_new_dataset_is_scored_without_a_restart(tmp_path):
         True
     ] * 2
     disclosed = [it["text"] for it in sites.log("shop") if it["event"] == "disclosed"]
-    assert "shuffled lists" in disclosed[0] and "each row's outcome" in disclosed[-1]
+    assert "shuffled lists" in disclosed[2] and "each row's outcome" in disclosed[-1]
 
 
 def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
@@ -118,3 +123,28 @@ def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
     assert "secret" not in f"{refused.value} {failed.value}"
     assert sum("secret" in entry["text"] for entry in sites.log("shop")) == 2
     assert not any("duplicate" in entry["text"] for entry in sites.log("bank"))
+
+
+def test_a_replaced_coordinator_does_not_pass_for_its_successor(tmp_path):
+    with Sites(tmp_path, {"notary": "bank"}).serving() as sites:
+        Identity.create().save(tmp_path / "third")
+        for name in ("bank", "shop"):
+            pin = {"certificate": "../third/certificate.pem", "organisation": "third"}
+            sites.configs[name]["coordinator"] = pin
+            sites.write(name)
+        with pytest.raises(InputError, match="needs a restart"):
+            train(sites)
+
+
+def test_an_abort_that_overtakes_the_storing_leaves_no_part(tmp_path, monkeypatch):
+    with Sites(tmp_path).serving() as sites:
+        owner, stage = sites.owners["shop"], sites.owners["shop"].desk.stage
+
+        def overtaken(terms, part):
+            owner.handle(encode_request(terms.job, 0, Abort(reason="a test")))
+            stage(terms, part)
+
+        monkeypatch.setattr(owner.desk, "stage", overtaken)
+        with pytest.raises(VertreeError, match="that job is over"):
+            train(sites)
+    assert not list(tmp_path.rglob("model.json"))
