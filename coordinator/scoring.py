@@ -1,6 +1,6 @@
 """The coordinator's half of using a tree: it adds the owners' shares, and finds the zeros."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,13 +15,18 @@ from vertree.wire.common_pb2 import Done
 from vertree.wire.job_pb2 import AnswerShares, Deliver, Predict, TableShares, Tabulate
 
 
-def use_model(owners: Owners, alignment: Alignment, part: CoordinatorPart) -> Scores | None:
-    """Predictions, and the exact errors of a regression, go to the label owner alone."""
+def use_model(
+    owners: Owners, alignment: Alignment, part: CoordinatorPart, verdicts: Sequence[int] = ()
+) -> Scores | None:
+    """Predictions, and the exact errors of a regression, go to the label owner alone.
+
+    `verdicts` are the leaves' classes under a threshold, for an evaluation.
+    """
     task, target, leaves = owners.terms.task, part.target, part.shape.count(0)
     assert isinstance(task, Scoring)
     if task.evaluate and target.levels is None:
         tally = tabulate(owners, alignment.label_owner, alignment.common, leaves, target.classes)
-        return score([Trial(part.root(), target, tally)])
+        return score([Trial(part.root(), target, tally, np.array(verdicts) if verdicts else None)])
     by_leaf = task.question.probabilities or target.levels is not None
     _predict(owners, alignment, leaves, digits_for(leaves if by_leaf else target.classes))
     return None

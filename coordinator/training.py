@@ -66,7 +66,7 @@ class _OwnersData:
         expect(len(label.totals) == self._target.classes, "the totals do not match the classes")
         columns = (map(ColumnShape, reply.bins, reply.ordered) for reply in replies)
         shapes = tuple(shape for own in columns for shape in own)
-        return Schema(shapes, self._target, tuple(label.totals), label.spread)
+        return Schema(shapes, self._target, tuple(label.totals), label.spread, label.span)
 
     def source(self, learner: Learner) -> Source:
         source = self._source(self._owners, self.layout, learner)

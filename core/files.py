@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,6 +49,8 @@ def decode(content: bytes) -> tuple[str, str]:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, and which of them it is."""
     from bs4.dammit import UnicodeDammit
 
+    if not content:
+        return "", "utf-8"
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 
@@ -84,11 +86,14 @@ def refuse_existing_file(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def new_folder(path: Path, overwrite: bool, marker: str) -> Iterator[Path]:
+def new_folder(
+    path: Path, overwrite: bool, marker: str, stale: Sequence[str] = ()
+) -> Iterator[Path]:
     """Yield a private draft folder whose entries move to `path` when the block succeeds.
 
     Checks come first, so that a long job does not end with nowhere to go. `overwrite` needs the
     file `marker` as a sign of earlier output, and replaces only files that are written anew.
+    Earlier files that match a `stale` pattern would contradict the new ones, and are removed.
     """
     target = path.resolve()
     if target.is_file():
@@ -106,7 +111,13 @@ def new_folder(path: Path, overwrite: bool, marker: str) -> Iterator[Path]:
         raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
         yield draft
+        old = [it.relative_to(target) for pattern in stale for it in target.glob(pattern)]
+        old = [it for it in old if it.parts[0] != draft.name and not (draft / it).exists()]
         _move_in(draft, target, marker, overwrite)
+        for entry in old:
+            (target / entry).unlink()
+            if not any((target / entry).parent.iterdir()):
+                (target / entry).parent.rmdir()
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

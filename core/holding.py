@@ -49,7 +49,8 @@ class Binned:
     def schema(self) -> Schema:
         target = self.label.target
         totals = np.bincount(self.classes, minlength=target.classes)
-        return Schema(self.shapes, target, tuple(totals.tolist()), self.label.spread(self.train))
+        spread = self.label.spread(self.train)
+        return Schema(self.shapes, target, tuple(totals.tolist()), spread, self.label.span)
 
     def fragment(self, shape: tuple[int, ...], routes: Mapping[int, Route]) -> Fragment:
         return fragment_of(self.columns, self.cuts, shape, routes)
@@ -88,6 +89,10 @@ class Holding:
             table, columns=tuple(c for c in table.columns if self._keeps(table, c))
         )
         self.labels = labels_of(table.label, settings.tree) if table.label else None
+        if self.labels and len(table) < 2 * settings.tree.min_leaf:
+            self.notes.append(
+                f"too few rows for any split; lower min_leaf from {settings.tree.min_leaf}"
+            )
         self._sampler = Sampler(table.ids, settings)
 
     def prepare(self, fold: Fold, cores: Cores = ALL_CORES) -> Binned:

@@ -25,6 +25,7 @@ class Coding:
     """The class or level of every row, held-out ones included."""
     residuals: Floats | None = None
     """Regression: each row's distance from its level, on the [0, 1] scale."""
+    span: float = 1.0
 
     def spread(self, rows: Ints) -> float:
         if self.residuals is None:
@@ -83,6 +84,7 @@ class NumberLabels:
         self._levels = settings.target_bins
         self.low = float(column.values.min())
         self.span = float(column.values.max()) - self.low or 1.0
+        self._span_for_alpha = 1.0 if settings.alpha is None else self.span
         self._scaled = (column.values - self.low) / self.span
 
     def code(self, train: Ints) -> Coding:
@@ -95,7 +97,8 @@ class NumberLabels:
         edges = np.minimum(tops / 2 + bottoms / 2, np.nextafter(bottoms, 0))
         nearest = np.searchsorted(edges, self._scaled)
         target = Target((1.0,) * len(levels), tuple(levels.tolist()))
-        return Coding(target, narrow(nearest, len(levels)), self._scaled - levels[nearest])
+        residuals = self._scaled - levels[nearest]
+        return Coding(target, narrow(nearest, len(levels)), residuals, self._span_for_alpha)
 
 
 Labels = ClassLabels | NumberLabels

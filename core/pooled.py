@@ -71,7 +71,7 @@ def leaves_of(model: Model, table: Table) -> Ints:
     return leaves_reached([Router(model.owners[POOLED].fragment, table)])
 
 
-def evaluate(model: Model, table: Table) -> Scores:
+def evaluate(model: Model, table: Table, verdicts: Ints) -> Scores:
     coordinator, label = model.whole()
     assert table.label is not None
     leaves = leaves_of(model, table)
@@ -79,7 +79,7 @@ def evaluate(model: Model, table: Table) -> Scores:
         return exact_errors(table.label.values, leaf_values(label)[leaves])
     classes = known_classes(label, table.label, table.origin)
     counts = leaf_table(leaves, classes, len(label.outcomes), len(label.classes))
-    return score([Trial(coordinator.root(), coordinator.target, Tally(counts))])
+    return score([Trial(coordinator.root(), coordinator.target, Tally(counts), verdicts)])
 
 
 def leaf_table(leaves: Ints, classes: Ints, leaf_count: int, class_count: int) -> Ints:

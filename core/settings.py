@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -61,8 +62,14 @@ class Settings(BaseModel):
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}; {suggestion(str(key), cls.model_fields)}")
+            if key in cls.model_fields:
+                continue
+            for name, field in cls.model_fields.items():
+                if key in getattr(field.annotation, "model_fields", ()):
+                    raise ValueError(f"{key} belongs under [{name}]")
+            inner = (getattr(it.annotation, "model_fields", ()) for it in cls.model_fields.values())
+            known = [*cls.model_fields, *chain(*inner)]
+            raise ValueError(f"unknown key {key!r}; {suggestion(str(key), known)}")
         return values
 
     def changed(self, **changes: Any) -> Self:
@@ -183,7 +190,9 @@ def parse(kind: type[S], values: object, origin: object = "bad setting") -> S:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        fault = error.errors()[0]
+        # Where a setting takes several forms, the one that got furthest is the one meant.
+        faults = [it for it in error.errors() if it["loc"][:1] == error.errors()[0]["loc"][:1]]
+        fault = max(faults, key=lambda it: len(it["loc"]))
         keys = [str(key) for key in fault["loc"] if "[" not in str(key)]
         text = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if fault["type"] == "string_pattern_mismatch":

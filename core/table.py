@@ -68,6 +68,8 @@ class Table:
     columns: tuple[Column, ...]
     label: Column | None = None
     notes: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
+    """The names of all the file's columns, read or not."""
 
     def __len__(self) -> int:
         return len(self.ids)

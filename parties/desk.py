@@ -29,10 +29,12 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Matching:
+    """For this owner's operator alone."""
+
     rows: int
     common: int
     id_pattern: str
-    """For this owner's operator alone."""
+    header: tuple[str, ...]
 
     @property
     def is_poor(self) -> bool:

@@ -113,7 +113,7 @@ class Job:
         rows = self._token_rows[np.flatnonzero(convert.read_numbers(request.common, len(table), 2))]
         for note in table.notes:
             desk.note(self._id, note)
-        desk.aligned(terms, Matching(len(table), len(rows), describe_ids(table.ids)))
+        desk.aligned(terms, Matching(len(table), len(rows), describe_ids(table.ids), table.header))
         if terms.needs_labels and not len(rows):
             raise RefusalError("no ID is common to all owners")
         if isinstance(terms.task, Scoring):

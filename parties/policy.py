@@ -28,7 +28,9 @@ class Policy(Settings):
         if isinstance(terms.task, JobSettings):
             self._check_training(terms.task)
         elif terms.task.question.probabilities and not self.probabilities:
-            raise RefusalError("its policy allows no probabilities")
+            raise RefusalError(
+                "its policy allows no probabilities; that needs probabilities = true"
+            )
 
     def check_rows(self, terms: Terms, common: int) -> None:
         if terms.needs_labels and common < self.min_rows:

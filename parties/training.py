@@ -75,7 +75,7 @@ class TrainingTask:
         if self._keys.has_label:
             schema = binned.schema()
             reply.target.CopyFrom(convert.write_target(schema.target))
-            reply.totals[:], reply.spread = schema.totals, schema.spread
+            reply.totals[:], reply.spread, reply.span = schema.totals, schema.spread, schema.span
         return reply
 
     def _publish(self, request: Publish) -> Done:

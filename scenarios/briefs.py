@@ -49,6 +49,7 @@ class OwnerBrief(Note):
 class CoordinatorBrief(Note):
     terms: Terms
     part: CoordinatorPart | None = None
+    verdicts: tuple[int, ...] = ()
 
 
 class Report(Note):

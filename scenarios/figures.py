@@ -8,7 +8,7 @@ from vertree.core.model.summary import Json
 Rows = list[list[str]]
 """The first row is the header."""
 
-_SETS = {"train": "training", "test": "held out", "cv": "cross-validated"}
+_SETS = {"evaluated": "evaluated", "train": "training", "test": "held out", "cv": "cross-validated"}
 _CLASS_METRICS = {
     "accuracy": "accuracy",
     "kappa": "kappa",
@@ -47,7 +47,7 @@ def matched_rows(rows: Json) -> str:
 def findings(result: Json) -> dict[str, Rows]:
     tables = {"Metrics": _metrics(result)}
     sets = result["metrics"]
-    telling = next(name for name in ("test", "cv", "train") if name in sets)
+    telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
     if 0 < len(sets[telling].get("classes", ())) <= _MOST_CLASSES:
         tables["Classes"] = _classes(_SETS[telling], sets[telling])
     importance = result.get("importance", {})

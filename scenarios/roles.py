@@ -78,7 +78,7 @@ def coordinate(
             report.traffic = owners.traffic
             report.alignment = open_job(owners)
             if brief.part:
-                report.scores = use_model(owners, report.alignment, brief.part)
+                report.scores = use_model(owners, report.alignment, brief.part, brief.verdicts)
             else:
                 grown = train(owners, report.alignment, progress)
                 report.part, report.fit_seconds = grown.part, grown.seconds

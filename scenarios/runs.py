@@ -10,7 +10,7 @@ from typing import Any
 from vertree.core.files import new_folder
 from vertree.core.learning.training import Progress, quiet
 from vertree.core.model.parts import new_job_id
-from vertree.core.model.storage import RESULT_FILE, Model
+from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.model.summary import Json
 from vertree.core.settings import (
     COORDINATOR,
@@ -49,7 +49,7 @@ def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Res
     if out is None:
         yield lambda result: result
         return
-    with new_folder(out, overwrite, RESULT_FILE) as folder:
+    with new_folder(out, overwrite, RESULT_FILE, stale=[f"*/{PART_FILE}"]) as folder:
         yield lambda result: result.written_into(folder)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -61,14 +62,21 @@ def predict(
     return Predicted(predictions, notes)
 
 
-def evaluate(model: Model, files: Files, backend: Backend = as_processes) -> Evaluated:
-    coordinator, _ = model.whole()
+def evaluate(
+    model: Model,
+    files: Files,
+    question: Question,
+    positive: str | None = None,
+    backend: Backend = as_processes,
+) -> Evaluated:
+    coordinator, label = model.whole()
+    verdicts = Answers.to(question, label, positive).of_leaf
     if model.pooled:
         table = _pooled_table(model, files, labelled=True)
-        return Evaluated(metrics(pooled.evaluate(model, table), class_names(model)), table.notes)
-    reports = _jointly(
-        model, files, Scoring(model_job=coordinator.job, evaluate=True), None, backend
-    )
+        own = pooled.evaluate(model, table, verdicts)
+        return Evaluated(metrics(own, class_names(model)), table.notes)
+    task = Scoring(model_job=coordinator.job, evaluate=True)
+    reports = _jointly(model, files, task, None, backend, tuple(verdicts.tolist()))
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
     scores = reports.coordinator.scores or label_owner.result
     assert scores is not None and not isinstance(scores, Predictions) and label_owner.matching
@@ -91,7 +99,12 @@ def _pooled_table(model: Model, files: Files, labelled: bool) -> Table:
 
 
 def _jointly(
-    model: Model, files: Files, task: Scoring, positive: str | None, backend: Backend
+    model: Model,
+    files: Files,
+    task: Scoring,
+    positive: str | None,
+    backend: Backend,
+    verdicts: tuple[int, ...] = (),
 ) -> Reports:
     coordinator, _ = model.whole()
     for name in files:
@@ -107,4 +120,21 @@ def _jointly(
         brief.positive = positive if brief.part.label else None
         briefs.append(brief)
     terms = Terms(job=new_job_id(), owners=coordinator.owners, task=task)
-    return backend(CoordinatorBrief(terms=terms, part=coordinator), briefs, quiet)
+    reports = backend(
+        CoordinatorBrief(terms=terms, part=coordinator, verdicts=verdicts), briefs, quiet
+    )
+    _refuse_swapped_files(model, reports)
+    return reports
+
+
+def _refuse_swapped_files(model: Model, reports: Reports) -> None:
+    """Owners may use the same column names, so a swap need not fail by itself."""
+    now = {name: set(it.matching.header) for name, it in reports.owners.items() if it.matching}
+    then = {name: set(part.column_names) for name, part in model.owners.items()}
+    for one, other in permutations(now, 2):
+        moved = (then[one] - now[one]) & (now[other] - then[other])
+        if moved and then[one] <= now[other] and then[other] <= now[one]:
+            raise InputError(
+                f"the files of {one} and {other} seem to be swapped: {other}'s has "
+                f"{one}'s column {quoted(min(moved))}, and {one}'s lacks it"
+            )

@@ -34,7 +34,9 @@ class Rule:
                     return cls.at(way, tree)
         nearest = "; ".join(map(repr, get_close_matches(text, ways, n=3, cutoff=0)))
         hint = f"the nearest are {nearest}" if ways else "it is a single leaf"
-        raise InputError(f"the tree has no rule {quoted(text)}; {hint}")
+        raise InputError(
+            f"the tree with exact thresholds (see --list) has no rule {quoted(text)}; {hint}"
+        )
 
     @classmethod
     def at(cls, way: Way, tree: Grown) -> "Rule":

@@ -72,10 +72,16 @@ def both_learners(settings: TreeSettings) -> dict[str, TreeSettings]:
 
 
 def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[Grown]:
-    """Under C4.5 and CART, with the columns as they are, reversed, and in two shuffled orders."""
+    """Under C4.5 and CART, with the columns as they are, reversed, and in two shuffled orders.
+
+    Last comes the tree that vertree itself grows with its default bins.
+    """
     count, shuffler = len(table.columns), np.random.default_rng(0)
     orders = [range(count), range(count)[::-1], *(shuffler.permutation(count) for _ in range(2))]
     for order in dict.fromkeys(map(tuple, orders)):
         reordered = replace(table, columns=tuple(table.columns[place] for place in order))
         for learner in both_learners(settings).values():
             yield Grown.on(reordered, learner)
+    default_bins = TreeSettings().max_bins
+    if any(len(np.unique(column.values)) > default_bins for column in table.columns):
+        yield Grown.on(table, settings.changed(max_bins=default_bins))

@@ -140,6 +140,8 @@ def learner_for(settings: TreeSettings, schema: Schema) -> Learner:
         remedy = 'or set task = "classification" if the label\'s numbers name classes'
         if settings.learner != "cart":
             raise RefusalError(f"{settings.learner} cannot do regression; use cart, {remedy}")
+        if settings.criterion == "entropy":
+            raise RefusalError(f"regression uses squared error; leave criterion out, {remedy}")
         if settings.prune == "pessimistic":
             raise RefusalError(f"pessimistic pruning needs classes; use cost_complexity, {remedy}")
     return LEARNERS[settings.learner](settings, schema)

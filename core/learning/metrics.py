@@ -24,6 +24,12 @@ class Trial:
     root: Node
     target: Target
     tally: Tally
+    verdicts: Ints | None = None
+    """The class that each leaf predicts, where a threshold overrules the likeliest."""
+
+    @property
+    def predicted(self) -> Ints:
+        return likeliest(self.outcomes) if self.verdicts is None else self.verdicts
 
     @property
     def outcomes(self) -> Floats:
@@ -80,7 +86,8 @@ def _class_scores(trials: Sequence[Trial]) -> ClassScores:
     outcomes = np.concatenate([trial.outcomes for trial in trials])
     rows, classes = int(counts.sum()), counts.shape[1]
     leaf, actual = np.nonzero(counts)
-    pairs, pair = np.unique(actual * classes + likeliest(outcomes)[leaf], return_inverse=True)
+    of_leaf = np.concatenate([trial.predicted for trial in trials])
+    pairs, pair = np.unique(actual * classes + of_leaf[leaf], return_inverse=True)
     sizes = np.bincount(pair, counts[leaf, actual]).astype(int)
     actual, predicted = np.divmod(pairs, classes)
     correct = int(sizes[actual == predicted].sum())

@@ -41,6 +41,7 @@ class Trained:
     root: Node
     schema: Schema
     alpha: float | None
+    """In regression, for the label scaled to [0, 1]."""
     scores: dict[str, Scores]
     """Under `train`, and `test` and `cv` where asked for."""
     seconds: float
@@ -64,6 +65,7 @@ def train(data: Data, settings: TrainingSettings, progress: Progress = quiet) ->
             alpha = pruning.best_alpha(root, schema.target, tree.chosen_criterion, held_out)
         root, schema = grown(Fold(number), name)
         if alpha is not None:
+            alpha /= schema.span**2
             root = pruning.cost_complexity(root, schema.target, tree.chosen_criterion, alpha)
         elif tree.prune == "pessimistic":
             root = pruning.pessimistic(root, schema.target)

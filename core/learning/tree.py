@@ -48,6 +48,8 @@ class Schema:
     totals: tuple[int, ...]
     spread: float = 0.0
     """Regression: the sum of the rows' squared distances from their levels."""
+    span: float = 1.0
+    """Regression: the label's range, but only if a given alpha must be scaled by it."""
 
     @property
     def rows(self) -> int:

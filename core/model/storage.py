@@ -82,6 +82,6 @@ def load_model(*folders: Path) -> Model:
     first = next(iter(parts))
     for path, part in parts.items():
         if part.job != parts[first].job:
-            raise InputError(f"{first} and {path} are parts of different jobs")
+            raise InputError(f"{first} and {path} are parts of different jobs; name one job's")
     coordinator = next((p for p in parts.values() if isinstance(p, CoordinatorPart)), None)
     return Model(coordinator, {p.owner: p for p in parts.values() if isinstance(p, OwnerPart)})

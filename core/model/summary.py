@@ -19,12 +19,15 @@ def summary(model: Model) -> Json:
     described: Json = {"tree": name_tree(model).as_json()}
     if coordinator := model.coordinator:
         task = "classification" if coordinator.target.levels is None else "regression"
+        alpha = coordinator.alpha
+        if alpha and model.label:
+            alpha = float(f"{alpha * model.label.span**2:.15g}")
         described |= {
             "job": coordinator.job,
             "protocol": coordinator.protocol,
             "task": task,
             "settings": coordinator.settings.model_dump(mode="json"),
-            "alpha": coordinator.alpha,
+            "alpha": alpha,
             "metrics": _in_label_units(model, coordinator.scores),
             "importance": importance(model),
         }

@@ -47,4 +47,4 @@ def _heading(root: NamedNode) -> str:
         return f"{root.rows:,} rows, mean {prediction(root)}"
     if len(root.counts) > _MOST_CLASSES_LISTED:
         return f"{root.rows:,} rows in {len(root.counts):,} classes"
-    return f"{root.rows:,} rows: " + ", ".join(f"{n:,} {name}" for name, n in root.counts.items())
+    return f"{root.rows:,} rows: " + ", ".join(f"{name} ({n:,})" for name, n in root.counts.items())

@@ -1,24 +1,19 @@
 """Each supported format, read into a `Grid` by that format's library."""
 
 import re
-import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, time, timedelta
-from io import BytesIO
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.errors import InputError
 from vertree.core.files import read_bytes, read_text, refuse_if_huge
 from vertree.core.reading.delimited import read_delimited
-from vertree.core.reading.grid import HEAD_ROWS, Cells, Grid, find_layout, holds, named_in
+from vertree.core.reading.excel import read_excel
+from vertree.core.reading.grid import Cells, Grid
 from vertree.core.settings import ReadSettings
-from vertree.core.table import number_text
 
 _ARFF_ATTRIBUTE = re.compile(
     r"""\s*@attribute\s+('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^\s{]+)\s*(\{.*\}|\w+)""", re.IGNORECASE
@@ -43,7 +38,7 @@ def format_of(path: Path) -> str:
 def read_grid(path: Path, settings: ReadSettings) -> Grid:
     readers = {
         "delimited": read_delimited,
-        "excel": _read_excel,
+        "excel": read_excel,
         "parquet": _read_parquet,
         "arff": _read_arff,
     }
@@ -124,78 +119,3 @@ def _read_arff(path: Path, settings: ReadSettings) -> Grid:
         )
     ]
     return Grid(str(path), columns, np.array(numbers, int))
-
-
-def _read_excel(path: Path, settings: ReadSettings) -> Grid:
-    import openpyxl
-
-    content = BytesIO(read_bytes(path))
-    try:
-        refuse_if_huge(path, sum(part.file_size for part in zipfile.ZipFile(content).infolist()))
-        book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-        sheet = _choose_sheet(path, book, settings)
-        records = list(_sheet_rows(sheet))
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
-        raise InputError(f"{path} is not an Excel workbook, or is damaged or encrypted") from None
-    head = [list(map(_cell_text, row)) for _, row in records[:HEAD_ROWS]]
-    layout = find_layout(str(path), head, settings)
-    body, width = records[layout.first_row :], len(layout.names)
-    for line, row in body:
-        if any(_cell_text(value).strip() for value in row[width:]):
-            raise InputError(f"{path}, row {line}: a cell lies beyond the last column's name")
-    columns = [
-        Cells(name, _excel_column([row[at] if at < len(row) else None for _, row in body]), at)
-        for at, name in enumerate(layout.names)
-    ]
-    lines = np.array([line for line, _ in body], int)
-    notes = layout.notes(str(path))
-    return Grid(str(path), columns, lines, "row", sheet=sheet.title, notes=notes)
-
-
-def _choose_sheet(path: Path, book: Any, settings: ReadSettings) -> Any:
-    if settings.sheet is not None:
-        if settings.sheet not in book.sheetnames:
-            hint = suggestion(settings.sheet, book.sheetnames)
-            raise InputError(f"{path} has no sheet {quoted(settings.sheet)}; {hint}")
-        return book[settings.sheet]
-    fitting = [
-        sheet
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-        and any(
-            holds(list(map(_cell_text, row)), named_in(settings))
-            for _, row in islice(_sheet_rows(sheet), HEAD_ROWS)
-        )
-    ]
-    if len(fitting) > 1:
-        names = ", ".join(quoted(sheet.title) for sheet in fitting)
-        raise InputError(f"{path} has a table on several sheets ({names}); set sheet to one")
-    return (fitting or book.worksheets)[0]
-
-
-def _sheet_rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
-    sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table short.
-    for line, cells in enumerate(sheet.iter_rows(), 1):
-        row = [_cell_value(cell) for cell in cells]
-        if any(_cell_text(value).strip() for value in row):
-            yield line, row
-
-
-def _cell_value(cell: Any) -> object:
-    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))
-    return cell.value
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        return number_text(value)
-    if isinstance(value, date | time | timedelta):
-        return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else str(value)
-
-
-def _excel_column(values: list[object]) -> pa.Array:
-    if all(value is None or type(value) in (int, float) for value in values):
-        return pa.array([None if v is None else float(str(v)) for v in values], pa.float64())
-    return pa.array(list(map(_cell_text, values)), pa.large_string())

@@ -97,6 +97,7 @@ def table_of(
         tuple(column for is_label, column in columns if not is_label),
         next((column for is_label, column in columns if is_label), None),
         tuple(grid.notes),
+        tuple(cells.name for cells in grid.columns),
     )
 
 
@@ -111,7 +112,7 @@ def tidied(grid: Grid) -> Grid:
     named: list[Cells] = []
     for cells in grid.columns:
         if cells.name.strip():
-            named.append(replace(cells, name=unguarded(cells.name.strip())))
+            named.append(replace(cells, name=unguarded(" ".join(cells.name.split()))))
         elif matches(as_text(grid, cells), ".").any():
             grid.notes.append(
                 f"{grid.origin}: left out column {cells.position + 1}: it has no name"

@@ -64,6 +64,8 @@ class Cell(Record):
             "deal": self.deal,
             "protocol": self.settings.protocol,
             "learner": self.settings.tree.learner,
+            **self.settings.tree.model_dump(include={"max_depth", "min_leaf", "max_bins", "prune"}),
+            "test_fraction": self.settings.test_fraction,
             "key_bits": self.settings.key_bits if self.settings.protocol == "paillier" else None,
             "network": network,
             "repeat": self.repeat,
@@ -103,8 +105,10 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
         if rows > len(table):
             raise InputError(f"grid: {name} has {len(table):,} labelled rows, not {rows:,}")
         for taking_part, settings in product(grid.taking_part or [owners], _settings(plan, repeat)):
-            if taking_part > owners:
+            if taking_part > max(grid.owners):
                 raise InputError(f"grid: {taking_part} of {owners} owners cannot take part")
+            if taking_part > owners:
+                continue
             own: Json = {"rows": rows, "owners": owners, "taking_part": taking_part, "deal": deal}
             own |= {"network": network, "repeat": repeat + 1, "settings": settings}
             cells.append(Cell.model_validate(common | own | {"audit": plan.audit and not repeat}))

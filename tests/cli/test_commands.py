@@ -83,6 +83,29 @@ def test_run_save_show_predict_and_evaluate(here):
     assert vertree_json("evaluate", "m", "--scenario", "s.toml")["metrics"]["test"]["correct"] == 90
 
 
+def test_overwriting_leaves_no_part_of_the_earlier_model(here):
+    vertree("run", "s.toml", "--out", "m")
+    (here / "m" / "lab" / "mine.txt").write_text("kept")
+    vertree("fit", "clinic.csv", "--label", "sick", "--id", "patient", "--out", "m", "--overwrite")
+    assert vertree_json("show", "m")["protocol"] is None
+    assert [it.name for it in (here / "m").glob("[cl][la]*/*")] == ["mine.txt"]
+
+
+def test_predict_guards_against_slips(here):
+    (here / "lab.csv").write_text(
+        (here / "lab.csv").read_text().replace("\n", ";1\n").replace("No;1", "patient;extra")
+    )
+    (here / "s.toml").write_text(SCENARIO.replace('"No"', '"patient"'))
+    vertree("run", "s.toml", "--out", "m")
+    swapped = ("--data", "clinic=lab.csv", "--data", "lab=clinic.csv")
+    assert "seem to be swapped" in one_line_error("predict", "m", *swapped)
+    predict = ("predict", "m", "--scenario", "s.toml", "--overwrite", "--out")
+    assert "would be lost" in one_line_error(*predict, "lab.csv")
+    assert "should end in .csv" in one_line_error(*predict, "p.xlsx")
+    found = vertree_json("evaluate", "m", "--scenario", "s.toml", "--threshold", 0)
+    assert found["metrics"]["test"]["classes"]["yes"] == {"rows": 27, "precision": 0.3, "recall": 1}
+
+
 def test_output_is_utf8_in_any_locale(here):
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert "├─" in vertree("fit", "clinic.csv", "--label", "sick", env=ascii_only).stdout
@@ -118,6 +141,7 @@ def test_the_python_entry_point(here):
             "key_bits = 1024\n[owners.clinic]",
             "key_bits: should be greater",
         ),
+        ("s.toml", "[owners.clinic]", "max_depth = 3\n[owners.clinic]", "belongs under [tree]"),
         ("s.toml", 'label = "sick"', "", "exactly one owner must set a label"),
         ("s.toml", "[owners.lab]", "[owners.lab", "not valid TOML"),
         ("clinic.csv", "\n50,0", "\n50,12 kg", "line 51, column 'score': '12 kg'"),
@@ -135,6 +159,7 @@ def test_bad_input_gets_one_line(here, file, old, new, message):
         ("run s.toml --max-depth deep", "max_depth: should be a valid integer"),
         ("run s.toml --learner c45 --criterion gini", "takes criterion gain_ratio"),
         ("run s.toml --class-weight maybe=2", "there is no class 'maybe'"),
+        ("run s.toml --class-weight yes=0", "should be greater than 0"),
         ("run s.toml --bogus", "No such option"),
         ("fit clinic.csv", "--label"),
         ("split clinic.csv --label sick --owners 9 --out o", "2 to 3 owners, not 9"),

@@ -51,6 +51,7 @@ LEARNERS = st.sampled_from(
         {"learner": "c45", "prune": "pessimistic"},
         {"learner": "c45", "binary": True},
         {"task": "regression", "target_bins": 4},
+        {"task": "regression", "target_bins": 4, "prune": "cost_complexity", "alpha": 0.2},
     ]
 )
 
@@ -209,9 +210,12 @@ def test_batches_of_any_size(rows, tmp_path):
 def test_joint_evaluation_is_the_pooled_one(regression):
     table = random_table(2, rows=400, columns=4, regression=regression)
     training, later = table.take(np.arange(300)), table.take(np.arange(300, 400))
-    ours = using.evaluate(joint(training).model, files_of(later, 2), in_memory).metrics
+    question = Question()
+    ours = using.evaluate(
+        joint(training).model, files_of(later, 2), question, backend=in_memory
+    ).metrics
     whole = briefs(later, {"pooled": range(4)})[0].arrow
-    theirs = using.evaluate(fit(training), {"pooled": (whole, ReadSettings())}).metrics
+    theirs = using.evaluate(fit(training), {"pooled": (whole, ReadSettings())}, question).metrics
     assert ours == (pytest.approx(theirs) if regression else theirs)
     assert ours["rows"] == 100
 

@@ -106,14 +106,16 @@ def test_a_chosen_alpha_prunes_noise_and_keeps_a_rare_class():
     assert str(tree).count("prediction") < 8
 
 
-def test_regression_on_few_values_is_scikit_learns():
+@pytest.mark.parametrize("alpha", [0, 0.05])
+def test_regression_on_few_values_is_scikit_learns(alpha):
     values, levels = tie_free(3, classes=20)
     target = np.random.default_rng(0).normal(size=20).cumsum()[levels]
     theirs, expected = unique_partition(
-        DecisionTreeRegressor, values, target, max_depth=4, min_samples_leaf=15
+        DecisionTreeRegressor, values, target, max_depth=4, min_samples_leaf=15, ccp_alpha=alpha
     )
     table = numbers(values, target)
-    model = fit(table, max_bins=0, max_depth=4, min_leaf=15)
+    model = fit(table, max_bins=0, max_depth=4, min_leaf=15, prune="cost_complexity", alpha=alpha)
+    assert summary(model)["alpha"] == pytest.approx(alpha)
     assert partition(model, table) == expected
     assert leaf_values(model.label)[pooled.leaves_of(model, table)] == pytest.approx(
         theirs.predict(values)

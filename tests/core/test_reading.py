@@ -157,6 +157,11 @@ def test_a_stray_full_stop_gets_a_note(read):
     assert "has both 'high.' and 'high'" in read("id,y\n1,high\n2,high.\n").notes[0]
 
 
+def test_a_formula_without_a_result_is_not_taken_for_missing(read):
+    with pytest.raises(InputError, match="cell B2: the formula has no stored result"):
+        read(workbook(["id", "x", "y"], [1, "=1+1", "k"], [2, 3, "k"]), "t.xlsx")
+
+
 def test_a_saved_type_outranks_the_cells(read):
     saved = {"x": ColumnType(kind="category")}
     assert column_of(read, "007", saved=saved, label=None).categories == ("007",)

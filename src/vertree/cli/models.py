@@ -12,6 +12,7 @@ from vertree.core.files import refuse_existing_file, write_private
 from vertree.core.settings import ReadSettings, load, parse
 
 if TYPE_CHECKING:
+    from vertree.core.model.predictions import Question
     from vertree.core.model.storage import Model
     from vertree.scenarios.using import Files
 
@@ -35,6 +36,11 @@ Threshold = Annotated[
     typer.Option(metavar="X", help="Predict the positive class from this probability up."),
 ]
 
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="What --threshold is about. Default: the second of two."),
+]
+
 
 @flags(reading=REREADING)
 def predict(
@@ -47,12 +53,7 @@ def predict(
     ] = None,
     probabilities: Probabilities = False,
     threshold: Threshold = None,
-    positive: Annotated[
-        str | None,
-        typer.Option(
-            metavar="CLASS", help="What --threshold is about. Default: the second of two."
-        ),
-    ] = None,
+    positive: Positive = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     reading: Given,
@@ -61,20 +62,17 @@ def predict(
 
     Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out scores.csv
     """
-    from vertree.core.model.predictions import Question
     from vertree.core.model.storage import load_model
     from vertree.scenarios import using
 
-    if out:
-        refuse_existing_file(out, overwrite)
-    elif as_json:
+    if as_json and not out:
         raise InputError("--json prints a summary, so name a file for the predictions with --out")
-    if positive is not None and threshold is None:
-        raise InputError("--positive needs --threshold")
-    question = parse(Question, {"probabilities": probabilities, "threshold": threshold})
-    model = load_model(run_dir)
+    model, question = load_model(run_dir), _question(probabilities, threshold, positive)
+    files = _files(model, data, scenario, reading)
+    if out:
+        _check_out(out, overwrite, files)
     with showing_progress("predicting"):
-        predicted = using.predict(model, _files(model, data, scenario, reading), question, positive)
+        predicted = using.predict(model, files, question, positive)
     say_notes(predicted.notes)
     if out is None:
         print(predicted.predictions.csv(), end="")
@@ -96,6 +94,8 @@ def evaluate(
     *,
     data: Data = None,
     scenario: FromScenario = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
     as_json: AsJson = False,
     reading: Given,
 ) -> None:
@@ -108,7 +108,8 @@ def evaluate(
 
     model = load_model(run_dir)
     with showing_progress("evaluating"):
-        evaluated = using.evaluate(model, _files(model, data, scenario, reading))
+        files = _files(model, data, scenario, reading)
+        evaluated = using.evaluate(model, files, _question(False, threshold, positive), positive)
     say_notes(evaluated.notes)
     described = {
         "rows": {"aligned": evaluated.metrics["rows"]},
@@ -118,7 +119,7 @@ def evaluate(
     if as_json:
         print_json(described)
     else:
-        for table in figures.findings(described).values():
+        for table in figures.findings({"metrics": {"evaluated": evaluated.metrics}}).values():
             print_table(table)
 
 
@@ -152,6 +153,24 @@ def show(
         "svg": pictures.as_svg,
     }
     print(forms[form](name_tree(model)))
+
+
+def _question(probabilities: bool, threshold: float | None, positive: str | None) -> "Question":
+    from vertree.core.model.predictions import Question
+
+    if positive is not None and threshold is None:
+        raise InputError("--positive needs --threshold")
+    return parse(Question, {"probabilities": probabilities, "threshold": threshold})
+
+
+def _check_out(out: Path, overwrite: bool, files: "Files") -> None:
+    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arff", ".gz", ".tsv"):
+        raise InputError(f"predictions are CSV, so {out} should end in .csv")
+    if any(
+        isinstance(path, Path) and path.resolve() == out.resolve() for path, _ in files.values()
+    ):
+        raise InputError(f"--out names {out}, whose data would be lost")
+    refuse_existing_file(out, overwrite)
 
 
 def _files(

@@ -50,7 +50,8 @@ def unrealize(
     from vertree.scenarios.unrealizing import size_rows, study
 
     settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
-    with new_folder(out, overwrite, SETS_FILE) as folder, showing_progress("un-realizing"):
+    stale = ("du.csv", "dp.csv", "dropped.csv")
+    with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):
         holding = Holding(read_table(table, own).labelled(), settings, own)
         stored, found = study(holding, algorithm)
         files = {SETS_FILE: stored.model_dump_json()} | (stored.plain_tables() if tables else {})

@@ -22,7 +22,7 @@ def experiment(
     as_json: AsJson = False,
     tree: Given,
 ) -> None:
-    """Run a grid of real jobs, and write results.csv and report.html.
+    """Run a grid of real jobs, and write results.csv and report.html. Run it again to resume.
 
     Example: vertree experiment scenarios/plans/parties.toml --out parties
     """

@@ -173,20 +173,22 @@ class Prepare(_message.Message):
     def __init__(self, fold: _Optional[int] = ..., for_pruning: _Optional[bool] = ...) -> None: ...
 
 class Prepared(_message.Message):
-    __slots__ = ("bins", "ordered", "held_out", "target", "totals", "spread")
+    __slots__ = ("bins", "ordered", "held_out", "target", "totals", "spread", "span")
     BINS_FIELD_NUMBER: _ClassVar[int]
     ORDERED_FIELD_NUMBER: _ClassVar[int]
     HELD_OUT_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     TOTALS_FIELD_NUMBER: _ClassVar[int]
     SPREAD_FIELD_NUMBER: _ClassVar[int]
+    SPAN_FIELD_NUMBER: _ClassVar[int]
     bins: _containers.RepeatedScalarFieldContainer[int]
     ordered: _containers.RepeatedScalarFieldContainer[bool]
     held_out: int
     target: _common_pb2.Target
     totals: _containers.RepeatedScalarFieldContainer[int]
     spread: float
-    def __init__(self, bins: _Optional[_Iterable[int]] = ..., ordered: _Optional[_Iterable[bool]] = ..., held_out: _Optional[int] = ..., target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., totals: _Optional[_Iterable[int]] = ..., spread: _Optional[float] = ...) -> None: ...
+    span: float
+    def __init__(self, bins: _Optional[_Iterable[int]] = ..., ordered: _Optional[_Iterable[bool]] = ..., held_out: _Optional[int] = ..., target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., totals: _Optional[_Iterable[int]] = ..., spread: _Optional[float] = ..., span: _Optional[float] = ...) -> None: ...
 
 class Publish(_message.Message):
     __slots__ = ("shape", "routes", "outcomes")
