@@ -15,7 +15,7 @@ lint: .venv/dev.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 stubs: .venv/dev.ready
 	$(BIN)/python -m grpc_tools.protoc -Ivertree/wire=protos --python_out=$(STUBS) --pyi_out=$(STUBS) \
