@@ -8,8 +8,9 @@ STUBS ?= src
 demo: .venv/run.ready
 	$(BIN)/vertree demo
 
+# Four workers even on two cores, because the failure tests mostly wait for time-outs.
 test: .venv/test.ready
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/dev.ready
 	$(BIN)/ruff check .
