@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Its idle threads would spin in every process that the tests start.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 pytest.register_assert_rewrite("support")
 

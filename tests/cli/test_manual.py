@@ -10,7 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, shared, vertree
+import vertree
+from support import ROOT, shared
+from vertree.core.model.naming import name_tree
+from vertree.core.model.pictures import as_svg
+from vertree.scenarios.demo import write_demo
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 PUBLIC_TABLES = ("diabetes.arff", "SPECT.test")
@@ -34,6 +38,9 @@ def test_the_examples_run(page, tmp_path):
     blocks = re.findall(r"^```(sh|toml|python)\n(.*?)^```", page.read_text(), re.M | re.S)
     script = "".join(as_script(*block) for block in blocks)
     script = script.replace(":7701", f":{free_port()}").replace(":7702", f":{free_port()}")
+    if page.stem != "README":  # The other pages want only the demo's files.
+        write_demo(tmp_path / "demo")
+        script = script.replace("vertree demo --out demo\n", "")
     for name in (name for name in PUBLIC_TABLES if name in script):
         shutil.copy(shared(name), tmp_path)
     done = subprocess.run(
@@ -54,7 +61,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_picture_is_the_demos_tree(tmp_path):
-    vertree("demo", "--out", tmp_path / "demo")
-    vertree("run", tmp_path / "demo" / "scenario.toml", "--out", tmp_path / "model")
-    drawn = vertree("show", tmp_path / "model", "--format", "svg").stdout
-    assert drawn == (ROOT / "docs" / "demo-tree.svg").read_text()
+    drawn = as_svg(name_tree(vertree.run(write_demo(tmp_path)).model))
+    assert drawn + "\n" == (ROOT / "docs" / "demo-tree.svg").read_text()

@@ -131,7 +131,7 @@ def test_a_taken_port_is_named_and_health_is_reported(sites):
     sites.configs["bank"]["listen"] = f"127.0.0.1:{sites.ports['bank']}"
     sites.configs["shop"]["listen"] = sites.configs["bank"]["listen"]
     sites.write("bank"), sites.write("shop")
-    assert "the port is taken" in one_line_error("owner", sites.path("bank"), timeout=60)
+    assert "the port is taken" in one_line_error("owner", sites.path("bank"))
     assert vertree("owner", sites.path("bank"), "--check").stdout == "serving\n"
     assert "no owner" in one_line_error("owner", sites.path("shop"), "--check", status=1)
 

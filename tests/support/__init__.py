@@ -5,9 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from support import forked
 
 ROOT = Path(__file__).parents[2]
 VERTREE = [sys.executable, "-P", "-m", "vertree"]
@@ -36,10 +39,19 @@ def need_namespaces():
     need(can, "network namespaces need root and iproute2")
 
 
-def vertree(*arguments, status=0, **options):
-    done = subprocess.run(
-        [*VERTREE, *map(str, arguments)], capture_output=True, text=True, **options
-    )
+def vertree(*arguments, status=0, cwd=".", env=None):
+    if env:
+        command = [*VERTREE, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            streams = Path(folder, "stdout"), Path(folder, "stderr")
+            process = forked.start(arguments, *streams, cwd)
+            process.join(240)
+            process.kill()
+            done = subprocess.CompletedProcess(
+                arguments, process.exitcode, *map(Path.read_text, streams)
+            )
     assert done.returncode == status, done.stderr
     return done
 

@@ -1,36 +1,13 @@
 """Parties as real processes that can be made to die or freeze at a chosen step."""
 
-import multiprocessing
 import os
 import sys
 import time
+from functools import partial
 
-from vertree import cli
-from vertree.coordinator import deployed
+from support import forked
 from vertree.coordinator.owners import Owners
 from vertree.parties.job import Job
-
-# Forking from a server that has done the imports makes a hundred processes affordable.
-CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "pandas",
-        "bs4",
-        "vertree.cli",
-        "vertree.parties.server",
-        "vertree.parties.deployed",
-        deployed.__name__,
-    ]
-)
-
-
-def _main(arguments, log, trap):
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-    os.dup2(2, 1)
-    if trap:
-        _set_trap(*trap)
-    sys.argv[1:] = arguments
-    cli.main()
 
 
 def _set_trap(step, signal_number):
@@ -63,8 +40,8 @@ class Party:
     def __init__(self, log, *arguments, trap=None):
         self.log = log
         log.write_text("")
-        self.process = CONTEXT.Process(target=_main, args=([*map(str, arguments)], log, trap))
-        self.process.start()
+        prepare = trap and partial(_set_trap, *trap)
+        self.process = forked.start(arguments, log, log, prepare=prepare)
 
     def wait_for(self, words, seconds=90):
         """The first line of its output that holds these words."""
