@@ -21,6 +21,12 @@ from vertree.scenarios.network import Network, relay
 _NURSERY = "the parties' parent"
 _START_SECONDS = 120
 _LAST_WORDS_SECONDS = 3
+# A process must have no threads when it forks, and importing numpy or pyarrow would start some.
+_NO_THREADS = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+}
 
 
 class _Family:
@@ -131,8 +137,7 @@ def _started(names: Sequence[str]) -> Iterator[_Family]:
         pass_fds=numbers,
         # Ctrl-C then reaches the launcher alone, which ends the rest in order.
         start_new_session=True,
-        # Nothing here needs BLAS, and a process must have no threads when it forks.
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+        env=os.environ | _NO_THREADS,
     )
     try:
         for _, theirs in pairs.values():

@@ -49,7 +49,7 @@ def test_a_run_ends_and_leaves_nothing_behind(tmp_path, victim, signal_number, m
             *launcher.children(),
             *sorted(launcher.children()[0].children(), key=lambda it: it.pid),
         ]
-        assert len(family) == 5
+        assert len(family) == 5 and family[1].num_threads() == 1
         family[victim].send_signal(signal_number)
         errors = run.communicate(timeout=40 if signal_number == signal.SIGSTOP else 10)[1]
     if message:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import vertree
-from vertree.cli import deploying, growing, models, protecting, studying
+from vertree.cli import deploying, growing, hiding, models, reproducing, studying, unrealizing
 from vertree.cli.output import say
 from vertree.core.errors import VertreeError
 
@@ -32,9 +32,9 @@ for command in (
     models.show,
     studying.experiment,
     studying.audit,
-    protecting.unrealize,
-    protecting.hide,
-    protecting.reproduce,
+    unrealizing.unrealize,
+    hiding.hide,
+    reproducing.reproduce,
     deploying.deploy,
     deploying.identity,
     deploying.owner,

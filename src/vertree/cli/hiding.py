@@ -1,20 +1,19 @@
-"""Commands that change a table before it is shared, and that reproduce their papers."""
+"""The command that hides rules."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, TablePath, flags
+from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, flags
 from vertree.cli.growing import labelled_reading
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import InputError, printable
 from vertree.core.files import new_folder, refuse_existing_file, write_private
-from vertree.core.settings import TrainingSettings, TreeSettings, load, parse
+from vertree.core.settings import TreeSettings, load, parse
 
 if TYPE_CHECKING:
     from vertree.core.model.summary import Json
@@ -24,55 +23,6 @@ _EXACT_TREE = {
     name: field for name, field in TREE.items() if name not in ("max_bins", "target_bins")
 }
 _LEARNERS = {"c45": "C4.5", "cart": "CART"}
-
-
-@flags(reading=READING, tree=TREE)
-def unrealize(
-    table: TablePath,
-    *,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the sets go.")],
-    algorithm: Annotated[Literal["ua", "mua"], typer.Option(help="mua drops duplicates.")] = "ua",
-    tables: Annotated[
-        bool, typer.Option("--tables", help="Also write Du and Dp as CSV, up to 10 million cells.")
-    ] = False,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-    reading: Given,
-    tree: Given,
-) -> None:
-    """Un-realize a table, for study. The result gives the rows away, so keep it to yourself.
-
-    Example: vertree unrealize diabetes.arff --label class --max-bins 3 --out sets
-    """
-    from vertree.core.holding import Holding
-    from vertree.core.reading.reader import read_table
-    from vertree.core.unrealization.stored import SETS_FILE
-    from vertree.scenarios.unrealizing import size_rows, study
-
-    settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
-    stale = ("du.csv", "dp.csv", "dropped.csv")
-    with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):
-        holding = Holding(read_table(table, own).labelled(), settings, own)
-        stored, found = study(holding, algorithm)
-        files = {SETS_FILE: stored.model_dump_json()} | (stored.plain_tables() if tables else {})
-        for name, content in files.items():
-            write_private(folder / name, content)
-    say_notes([*holding.table.notes, *holding.notes])
-    if as_json:
-        print_json(found)
-        return
-    print_table(size_rows(found["sizes"]))
-    print(
-        f"An attack on these sets without Du recovered {found['recovered']:.1%} of the "
-        f"{found['rows']:,} binned rows. With Du, anyone recovers them all.\n"
-    )
-    rows = [["node", "Gini, original", "Gini, un-realized"]]
-    for pair in zip_longest(*found["gini"].values()):
-        node = pair[0] or pair[1]
-        values = (f"{it['gini']:.6f}" if it else "-" for it in pair)
-        rows.append(["  " * node["depth"] + (node["condition"] or "all rows"), *values])
-    print_table(rows)
-    print(f"The two trees and their Gini values {'agree' if found['same_tree'] else 'DIFFER'}.")
 
 
 @flags(reading=READING, tree=_EXACT_TREE)
@@ -131,43 +81,6 @@ def hide(
     say(f"wrote {out}. Keep this report to yourself: it names the rule and the true values")
 
 
-def reproduce(
-    paper: Annotated[
-        Literal["unrealization", "hiding"], typer.Argument(metavar="unrealization|hiding")
-    ],
-    *,
-    data: Annotated[
-        Path, typer.Option(metavar="FILE", help="Pima's table, or SPECT's test table.")
-    ],
-    bins: Annotated[int, typer.Option(metavar="N", min=2, help="unrealization: per column.")] = 3,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="unrealization: where the plots go.")
-    ] = Path("unrealization-plots"),
-    as_json: AsJson = False,
-) -> None:
-    """Work a paper's tables out again, beside its own figures.
-
-    Example: vertree reproduce hiding --data SPECT.test
-    """
-    from vertree.scenarios import papers
-
-    with showing_progress("reproducing"):
-        found = papers.hiding(data) if paper == "hiding" else papers.unrealization(data, bins)
-    if paper == "unrealization":
-        with new_folder(out, overwrite=True, marker="printed-times.svg") as folder:
-            for name, svg in papers.unrealization_plots(found).items():
-                write_private(folder / f"{name}.svg", svg)
-        say(f"the plots are in {out}")
-    if as_json:
-        print_json(found)
-    elif paper == "hiding":
-        print(f"Hid {found['rule']} by changing {found['cells_changed']} cells.\n")
-        print_table(_metric_rows(found["metrics"], found["printed"]))
-        print("In brackets: the paper's figures. Its 29.296% is a misprint for 23.296%.")
-    else:
-        _print_unrealization(found)
-
-
 @contextmanager
 def _copy(table: Path, out: Path, overwrite: bool) -> Iterator[dict[str, Path]]:
     from vertree.core.reading.formats import format_of
@@ -214,10 +127,10 @@ def _print_hiding(report: "Json") -> None:
         for rule in report[key]:
             print(f"  {heading}: {printable(rule)}")
     print()
-    print_table(_metric_rows(report["metrics"]))
+    print_table(metric_rows(report["metrics"]))
 
 
-def _metric_rows(metrics: "Json", printed: "Json | None" = None) -> list[list[str]]:
+def metric_rows(metrics: "Json", printed: "Json | None" = None) -> list[list[str]]:
     forms = {
         "correct": ("correct", ","),
         "wrong": ("incorrect", ","),
@@ -238,27 +151,3 @@ def _metric_rows(metrics: "Json", printed: "Json | None" = None) -> list[list[st
             texts = (ours + "".join(f" ({it})" for it in theirs) for ours, *theirs in cells)
             columns.append([f"{_LEARNERS[learner]} {when}", *texts])
     return [list(row) for row in zip(*columns, strict=True)]
-
-
-def _print_unrealization(found: "Json") -> None:
-    steps = found["worked_example"]
-    rows = [["worked example, after row", *(str(row + 1) for row in range(len(steps["ua"])))]]
-    for name, key, title in (
-        ("ua", "dp", "Dp"),
-        ("mua", "dp", "Dp"),
-        ("mua", "dropped", "dropped"),
-        ("mua", "du", "Du"),
-    ):
-        rows.append([f"{title}, {name.upper()}", *(str(step[key]) for step in steps[name])])
-    print_table(rows)
-    methods = list(found["samples"][0]["milliseconds"])
-    rows = [["", "Du", "Dp, UA", "Dp, MUA", "dropped", *methods, "trees", "Gini"]]
-    for it in found["samples"]:
-        sizes = (it["ua"]["du"], it["ua"]["dp"], it["mua"]["dp"], it["mua"]["dropped"])
-        times = (
-            f"{it['milliseconds'][m]:.1f} ({it['printed_milliseconds'][m]:.2f})" for m in methods
-        )
-        verdicts = ("agree" if it[key] else "DIFFER" for key in ("same_trees", "same_gini"))
-        rows.append([f"T{it['rows']}", *(f"{size:,}" for size in sizes), *times, *verdicts])
-    print_table(rows)
-    print("Milliseconds to grow the full tree, best of five. In brackets: the paper's figures.")
