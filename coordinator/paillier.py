@@ -57,8 +57,7 @@ class PaillierSource:
         learner, search = self._learner, self._learner.search(batch.totals)
         for column, table in enumerate(tables):
             self._owners.witness(column, table)
-            agrees = np.array_equal(table.totals(len(batch.nodes)), batch.totals)
-            expect(agrees, "an owner's sums do not add up to the nodes' counts")
+            expect(batch.matches(table), "an owner's sums do not add up to the nodes' counts")
         columns = zip(tables, learner.schema.columns, strict=True)
         return [learner.propose(search, table, shape) for table, shape in columns]
 

@@ -71,6 +71,7 @@ class ShuffleSource:
             column, classes = self._columns[number], learner.schema.target.classes
             counter = Counter(column.positions.node, batch.nodes, column.classes, classes)
             table = counter.table(column.bins, column.shape.bins)
+            expect(batch.matches(table), "the mixers' replies do not add up to the nodes' counts")
             self._owners.witness(number, table)
             return learner.propose(search, table, column.shape)
 

@@ -128,7 +128,12 @@ def _move_in(draft: Path, target: Path, marker: str, overwrite: bool) -> None:
         return
     if (target / marker).exists() and not overwrite:
         raise InputError(f"{target} was written by another run meanwhile")
-    for entry in sorted(path for path in draft.rglob("*") if path.is_file()):
-        destination = target / entry.relative_to(draft)
-        destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        entry.replace(destination)
+    _merge(draft, target)
+
+
+def _merge(source: Path, target: Path) -> None:
+    for entry in sorted(source.iterdir()):
+        if entry.is_dir() and (target / entry.name).is_dir():
+            _merge(entry, target / entry.name)
+        else:
+            entry.replace(target / entry.name)

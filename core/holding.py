@@ -146,8 +146,9 @@ class Holding:
 
 def identifies_rows(column: Column, reading: ReadSettings) -> bool:
     """A tree would use a name or a second ID to learn its training rows by heart."""
-    asked_for = category_key(column.name) in map(category_key, reading.categorical)
-    if column.ordered or column.declared or asked_for:
+    if column.ordered or column.declared:
         return False
     filled = column.values[column.values >= 0]
-    return len(filled) >= 10 and len(np.unique(filled)) >= 0.95 * len(filled)
+    if len(filled) < 10 or len(np.unique(filled)) < 0.95 * len(filled):
+        return False
+    return category_key(column.name) not in map(category_key, reading.categorical)

@@ -11,6 +11,7 @@ import numpy as np
 from vertree.core.arrays import Ints
 from vertree.core.cores import ALL_CORES
 from vertree.core.learning.candidates import Candidates
+from vertree.core.learning.counts import CountTable
 from vertree.core.learning.learners import NO_COLUMN, Learner
 from vertree.core.learning.moves import Move, plan_moves
 from vertree.core.learning.tree import Node, Schema
@@ -29,6 +30,9 @@ class Batch:
     """Places in the level."""
     totals: Ints
     """(classes, nodes)"""
+
+    def matches(self, table: CountTable) -> bool:
+        return np.array_equal(table.totals(len(self.nodes)), self.totals)
 
 
 class Source(Protocol):

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from vertree.core.errors import printable
 from vertree.core.model.naming import NamedNode
-from vertree.core.model.text import outcome
+from vertree.core.model.text import LONGEST_TEST, outcome, shortened
 
 _PLAIN = "#eceff1"
 _ROW, _BOX, _GAP, _MARGIN = 32, 20, 14, 12
@@ -36,7 +36,7 @@ def as_dot(root: NamedNode) -> str:
         lines.append(f'  n{node.number} [label="{label}", fillcolor="{colour}"];')
         if node.parent:
             edge = f"n{node.parent.number} -> n{node.number}"
-            lines.append(f'  {edge} [label="{_dot_text(node.test)}"];')
+            lines.append(f'  {edge} [label="{_dot_text(shortened(node.test, LONGEST_TEST))}"];')
     return "\n".join([*lines, "}"])
 
 
@@ -99,8 +99,7 @@ def _label(svg: Element, text: str, x: float, y: float) -> None:
 
 
 def _short(text: str) -> str:
-    text, half = printable(text), _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+    return shortened(printable(text), _LONGEST_LABEL)
 
 
 def _width(text: str) -> float:

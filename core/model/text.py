@@ -3,7 +3,15 @@
 from vertree.core.errors import printable
 from vertree.core.model.naming import NamedNode
 
+LONGEST_TEST = 160
+"""Beyond this a set of categories is cut short, except in rules and JSON."""
+
 _MOST_CLASSES_LISTED = 6
+
+
+def shortened(text: str, most: int) -> str:
+    half = most // 2
+    return text if len(text) <= most else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def outcome(node: NamedNode) -> str:
@@ -27,7 +35,7 @@ def as_text(root: NamedNode) -> str:
             is_last = node is parent.children[-1]
             indents[node.number] = indents[parent.number] + ("   " if is_last else "│  ")
             line = indents[parent.number] + ("└─ " if is_last else "├─ ")
-            line += f"{parent.column or '?'} {node.test}"
+            line += f"{parent.column or '?'} {shortened(node.test, LONGEST_TEST)}"
             line += f" [{parent.owner}]" if parent.owner else ""
             lines.append(line if node.children else f"{line} → {outcome(node)}")
     return "\n".join(map(printable, lines))

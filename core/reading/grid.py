@@ -1,7 +1,9 @@
 """A file's cells before they have types, and finding the table among a file's rows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NoReturn
 
 import numpy as np
@@ -42,11 +44,19 @@ class Grid:
     sheet: str | None = None
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, bool], list[Cells]]:
+        """By name, and whether that is the exact spelling."""
+        found = defaultdict(list)
+        for cells in self.columns:
+            found[cells.name, True].append(cells)
+            found[category_key(cells.name), False].append(cells)
+        return found
+
     def find(self, name: str) -> Cells:
         """The column called `name`, in any case unless case tells two columns apart."""
-        for same in (str, category_key):
-            matches = [cells for cells in self.columns if same(cells.name) == same(name)]
-            if len(matches) == 1:
+        for key in ((name, True), (category_key(name), False)):
+            if len(matches := self._by_name.get(key, [])) == 1:
                 return matches[0]
         hint = suggestion(name, (cells.name for cells in self.columns))
         if any(cells.name.lstrip("-").replace(".", "").isdigit() for cells in self.columns[1:]):

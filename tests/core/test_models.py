@@ -101,6 +101,13 @@ def test_unseen_and_missing_values_take_the_largest_branch():
     assert pooled.leaves_of(model, table_of(list("aa"), x=[np.nan, 9])).tolist() == [0, 1]
 
 
+def test_a_long_set_of_categories_is_whole_only_in_rules():
+    root = name_tree(
+        fit(table_of(list("ab") * 500, x=[f"v{at % 200}" for at in range(1000)]), **FULL)
+    )
+    assert len(as_text(root)) < 500 and "v100," in as_rules(root)
+
+
 def hostile_tree():
     values = [HOSTILE, "b"] * 5
     return name_tree(fit(table_of(values, **{HOSTILE: values})))

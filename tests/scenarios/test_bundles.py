@@ -39,6 +39,7 @@ exec env -i PATH={venv}/bin:/usr/bin $(command -v chroot) --userspec={user} {roo
 
 @pytest.fixture
 def bundle(tmp_path):
+    (tmp_path / "bundle").mkdir()
     vertree("deploy", EXAMPLE, "--out", tmp_path / "bundle")
     return tmp_path / "bundle"
 
@@ -62,6 +63,7 @@ def test_compose_accepts_the_bundle(bundle):
             True,
             "volume",
         )
+        assert len({it.stat().st_uid for it in (bundle / name).rglob("*")}) == 1
         key = (bundle / name / "identity" / "key.pem").stat()
         assert (
             stat.S_IMODE(key.st_mode) == 0o600
