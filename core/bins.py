@@ -44,7 +44,10 @@ class OrderedBins:
             return None
         low, high = float(self.tops[cut]), float(self.bottoms[cut])
         middle = low / 2 + high / 2
-        tidy = (middle // _DAY * _DAY, middle // 1) if self.dates else (float(f"{middle:.12g}"),)
+        tidy = [middle // _DAY * _DAY, middle // 1]
+        if not self.dates:
+            rounded = (float(f"{middle:.{digits}g}") for digits in range(6, 16))
+            tidy = [value for value in rounded if abs(value - middle) <= (high / 2 - low / 2) / 50]
         return next((value for value in (*tidy, middle) if low <= value < high), low)
 
 

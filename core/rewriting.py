@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from copy import copy
 from io import BytesIO
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 
 import numpy as np
@@ -45,13 +45,11 @@ def _text(content: bytes, grid: Grid, copies: Copies) -> bytes:
     pattern = re.compile(rf'( *(?:"(?:[^"]|"")*")?[^{mark}\r\n]*){mark}?' if mark else _ARFF_CELL)
 
     def span(row: int, position: int) -> tuple[int, int]:
-        cells = pattern.finditer(text, line_starts[grid.lines[row] - 1])
-        first, *_, cell = (
-            [next(cells)] * 2 if not position else [next(cells) for _ in range(position + 1)]
-        )
-        if not mark and first[1].startswith("{"):
+        found = pattern.finditer(text, line_starts[grid.lines[row] - 1])
+        cells = list(islice(found, position + 1))
+        if not mark and cells[0][1].startswith("{"):
             raise InputError(f"{grid.origin} is sparse ARFF, whose cells cannot be edited in place")
-        return cell.span(1)
+        return cells[-1].span(1)
 
     pieces, done = [], 0
     for (row, position), donor in sorted(copies.items()):

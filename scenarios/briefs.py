@@ -18,7 +18,7 @@ from vertree.core.terms import Terms
 from vertree.parties.desk import Matching
 
 
-class Note(BaseModel):
+class Dispatch(BaseModel):
     """Passes between the launcher and a party as a line of JSON."""
 
     model_config = ConfigDict(
@@ -29,7 +29,7 @@ class Note(BaseModel):
     )
 
 
-class OwnerBrief(Note):
+class OwnerBrief(Dispatch):
     name: str
     path: Path | None = None
     arrow: bytes = b""
@@ -46,13 +46,13 @@ class OwnerBrief(Note):
         return cls(name=name, path=data, reading=reading)
 
 
-class CoordinatorBrief(Note):
+class CoordinatorBrief(Dispatch):
     terms: Terms
     part: CoordinatorPart | None = None
     verdicts: tuple[int, ...] = ()
 
 
-class Report(Note):
+class Report(Dispatch):
     fault: str | None = None
     bad_input: bool = False
     cpu_seconds: float = 0.0
@@ -80,7 +80,7 @@ class CoordinatorReport(Report):
     scores: Scores | None = None
 
 
-class Reports(Note):
+class Reports(Dispatch):
     coordinator: CoordinatorReport
     owners: dict[str, OwnerReport]
     startup_cpu_seconds: float = 0.0

@@ -88,8 +88,8 @@ class Bundle:
             write_private(folder / name / "config.toml", tomli_w.dumps(config))
         # Files for their user alone can be read in a container that runs as that user.
         user = (os.getuid(), os.getgid()) if os.getuid() else (_NON_ROOT, _NON_ROOT)
-        for name in self.parties if not os.getuid() else ():
-            for path in (folder / name, *(folder / name).rglob("*")):
+        if not os.getuid():
+            for path in folder.rglob("*"):
                 os.chown(path, *user)
         _write_build_context(folder / "build")
         write_private(folder / COMPOSE_FILE, yaml.safe_dump(self._compose(user), sort_keys=False))

@@ -6,15 +6,15 @@ from typing import TypeVar
 from vertree.scenarios.briefs import (
     CoordinatorBrief,
     CoordinatorReport,
-    Note,
+    Dispatch,
     OwnerBrief,
     OwnerReport,
 )
 
-N = TypeVar("N", bound=Note)
+D = TypeVar("D", bound=Dispatch)
 
 
-class Start(Note):
+class Start(Dispatch):
     """To a party, once all have made their identities."""
 
     certificates: list[bytes]
@@ -23,7 +23,7 @@ class Start(Note):
     ports: tuple[int, ...] = ()
 
 
-class Event(Note):
+class Event(Dispatch):
     """From a party. One field is set."""
 
     certificate: bytes | None = None
@@ -38,13 +38,13 @@ class Line:
     def __init__(self, end: socket.socket) -> None:
         self.end, self._incoming = end, end.makefile("rb")
 
-    def send(self, note: Note) -> None:
+    def send(self, dispatch: Dispatch) -> None:
         # Settings tell a value that was given from a default, so defaults must not travel.
         self.end.sendall(
-            note.model_dump_json(exclude_unset=isinstance(note, Start)).encode() + b"\n"
+            dispatch.model_dump_json(exclude_unset=isinstance(dispatch, Start)).encode() + b"\n"
         )
 
-    def receive(self, kind: type[N]) -> N | None:
+    def receive(self, kind: type[D]) -> D | None:
         """None once the other end has gone."""
         try:
             line = self._incoming.readline()

@@ -27,7 +27,7 @@ _MARKERS = "osD^vP"
 
 
 @matplotlib.rc_context(_STYLE)
-def lines(title: str, x_name: str, series: Mapping[str, Series]) -> str:
+def lines(title: str, x_name: str, series: Mapping[str, Series], from_zero: bool = True) -> str:
     """Means, with a band from the lowest measurement to the highest."""
     axes = _axes(title)
     for number, (name, points) in enumerate(series.items()):
@@ -42,7 +42,7 @@ def lines(title: str, x_name: str, series: Mapping[str, Series]) -> str:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    elif max(values) > 1:
+    elif from_zero:
         axes.set_ylim(0, 1.08 * max(values))
     axes.set(xlabel=x_name, xticks=sorted({x for points in series.values() for x in points}))
     axes.grid(axis="y", color="#eceff1")

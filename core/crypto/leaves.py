@@ -53,9 +53,10 @@ class Masks:
         terms[0] = (1 + self._common("factors", PRIME - 1, rows, leaves)) * misses
         terms[1:] = self._common("veils", PRIME, digits, rows, leaves) * misses
         pads = self._common("pads", PRIME, digits, rows)
-        for digit in range(digits) if self._keys.has_label else ():
-            values = np.tile(answers // PRIME**digit % PRIME, 2).astype(np.uint16)
-            terms[1 + digit] += sliding_window_view(values, leaves)[turns] + pads[digit, :, None]
+        if self._keys.has_label:
+            for digit, pad in enumerate(pads):
+                values = np.tile(answers // PRIME**digit % PRIME, 2).astype(np.uint16)
+                terms[1 + digit] += sliding_window_view(values, leaves)[turns] + pad[:, None]
         return self._shared(terms), pads
 
     def _common(self, purpose: str, limit: int, *shape: int) -> Ints:

@@ -69,15 +69,12 @@ class _Search:
         def is_local(verdict: Verdict) -> bool:
             return verdict.is_local if self.start.is_local else not verdict.lost
 
-        def leaves_a_leaf(verdict: Verdict) -> bool:
-            return is_local(verdict) and verdict.parents_are_leaves
-
         found = [self._repair(is_local, "local")]
         for edits in flattenings(self.start.goal.original.table, self.rule, self.keep):
             verdict = self._with(self.start, edits)
             fits = len(edits) <= _MOST_TO_FLATTEN and len(verdict.edits) <= self.max_cells
-            if fits and leaves_a_leaf(verdict) and verdict.leak is None:
-                found.append(self._trimmed(verdict, leaves_a_leaf))
+            if fits and is_local(verdict) and verdict.parents_are_leaves and verdict.leak is None:
+                found.append(self._trimmed(verdict, is_local))
                 break
         return min(
             filter(None, found),
@@ -98,24 +95,21 @@ class _Search:
             trial = self._with(verdict, edits)
             if edits and len(trial.edits) <= self.max_cells and is_harmless(trial):
                 if trial.leak is None:
-                    is_leaf = trial.parents_are_leaves
-                    return self._trimmed(
-                        trial,
-                        lambda it, leaf=is_leaf: is_harmless(it) and it.parents_are_leaves >= leaf,  # type: ignore[misc]
-                    )
+                    return self._trimmed(trial, is_harmless)
                 verdict, setbacks = trial, 0
             elif (setbacks := setbacks + 1) == _SETBACKS_IN_A_ROW:
                 verdict, setbacks = self.start, 0
         return None
 
-    def _trimmed(self, verdict: Verdict, is_good: Test) -> Verdict:
+    def _trimmed(self, verdict: Verdict, is_harmless: Test) -> Verdict:
         """Take back the edits that turn out not to be needed, in at most a few dozen lots."""
         cells = [cell for cell in verdict.edits if cell not in self.start.edits]
         size = -(-len(cells) // 24)
         for start in range(0, len(cells), size):
             lot = set(cells[start : start + size])
             trial = replace(verdict, edits={k: v for k, v in verdict.edits.items() if k not in lot})
-            if is_good(trial) and trial.leak is None:
+            keeps_leaves = trial.parents_are_leaves or not verdict.parents_are_leaves
+            if keeps_leaves and is_harmless(trial) and trial.leak is None:
                 verdict = trial
         return verdict
 

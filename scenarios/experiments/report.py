@@ -109,10 +109,10 @@ def _accuracy(done: Sequence[Finished]) -> Section:
             for side, key in sides.items()
         }
         title = f"Held-out {'R²' if score == 'r2' else score} on {table}"
-        pictures[f"accuracy-{number}"] = _plot(title, series)
+        pictures[f"accuracy-{number}"] = _plot(title, series, from_zero=False)
     text = (
         "The protocol never changes the tree. When every owner takes part, the joint tree is the "
-        "pooled one and their lines coincide."
+        "pooled one and scores the same."
     )
     return Section("Accuracy", text, pictures=pictures)
 
@@ -157,9 +157,9 @@ def _trees(done: Sequence[Finished]) -> list[Section]:
     ]
 
 
-def _plot(title: str, series: dict[str, dict[float, list[float]]]) -> str:
+def _plot(title: str, series: dict[str, dict[float, list[float]]], from_zero: bool = True) -> str:
     if len({x for points in series.values() for x in points}) > 1:
-        return plots.lines(title, "owners taking part", series)
+        return plots.lines(title, "owners taking part", series, from_zero)
     return plots.bars(title, {name: next(iter(points.values())) for name, points in series.items()})
 
 
