@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from vertree.coordinator.layout import Layout
 from vertree.coordinator.owners import Owners
-from vertree.core.learning.moves import Move
+from vertree.core.learning.moves import Move, routes_by_node
 from vertree.wire import convert
 from vertree.wire.common_pb2 import Descent, Partition, Sealed
 
 
 def descent(owners: Owners, layout: Layout, moves: Sequence[Move]) -> Descent:
     """Collect the winners' sealed codes, to go out with the next level's first request."""
-    routes = layout.by_owner({node: move.route for node, move in enumerate(moves) if move.route})
+    routes = layout.by_owner(routes_by_node(moves))
     requests = {owner: Partition(routes=convert.write_routes(own)) for owner, own in routes.items()}
     codes = owners.ask(requests, Sealed).values()
     return Descent(open_children=[move.open_children for move in moves], codes=codes)

@@ -17,7 +17,7 @@ from vertree.core.learning.candidates import Candidates
 from vertree.core.learning.counts import ColumnShape, Counter
 from vertree.core.learning.grower import Batch
 from vertree.core.learning.learners import Learner
-from vertree.core.learning.moves import Move, Positions, routes_by_column
+from vertree.core.learning.moves import Move, Positions, by_column, routes_by_node
 from vertree.core.memory import require_memory
 from vertree.wire import convert
 from vertree.wire.common_pb2 import Parcels
@@ -83,7 +83,7 @@ class ShuffleSource:
         # One mixer gets the seed of a pad, and the other every bⱼ under that pad.
         seed = Secret.fresh()
         padded = pad_of(seed, *shape)
-        for number, routes in routes_by_column(moves).items():
+        for number, routes in by_column(routes_by_node(moves)).items():
             column = self._columns[number]
             codes = np.zeros(self._rows, np.min_scalar_type(self._learner.most_branches))
             column.positions.write_codes(codes, routes, column.bins)

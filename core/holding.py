@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Binned:
             raise LookupError("only the label owner has classes")
         return self.coding
 
-    @property
+    @cached_property
     def classes(self) -> Ints:
         """The class of each training row."""
         return self.label.classes[self.train]

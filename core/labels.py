@@ -1,5 +1,6 @@
 """The label as class numbers: named classes, or the levels of a number."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +56,12 @@ class ClassLabels:
         return Coding(Target(weights), self._classes)
 
 
+def class_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int | None]:
+    """From any spelling of a class to its place in `names`."""
+    numbers = {category_key(name, keep_case): at for at, name in enumerate(names)}
+    return lambda name: numbers.get(category_key(name, keep_case))
+
+
 def class_weights(
     settings: TreeSettings, names: tuple[str, ...], keep_case: bool, sizes: Ints
 ) -> tuple[float, ...]:
@@ -62,12 +69,12 @@ def class_weights(
     if settings.class_weight == "balanced":
         weights = sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)
     elif isinstance(settings.class_weight, dict):
-        numbers = {category_key(name, keep_case): at for at, name in enumerate(names)}
+        number_of = class_finder(names, keep_case)
         for name, weight in settings.class_weight.items():
-            if category_key(name, keep_case) not in numbers:
+            if (number := number_of(name)) is None:
                 hint = suggestion(name, names)
                 raise InputError(f"class_weight: there is no class {quoted(name)}; {hint}")
-            weights[numbers[category_key(name, keep_case)]] = weight
+            weights[number] = weight
     return tuple(weights.tolist())
 
 

@@ -11,7 +11,7 @@ from vertree.core.learning.training import Progress, Trained, quiet, train
 from vertree.core.learning.tree import Node, Schema, routes_of, shape_of
 from vertree.core.model.parts import CoordinatorPart, Fragment, new_job_id
 from vertree.core.model.predictions import known_classes, leaf_values
-from vertree.core.model.routing import Router, leaves_reached
+from vertree.core.model.routing import leaves_reached
 from vertree.core.model.storage import Model
 from vertree.core.sampling import Fold
 from vertree.core.table import Table
@@ -39,7 +39,7 @@ class PooledData:
 
     def tally(self, root: Node) -> Tally:
         rows, label = self.binned.held_out, self.binned.label
-        leaves = leaves_reached([Router(self.fragment, self.holding.table.take(rows))])
+        leaves = leaves_reached(self.fragment, self.holding.table.take(rows))
         counts = leaf_table(leaves, label.classes[rows], len(root.leaves()), label.target.classes)
         return Tally(counts, label.spread(rows))
 
@@ -68,7 +68,7 @@ def held_out_scores(holding: Holding) -> dict[str, Scores]:
 
 
 def leaves_of(model: Model, table: Table) -> Ints:
-    return leaves_reached([Router(model.owners[POOLED].fragment, table)])
+    return leaves_reached(model.owners[POOLED].fragment, table)
 
 
 def evaluate(model: Model, table: Table, verdicts: Ints) -> Scores:

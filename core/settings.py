@@ -128,6 +128,11 @@ class TreeSettings(Settings):
     def chosen_criterion(self) -> CriterionName:
         return self.criterion or CRITERIA[self.learner][0]
 
+    @property
+    def chooses_alpha(self) -> bool:
+        """Whether a trial tree is grown before each tree, to find the price of a leaf."""
+        return self.prune == "cost_complexity" and self.alpha is None
+
 
 class TrainingSettings(Settings):
     test_fraction: float = Field(default=0.0, ge=0, lt=1, description="Share of rows to hold out.")

@@ -74,6 +74,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def label_and_columns(self) -> tuple[Column, ...]:
+        return (self.label, *self.columns) if self.label else self.columns
+
     def take(self, rows: Ints) -> "Table":
         return replace(
             self,

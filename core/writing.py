@@ -40,6 +40,5 @@ def id_columns(table: Table) -> dict[str, list[str]]:
 
 
 def table_csv(table: Table) -> str:
-    columns = [*([table.label] if table.label else []), *table.columns]
-    cells = id_columns(table) | {column.name: column.texts() for column in columns}
+    cells = id_columns(table) | {column.name: column.texts() for column in table.label_and_columns}
     return csv_text(list(cells), zip(*cells.values(), strict=True))

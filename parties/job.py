@@ -14,7 +14,7 @@ from vertree.core.reading.reader import read_table
 from vertree.core.terms import Scoring, Terms
 from vertree.parties.desk import Desk, Ending, Matching
 from vertree.parties.scoring import ScoringTask
-from vertree.parties.steps import OPENING, Handlers, Order, Step
+from vertree.parties.steps import OPENING, Handlers, Step
 from vertree.parties.training import TrainingTask
 from vertree.wire import convert
 from vertree.wire.common_pb2 import Done, Parcels
@@ -30,7 +30,6 @@ class Job:
     def __init__(self, desk: Desk, job_id: str) -> None:
         self._desk, self._id = desk, job_id
         self._terms: Terms | None = None
-        self._order: Order = OPENING
         self._last: Step | None = None
         self._answered: set[Step] = set()
         self.task: TrainingTask | ScoringTask | None = None
@@ -45,7 +44,8 @@ class Job:
         return self._last is Finish
 
     def take(self, body: Any) -> Message:
-        legal = self._order.get(self._last, ()) if self._last else {Open}
+        order = self.task.order if self.task else OPENING
+        legal = order.get(self._last, ()) if self._last else {Open}
         step = next((step for step in legal if holds(body, step)), None)
         if step is None:
             due = " or ".join(sorted(step.DESCRIPTOR.name for step in legal))
@@ -120,6 +120,5 @@ class Job:
             self.task = ScoringTask(desk, terms, self.keys, self._dataset, self._part, table, rows)
         else:
             self.task = TrainingTask(desk, terms, self.keys, self._dataset, table.take(rows))
-        self._order = self.task.order
         del self._table, self._token_rows
         return Done()

@@ -4,8 +4,7 @@ import numpy as np
 
 from vertree.core.arrays import Ints
 from vertree.core.errors import expect
-from vertree.core.learning.moves import Positions
-from vertree.core.learning.tree import Route
+from vertree.core.learning.moves import Positions, by_column
 from vertree.parties.growth import Growth
 from vertree.wire import convert
 from vertree.wire.common_pb2 import Codes, Descent, Partition, Sealed
@@ -23,12 +22,9 @@ class Membership:
         """Tell the other owners where the rows go in the nodes that this one won."""
         binned, positions = self._growth.binned, self.positions
         routes = convert.read_routes(request.routes, positions.nodes, binned.shapes)
-        by_column: dict[int, dict[int, Route]] = {}
-        for node, route in routes.items():
-            by_column.setdefault(route.column, {})[node] = route
         highest = max((max(route.branches) for route in routes.values()), default=0)
         codes = np.zeros(self._growth.rows, np.min_scalar_type(highest))
-        for column, own in by_column.items():
+        for column, own in by_column(routes).items():
             positions.write_codes(codes, own, binned.bins[column])
         numbers = convert.write_numbers(codes[positions.rows_in(list(routes))])
         return seal(self._growth.keys.group, self._subject, Codes(nodes=routes, codes=numbers))

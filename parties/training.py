@@ -59,8 +59,8 @@ class TrainingTask:
 
     def _prepare(self, request: Prepare) -> Prepared:
         settings, fold = self._settings, Fold(request.fold, request.for_pruning)
-        prunes = settings.tree.prune == "cost_complexity" and settings.tree.alpha is None
-        agreed = fold.number <= settings.folds and (prunes or not fold.for_pruning)
+        may_be_trial = settings.tree.chooses_alpha
+        agreed = fold.number <= settings.folds and (may_be_trial or not fold.for_pruning)
         expect(agreed and fold not in self._prepared, "a tree beyond the job's terms was asked for")
         self._prepared.add(fold)
         neighbours = self._keys.owners if self._desk.shares_host else 1

@@ -44,21 +44,22 @@ def matched_rows(rows: Json) -> str:
     return f"Matched rows: {', '.join(each)}."
 
 
-def findings(result: Json) -> dict[str, Rows]:
-    tables = {"Metrics": _metrics(result)}
+def findings(result: Json) -> list[Rows]:
+    tables = [_metrics(result)]
     sets = result["metrics"]
     telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
     if 0 < len(sets[telling].get("classes", ())) <= _MOST_CLASSES:
-        tables["Classes"] = _classes(_SETS[telling], sets[telling])
+        tables.append(_classes(_SETS[telling], sets[telling]))
     importance = result.get("importance", {})
     if importance.get("columns"):
-        tables["Columns"] = [["column", "importance"]] + [
+        columns = [
             [it["column"] + (f" [{it['owner']}]" if it["owner"] else ""), f"{it['share']:.1%}"]
             for it in importance["columns"][:_MOST_COLUMNS]
         ]
+        tables.append([["column", "importance"], *columns])
         if importance["owners"]:
             shares = [[name, f"{share:.1%}"] for name, share in importance["owners"].items()]
-            tables["Owners"] = [["owner", "importance"], *shares]
+            tables.append([["owner", "importance"], *shares])
     return tables
 
 

@@ -41,7 +41,7 @@ def run_page(model: Model, result: Json) -> str:
     sections = [
         Section("", "\n".join([figures.headline(result), *notes])),
         Section("The tree", pictures={"The tree": as_svg(name_tree(model))}),
-        Section("How good it is", tables=list(figures.findings(result).values())),
+        Section("How good it is", tables=figures.findings(result)),
     ]
     costs = [figures.costs({protocol or "pooled": cost})]
     if protocol:

@@ -36,9 +36,5 @@ class Scenario(JobSettings):
         return self
 
     @property
-    def label_owner(self) -> str:
-        return next(name for name, owner in self.owners.items() if owner.label is not None)
-
-    @property
     def settings(self) -> JobSettings:
         return only(JobSettings, self)

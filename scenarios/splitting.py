@@ -30,7 +30,7 @@ class Share:
 
     def arrow(self) -> bytes:
         ids = {name: pa.array(cells, pa.string()) for name, cells in id_columns(self.table).items()}
-        columns = filter(None, (self.table.label, *self.table.columns))
+        columns = self.table.label_and_columns
         return arrow_bytes(pa.table(ids | {column.name: _array(column) for column in columns}))
 
     def brief(self, name: str) -> OwnerBrief:
@@ -56,7 +56,7 @@ def cut(
     table: Table, reading: ReadSettings, hands: Mapping[str, Sequence[int]]
 ) -> dict[str, Share]:
     """Each owner gets the columns at these places, and the first owner the label."""
-    names = (column.name for column in filter(None, (table.label, *table.columns)))
+    names = (column.name for column in table.label_and_columns)
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
     useless = {it.name for it in labelled.columns if identifies_rows(it, reading)}
@@ -95,7 +95,7 @@ def free_name(name: str, others: Iterable[str]) -> str:
 
 
 def _reading(table: Table, useless: set[str]) -> ReadSettings:
-    columns = [it for it in filter(None, (table.label, *table.columns)) if not it.ordered]
+    columns = [it for it in table.label_and_columns if not it.ordered]
     missing = {it.name: () for it in columns if set(it.categories) & set(DEFAULT_MISSING)}
     return ReadSettings(
         id=table.id_names,

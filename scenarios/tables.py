@@ -24,7 +24,7 @@ def bundled(name: Bundled) -> Table:
     return Table(name, row_numbers(len(bunch.data)), (), columns, label)
 
 
-def synthetic(rows: int, columns: int = 30, classes: int = 2, seed: int = 0) -> Table:
+def synthetic(rows: int, columns: int, classes: int) -> Table:
     """Half the columns are informative, a sixth are mixtures of those, and the rest are noise."""
     from sklearn.datasets import make_classification
 
@@ -34,7 +34,7 @@ def synthetic(rows: int, columns: int = 30, classes: int = 2, seed: int = 0) -> 
         n_informative=max(columns // 2, (2 * classes - 1).bit_length()),
         n_redundant=columns // 6,
         n_classes=classes,
-        random_state=seed,
+        random_state=0,
     )
     named = tuple(_numbers(f"x{number}", column) for number, column in enumerate(values.T))
     return Table("synthetic", row_numbers(rows), (), named, _numbers("y", labels))

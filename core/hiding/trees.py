@@ -25,7 +25,8 @@ Way = tuple[tuple[str, int], ...]
 
 def edited(table: Table, edits: Edits) -> Table:
     columns = {column.name: column for column in table.columns}
-    values = {name: columns[name].values.copy() for _, name in edits}
+    touched = {name for _, name in edits}
+    values = {name: columns[name].values.copy() for name in touched}
     for (row, name), donor in edits.items():
         values[name][row] = columns[name].values[donor]
     changed = {name: replace(columns[name], values=own) for name, own in values.items()}

@@ -45,13 +45,13 @@ class Source(Protocol):
         """Go on to the next level. There is a move for each node of this one."""
 
 
-def grow(learner: Learner, open_source: Callable[[Learner], Source]) -> Node:
+def grow(learner: Learner, open_source: Callable[[], Source]) -> Node:
     root = Node(np.array(learner.schema.totals))
     if not learner.is_open(root):
         return root
     threads = ALL_CORES.for_rows(learner.schema.rows).count
     require_memory_to_grow(learner, min(threads, len(learner.schema.columns)))
-    source = open_source(learner)
+    source = open_source()
     queue = deque([root])
     while queue:
         level = [queue.popleft() for _ in range(len(queue))]

@@ -79,6 +79,11 @@ def exact_errors(actual: Floats, predicted: Floats) -> ErrorScores:
     )
 
 
+def brier_errors(probabilities: Floats) -> Floats:
+    """(nodes, classes): the squared error of a node's probabilities for a row of each class."""
+    return np.asarray(1 - 2 * probabilities + (probabilities**2).sum(axis=1, keepdims=True))
+
+
 def _class_scores(trials: Sequence[Trial]) -> ClassScores:
     """As in Weka: errors are between probabilities and one-hot labels, and relative errors
     compare with the training rows' class shares, each count raised by one."""
@@ -111,7 +116,7 @@ def _class_scores(trials: Sequence[Trial]) -> ClassScores:
 
 
 def _probability_errors(counts: Ints, probabilities: Floats) -> tuple[float, float]:
-    squared = 1 - 2 * probabilities + (probabilities**2).sum(axis=1, keepdims=True)
+    squared = brier_errors(probabilities)
     return float((counts * 2 * (1 - probabilities)).sum()), max(0, float((counts * squared).sum()))
 
 

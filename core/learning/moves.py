@@ -38,13 +38,16 @@ def plan_moves(level: Sequence[Node], is_open: Callable[[Node], bool]) -> list[M
     return moves
 
 
-def routes_by_column(moves: Sequence[Move]) -> dict[int, dict[int, Route]]:
+def routes_by_node(moves: Sequence[Move]) -> dict[int, Route]:
+    return {node: move.route for node, move in enumerate(moves) if move.route}
+
+
+def by_column(routes: Mapping[int, Route]) -> dict[int, dict[int, Route]]:
     """For each column that won, its routes by node."""
-    routes: dict[int, dict[int, Route]] = defaultdict(dict)
-    for node, move in enumerate(moves):
-        if move.route:
-            routes[move.route.column][node] = move.route
-    return dict(routes)
+    grouped: dict[int, dict[int, Route]] = defaultdict(dict)
+    for node, route in routes.items():
+        grouped[route.column][node] = route
+    return dict(grouped)
 
 
 class Positions:
@@ -72,7 +75,7 @@ class Positions:
     def follow(self, moves: Sequence[Move], bins: Sequence[Ints], most_branches: int) -> None:
         """Go on to the next level, for someone who has every column's `bins`."""
         codes = np.zeros(len(self.node), np.min_scalar_type(most_branches))
-        for column, routes in routes_by_column(moves).items():
+        for column, routes in by_column(routes_by_node(moves)).items():
             self.write_codes(codes, routes, bins[column])
         self.advance(codes, [move.open_children for move in moves])
 

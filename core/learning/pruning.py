@@ -7,6 +7,7 @@ import numpy as np
 
 from vertree.core.arrays import Floats, Ints
 from vertree.core.learning.criteria import loss
+from vertree.core.learning.metrics import brier_errors
 from vertree.core.learning.tree import TIE, Node, Target, children_in, cut_back, shape_of
 
 CONFIDENCE = 0.25
@@ -96,10 +97,7 @@ def best_alpha(root: Node, target: Target, criterion: str, held_out: Ints) -> fl
     nodes = root.walk()
     mass = _summed_over_leaves(root, held_out * np.array(target.weights))
     outcomes = target.outcomes(_counts(nodes))
-    if target.levels is None:
-        errors = 1 - 2 * outcomes + (outcomes**2).sum(axis=1, keepdims=True)
-    else:
-        errors = (target.levels - outcomes) ** 2
+    errors = brier_errors(outcomes) if target.levels is None else (target.levels - outcomes) ** 2
     own = (mass * errors).sum(axis=1)
     below = _summed_over_leaves(root, own[[not node.children for node in nodes]])
     parents = _parents(children_in(shape_of(root)))

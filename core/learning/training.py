@@ -54,11 +54,11 @@ def train(data: Data, settings: TrainingSettings, progress: Progress = quiet) ->
     def grown(fold: Fold, name: str) -> tuple[Node, Schema]:
         schema = data.prepare(fold)
         learner = learner_for(tree, schema)
-        return grow(learner, lambda _: _Narrated(data.source(learner), name, progress)), schema
+        return grow(learner, lambda: _Narrated(data.source(learner), name, progress)), schema
 
     def fitted(number: int, name: str) -> tuple[Node, Schema, float | None]:
         alpha = tree.alpha
-        if tree.prune == "cost_complexity" and alpha is None:
+        if tree.chooses_alpha:
             root, schema = grown(Fold(number, for_pruning=True), f"a trial of {name}")
             data.publish(root)
             held_out = data.tally(root).counts

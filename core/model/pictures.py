@@ -52,15 +52,17 @@ def as_svg(root: NamedNode) -> str:
         right = _box(svg, owner, right, _MARGIN + _BOX / 2, colour) + _GAP / 2
     heights = _heights(nodes, top=_MARGIN + _BOX / 2 + (1.5 * _ROW if colours else 0))
     ends: dict[int, float] = {}
+    widest_test: dict[int, float] = {}
     for node in nodes:
         x, y = float(_MARGIN), heights[node.number]
         if parent := node.parent:
             start, fork = ends[parent.number], ends[parent.number] + _GAP / 2
-            x = fork + _GAP + max(_width(child.test) for child in parent.children)
+            x = fork + _GAP + widest_test[parent.number]
             path = f"M{start:.0f} {heights[parent.number]:.0f}H{fork:.0f}V{y:.0f}H{x:.0f}"
             SubElement(svg, "path", d=path, fill="none", stroke="#90a4ae")
             _label(svg, node.test, fork + _GAP / 2, y - 4)
         if node.children:
+            widest_test[node.number] = max(_width(child.test) for child in node.children)
             colour = colours.get(node.owner or "", _PLAIN)
             ends[node.number] = _box(svg, node.column or "?", x, y, colour)
         else:

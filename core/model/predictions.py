@@ -7,11 +7,11 @@ from pydantic import Field
 
 from vertree.core.arrays import Floats, Ints
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
-from vertree.core.labels import class_name
+from vertree.core.labels import class_finder, class_name
 from vertree.core.learning.tree import TIE, likeliest
 from vertree.core.model.parts import LabelPart, OwnerPart, Record
 from vertree.core.settings import ReadSettings
-from vertree.core.table import Column, ColumnType, Table, category_key, number_text
+from vertree.core.table import Column, ColumnType, Table, number_text
 from vertree.core.writing import csv_text, id_columns
 
 UNMATCHED = -1
@@ -95,10 +95,9 @@ def positive_class(label: LabelPart, name: str | None) -> int:
         if len(classes) != 2:
             raise RefusalError("a threshold needs two classes, or the positive class named")
         return 1
-    keys = [category_key(text, label.type.keep_case) for text in classes]
-    if (key := category_key(name, label.type.keep_case)) not in keys:
+    if (number := class_finder(classes, label.type.keep_case)(name)) is None:
         raise InputError(f"there is no class {quoted(name)}; {suggestion(name, classes)}")
-    return keys.index(key)
+    return number
 
 
 def leaf_values(label: LabelPart) -> Floats:
@@ -107,17 +106,16 @@ def leaf_values(label: LabelPart) -> Floats:
 
 def known_classes(label: LabelPart, column: Column, origin: str) -> Ints:
     """Each row's class, as training numbered them."""
-    keep_case = label.type.keep_case
-    numbers = {category_key(name, keep_case): at for at, name in enumerate(label.classes or ())}
+    number_of = class_finder(label.classes or (), label.type.keep_case)
     values, rows = np.unique(column.values, return_inverse=True)
     names = [class_name(column, value) for value in values.tolist()]
     for name in names:
-        if category_key(name, keep_case) not in numbers:
+        if number_of(name) is None:
             raise InputError(
                 f"{origin}: training never saw the class {quoted(name)} "
                 f"({suggestion(name, label.classes or ())}); map it with rename"
             )
-    return np.array([numbers[category_key(name, keep_case)] for name in names])[rows]
+    return np.array([number_of(name) for name in names])[rows]
 
 
 def reading_for(

@@ -1,6 +1,5 @@
 """Applying an owner's tests to its rows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from vertree.core.table import Column, Table, category_key
 
 class Router:
     def __init__(self, fragment: Fragment, table: Table) -> None:
-        self.fragment, self.rows = fragment, len(table)
+        self.fragment = fragment
         self.leaves = fragment.shape.count(0)
         self._values = {
             column.name: _comparable(column, fragment.columns[column.name])
@@ -42,16 +41,15 @@ class Router:
         return np.ascontiguousarray(missed[np.array(shape) == 0].T)
 
 
-def leaves_reached(routers: Sequence[Router]) -> Ints:
+def leaves_reached(fragment: Fragment, table: Table) -> Ints:
     """Each row's leaf, for someone who holds every test and every column."""
-    shape = routers[0].fragment.shape
-    router_of = {node: router for router in routers for node in router.fragment.tests}
-    waiting: dict[int, Ints] = {0: np.arange(routers[0].rows)}
-    reached, leaf = np.zeros(routers[0].rows, np.int64), 0
-    for node, children in enumerate(children_in(shape)):
+    router = Router(fragment, table)
+    waiting: dict[int, Ints] = {0: np.arange(len(table))}
+    reached, leaf = np.zeros(len(table), np.int64), 0
+    for node, children in enumerate(children_in(fragment.shape)):
         rows = waiting.pop(node)
         if children:
-            branches = router_of[node].branches(node, rows)
+            branches = router.branches(node, rows)
             waiting |= {child: rows[branches == branch] for branch, child in enumerate(children)}
         else:
             reached[rows] = leaf

@@ -44,10 +44,10 @@ def table_of(
     grid: Grid, settings: ReadSettings, saved: Mapping[str, ColumnType] | None = None
 ) -> Table:
     grid = tidied(grid)
+    present = {category_key(cells.name) for cells in grid.columns}
 
     def by_position(values: Mapping[str, T]) -> dict[int, T]:
         # A file to predict from may lack the columns that the model does not use.
-        present = {category_key(cells.name) for cells in grid.columns}
         return {
             grid.find(name).position: value
             for name, value in values.items()

@@ -186,7 +186,7 @@ def _print_use(outcome: "Outcome", as_json: bool) -> None:
         print_json(described | {"metrics": found})
         return
     print(figures.matched_rows(rows))
-    for table in figures.findings({"metrics": found}).values() if found else ():
+    for table in figures.findings({"metrics": found}) if found else ():
         print_table(table)
     if not found:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

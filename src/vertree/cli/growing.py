@@ -176,7 +176,7 @@ def print_findings(result: "Result") -> None:
 
     described = result.as_json()
     print(f"{figures.headline(described)}\n\n{result}\n")
-    for table in figures.findings(described).values():
+    for table in figures.findings(described):
         print_table(table)
 
 

@@ -119,7 +119,7 @@ def evaluate(
     if as_json:
         print_json(described)
     else:
-        for table in figures.findings({"metrics": {"evaluated": evaluated.metrics}}).values():
+        for table in figures.findings({"metrics": {"evaluated": evaluated.metrics}}):
             print_table(table)
 
 

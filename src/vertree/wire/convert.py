@@ -21,9 +21,8 @@ from vertree.wire import common_pb2, job_pb2, plain_pb2
 ANY_SIZE = 2**32
 
 
-def write_numbers(numbers: Ints, below: int | None = None) -> common_pb2.Numbers:
-    """Given `below`, the length says nothing about the numbers."""
-    planes = planes_for(below or int(numbers.max(initial=0)) + 1)
+def write_numbers(numbers: Ints) -> common_pb2.Numbers:
+    planes = planes_for(int(numbers.max(initial=0)) + 1)
     data = to_planes(numbers.ravel(), planes).tobytes()
     return common_pb2.Numbers(count=numbers.size, planes=planes, data=data)
 
