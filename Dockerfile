@@ -1,1 +1,1 @@
-scenarios/templates/Dockerfile
+scenarios/deploy/templates/Dockerfile

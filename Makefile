@@ -21,13 +21,13 @@ lint: .venv/dev.ready
 	$(BIN)/lint-imports --no-logo
 
 stubs: .venv/dev.ready
-	$(BIN)/python -m grpc_tools.protoc -Ivertree/wire=protos --python_out=$(STUBS) --pyi_out=$(STUBS) \
-		$(patsubst protos/%,vertree/wire/%,$(wildcard protos/*.proto))
+	$(BIN)/python -m grpc_tools.protoc -Ivertree/wire/generated=protos --python_out=$(STUBS) --pyi_out=$(STUBS) \
+		$(patsubst protos/%,vertree/wire/generated/%,$(wildcard protos/*.proto))
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "vertree needs Python 3.11 or later; set PYTHON")'
 	$(PYTHON) -m venv .venv
 
-.venv/%.ready: pyproject.toml constraints.txt core/crypto/_montgomery.c | $(BIN)/python
+.venv/%.ready: pyproject.toml constraints.txt core/crypto/paillier/_montgomery.c | $(BIN)/python
 	$(PIP) --editable '.$(if $(filter run,$*),,[$*])'
 	touch $@

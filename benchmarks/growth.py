@@ -8,10 +8,10 @@ from functools import partial
 
 from workload import Timing, Workload, print_row, timed
 
-from vertree.core.settings import load
-from vertree.scenarios import runs
-from vertree.scenarios.launcher import as_processes
-from vertree.scenarios.network import NETWORKS
+from vertree.core.settings.base import load
+from vertree.scenarios import train as runs
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.network import NETWORKS
 from vertree.scenarios.scenario import Scenario
 
 PROTOCOLS = ("shuffle", "plain", "paillier")
@@ -42,9 +42,9 @@ def networks() -> None:
         "protocol", "MB", "rounds", "s on loopback", "s at 100 Mbit/s, 50 ms", "added", "by formula"
     )
     for protocol in PROTOCOLS:
-        settings, briefs = scenario.settings.changed(protocol=protocol), runs.briefs_of(scenario)
+        settings, setups = scenario.settings.changed(protocol=protocol), runs.setups_of(scenario)
         near, far = (
-            runs.train(settings, briefs, partial(as_processes, network=it)).cost
+            runs.train(settings, setups, partial(as_processes, network=it)).cost
             for it in (None, wan)
         )
         seconds = near["seconds"]["total"], far["seconds"]["total"]

@@ -13,11 +13,11 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from vertree.core.hiding.search import CannotHideError
-from vertree.core.hiding.trees import Grown
-from vertree.core.model.summary import summary
-from vertree.core.settings import TreeSettings
-from vertree.scenarios.hiding import Subject
+from vertree.core.hiding.trees import RecipientTree
+from vertree.core.render.summary import summary
+from vertree.core.settings.training import TreeSettings
 from vertree.scenarios.scenario import OwnerFile
+from vertree.scenarios.studies.hiding import Subject
 
 TABLES = {"spect-original.arff": "class", "vote.arff": "Class", "diabetes.arff": "class"}
 
@@ -34,7 +34,7 @@ def subject(path: Path) -> Subject:
     return Subject.of({"table": file}, TreeSettings(max_depth=0, min_leaf=1))
 
 
-def kappa(tree: Grown) -> float:
+def kappa(tree: RecipientTree) -> float:
     return float(summary(tree.model)["metrics"]["train"]["kappa"])
 
 

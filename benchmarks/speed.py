@@ -8,7 +8,7 @@ import sys
 import peers
 from workload import Timing, Workload, median, peak_memory, print_row, timed
 
-from vertree.core.crypto.modular import HAS_KERNEL
+from vertree.core.crypto.paillier.modular import HAS_KERNEL
 
 ARITHMETICS = {"kernel": True, "gmpy2": False} if HAS_KERNEL else {"gmpy2": False}
 

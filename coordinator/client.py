@@ -9,7 +9,7 @@ import grpc
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, ProtocolError, VertreeError
 from vertree.wire import transport
-from vertree.wire.job_pb2 import Heartbeat
+from vertree.wire.generated.job_pb2 import Heartbeat
 
 STEP_SECONDS = 3600.0
 """By default, how long an owner that still answers heartbeats may take over one step."""

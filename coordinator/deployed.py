@@ -7,20 +7,21 @@ from typing import Any
 
 from pydantic import Field
 
+from vertree.coordinator.alignment import Alignment, open_job
 from vertree.coordinator.client import STEP_SECONDS, GrpcLink
-from vertree.coordinator.opening import Alignment, open_job
-from vertree.coordinator.owners import Owners, Traffic
-from vertree.coordinator.scoring import use_model
+from vertree.coordinator.prediction import use_model
+from vertree.coordinator.rounds import Owners, Traffic
 from vertree.coordinator.training import train
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError
-from vertree.core.learning.metrics import Scores
-from vertree.core.learning.training import Progress
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import PART_FILE, load_part, save_part
-from vertree.core.settings import Address, JobSettings, Name, Settings, only, parse
-from vertree.core.terms import Scoring, Terms
+from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.settings.base import Address, Name, Settings, only, parse
+from vertree.core.settings.training import JobSettings
+from vertree.core.system.progress import Progress
+from vertree.core.tree.metrics import Metrics
 
 
 class RemoteOwner(Settings):
@@ -49,7 +50,7 @@ class Outcome:
     traffic: Traffic
     part: CoordinatorPart
     fit_seconds: float = 0.0
-    scores: Scores | None = None
+    scores: Metrics | None = None
     notes: Sequence[str] = ()
 
 
@@ -75,7 +76,7 @@ def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -
     part = load_part(paths[-1])
     if not isinstance(part, CoordinatorPart):
         raise InputError(f"{paths[-1]} is an owner's part, not the coordinator's")
-    task = Scoring(model_job=part.job, evaluate=evaluate, question=question)
+    task = PredictionTask(model_job=part.job, evaluate=evaluate, question=question)
     with _dialled(config, part.owners, task) as owners:
         alignment = open_job(owners)
         scores = use_model(owners, alignment, part)

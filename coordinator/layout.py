@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from vertree.core.learning.tree import Route
+from vertree.core.tree.tree import Route
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     label_owner: int
     column_counts: tuple[int, ...]
 

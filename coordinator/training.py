@@ -3,28 +3,29 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vertree.coordinator.layout import Layout
-from vertree.coordinator.opening import Alignment
-from vertree.coordinator.owners import Owners
-from vertree.coordinator.paillier import PaillierSource
-from vertree.coordinator.plain import PlainSource
-from vertree.coordinator.scoring import tabulate
-from vertree.coordinator.shuffle import ShuffleSource
+from vertree.coordinator.alignment import Alignment
+from vertree.coordinator.layout import ColumnLayout
+from vertree.coordinator.prediction import tabulate
+from vertree.coordinator.protocols.paillier import PaillierSource
+from vertree.coordinator.protocols.plain import PlainSource
+from vertree.coordinator.protocols.shuffle import ShuffleSource
+from vertree.coordinator.rounds import Owners
 from vertree.core.errors import expect
-from vertree.core.learning import training
-from vertree.core.learning.counts import ColumnShape
-from vertree.core.learning.grower import Source
-from vertree.core.learning.learners import Learner
-from vertree.core.learning.metrics import Tally
-from vertree.core.learning.tree import Node, Schema, routes_of, shape_of
+from vertree.core.fit import training
 from vertree.core.model.parts import CoordinatorPart
-from vertree.core.sampling import Fold
-from vertree.core.settings import JobSettings
+from vertree.core.prepare.folds import Fold
+from vertree.core.settings.training import JobSettings
+from vertree.core.system.progress import Progress
+from vertree.core.tree.grower import Source
+from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.learners import Learner
+from vertree.core.tree.metrics import LeafTable
+from vertree.core.tree.tree import Node, Schema, routes_of, shape_of
 from vertree.wire import convert
-from vertree.wire.common_pb2 import Done
-from vertree.wire.job_pb2 import Prepare, Prepared, Publish, Stage
+from vertree.wire.generated.common_pb2 import Done
+from vertree.wire.generated.job_pb2 import Prepare, Prepared, Publish, Stage
 
-SOURCES: dict[str, Callable[[Owners, Layout, Learner], Source]] = {
+SOURCES: dict[str, Callable[[Owners, ColumnLayout, Learner], Source]] = {
     "plain": PlainSource,
     "paillier": PaillierSource,
     "shuffle": ShuffleSource,
@@ -37,7 +38,7 @@ class Grown:
     seconds: float
 
 
-def train(owners: Owners, alignment: Alignment, progress: training.Progress) -> Grown:
+def train(owners: Owners, alignment: Alignment, progress: Progress) -> Grown:
     """On return every owner has stored its part. Storing this one commits the model."""
     terms, settings = owners.terms, owners.terms.task
     assert isinstance(settings, JobSettings)
@@ -60,7 +61,7 @@ class _OwnersData:
         self._owners.phase, self._fold = "set-up", fold
         request = Prepare(fold=fold.number, for_pruning=fold.for_pruning)
         replies = self._owners.ask_all(request, Prepared)
-        self.layout = Layout(self._label_owner, tuple(len(reply.bins) for reply in replies))
+        self.layout = ColumnLayout(self._label_owner, tuple(len(reply.bins) for reply in replies))
         label = replies[self._label_owner]
         self._target, self._held_out = convert.read_target(label.target), label.held_out
         expect(len(label.totals) == self._target.classes, "the totals do not match the classes")
@@ -85,6 +86,6 @@ class _OwnersData:
             requests[self._label_owner].outcomes[:] = outcomes.ravel().tolist()
         self._owners.ask(requests, Done)
 
-    def tally(self, root: Node) -> Tally:
+    def tally(self, root: Node) -> LeafTable:
         leaves, classes = len(root.leaves()), self._target.classes
         return tabulate(self._owners, self._label_owner, self._held_out, leaves, classes)

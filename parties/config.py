@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from vertree.core.settings import Address, Name, ReadSettings, Settings, Weight, only
-from vertree.parties.desk import Dataset
+from vertree.core.settings.base import Address, Name, Settings, Weight, only
+from vertree.core.settings.reading import ReadSettings
 from vertree.parties.policy import Policy
+from vertree.parties.site import DataSource
 
 Organisation = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -22,8 +23,8 @@ class DatasetFile(ReadSettings):
     class_weight: dict[str, Weight] | None = None
     positive: str | None = None
 
-    def dataset(self) -> Dataset:
-        return Dataset(self.data, only(ReadSettings, self), self.class_weight, self.positive)
+    def dataset(self) -> DataSource:
+        return DataSource(self.data, only(ReadSettings, self), self.class_weight, self.positive)
 
 
 class OwnerConfig(Settings):

@@ -10,18 +10,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from vertree.core.crypto.identity import Certificate, Identity
-from vertree.core.disclosure import DISCLOSED_BY_STEP
 from vertree.core.errors import InputError, RefusalError, VertreeError
-from vertree.core.files import write_private
-from vertree.core.learning.metrics import ErrorScores
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.storage import PART_FILE, load_part, save_part
-from vertree.core.settings import JobSettings, load
-from vertree.core.terms import Terms
+from vertree.core.protocols.disclosure import DISCLOSED_BY_STEP
+from vertree.core.protocols.terms import Terms
+from vertree.core.settings.base import load
+from vertree.core.settings.training import JobSettings
+from vertree.core.system.files import write_private
+from vertree.core.tree.metrics import RegressionMetrics
 from vertree.parties.config import OwnerConfig
-from vertree.parties.desk import Dataset, Desk, Ending, Matching
 from vertree.parties.policy import check_independence
+from vertree.parties.site import DataSource, Desk, Ending, Matching
 
 LOG_FILE = "jobs.log"
 
@@ -39,7 +40,7 @@ class DeployedDesk(Desk):
         if not (self._folder / LOG_FILE).exists():
             write_private(self._folder / LOG_FILE, "")
 
-    def admit(self, terms: Terms) -> tuple[Sequence[Certificate], Dataset]:
+    def admit(self, terms: Terms) -> tuple[Sequence[Certificate], DataSource]:
         self._log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
         config = self._configs[terms.job] = load(OwnerConfig, self._path)
         if Certificate.load(config.coordinator.certificate) != self.coordinator:
@@ -88,8 +89,8 @@ class DeployedDesk(Desk):
             if terms.job in self._configs:  # An abort may have overtaken this step.
                 save_part(self._pending(terms.model, terms.job), part)
 
-    def deliver(self, terms: Terms, result: Predictions | ErrorScores) -> None:
-        if isinstance(result, ErrorScores):
+    def deliver(self, terms: Terms, result: Predictions | RegressionMetrics) -> None:
+        if isinstance(result, RegressionMetrics):
             self._log(terms.job, "evaluated", json.dumps(asdict(result)))
             return
         path = self._folder / "predictions" / f"{terms.dataset}-{terms.job}.csv"

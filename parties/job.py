@@ -8,18 +8,27 @@ from vertree.core.crypto.agreement import Agreement, Keys, SharedKey
 from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import sorted_tokens
 from vertree.core.errors import ProtocolError, RefusalError, expect
-from vertree.core.model.predictions import reading_for
-from vertree.core.reading.ids import describe_ids
-from vertree.core.reading.reader import read_table
-from vertree.core.terms import Scoring, Terms
-from vertree.parties.desk import Desk, Ending, Matching
-from vertree.parties.scoring import ScoringTask
+from vertree.core.model.rereading import reading_for
+from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.tables.read.ids import describe_ids
+from vertree.core.tables.read.reader import read_table
+from vertree.parties.prediction import ScoringTask
+from vertree.parties.site import Desk, Ending, Matching
 from vertree.parties.steps import OPENING, Handlers, Step
 from vertree.parties.training import TrainingTask
 from vertree.wire import convert
-from vertree.wire.common_pb2 import Done, Parcels
 from vertree.wire.envelopes import holds, seal, unseal, unwrap
-from vertree.wire.job_pb2 import Agree, Align, Finish, GroupKey, Offer, Open, Tokenize, Tokens
+from vertree.wire.generated.common_pb2 import Done, Parcels
+from vertree.wire.generated.job_pb2 import (
+    Agree,
+    Align,
+    Finish,
+    GroupKey,
+    Offer,
+    Open,
+    Tokenize,
+    Tokens,
+)
 
 
 class Job:
@@ -77,7 +86,7 @@ class Job:
         self._pins, self._dataset = desk.admit(terms)
         reading, saved = self._dataset.reading, None
         has_label = reading.label is not None
-        if isinstance(terms.task, Scoring):
+        if isinstance(terms.task, PredictionTask):
             self._part = desk.part(terms, terms.task.model_job)
             reading, saved = reading_for(self._part, reading, labelled=terms.task.evaluate)
             has_label = self._part.label is not None
@@ -116,7 +125,7 @@ class Job:
         desk.aligned(terms, Matching(len(table), len(rows), describe_ids(table.ids), table.header))
         if terms.needs_labels and not len(rows):
             raise RefusalError("no ID is common to all owners")
-        if isinstance(terms.task, Scoring):
+        if isinstance(terms.task, PredictionTask):
             self.task = ScoringTask(desk, terms, self.keys, self._dataset, self._part, table, rows)
         else:
             self.task = TrainingTask(desk, terms, self.keys, self._dataset, table.take(rows))

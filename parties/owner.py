@@ -13,11 +13,11 @@ from vertree.core.errors import (
     VertreeError,
     expect,
 )
-from vertree.parties.desk import Desk, Ending
 from vertree.parties.job import Job
-from vertree.wire.common_pb2 import Done
+from vertree.parties.site import Desk, Ending
 from vertree.wire.envelopes import decode_request, encode_reply, holds, unwrap
-from vertree.wire.job_pb2 import Abort, Failure, Open, Request
+from vertree.wire.generated.common_pb2 import Done
+from vertree.wire.generated.job_pb2 import Abort, Failure, Open, Request
 
 MAX_JOBS_AT_ONCE = 8
 

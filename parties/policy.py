@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from vertree.core.errors import RefusalError
-from vertree.core.settings import JobSettings, ProtocolName, Settings
-from vertree.core.table import category_key
-from vertree.core.terms import Scoring, Terms
+from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.settings.base import Settings
+from vertree.core.settings.training import JobSettings, ProtocolName
+from vertree.core.tables.table import category_key
 
 
 class Policy(Settings):
@@ -76,7 +77,7 @@ def check_independence(
         return
     runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
     ways = f"let a third party coordinate, or use paillier and let {label_owner} coordinate"
-    if isinstance(terms.task, Scoring):
+    if isinstance(terms.task, PredictionTask):
         if label_owner not in insiders:
             raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
     elif terms.task.protocol != "plain" and label_owner not in insiders:

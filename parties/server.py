@@ -11,8 +11,8 @@ from grpc_health.v1 import health, health_pb2_grpc
 from vertree.core.errors import InputError, ProtocolError
 from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner, failure_reply
 from vertree.wire import transport
-from vertree.wire.common_pb2 import Done
-from vertree.wire.job_pb2 import Heartbeat
+from vertree.wire.generated.common_pb2 import Done
+from vertree.wire.generated.job_pb2 import Heartbeat
 
 # Longer than the coordinator waits, so that its news of a third party's failure comes first.
 _SILENCE_SECONDS = transport.PATIENCE_SECONDS + 2 * transport.HEARTBEAT_SECONDS

@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from vertree.wire.job_pb2 import (
+from vertree.wire.generated.job_pb2 import (
     Agree,
     Align,
     Deliver,

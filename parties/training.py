@@ -2,27 +2,28 @@
 
 import numpy as np
 
-from vertree.core import pooled
-from vertree.core.cores import ALL_CORES
 from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import expect
-from vertree.core.holding import Holding
-from vertree.core.learning.tree import depth_of
+from vertree.core.fit import pooled
+from vertree.core.model.building import fragment_of, owner_part
 from vertree.core.model.parts import is_shape
-from vertree.core.sampling import Fold
-from vertree.core.settings import JobSettings
-from vertree.core.table import Table
-from vertree.core.terms import Terms
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.folds import Fold
+from vertree.core.protocols.terms import Terms
+from vertree.core.settings.training import JobSettings
+from vertree.core.system.threads import ALL_THREADS
+from vertree.core.tables.table import Table
+from vertree.core.tree.tree import depth_of
 from vertree.parties import steps
-from vertree.parties.desk import Dataset, Desk
-from vertree.parties.growth import Growth, Half
-from vertree.parties.paillier import PaillierHalf
-from vertree.parties.plain import PlainHalf
-from vertree.parties.shuffle import ShuffleHalf
-from vertree.parties.tabulation import Tabulation
+from vertree.parties.evaluation import Tabulation
+from vertree.parties.half import Growth, Half
+from vertree.parties.protocols.paillier import PaillierHalf
+from vertree.parties.protocols.plain import PlainHalf
+from vertree.parties.protocols.shuffle import ShuffleHalf
+from vertree.parties.site import DataSource, Desk
 from vertree.wire import convert
-from vertree.wire.common_pb2 import Done
-from vertree.wire.job_pb2 import Prepare, Prepared, Publish, Stage, Tabulate
+from vertree.wire.generated.common_pb2 import Done
+from vertree.wire.generated.job_pb2 import Prepare, Prepared, Publish, Stage, Tabulate
 
 HALVES: dict[str, type[Half]] = {
     "plain": PlainHalf,
@@ -33,15 +34,15 @@ HALVES: dict[str, type[Half]] = {
 
 class TrainingTask:
     def __init__(
-        self, desk: Desk, terms: Terms, keys: Keys, dataset: Dataset, table: Table
+        self, desk: Desk, terms: Terms, keys: Keys, dataset: DataSource, table: Table
     ) -> None:
         """`table` holds the common rows, in the job's order."""
         assert isinstance(terms.task, JobSettings)
         self._desk, self._terms, self._keys, self._settings = desk, terms, keys, terms.task
         if dataset.class_weight:
             self._settings = terms.task.changed(tree={"class_weight": dataset.class_weight})
-        self.holding = Holding(table, self._settings, dataset.reading)
-        for note in self.holding.notes:
+        self.dataset = Dataset(table, self._settings, dataset.reading)
+        for note in self.dataset.notes:
             desk.note(terms.job, note)
         self._protocol = HALVES[self._settings.protocol]
         self.order = steps.training(self._protocol.order(keys))
@@ -64,7 +65,7 @@ class TrainingTask:
         expect(agreed and fold not in self._prepared, "a tree beyond the job's terms was asked for")
         self._prepared.add(fold)
         neighbours = self._keys.owners if self._desk.shares_host else 1
-        binned = self.holding.prepare(fold, ALL_CORES.shared_by(neighbours))
+        binned = self.dataset.prepare(fold, ALL_THREADS.shared_by(neighbours))
         self.growth = Growth(self._keys, settings, fold, binned, self._desk.shares_host)
         self.half = self._protocol(self.growth)
         reply = Prepared(
@@ -85,7 +86,7 @@ class TrainingTask:
         routes = convert.read_routes(request.routes, len(shape), binned.shapes)
         fit = all(max(route.branches) < shape[node] for node, route in routes.items())
         expect(fit, "a split does not fit the tree")
-        self.half, self.fragment = None, binned.fragment(shape, routes)
+        self.half, self.fragment = None, fragment_of(binned.columns, binned.cuts, shape, routes)
         width = 0
         if binned.coding and self.growth.fold.is_final:
             width = 1 if binned.coding.target.levels else binned.coding.target.classes
@@ -96,7 +97,7 @@ class TrainingTask:
             self._keys,
             self.growth.name,
             self.fragment,
-            self.holding.table.take(held_out),
+            self.dataset.table.take(held_out),
             binned.coding.classes[held_out] if binned.coding else None,
             binned.coding.spread(held_out) if binned.coding else 0.0,
         )
@@ -104,9 +105,9 @@ class TrainingTask:
 
     def _stage(self, request: Stage) -> Done:
         expect(self.growth.fold.is_final, "a trial tree cannot be kept")
-        alone = pooled.held_out_scores(self.holding) if self._keys.has_label else {}
+        alone = pooled.held_out_scores(self.dataset) if self._keys.has_label else {}
         name, job = self._desk.name, self._terms.job
         self._desk.stage(
-            self._terms, self.holding.part(job, name, self.fragment, self._outcomes, alone)
+            self._terms, owner_part(self.dataset, job, name, self.fragment, self._outcomes, alone)
         )
         return Done()

@@ -18,24 +18,27 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from vertree.core.arrays import Floats
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.predictions import Predictions, Question
-from vertree.core.model.summary import column_importance
-from vertree.core.reading.reader import read_table
-from vertree.core.settings import JobSettings, ReadSettings, TreeSettings, parse
-from vertree.core.table import Column, ColumnType, category_key
-from vertree.scenarios import runs, using
-from vertree.scenarios.briefs import Backend
-from vertree.scenarios.joined import in_memory
-from vertree.scenarios.launcher import as_processes
-from vertree.scenarios.splitting import arrow_bytes, blocks, cut, free_name
+from vertree.core.render.summary import column_importance
+from vertree.core.settings.base import parse
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings, TreeSettings
+from vertree.core.system.arrays import Floats
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import Column, ColumnType, category_key
+from vertree.scenarios import predict as using
+from vertree.scenarios import train as runs
+from vertree.scenarios.data.split import arrow_bytes, blocks, cut, free_name
+from vertree.scenarios.local.in_memory import in_memory
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.messages import Backend
 
-Owners = int | Mapping[str, Sequence[str | int]]
+OwnerColumns = int | Mapping[str, Sequence[str | int]]
 
 
 class _VerticalTree(BaseEstimator):  # type: ignore[misc]
-    owners: Owners
+    owners: OwnerColumns
     processes: bool
 
     def __sklearn_tags__(self) -> Any:
@@ -52,8 +55,8 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
             raise InputError("every column of X needs a name")
         table = replace(table, label=replace(labels, name=free_name("label", names)))
         self._hands = self._deal(names)
-        briefs = [share.brief(name) for name, share in cut(table, reading, self._hands).items()]
-        self.result_ = runs.train(self._settings(tree), briefs, self._backend)
+        setups = [share.setup(name) for name, share in cut(table, reading, self._hands).items()]
+        self.result_ = runs.train(self._settings(tree), setups, self._backend)
         parts = self.result_.model.owners
         kept = [
             place
@@ -142,7 +145,7 @@ class VerticalTreeClassifier(ClassifierMixin, _VerticalTree):  # type: ignore[mi
 
     def __init__(
         self,
-        owners: Owners = 2,
+        owners: OwnerColumns = 2,
         *,
         protocol: str = "shuffle",
         learner: str = "cart",
@@ -193,7 +196,7 @@ class VerticalTreeRegressor(RegressorMixin, _VerticalTree):  # type: ignore[misc
 
     def __init__(
         self,
-        owners: Owners = 2,
+        owners: OwnerColumns = 2,
         *,
         protocol: str = "shuffle",
         max_depth: int | None = 6,

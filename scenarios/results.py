@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from vertree.core.files import write_private
-from vertree.core.model.naming import name_tree
 from vertree.core.model.storage import RESULT_FILE, Model
-from vertree.core.model.summary import Json, summary
-from vertree.core.model.text import as_text
+from vertree.core.render.naming import name_tree
+from vertree.core.render.summary import Json, summary
+from vertree.core.render.text import as_text
+from vertree.core.system.files import write_private
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +39,7 @@ class Result:
         return {"rows": self.rows, **self._summary, "cost": self.cost, "notes": list(self.notes)}
 
     def written_into(self, folder: Path) -> Self:
-        from vertree.scenarios.pages import REPORT_FILE, run_page
+        from vertree.scenarios.reports.html import REPORT_FILE, run_page
 
         self.model.save(folder)
         write_private(folder / REPORT_FILE, run_page(self.model, self.as_json()))

@@ -5,8 +5,10 @@ from typing import Self
 
 from pydantic import model_validator
 
-from vertree.core.settings import JobSettings, Name, ReadSettings, only
-from vertree.core.terms import checked_owners
+from vertree.core.protocols.terms import checked_owners
+from vertree.core.settings.base import Name, only
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings
 
 
 class OwnerFile(ReadSettings):

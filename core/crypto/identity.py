@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from vertree.core.crypto.secret import Unexportable
 from vertree.core.errors import InputError
-from vertree.core.files import read_bytes, write_private
+from vertree.core.system.files import read_bytes, write_private
 
 KEY_FILE = "key.pem"
 CERTIFICATE_FILE = "certificate.pem"

@@ -8,9 +8,9 @@ and add shares of zero, so the coordinator's sum is 0 at that leaf and uniform n
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from vertree.core.arrays import Flags, Ints
 from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import expect
+from vertree.core.system.arrays import Flags, Ints
 
 PRIME = 251
 """Above the number of owners, so that misses never add up to it."""

@@ -11,10 +11,10 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import DTypeLike
 
-from vertree.core.arrays import Ints, narrow
-from vertree.core.bitplanes import Planes, plane_bytes
 from vertree.core.crypto.secret import Secret, Unexportable
 from vertree.core.errors import expect
+from vertree.core.system.arrays import Ints, narrow
+from vertree.core.system.bitplanes import Planes, plane_bytes
 
 
 class Stream(Unexportable):

@@ -10,8 +10,8 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-from vertree.core.arrays import Flags, Ints, run_starts
 from vertree.core.crypto.secret import Secret
+from vertree.core.system.arrays import Flags, Ints, run_starts
 
 TOKEN_BYTES = 16
 

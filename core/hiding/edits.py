@@ -7,12 +7,12 @@ from itertools import islice, product
 
 import numpy as np
 
-from vertree.core import pooled
-from vertree.core.arrays import Ints
+from vertree.core.fit import pooled
 from vertree.core.hiding.rules import Leak, Rule, Verdict
 from vertree.core.hiding.trees import Edits
 from vertree.core.model.predictions import known_classes
-from vertree.core.table import Table
+from vertree.core.system.arrays import Ints
+from vertree.core.tables.table import Table
 
 _SAMPLE = 64
 _FLATTENINGS = 16

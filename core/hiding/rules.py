@@ -8,11 +8,11 @@ from itertools import chain
 
 import numpy as np
 
-from vertree.core.arrays import Flags
 from vertree.core.errors import InputError, printable, quoted
-from vertree.core.hiding.trees import Edits, Grown, Way, edited, recipients_trees
-from vertree.core.settings import TreeSettings
-from vertree.core.table import category_key
+from vertree.core.hiding.trees import Edits, RecipientTree, Way, edited, recipients_trees
+from vertree.core.settings.training import TreeSettings
+from vertree.core.system.arrays import Flags
+from vertree.core.tables.table import category_key
 
 MOST_OVERLAP = 0.8
 """Jaccard, between the rule's rows and those of any node."""
@@ -26,7 +26,7 @@ class Rule:
     parent_rows: Flags
 
     @classmethod
-    def named(cls, text: str, tree: Grown) -> "Rule":
+    def named(cls, text: str, tree: RecipientTree) -> "Rule":
         ways = {printable(node.rule()): way for way, node in tree.nodes.items() if way}
         for same in (str, _key):
             for rule, way in ways.items():
@@ -39,7 +39,7 @@ class Rule:
         )
 
     @classmethod
-    def at(cls, way: Way, tree: Grown) -> "Rule":
+    def at(cls, way: Way, tree: RecipientTree) -> "Rule":
         own, parent = (np.isin(tree.rows[()], tree.rows[place]) for place in (way, way[:-1]))
         return cls(tree.nodes[way].rule(), way, own, parent)
 
@@ -56,12 +56,12 @@ class Rule:
 @dataclass(frozen=True)
 class Leak:
     rule: Rule
-    tree: Grown
+    tree: RecipientTree
     way: Way
     """To the node that gives the rule away."""
 
     @classmethod
-    def within(cls, tree: Grown, rule: Rule) -> "Leak | None":
+    def within(cls, tree: RecipientTree, rule: Rule) -> "Leak | None":
         size, parent_size = rule.rows.sum(), rule.parent_rows.sum()
         for way, rows in tree.rows.items():
             shared = rule.rows[rows].sum()
@@ -81,7 +81,7 @@ class Leak:
 
 @dataclass(frozen=True)
 class Goal:
-    original: Grown
+    original: RecipientTree
     settings: TreeSettings
     rules: Sequence[Rule]
     due: int | None = None
@@ -112,8 +112,8 @@ class Verdict:
     edits: Edits
 
     @cached_property
-    def tree(self) -> Grown:
-        return Grown.on(edited(self.goal.original.table, self.edits), self.goal.settings)
+    def tree(self) -> RecipientTree:
+        return RecipientTree.on(edited(self.goal.original.table, self.edits), self.goal.settings)
 
     @cached_property
     def lost(self) -> list[Way]:

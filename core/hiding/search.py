@@ -8,9 +8,9 @@ import numpy as np
 from vertree.core.errors import VertreeError, quoted
 from vertree.core.hiding.edits import Repairs, flattenings
 from vertree.core.hiding.rules import Goal, Rule, Verdict
-from vertree.core.hiding.trees import Edits, Grown
-from vertree.core.learning.training import Progress, quiet
-from vertree.core.settings import TreeSettings
+from vertree.core.hiding.trees import Edits, RecipientTree
+from vertree.core.settings.training import TreeSettings
+from vertree.core.system.progress import Progress, quiet
 
 LEAST_KEPT = 0.9
 """Of the other nodes, when rows are moved."""
@@ -19,19 +19,19 @@ _MOST_TO_FLATTEN = 64
 _TRIES = {"local": 60, "moving, all kept": 80, "moving": 160}
 _SETBACKS_IN_A_ROW = 6
 
-Test = Callable[[Verdict], bool]
+SplitTest = Callable[[Verdict], bool]
 
 
 class CannotHideError(VertreeError):
     """No edit was found. That proves nothing about edits that were not tried."""
 
 
-def default_cell_limit(tree: Grown) -> int:
+def default_cell_limit(tree: RecipientTree) -> int:
     return max(16, len(tree.table) * len(tree.table.columns) // 20)
 
 
 def hide(
-    original: Grown,
+    original: RecipientTree,
     settings: TreeSettings,
     rules: Sequence[Rule],
     keep: Collection[str],
@@ -82,7 +82,7 @@ class _Search:
             default=None,
         )
 
-    def _repair(self, is_harmless: Test, stage: str) -> Verdict | None:
+    def _repair(self, is_harmless: SplitTest, stage: str) -> Verdict | None:
         """Edit against whatever leaks next, undo what does harm, and start again when stuck."""
         verdict, setbacks = self.start, 0
         for _ in range(_TRIES[stage]):
@@ -101,7 +101,7 @@ class _Search:
                 verdict, setbacks = self.start, 0
         return None
 
-    def _trimmed(self, verdict: Verdict, is_harmless: Test) -> Verdict:
+    def _trimmed(self, verdict: Verdict, is_harmless: SplitTest) -> Verdict:
         """Take back the edits that turn out not to be needed, in at most a few dozen lots."""
         cells = [cell for cell in verdict.edits if cell not in self.start.edits]
         size = -(-len(cells) // 24)

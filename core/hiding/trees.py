@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from vertree.core import pooled
-from vertree.core.arrays import Ints
-from vertree.core.holding import Holding
-from vertree.core.model.naming import NamedNode, name_tree
-from vertree.core.model.routing import Router
+from vertree.core.fit import pooled
+from vertree.core.model.predictor import Router
 from vertree.core.model.storage import Model
-from vertree.core.settings import ReadSettings, TrainingSettings, TreeSettings
-from vertree.core.table import Table
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.render.naming import NamedNode, name_tree
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.system.arrays import Ints
+from vertree.core.tables.table import Table
 
 Edits = Mapping[tuple[int, str], int]
 """For a row and a column's name, the row whose original value that cell takes. Copying makes only
@@ -34,15 +35,15 @@ def edited(table: Table, edits: Edits) -> Table:
 
 
 @dataclass(frozen=True)
-class Grown:
+class RecipientTree:
     model: Model
     table: Table
 
     @classmethod
-    def on(cls, table: Table, settings: TreeSettings) -> "Grown":
+    def on(cls, table: Table, settings: TreeSettings) -> "RecipientTree":
         every_column = ReadSettings(categorical=tuple(column.name for column in table.columns))
-        holding = Holding(table, TrainingSettings(tree=settings), every_column)
-        return cls(pooled.fit(holding)[0], table)
+        dataset = Dataset(table, TrainingSettings(tree=settings), every_column)
+        return cls(pooled.fit(dataset)[0], table)
 
     @cached_property
     def root(self) -> NamedNode:
@@ -72,7 +73,7 @@ def both_learners(settings: TreeSettings) -> dict[str, TreeSettings]:
     return {name: settings.changed(learner=name, criterion=None) for name in ("c45", "cart")}
 
 
-def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[Grown]:
+def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[RecipientTree]:
     """Under C4.5 and CART, with the columns as they are, reversed, and in two shuffled orders.
 
     Last comes the tree that vertree itself grows with its default bins.
@@ -82,7 +83,7 @@ def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[Grown]:
     for order in dict.fromkeys(map(tuple, orders)):
         reordered = replace(table, columns=tuple(table.columns[place] for place in order))
         for learner in both_learners(settings).values():
-            yield Grown.on(reordered, learner)
+            yield RecipientTree.on(reordered, learner)
     default_bins = TreeSettings().max_bins
     if any(len(np.unique(column.values)) > default_bins for column in table.columns):
-        yield Grown.on(table, settings.changed(max_bins=default_bins))
+        yield RecipientTree.on(table, settings.changed(max_bins=default_bins))

@@ -7,11 +7,13 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
-from vertree.core.learning.metrics import Scores
-from vertree.core.learning.training import Trained
-from vertree.core.learning.tree import Node, Split, Target, assemble
-from vertree.core.settings import Name, ProtocolName, ReadSettings, TrainingSettings, only
-from vertree.core.table import ColumnType
+from vertree.core.settings.base import Name, only
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import ProtocolName, TrainingSettings
+from vertree.core.tables.table import ColumnType
+from vertree.core.tree.metrics import Metrics
+from vertree.core.tree.trained import Trained
+from vertree.core.tree.tree import Node, Split, Target, assemble
 
 FORMAT = 1
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
@@ -38,7 +40,7 @@ class UsedColumn(Record):
     """The categories in each bin."""
 
 
-class Test(Record):
+class SplitTest(Record):
     column: str
     threshold: float | None = None
     """None in an ordered column means that only missing values are told apart."""
@@ -52,7 +54,7 @@ class Fragment(Record):
 
     shape: tuple[int, ...]
     columns: dict[str, UsedColumn]
-    tests: dict[int, Test]
+    tests: dict[int, SplitTest]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,7 +82,7 @@ class LabelPart(Record):
     """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""
     outcomes: tuple[tuple[float, ...], ...]
     """For each leaf, its class probabilities, or its value on the coordinator's scale."""
-    alone: dict[str, Scores] = {}
+    alone: dict[str, Metrics] = {}
     """What the label owner reaches on the same held-out rows without its partners."""
 
     def value(self, scaled: float) -> float:
@@ -114,7 +116,7 @@ class CoordinatorPart(Record):
     shape: tuple[int, ...]
     counts: tuple[tuple[int, ...], ...]
     splits: tuple[Split | None, ...]
-    scores: dict[str, Scores]
+    scores: dict[str, Metrics]
 
     @classmethod
     def of(

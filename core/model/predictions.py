@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from vertree.core.arrays import Floats, Ints
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
-from vertree.core.labels import class_finder, class_name
-from vertree.core.learning.tree import TIE, likeliest
-from vertree.core.model.parts import LabelPart, OwnerPart, Record
-from vertree.core.settings import ReadSettings
-from vertree.core.table import Column, ColumnType, Table, number_text
-from vertree.core.writing import csv_text, id_columns
+from vertree.core.model.parts import LabelPart, Record
+from vertree.core.prepare.targets import class_finder, class_name
+from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tables.table import Column, Table, number_text
+from vertree.core.tables.write import csv_text, id_columns
+from vertree.core.tree.tree import TIE, likeliest
 
 UNMATCHED = -1
 
@@ -116,21 +115,3 @@ def known_classes(label: LabelPart, column: Column, origin: str) -> Ints:
                 f"({suggestion(name, label.classes or ())}); map it with rename"
             )
     return np.array([number_of(name) for name in names])[rows]
-
-
-def reading_for(
-    part: OwnerPart, changes: ReadSettings, labelled: bool
-) -> tuple[ReadSettings, dict[str, ColumnType]]:
-    """How to read a later file: as in training but for `changes`, and only what the model uses."""
-    given = changes.model_dump(exclude_unset=True, include=set(ReadSettings.model_fields))
-    types = {name: column.type for name, column in part.fragment.columns.items()}
-    given["label"] = None
-    if given.get("header"):
-        given.setdefault("columns", ())
-    if labelled and part.label:
-        types[part.label.name], given["label"] = part.label.type, part.label.name
-    given["rename"] = {
-        name: part.reading.rename.get(name, {}) | changes.rename.get(name, {})
-        for name in part.reading.rename | changes.rename
-    }
-    return part.reading.changed(**given), types

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from vertree.core.errors import InputError
-from vertree.core.files import read_bytes, write_private
 from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
-from vertree.core.settings import COORDINATOR, S, parse
+from vertree.core.settings.base import COORDINATOR, S, parse
+from vertree.core.system.files import read_bytes, write_private
 
 PART_FILE = "model.json"
 RESULT_FILE = "result.json"

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from vertree.core.errors import InputError
-from vertree.core.holding import fragment_of
-from vertree.core.labels import class_weights
-from vertree.core.learning.criteria import loss
-from vertree.core.learning.learners import Learner
-from vertree.core.learning.metrics import Tally
-from vertree.core.learning.training import Trained, train
-from vertree.core.learning.tree import Node, Schema, Target, routes_of, shape_of
-from vertree.core.model.naming import name_tree
+from vertree.core.fit.pooled import POOLED
+from vertree.core.fit.training import train
+from vertree.core.model.building import fragment_of
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart, new_job_id
 from vertree.core.model.storage import Model
-from vertree.core.pooled import POOLED
-from vertree.core.sampling import Fold
-from vertree.core.settings import TrainingSettings, TreeSettings
+from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.targets import class_weights
+from vertree.core.render.naming import name_tree
+from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.tree.learners import Learner
+from vertree.core.tree.metrics import LeafTable
+from vertree.core.tree.objectives import loss
+from vertree.core.tree.trained import Trained
+from vertree.core.tree.tree import Node, Schema, Target, routes_of, shape_of
 from vertree.core.unrealization.source import SignedTuples, UnrealizedSource
 from vertree.core.unrealization.stored import UnrealizedTable
 
@@ -45,7 +46,7 @@ class _UnrealizedData:
         )
         self.fragment = fragment_of(columns, cuts, shape_of(root), routes_of(root))
 
-    def tally(self, root: Node) -> Tally:
+    def tally(self, root: Node) -> LeafTable:
         raise AssertionError("only the final fold is ever prepared, and it holds nothing out")
 
 

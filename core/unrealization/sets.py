@@ -13,8 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from vertree.core.arrays import Ints, narrow
 from vertree.core.errors import InputError
+from vertree.core.system.arrays import Ints, narrow
 
 Algorithm = Literal["ua", "mua"]
 

@@ -10,12 +10,12 @@ from itertools import chain
 
 import numpy as np
 
-from vertree.core.arrays import Ints
-from vertree.core.learning.candidates import Candidates
-from vertree.core.learning.counts import ColumnShape, Counter, CountTable
-from vertree.core.learning.grower import Batch
-from vertree.core.learning.learners import Learner
-from vertree.core.learning.moves import Move, Positions
+from vertree.core.system.arrays import Ints
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.grower import Batch
+from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder
+from vertree.core.tree.learners import Learner
+from vertree.core.tree.partition import Move, RowPartition
 from vertree.core.unrealization.sets import Unrealized
 
 
@@ -38,16 +38,18 @@ class SignedTuples:
 class UnrealizedSource:
     def __init__(self, learner: Learner, tuples: SignedTuples) -> None:
         self._learner, self._tuples = learner, tuples
-        self._positions = Positions(len(tuples.classes))
+        self._positions = RowPartition(len(tuples.classes))
 
     def candidates(self, batch: Batch) -> list[Candidates]:
         learner, tuples = self._learner, self._tuples
-        counter = Counter(self._positions.node, batch.nodes, tuples.classes, 2 * tuples.class_count)
+        counter = HistogramBuilder(
+            self._positions.node, batch.nodes, tuples.classes, 2 * tuples.class_count
+        )
         search = learner.search(batch.totals)
 
         def propose(bins: Ints, shape: ColumnShape) -> Candidates:
             both = counter.table(bins, shape.bins)
-            table = CountTable(both.node, both.bin, tuples.signed(both.counts))
+            table = Histogram(both.node, both.bin, tuples.signed(both.counts))
             return learner.propose(search, table.where(np.asarray(table.counts.any(axis=0))), shape)
 
         return list(map(propose, tuples.bins, learner.schema.columns))

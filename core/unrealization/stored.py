@@ -8,17 +8,17 @@ from typing import Literal, Self
 
 import numpy as np
 
-from vertree.core.bins import Bins, CategoryBins, OrderedBins
 from vertree.core.errors import InputError
-from vertree.core.holding import Holding
-from vertree.core.labels import ClassLabels
 from vertree.core.model.parts import Record
 from vertree.core.model.storage import load_record
-from vertree.core.sampling import Fold
-from vertree.core.settings import ReadSettings
-from vertree.core.table import Column, ColumnType, date_text, number_text
+from vertree.core.prepare.binning import Bins, CategoryBins, OrderedBins
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.targets import ClassLabels
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.tables.table import Column, ColumnType, date_text, number_text
+from vertree.core.tables.write import csv_text
 from vertree.core.unrealization.sets import Algorithm, Complement, Universe, Unrealized, unrealize
-from vertree.core.writing import csv_text
 
 SETS_FILE = "unrealized.json"
 MAX_PLAIN_CELLS = 10_000_000
@@ -79,20 +79,20 @@ class UnrealizedTable(Record):
     dropped_lacking: Tuples
 
     @classmethod
-    def of(cls, holding: Holding, algorithm: Algorithm) -> tuple[Self, Counter[int]]:
+    def of(cls, dataset: Dataset, algorithm: Algorithm) -> tuple[Self, Counter[int]]:
         """Also returns the real rows' places."""
-        label, labels = holding.table.label, holding.labels
+        label, labels = dataset.table.label, dataset.labels
         if label is None or not isinstance(labels, ClassLabels):
             raise InputError("un-realizing needs classes; pass --task classification if they are")
-        binned, classes = holding.prepare(Fold()), labels.names
+        binned, classes = dataset.prepare(Fold()), labels.names
         columns = tuple(map(Domain.of, binned.columns, binned.cuts))
         universe = Universe((*(column.size for column in columns), len(classes)))
         rows = universe.places([*binned.bins, binned.classes])
         sets = unrealize(rows, universe, algorithm)
         stored = cls(
             algorithm=algorithm,
-            reading=holding.reading,
-            max_bins=holding.settings.tree.max_bins,
+            reading=dataset.reading,
+            max_bins=dataset.settings.tree.max_bins,
             columns=columns,
             label=Domain(name=label.name, type=label.type, size=len(classes), categories=classes),
             du=_written(sets.du),

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vertree.core import pooled
-from vertree.core.arrays import Ints
-from vertree.core.holding import Holding
-from vertree.core.learning.counts import CountTable
-from vertree.core.learning.metrics import ClassScores
-from vertree.core.learning.tree import likeliest
-from vertree.core.settings import ReadSettings, TrainingSettings, TreeSettings
-from vertree.core.table import Column, ColumnType, Table
+from vertree.core.fit import pooled
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.system.arrays import Ints
+from vertree.core.tables.table import Column, ColumnType, Table
+from vertree.core.tree.histogram import Histogram
+from vertree.core.tree.metrics import ClassMetrics
+from vertree.core.tree.tree import likeliest
 from vertree.scenarios.audit.clues import Trail
 
 KNOWN_ROWS = 100
@@ -52,11 +53,11 @@ class Attacker:
         folds = min(_FOLDS, len(known)) if len(known) > 1 else 0
         reading = ReadSettings(categorical=tuple(column.name for column in known.columns))
         settings = TrainingSettings(folds=folds, tree=self.learner)
-        model, trained = pooled.fit(Holding(known, settings, reading))
+        model, trained = pooled.fit(Dataset(known, settings, reading))
         scores = trained.scores.get("cv")
         of_leaf = likeliest(np.array(model.whole()[1].outcomes))
         guesses = of_leaf[pooled.leaves_of(model, self.own.take(self.unknown))]
-        return scores.accuracy if isinstance(scores, ClassScores) else 0.0, guesses
+        return scores.accuracy if isinstance(scores, ClassMetrics) else 0.0, guesses
 
     def _by_trail(self, trail: Trail, told: Ints) -> tuple[float, Ints]:
         """The known rows of a row's group vote, and the coarser group has one more vote."""
@@ -84,7 +85,7 @@ def two_valued(column: Column) -> Ints:
     return np.asarray(column.values + 1 == np.bincount(column.values + 1).argmax(), int)
 
 
-def pinned_rows(batches: Sequence[Sequence[CountTable]]) -> set[tuple[int, ...]]:
+def pinned_rows(batches: Sequence[Sequence[Histogram]]) -> set[tuple[int, ...]]:
     """Class and bins of each row that is alone in its class in some counted node."""
     pinned = set()
     for tables in batches:

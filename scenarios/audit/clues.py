@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vertree.core.arrays import Ints
-from vertree.core.bitplanes import Planes, from_planes
-from vertree.core.crypto.mixing import pad_of
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
-from vertree.core.learning.moves import Positions
-from vertree.core.model.routing import Router
+from vertree.core.model.predictor import Router
+from vertree.core.protocols.shuffle import pad_of
+from vertree.core.system.arrays import Ints
+from vertree.core.system.bitplanes import Planes, from_planes
+from vertree.core.tree.partition import RowPartition
 from vertree.scenarios.audit.recording import Phase, Tap, contents
 from vertree.wire import convert
-from vertree.wire.common_pb2 import Codes, Descent, Numbers
-from vertree.wire.shuffle_pb2 import Mix, Seeds
+from vertree.wire.generated.common_pb2 import Codes, Descent, Numbers
+from vertree.wire.generated.shuffle_pb2 import Mix, Seeds
 
 Trail = list[Ints]
 """Clues from coarse to fine, each with a number for every row."""
@@ -24,7 +24,7 @@ _SIGMAS = 6
 
 def trails_in_view(tap: Tap) -> list[Trail]:
     """From what the owner received while trees grew, whether or not its own code looks at it."""
-    trails, rows = [], len(tap.task.holding.table)
+    trails, rows = [], len(tap.task.dataset.table)
     for phase, seeds in zip(tap.phases, _seeds_held(tap), strict=True):
         found = [[clue] for clue in _lists(tap, phase)]
         found += [list(_memberships(tap, phase)), list(_unmasked_codes(phase, seeds))]
@@ -34,7 +34,7 @@ def trails_in_view(tap: Tap) -> list[Trail]:
 
 def trail_of_own_splits(tap: Tap) -> Trail:
     """From its part of the finished model: the leaves that its own tests leave open to each row."""
-    fragment, table = tap.task.fragment, tap.task.holding.table
+    fragment, table = tap.task.fragment, tap.task.dataset.table
     router, rows = Router(fragment, table), np.arange(len(table))
     step = max(1, 2**24 // len(fragment.shape))
     chunks = (rows[start : start + step] for start in range(0, len(rows), step))
@@ -53,7 +53,7 @@ def _lists(tap: Tap, phase: Phase) -> Iterator[Ints]:
 
 def _memberships(tap: Tap, phase: Phase) -> Iterator[Ints]:
     """Each level's branches. Rows that share nodes tend to share a class, as ID2Graph found."""
-    positions = Positions(len(phase.rows))
+    positions = RowPartition(len(phase.rows))
     for request in phase.received:
         for descent in (it for it in contents(request, ()) if isinstance(it, Descent)):
             codes = np.zeros(len(phase.rows), np.int64)

@@ -7,36 +7,37 @@ from statistics import fmean
 import numpy as np
 
 from vertree.core.errors import InputError
-from vertree.core.labels import ClassLabels
-from vertree.core.model.summary import Json
-from vertree.core.settings import COORDINATOR, JobSettings
+from vertree.core.prepare.targets import ClassLabels
+from vertree.core.render.summary import Json
+from vertree.core.settings.base import COORDINATOR
+from vertree.core.settings.training import JobSettings
 from vertree.scenarios.audit import attacks, clues
 from vertree.scenarios.audit.recording import Recording, Tap, record
-from vertree.scenarios.briefs import OwnerBrief
+from vertree.scenarios.local.messages import OwnerSetup
 
 
-def audit(settings: JobSettings, owners: Sequence[OwnerBrief]) -> Json:
+def audit(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Json:
     recording = record(settings, owners)
     taps = recording.taps
     label_owner = next(tap for tap in taps.values() if tap.job.keys.has_label)
-    holding, binned = label_owner.task.holding, label_owner.task.growth.binned
+    dataset, binned = label_owner.task.dataset, label_owner.task.growth.binned
     if len(binned.train) < 2:
         raise InputError("an audit needs at least two training rows")
     # In the order of their IDs, so that the seed alone decides which rows the attacker knows.
-    by_id = binned.train[np.argsort(holding.table.ids[binned.train])]
+    by_id = binned.train[np.argsort(dataset.table.ids[binned.train])]
     rows = np.random.default_rng(settings.seed).permutation(by_id)
     known, unknown = np.split(rows, [min(attacks.KNOWN_ROWS, len(rows) // 2)])
     learner = settings.tree.changed(
         task="classification", class_weight="none", prune="none", alpha=None
     )
-    assert holding.table.label is not None
-    is_classes = isinstance(holding.labels, ClassLabels)
-    labels = binned.label.classes if is_classes else attacks.two_valued(holding.table.label)
+    assert dataset.table.label is not None
+    is_classes = isinstance(dataset.labels, ClassLabels)
+    labels = binned.label.classes if is_classes else attacks.two_valued(dataset.table.label)
     parties: Json = {}
     for name, tap in taps.items():
-        own = tap.task.holding.table
+        own = tap.task.dataset.table
         if tap is label_owner:
-            with_label = replace(own, columns=(*own.columns, holding.table.label), label=None)
+            with_label = replace(own, columns=(*own.columns, dataset.table.label), label=None)
             attacker = attacks.Attacker(with_label, known, unknown, learner)
             parties[name] = {"role": "label owner", "value_inference": _values(attacker, tap, taps)}
         else:
@@ -61,7 +62,7 @@ def _values(attacker: attacks.Attacker, label_owner: Tap, taps: dict[str, Tap]) 
         | asdict(attacker.guess(attacks.two_valued(column), trails))
         for name, tap in taps.items()
         if tap is not label_owner
-        for column in tap.task.holding.table.columns
+        for column in tap.task.dataset.table.columns
     ]
     if not columns:
         return None

@@ -10,21 +10,21 @@ from google.protobuf import symbol_database
 from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
 
-from vertree.core.arrays import Ints
 from vertree.core.crypto.agreement import SharedKey
 from vertree.core.errors import ProtocolError
-from vertree.core.learning.counts import CountTable
-from vertree.core.settings import JobSettings
+from vertree.core.settings.training import JobSettings
+from vertree.core.system.arrays import Ints
+from vertree.core.tree.histogram import Histogram
 from vertree.parties.job import Job
 from vertree.parties.owner import Owner
 from vertree.parties.training import TrainingTask
-from vertree.scenarios import runs
-from vertree.scenarios.briefs import OwnerBrief
-from vertree.scenarios.joined import MemoryLink, in_memory
+from vertree.scenarios import train as runs
+from vertree.scenarios.local.in_memory import MemoryLink, in_memory
+from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.results import Result
-from vertree.wire.common_pb2 import Sealed
 from vertree.wire.envelopes import decode_reply, decode_request
-from vertree.wire.job_pb2 import Failure, Prepare
+from vertree.wire.generated.common_pb2 import Sealed
+from vertree.wire.generated.job_pb2 import Failure, Prepare
 
 
 @dataclass
@@ -72,18 +72,18 @@ class Tap(MemoryLink):
 class Recording:
     result: Result
     taps: dict[str, Tap]
-    tables: list[Sequence[CountTable]]
+    tables: list[Sequence[Histogram]]
     """What the coordinator came to know of the last tree: for each batch, every column's table."""
 
 
-def record(settings: JobSettings, owners: Sequence[OwnerBrief]) -> Recording:
+def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     taps: dict[str, Tap] = {}
-    tables: dict[int, dict[int, list[CountTable]]] = defaultdict(lambda: defaultdict(list))
+    tables: dict[int, dict[int, list[Histogram]]] = defaultdict(lambda: defaultdict(list))
 
     def tapped(owner: Owner) -> Tap:
         return taps.setdefault(owner.desk.name, Tap(owner))
 
-    def witness(column: int, table: CountTable) -> None:
+    def witness(column: int, table: Histogram) -> None:
         tables[len(taps[owners[0].name].phases)][column].append(table)
 
     result = runs.train(settings, owners, partial(in_memory, link=tapped, witness=witness))

@@ -11,24 +11,26 @@ from typing import Literal
 
 import numpy as np
 
-from vertree.core import pooled
 from vertree.core.errors import InputError, VertreeError
-from vertree.core.holding import Holding, identifies_rows
-from vertree.core.model.naming import name_tree
+from vertree.core.fit import pooled
 from vertree.core.model.parts import Record
-from vertree.core.model.pictures import as_svg
 from vertree.core.model.storage import Model
-from vertree.core.model.summary import Json, column_importance, summary
-from vertree.core.reading.reader import read_table
-from vertree.core.settings import JobSettings, ReadSettings, only, parse
-from vertree.core.table import Table
-from vertree.core.terms import MAX_OWNERS
-from vertree.scenarios import runs
+from vertree.core.prepare.dataset import Dataset, identifies_rows
+from vertree.core.protocols.terms import MAX_OWNERS
+from vertree.core.render.naming import name_tree
+from vertree.core.render.pictures import as_svg
+from vertree.core.render.summary import Json, column_importance, summary
+from vertree.core.settings.base import only, parse
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import Table
+from vertree.scenarios import train as runs
 from vertree.scenarios.audit.findings import audit
+from vertree.scenarios.data.split import blocks, cut
 from vertree.scenarios.experiments.plan import Deal, Plan, TableSource
-from vertree.scenarios.launcher import as_processes
-from vertree.scenarios.network import NETWORKS, Network
-from vertree.scenarios.splitting import blocks, cut
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.network import NETWORKS, Network
 
 
 class Cell(Record):
@@ -73,7 +75,7 @@ class Cell(Record):
         }
 
 
-class Outcome(Record):
+class CellResult(Record):
     """What is stored of a cell."""
 
     format: Literal[1] = 1
@@ -120,7 +122,7 @@ def run_cell(cell_json: str, data: bytes) -> str:
     try:
         outcome = _run(Cell.model_validate_json(cell_json), data)
     except Exception as error:
-        outcome = Outcome(error=str(error) if isinstance(error, VertreeError) else repr(error))
+        outcome = CellResult(error=str(error) if isinstance(error, VertreeError) else repr(error))
     versions = {name: metadata.version(name) for name in ("vertree", "grpcio", "numpy", "gmpy2")}
     versions["python"] = platform.python_version()
     return outcome.model_copy(update={"versions": versions}).model_dump_json()
@@ -140,7 +142,7 @@ def _settings(plan: Plan, repeat: int) -> Iterator[JobSettings]:
             yield parse(JobSettings, job | size | {"tree": tree | {"learner": learner}}, "grid")
 
 
-def _run(cell: Cell, data: bytes) -> Outcome:
+def _run(cell: Cell, data: bytes) -> CellResult:
     chance, table = np.random.default_rng(cell.settings.seed), read_table(data, cell.reading)
     table = table.take(np.sort(chance.permutation(len(table))[: cell.rows]))
     order = list(range(len(table.columns)))
@@ -149,23 +151,23 @@ def _run(cell: Cell, data: bytes) -> Outcome:
     elif cell.deal == "skewed":
         order = np.argsort(column_importance(_pooled(cell, table, order)), kind="stable").tolist()
     hands = dict(list(blocks(order, cell.owners).items())[: cell.taking_part])
-    briefs = [share.brief(name) for name, share in cut(table, cell.reading, hands).items()]
-    result = runs.train(cell.settings, briefs, partial(as_processes, network=cell.network))
+    setups = [share.setup(name) for name, share in cut(table, cell.reading, hands).items()]
+    result = runs.train(cell.settings, setups, partial(as_processes, network=cell.network))
     dealt = [place for hand in hands.values() for place in hand]
     reference = _pooled(cell, table, dealt)
     everything = reference if dealt == order else _pooled(cell, table, order)
     if cell.network:
         delay = cell.network.delay(result.cost["rounds"], result.cost["critical_bytes"])
         result.cost["network_seconds"] = delay
-    return Outcome(
+    return CellResult(
         result={key: value for key, value in result.as_json().items() if key != "tree"},
         pooled_metrics=summary(everything)["metrics"]["test"],
         equals_pooled=result.model.whole()[0].same_tree(reference.whole()[0]),
-        audit=audit(cell.settings, briefs) if cell.audit else None,
+        audit=audit(cell.settings, setups) if cell.audit else None,
         tree_svg=as_svg(name_tree(result.model)) if cell.repeat == 1 else "",
     )
 
 
 def _pooled(cell: Cell, table: Table, order: list[int]) -> Model:
     chosen = replace(table, columns=tuple(table.columns[place] for place in order))
-    return pooled.fit(Holding(chosen, cell.settings, cell.reading))[0]
+    return pooled.fit(Dataset(chosen, cell.settings, cell.reading))[0]

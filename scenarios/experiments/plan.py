@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from vertree.core.reading.reader import read_table
-from vertree.core.settings import Name, ProtocolName, ReadSettings, Settings, TreeSettings, only
-from vertree.core.table import Table
-from vertree.scenarios import tables
-from vertree.scenarios.network import NETWORKS, Network
+from vertree.core.settings.base import Name, Settings, only
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import ProtocolName, TreeSettings
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import Table
+from vertree.scenarios.data import builtin
+from vertree.scenarios.local.network import NETWORKS, Network
 
 T = TypeVar("T")
 Axis = Annotated[
@@ -35,7 +37,7 @@ class Synthetic(Settings):
 
 class TableSource(ReadSettings):
     data: Path | None = None
-    bundled: tables.Bundled | None = None
+    bundled: builtin.Bundled | None = None
     synthetic: Synthetic | None = None
 
     @property
@@ -57,8 +59,8 @@ class TableSource(ReadSettings):
         if self.data:
             return read_table(self.data, only(ReadSettings, self)).labelled()
         if self.bundled:
-            return tables.bundled(self.bundled)
-        return tables.synthetic(**dict(self.synthetic or ()))
+            return builtin.bundled(self.bundled)
+        return builtin.synthetic(**dict(self.synthetic or ()))
 
 
 class Grid(Settings):

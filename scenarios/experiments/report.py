@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from vertree.core.files import write_private
-from vertree.core.model.summary import Json
-from vertree.scenarios import figures, plots
+from vertree.core.render.summary import Json
+from vertree.core.system.files import write_private
 from vertree.scenarios.experiments.running import Finished
-from vertree.scenarios.pages import REPORT_FILE, Section, page
+from vertree.scenarios.reports import plots
+from vertree.scenarios.reports import tables as figures
+from vertree.scenarios.reports.html import REPORT_FILE, Section, page
 
 _COSTS = {
     "seconds": ("Seconds, whole job", 1.0),

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vertree.core.errors import InputError, VertreeError
-from vertree.core.files import write_private
-from vertree.core.learning.training import Progress
 from vertree.core.model.storage import load_record
-from vertree.core.model.summary import Json
-from vertree.core.writing import csv_text
-from vertree.scenarios.experiments.cells import Cell, Outcome, cells_of, run_cell
+from vertree.core.render.summary import Json
+from vertree.core.system.files import write_private
+from vertree.core.system.progress import Progress
+from vertree.core.tables.write import csv_text
+from vertree.scenarios.experiments.cells import Cell, CellResult, cells_of, run_cell
 from vertree.scenarios.experiments.plan import Plan
 
 RESULTS_FILE = "results.csv"
@@ -21,7 +21,7 @@ _SCORES = ("accuracy", "auc", "kappa", "r2", "rmse")
 @dataclass(frozen=True)
 class Finished:
     cell: Cell
-    outcome: Outcome
+    outcome: CellResult
 
     def row(self) -> Json:
         outcome, result = self.outcome, self.outcome.result
@@ -60,7 +60,9 @@ def run_plan(
         tables[name], own = cells_of(plan, name, source)
         cells |= {cell.key: cell for cell in own}
     paths = {key: out / _CELLS / f"{key}.json" for key in cells}
-    stored = {key: load_record(it, lambda _: Outcome) for key, it in paths.items() if it.exists()}
+    stored = {
+        key: load_record(it, lambda _: CellResult) for key, it in paths.items() if it.exists()
+    }
     waiting = [cell for key, cell in cells.items() if key not in stored or stored[key].error]
 
     def save() -> list[Finished]:
@@ -73,7 +75,7 @@ def run_plan(
     outcomes = _on_cluster(scheduler, waiting, tables) if scheduler else _here(waiting, tables)
     for count, (cell, outcome) in enumerate(outcomes, 1):
         write_private(paths[cell.key], outcome)
-        stored[cell.key] = Outcome.model_validate_json(outcome)
+        stored[cell.key] = CellResult.model_validate_json(outcome)
         save()
         what = f"{cell.taking_part} owners, {cell.settings.protocol}"
         progress(f"cell {count} of {len(waiting)} ({what}): {stored[cell.key].error or 'done'}")
@@ -106,5 +108,7 @@ def _on_cluster(
             try:
                 outcome = future.result()
             except Exception as error:
-                outcome = Outcome(error=f"the cluster lost this cell: {error!r}").model_dump_json()
+                outcome = CellResult(
+                    error=f"the cluster lost this cell: {error!r}"
+                ).model_dump_json()
             yield futures[future], outcome

@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vertree.core.errors import InputError, VertreeError
-    from vertree.scenarios.estimators import VerticalTreeClassifier, VerticalTreeRegressor
+    from vertree.core.errors import InputError
+    from vertree.core.errors import VertreeError
+    from vertree.scenarios.estimators import VerticalTreeClassifier
+    from vertree.scenarios.estimators import VerticalTreeRegressor
     from vertree.scenarios.results import Result
-    from vertree.scenarios.runs import run
+    from vertree.scenarios.train import run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,7 +28,7 @@ _HOMES = {
     "VerticalTreeClassifier": "scenarios.estimators",
     "VerticalTreeRegressor": "scenarios.estimators",
     "VertreeError": "core.errors",
-    "run": "scenarios.runs",
+    "run": "scenarios.train",
 }
 
 

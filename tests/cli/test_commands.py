@@ -12,7 +12,7 @@ import vertree as package
 from support import one_line_error, shared, vertree, vertree_json
 from support.tables import random_table, without_owners
 from vertree.cli import app
-from vertree.core.writing import table_csv
+from vertree.core.tables.write import table_csv
 
 SCENARIO = """
 [owners.clinic]

@@ -15,11 +15,11 @@ from vertree.core.crypto.agreement import Agreement
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import VertreeError
 from vertree.scenarios.audit.recording import unpacked
-from vertree.scenarios.joined import MemoryLink, in_memory
+from vertree.scenarios.local.in_memory import MemoryLink, in_memory
 from vertree.wire import convert
 from vertree.wire.envelopes import decode_reply, decode_request, encode_request
-from vertree.wire.job_pb2 import Agree, Failure, Open, Prepare, Publish, Tokenize
-from vertree.wire.shuffle_pb2 import Mix
+from vertree.wire.generated.job_pb2 import Agree, Failure, Open, Prepare, Publish, Tokenize
+from vertree.wire.generated.shuffle_pb2 import Mix
 
 TABLE = random_table(5, rows=100, columns=4)
 

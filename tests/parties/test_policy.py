@@ -4,12 +4,12 @@ from support.sites import Sites
 from vertree.coordinator.deployed import apply_model, train_model
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import InputError, VertreeError
-from vertree.core.holding import Holding
-from vertree.core.learning.training import quiet
 from vertree.core.model.predictions import Question
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.system.progress import quiet
 from vertree.parties.deployed import DeployedDesk
 from vertree.wire.envelopes import encode_request
-from vertree.wire.job_pb2 import Abort
+from vertree.wire.generated.job_pb2 import Abort
 
 
 def train(sites, **settings):
@@ -117,7 +117,7 @@ def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
         with pytest.raises(InputError) as refused:
             train(sites)
         data.write_text(clean)
-        monkeypatch.setattr(Holding, "prepare", lambda *_: {}["secret"])
+        monkeypatch.setattr(Dataset, "prepare", lambda *_: {}["secret"])
         with pytest.raises(VertreeError) as failed:
             train(sites)
     assert "secret" not in f"{refused.value} {failed.value}"

@@ -21,9 +21,9 @@ from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.deployed import train_model
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, VertreeError
-from vertree.core.learning.training import quiet
+from vertree.core.system.progress import quiet
 from vertree.wire import transport
-from vertree.wire.job_pb2 import Frame, Request
+from vertree.wire.generated.job_pb2 import Frame, Request
 
 
 @pytest.fixture

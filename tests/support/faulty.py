@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from support import forked
-from vertree.coordinator.owners import Owners
+from vertree.coordinator.rounds import Owners
 from vertree.parties.job import Job
 
 

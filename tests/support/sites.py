@@ -8,12 +8,13 @@ import tomli_w
 from support.tables import random_table
 from vertree.coordinator.deployed import CoordinatorConfig
 from vertree.core.crypto.identity import Identity
-from vertree.core.settings import ReadSettings, load
-from vertree.core.writing import table_csv
+from vertree.core.settings.base import load
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.tables.write import table_csv
 from vertree.parties.deployed import LOG_FILE, DeployedDesk
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving
-from vertree.scenarios.splitting import cut
+from vertree.scenarios.data.split import cut
 
 TABLE = random_table(5, rows=300, columns=6)
 OWNERS = ("bank", "shop")

@@ -3,16 +3,17 @@
 import numpy as np
 
 from support import shared
-from vertree.core import pooled
-from vertree.core.holding import Holding
-from vertree.core.model.summary import summary
-from vertree.core.reading.formats import read_grid
-from vertree.core.reading.reader import read_table
-from vertree.core.settings import JobSettings, ReadSettings
-from vertree.core.table import Column, ColumnType, Table, row_numbers
-from vertree.scenarios import runs
-from vertree.scenarios.joined import in_memory
-from vertree.scenarios.splitting import blocks, cut
+from vertree.core.fit import pooled
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.render.summary import summary
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings
+from vertree.core.tables.read.formats import read_raw
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import Column, ColumnType, Table, row_numbers
+from vertree.scenarios import train as runs
+from vertree.scenarios.data.split import blocks, cut
+from vertree.scenarios.local.in_memory import in_memory
 
 FULL = {"max_depth": 0, "min_leaf": 1, "max_bins": 0}
 
@@ -58,7 +59,7 @@ def random_table(seed, rows=None, columns=None, regression=False, missing=True):
 
 def public(name):
     path = shared(name)
-    label = read_grid(path, ReadSettings()).columns[0 if name == "spect.test.arff" else -1].name
+    label = read_raw(path, ReadSettings()).columns[0 if name == "spect.test.arff" else -1].name
     return read_table(path, ReadSettings(label=label))
 
 
@@ -68,16 +69,16 @@ def settings_of(**given):
 
 
 def fit(table, **settings):
-    return pooled.fit(Holding(table, settings_of(**settings), ReadSettings()))[0]
+    return pooled.fit(Dataset(table, settings_of(**settings), ReadSettings()))[0]
 
 
-def briefs(table, owners):
+def setups(table, owners):
     hands = blocks(range(len(table.columns)), owners) if isinstance(owners, int) else owners
-    return [share.brief(name) for name, share in cut(table, ReadSettings(), hands).items()]
+    return [share.setup(name) for name, share in cut(table, ReadSettings(), hands).items()]
 
 
 def joint(table, owners=2, backend=in_memory, **settings):
-    return runs.train(settings_of(**settings), briefs(table, owners), backend)
+    return runs.train(settings_of(**settings), setups(table, owners), backend)
 
 
 def without_owners(node):

@@ -7,18 +7,18 @@ from hypothesis import strategies as st
 
 from support.tables import settings_of
 from vertree.core.errors import ProtocolError
-from vertree.core.learning.candidates import Candidates
-from vertree.core.learning.counts import ColumnShape, CountTable
-from vertree.core.learning.tree import Route, Target
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
-from vertree.core.terms import Scoring, Terms
+from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.core.tree.tree import Route, Target
 from vertree.wire import convert, envelopes, transport
-from vertree.wire.common_pb2 import Done, Partition
-from vertree.wire.job_pb2 import Frame, Reply, Request
+from vertree.wire.generated.common_pb2 import Done, Partition
+from vertree.wire.generated.job_pb2 import Frame, Reply, Request
 
 JOB, SHAPE = new_job_id(), ColumnShape(5, ordered=True)
-TABLE = CountTable(np.array([0, 0, 1]), np.array([0, 1, 4]), np.array([[1, 0, 300], [2, 5, 0]]))
+TABLE = Histogram(np.array([0, 0, 1]), np.array([0, 1, 4]), np.array([[1, 0, 300], [2, 5, 0]]))
 CANDIDATES = Candidates(
     np.array([0.5, -np.inf]), np.array([2, 0]), np.array([[0], [4], [1]]), TABLE
 )
@@ -29,13 +29,13 @@ TERMS = [
         settings_of(
             protocol="plain", seed=2**62, prune="cost_complexity", alpha=0, criterion="entropy"
         ),
-        Scoring(model_job=JOB, question=Question(threshold=0)),
+        PredictionTask(model_job=JOB, question=Question(threshold=0)),
     )
 ]
 DECODERS = [
     (convert.write_numbers(np.arange(20)), lambda it: convert.read_numbers(it, None)),
     (convert.write_target(Target((1.0, 2.0), (0.0, 1.0))), convert.read_target),
-    (convert.write_table(TABLE), lambda it: convert.read_table(it, 2, 5, 2)),
+    (convert.write_histogram(TABLE), lambda it: convert.read_histogram(it, 2, 5, 2)),
     (convert.write_candidates(CANDIDATES), lambda it: convert.read_candidates(it, 2, SHAPE, 2)),
     (
         Partition(routes=convert.write_routes({1: Route(0, (0, 2, 4), (0, 1, 0))})),

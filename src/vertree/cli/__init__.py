@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import vertree
-from vertree.cli import deploying, growing, hiding, models, reproducing, studying, unrealizing
+from vertree.cli import audit, deploy, experiment, hide, predict, reproduce, train, unrealize
 from vertree.cli.output import say
 from vertree.core.errors import VertreeError
 
@@ -23,22 +23,22 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    growing.demo,
-    growing.split,
-    growing.run,
-    growing.fit,
-    models.predict,
-    models.evaluate,
-    models.show,
-    studying.experiment,
-    studying.audit,
-    unrealizing.unrealize,
-    hiding.hide,
-    reproducing.reproduce,
-    deploying.deploy,
-    deploying.identity,
-    deploying.owner,
-    deploying.coordinator,
+    train.demo,
+    train.split,
+    train.run,
+    train.fit,
+    predict.predict,
+    predict.evaluate,
+    predict.show,
+    experiment.experiment,
+    audit.audit,
+    unrealize.unrealize,
+    hide.hide,
+    reproduce.reproduce,
+    deploy.deploy,
+    deploy.identity,
+    deploy.owner,
+    deploy.coordinator,
 ):
     app.command()(command)
 

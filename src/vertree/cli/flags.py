@@ -10,7 +10,8 @@ import typer
 from pydantic.fields import FieldInfo
 
 from vertree.core.errors import InputError, quoted
-from vertree.core.settings import JobSettings, ReadSettings, TreeSettings
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings, TreeSettings
 
 Given = dict[str, Any]
 """The settings that were given as flags."""

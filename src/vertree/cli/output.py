@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from vertree.core.errors import printable
-from vertree.core.learning.training import Progress
+from vertree.core.system.progress import Progress
 
 
 def say(text: str) -> None:

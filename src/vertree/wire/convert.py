@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from vertree.core.arrays import Ints
-from vertree.core.bitplanes import Planes, from_planes, plane_bytes, planes_for, to_planes
 from vertree.core.crypto.agreement import Offer
 from vertree.core.errors import InputError, ProtocolError, expect
-from vertree.core.learning.candidates import Candidates
-from vertree.core.learning.counts import ColumnShape, CountTable
-from vertree.core.learning.tree import Route, Target
-from vertree.core.settings import JobSettings, parse
-from vertree.core.terms import Scoring, Terms
-from vertree.wire import common_pb2, job_pb2, plain_pb2
+from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.settings.base import parse
+from vertree.core.settings.training import JobSettings
+from vertree.core.system.arrays import Ints
+from vertree.core.system.bitplanes import Planes, from_planes, plane_bytes, planes_for, to_planes
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.core.tree.tree import Route, Target
+from vertree.wire.generated import common_pb2, job_pb2, plain_pb2
 
 ANY_SIZE = 2**32
 
@@ -84,19 +85,19 @@ def read_routes(
     return routes
 
 
-def write_table(table: CountTable) -> common_pb2.CountTable:
-    return common_pb2.CountTable(
+def write_histogram(table: Histogram) -> common_pb2.Histogram:
+    return common_pb2.Histogram(
         node=write_numbers(table.node),
         bin=write_numbers(table.bin),
         counts=write_numbers(table.counts),
     )
 
 
-def read_table(message: common_pb2.CountTable, nodes: int, bins: int, classes: int) -> CountTable:
+def read_histogram(message: common_pb2.Histogram, nodes: int, bins: int, classes: int) -> Histogram:
     node = read_numbers(message.node, None, nodes).astype(np.int64)
     cell_bin = read_numbers(message.bin, len(node), bins).astype(np.int64)
     counts = read_numbers(message.counts, classes * len(node)).astype(np.int64)
-    table = CountTable(node, cell_bin, counts.reshape(classes, len(node)))
+    table = Histogram(node, cell_bin, counts.reshape(classes, len(node)))
     in_order = (np.diff(node * bins + cell_bin) > 0).all()
     expect(in_order and table.counts.any(axis=0).all(), "a table's cells are empty or disordered")
     return table
@@ -107,7 +108,7 @@ def write_candidates(candidates: Candidates) -> plain_pb2.Candidates:
         gain=candidates.gain.tolist(),
         cut=write_numbers(candidates.cut),
         placed=write_numbers(candidates.placed),
-        branches=write_table(candidates.branches),
+        branches=write_histogram(candidates.branches),
     )
 
 
@@ -120,7 +121,9 @@ def read_candidates(
     placed = placed.reshape(3, -1)
     expect((placed[1:] < shape.bins).all(), "a candidate does not fit its column")
     cut = read_numbers(message.cut, nodes, shape.bins).astype(np.int64)
-    return Candidates(gain, cut, placed, read_table(message.branches, nodes, shape.bins, classes))
+    return Candidates(
+        gain, cut, placed, read_histogram(message.branches, nodes, shape.bins, classes)
+    )
 
 
 def write_offer(offer: Offer) -> job_pb2.Offer:
@@ -133,7 +136,7 @@ def read_offer(message: job_pb2.Offer) -> Offer:
 
 def write_terms(terms: Terms) -> job_pb2.Open:
     message = job_pb2.Open(owners=terms.owners, dataset=terms.dataset, model=terms.model)
-    if isinstance(task := terms.task, Scoring):
+    if isinstance(task := terms.task, PredictionTask):
         question = task.question.model_dump()
         scoring = job_pb2.Scoring(model_job=task.model_job, evaluate=task.evaluate, **question)
         message.scoring.CopyFrom(scoring)
@@ -148,7 +151,7 @@ def read_terms(job: str, message: job_pb2.Open) -> Terms:
     try:
         if scoring := values.pop("scoring", None):
             question = {key: scoring.pop(key, None) for key in ("probabilities", "threshold")}
-            task: object = parse(Scoring, scoring | {"question": question}, origin)
+            task: object = parse(PredictionTask, scoring | {"question": question}, origin)
         else:
             task = parse(JobSettings, values.pop("training", None), origin)
         return parse(Terms, values | {"job": job, "task": task}, origin)

@@ -7,8 +7,8 @@ from google.protobuf.message import DecodeError, Message
 
 from vertree.core.crypto.agreement import SharedKey
 from vertree.core.errors import ProtocolError, expect
-from vertree.wire.common_pb2 import Sealed
-from vertree.wire.job_pb2 import Reply, Request
+from vertree.wire.generated.common_pb2 import Sealed
+from vertree.wire.generated.job_pb2 import Reply, Request
 
 VERSION = 1
 """Raised whenever two releases can no longer work together."""

@@ -8,7 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import VertreeError, expect
 from vertree.wire.envelopes import decode
-from vertree.wire.job_pb2 import DESCRIPTOR, Frame
+from vertree.wire.generated.job_pb2 import DESCRIPTOR, Frame
 
 SERVICE = DESCRIPTOR.services_by_name["Owner"].full_name
 

@@ -1,0 +1,104 @@
+"""The coordinator's half of `shuffle`: it counts by itself, each column in that column's order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.coordinator.layout import ColumnLayout
+from vertree.coordinator.rounds import Owners
+from vertree.core.crypto.secret import Secret
+from vertree.core.errors import expect
+from vertree.core.protocols.shuffle import mixers, pad_of
+from vertree.core.system.arrays import Ints
+from vertree.core.system.bitplanes import from_planes, planes_for, to_planes
+from vertree.core.system.memory import require_memory
+from vertree.core.system.threads import ALL_THREADS
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.grower import Batch
+from vertree.core.tree.histogram import ColumnShape, HistogramBuilder
+from vertree.core.tree.learners import Learner
+from vertree.core.tree.partition import Move, RowPartition, by_column, routes_by_node
+from vertree.wire import convert
+from vertree.wire.generated.common_pb2 import Parcels
+from vertree.wire.generated.shuffle_pb2 import Deal, List, Lists, Mix, Mixed
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Bin, class and node of every row, in an order that no other column shares."""
+
+    shape: ColumnShape
+    bins: Ints
+    classes: Ints
+    positions: RowPartition
+
+
+class ShuffleSource:
+    def __init__(self, owners: Owners, layout: ColumnLayout, learner: Learner) -> None:
+        self._owners, self._learner, self._mixers = owners, learner, mixers(layout.label_owner)
+        schema = learner.schema
+        self._rows, self._threads = schema.rows, ALL_THREADS.for_rows(schema.rows)
+        # As many planes as any split could need, so that lengths do not show what won.
+        self._planes = planes_for(learner.most_branches)
+        require_memory(
+            (12 + self._planes) * schema.rows * len(schema.columns), "use fewer rows or columns"
+        )
+        deal = Deal(columns=layout.column_counts)
+        seeds = owners.ask_one(layout.label_owner, deal, Parcels).sealed
+        lists = owners.ask(
+            {owner: List(seeds=seeds.get(owner)) for owner in owners.everyone}, Lists
+        )
+        bins = [column for reply in lists.values() for column in reply.bins]
+        classes = lists[layout.label_owner].classes
+        expect(
+            len(bins) == len(classes) == len(schema.columns), "the lists do not match the columns"
+        )
+        self._columns = [
+            _Column(
+                shape,
+                convert.read_numbers(bins[number], schema.rows, shape.bins),
+                convert.read_numbers(classes[number], schema.rows, schema.target.classes),
+                RowPartition(schema.rows),
+            )
+            for number, shape in enumerate(schema.columns)
+        ]
+
+    def candidates(self, batch: Batch) -> list[Candidates]:
+        learner, search = self._learner, self._learner.search(batch.totals)
+
+        def propose(number: int) -> Candidates:
+            column, classes = self._columns[number], learner.schema.target.classes
+            counter = HistogramBuilder(column.positions.node, batch.nodes, column.classes, classes)
+            table = counter.table(column.bins, column.shape.bins)
+            expect(batch.matches(table), "the mixers' replies do not add up to the nodes' counts")
+            self._owners.witness(number, table)
+            return learner.propose(search, table, column.shape)
+
+        return self._threads.map(propose, range(len(self._columns)))
+
+    def descend(self, moves: Sequence[Move]) -> None:
+        shape = len(self._columns), self._planes, self._rows
+        # bⱼ holds the codes of the rows whose node splits on column j, and zero elsewhere.
+        # One mixer gets the seed of a pad, and the other every bⱼ under that pad.
+        seed = Secret.fresh()
+        padded = pad_of(seed, *shape)
+        for number, routes in by_column(routes_by_node(moves)).items():
+            column = self._columns[number]
+            codes = np.zeros(self._rows, np.min_scalar_type(self._learner.most_branches))
+            column.positions.write_codes(codes, routes, column.bins)
+            padded[number] ^= to_planes(codes, self._planes)
+        requests = (
+            Mix(planes=self._planes, pad_seed=seed.reveal()),
+            Mix(planes=self._planes, padded_codes=padded.tobytes()),
+        )
+        replies = self._owners.ask(dict(zip(self._mixers, requests, strict=True)), Mixed)
+        # The two replies add up to every row's code, in every column's order.
+        one, other = (convert.read_planes(reply.codes, *shape) for reply in replies.values())
+        children = [move.open_children for move in moves]
+
+        def advance(number: int) -> None:
+            codes = from_planes(one[number] ^ other[number], self._rows)
+            self._columns[number].positions.advance(codes, children)
+
+        self._threads.map(advance, range(len(self._columns)))

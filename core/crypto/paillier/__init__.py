@@ -1,0 +1,1 @@
+"""Paillier encryption, tuned for adding up many small numbers."""

@@ -1,0 +1,147 @@
+"""Paillier encryption: multiplying ciphertexts adds their plaintexts.
+
+It hides plaintexts from anyone without the factors of the modulus. It does not authenticate them,
+and none of this code resists timing or cache attacks by a process on the same host.
+"""
+
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import gmpy2
+import numpy as np
+import phe
+
+from vertree.core.crypto.paillier.modular import SQUARE, Arithmetic, Residues, arithmetic_for
+from vertree.core.crypto.secret import Unexportable
+from vertree.core.errors import RefusalError, expect
+from vertree.core.settings.training import MIN_KEY_BITS
+from vertree.core.system.arrays import Ints
+from vertree.core.system.threads import ALL_THREADS, Threads
+
+TABLE_BYTES = 2**28
+"""The most that the table of an `Encryptor` takes."""
+
+_MASKS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class PublicKey:
+    n: int
+
+    def __post_init__(self) -> None:
+        if self.bits < MIN_KEY_BITS:
+            raise RefusalError(f"a Paillier key needs {MIN_KEY_BITS} bits or more, not {self.bits}")
+        expect(self.n % 2, "the Paillier modulus is even")
+
+    @property
+    def bits(self) -> int:
+        return self.n.bit_length()
+
+    def arithmetic(self, threads: Threads) -> Arithmetic:
+        return arithmetic_for(self.n**2, threads)
+
+
+class PrivateKey(Unexportable):
+    def __init__(self, bits: int) -> None:
+        """The primes meet the conditions of Damgård, Jurik and Nielsen, as phe's seldom do."""
+        p = q = _blum_prime(bits // 2)
+        while math.gcd(p - 1, q - 1) != 2:
+            q = _blum_prime(bits // 2)
+        self.public = PublicKey(p * q)
+        self._key = phe.PaillierPrivateKey(phe.PaillierPublicKey(p * q), p, q)
+
+    def decrypt(self, data: bytes) -> list[int]:
+        width = self.public.bits // 4
+
+        def plaintext(start: int) -> int:
+            ciphertext = int.from_bytes(data[start : start + width], "little")
+            with gmpy2.context(allow_release_gil=True):
+                return int(self._key.raw_decrypt(ciphertext))
+
+        return ALL_THREADS.map(plaintext, range(0, len(data), width))
+
+
+class Encryptor:
+    """Encrypts a few known plaintexts many times, as (1 + m·n) · (hⁿ)ᵅ.
+
+    This is the form of Damgård, Jurik and Nielsen: h = −x², and α has at least half the bits of n.
+    As the base is fixed, a table holds its power for every value of every window of α.
+    """
+
+    def __init__(
+        self, key: PublicKey, plaintexts: Sequence[int], uses: int, threads: Threads
+    ) -> None:
+        if not all(0 <= plaintext < key.n for plaintext in plaintexts):
+            raise OverflowError("a plaintext does not fit under the modulus")
+        self._arithmetic = key.arithmetic(threads)
+        self._window = _best_window(key, uses)
+        self._windows = -(-key.bits // 2 // self._window)
+        factors = self._arithmetic.of(1 + plaintext * key.n for plaintext in plaintexts)
+        self._values = np.concatenate([self._table(key), factors])
+
+    def encrypt(self, choices: Ints) -> bytes:
+        """A fresh ciphertext for each of these places among the plaintexts."""
+        noise = np.frombuffer(secrets.token_bytes(2 * choices.size * self._windows), np.uint16)
+        digits = noise.reshape(-1, self._windows).astype(np.int64) % 2**self._window
+        masks = digits * self._windows + np.arange(self._windows)
+        steps = np.column_stack([(self._windows << self._window) + choices.ravel(), masks])
+        return self._arithmetic.dump(self._arithmetic.rows(self._values, steps))
+
+    def _table(self, key: PublicKey) -> Residues:
+        """At digit · windows + window, the base to the power of that digit in that window."""
+        arithmetic, modulus = self._arithmetic, key.n**2
+        squares = [gmpy2.powmod(-(_unit(key) ** 2) % key.n, key.n, modulus)]
+        while len(squares) < self._windows * self._window:
+            squares.append(squares[-1] ** 2 % modulus)
+        table = arithmetic.of([1] * self._windows)
+        for bit in range(self._window):
+            known = np.arange(len(table))
+            values = np.concatenate([table, arithmetic.of(squares[bit :: self._window])])
+            steps = np.column_stack([known, len(table) + known % self._windows])
+            table = np.concatenate([table, arithmetic.rows(values, steps)])
+        return table
+
+
+def bundled(arithmetic: Arithmetic, sums: Residues, bits: Ints, starts: Ints) -> Residues:
+    """A ciphertext for each bundle, by Horner's rule: squaring shifts a plaintext up one bit."""
+    sizes = bits + 1
+    sizes[starts] = 1
+    places = np.cumsum(sizes) - 1
+    steps = np.full(sizes.sum(), SQUARE)
+    steps[places] = np.arange(len(sums))
+    return arithmetic.chains(sums, steps, places[starts])
+
+
+def export(key: PublicKey, arithmetic: Arithmetic, ciphertexts: Residues) -> bytes:
+    """Ciphertexts fit to show the key holder, who could otherwise tell which rows went into them.
+
+    Each is multiplied by a full rⁿ. A short exponent would hide nothing from the key holder.
+    """
+    pieces = []
+    for start in range(0, len(ciphertexts), _MASKS_AT_ONCE):
+        piece = ciphertexts[start : start + _MASKS_AT_ONCE]
+        masks = arithmetic.powers(arithmetic.of(_unit(key) for _ in piece), key.n)
+        pieces.append(arithmetic.dump(arithmetic.multiply(piece, masks)))
+    return b"".join(pieces)
+
+
+def _unit(key: PublicKey) -> int:
+    # Hitting a multiple of a factor is as unlikely as guessing that factor.
+    return 1 + secrets.randbelow(key.n - 1)
+
+
+def _blum_prime(bits: int) -> int:
+    """A prime that is 3 modulo 4. Its two top bits are set, so a product of two has full length."""
+    while True:
+        candidate = secrets.randbits(bits) | 3 << bits - 2 | 3
+        if gmpy2.is_prime(candidate, 50):
+            return candidate
+
+
+def _best_window(key: PublicKey, uses: int) -> int:
+    """The one with the fewest multiplications, the table's included, whose table fits."""
+    windows = {window: -(-key.bits // 2 // window) for window in range(1, 13)}
+    fitting = [w for w, count in windows.items() if (count << w) * key.bits // 3 <= TABLE_BYTES]
+    return min(fitting, key=lambda window: windows[window] * (2**window + uses))

@@ -1,1 +1,0 @@
-"""From counts to a tree: count tables, learners, the grower, pruning and metrics."""

@@ -1,0 +1,119 @@
+"""Cutting a column into bins, from its training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.core.system.arrays import Floats, Ints, narrow, run_starts
+from vertree.core.tables.table import Column
+from vertree.core.tree.histogram import ColumnShape
+
+_DAY = 86_400
+_ROWS_IN_CACHE = 2**15
+
+
+@dataclass(frozen=True)
+class OrderedBins:
+    """Bin i holds the values above `tops[i - 1]`, up to and including `tops[i]`."""
+
+    tops: Floats
+    """The largest training value of each bin but the last."""
+    bottoms: Floats
+    """The smallest training value of each bin but the first."""
+    dates: bool
+
+    @property
+    def shape(self) -> ColumnShape:
+        return ColumnShape(len(self.tops) + 2, ordered=True)
+
+    def of(self, values: Floats) -> Ints:
+        if len(self.tops) > 64:
+            bins = narrow(np.searchsorted(self.tops, values), self.shape.bins)
+        else:
+            # For few bins, comparing with every edge is several times faster than a search.
+            bins = np.empty(len(values), np.uint8)
+            for start in range(0, len(values), _ROWS_IN_CACHE):
+                block = slice(start, start + _ROWS_IN_CACHE)
+                (values[block] > self.tops[:, None]).view(np.uint8).sum(0, np.uint8, bins[block])
+        bins[np.isnan(values)] = self.shape.missing
+        return bins
+
+    def threshold(self, cut: int) -> float | None:
+        """A short number midway between bin `cut` and the next. None after the last bin."""
+        if cut >= len(self.tops):
+            return None
+        low, high = float(self.tops[cut]), float(self.bottoms[cut])
+        middle = low / 2 + high / 2
+        tidy = [middle // _DAY * _DAY, middle // 1]
+        if not self.dates:
+            rounded = (float(f"{middle:.{digits}g}") for digits in range(6, 16))
+            tidy = [value for value in rounded if abs(value - middle) <= (high / 2 - low / 2) / 50]
+        return next((value for value in (*tidy, middle) if low <= value < high), low)
+
+
+@dataclass(frozen=True)
+class CategoryBins:
+    members: tuple[tuple[int, ...], ...]
+    """The categories in each bin."""
+
+    @property
+    def shape(self) -> ColumnShape:
+        return ColumnShape(len(self.members) + 1, ordered=False)
+
+    def of(self, values: Ints) -> Ints:
+        # Missing is -1, and so finds the spare entry at the end.
+        lookup = np.full(int(values.max(initial=0)) + 2, self.shape.missing)
+        for number, categories in enumerate(self.members):
+            lookup[list(categories)] = number
+        return narrow(lookup, self.shape.bins)[values]
+
+
+Bins = OrderedBins | CategoryBins
+
+
+def make_bins(column: Column, max_bins: int) -> Bins:
+    if not column.ordered:
+        return _group_categories(np.bincount(column.values + 1)[1:], max_bins)
+    values = np.sort(column.values)
+    values = values[: np.searchsorted(values, np.nan)]
+    starts = run_starts(values)
+    if max_bins and len(starts) > max_bins:
+        starts = starts[quantile_starts(np.diff(starts, append=len(values)), max_bins)]
+    return OrderedBins(values[starts[1:] - 1], values[starts[1:]], column.type.kind == "date")
+
+
+def quantile_starts(repeats: Ints, bins: int) -> Ints:
+    """The first value of each bin, given how often each of more than `bins` values occurs.
+
+    A value frequent enough to fill a bin gets one to itself, and counts as just one bin's worth
+    of rows. The other values share the remaining bins evenly.
+    """
+    cap = repeats.sum() / bins
+    heavy = np.flatnonzero(repeats >= cap)
+    while len(heavy):
+        cap = (repeats.sum() - repeats[heavy].sum()) / (bins - len(heavy))
+        known, heavy = len(heavy), np.flatnonzero(repeats >= cap)
+        if len(heavy) == known:
+            break
+    ends = np.cumsum(np.minimum(repeats, cap))
+    starts = [0]
+    for left in range(bins, 1, -1):
+        start = starts[-1]
+        before = ends[start - 1] if start else 0.0
+        goal = before + (ends[-1] - before) / left
+        stop = int(np.searchsorted(ends, goal))
+        stop += bool(stop == start or ends[stop] - goal <= goal - ends[stop - 1])
+        if len(ahead := heavy[heavy >= start]):
+            stop = min(stop, max(int(ahead[0]), start + 1))
+        starts.append(min(stop, len(repeats) - left + 1))
+    return np.array(starts)
+
+
+def _group_categories(repeats: Ints, max_bins: int) -> CategoryBins:
+    """A bin for each category. If there are too many, the rarest share the last."""
+    present = np.flatnonzero(repeats)
+    if not max_bins or len(present) <= max_bins:
+        return CategoryBins(tuple((category,) for category in present.tolist()))
+    ranked = present[np.argsort(-repeats[present], kind="stable")].tolist()
+    common, rare = sorted(ranked[: max_bins - 1]), sorted(ranked[max_bins - 1 :])
+    return CategoryBins((*((category,) for category in common), tuple(rare)))

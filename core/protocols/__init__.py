@@ -1,0 +1,1 @@
+"""What both sides of a protocol share: terms, options, disclosures and rules."""

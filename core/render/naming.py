@@ -1,0 +1,145 @@
+"""The tree in words, as far as the parts at hand can name it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vertree.core.model.parts import Fragment, LabelPart
+from vertree.core.model.storage import Model
+from vertree.core.tables.table import date_text, number_text
+from vertree.core.tree.tree import children_in, likeliest
+
+
+@dataclass
+class NamedNode:
+    """A field is None where it does not apply, or where the part that holds it is absent."""
+
+    number: int
+    rows: int | None = None
+    counts: dict[str, int] | None = None
+    prediction: str | float | None = None
+    column: str | None = None
+    owner: str | None = None
+    subject: str = "?"
+    """The column as rules name it: with its owner in front if two owners use the name."""
+    test: str = ""
+    """What the parent's column is for the rows that come here."""
+    parent: "NamedNode | None" = field(default=None, repr=False, compare=False)
+    children: list["NamedNode"] = field(default_factory=list)
+
+    @property
+    def condition(self) -> str:
+        return f"{self.parent.subject} {self.test}" if self.parent else ""
+
+    def path(self) -> list["NamedNode"]:
+        """The nodes from below the root down to this one."""
+        nodes = [self]
+        while nodes[-1].parent:
+            nodes.append(nodes[-1].parent)
+        return nodes[-2::-1]
+
+    def rule(self) -> str:
+        return " and ".join(node.condition for node in self.path())
+
+    def depth_first(self) -> list["NamedNode"]:
+        nodes, waiting = [], [self]
+        while waiting:
+            nodes.append(waiting.pop())
+            waiting += reversed(nodes[-1].children)
+        return nodes
+
+    def as_json(self) -> dict[str, Any]:
+        entries: dict[int, dict[str, Any]] = {}
+        for node in reversed(self.depth_first()):
+            keys = ("rows", "counts", "prediction", "column", "owner")
+            entry = {key: getattr(node, key) for key in keys if getattr(node, key) is not None}
+            if node.children:
+                entry["branches"] = [
+                    {"test": child.test, "node": entries[child.number]} for child in node.children
+                ]
+            entries[node.number] = entry
+        return entries[self.number]
+
+
+def name_tree(model: Model) -> NamedNode:
+    coordinator = model.coordinator
+    shape = coordinator.shape if coordinator else next(iter(model.owners.values())).fragment.shape
+    nodes = [NamedNode(number) for number in range(len(shape))]
+    for node, children in zip(nodes, children_in(shape), strict=True):
+        node.children = [nodes[child] for child in children]
+        for branch, child in enumerate(node.children, 1):
+            child.parent, child.test = node, f"takes branch {branch}"
+    _name_outcomes(model, nodes)
+    for node, split in zip(nodes, coordinator.splits if coordinator else (), strict=False):
+        if coordinator and split:
+            node.owner, place = coordinator.owner_of(split.route.column)
+            node.column = node.subject = f"column {place + 1}"
+    for owner, part in model.owners.items():
+        for number, test in part.fragment.tests.items():
+            node, split = nodes[number], coordinator.splits[number] if coordinator else None
+            node.column, node.owner = test.column, None if model.pooled else owner
+            node.subject = column_subject(model, owner, test.column)
+            texts = _tests(part.fragment, number, split.seen if split else None)
+            for child, text in zip(node.children, texts, strict=True):
+                child.test = text
+    return nodes[0]
+
+
+def column_subject(model: Model, owner: str, column: str) -> str:
+    shared = sum(column in part.column_names for part in model.owners.values()) > 1
+    return f"{owner}.{column}" if shared else column
+
+
+def class_names(model: Model) -> tuple[str, ...]:
+    if model.label or model.coordinator is None:
+        return (model.label.classes if model.label else None) or ()
+    target = model.coordinator.target
+    return () if target.levels else tuple(f"class {at + 1}" for at in range(target.classes))
+
+
+def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
+    names, label = class_names(model), model.label
+    if coordinator := model.coordinator:
+        outcomes = coordinator.target.outcomes(np.array(coordinator.counts))
+        for node, counts in zip(nodes, coordinator.counts, strict=True):
+            node.rows = sum(counts)
+            node.counts = dict(zip(names, counts, strict=True)) if names else None
+    elif label:
+        outcomes, nodes = np.array(label.outcomes), [node for node in nodes if not node.children]
+    else:
+        return
+    for node, best, value in zip(nodes, likeliest(outcomes), outcomes[:, 0].tolist(), strict=True):
+        node.prediction = names[best] if names else _value(label, value)
+
+
+def _value(label: LabelPart | None, scaled: float) -> float:
+    return label.value(scaled) if label else scaled
+
+
+def _tests(fragment: Fragment, node: int, seen: tuple[int, ...] | None) -> list[str]:
+    """Each branch's test. Given the bins `seen` in training, it names those and no others."""
+    test = fragment.tests[node]
+    column = fragment.columns[test.column]
+    if column.bins:
+        groups: list[list[str]] = [[] for _ in range(fragment.shape[node])]
+        for number in range(len(column.bins)) if seen is None else seen:
+            if number < len(column.bins):
+                groups[test.branches[number]] += column.bins[number]
+        texts = [_membership(group) for group in groups]
+        missing, had_missing = test.branches[-2], seen is None or len(column.bins) in seen
+    elif test.threshold is None:
+        return ["is not missing", "is missing"]
+    else:
+        edge = (date_text if column.type.kind == "date" else number_text)(test.threshold)
+        texts = [f"<= {edge}", f"> {edge}"]
+        missing, had_missing = test.branches[-1], seen is None or bool(seen)
+    if had_missing:
+        texts[missing] = f"{texts[missing]} or missing" if texts[missing] else "is missing"
+    return texts
+
+
+def _membership(values: list[str]) -> str:
+    if len(values) > 1:
+        return f"in {{{', '.join(values)}}}"
+    return f"= {values[0]}" if values else ""

@@ -1,0 +1,93 @@
+"""A model's metrics and the importance of its columns, under the names that are at hand."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from vertree.core.model.storage import Model
+from vertree.core.render.naming import class_names, name_tree
+from vertree.core.tree.metrics import Metrics, RegressionMetrics
+from vertree.core.tree.objectives import loss
+from vertree.core.tree.tree import children_in
+
+Json = dict[str, Any]
+
+
+def summary(model: Model) -> Json:
+    described: Json = {"tree": name_tree(model).as_json()}
+    if coordinator := model.coordinator:
+        task = "classification" if coordinator.target.levels is None else "regression"
+        alpha = coordinator.alpha
+        if alpha and model.label:
+            alpha = float(f"{alpha * model.label.span**2:.15g}")
+        described |= {
+            "job": coordinator.job,
+            "protocol": coordinator.protocol,
+            "task": task,
+            "settings": coordinator.settings.model_dump(mode="json"),
+            "alpha": alpha,
+            "metrics": _in_label_units(model, coordinator.scores),
+            "importance": importance(model),
+        }
+    if model.label and model.label.alone:
+        described["label_owner_alone"] = _in_label_units(model, model.label.alone)
+    return described
+
+
+def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
+    if isinstance(scores, RegressionMetrics):
+        return asdict(scores)
+    confusion: dict[str, dict[str, int]] = {}
+    predicted: Counter[str] = Counter()
+    for actual, guess, rows in scores.confusion:
+        confusion.setdefault(classes[actual], {})[classes[guess]] = rows
+        predicted[classes[guess]] += rows
+    per_class = {}
+    for name in classes:
+        rows, right = sum(confusion.get(name, {}).values()), confusion.get(name, {}).get(name, 0)
+        per_class[name] = {
+            "rows": rows,
+            "precision": right / predicted[name] if predicted[name] else None,
+            "recall": right / rows if rows else None,
+        }
+    return vars(scores) | {"confusion": confusion, "classes": per_class}
+
+
+def column_importance(model: Model) -> list[float]:
+    """Each column's share of the fall in impurity, as scikit-learn defines it."""
+    part = model.coordinator
+    assert part is not None
+    losses = loss(part.target, part.settings.tree.chosen_criterion, np.array(part.counts))
+    falls = np.zeros(sum(part.column_counts))
+    for own, split, children in zip(losses, part.splits, children_in(part.shape), strict=True):
+        if split:
+            falls[split.route.column] += max(0.0, own - losses[children].sum())
+    return list((falls / (falls.sum() or 1)).tolist())
+
+
+def importance(model: Model) -> Json:
+    part = model.coordinator
+    assert part is not None
+    columns, owners = [], dict.fromkeys(part.owners, 0.0)
+    for number, share in enumerate(column_importance(model)):
+        owner, place = part.owner_of(number)
+        held = model.owners.get(owner)
+        name = held.column_names[place] if held else f"column {place + 1}"
+        owners[owner] += share
+        if share:
+            columns.append(
+                {"column": name, "owner": None if model.pooled else owner, "share": share}
+            )
+    columns.sort(key=lambda entry: -entry["share"])  # type: ignore[operator]
+    return {"columns": columns, "owners": {} if model.pooled else owners}
+
+
+def _in_label_units(model: Model, scores: dict[str, Metrics]) -> Json:
+    """Without the label owner's part, errors stay on the coordinator's scale from 0 to 1."""
+    span, classes = model.label.span if model.label else 1.0, class_names(model)
+    return {
+        rows: metrics(own.scaled(span) if isinstance(own, RegressionMetrics) else own, classes)
+        for rows, own in scores.items()
+    }

@@ -1,0 +1,123 @@
+"""What a user can set, with its defaults and checks. Descriptions double as command-line help."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from vertree.core.errors import InputError, suggestion
+from vertree.core.system.files import read_text
+
+COORDINATOR = "coordinator"
+
+
+def _checked_address(text: str) -> str:
+    found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", text)
+    if not found or int(found[2]) > 65_535:
+        raise ValueError("should be HOST:PORT")
+    return text
+
+
+# Names of parties, datasets and models become folder names.
+NAME_PATTERN = r"^\w[\w .-]{0,62}$"
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Address = Annotated[str, AfterValidator(_checked_address)]
+Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Texts = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda value: (value,) if isinstance(value, str | int | float) else value),
+]
+
+
+class Settings(BaseModel):
+    """A table of settings in which an unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key in cls.model_fields:
+                continue
+            for name, field in cls.model_fields.items():
+                if key in getattr(field.annotation, "model_fields", ()):
+                    raise ValueError(f"{key} belongs under [{name}]")
+            inner = (getattr(it.annotation, "model_fields", ()) for it in cls.model_fields.values())
+            known = [*cls.model_fields, *chain(*inner)]
+            raise ValueError(f"unknown key {key!r}; {suggestion(str(key), known)}")
+        return values
+
+    def changed(self, **changes: Any) -> Self:
+        """A checked copy. A change to a nested table keeps that table's other keys."""
+        values = self.model_dump(exclude_unset=True)
+        for key, value in changes.items():
+            nested = isinstance(getattr(self, key, None), Settings) and isinstance(value, Mapping)
+            values[key] = {**values.get(key, {}), **value} if nested else value
+        return parse(type(self), values)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def parse(kind: type[S], values: object, origin: object = "bad setting") -> S:
+    """Check `values`, and report the first fault in one line."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        # Where a setting takes several forms, the one that got furthest is the one meant.
+        faults = [it for it in error.errors() if it["loc"][:1] == error.errors()[0]["loc"][:1]]
+        fault = max(faults, key=lambda it: len(it["loc"]))
+        keys = [str(key) for key in fault["loc"] if "[" not in str(key)]
+        text = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if fault["type"] == "string_pattern_mismatch":
+            text = "a name holds up to 63 letters, digits, spaces, dots, dashes and underscores"
+        elif fault["type"] == "missing":
+            text = "must be set"
+        elif isinstance(fault["input"], str | int | float):
+            text += f", not {fault['input']!r}"
+        place = [str(origin), ".".join(keys)] if keys else [str(origin)]
+        raise InputError(": ".join([*place, text])) from None
+
+
+def only(kind: type[S], settings: BaseModel) -> S:
+    """The part of `settings` that a base class defines."""
+    given = kind.model_fields.keys() & settings.model_fields_set
+    return kind(**{key: getattr(settings, key) for key in given})
+
+
+def load(kind: type[S], path: Path) -> S:
+    """Read a TOML file of settings. A path in it is relative to the file."""
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    return _anchored(parse(kind, values, path), path.absolute().parent)  # type: ignore[no-any-return]
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return folder / value.expanduser()
+    if isinstance(value, BaseModel):
+        fields = {key: _anchored(getattr(value, key), folder) for key in value.model_fields_set}
+        return value.model_copy(update=fields)
+    if isinstance(value, dict):
+        return {key: _anchored(item, folder) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_anchored(item, folder) for item in value)
+    return value

@@ -1,0 +1,1 @@
+"""The machine: arrays, files, memory, threads and progress."""

@@ -1,0 +1,31 @@
+"""Small numbers as planes of bits: plane i holds bit i of every number, eight to a byte."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertree.core.system.arrays import Ints
+
+Planes = NDArray[np.uint8]
+"""(planes, bytes)"""
+
+
+def planes_for(values: int) -> int:
+    """The planes that tell this many values apart."""
+    return max(1, (values - 1).bit_length())
+
+
+def plane_bytes(count: int) -> int:
+    return (count + 7) // 8
+
+
+def to_planes(numbers: Ints, planes: int) -> Planes:
+    return np.stack([np.packbits(numbers >> plane & 1) for plane in range(planes)])
+
+
+def from_planes(planes: Planes, count: int) -> Ints:
+    kind = np.min_scalar_type((1 << len(planes)) - 1)
+    numbers = np.unpackbits(planes[-1], count=count).astype(kind, copy=False)
+    for plane in planes[-2::-1]:
+        numbers += numbers
+        numbers |= np.unpackbits(plane, count=count)
+    return numbers

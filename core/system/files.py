@@ -1,0 +1,139 @@
+"""Reading bytes and text, and writing results whole, privately and never over other work."""
+
+import gzip
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from vertree.core.errors import InputError
+from vertree.core.system.memory import require_memory
+
+MAX_UNPACKED_BYTES = 2 * 2**30
+_BYTES_TO_READ_A_BYTE = 6
+
+
+def refuse_if_huge(path: Path, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
+    require_memory(_BYTES_TO_READ_A_BYTE * size, "use a file with fewer rows or columns")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a file that cannot be opened or unpacked."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {path}: {cause}") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if its name ends in .gz."""
+    with reading(path):
+        if path.suffix.lower() != ".gz":
+            refuse_if_huge(path, path.stat().st_size)
+            return path.read_bytes()
+        with gzip.open(path) as stream:
+            # Seeking unpacks without keeping anything, so a bomb is refused in little memory.
+            refuse_if_huge(path, stream.seek(MAX_UNPACKED_BYTES + 1))
+            stream.rewind()
+            return stream.read()
+
+
+def decode(content: bytes) -> tuple[str, str]:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252, and which of them it is."""
+    from bs4.dammit import UnicodeDammit
+
+    if not content:
+        return "", "utf-8"
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path))[0]
+
+
+def write_private(path: Path, content: str | bytes) -> None:
+    """Write a file that appears whole or not at all, and that only its user can read."""
+    try:
+        for folder in reversed(path.parents):
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    try:
+        with os.fdopen(handle, "wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.flush()
+            os.fsync(handle)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def refuse_existing_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists; choose another name or pass --overwrite")
+
+
+@contextmanager
+def new_folder(
+    path: Path, overwrite: bool, marker: str, stale: Sequence[str] = ()
+) -> Iterator[Path]:
+    """Yield a private draft folder whose entries move to `path` when the block succeeds.
+
+    Checks come first, so that a long job does not end with nowhere to go. `overwrite` needs the
+    file `marker` as a sign of earlier output, and replaces only files that are written anew.
+    Earlier files that match a `stale` pattern would contradict the new ones, and are removed.
+    """
+    target = path.resolve()
+    if target.is_file():
+        raise InputError(f"{path} is a file; name a folder")
+    if target.exists() and any(target.iterdir()):
+        if not (target / marker).exists():
+            raise InputError(f"{path} holds other files; choose a new or empty folder")
+        if not overwrite:
+            raise InputError(f"{path} already exists; choose another folder or pass --overwrite")
+    try:
+        home = target if target.exists() else target.parent
+        home.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=home, prefix=".draft-"))
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    try:
+        yield draft
+        old = [it.relative_to(target) for pattern in stale for it in target.glob(pattern)]
+        old = [it for it in old if it.parts[0] != draft.name and not (draft / it).exists()]
+        _move_in(draft, target, marker, overwrite)
+        for entry in old:
+            (target / entry).unlink()
+            if not any((target / entry).parent.iterdir()):
+                (target / entry).parent.rmdir()
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _move_in(draft: Path, target: Path, marker: str, overwrite: bool) -> None:
+    if not target.exists():
+        draft.rename(target)
+        return
+    if (target / marker).exists() and not overwrite:
+        raise InputError(f"{target} was written by another run meanwhile")
+    _merge(draft, target)
+
+
+def _merge(source: Path, target: Path) -> None:
+    for entry in sorted(source.iterdir()):
+        if entry.is_dir() and (target / entry.name).is_dir():
+            _merge(entry, target / entry.name)
+        else:
+            entry.replace(target / entry.name)

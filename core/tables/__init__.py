@@ -1,0 +1,1 @@
+"""Typed tables, and reading and writing their files."""

@@ -1,0 +1,44 @@
+"""CSV output that a spreadsheet shows as text and that the reader takes back unchanged."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from vertree.core.tables.table import KEY_JOINER, Table
+
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?)?")
+
+
+def guarded(text: str) -> str:
+    """Text for a CSV cell. A spreadsheet shows it as text, and the reader undoes the change."""
+    return f"'{text}" if FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    output = io.StringIO()
+    # A cell with any delimiter in it is quoted, since a spreadsheet may split on any of them.
+    writer = csv.writer(output, lineterminator="\n")
+    cautious = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in (header, *rows):
+        cells = [guarded(cell) if isinstance(cell, str) else cell for cell in row]
+        text = "".join(cell for cell in cells if isinstance(cell, str))
+        (cautious if any(mark in text for mark in ";\t|\r") else writer).writerow(cells)
+    return output.getvalue()
+
+
+def id_columns(table: Table) -> dict[str, list[str]]:
+    """A table's IDs under their own names, one column for each part of the key."""
+    parts = [text.split(KEY_JOINER) for text in table.ids]
+    names = table.id_names or ("id",)
+    return {name: [row[index] for row in parts] for index, name in enumerate(names)}
+
+
+def table_csv(table: Table) -> str:
+    cells = id_columns(table) | {column.name: column.texts() for column in table.label_and_columns}
+    return csv_text(list(cells), zip(*cells.values(), strict=True))

@@ -1,0 +1,1 @@
+"""Trees in numbers, and growing them from histograms."""

@@ -1,0 +1,1 @@
+"""Making owners' files from one table, and one table from theirs."""

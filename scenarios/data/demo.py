@@ -1,0 +1,39 @@
+"""The demo: the Wisconsin breast cancer table (Wolberg, Street and Mangasarian), as if a clinic,
+a laboratory and an imaging centre each held some of its columns, for most of the patients."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios.data.builtin import bundled
+from vertree.scenarios.data.split import SCENARIO_FILE, cut, write_scenario
+
+_MEASURES = {
+    "clinic": ("texture", "smoothness", "symmetry", "fractal"),
+    "lab": ("compactness", "concav"),
+    "imaging": ("radius", "perimeter", "area"),
+}
+_ONE_ABSENT_IN = 30
+
+
+def write_demo(folder: Path) -> Path:
+    table = bundled("breast_cancer")
+    assert table.label is not None
+    table = replace(
+        table,
+        ids=np.array([f"P{number:04}" for number in range(1, len(table) + 1)], object),
+        id_names=("patient",),
+        label=replace(table.label, name="diagnosis"),
+    )
+    hands = {
+        owner: [at for at, it in enumerate(table.columns) if any(word in it.name for word in words)]
+        for owner, words in _MEASURES.items()
+    }
+    shares, rows = cut(table, ReadSettings(), hands), np.arange(len(table))
+    for number, (name, share) in enumerate(shares.items()):
+        known = rows[rows % _ONE_ABSENT_IN != number]
+        shares[name] = replace(share, table=share.table.take(known))
+    write_scenario(folder, shares, 0, test_fraction=0.25, tree={"max_depth": 4})
+    return folder / SCENARIO_FILE

@@ -1,0 +1,118 @@
+"""Cutting one table among owners, so that together they hold exactly that table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tomli_w
+
+from vertree.core.errors import InputError
+from vertree.core.prepare.dataset import identifies_rows
+from vertree.core.protocols.terms import MAX_OWNERS
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.files import write_private
+from vertree.core.tables.read.columns import DEFAULT_MISSING
+from vertree.core.tables.table import Column, Table, category_key
+from vertree.core.tables.write import id_columns, table_csv
+from vertree.scenarios.local.messages import OwnerSetup
+
+SCENARIO_FILE = "scenario.toml"
+
+
+@dataclass(frozen=True)
+class Share:
+    table: Table
+    reading: ReadSettings
+    """Under these settings, the share reads back as it is."""
+
+    def arrow(self) -> bytes:
+        ids = {name: pa.array(cells, pa.string()) for name, cells in id_columns(self.table).items()}
+        columns = self.table.label_and_columns
+        return arrow_bytes(pa.table(ids | {column.name: _array(column) for column in columns}))
+
+    def setup(self, name: str) -> OwnerSetup:
+        return OwnerSetup.of(name, self.arrow(), self.reading)
+
+
+def owner_names(owners: int) -> list[str]:
+    return [f"owner{number}" for number in range(1, owners + 1)]
+
+
+def blocks(columns: Sequence[int], owners: int) -> dict[str, list[int]]:
+    """Contiguous blocks. With one owner more than columns, the first has only the label."""
+    most = min(len(columns) + 1, MAX_OWNERS)
+    if not 2 <= owners <= most:
+        raise InputError(
+            f"a label and {len(columns)} columns can go to 2 to {most} owners, not {owners}"
+        )
+    hands = [hand.tolist() for hand in np.array_split(np.array(columns, int), owners)]
+    return dict(zip(owner_names(owners), hands if hands[-1] else [[], *hands[:-1]], strict=True))
+
+
+def cut(
+    table: Table, reading: ReadSettings, hands: Mapping[str, Sequence[int]]
+) -> dict[str, Share]:
+    """Each owner gets the columns at these places, and the first owner the label."""
+    names = (column.name for column in table.label_and_columns)
+    table = replace(table, id_names=table.id_names or (free_name("id", names),))
+    labelled = table.labelled()
+    useless = {it.name for it in labelled.columns if identifies_rows(it, reading)}
+    shares: dict[str, Share] = {}
+    for name, places in hands.items():
+        columns = tuple(table.columns[place] for place in places)
+        own = replace(table, columns=columns, label=None if shares else table.label)
+        shares[name] = Share(own, _reading(own, useless))
+    return shares
+
+
+def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **settings: Any) -> None:
+    """Each file's rows are shuffled, since real owners share no order."""
+    shuffler, owners = np.random.default_rng(seed), {}
+    for name, share in shares.items():
+        rows = shuffler.permutation(len(share.table))
+        write_private(folder / f"{name}.csv", table_csv(share.table.take(rows)))
+        reading = share.reading.model_dump(exclude_defaults=True)
+        reading["id"] = reading["id"][0] if len(reading["id"]) == 1 else reading["id"]
+        owners[name] = {"data": f"{name}.csv", **reading}
+    write_private(folder / SCENARIO_FILE, tomli_w.dumps({**settings, "owners": owners}))
+
+
+def arrow_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def free_name(name: str, others: Iterable[str]) -> str:
+    taken = set(map(category_key, others))
+    while name in taken:
+        name = f"row_{name}"
+    return name
+
+
+def _reading(table: Table, useless: set[str]) -> ReadSettings:
+    columns = [it for it in table.label_and_columns if not it.ordered]
+    missing = {it.name: () for it in columns if set(it.categories) & set(DEFAULT_MISSING)}
+    return ReadSettings(
+        id=table.id_names,
+        label=table.label.name if table.label else None,
+        categorical=tuple(it.name for it in columns if not it.declared and it.name not in useless),
+        order={it.name: it.categories for it in columns if it.declared},
+        keep_case=tuple(it.name for it in columns if it.type.keep_case),
+        missing=dict(missing) or None,
+    )
+
+
+def _array(column: Column) -> pa.Array:
+    if column.type.kind == "number":
+        return pa.array(column.values, mask=column.missing)
+    if column.type.kind == "date":
+        microseconds = np.nan_to_num(column.values * 1e6).round().astype(np.int64)
+        return pa.array(microseconds, pa.timestamp("us"), mask=column.missing)
+    return pa.array(column.categories, pa.string()).take(
+        pa.array(column.values, mask=column.missing)
+    )

@@ -1,0 +1,1 @@
+"""Bundles that run the parties in containers."""

@@ -1,0 +1,220 @@
+"""Docker Compose bundles: a folder for each party, and a context to build their one image from."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+import yaml
+
+from vertree.core.crypto.identity import KEY_FILE, Identity
+from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
+from vertree.core.system.files import reading, write_private
+from vertree.parties.policy import Policy
+from vertree.scenarios.data.join import pool
+from vertree.scenarios.scenario import Scenario
+
+COMPOSE_FILE = "compose.yaml"
+PORT = 7700
+
+_CONFIG = "/party/config.toml"
+_NON_ROOT = 10_001
+_SUBPACKAGES = ("core", "parties", "coordinator", "scenarios")
+
+
+class _Addresses(Settings):
+    address: dict[str, Address]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    scenario: Scenario
+    party: str | None
+    """The one party of a bundle for its own host."""
+    addresses: Mapping[str, str]
+    """Where the coordinator finds owners that are on other hosts."""
+
+    def __post_init__(self) -> None:
+        parse(_Addresses, {"address": self.addresses})
+        for name in filter(None, (self.party, *self.addresses)):
+            if name not in self.everyone:
+                raise InputError(
+                    f"there is no party {quoted(name)}; {suggestion(name, self.everyone)}"
+                )
+        for name in self.scenario.owners:
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name) or name.lower() == "build":
+                raise InputError(
+                    f"{quoted(name)} cannot name a service; use ASCII letters, digits, - and _, "
+                    "and not the word build"
+                )
+            if self.party == COORDINATOR and name not in self.addresses:
+                raise InputError(
+                    f"the coordinator dials each owner; add --address {name}=HOST:PORT"
+                )
+        if self.addresses and self.party is None:
+            raise InputError("--address needs --party; in one bundle, services find each other")
+
+    @property
+    def everyone(self) -> list[str]:
+        return [*self.scenario.owners, COORDINATOR]
+
+    @property
+    def parties(self) -> list[str]:
+        return [self.party] if self.party else self.everyone
+
+    def write(self, folder: Path, earlier: Path) -> dict[str, str]:
+        """Returns each fingerprint. An `earlier` bundle's identities stay, as others pin them."""
+        identities = {}
+        for name in self.parties:
+            kept = earlier / name / "identity"
+            identities[name] = (
+                Identity.load(kept) if (kept / KEY_FILE).exists() else Identity.create()
+            )
+        for name, identity in identities.items():
+            identity.save(folder / name / "identity")
+            (folder / name / "peers").mkdir()
+            for other in identities.keys() - {name}:
+                write_private(
+                    folder / name / "peers" / f"{other}.pem", identities[other].certificate.pem
+                )
+            config = self._coordinator() if name == COORDINATOR else self._owner(name, folder)
+            write_private(folder / name / "config.toml", tomli_w.dumps(config))
+        # Files for their user alone can be read in a container that runs as that user.
+        user = (os.getuid(), os.getgid()) if os.getuid() else (_NON_ROOT, _NON_ROOT)
+        if not os.getuid():
+            for path in folder.rglob("*"):
+                os.chown(path, *user)
+        _write_build_context(folder / "build")
+        write_private(folder / COMPOSE_FILE, yaml.safe_dump(self._compose(user), sort_keys=False))
+        return {name: identity.certificate.fingerprint for name, identity in identities.items()}
+
+    def _owner(self, name: str, folder: Path) -> dict[str, Any]:
+        scenario, file = self.scenario, self.scenario.owners[name]
+        copy = folder / name / "data" / file.data.name
+        copy.parent.mkdir(mode=0o700)
+        with reading(file.data):
+            write_private(copy, file.data.read_bytes())
+        dataset = file.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        dataset["data"] = f"data/{file.data.name}"
+        if file.label is not None and isinstance(scenario.tree.class_weight, dict):
+            dataset["class_weight"] = scenario.tree.class_weight
+
+        def peer(other: str) -> dict[str, str]:
+            return {"certificate": f"peers/{other}.pem", "organisation": other}
+
+        return {
+            "name": name,
+            "organisation": name,
+            "listen": f"0.0.0.0:{PORT}",
+            "identity": "identity",
+            "folder": "/state/results",
+            "coordinator": peer(COORDINATOR),
+            "peers": {other: peer(other) for other in scenario.owners if other != name},
+            "policy": self._policy().model_dump(),
+            "datasets": {"training": dataset},
+        }
+
+    def _policy(self) -> Policy:
+        scenario, tree = self.scenario, self.scenario.tree
+        policy = Policy(
+            protocols=(scenario.protocol,),
+            max_depth=tree.max_depth,
+            max_bins=tree.max_bins,
+            target_bins=tree.target_bins,
+            seeds=(scenario.seed,),
+            folds=(scenario.folds,),
+            test_fractions=(scenario.test_fraction,),
+        )
+        if self.party:
+            return policy
+        return policy.changed(min_rows=min(policy.min_rows, self._common_rows))
+
+    @cached_property
+    def _common_rows(self) -> int:
+        return len(pool(self.scenario.owners).table)
+
+    def _coordinator(self) -> dict[str, Any]:
+        settings = self.scenario.settings.model_dump(exclude_none=True)
+        if isinstance(settings["tree"]["class_weight"], dict):
+            settings["tree"]["class_weight"] = "none"
+        owners = {
+            name: {
+                "address": self.addresses.get(name, f"{name.lower()}:{PORT}"),
+                "certificate": f"peers/{name}.pem",
+            }
+            for name in self.scenario.owners
+        }
+        return {"identity": "identity", "folder": "/state/results", **settings, "owners": owners}
+
+    def _compose(self, user: tuple[int, int]) -> dict[str, Any]:
+        services = {name.lower(): self._service(name, user) for name in self.parties}
+        compose = {"services": services, "volumes": {f"{name}-state": {} for name in services}}
+        return compose if self.party else compose | {"networks": {"default": {"internal": True}}}
+
+    def _service(self, name: str, user: tuple[int, int]) -> dict[str, Any]:
+        service: dict[str, Any] = {
+            "build": "./build",
+            "user": "{}:{}".format(*user),
+            "read_only": True,
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges:true"],
+            "volumes": [f"./{name}:/party:ro", f"{name.lower()}-state:/state"],
+        }
+        if name == COORDINATOR:
+            service["command"] = ["vertree", "coordinator", "train", _CONFIG]
+            if not self.party:
+                healthy = (owner.lower() for owner in self.scenario.owners)
+                service["depends_on"] = {
+                    owner: {"condition": "service_healthy"} for owner in healthy
+                }
+            return service
+        service["command"] = ["vertree", "owner", _CONFIG]
+        service["healthcheck"] = {
+            "test": ["CMD", "vertree", "owner", _CONFIG, "--check"],
+            "interval": "10s",
+            "timeout": "20s",
+            "start_period": "60s",
+        }
+        if self.party:
+            published = self.addresses.get(name, f":{PORT}").rpartition(":")[2]
+            service |= {"ports": [f"{published}:{PORT}"], "restart": "unless-stopped"}
+        return service
+
+
+def _write_build_context(folder: Path) -> None:
+    """The installed package as a project of its own, since a wheel brings no checkout with it."""
+    skipped = ("__pycache__", "*.so", "examples")
+    for name in ("vertree", *(f"vertree.{name}" for name in _SUBPACKAGES)):
+        ignore = shutil.ignore_patterns(*skipped, *(_SUBPACKAGES if name == "vertree" else ()))
+        home = Path(import_module(name).__file__ or "").parent
+        shutil.copytree(home, folder.joinpath(*name.split(".")), ignore=ignore)
+    shutil.copy(Path(__file__).with_name("templates") / "Dockerfile", folder)
+    kernel = "vertree.core.crypto.paillier._montgomery"
+    project = {
+        "build-system": {"requires": ["setuptools>=77"], "build-backend": "setuptools.build_meta"},
+        "project": {
+            "name": "vertree",
+            "version": metadata.version("vertree"),
+            "dependencies": [
+                it for it in metadata.requires("vertree") or () if "extra ==" not in it
+            ],
+            "scripts": {"vertree": "vertree.cli:main"},
+        },
+        "tool": {
+            "setuptools": {
+                "packages": {"find": {"include": ["vertree*"]}},
+                "package-data": {"*": ["*"]},
+                "ext-modules": [
+                    {"name": kernel, "sources": [f"{kernel.replace('.', '/')}.c"], "optional": True}
+                ],
+            }
+        },
+    }
+    (folder / "pyproject.toml").write_text(tomli_w.dumps(project))

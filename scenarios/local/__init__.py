@@ -1,0 +1,1 @@
+"""Bringing a job's parties together on one host."""

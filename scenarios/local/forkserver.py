@@ -1,0 +1,130 @@
+"""The parent of a local job's parties: `python -m vertree.scenarios.local.forkserver LINE LINE…`.
+
+It imports everything once and then forks, which saves each party a second or more. It has seen no
+data and made no key by then, so the parties share nothing. When its own line closes, even because
+the launcher was killed, it ends them all.
+"""
+
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+from vertree.coordinator.client import GrpcLink
+from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.model.parts import OwnerPart
+from vertree.core.protocols.terms import Terms
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings
+from vertree.parties.owner import Owner
+from vertree.parties.server import serving
+from vertree.scenarios.local.control import Event, Line, Start
+from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Report
+from vertree.scenarios.local.network import LOOPBACK
+from vertree.scenarios.local.roles import LocalDesk, coordinate
+
+R = TypeVar("R", bound=Report)
+
+_A_WEEK = 7 * 86_400
+
+
+def main() -> None:
+    own, *lines = (Line(socket.socket(fileno=int(number))) for number in sys.argv[1:])
+    _warm_up()
+    children = [_fork(line, [own, *lines]) for line in lines]
+    for line in lines:
+        line.close()
+    with suppress(ConnectionError):
+        own.send(Event(startup_cpu_seconds=time.process_time()))
+        own.receive(Start)
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+    for child in children:
+        os.waitpid(child, 0)
+    os._exit(0)  # Unloading the libraries would only keep the user waiting.
+
+
+def _warm_up() -> None:
+    """Do once what each party would otherwise do for itself."""
+    for module in ("bs4.dammit", "pandas", "pyarrow.parquet"):
+        import_module(module)
+    for kind in (Start, Event, Terms, JobSettings, ReadSettings, OwnerPart, OwnerReport):
+        kind.model_rebuild()
+    gc.freeze()  # Or each party's collector would copy all the shared pages.
+
+
+def _fork(line: Line, every_line: list[Line]) -> int:
+    if child := os.fork():
+        return child
+    try:
+        for other in every_line:
+            if other is not line:
+                other.close()
+        _take_part(line)
+    except ConnectionError:
+        pass  # The launcher has gone.
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def _take_part(line: Line) -> None:
+    identity = Identity.create(days=7)
+    line.send(Event(certificate=identity.certificate.pem))
+    if start := line.receive(Start):
+        pins = [Certificate.from_pem(pem) for pem in start.certificates]
+        if start.owner:
+            _be_owner(line, start.owner, identity, pins)
+        elif start.coordinator:
+            _be_coordinator(line, start.coordinator, start.ports, identity, pins)
+
+
+def _be_owner(line: Line, setup: OwnerSetup, identity: Identity, pins: list[Certificate]) -> None:
+    _name_process(setup.name)
+    desk = LocalDesk(setup, identity, pins, lambda it: line.send(Event(owner=_measured(it))))
+    with serving(Owner(desk), f"{LOOPBACK}:0") as port:
+        line.send(Event(port=port))
+        line.receive(Start)
+
+
+def _be_coordinator(
+    line: Line,
+    setup: CoordinatorSetup,
+    ports: tuple[int, ...],
+    identity: Identity,
+    pins: list[Certificate],
+) -> None:
+    _name_process("coordinator")
+    links = [
+        GrpcLink(name, f"{LOOPBACK}:{port}", pin, identity, setup.terms.job, step_seconds=_A_WEEK)
+        for name, port, pin in zip(setup.terms.owners, ports, pins, strict=False)
+    ]
+    report = coordinate(setup, links, lambda text: line.send(Event(progress=text)))
+    line.send(Event(coordinator=_measured(report)))
+    line.receive(Start)
+
+
+def _measured(report: R) -> R:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    report.cpu_seconds = time.process_time()
+    report.peak_memory = peak if sys.platform == "darwin" else 1024 * peak
+    return report
+
+
+def _name_process(name: str) -> None:
+    """For top and ps, on Linux."""
+    with suppress(OSError):
+        Path("/proc/self/comm").write_bytes(name.encode())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""The parties as real processes on this host, over gRPC and mutual TLS with throw-away keys."""
+
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from vertree.core.errors import VertreeError
+from vertree.core.settings.base import COORDINATOR
+from vertree.core.system.progress import Progress
+from vertree.scenarios.local.control import Event, Line, Start
+from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Reports
+from vertree.scenarios.local.network import Network, relay
+
+_NURSERY = "the parties' parent"
+_START_SECONDS = 120
+_LAST_WORDS_SECONDS = 3
+# A process must have no threads when it forks, and importing numpy or pyarrow would start some.
+_NO_THREADS = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+}
+
+
+class _Family:
+    """The launcher's ends of the lines."""
+
+    def __init__(self, lines: dict[str, Line]) -> None:
+        self._lines = lines
+        self._events: queue.SimpleQueue[tuple[str, Event | None]] = queue.SimpleQueue()
+        self.startup_cpu_seconds = 0.0
+        for name in lines:
+            threading.Thread(target=self._listen, args=(name,), daemon=True).start()
+
+    def send(self, name: str, start: Start) -> None:
+        def send() -> None:
+            with suppress(OSError):  # The listener reports the death.
+                self._lines[name].send(start)
+
+        threading.Thread(target=send, daemon=True).start()
+
+    def next_event(self, deadline: float | None) -> tuple[str, Event]:
+        """Raises `queue.Empty` at the deadline."""
+        while True:
+            seconds = None if deadline is None else max(0, deadline - time.monotonic())
+            name, event = self._events.get(timeout=seconds)
+            if event is None:
+                raise VertreeError(f"the process of {name} died")
+            if event.startup_cpu_seconds is None:
+                return name, event
+            self.startup_cpu_seconds = event.startup_cpu_seconds
+
+    def one_from_each(self, names: Sequence[str], seconds: float) -> list[Event]:
+        events: dict[str, Event] = {}
+        deadline = time.monotonic() + seconds
+        try:
+            while len(events) < len(names):
+                events.update([self.next_event(deadline)])
+        except queue.Empty:
+            silent = next(name for name in names if name not in events)
+            raise VertreeError(f"{silent} stopped answering") from None
+        return [events[name] for name in names]
+
+    def _listen(self, name: str) -> None:
+        try:
+            while event := self._lines[name].receive(Event):
+                self._events.put((name, event))
+        finally:
+            self._events.put((name, None))
+            self._lines[name].close()
+
+
+def as_processes(
+    setup: CoordinatorSetup,
+    owners: Sequence[OwnerSetup],
+    progress: Progress,
+    network: Network | None = None,
+) -> Reports:
+    names = [owner.name for owner in owners]
+    with ExitStack() as stack:
+        family = stack.enter_context(_started([*names, COORDINATOR]))
+        greetings = family.one_from_each([*names, COORDINATOR], _START_SECONDS)
+        certificates = [event.certificate or b"" for event in greetings]
+        for owner in owners:
+            family.send(owner.name, Start(certificates=certificates, owner=owner))
+        ports = [event.port or 0 for event in family.one_from_each(names, _START_SECONDS)]
+        if network:
+            ports = [stack.enter_context(relay(port, network)) for port in ports]
+        start = Start(certificates=certificates, coordinator=setup, ports=tuple(ports))
+        family.send(COORDINATOR, start)
+        return _reports(family, names, progress).checked()
+
+
+def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Reports:
+    owners: dict[str, OwnerReport] = {}
+    coordinator, deadline = None, None
+    with suppress(queue.Empty):
+        while coordinator is None or len(owners) < len(names):
+            name, event = family.next_event(deadline)
+            if event.progress:
+                progress(event.progress)
+            elif event.owner:
+                owners[name] = event.owner
+                if event.owner.abandoned:
+                    deadline = deadline or time.monotonic() + _LAST_WORDS_SECONDS
+            elif coordinator := event.coordinator:
+                patience = _LAST_WORDS_SECONDS if coordinator.fault else _START_SECONDS
+                deadline = time.monotonic() + patience
+    if coordinator is None:
+        raise VertreeError("the coordinator stopped answering")
+    if coordinator.fault is None and len(owners) < len(names):
+        raise VertreeError(
+            f"{next(name for name in names if name not in owners)} stopped answering"
+        )
+    return Reports(
+        coordinator=coordinator,
+        owners={name: owners[name] for name in names if name in owners},
+        startup_cpu_seconds=family.startup_cpu_seconds,
+    )
+
+
+@contextmanager
+def _started(names: Sequence[str]) -> Iterator[_Family]:
+    pairs = {name: socket.socketpair() for name in (_NURSERY, *names)}
+    numbers = [theirs.fileno() for _, theirs in pairs.values()]
+    nursery = subprocess.Popen(
+        [sys.executable, "-P", "-m", "vertree.scenarios.local.forkserver", *map(str, numbers)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        pass_fds=numbers,
+        # Ctrl-C then reaches the launcher alone, which ends the rest in order.
+        start_new_session=True,
+        env=os.environ | _NO_THREADS,
+    )
+    try:
+        for _, theirs in pairs.values():
+            theirs.close()
+        yield _Family({name: Line(ours) for name, (ours, _) in pairs.items()})
+    finally:
+        with suppress(OSError):
+            pairs[_NURSERY][0].shutdown(socket.SHUT_WR)
+        with suppress(subprocess.TimeoutExpired):
+            nursery.wait(_LAST_WORDS_SECONDS)
+        if nursery.returncode != 0:
+            with suppress(ProcessLookupError):
+                os.killpg(nursery.pid, signal.SIGKILL)
+            nursery.wait()

@@ -1,0 +1,53 @@
+"""Reports as single HTML files that load nothing and run nothing."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+
+from vertree.core.errors import printable
+from vertree.core.model.storage import Model
+from vertree.core.render.naming import name_tree
+from vertree.core.render.pictures import as_svg
+from vertree.core.render.summary import Json
+from vertree.scenarios.reports import tables as figures
+
+REPORT_FILE = "report.html"
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str = ""
+    tables: Sequence[figures.Rows] = ()
+    pictures: Mapping[str, str] = field(default_factory=dict)
+    """SVG, by what it shows."""
+    text_columns: int = 1
+
+
+def page(title: str, sections: Sequence[Section]) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
+    environment.filters["printable"] = printable
+    return environment.get_template("page.html.jinja").render(title=title, sections=sections)
+
+
+def run_page(model: Model, result: Json) -> str:
+    protocol, cost = result["protocol"], result["cost"]
+    notes = [f"Note: {printable(note)}" for note in result["notes"]]
+    sections = [
+        Section("", "\n".join([figures.headline(result), *notes])),
+        Section("The tree", pictures={"The tree": as_svg(name_tree(model))}),
+        Section("How good it is", tables=figures.findings(result)),
+    ]
+    costs = [figures.costs({protocol or "pooled": cost})]
+    if protocol:
+        costs += [figures.bytes_by_phase(cost), figures.parties(cost)]
+    sections.append(Section("What it cost", tables=costs))
+    if protocol:
+        seen = [figures.disclosures(protocol)]
+        sections.append(Section("Who saw what", tables=seen, text_columns=2))
+    return page(f"vertree: {f'a run under {protocol}' if protocol else 'a pooled fit'}", sections)

@@ -1,0 +1,140 @@
+"""A result's figures as small tables of text, for the terminal and for pages alike."""
+
+from collections.abc import Mapping
+
+from vertree.core.protocols.disclosure import SEEN_BY_EVERY_OWNER, SEEN_BY_ROLE
+from vertree.core.render.summary import Json
+
+Rows = list[list[str]]
+"""The first row is the header."""
+
+_SETS = {"evaluated": "evaluated", "train": "training", "test": "held out", "cv": "cross-validated"}
+_CLASS_METRICS = {
+    "accuracy": "accuracy",
+    "kappa": "kappa",
+    "auc": "AUC",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "rae": "RAE",
+    "rrse": "RRSE",
+}
+_ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
+_AIMS = {
+    "label_inference": "labels, from what it received while the tree grew",
+    "own_splits": "labels, from its own splits in the finished tree",
+    "value_inference": "the others' values (high or low), mean over columns",
+    "pinned_rows": "whole binned rows, without IDs, from count tables",
+}
+AUDIT_TEXT = (
+    "The baseline is what a party reaches without the run. A stronger attack may reach more."
+)
+_MOST_CLASSES, _MOST_COLUMNS = 12, 10
+
+
+def headline(result: Json) -> str:
+    rows, tree = result["rows"], result["settings"]["tree"]
+    text = f"{result['task'].capitalize()} by {tree['learner']} on {rows['train']:,} rows"
+    text += f", with {rows['test']:,} held out" if rows["test"] else ""
+    text += f", pruned at alpha {result['alpha']:.4g}" if result["alpha"] is not None else ""
+    return f"{text}.\n{matched_rows(rows)}" if "owners" in rows else f"{text}."
+
+
+def matched_rows(rows: Json) -> str:
+    each = (f"{rows['aligned']:,} of {own:,} at {name}" for name, own in rows["owners"].items())
+    return f"Matched rows: {', '.join(each)}."
+
+
+def findings(result: Json) -> list[Rows]:
+    tables = [_metrics(result)]
+    sets = result["metrics"]
+    telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
+    if 0 < len(sets[telling].get("classes", ())) <= _MOST_CLASSES:
+        tables.append(_classes(_SETS[telling], sets[telling]))
+    importance = result.get("importance", {})
+    if importance.get("columns"):
+        columns = [
+            [it["column"] + (f" [{it['owner']}]" if it["owner"] else ""), f"{it['share']:.1%}"]
+            for it in importance["columns"][:_MOST_COLUMNS]
+        ]
+        tables.append([["column", "importance"], *columns])
+        if importance["owners"]:
+            shares = [[name, f"{share:.1%}"] for name, share in importance["owners"].items()]
+            tables.append([["owner", "importance"], *shares])
+    return tables
+
+
+def costs(by_protocol: Mapping[str, Json]) -> Rows:
+    rows = [["cost", "seconds", "of which fit", "CPU seconds", "sent", "rounds"]]
+    for protocol, cost in by_protocol.items():
+        name = f"{protocol} ({cost['arithmetic']})" if "arithmetic" in cost else protocol
+        times = (cost["seconds"]["total"], cost["seconds"]["fit"], cost["cpu_seconds"])
+        rows.append(
+            [name, *(f"{it:.2f}" for it in times), size(cost["bytes"]), str(cost["rounds"])]
+        )
+    return rows
+
+
+def bytes_by_phase(cost: Json, title: str = "to and from") -> Rows:
+    phases = cost["bytes_by_phase"]
+    owners = next(iter(phases.values()))
+    rows = ([name, *(size(phase[name]) for phase in phases.values())] for name in owners)
+    return [[title, *phases], *rows]
+
+
+def parties(cost: Json) -> Rows:
+    return [["party", "CPU seconds", "peak memory"]] + [
+        [name, f"{own['cpu_seconds']:.2f}", size(own["peak_memory"])]
+        for name, own in cost["parties"].items()
+    ]
+
+
+def disclosures(protocol: str) -> Rows:
+    seen = {**SEEN_BY_ROLE[protocol], "every owner": SEEN_BY_EVERY_OWNER}
+    return [[f"under {protocol}", "got to see"], *map(list, seen.items())]
+
+
+def audit(found: Json) -> Rows:
+    rows = [["party", "tries to learn", "attack", "baseline"]]
+    for name, party in found["parties"].items():
+        aims = {aim: party.get(key) for key, aim in _AIMS.items()}
+        if worst := (party.get("value_inference") or {}).get("most_exposed"):
+            aims[f"the most exposed of them: {worst['column']} [{worst['owner']}]"] = worst
+        for aim, score in aims.items():
+            if score:
+                rows.append([name, aim, f"{score['attack']:.1%}", f"{score['baseline']:.1%}"])
+    return rows
+
+
+def size(count: float) -> str:
+    if count >= 1e6:
+        return f"{count / 1e6:,.1f} MB"
+    return f"{count / 1e3:.0f} kB" if count >= 1e3 else f"{count:.0f} B"
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.4g}"
+
+
+def _metrics(result: Json) -> Rows:
+    sets = {_SETS[name]: scores for name, scores in result["metrics"].items()}
+    for name, scores in result.get("label_owner_alone", {}).items():
+        sets[f"{_SETS[name]}, label owner alone"] = scores
+    first = next(iter(sets.values()))
+    names = _ERROR_METRICS if "r2" in first else _CLASS_METRICS
+    shown = [key for key in names if any(scores[key] is not None for scores in sets.values())]
+    rows = [["", "rows", *(names[key] for key in shown)]]
+    for name, scores in sets.items():
+        title = f"{name} (estimates)" if scores.get("estimated") else name
+        rows.append([title, f"{scores['rows']:,}", *(figure(scores[key]) for key in shown)])
+    return rows
+
+
+def _classes(title: str, scores: Json) -> Rows:
+    classes = scores["classes"]
+    rows = [[f"class, {title}", "precision", "recall", *(f"as {name}" for name in classes)]]
+    for name, own in classes.items():
+        taken = (f"{scores['confusion'].get(name, {}).get(guess, 0):,}" for guess in classes)
+        rows.append([name, figure(own["precision"]), figure(own["recall"]), *taken])
+    return rows

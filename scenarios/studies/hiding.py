@@ -1,0 +1,113 @@
+"""Hiding rules in one file or in a scenario's files, and reporting what that changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vertree.core.errors import InputError, VertreeError, quoted, suggestion
+from vertree.core.hiding import search
+from vertree.core.hiding.rules import Rule, Verdict
+from vertree.core.hiding.trees import RecipientTree, both_learners
+from vertree.core.render.summary import Json, summary
+from vertree.core.render.text import as_text
+from vertree.core.settings.training import TreeSettings
+from vertree.core.system.files import write_private
+from vertree.core.system.progress import Progress, quiet
+from vertree.core.tables.rewrite import rewritten
+from vertree.core.tables.table import Table, category_key
+from vertree.scenarios.data.join import Pool, pool
+from vertree.scenarios.scenario import OwnerFile
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Some files, and the tree that a recipient would grow from them."""
+
+    files: dict[str, OwnerFile]
+    pool: Pool
+    settings: TreeSettings
+    tree: RecipientTree
+
+    @classmethod
+    def of(cls, files: dict[str, OwnerFile], settings: TreeSettings) -> "Subject":
+        pooled, exact = pool(files), settings.changed(max_bins=0)
+        tree = RecipientTree.on(pooled.table, exact)
+        if tree.model.whole()[1].classes is None:
+            raise InputError("hiding needs classes; pass --task classification if they are")
+        return cls(files, pooled, exact, tree)
+
+    def hide(
+        self,
+        rules: Sequence[str],
+        keep: Sequence[str] = (),
+        max_cells: int | None = None,
+        progress: Progress = quiet,
+    ) -> Verdict:
+        found = [Rule.named(text, self.tree) for text in rules]
+        kept = {name for text in keep for name in self._columns_called(text)}
+        limit = max_cells or search.default_cell_limit(self.tree)
+        return search.hide(self.tree, self.settings, found, kept, limit, progress)
+
+    def write(self, verdict: Verdict, paths: dict[str, Path]) -> None:
+        """Each owner's edited file, which is then read back as a recipient would read it."""
+        for owner, path in paths.items():
+            rows, file = self.pool.file_rows[owner].tolist(), self.files[owner]
+            own = {
+                (rows[row], self.pool.homes[name][1]): rows[donor]
+                for (row, name), donor in verdict.edits.items()
+                if self.pool.homes[name][0] == owner
+            }
+            write_private(path, rewritten(file.data, file.reading, own))
+        written = {
+            name: it.model_copy(update={"data": paths[name]}) for name, it in self.files.items()
+        }
+        if _cells(pool(written).table) != _cells(verdict.tree.table):
+            raise VertreeError("the edited file does not read back as intended, so it was not kept")
+
+    def report(self, verdict: Verdict) -> Json:
+        before, after = self.tree, verdict.tree
+        old, new = ({it.name: it.texts() for it in tree.table.columns} for tree in (before, after))
+        cells = [
+            {
+                "id": before.table.ids[row],
+                "column": name,
+                "old": old[name][row],
+                "new": new[name][row],
+            }
+            for row, name in sorted(verdict.edits)
+        ]
+        return {
+            "rules": [rule.text for rule in verdict.goal.rules],
+            "cells": cells,
+            "local": verdict.is_local,
+            "parents_are_leaves": verdict.parents_are_leaves,
+            "other_nodes": len(verdict.goal.other_nodes),
+            "lost_nodes": [before.nodes[way].rule() for way in verdict.lost],
+            "new_nodes": [it.rule() for way, it in after.nodes.items() if way not in before.nodes],
+            "trees": {"before": as_text(before.root), "after": as_text(after.root)},
+            "metrics": {
+                "before": paper_metrics(before.table, self.settings),
+                "after": paper_metrics(after.table, self.settings),
+            },
+        }
+
+    def _columns_called(self, text: str) -> list[str]:
+        homes, key = self.pool.homes, category_key(text)
+        names = [name for name, (_, own) in homes.items() if key in map(category_key, (name, own))]
+        if not names:
+            raise InputError(
+                f"--keep: there is no column {quoted(text)}; {suggestion(text, homes)}"
+            )
+        return names
+
+
+def paper_metrics(table: Table, settings: TreeSettings) -> Json:
+    """For C4.5 and CART, each scored on the table that it was grown from."""
+    return {
+        name: summary(RecipientTree.on(table, own).model)["metrics"]["train"]
+        for name, own in both_learners(settings).items()
+    }
+
+
+def _cells(table: Table) -> list[list[str]]:
+    return [[*map(category_key, column.texts())] for column in table.columns]

@@ -1,0 +1,129 @@
+"""Training: across a scenario's owners, or on one table for comparison."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vertree.core.model.parts import new_job_id
+from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
+from vertree.core.protocols.terms import Terms
+from vertree.core.render.summary import Json
+from vertree.core.settings.base import COORDINATOR, load
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import JobSettings, TrainingSettings, TreeSettings
+from vertree.core.system.files import new_folder
+from vertree.core.system.progress import Progress, quiet
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.messages import (
+    Backend,
+    CoordinatorSetup,
+    OwnerSetup,
+    Reports,
+    id_patterns,
+)
+from vertree.scenarios.results import Result, local_cost, row_counts
+from vertree.scenarios.scenario import Scenario
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    scenario: PathLike, *, out: PathLike | None = None, overwrite: bool = False, **settings: Any
+) -> Result:
+    """Start a scenario's owners and coordinator as processes, and grow its tree.
+
+    `settings` override the file's, as in `protocol="paillier", max_depth=4`. With `out`, the model
+    and the result are saved in that folder.
+    """
+    tree = {key: settings.pop(key) for key in list(settings) if key in TreeSettings.model_fields}
+    loaded = load(Scenario, Path(scenario)).changed(**settings).changed(tree=tree)
+    with saving(Path(out) if out else None, overwrite) as save:
+        return save(train(loaded.settings, setups_of(loaded)))
+
+
+@contextmanager
+def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Result]]:
+    """Makes sure of a place for the result before the work begins."""
+    if out is None:
+        yield lambda result: result
+        return
+    with new_folder(out, overwrite, RESULT_FILE, stale=[f"*/{PART_FILE}"]) as folder:
+        yield lambda result: result.written_into(folder)
+
+
+def setups_of(scenario: Scenario) -> list[OwnerSetup]:
+    return [OwnerSetup.of(name, it.data, it.reading) for name, it in scenario.owners.items()]
+
+
+def train(
+    settings: JobSettings,
+    owners: Sequence[OwnerSetup],
+    backend: Backend = as_processes,
+    progress: Progress = quiet,
+) -> Result:
+    start, cpu_start = time.perf_counter(), time.process_time()
+    if isinstance(weights := settings.tree.class_weight, dict):
+        settings = settings.changed(tree={"class_weight": "none"})
+        weighted = {"class_weight": weights}
+        owners = [it.model_copy(update=weighted) if it.reading.label else it for it in owners]
+    terms = Terms(job=new_job_id(), owners=tuple(owner.name for owner in owners), task=settings)
+    reports = backend(CoordinatorSetup(terms=terms), owners, progress)
+    parts = {name: report.part for name, report in reports.owners.items() if report.part}
+    model, alignment = Model(reports.coordinator.part, parts), reports.coordinator.alignment
+    assert alignment is not None
+    cost = cost_of(reports, time.perf_counter() - start, time.process_time() - cpu_start)
+    if settings.protocol == "paillier":
+        from vertree.core.crypto.paillier.modular import uses_kernel
+
+        cost["arithmetic"] = "AVX-512 IFMA" if uses_kernel() else "gmpy2"
+    rows = row_counts(model, alignment.common) | {"owners": alignment.owners_rows}
+    return Result(model, rows, cost, notes_of(reports))
+
+
+def fit(
+    data: Path | bytes,
+    reading: ReadSettings,
+    settings: TrainingSettings,
+    progress: Progress = quiet,
+) -> Result:
+    from vertree.core.fit import pooled
+    from vertree.core.prepare.dataset import Dataset
+    from vertree.core.tables.read.reader import read_table
+
+    start, cpu_start = time.perf_counter(), time.process_time()
+    table = read_table(data, reading).labelled()
+    dataset = Dataset(table, settings, reading)
+    model, trained = pooled.fit(dataset, progress)
+    cost = local_cost(start, cpu_start, trained.seconds)
+    return Result(model, row_counts(model, len(table)), cost, (*table.notes, *dataset.notes))
+
+
+def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:
+    parties, traffic = (
+        {**reports.owners, COORDINATOR: reports.coordinator},
+        reports.coordinator.traffic,
+    )
+    parties_cpu = sum(report.cpu_seconds for report in parties.values())
+    return {
+        "seconds": {"total": seconds, "fit": reports.coordinator.fit_seconds},
+        "cpu_seconds": own_cpu_seconds + reports.startup_cpu_seconds + parties_cpu,
+        "bytes": traffic.bytes,
+        "rounds": traffic.rounds,
+        "critical_bytes": traffic.critical_bytes,
+        "bytes_by_phase": traffic.by_phase,
+        "parties": {
+            name: {"cpu_seconds": report.cpu_seconds, "peak_memory": report.peak_memory}
+            for name, report in parties.items()
+        },
+    }
+
+
+def notes_of(reports: Reports) -> tuple[str, ...]:
+    notes = [note for report in reports.owners.values() for note in report.notes]
+    matchings = {name: it.matching for name, it in reports.owners.items() if it.matching}
+    if all(matching.is_poor for matching in matchings.values()):
+        notes.append(f"few rows matched. {id_patterns(matchings)}")
+    return tuple(notes)

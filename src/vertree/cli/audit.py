@@ -1,0 +1,28 @@
+"""The command that attacks a recorded run."""
+
+from vertree.cli.flags import JOB, TREE, AsJson, Given, ScenarioPath, flags
+from vertree.cli.output import print_json, print_table, showing_progress
+from vertree.core.settings.base import load
+
+
+@flags(job=JOB, tree=TREE)
+def audit(scenario: ScenarioPath, *, as_json: AsJson = False, job: Given, tree: Given) -> None:
+    """Attack what each party receives in a run, and score the attacks against the truth.
+
+    Example: vertree audit demo/scenario.toml --protocol paillier
+    """
+    from vertree.scenarios import train as runs
+    from vertree.scenarios.audit import findings
+    from vertree.scenarios.reports import tables as figures
+    from vertree.scenarios.scenario import Scenario
+
+    loaded = load(Scenario, scenario).changed(**job, tree=tree)
+    with showing_progress("recording a run, and attacking it"):
+        found = findings.audit(loaded.settings, runs.setups_of(loaded))
+    if as_json:
+        print_json(found)
+        return
+    rows = found["rows"]
+    print(f"{found['protocol']}: knowing {rows['known']:,} rows, scored on {rows['scored']:,}\n")
+    print_table(figures.audit(found), text_columns=2)
+    print(figures.AUDIT_TEXT)

@@ -1,0 +1,197 @@
+"""Commands that use a saved model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from vertree.cli.flags import REREADING, AsJson, Given, Overwrite, flags, pair
+from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
+from vertree.core.errors import InputError
+from vertree.core.settings.base import load, parse
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.files import refuse_existing_file, write_private
+
+if TYPE_CHECKING:
+    from vertree.core.model.predictions import Question
+    from vertree.core.model.storage import Model
+    from vertree.scenarios.predict import Files
+
+RunDir = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that --out wrote.")]
+Data = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OWNER=FILE", help="Once for each owner. For a model from fit: FILE."),
+]
+FromScenario = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Take each owner's file and reading settings from here."),
+]
+Probabilities = Annotated[
+    bool,
+    typer.Option(
+        "--probabilities", help="Add each class's probability. In effect this shows the row's leaf."
+    ),
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="Predict the positive class from this probability up."),
+]
+
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="What --threshold is about. Default: the second of two."),
+]
+
+
+@flags(reading=REREADING)
+def predict(
+    run_dir: RunDir,
+    *,
+    data: Data = None,
+    scenario: FromScenario = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Default: standard output.")
+    ] = None,
+    probabilities: Probabilities = False,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    reading: Given,
+) -> None:
+    """Predict jointly. Only the label owner gets the results.
+
+    Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out scores.csv
+    """
+    from vertree.core.model.storage import load_model
+    from vertree.scenarios import predict as using
+
+    if as_json and not out:
+        raise InputError("--json prints a summary, so name a file for the predictions with --out")
+    model, question = load_model(run_dir), _question(probabilities, threshold, positive)
+    files = _files(model, data, scenario, reading)
+    if out:
+        _check_out(out, overwrite, files)
+    with showing_progress("predicting"):
+        predicted = using.predict(model, files, question, positive)
+    say_notes(predicted.notes)
+    if out is None:
+        print(predicted.predictions.csv(), end="")
+        return
+    write_private(out, predicted.predictions.csv())
+    rows = predicted.predictions.answer_of_row
+    answered = len(rows) - predicted.predictions.unanswered
+    if as_json:
+        print_json(
+            {"out": str(out), "rows": len(rows), "predicted": answered, "notes": predicted.notes}
+        )
+    else:
+        say(f"wrote {answered:,} predictions to {out}")
+
+
+@flags(reading=REREADING)
+def evaluate(
+    run_dir: RunDir,
+    *,
+    data: Data = None,
+    scenario: FromScenario = None,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    as_json: AsJson = False,
+    reading: Given,
+) -> None:
+    """Score a saved model on other labelled files.
+
+    Example: vertree evaluate model --data bank=march.csv --data partner=march.xlsx
+    """
+    from vertree.core.model.storage import load_model
+    from vertree.scenarios import predict as using
+    from vertree.scenarios.reports import tables as figures
+
+    model = load_model(run_dir)
+    with showing_progress("evaluating"):
+        files = _files(model, data, scenario, reading)
+        evaluated = using.evaluate(model, files, _question(False, threshold, positive), positive)
+    say_notes(evaluated.notes)
+    described = {
+        "rows": {"aligned": evaluated.metrics["rows"]},
+        "metrics": {"test": evaluated.metrics},
+        "notes": evaluated.notes,
+    }
+    if as_json:
+        print_json(described)
+    else:
+        for table in figures.findings({"metrics": {"evaluated": evaluated.metrics}}):
+            print_table(table)
+
+
+def show(
+    run_dirs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN_DIR...", help="A run's folder, or the folders of some parts."),
+    ],
+    form: Annotated[
+        Literal["text", "rules", "dot", "svg", "json"], typer.Option("--format", help="How.")
+    ] = "text",
+    as_json: AsJson = False,
+) -> None:
+    """Print a saved tree, as far as the parts at hand can name it.
+
+    Example: vertree show model --format svg > tree.svg
+    """
+    from vertree.core.model.storage import load_model
+    from vertree.core.render import pictures, text
+    from vertree.core.render.naming import name_tree
+    from vertree.core.render.summary import summary
+
+    model = load_model(*run_dirs)
+    if as_json or form == "json":
+        print_json(summary(model))
+        return
+    forms = {
+        "text": text.as_text,
+        "rules": text.as_rules,
+        "dot": pictures.as_dot,
+        "svg": pictures.as_svg,
+    }
+    print(forms[form](name_tree(model)))
+
+
+def _question(probabilities: bool, threshold: float | None, positive: str | None) -> "Question":
+    from vertree.core.model.predictions import Question
+
+    if positive is not None and threshold is None:
+        raise InputError("--positive needs --threshold")
+    return parse(Question, {"probabilities": probabilities, "threshold": threshold})
+
+
+def _check_out(out: Path, overwrite: bool, files: "Files") -> None:
+    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arff", ".gz", ".tsv"):
+        raise InputError(f"predictions are CSV, so {out} should end in .csv")
+    if any(
+        isinstance(path, Path) and path.resolve() == out.resolve() for path, _ in files.values()
+    ):
+        raise InputError(f"--out names {out}, whose data would be lost")
+    refuse_existing_file(out, overwrite)
+
+
+def _files(
+    model: "Model", data: list[str] | None, scenario: Path | None, reading: Given
+) -> "Files":
+    from vertree.core.fit.pooled import POOLED
+    from vertree.scenarios.scenario import Scenario
+
+    changes = parse(ReadSettings, reading)
+    if model.pooled:
+        if scenario or len(data or ()) != 1:
+            raise InputError("a model from fit takes one --data FILE")
+        return {POOLED: (Path((data or [""])[0]), changes)}
+    files = {}
+    for name, owner in load(Scenario, scenario).owners.items() if scenario else ():
+        files[name] = owner.data, owner.reading.changed(**reading)
+    named = [pair(text, "--data", "OWNER=FILE") for text in data or ()]
+    if len(dict(named)) < len(named):
+        raise InputError("--data names an owner twice")
+    for name, path in named:
+        files[name] = Path(path).expanduser(), files[name][1] if name in files else changes
+    return files

@@ -1,0 +1,75 @@
+"""The command that works two papers' tables out again."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from vertree.cli.flags import AsJson
+from vertree.cli.hide import metric_rows
+from vertree.cli.output import print_json, print_table, say, showing_progress
+from vertree.core.system.files import new_folder, write_private
+
+if TYPE_CHECKING:
+    from vertree.core.render.summary import Json
+
+
+def reproduce(
+    paper: Annotated[
+        Literal["unrealization", "hiding"], typer.Argument(metavar="unrealization|hiding")
+    ],
+    *,
+    data: Annotated[
+        Path, typer.Option(metavar="FILE", help="Pima's table, or SPECT's test table.")
+    ],
+    bins: Annotated[int, typer.Option(metavar="N", min=2, help="unrealization: per column.")] = 3,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="unrealization: where the plots go.")
+    ] = Path("unrealization-plots"),
+    as_json: AsJson = False,
+) -> None:
+    """Work a paper's tables out again, beside its own figures.
+
+    Example: vertree reproduce hiding --data SPECT.test
+    """
+    from vertree.scenarios.studies import papers
+
+    with showing_progress("reproducing"):
+        found = papers.hiding(data) if paper == "hiding" else papers.unrealization(data, bins)
+    if paper == "unrealization":
+        with new_folder(out, overwrite=True, marker="printed-times.svg") as folder:
+            for name, svg in papers.unrealization_plots(found).items():
+                write_private(folder / f"{name}.svg", svg)
+        say(f"the plots are in {out}")
+    if as_json:
+        print_json(found)
+    elif paper == "hiding":
+        print(f"Hid {found['rule']} by changing {found['cells_changed']} cells.\n")
+        print_table(metric_rows(found["metrics"], found["printed"]))
+        print("In brackets: the paper's figures. Its 29.296% is a misprint for 23.296%.")
+    else:
+        _print_unrealization(found)
+
+
+def _print_unrealization(found: "Json") -> None:
+    steps = found["worked_example"]
+    rows = [["worked example, after row", *(str(row + 1) for row in range(len(steps["ua"])))]]
+    for name, key, title in (
+        ("ua", "dp", "Dp"),
+        ("mua", "dp", "Dp"),
+        ("mua", "dropped", "dropped"),
+        ("mua", "du", "Du"),
+    ):
+        rows.append([f"{title}, {name.upper()}", *(str(step[key]) for step in steps[name])])
+    print_table(rows)
+    methods = list(found["samples"][0]["milliseconds"])
+    rows = [["", "Du", "Dp, UA", "Dp, MUA", "dropped", *methods, "trees", "Gini"]]
+    for it in found["samples"]:
+        sizes = (it["ua"]["du"], it["ua"]["dp"], it["mua"]["dp"], it["mua"]["dropped"])
+        times = (
+            f"{it['milliseconds'][m]:.1f} ({it['printed_milliseconds'][m]:.2f})" for m in methods
+        )
+        verdicts = ("agree" if it[key] else "DIFFER" for key in ("same_trees", "same_gini"))
+        rows.append([f"T{it['rows']}", *(f"{size:,}" for size in sizes), *times, *verdicts])
+    print_table(rows)
+    print("Milliseconds to grow the full tree, best of five. In brackets: the paper's figures.")

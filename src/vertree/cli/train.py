@@ -1,0 +1,199 @@
+"""Commands that grow a tree, and those that make scenarios to grow one from."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, get_args
+
+import typer
+
+from vertree.cli.flags import (
+    JOB,
+    READING,
+    SAMPLING,
+    TREE,
+    AsJson,
+    Given,
+    Overwrite,
+    ScenarioPath,
+    TablePath,
+    flags,
+)
+from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
+from vertree.core.errors import InputError, VertreeError
+from vertree.core.settings.base import load, parse
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import ProtocolName, TrainingSettings
+from vertree.core.system.files import new_folder
+
+if TYPE_CHECKING:
+    from vertree.scenarios.results import Result
+
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save the model and result here.")]
+STARTING = "starting the parties and aligning their rows"
+
+
+@flags(tree=TREE)
+def demo(
+    *,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the scenario here.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    tree: Given,
+) -> None:
+    """Grow one tree across three owners, under each protocol.
+
+    Example: vertree demo --out demo
+    """
+    from vertree.scenarios import train as runs
+    from vertree.scenarios.data.demo import write_demo
+    from vertree.scenarios.data.split import SCENARIO_FILE
+    from vertree.scenarios.reports import tables as figures
+    from vertree.scenarios.scenario import Scenario
+
+    results = {}
+    with ExitStack() as stack:
+        if out:
+            folder = stack.enter_context(new_folder(out, overwrite, SCENARIO_FILE))
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        path = write_demo(folder)
+        scenario = load(Scenario, path).changed(tree=tree)
+        progress = stack.enter_context(showing_progress(STARTING))
+        for protocol in get_args(ProtocolName):
+            progress(f"starting three owners and a coordinator: {protocol}")
+            settings = scenario.settings.changed(protocol=protocol)
+            results[protocol] = runs.train(settings, runs.setups_of(scenario))
+    first = results["shuffle"]
+    if any(result.tree != first.tree for result in results.values()):
+        raise VertreeError("the protocols grew different trees, which is a bug in vertree")
+    if as_json:
+        print_json(first.as_json() | {"protocols": {name: it.cost for name, it in results.items()}})
+        return
+    print_findings(first)
+    print("All three protocols grew this same tree.\n")
+    print_table(figures.costs({name: result.cost for name, result in results.items()}))
+    for protocol in results:
+        print_table(figures.disclosures(protocol), text_columns=2)
+
+
+@flags(reading=READING)
+def split(
+    table: TablePath,
+    *,
+    owners: Annotated[int, typer.Option(metavar="N", help="How many owners.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Shuffles each file's rows.")] = 0,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    reading: Given,
+) -> None:
+    """Cut one table into owners' files and a scenario.
+
+    Example: vertree split iris.arff --label class --owners 3 --out iris
+    """
+    from vertree.core.tables.read.reader import read_table
+    from vertree.scenarios.data.split import SCENARIO_FILE, blocks, cut, write_scenario
+
+    settings = labelled_reading(reading)
+    with new_folder(out, overwrite, SCENARIO_FILE) as folder:
+        whole = read_table(table, settings)
+        shares = cut(whole, settings, blocks(range(len(whole.columns)), owners))
+        write_scenario(folder, shares, seed)
+    say_notes(whole.notes)
+    columns = {name: [it.name for it in share.table.columns] for name, share in shares.items()}
+    if as_json:
+        print_json({"scenario": str(out / SCENARIO_FILE), "rows": len(whole), "owners": columns})
+    else:
+        print(out / SCENARIO_FILE)
+
+
+@flags(job=JOB, tree=TREE)
+def run(
+    scenario: ScenarioPath,
+    *,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    job: Given,
+    tree: Given,
+) -> None:
+    """Start a scenario's parties as processes, and grow its tree.
+
+    Example: vertree run iris/scenario.toml --protocol paillier --test-fraction 0.25 --out model
+    """
+    from vertree.scenarios import train as runs
+    from vertree.scenarios.scenario import Scenario
+
+    loaded = load(Scenario, scenario).changed(**job, tree=tree)
+    with runs.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
+        result = save(runs.train(loaded.settings, runs.setups_of(loaded), progress=progress))
+    print_result(result, out, as_json)
+
+
+@flags(reading=READING, sampling=SAMPLING, tree=TREE)
+def fit(
+    table: Annotated[Path | None, typer.Argument(metavar="TABLE", help="The pooled table.")] = None,
+    *,
+    unrealized: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Use the output of unrealize as the table.")
+    ] = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    reading: Given,
+    sampling: Given,
+    tree: Given,
+) -> None:
+    """Grow the same tree from one pooled table.
+
+    Example: vertree fit iris.arff --label class --learner c45 --folds 10
+    """
+    from vertree.scenarios import train as runs
+
+    if (table is None) == (unrealized is None):
+        raise InputError("name either a TABLE or --unrealized DIR")
+    settings = parse(TrainingSettings, sampling | {"tree": tree})
+    with runs.saving(out, overwrite) as save, showing_progress("reading") as progress:
+        if table:
+            result = save(runs.fit(table, labelled_reading(reading), settings, progress))
+        elif reading or sampling:
+            flag = next(iter(reading | sampling)).replace("_", "-")
+            raise InputError(f"--{flag} needs the rows, which --unrealized does not have")
+        else:
+            from vertree.scenarios.studies import unrealizing
+
+            assert unrealized is not None
+            result = save(unrealizing.fit(unrealized, settings.tree))
+    print_result(result, out, as_json)
+
+
+def labelled_reading(reading: Given) -> ReadSettings:
+    if "label" not in reading:
+        raise InputError("name the column to predict with --label")
+    return parse(ReadSettings, reading)
+
+
+def print_findings(result: "Result") -> None:
+    from vertree.scenarios.reports import tables as figures
+
+    described = result.as_json()
+    print(f"{figures.headline(described)}\n\n{result}\n")
+    for table in figures.findings(described):
+        print_table(table)
+
+
+def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
+    from vertree.scenarios.reports import tables as figures
+
+    say_notes(result.notes)
+    if as_json:
+        print_json(result.as_json())
+        return
+    print_findings(result)
+    protocol = result.as_json()["protocol"]
+    print_table(figures.costs({protocol or "pooled": result.cost}))
+    if protocol:
+        print_table(figures.disclosures(protocol), text_columns=2)
+    if out:
+        say(f"saved in {out}")

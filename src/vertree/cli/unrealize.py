@@ -1,0 +1,63 @@
+"""The command that un-realizes a table."""
+
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, TablePath, flags
+from vertree.cli.output import print_json, print_table, say_notes, showing_progress
+from vertree.cli.train import labelled_reading
+from vertree.core.settings.base import parse
+from vertree.core.settings.training import TrainingSettings
+from vertree.core.system.files import new_folder, write_private
+
+
+@flags(reading=READING, tree=TREE)
+def unrealize(
+    table: TablePath,
+    *,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the sets go.")],
+    algorithm: Annotated[Literal["ua", "mua"], typer.Option(help="mua drops duplicates.")] = "ua",
+    tables: Annotated[
+        bool, typer.Option("--tables", help="Also write Du and Dp as CSV, up to 10 million cells.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    reading: Given,
+    tree: Given,
+) -> None:
+    """Un-realize a table, for study. The result gives the rows away, so keep it to yourself.
+
+    Example: vertree unrealize diabetes.arff --label class --max-bins 3 --out sets
+    """
+    from vertree.core.prepare.dataset import Dataset
+    from vertree.core.tables.read.reader import read_table
+    from vertree.core.unrealization.stored import SETS_FILE
+    from vertree.scenarios.studies.unrealizing import size_rows, study
+
+    settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
+    stale = ("du.csv", "dp.csv", "dropped.csv")
+    with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):
+        dataset = Dataset(read_table(table, own).labelled(), settings, own)
+        stored, found = study(dataset, algorithm)
+        files = {SETS_FILE: stored.model_dump_json()} | (stored.plain_tables() if tables else {})
+        for name, content in files.items():
+            write_private(folder / name, content)
+    say_notes([*dataset.table.notes, *dataset.notes])
+    if as_json:
+        print_json(found)
+        return
+    print_table(size_rows(found["sizes"]))
+    print(
+        f"An attack on these sets without Du recovered {found['recovered']:.1%} of the "
+        f"{found['rows']:,} binned rows. With Du, anyone recovers them all.\n"
+    )
+    rows = [["node", "Gini, original", "Gini, un-realized"]]
+    for pair in zip_longest(*found["gini"].values()):
+        node = pair[0] or pair[1]
+        values = (f"{it['gini']:.6f}" if it else "-" for it in pair)
+        rows.append(["  " * node["depth"] + (node["condition"] or "all rows"), *values])
+    print_table(rows)
+    print(f"The two trees and their Gini values {'agree' if found['same_tree'] else 'DIFFER'}.")

@@ -1,0 +1,1 @@
+"""The stubs of protos/, which `make stubs` writes."""

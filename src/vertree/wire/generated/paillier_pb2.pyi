@@ -1,0 +1,54 @@
+from vertree.wire.generated import common_pb2 as _common_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Encrypt(_message.Message):
+    __slots__ = ("modulus", "rows")
+    MODULUS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    modulus: bytes
+    rows: int
+    def __init__(self, modulus: _Optional[bytes] = ..., rows: _Optional[int] = ...) -> None: ...
+
+class Ciphertexts(_message.Message):
+    __slots__ = ("modulus", "classes", "ciphertexts")
+    MODULUS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    CIPHERTEXTS_FIELD_NUMBER: _ClassVar[int]
+    modulus: bytes
+    classes: int
+    ciphertexts: bytes
+    def __init__(self, modulus: _Optional[bytes] = ..., classes: _Optional[int] = ..., ciphertexts: _Optional[bytes] = ...) -> None: ...
+
+class Store(_message.Message):
+    __slots__ = ("ciphertexts",)
+    CIPHERTEXTS_FIELD_NUMBER: _ClassVar[int]
+    ciphertexts: _common_pb2.Sealed
+    def __init__(self, ciphertexts: _Optional[_Union[_common_pb2.Sealed, _Mapping]] = ...) -> None: ...
+
+class Count(_message.Message):
+    __slots__ = ("descent", "groups")
+    DESCENT_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    descent: _common_pb2.Descent
+    groups: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, descent: _Optional[_Union[_common_pb2.Descent, _Mapping]] = ..., groups: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Tables(_message.Message):
+    __slots__ = ("columns",)
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedCompositeFieldContainer[_common_pb2.Histogram]
+    def __init__(self, columns: _Optional[_Iterable[_Union[_common_pb2.Histogram, _Mapping]]] = ...) -> None: ...
+
+class Sums(_message.Message):
+    __slots__ = ("cells", "bundles")
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    BUNDLES_FIELD_NUMBER: _ClassVar[int]
+    cells: _containers.RepeatedCompositeFieldContainer[_common_pb2.Histogram]
+    bundles: bytes
+    def __init__(self, cells: _Optional[_Iterable[_Union[_common_pb2.Histogram, _Mapping]]] = ..., bundles: _Optional[bytes] = ...) -> None: ...

@@ -1,0 +1,93 @@
+"""Real tables, held against Weka's trees and scikit-learn's accuracy."""
+
+import re
+
+import numpy as np
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from support import shared
+from support.tables import FULL, fit, metrics, partition, public, settings_of
+from vertree.core.prepare.folds import Fold, Sampler
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.tables.read.reader import read_table
+from vertree.scenarios.data.join import pool
+from vertree.scenarios.scenario import OwnerFile
+
+NOMINAL = ["car", "contact-lenses", "kr-vs-kp", "nursery", "tic-tac-toe", "weather.nominal"]
+MIXED = ["credit-g", "diabetes", "iris", "segment", "weather.numeric"]
+WEKA_NAMES = {
+    "kappa": "Kappa statistic",
+    "mae": "Mean absolute error",
+    "rmse": "Root mean squared error",
+    "rae": "Relative absolute error",
+    "rrse": "Root relative squared error",
+}
+
+
+def wekas_partition(text, table):
+    columns, leaves, path = {it.name: it for it in table.columns}, set(), []
+    for bars, name, sign, value, leaf in re.findall(
+        r"^((?:\| +)*)(\S+) (=|!=|<=|>) (.+?)(: .*)?$", text[: text.index("=== Error")], re.M
+    ):
+        own = columns[name]
+        if own.ordered:  # Weka prints a value of the column, to six decimals.
+            passes = own.values <= own.values[np.abs(own.values - float(value)).argmin()]
+        else:
+            passes = own.values == own.categories.index(value)
+        path[bars.count("|") :] = [passes if sign in ("=", "<=") else ~passes]
+        if leaf:
+            leaves.add(frozenset(np.flatnonzero(np.all(path, axis=0)).tolist()))
+    return leaves - {frozenset()}
+
+
+def assert_as_weka(name, kind, **settings):
+    table, text = public(f"{name}.arff"), shared(f"weka/{name}.{kind}.txt").read_text()
+    model = fit(table, **FULL | settings)
+    if kind != "cart":
+        assert partition(model, table) == wekas_partition(text, table)
+    for key, title in WEKA_NAMES.items():
+        printed, percent = re.search(rf"{title} +([\d.]+) *(%?)", text).groups()
+        assert metrics(model)[key] * (100 if percent else 1) == pytest.approx(
+            float(printed), abs=6e-5
+        )
+
+
+@pytest.mark.parametrize("name", NOMINAL)
+def test_id3_is_wekas(name):
+    assert_as_weka(name, "id3", learner="id3")
+
+
+@pytest.mark.parametrize("name", NOMINAL + MIXED)
+def test_c45_is_j48(name):
+    assert_as_weka(name, "j48-unpruned", learner="c45", min_leaf=2)
+    assert_as_weka(name, "j48-pruned", learner="c45", min_leaf=2, prune="pessimistic")
+
+
+@pytest.mark.parametrize("name", ["spect-original", "spect-modified"])
+def test_spect_gives_wekas_figures(name):
+    assert_as_weka(name, "j48", learner="c45", binary=True)
+    assert_as_weka(name, "cart")
+
+
+@pytest.mark.parametrize("name", ["adult", "bank", "credit"])
+def test_default_accuracy_is_within_half_a_point_of_exact_splits(name):
+    if name == "adult":
+        table = read_table(shared("adult.data"), ReadSettings(header=False, label="15"))
+    elif name == "bank":
+        table = read_table(shared("bank-full.csv"), ReadSettings(label="y"))
+    else:
+        guest = OwnerFile(data=shared("default_credit_hetero_guest.csv"), id="id", label="y")
+        host = OwnerFile(data=shared("default_credit_hetero_host.csv"), id="id")
+        table = pool({"guest": guest, "host": host}).table
+    values = np.column_stack(
+        [
+            it.values if it.ordered else it.values[:, None] == np.unique(it.values)
+            for it in table.columns
+        ]
+    )
+    train, test = Sampler(table.ids, settings_of(test_fraction=0.25)).rows(Fold())
+    theirs = DecisionTreeClassifier(max_depth=6, min_samples_leaf=5, random_state=0)
+    theirs.fit(values[train], table.label.values[train])
+    ours = metrics(fit(table, test_fraction=0.25), "test")["accuracy"]
+    assert ours >= theirs.score(values[test], table.label.values[test]) - 0.005

@@ -1,0 +1,176 @@
+import json
+import os
+import shlex
+import stat
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support import ROOT, need, need_namespaces, one_line_error, tool, vertree, vertree_json
+from support.tables import assert_same, fit
+from vertree.core.model.storage import load_model
+from vertree.core.settings.base import load
+from vertree.scenarios.data.join import pool
+from vertree.scenarios.scenario import Scenario
+
+EXAMPLE = ROOT / "scenarios" / "examples" / "wine" / "scenario.toml"
+
+# What a container engine would do: a root of its own that is read-only and holds only the system,
+# Python, and the service's volumes, and a user without privileges.
+CONTAINER = """
+set -e
+mount -t tmpfs -o mode=755 none {root}
+cd {root}
+bind() {{ mkdir -p ".$2"; mount --bind -o "${{3:-ro}}" "$1" ".$2"; }}
+mkdir -p etc proc dev
+for it in /usr /bin /lib /lib64 {python}; do [ ! -e $it ] || bind $it $it; done
+{volumes}
+cp {hosts} etc/hosts
+mount -t proc none proc
+mount --rbind /dev dev
+mount -o remount,ro {root}
+exec env -i PATH={venv}/bin:/usr/bin $(command -v chroot) --userspec={user} {root} {command}
+"""
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    (tmp_path / "bundle").mkdir()
+    vertree("deploy", EXAMPLE, "--out", tmp_path / "bundle")
+    return tmp_path / "bundle"
+
+
+def services(bundle):
+    return yaml.safe_load((bundle / "compose.yaml").read_text())["services"]
+
+
+def test_compose_accepts_the_bundle(bundle):
+    text = subprocess.check_output(
+        [tool("docker-compose"), "config", "--format", "json"], cwd=bundle
+    )
+    found = json.loads(text)["services"]
+    assert found.keys() == {"grower", "laboratory", "taster", "coordinator"}
+    for name, service in found.items():
+        assert service["read_only"] and "ports" not in service
+        assert ("healthcheck" in service) == (name != "coordinator")
+        own, state = service["volumes"]
+        assert (own["source"], own["read_only"], state["type"]) == (
+            str(bundle / name),
+            True,
+            "volume",
+        )
+        assert len({it.stat().st_uid for it in (bundle / name).rglob("*")}) == 1
+        key = (bundle / name / "identity" / "key.pem").stat()
+        assert (
+            stat.S_IMODE(key.st_mode) == 0o600
+            and service["user"].split(":")[0] == str(key.st_uid) != "0"
+        )
+
+
+def test_one_partys_bundle_holds_only_its_own_key_and_data(tmp_path):
+    deploy = ("deploy", EXAMPLE, "--out", tmp_path / "own", "--party", "taster")
+    first = vertree_json(*deploy)
+    assert services(tmp_path / "own")["taster"]["ports"] == ["7700:7700"]
+    private = [it.name for it in tmp_path.rglob("*") if it.suffix == ".csv" or it.name == "key.pem"]
+    assert sorted(private) == ["key.pem", "taster.csv"]
+    assert vertree_json(*deploy, "--overwrite") == first
+    assert "--address grower=HOST:PORT" in one_line_error(*deploy[:-1], "coordinator")
+
+
+class Hosts:
+    """A network namespace for each service, joined by a bridge in one more."""
+
+    def __init__(self, stack, folder, bundle, venv):
+        self.folder, self.bundle, self.venv, self.stack = folder, bundle, venv, stack
+        self.prefix = f"vertree{os.getpid()}"
+        for name in ("switch", *services(bundle)):
+            self.ip(f"netns add {self.prefix}{name}")
+            stack.callback(self.ip, f"netns delete {self.prefix}{name}")
+        switch, hosts = f"-n {self.prefix}switch link", []
+        self.ip(f"{switch} add name hub up type bridge")
+        for number, name in enumerate(services(bundle), 1):
+            own = self.prefix + name
+            self.ip(
+                f"{switch} add name port{number} up master hub type veth peer name eth0 netns {own}"
+            )
+            for step in (
+                f"address add 10.99.0.{number}/24 dev eth0",
+                "link set eth0 up",
+                "link set lo up",
+            ):
+                self.ip(f"-n {own} {step}")
+            hosts.append(f"10.99.0.{number} {name}\n")
+            (folder / f"{name}-state").mkdir()
+            (folder / f"{name}-state").chmod(0o1777)
+        (folder / "hosts").write_text("".join(hosts))
+        (folder / "root").mkdir()
+
+    def ip(self, words):
+        subprocess.run(["ip", *words.split()], check=True)
+
+    def start(self, name, command=None):
+        service, volumes = services(self.bundle)[name], []
+        for volume in service["volumes"]:
+            source, target, *mode = volume.split(":")
+            home = self.bundle if source.startswith(".") else self.folder
+            volumes.append(f"bind {home / source} {target} {mode[0] if mode else 'rw'}")
+        python = (self.venv / "bin" / "python").resolve().parents[1]
+        script = CONTAINER.format(
+            root=self.folder / "root",
+            hosts=self.folder / "hosts",
+            python=f"{python} {self.venv}",
+            venv=self.venv,
+            volumes="\n".join(volumes),
+            user=service["user"],
+            command=shlex.join(command or service["command"]),
+        )
+        process = subprocess.Popen(["ip", "netns", "exec", self.prefix + name, "sh", "-c", script])
+        self.stack.callback(process.wait)
+        self.stack.callback(process.kill)
+        return process
+
+
+def test_each_service_runs_from_the_wheel_on_a_host_of_its_own(tmp_path):
+    need_namespaces()
+    need(os.environ.get("VERTREE_WHEEL_VENV"), "VERTREE_WHEEL_VENV names no installed wheel")
+    venv, bundle = Path(os.environ["VERTREE_WHEEL_VENV"]), tmp_path / "bundle"
+    subprocess.run([venv / "bin" / "vertree", "deploy", EXAMPLE, "--out", bundle], check=True)
+    with ExitStack() as stack:
+        hosts = Hosts(stack, tmp_path, bundle, venv)
+        owners = services(bundle)["coordinator"]["depends_on"]
+        for name in owners:
+            hosts.start(name)
+        for name in owners:
+            check = services(bundle)[name]["healthcheck"]["test"][1:]
+            assert any(hosts.start(name, check).wait() == 0 or time.sleep(1) for _ in range(20))
+        assert [hosts.start("coordinator").wait() for _ in range(2)] == [0, 0]
+        predict = ["vertree", "coordinator", "predict", "/party/config.toml"]
+        assert hosts.start("coordinator", predict).wait() == 0
+    scenario = load(Scenario, EXAMPLE)
+    reference = fit(
+        pool(scenario.owners).table,
+        test_fraction=scenario.test_fraction,
+        max_depth=scenario.tree.max_depth,
+    )
+    jobs = list(tmp_path.glob("coordinator-state/results/models/main/*"))
+    assert len(jobs) == 2
+    for job in jobs:
+        assert_same(
+            load_model(*tmp_path.glob(f"*-state/results/models/main/{job.name}")), reference
+        )
+    (predictions,) = tmp_path.glob("*-state/results/predictions/*.csv")
+    assert predictions.is_relative_to(tmp_path / "grower-state")
+
+
+def test_the_build_context_holds_the_whole_package(bundle):
+    context = bundle / "build"
+    ours = {it.relative_to(context / "vertree") for it in (context / "vertree").rglob("*.py")}
+    folders = ("core", "parties", "coordinator", "scenarios")
+    expected = {it.relative_to(ROOT) for name in folders for it in (ROOT / name).rglob("*.py")}
+    assert ours > expected and Path("cli/flags.py") in ours
+    assert (context / "Dockerfile").read_text() == (ROOT / "Dockerfile").read_text()
+    assert not list(context.rglob("*.pem")) + list(context.rglob("*.csv"))

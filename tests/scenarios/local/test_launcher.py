@@ -1,0 +1,91 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+
+from support import ROOT, VERTREE, need_namespaces
+from support.tables import assert_same, fit, joint, numbers, random_table
+from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios.data.split import blocks, cut, write_scenario
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.network import Network
+
+
+def wide(rows, columns=16):
+    values = np.random.default_rng(0).normal(size=(rows, columns))
+    return numbers(values, values.sum(axis=1) > 0)
+
+
+@pytest.mark.parametrize(
+    ("victim", "signal_number", "message"),
+    [
+        (0, signal.SIGINT, "interrupted"),
+        (0, signal.SIGKILL, None),
+        (1, signal.SIGKILL, "the parties' parent died"),
+        (3, signal.SIGKILL, "owner2 died"),
+        (4, signal.SIGKILL, "coordinator died"),
+        (2, signal.SIGSTOP, "owner1 stopped answering"),
+        (4, signal.SIGSTOP, "the coordinator stopped answering"),
+    ],
+)
+def test_a_run_ends_and_leaves_nothing_behind(tmp_path, victim, signal_number, message):
+    shares = cut(random_table(5, rows=2000, columns=4), ReadSettings(), blocks(range(4), 2))
+    write_scenario(tmp_path, shares, 0, folds=1000)
+    command = [*VERTREE, "run", tmp_path / "scenario.toml", "--out", tmp_path / "out"]
+    restore_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=restore_interrupt
+    ) as run:
+        assert "growing" in run.stderr.readline()
+        launcher = psutil.Process(run.pid)
+        family = [
+            launcher,
+            *launcher.children(),
+            *sorted(launcher.children()[0].children(), key=lambda it: it.pid),
+        ]
+        assert len(family) == 5 and family[1].num_threads() == 1
+        family[victim].send_signal(signal_number)
+        errors = run.communicate(timeout=40 if signal_number == signal.SIGSTOP else 10)[1]
+    if message:
+        assert run.returncode == 1 and message in errors.splitlines()[-1]
+        assert "Traceback" not in errors and not list(tmp_path.glob("[o.][ud]*"))
+    time.sleep(0.5)
+    assert not [it for it in family if it.is_running() and it.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_sixteen_owners():
+    result = joint(wide(500), 16, as_processes)
+    assert_same(result.model, fit(wide(500)))
+    assert len(result.cost["parties"]) == 17
+
+
+@pytest.mark.parametrize("network", [Network(latency_ms=200), Network(mbit_per_s=1)])
+def test_a_slow_network_holds_the_traffic_back(network):
+    """Only the lower bound can hold on a busy machine. The benchmarks measure the agreement."""
+    cost = joint(wide(10_000), 2, partial(as_processes, network=network), max_depth=3).cost
+    assert cost["seconds"]["total"] > network.delay(cost["rounds"], cost["critical_bytes"]) > 1.5
+
+
+COUNT_ON_LOOPBACK = """
+import subprocess, psutil
+from scenarios.local.test_launcher import as_processes, joint, wide
+subprocess.run("ip link set lo up".split(), check=True)
+for protocol, rows in (("shuffle", 50_000), ("plain", 50_000), ("paillier", 3_000)):
+    before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+    counted = joint(wide(rows), 3, as_processes, protocol=protocol, max_depth=3).cost["bytes"]
+    print(counted / (psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before))
+"""
+
+
+def test_byte_counts_agree_with_the_loopback_interface():
+    need_namespaces()
+    command = ["unshare", "--net", sys.executable, "-P", "-c", COUNT_ON_LOOPBACK]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    ratios = subprocess.check_output(command, env=environment, text=True).split()
+    assert [float(ratio) for ratio in ratios] == pytest.approx([1, 1, 1], abs=0.1)

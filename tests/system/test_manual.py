@@ -1,0 +1,65 @@
+"""The manual's examples, run in order as a reader would run them."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import vertree
+from support import ROOT, shared
+from vertree.core.render.naming import name_tree
+from vertree.core.render.pictures import as_svg
+from vertree.scenarios.data.demo import write_demo
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC_TABLES = ("diabetes.arff", "SPECT.test")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def as_script(language, text):
+    if language == "toml":
+        return f"cat > {text.split()[1]} <<'END'\n{text}END\n"
+    return f"python <<'END'\n{text}END\n" if language == "python" else text
+
+
+@pytest.mark.parametrize(
+    "page", [it for it in PAGES if "```sh" in it.read_text()], ids=lambda it: it.stem
+)
+def test_the_examples_run(page, tmp_path):
+    blocks = re.findall(r"^```(sh|toml|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+    script = "".join(as_script(*block) for block in blocks)
+    script = script.replace(":7701", f":{free_port()}").replace(":7702", f":{free_port()}")
+    if page.stem != "README":  # The other pages want only the demo's files.
+        write_demo(tmp_path / "demo")
+        script = script.replace("vertree demo --out demo\n", "")
+    for name in (name for name in PUBLIC_TABLES if name in script):
+        shutil.copy(shared(name), tmp_path)
+    done = subprocess.run(
+        ["bash", "-ec", f"trap 'for job in $(jobs -p); do kill $job; done' EXIT\n{script}"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / path).read_text()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
+
+
+def test_the_picture_is_the_demos_tree(tmp_path):
+    drawn = as_svg(name_tree(vertree.run(write_demo(tmp_path)).model))
+    assert drawn + "\n" == (ROOT / "docs" / "demo-tree.svg").read_text()

@@ -1,0 +1,306 @@
+"""What each party receives. Every check is also run with its safeguard removed, and must fail."""
+
+import struct
+import threading
+from collections import Counter
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from support import PROTOCOLS
+from support.tables import joint, numbers, settings_of, setups, table_of
+from vertree.coordinator.protocols import shuffle
+from vertree.core.crypto import leaves
+from vertree.core.crypto.agreement import SharedKey
+from vertree.core.crypto.paillier import scheme as paillier
+from vertree.core.crypto.paillier.packing import Packing
+from vertree.core.crypto.randomness import Randomness, Stream
+from vertree.core.crypto.secret import Secret
+from vertree.core.model.predictions import Question
+from vertree.core.protocols.shuffle import pad_of
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.bitplanes import planes_for
+from vertree.core.system.threads import Threads
+from vertree.parties.protocols import paillier as owners_paillier
+from vertree.parties.protocols import shuffle as owners_shuffle
+from vertree.scenarios import predict as using
+from vertree.scenarios.audit.recording import Tap, contents, record
+from vertree.scenarios.local.in_memory import MemoryLink, in_memory
+from vertree.wire import convert
+from vertree.wire.generated.common_pb2 import Codes
+from vertree.wire.generated.job_pb2 import AnswerShares, GroupKey, TableShares
+from vertree.wire.generated.paillier_pb2 import Ciphertexts, Sums
+from vertree.wire.generated.plain_pb2 import Labels
+from vertree.wire.generated.shuffle_pb2 import Lists, Mix, Mixed, Seeds
+
+ROWS = 4000
+VALUES = np.random.default_rng(0).normal(size=(ROWS, 6))
+TABLE = numbers(VALUES, VALUES[:, 0] + VALUES[:, 3] + VALUES[:, 5] > 0)
+
+
+def recorded(table=TABLE, owners=3, **settings):
+    return record(settings_of(**{"max_depth": 3} | settings), setups(table, owners))
+
+
+def only(kind, messages):
+    return [message for message in messages if isinstance(message, kind)]
+
+
+def assert_uniform(values, limit):
+    """Chi-squared, wide enough to fail by chance less than once in a million times."""
+    counts = np.bincount(np.ravel(values), minlength=limit)
+    chi_squared = ((counts - counts.mean()) ** 2 / counts.mean()).sum()
+    assert len(counts) == limit and chi_squared < limit + 8 * np.sqrt(2 * limit) + 40
+
+
+def coordinator_gets_no_names(protocol):
+    rng = np.random.default_rng(0)
+    size, colour = rng.integers(0, 5, 200) + 0.123456, rng.choice(["crimson", "turquoise"], 200)
+    labels = np.where((size > 2) ^ (colour == "crimson") & (size > 1), "defaulted", "repaid-fully")
+    table = table_of(labels, shoe_size=size, favourite_colour=colour)
+    table.ids[:] = [f"person-{number}" for number in range(200)]
+    recording = recorded(
+        table, 2, protocol=protocol, test_fraction=0.2, class_weight={"defaulted": 2}
+    )
+    thresholds = [
+        it.threshold for it in recording.result.model.owners["owner1"].fragment.tests.values()
+    ]
+    words = [
+        "person-",
+        "shoe_size",
+        "favourite",
+        "crimson",
+        "turquoise",
+        "defaulted",
+        "repaid",
+        ".623456",
+    ]
+    secrets = [it.encode() for it in words] + [struct.pack("<d", it) for it in (*thresholds, *size)]
+    replies = [reply for tap in recording.taps.values() for reply in tap.sent]
+    seen = b"".join(reply.SerializeToString() for reply in replies)
+    seen += recording.result.model.coordinator.model_dump_json().encode()
+    assert thresholds and not [secret for secret in secrets if secret in seen]
+    keys = [key for tap in recording.taps.values() for key in tap.keys]
+    for reply in replies:
+        for inner in only((GroupKey, Labels, Codes, Ciphertexts, Seeds), contents(reply, keys)):
+            assert inner.SerializeToString()[-12:] not in seen
+
+
+def sums_are_rerandomised():
+    """Otherwise the key holder could tell which rows' ciphertexts went into a sum."""
+    tap = recorded(TABLE.take(np.arange(300)), 2, protocol="paillier", max_depth=1).taps["owner2"]
+    (stored,) = (
+        it for request in tap.received for it in only(Ciphertexts, contents(request, tap.keys))
+    )
+    (sums,) = only(Sums, tap.sent)
+    arithmetic = paillier.PublicKey(int.from_bytes(stored.modulus, "little")).arithmetic(Threads(1))
+    labels, bins = arithmetic.load(stored.ciphertexts), tap.task.growth.binned.bins
+    bare = owners_paillier._sums_by_cell(
+        arithmetic, labels, np.arange(300), np.zeros(300, int), bins
+    )
+    layout = Packing(2048, 2, 300).bundles(np.concatenate([np.bincount(own) for own in bins]))
+    bare = arithmetic.dump(paillier.bundled(arithmetic, bare, *layout))
+    assert len(bare) == len(sums.bundles) and bare != sums.bundles
+
+
+def shares_are_uniform():
+    for table in (TABLE, numbers(VALUES, np.sin(9 * VALUES[:, 4]) > 0.9)):
+        mixes = only(Mix, recorded(table).taps["owner2"].received)
+        shares = np.concatenate([convert.read_planes(it.padded_codes, 6, 1, ROWS) for it in mixes])
+        assert len(shares) == 12
+        for planes in (*shares, *(one ^ other for one, other in combinations(shares, 2))):
+            assert_uniform(np.unpackbits(planes), 2)
+
+
+def lengths_do_not_depend_on_secrets():
+    rng = np.random.default_rng(1)
+    wide, narrow = (np.array([f"v{at}" for at in rng.integers(0, n, ROWS)]) for n in (20, 2))
+    noise, lengths = rng.random(ROWS) < 0.2, set()
+    for labels, last in (
+        (wide < "v15", VALUES[:, 1]),
+        (narrow == "v0", VALUES[:, 1]),
+        (VALUES[:, 2] > 0, VALUES[:, 2]),
+    ):
+        table = table_of(labels ^ noise, wide=wide, narrow=narrow, last=last)
+        taps = recorded(table, learner="id3", max_depth=2).taps.values()
+        # The last three steps come after the tree has grown.
+        growing = (tap.phases[0].received[:-3] for tap in taps)
+        lengths.add(tuple((type(it), it.ByteSize()) for received in growing for it in received))
+    assert len(lengths) == 1
+
+
+def owners_can_open_only_their_own_keys():
+    recording = recorded(owners=4)
+    everything = [it for tap in recording.taps.values() for it in (*tap.received, *tap.sent)]
+    opened = [
+        it for message in everything for it in contents(message, recording.taps["owner3"].keys)
+    ]
+    assert {len(it.seeds) for it in only(Seeds, opened)} == {1}
+    kinds = [
+        {it.WhichOneof("share") for it in only(Mix, tap.received)}
+        for tap in recording.taps.values()
+    ]
+    assert kinds == [{"pad_seed"}, {"padded_codes"}, set(), set()]
+
+
+def one_reply_shows_no_order():
+    """Unmasked, each column of a reply would hold the same bits, and so give its order away."""
+    for reply in only(Mixed, recorded().taps["owner1"].sent):
+        ones = np.bitwise_count(convert.read_planes(reply.codes, 6, 1, ROWS)).sum(axis=(1, 2))
+        assert len(set(ones)) > 1
+
+
+def columns_cannot_be_lined_up():
+    recording = recorded(folds=2, max_depth=1)
+    lists = [it for reply in only(Lists, recording.taps["owner1"].sent) for it in reply.classes]
+    classes = [convert.read_numbers(it, None) for it in lists]
+    classes.append(recording.taps["owner1"].task.growth.binned.classes)
+    for one, other in combinations(classes, 2):
+        assert 0.4 < np.mean(one[:1900] == other[:1900]) < 0.6
+
+
+def nothing_is_drawn_twice():
+    party, drawn, start = threading.local(), Counter(), Stream.__init__
+
+    class Labelling(MemoryLink):
+        def call(self, request):
+            party.name = self.owner.desk.name
+            return super().call(request)
+
+    def counting(stream, key):
+        drawn[getattr(party, "name", "coordinator"), key.reveal()] += 1
+        start(stream, key)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stream, "__init__", counting)
+        for _ in range(2):
+            backend = partial(in_memory, link=Labelling)
+            joint(
+                TABLE, 3, backend, folds=2, test_fraction=0.2, prune="cost_complexity", max_depth=3
+            )
+    assert len(drawn) > 200 and max(drawn.values()) == 1
+
+
+def predictions_look_uniform():
+    model, taps = joint(TABLE, 3, max_depth=3).model, []
+    same_leaf = numbers(np.ones((20_000, 6)), np.ones(20_000))
+    files = {it.name: (it.arrow, ReadSettings()) for it in setups(same_leaf, 3)}
+    backend = partial(in_memory, link=lambda owner: taps.append(Tap(owner)) or taps[-1])
+    assert (
+        len(set(using.predict(model, files, Question(), backend=backend).predictions.answer_of_row))
+        == 1
+    )
+    shares = [
+        convert.read_bytes(only(AnswerShares, tap.sent)[0].shares, 2, 20_000, 8) for tap in taps
+    ]
+    tests, answers = leaves.summed(shares)
+    assert_uniform(leaves.zeros_in(tests), 8)
+    assert_uniform(tests[tests > 0] - 1, 250)
+    assert_uniform(answers[tests == 0], 251)
+    assert_uniform((answers.astype(int) - answers[tests == 0][:, None])[tests > 0] % 251, 251)
+    for share in shares:
+        assert_uniform(share, 251)
+
+
+def held_out_rows_come_in_a_secret_order():
+    tap = recorded(test_fraction=0.5).taps["owner1"]
+    binned, (reply,) = tap.task.growth.binned, only(TableShares, tap.sent)
+    in_job_order = binned.label.classes[binned.held_out]
+    assert np.mean(convert.read_numbers(reply.classes, None) == in_job_order) < 0.6
+
+
+class Zeros:
+    def pad(self, planes, rows):
+        return np.zeros((planes, (rows + 7) // 8), np.uint8)
+
+    def below(self, limit, *shape):
+        return np.zeros(shape, np.uint8)
+
+    def permutation(self, count):
+        return np.arange(count)
+
+
+def without_draws(purpose):
+    def remove(patch):
+        draw = Randomness.draw
+        patch.setattr(
+            Randomness,
+            "draw",
+            lambda it, *label: Zeros() if label[0] == purpose else draw(it, *label),
+        )
+
+    return remove
+
+
+def with_pads(change):
+    def remove(patch):
+        for module in (shuffle, owners_shuffle):
+            patch.setattr(module, "pad_of", lambda *given: change(pad_of(*given)))
+
+    return remove
+
+
+def without_fresh_secrets(patch):
+    patch.setattr(Secret, "fresh", lambda: Secret(bytes(range(32))))
+
+
+def without_sealing(patch):
+    patch.setattr(SharedKey, "seal", lambda key, subject, content: content)
+    patch.setattr(SharedKey, "unseal", lambda key, subject, box: box)
+
+
+def without_rerandomising(patch):
+    patch.setattr(paillier, "export", lambda key, arithmetic, sums: arithmetic.dump(sums))
+
+
+def with_planes_to_fit_the_winner(patch):
+    descend = shuffle.ShuffleSource.descend
+
+    def fitted(source, moves):
+        source._planes = planes_for(max(len(move.rows) for move in moves))
+        descend(source, moves)
+
+    patch.setattr(shuffle.ShuffleSource, "descend", fitted)
+
+
+SAFEGUARDS = [
+    *((partial(coordinator_gets_no_names, protocol), without_sealing) for protocol in PROTOCOLS),
+    (sums_are_rerandomised, without_rerandomising),
+    (shares_are_uniform, with_pads(np.zeros_like)),
+    (shares_are_uniform, with_pads(lambda pad: pad[:1].repeat(len(pad), axis=0))),
+    (shares_are_uniform, without_fresh_secrets),
+    (lengths_do_not_depend_on_secrets, with_planes_to_fit_the_winner),
+    (owners_can_open_only_their_own_keys, without_sealing),
+    (one_reply_shows_no_order, without_draws("fold 0")),
+    (columns_cannot_be_lined_up, without_fresh_secrets),
+    (nothing_is_drawn_twice, without_fresh_secrets),
+    *(
+        (predictions_look_uniform, without_draws(it))
+        for it in ("rotations", "factors", "veils", "pads", "zero")
+    ),
+    (held_out_rows_come_in_a_secret_order, without_draws("order")),
+]
+
+
+@pytest.mark.parametrize("check", dict.fromkeys(check for check, _ in SAFEGUARDS))
+def test_the_view_is_as_promised(check):
+    check()
+
+
+@pytest.mark.parametrize(("check", "remove_safeguard"), SAFEGUARDS)
+def test_the_check_fails_without_its_safeguard(check, remove_safeguard, monkeypatch):
+    remove_safeguard(monkeypatch)
+    with pytest.raises(AssertionError):
+        check()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "own"),
+    [("plain", {"Proposals"}), ("paillier", {"Tables", "Sums"}), ("shuffle", {"Lists", "Mixed"})],
+)
+def test_the_coordinator_gets_only_the_protocols_kinds_of_reply(protocol, own):
+    taps = recorded(TABLE.take(np.arange(200)), protocol=protocol).taps.values()
+    kinds = {reply.DESCRIPTOR.name for tap in taps for reply in tap.sent}
+    assert kinds - {"Offer", "Parcels", "Sealed", "Tokens", "Prepared", "Done"} == own
