@@ -12,6 +12,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from vertree.core.crypto.encoding import encode
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.crypto.randomness import Randomness
 from vertree.core.crypto.secret import Secret, Unexportable
@@ -75,7 +76,7 @@ class Agreement(Unexportable):
         return keys
 
     def _statement(self, owner: int, public_key: bytes, has_label: bool) -> bytes:
-        return repr(("vertree offer", self._terms, owner, public_key, has_label)).encode()
+        return encode("vertree offer", self._terms, owner, public_key, int(has_label))
 
 
 @dataclass(frozen=True)

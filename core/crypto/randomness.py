@@ -11,6 +11,7 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import DTypeLike
 
+from vertree.core.crypto.encoding import Part, encode
 from vertree.core.crypto.secret import Secret, Unexportable
 from vertree.core.errors import expect
 from vertree.core.system.arrays import Ints, narrow
@@ -61,10 +62,11 @@ class Stream(Unexportable):
 class Randomness(Unexportable):
     def __init__(self, secret: Secret) -> None:
         self._secret, self._lock = secret, threading.Lock()
-        self._used: set[tuple[str | int, ...]] = set()
+        self._used: set[bytes] = set()
 
-    def draw(self, *label: str | int) -> Stream:
+    def draw(self, *label: Part) -> Stream:
+        encoded = encode(*label)
         with self._lock:
-            expect(label not in self._used, "a pad was asked for twice")
-            self._used.add(label)
+            expect(encoded not in self._used, "a pad was asked for twice")
+            self._used.add(encoded)
         return Stream(self._secret.derive(*label))

@@ -4,6 +4,7 @@ import secrets
 from hashlib import blake2b
 from typing import NoReturn
 
+from vertree.core.crypto.encoding import Part, encode
 from vertree.core.errors import expect
 
 SECRET_BYTES = 32
@@ -32,7 +33,7 @@ class Secret(Unexportable):
         """For a cipher, or for sealing to another party."""
         return self._material
 
-    def derive(self, *label: str | int | bytes) -> "Secret":
+    def derive(self, *label: Part) -> "Secret":
         """An independent secret for each label."""
-        digest = blake2b(repr(label).encode(), key=self._material, digest_size=SECRET_BYTES)
+        digest = blake2b(encode(*label), key=self._material, digest_size=SECRET_BYTES)
         return Secret(digest.digest())

@@ -19,6 +19,8 @@ def plane_bytes(count: int) -> int:
 
 
 def to_planes(numbers: Ints, planes: int) -> Planes:
+    if numbers.dtype.kind == "i" and numbers.min(initial=0) < 0:
+        raise ValueError("bit planes cannot hold negative numbers")
     return np.stack([np.packbits(numbers >> plane & 1) for plane in range(planes)])
 
 

@@ -31,6 +31,15 @@ def test_a_label_cannot_be_drawn_twice():
         randomness.draw("a", 1)
 
 
+def test_a_label_is_the_same_whatever_the_type_of_its_integers():
+    assert FIXED.derive("a", np.int64(1)).reveal() == FIXED.derive("a", 1).reveal()
+    assert FIXED.derive("a", "1").reveal() != FIXED.derive("a", 1).reveal()
+    ours, theirs = Randomness(FIXED), Randomness(FIXED)
+    assert np.array_equal(ours.draw("a", 1).pad(1, 128), theirs.draw("a", np.uint8(1)).pad(1, 128))
+    with pytest.raises(ProtocolError, match="twice"):
+        ours.draw("a", np.int64(1))
+
+
 @pytest.mark.parametrize("limit", [1, 2, 100, 251, 256, 1000])
 def test_numbers_are_uniform(limit):
     counts = np.bincount(Stream(FIXED).below(limit, 2000 * limit))
@@ -78,6 +87,16 @@ def test_an_offer_holds_only_for_its_signer_terms_and_role():
             ours.pair_keys([ours.offer, forged], pins)
 
 
+def test_an_offer_made_with_numpy_scalars_verifies():
+    first, second = Identity.create(), Identity.create()
+    pins = [first.certificate, second.certificate]
+    ours = Agreement(first, b"terms", 0, True)
+    theirs = Agreement(second, b"terms", np.int64(1), np.False_)
+    offers = [ours.offer, replace(theirs.offer, has_label=False)]
+    box = ours.pair_keys(offers, pins)[1].seal("s", b"text")
+    assert theirs.pair_keys(offers, pins)[0].unseal("s", box) == b"text"
+
+
 def test_an_unfit_certificate_or_key_is_refused_at_load(tmp_path):
     with pytest.raises(InputError, match="expired"):
         Certificate.from_pem(Identity.create(days=-0.5).certificate.pem)
@@ -90,9 +109,7 @@ def test_an_unfit_certificate_or_key_is_refused_at_load(tmp_path):
 
 
 def test_tokens_find_the_common_ids_in_one_order():
-    lists = [
-        [str(it) for it in range(start, 300, step)] for start, step in ((0, 2), (3, 3), (0, 1))
-    ]
+    lists = [[*map(str, range(start, 300, step))] for start, step in ((0, 2), (3, 3), (0, 1))]
     tokens, rows = zip(*(sorted_tokens(ids, FIXED) for ids in lists), strict=True)
     found = [
         np.array(ids)[own[flags]].tolist()
