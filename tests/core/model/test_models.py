@@ -1,6 +1,5 @@
 """Storing, naming and drawing."""
 
-import json
 import stat
 import subprocess
 from xml.etree import ElementTree
@@ -8,25 +7,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from support import ROOT, tool
+from support import tool
 from support.tables import FULL, fit, joint, random_table, table_of
 from vertree.core.errors import InputError
 from vertree.core.fit import pooled
-from vertree.core.model.predictions import Question
 from vertree.core.model.storage import load_model
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_dot, as_svg
 from vertree.core.render.summary import summary
 from vertree.core.render.text import as_rules, as_text
-from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import TreeSettings
 from vertree.core.system.files import new_folder
-from vertree.core.unrealization.growing import fit_unrealized
-from vertree.core.unrealization.stored import UnrealizedTable
-from vertree.scenarios import predict as using
-from vertree.scenarios.local.in_memory import in_memory
 
-STORED = ROOT / "tests" / "stored"
 HOSTILE = '<script>"\\N[red]\x1b[2J&\n'
 
 
@@ -72,18 +63,6 @@ def test_a_damaged_part_is_named(tmp_path, damage, message):
     path.write_text(damage(path.read_text()))
     with pytest.raises(InputError, match=message):
         load_model(tmp_path)
-
-
-def test_files_of_format_1_still_open():
-    model = load_model(STORED / "run")
-    assert (
-        summary(model)["tree"] == json.loads((STORED / "run" / "result.json").read_text())["tree"]
-    )
-    files = {name: (STORED / f"{name}.csv", ReadSettings()) for name in model.owners}
-    predicted = using.predict(model, files, Question(), backend=in_memory)
-    assert predicted.predictions.csv() == (STORED / "predictions.csv").read_text()
-    unreal, _ = fit_unrealized(UnrealizedTable.load(STORED / "sets"), TreeSettings())
-    assert summary(unreal)["tree"]["rows"] == 40
 
 
 def test_a_failed_job_leaves_earlier_output_alone(tmp_path):

@@ -1,0 +1,128 @@
+"""What release 0.1.0 stored still opens, and gives what it gave then.
+
+Only the command line is used, so these tests hold however the code behind it is arranged.
+"""
+
+import json
+import shutil
+import tomllib
+from contextlib import ExitStack
+
+import pytest
+import tomli_w
+
+from support import ROOT, vertree, vertree_json
+from support.faulty import Party
+
+STORED = ROOT / "tests" / "stored" / "format-1"
+OWNERS = ("bank", "shop")
+NEW_ROWS = ["--data", "bank=tables/new-bank.csv", "--data", "shop=tables/new-shop.csv"]
+DATA = {
+    "binary": ["--data", "owner1=tables/owner1.csv", "--data", "owner2=tables/owner2.csv"],
+    "regression": NEW_ROWS,
+    "multiway": NEW_ROWS,
+    "pooled": ["--data", "tables/new-pooled.csv"],
+}
+
+
+def stored_text(path):
+    return (STORED / path).read_text(encoding="utf-8")
+
+
+def assert_holds(new, old, where="the output"):
+    """Every old field has its old value. A later release may add fields."""
+    if isinstance(old, dict):
+        assert old.keys() <= new.keys(), where
+        for key in old:
+            assert_holds(new[key], old[key], f"{where}.{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), where
+        for index in range(len(old)):
+            assert_holds(new[index], old[index], f"{where}[{index}]")
+    else:
+        # The last bit of a logarithm or a sum depends on the CPU.
+        assert new == (pytest.approx(old, rel=1e-12) if isinstance(old, float) else old), where
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "stored")
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_a_model_shows_as_it_did(name):
+    model = STORED / name / "model"
+    assert vertree("show", model).stdout == stored_text(f"{name}/show.txt")
+    assert vertree("show", model, "--format", "rules").stdout == stored_text(f"{name}/rules.txt")
+    assert_holds(vertree_json("show", model), json.loads(stored_text(f"{name}/show.json")))
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_a_model_predicts_as_it_did(name):
+    done = vertree("predict", f"{name}/model", *DATA[name], cwd=STORED)
+    assert done.stdout == stored_text(f"{name}/predictions.csv")
+
+
+@pytest.mark.parametrize("name", ["binary", "multiway", "pooled"])
+def test_a_classifier_gives_the_probabilities_that_it_did(name):
+    done = vertree("predict", f"{name}/model", *DATA[name], "--probabilities", cwd=STORED)
+    assert done.stdout == stored_text(f"{name}/probabilities.csv")
+
+
+def test_unrealized_sets_grow_the_tree_that_they_did(tmp_path):
+    vertree("fit", "--unrealized", STORED / "unrealized" / "sets", "--out", tmp_path / "model")
+    assert vertree("show", tmp_path / "model").stdout == stored_text("unrealized/show.txt")
+
+
+def test_deployed_parts_combine_into_the_tree_that_they_did():
+    parts = sorted(STORED.glob("deployed/*/state/models/main/*"))
+    assert vertree("show", *parts).stdout == stored_text("deployed/show.txt")
+
+
+@pytest.fixture
+def deployed(copy):
+    """The parties' folders, with both owners running and every config naming their real ports."""
+    folder = copy / "deployed"
+    paths = {name: folder / name / "config.toml" for name in (*OWNERS, "notary")}
+    configs = {name: tomllib.loads(path.read_text()) for name, path in paths.items()}
+    with ExitStack() as stack:
+        owners = {name: Party(folder / f"{name}.log", "owner", paths[name]) for name in OWNERS}
+        for owner in owners.values():
+            stack.callback(owner.kill)
+        for name, owner in owners.items():
+            address = owner.wait_for("listening").split()[-1]
+            configs[name]["listen"] = configs["notary"]["owners"][name]["address"] = address
+        for name, path in paths.items():
+            path.write_text(tomli_w.dumps(configs[name]))
+        yield folder
+
+
+def test_an_identity_still_authenticates_its_owner(deployed):
+    assert vertree("owner", deployed / "bank" / "config.toml", "--check").stdout == "serving\n"
+
+
+def test_owners_serve_their_model_and_keep_their_counts_and_logs(deployed):
+    predictions = deployed / "bank" / "state" / "predictions"
+    (old,) = predictions.iterdir()
+    command = ["coordinator", "predict", deployed / "notary" / "config.toml", "--dataset", "new"]
+    job = vertree_json(*command, "--probabilities")["job"]
+    (new,) = set(predictions.iterdir()) - {old}
+    assert new.read_text() == old.read_text() == stored_text(old.relative_to(deployed.parent))
+    for name in OWNERS:
+        log = (deployed / name / "state" / "jobs.log").read_text()
+        assert log.startswith(stored_text(f"deployed/{name}/state/jobs.log")) and job in log
+    # The policy allows the dataset two jobs, and 0.1.0 counted the first.
+    assert "jobs_per_dataset" in vertree(*command, status=2).stderr
+
+
+def test_an_experiment_goes_on_in_its_folder_and_loses_no_cell(copy):
+    plan, out = copy / "experiment" / "plan.toml", copy / "experiment" / "out"
+    cells = {path: json.loads(path.read_text()) for path in (out / "cells").iterdir()}
+    runs = vertree_json("experiment", plan, "--out", out)["runs"]
+    assert [(run["protocol"], run["status"]) for run in runs] == [
+        ("plain", "done"),
+        ("shuffle", "done"),
+    ]
+    assert [path.exists() for path in cells] == [True, True]
+    old_accuracies = [cell["result"]["metrics"]["test"]["accuracy"] for cell in cells.values()]
+    assert [run["accuracy"] for run in runs] == old_accuracies
