@@ -7,12 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vertree.core.crypto.paillier import modular
-from vertree.core.crypto.paillier.modular import SQUARE, Gmp, Kernel
+from vertree.core.crypto.paillier.modular import SQUARE
 from vertree.core.system.threads import Threads
-
-# The kernel joins in wherever it was built and the CPU can run it.
-KINDS = [Gmp, Kernel] if modular.HAS_KERNEL else [Gmp]
 
 
 def numbers_of(arithmetic, values):
@@ -32,7 +28,6 @@ def hard_cases(draw):
     return modulus, edges + [rng.randrange(modulus) for _ in range(5)], rng
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @given(hard_cases())
 def test_chains_agree_with_plain_arithmetic(kind, case):
     modulus, values, rng = case
@@ -52,7 +47,6 @@ def test_chains_agree_with_plain_arithmetic(kind, case):
     assert numbers_of(arithmetic, found) == expected
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @given(hard_cases(), st.integers(0, 2**70))
 def test_powers_agree_with_gmpy2(kind, case, exponent):
     modulus, values, _ = case
@@ -61,7 +55,6 @@ def test_powers_agree_with_gmpy2(kind, case, exponent):
     assert found == [gmpy2.powmod(value, exponent, modulus) for value in values]
 
 
-@pytest.mark.parametrize("kind", KINDS)
 def test_long_and_short_groups_are_multiplied_on_several_threads(kind):
     rng, modulus = np.random.default_rng(0), 2**521 - 1
     values, members = list(range(2, 50)), rng.integers(0, 48, 20_000)
@@ -71,7 +64,6 @@ def test_long_and_short_groups_are_multiplied_on_several_threads(kind):
     assert numbers_of(arithmetic, products) == expected
 
 
-@pytest.mark.parametrize("kind", KINDS)
 def test_a_step_outside_the_values_is_refused(kind):
     arithmetic = kind(2**521 - 1, Threads(1))
     with pytest.raises((ValueError, IndexError)):

@@ -1,3 +1,7 @@
+import random
+import secrets
+
+import gmpy2
 import numpy as np
 import phe
 import pytest
@@ -15,13 +19,12 @@ def key():
     return PrivateKey(2048)
 
 
-@pytest.fixture(params=["", "1"], ids=["default", "gmpy2"], autouse=True)
-def either_arithmetic(request, monkeypatch):
-    monkeypatch.setenv("VERTREE_NO_KERNEL", request.param)
+def test_a_key_computes_with_the_chosen_arithmetic(key, kind):
+    assert type(key.public.arithmetic(Threads(1))) is kind
 
 
 @pytest.mark.parametrize("bits", [2048, 3072])
-def test_phe_decrypts_our_ciphertexts(bits):
+def test_phe_decrypts_our_ciphertexts(bits, kind):
     ours = PrivateKey(bits)
     p, q = ours._key.p, ours._key.q
     assert (p % 4, q % 4, ours.public.bits) == (3, 3, bits)
@@ -34,11 +37,29 @@ def test_phe_decrypts_our_ciphertexts(bits):
 
 
 @pytest.mark.parametrize("uses", [1, 10**3, 10**7])
-def test_the_exponent_has_half_the_keys_bits(key, uses):
-    window = paillier._best_window(key.public, uses)
-    assert window * -(-key.public.bits // 2 // window) >= 1024
-    encryptor = Encryptor(key.public, [0], min(uses, 1000), Threads(1))
-    assert encryptor._window * encryptor._windows >= 1024
+def test_the_exponent_has_half_the_keys_bits(key, kind, uses, monkeypatch):
+    n, drawn = key.public.n, []
+    monkeypatch.setattr(secrets, "randbelow", lambda limit: 41)
+    base = gmpy2.powmod(-(42**2) % n, n, n**2)
+    encryptor = Encryptor(key.public, [0], uses, Threads(1))
+    window = encryptor._window
+
+    def exponent_under(source):
+        """The exponent that the OS's bytes spell, once the ciphertext is seen to use just that."""
+
+        def token_bytes(size):
+            drawn.append(source(size))
+            return drawn[-1]
+
+        monkeypatch.setattr(secrets, "token_bytes", token_bytes)
+        ciphertext = int.from_bytes(encryptor.encrypt(np.array([0])), "little")
+        words = np.frombuffer(drawn.pop(), np.uint16).tolist()
+        exponent = sum((word % 2**window) << (place * window) for place, word in enumerate(words))
+        assert ciphertext == gmpy2.powmod(base, exponent, n**2)
+        return exponent
+
+    assert exponent_under(lambda size: b"\xff" * size).bit_count() >= key.public.bits // 2
+    assert exponent_under(random.Random(0).randbytes) != exponent_under(random.Random(1).randbytes)
 
 
 def test_short_keys_and_large_plaintexts_are_refused(key):
@@ -70,7 +91,7 @@ def test_full_slots_never_overflow(rows, classes):
         assert np.array_equal(packing.decode(plaintexts, cell_rows), expected)
 
 
-def test_bundled_sums_decrypt_to_the_counts(key):
+def test_bundled_sums_decrypt_to_the_counts(key, kind):
     rng, packing = np.random.default_rng(0), Packing(2048, 30, 400)
     classes, cells = rng.integers(0, 30, 400), rng.integers(0, 60, 400) ** 2 // 60
     arithmetic = key.public.arithmetic(Threads(2))
