@@ -29,13 +29,13 @@ class AbortError(VertreeError):
 
 
 def expect(condition: object, violation: str) -> None:
-    """Hold a peer to the protocol."""
+    """Raise `ProtocolError` with the text `violation` unless `condition` holds."""
     if not condition:
         raise ProtocolError(violation)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or the first few."""
+    """Text to end a message about an unknown word: the nearest known word, or the first eight."""
     choices = list(known)
     if nearest := get_close_matches(word, choices, n=1):
         return f"did you mean {nearest[0]!r}?"
@@ -44,12 +44,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def quoted(text: str) -> str:
-    """A user's text, cut to fit in a message."""
+    """A user's text in quotes, cut to 60 characters so that it fits in a message."""
     return repr(text if len(text) <= 60 else text[:57] + "…")
 
 
 def printable(text: str) -> str:
-    """A user's text on one line, with nothing in it that a terminal or XML would act on."""
+    """A user's text on one line, with the characters that a terminal would act on escaped."""
     if text.isprintable():
         return text
     return "".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in text)

@@ -22,7 +22,11 @@ _NONCE_BYTES = 12
 
 
 class SharedKey(Unexportable):
-    """What two owners, or all of them, can do with a secret of their own."""
+    """The keys derived from a secret that two owners, or all of them, share.
+
+    It seals messages between them. `randomness` gives their common pads, and `token_key` hashes
+    their IDs.
+    """
 
     def __init__(self, secret: Secret) -> None:
         self._cipher = AESGCM(secret.derive("sealing").reveal())
@@ -30,10 +34,12 @@ class SharedKey(Unexportable):
         self.token_key = secret.derive("tokens")
 
     def seal(self, subject: str, content: bytes) -> bytes:
+        """Encrypt `content` with AES-GCM into a box that opens only for the same `subject`."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, content, subject.encode())
 
     def unseal(self, subject: str, box: bytes) -> bytes:
+        """The content of a box. An altered box, or another subject's, raises `ProtocolError`."""
         try:
             return self._cipher.decrypt(box[:_NONCE_BYTES], box[_NONCE_BYTES:], subject.encode())
         except (InvalidTag, ValueError):
@@ -42,12 +48,19 @@ class SharedKey(Unexportable):
 
 @dataclass(frozen=True)
 class Offer:
+    """An owner's X25519 public key for one job, and whether that owner holds the label.
+
+    The signature covers both, with the job's terms and the owner's number.
+    """
+
     public_key: bytes
     has_label: bool
     signature: bytes
 
 
 class Agreement(Unexportable):
+    """The side of owner number `me` in one job's key agreement. Its `offer` goes to all others."""
+
     def __init__(self, identity: Identity, terms: bytes, me: int, has_label: bool) -> None:
         self._terms, self._me, self._key = terms, me, X25519PrivateKey.generate()
         public_key = self._key.public_key().public_bytes_raw()
@@ -57,7 +70,11 @@ class Agreement(Unexportable):
     def pair_keys(
         self, offers: Sequence[Offer], pins: Sequence[Certificate]
     ) -> dict[int, SharedKey]:
-        """A key for each other owner, by its number."""
+        """The key shared with each other owner, by that owner's number.
+
+        `offers` and the pinned certificates `pins` list every owner in order, this one included. An
+        offer that its owner did not sign for these terms raises `ProtocolError`.
+        """
         expect(len(offers) == len(pins), "the offers do not match the owners")
         expect(offers[self._me] == self.offer, "this owner's own offer was replaced")
         for owner, (offer, pin) in enumerate(zip(offers, pins, strict=True)):
@@ -81,7 +98,10 @@ class Agreement(Unexportable):
 
 @dataclass(frozen=True)
 class Keys:
-    """All that one owner holds in one job."""
+    """One owner's keys for one job: one with each other owner, and one that all owners share.
+
+    `me`, `label_owner` and the keys of `pairs` are owners' numbers, counted from 0.
+    """
 
     me: int
     label_owner: int
@@ -90,8 +110,10 @@ class Keys:
 
     @property
     def owners(self) -> int:
+        """How many owners take part, this one included."""
         return len(self.pairs) + 1
 
     @property
     def has_label(self) -> bool:
+        """Whether this owner is the label owner."""
         return self.me == self.label_owner

@@ -23,25 +23,40 @@ CERTIFICATE_FILE = "certificate.pem"
 _SIGNATURE = ec.ECDSA(hashes.SHA256())
 _CLOCK_SKEW = timedelta(days=1)
 # Without this, TLS would accept any certificate that a pinned one has signed.
-_SIGNS_NO_CERTIFICATES = x509.KeyUsage(True, *[False] * 8)
+_SIGNS_NO_CERTIFICATES = x509.KeyUsage(
+    digital_signature=True,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    key_cert_sign=False,
+    crl_sign=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 @dataclass(frozen=True)
 class Certificate:
+    """A party's self-signed X.509 certificate, which holds its public key."""
+
     parsed: x509.Certificate
 
     @classmethod
     def from_pem(cls, pem: bytes, origin: object = "a certificate") -> "Certificate":
-        """TLS would report any of these faults only as a closed socket."""
+        """Parse a certificate, and check that it is of vertree's form and valid today.
+
+        A fault raises `InputError` naming `origin`. TLS would show it only as a closed socket.
+        """
         try:
             parsed = x509.load_pem_x509_certificate(pem)
             parsed.verify_directly_issued_by(parsed)
             usage = parsed.extensions.get_extension_for_class(x509.KeyUsage).value
             is_elliptic = isinstance(parsed.public_key(), ec.EllipticCurvePublicKey)
-            fit = is_elliptic and usage == _SIGNS_NO_CERTIFICATES and cls(parsed).host_name
+            is_usable = is_elliptic and usage == _SIGNS_NO_CERTIFICATES and cls(parsed).host_name
         except (ValueError, TypeError, IndexError, InvalidSignature, x509.ExtensionNotFound):
-            fit = False
-        if not fit:
+            is_usable = False
+        if not is_usable:
             raise InputError(f"{origin} is not a certificate that vertree identity made")
         start, end = parsed.not_valid_before_utc, parsed.not_valid_after_utc
         if end < datetime.now(UTC):
@@ -52,14 +67,17 @@ class Certificate:
 
     @classmethod
     def load(cls, path: Path) -> "Certificate":
+        """Read a PEM file, with the checks of `from_pem`."""
         return cls.from_pem(read_bytes(path), path)
 
     @property
     def pem(self) -> bytes:
+        """The certificate as the content of a PEM file."""
         return self.parsed.public_bytes(serialization.Encoding.PEM)
 
     @property
     def fingerprint(self) -> str:
+        """The certificate's SHA-256 hash in hexadecimal, for operators to compare."""
         return self.parsed.fingerprint(hashes.SHA256()).hex()
 
     @property
@@ -69,6 +87,7 @@ class Certificate:
         return names.value.get_values_for_type(x509.DNSName)[0]
 
     def signed(self, statement: bytes, signature: bytes) -> bool:
+        """Whether `signature` is this party's signature of `statement`."""
         key = self.parsed.public_key()
         assert isinstance(key, ec.EllipticCurvePublicKey)
         try:
@@ -79,11 +98,14 @@ class Certificate:
 
 
 class Identity(Unexportable):
+    """A party's private P-256 key with its certificate, for TLS and for signing key offers."""
+
     def __init__(self, key: ec.EllipticCurvePrivateKey, certificate: Certificate) -> None:
         self._key, self.certificate = key, certificate
 
     @classmethod
     def create(cls, days: int = 365) -> "Identity":
+        """Make a new key, and a certificate that expires after `days` days."""
         key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
         host_name = f"{secrets.token_hex(12)}.vertree.invalid"
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host_name)])
@@ -99,10 +121,9 @@ class Identity(Unexportable):
 
     @classmethod
     def load(cls, folder: Path) -> "Identity":
-        certificate, pem = (
-            Certificate.load(folder / CERTIFICATE_FILE),
-            read_bytes(folder / KEY_FILE),
-        )
+        """Read what `save` wrote. A key that is not the certificate's raises `InputError`."""
+        certificate = Certificate.load(folder / CERTIFICATE_FILE)
+        pem = read_bytes(folder / KEY_FILE)
         try:
             key = serialization.load_pem_private_key(pem, password=None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
@@ -115,12 +136,13 @@ class Identity(Unexportable):
         return cls(key, certificate)
 
     def save(self, folder: Path) -> None:
+        """Write the key, which only this user can read, and the certificate, which anyone can."""
         write_private(folder / KEY_FILE, self.reveal_key())
         write_private(folder / CERTIFICATE_FILE, self.certificate.pem)
         (folder / CERTIFICATE_FILE).chmod(0o644)
 
     def reveal_key(self) -> bytes:
-        """For TLS, and for this party's own disk."""
+        """The private key as unencrypted PEM, only for TLS and for this party's own disk."""
         return self._key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.PKCS8,
@@ -128,4 +150,5 @@ class Identity(Unexportable):
         )
 
     def sign(self, statement: bytes) -> bytes:
+        """Sign `statement` with ECDSA and SHA-256. `Certificate.signed` checks the result."""
         return self._key.sign(statement, _SIGNATURE)

@@ -19,6 +19,7 @@ _NUMBERS_AT_ONCE = 2**22
 
 
 def digits_for(answers: int) -> int:
+    """How many digits in base `PRIME` the numbers 0 … `answers` − 1 need. At least one."""
     digits = 1
     while PRIME**digits < answers:
         digits += 1
@@ -26,44 +27,57 @@ def digits_for(answers: int) -> int:
 
 
 def rows_at_once(leaves: int) -> int:
+    """How many rows go in one chunk, so that a (rows, leaves) array stays a few megabytes."""
     return max(1, _NUMBERS_AT_ONCE // leaves)
 
 
 class Masks:
-    """An owner's half, for one chunk of rows. `chunk` names it, once in the job."""
+    """Turns one owner's misses for a chunk of rows into its shares for the coordinator.
+
+    Every owner gives the chunk the same name, `chunk`, which no other chunk of the job may have.
+    """
 
     def __init__(self, keys: Keys, chunk: str) -> None:
         self._keys, self._chunk = keys, chunk
 
     def for_table(self, misses: Flags) -> Ints:
-        """(rows, leaves). The sum shows each row's leaf, so the rows must be in a secret order."""
+        """From (rows, leaves) bool misses to (rows, leaves) uint8 shares.
+
+        Their sum shows each row's leaf, so the rows must be in a secret order.
+        """
         factors = 1 + self._common("factors", PRIME - 1, *misses.shape)
         return self._shared(factors * misses)
 
     def for_prediction(self, misses: Flags, answers: Ints, digits: int) -> tuple[Ints, Ints]:
-        """(1 + digits, rows, leaves) shares, and the (digits, rows) pads on the answers.
+        """The (1 + digits, rows, leaves) uint8 shares, and the answers' (digits, rows) uint8 pads.
 
-        `answers` holds one for each leaf at the label owner. The sum shows nothing: each row's
-        leaves are rotated, and the answer beside the zero is padded.
+        `misses` is (rows, leaves) bool. `answers` holds an integer for each leaf, and only the
+        label owner's is read. In the owners' sum, the first layer is 0 at the row's leaf, and the
+        others hold the digits of its answer there. That shows the coordinator nothing, because each
+        row's leaves are rotated in secret and the digits are padded.
         """
         rows, leaves = misses.shape
-        turns = self._common("rotations", leaves, rows)
-        misses = sliding_window_view(np.tile(misses, 2), leaves, axis=1)[np.arange(rows), turns]
+        rotations = self._common("rotations", leaves, rows)
+        # Window r of a row written out twice is that row rotated left by r.
+        windows = sliding_window_view(np.tile(misses, 2), leaves, axis=1)
+        misses = windows[np.arange(rows), rotations]
         terms = np.empty((1 + digits, rows, leaves), np.uint16)
         terms[0] = (1 + self._common("factors", PRIME - 1, rows, leaves)) * misses
+        # Noise covers the answer at every leaf that the row misses.
         terms[1:] = self._common("veils", PRIME, digits, rows, leaves) * misses
         pads = self._common("pads", PRIME, digits, rows)
         if self._keys.has_label:
             for digit, pad in enumerate(pads):
                 values = np.tile(answers // PRIME**digit % PRIME, 2).astype(np.uint16)
-                terms[1 + digit] += sliding_window_view(values, leaves)[turns] + pad[:, None]
+                terms[1 + digit] += sliding_window_view(values, leaves)[rotations] + pad[:, None]
         return self._shared(terms), pads
 
     def _common(self, purpose: str, limit: int, *shape: int) -> Ints:
+        """Random numbers below `limit` that all owners draw alike."""
         return self._keys.group.randomness.draw(purpose, self._chunk).below(limit, *shape)
 
     def _shared(self, terms: Ints) -> Ints:
-        """Each owner adds a mask that the next in a ring takes away."""
+        """Add a share of zero: each owner adds a mask that the next owner in a ring subtracts."""
         keys, shape = self._keys, terms.shape
         ahead, behind = (keys.me + 1) % keys.owners, (keys.me - 1) % keys.owners
         added = keys.pairs[ahead].randomness.draw("zero", self._chunk, keys.me)
@@ -75,6 +89,7 @@ class Masks:
 
 
 def summed(shares: list[Ints]) -> Ints:
+    """Add the owners' uint8 shares, all of one shape, modulo `PRIME`."""
     total = np.zeros(shares[0].shape, np.uint16)
     for share in shares:
         total += share
@@ -82,14 +97,17 @@ def summed(shares: list[Ints]) -> Ints:
 
 
 def zeros_in(sums: Ints) -> Ints:
-    """The place of the one zero in each row."""
+    """The (rows,) int64 position of the zero in each row of the (rows, leaves) `sums`.
+
+    A row with no zero, or with several, raises `ProtocolError`.
+    """
     rows, places = np.divmod(np.flatnonzero(sums == 0), sums.shape[1])
     expect(np.array_equal(rows, np.arange(len(sums))), "the owners' parts are not of one tree")
     return places
 
 
 def unpadded(padded: Ints, pads: Ints) -> Ints:
-    """From (digits, rows) to each row's answer."""
+    """The (rows,) int64 answers, from their (digits, rows) padded digits and the pads."""
     digits = (padded.astype(np.int64) - pads) % PRIME
     return np.asarray(PRIME ** np.arange(len(digits)) @ digits)
 

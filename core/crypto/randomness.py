@@ -19,16 +19,20 @@ from vertree.core.system.bitplanes import Planes, plane_bytes
 
 
 class Stream(Unexportable):
+    """The AES-CTR stream of one key. Parties that make the same calls get the same results."""
+
     def __init__(self, key: Secret) -> None:
         self._cipher = Cipher(algorithms.AES(key.reveal()), modes.CTR(bytes(16))).encryptor()
 
     def pad(self, planes: int, rows: int) -> Planes:
+        """Uniform bits to XOR onto the planes of `rows` numbers: (planes, bytes) uint8."""
         size = plane_bytes(rows)
         return self._words(planes * size, np.uint8).view(np.uint8).reshape(planes, size)
 
     def below(self, limit: int, *shape: int) -> Ints:
-        """Numbers in 0 … `limit` − 1. Words that would favour some of them are drawn again."""
+        """Uniform numbers below `limit`, of this shape: uint8 if `limit` < 256, else uint32."""
         kind = np.dtype("u1" if limit < 2**8 else "<u4")
+        # Words past the last multiple of `limit` would favour low numbers, and are redrawn.
         highest = 2 ** (8 * kind.itemsize) // limit * limit - 1
         words = self._words(math.prod(shape), kind)
         rejected = np.flatnonzero(words > highest)
@@ -38,33 +42,37 @@ class Stream(Unexportable):
         return (words if highest < limit else words % limit).reshape(shape)
 
     def permutation(self, count: int) -> Ints:
-        """The order of `count` random lots, with each row's number in its lot's low bits."""
+        """A uniform (count,) permutation, in the smallest unsigned type that holds `count`."""
         bits = count.bit_length()
-        lots = self._words(count, "<u8")
-        lots <<= bits
-        lots |= np.arange(count, dtype=np.uint64)
-        lots.sort()
-        order = narrow(lots & (1 << bits) - 1, count)
-        lots >>= bits
-        # Rows with equal lots came out in their old order, so they draw again.
-        for lot in np.unique(lots[1:][lots[1:] == lots[:-1]]):
-            tied = order[lots.searchsorted(lot) : lots.searchsorted(lot, "right")]
+        # With the row's number in the low bits of its random key, a sort does an argsort's work.
+        keys = self._words(count, "<u8")
+        keys <<= bits
+        keys |= np.arange(count, dtype=np.uint64)
+        keys.sort()
+        order = narrow(keys & ((1 << bits) - 1), count)
+        keys >>= bits
+        # Rows with equal keys came out in their old order, so they are shuffled again.
+        for key in np.unique(keys[1:][keys[1:] == keys[:-1]]):
+            tied = order[keys.searchsorted(key) : keys.searchsorted(key, "right")]
             tied[:] = tied[self.permutation(len(tied))]
         return order
 
     def _words(self, count: int, kind: DTypeLike) -> Ints:
         size = count * np.dtype(kind).itemsize
-        words = np.empty(size + 16, np.uint8)
+        words = np.empty(size + 16, np.uint8)  # The cipher may ask for a block of spare room.
         self._cipher.update_into(bytes(size), words.data)
         return words[:size].view(kind)
 
 
 class Randomness(Unexportable):
+    """The streams that come from one secret, one for each label. Threads may share it."""
+
     def __init__(self, secret: Secret) -> None:
         self._secret, self._lock = secret, threading.Lock()
         self._used: set[bytes] = set()
 
     def draw(self, *label: Part) -> Stream:
+        """The stream for `label`. Asking for a label a second time raises `ProtocolError`."""
         encoded = encode(*label)
         with self._lock:
             expect(encoded not in self._used, "a pad was asked for twice")

@@ -11,7 +11,7 @@ SECRET_BYTES = 32
 
 
 class Unexportable:
-    """For objects that hold a secret."""
+    """A base for objects that hold a secret: they print only their type, and refuse pickling."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -21,19 +21,22 @@ class Unexportable:
 
 
 class Secret(Unexportable):
+    """A symmetric key of `SECRET_BYTES` bytes."""
+
     def __init__(self, material: bytes) -> None:
         expect(len(material) == SECRET_BYTES, "a key has the wrong length")
         self._material = material
 
     @classmethod
     def fresh(cls) -> "Secret":
+        """A new secret from the operating system's randomness."""
         return cls(secrets.token_bytes(SECRET_BYTES))
 
     def reveal(self) -> bytes:
-        """For a cipher, or for sealing to another party."""
+        """The key's bytes, only for a cipher or for sealing to another party."""
         return self._material
 
     def derive(self, *label: Part) -> "Secret":
-        """An independent secret for each label."""
+        """The secret for `label`, by keyed BLAKE2b. Different labels give independent secrets."""
         digest = blake2b(encode(*label), key=self._material, digest_size=SECRET_BYTES)
         return Secret(digest.digest())

@@ -16,15 +16,19 @@ from vertree.core.system.arrays import Flags, Ints, run_starts
 TOKEN_BYTES = 16
 
 Tokens = NDArray[np.uint64]
-"""(rows, 2). Byte strings would not do: numpy drops their trailing zeros."""
+"""(rows, 2) uint64. Byte strings would not do: numpy drops their trailing zeros."""
 
 
 def tokens_from(data: bytes) -> Tokens:
+    """View bytes, `TOKEN_BYTES` for each row, as (rows, 2) uint64 tokens."""
     return np.frombuffer(data, "<u8").reshape(-1, 2)
 
 
 def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[Tokens, Ints]:
-    """The tokens in rising order, which hides the file's, and the row of each."""
+    """The IDs' (rows, 2) uint64 tokens, sorted, and the (rows,) int64 row that each came from.
+
+    Sorting hides the order of the owner's file.
+    """
     keyed = blake2b(key=key.reveal(), digest_size=TOKEN_BYTES)
 
     def token(text: str) -> bytes:
@@ -38,10 +42,11 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[Tokens, Ints]:
 
 
 def common_to_all(lists: Sequence[Tokens]) -> list[Flags]:
-    """For each list of distinct tokens, which of them are in every list."""
+    """For each of two or more lists of distinct tokens, (rows,) bool: which are in every list."""
     tokens = np.concatenate(lists)
     order = _order(tokens)
     high, low = tokens.take(order, axis=0).T
+    # Once sorted, a token that is in every list fills a run of len(lists) places.
     reach = len(lists) - 1
     firsts = np.flatnonzero((high[reach:] == high[:-reach]) & (low[reach:] == low[:-reach]))
     common = np.zeros(len(tokens), bool)
@@ -54,6 +59,7 @@ def _order(tokens: Tokens) -> Ints:
     # The first half alone nearly always settles the order, and sorts several times faster.
     order = np.argsort(tokens[:, 0])
     high, low = tokens.take(order, axis=0).T
+    # It did unless the second half changes somewhere that the first does not.
     if np.isin(run_starts(low), run_starts(high), kind="table").all():
         return order
     return np.lexsort((tokens[:, 1], tokens[:, 0]))

@@ -1,6 +1,5 @@
 """Edits that are worth trying. Only regrowing can tell whether they work."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, product
@@ -12,36 +11,43 @@ from vertree.core.hiding.rules import Leak, Rule, Verdict
 from vertree.core.hiding.trees import Edits
 from vertree.core.model.predictions import known_classes
 from vertree.core.system.arrays import Ints
-from vertree.core.tables.table import Table
+from vertree.core.tables.table import Column, Table
 
 _SAMPLE = 64
 _FLATTENINGS = 16
 
 
 def flattenings(table: Table, rule: Rule, keep: Collection[str]) -> Iterator[Edits]:
-    """The paper's edit: make the parent's rows equal, so that nothing can split them.
+    """Yield forms of the paper's edit, which makes the parent's rows too alike to be split.
 
-    Each column takes one of its commonest values there, which changes the fewest cells.
+    Each column outside `keep` takes one of its commonest values there, which changes the fewest
+    cells. The forms differ in how they break ties.
     """
-    rows, options = np.flatnonzero(rule.parent_rows), []
-    for column in table.columns:
-        _, firsts, value, uses = np.unique(column.values[rows], True, True, True)
-        if len(uses) > 1 and column.name not in keep:
-            options.append(
-                [
-                    {
-                        (int(row), column.name): int(rows[firsts[best]])
-                        for row in rows[value != best]
-                    }
-                    for best in np.flatnonzero(uses == uses.max())[:2]
-                ]
-            )
-    shuffler = np.random.default_rng(0)
-    picks = [*islice(product(*options), _FLATTENINGS + 1)]
-    if len(picks) > _FLATTENINGS:
-        picks = [tuple(own[shuffler.integers(len(own))] for own in options) for _ in picks]
+    rows = np.flatnonzero(rule.parent_rows)
+    columns = (column for column in table.columns if column.name not in keep)
+    options = [choices for column in columns if (choices := _column_flattenings(column, rows))]
+    picks = list(islice(product(*options), _FLATTENINGS + 1))
+    if len(picks) > _FLATTENINGS:  # Too many combinations to try, so they are sampled.
+        chance = np.random.default_rng(0)
+        picks = [
+            tuple(choices[chance.integers(len(choices))] for choices in options) for _ in picks
+        ]
     for pick in picks:
-        yield {cell: donor for own in pick for cell, donor in own.items()}
+        yield {cell: donor for edits in pick for cell, donor in edits.items()}
+
+
+def _column_flattenings(column: Column, rows: Ints) -> list[Edits]:
+    """Up to two ways to give all `rows` one commonest value. None if they are equal already."""
+    _, first_use, value_of_row, uses = np.unique(
+        column.values[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(uses) < 2:
+        return []
+    choices: list[Edits] = []
+    for commonest in np.flatnonzero(uses == uses.max())[:2]:
+        donor = int(rows[first_use[commonest]])
+        choices.append({(int(row), column.name): donor for row in rows[value_of_row != commonest]})
+    return choices
 
 
 @dataclass(frozen=True)
@@ -54,20 +60,32 @@ class Repairs:
     chance: np.random.Generator
 
     def within_parent(self, count: int) -> Edits:
-        """Make the rule's rows more like their nearest neighbours in the parent, or the reverse."""
+        """Up to `count` edits that copy a cell between similar rows of the rule's parent.
+
+        The two rows lie on opposite sides of the deepest split, on the way to the leak, that
+        divides the parent's rows. The cell is in that split's column.
+        """
         rule, table = self.leak.rule, self.verdict.tree.table
         for column, inside, outside in reversed(self._splits()):
-            inside, outside = (self._some(r[rule.parent_rows[r]]) for r in (inside, outside))
+            inside = self._sample(inside[rule.parent_rows[inside]])
+            outside = self._sample(outside[rule.parent_rows[outside]])
             if len(inside) and len(outside):
-                rows, donors = (side.ravel() for side in np.meshgrid(inside, outside))
-                rows, donors = np.append(rows, donors), np.append(donors, rows)
-                distance = sum(it.values[rows] != it.values[donors] for it in table.columns)
+                # Every pair of rows across the split, with each of the two as the donor.
+                near, far = (side.ravel() for side in np.meshgrid(inside, outside))
+                rows, donors = np.append(near, far), np.append(far, near)
+                distance = sum(
+                    other.values[rows] != other.values[donors] for other in table.columns
+                )
+                # The noise lets a repeated attempt try other pairs.
                 costs = distance + 1.5 * self.chance.random(len(rows))
-                return self._best([column] * len(rows), rows, donors, costs, count)
+                return self._cheapest([column] * len(rows), rows, donors, costs, count)
         return {}
 
     def elsewhere(self, count: int) -> Edits:
-        """Send rows of the parent across a split above, best to a leaf of their own class."""
+        """Up to `count` edits that send rows of the parent across a split on the way to the leak.
+
+        Edits that bring a row to another leaf, where its own class is common, come first.
+        """
         rule, tree = self.leak.rule, self.verdict.tree
         sibling = rule.parent_rows & ~rule.rows
         splits_again = self.leak.way and self.leak.way[-1][0] == rule.column
@@ -75,50 +93,54 @@ class Repairs:
         movers = sibling if splits_again and sibling.sum() < rule.rows.sum() else rule.rows
         columns, rows, donors = list[str](), list[int](), list[int]()
         for column, inside, outside in self._splits():
-            own = np.concatenate([inside, outside]) if movers is sibling else inside
-            if len(own := own[movers[own]]):
+            candidates = np.concatenate([inside, outside]) if movers is sibling else inside
+            candidates = candidates[movers[candidates]]
+            if len(candidates):
                 columns += [column] * _SAMPLE
-                rows += self.chance.choice(own, _SAMPLE).tolist()
+                rows += self.chance.choice(candidates, _SAMPLE).tolist()
                 donors += self.chance.choice(outside, _SAMPLE).tolist()
         if not rows:
             return {}
-        moved = tree.table.take(np.array(rows))
-        changed = (
-            replace(
-                own,
-                values=np.where(np.array(columns) == own.name, whole.values[donors], own.values),
-            )
-            for own, whole in zip(moved.columns, tree.table.columns, strict=True)
-        )
-        leaves = pooled.leaves_of(tree.model, replace(moved, columns=tuple(changed)))
+        # Each proposal becomes one row of a trial table, to see which leaf it would reach.
+        before = tree.table.take(np.array(rows))
+        changed = []
+        for taken, whole in zip(before.columns, tree.table.columns, strict=True):
+            is_edited = np.array(columns) == taken.name
+            values = np.where(is_edited, whole.values[donors], taken.values)
+            changed.append(replace(taken, values=values))
+        leaves = pooled.leaves_of(tree.model, replace(before, columns=tuple(changed)))
         label = tree.model.whole()[1]
-        assert moved.label is not None
-        fit = np.array(label.outcomes)[leaves, known_classes(label, moved.label, "")]
-        stays = leaves == pooled.leaves_of(tree.model, moved)
-        costs = 2 * stays - fit + 0.3 * self.chance.random(len(rows))
-        return self._best(columns, np.array(rows), np.array(donors), costs, count)
+        assert before.label is not None
+        own_class_share = np.array(label.outcomes)[leaves, known_classes(label, before.label, "")]
+        stays = leaves == pooled.leaves_of(tree.model, before)
+        costs = 2 * stays - own_class_share + 0.3 * self.chance.random(len(rows))
+        return self._cheapest(columns, np.array(rows), np.array(donors), costs, count)
 
     def _splits(self) -> list[tuple[str, Ints, Ints]]:
         """Each split on the way to the leak: its column, the rows that follow, and the others."""
         way, rows = self.leak.way, self.leak.tree.rows
-        return [
-            (column, rows[way[: at + 1]], np.setdiff1d(rows[way[:at]], rows[way[: at + 1]]))
-            for at, (column, _) in enumerate(way)
-            if column not in self.keep
-        ]
+        splits = []
+        for depth, (column, _) in enumerate(way):
+            if column not in self.keep:
+                reaching, following = rows[way[:depth]], rows[way[: depth + 1]]
+                splits.append((column, following, np.setdiff1d(reaching, following)))
+        return splits
 
-    def _some(self, rows: Ints) -> Ints:
+    def _sample(self, rows: Ints) -> Ints:
         return self.chance.permutation(rows)[: max(_SAMPLE, len(self.verdict.edits))]
 
-    def _best(
+    def _cheapest(
         self, columns: list[str], rows: Ints, donors: Ints, costs: np.ndarray, count: int
     ) -> Edits:
-        """The cheapest copies: one to a row, and none that undoes an edit."""
-        edits, done, used = dict[tuple[int, str], int](), self.verdict.edits, Counter[int]()
-        for at in np.argsort(costs).tolist():
-            row, donor, column = int(rows[at]), int(donors[at]), columns[at]
-            if (row, column) not in done and not (used[row] or (donor, column) in edits):
-                edits[row, column] = done.get((donor, column), donor)
+        """Up to `count` of the cheapest copies: one to a row, and none of a cell already edited."""
+        earlier = self.verdict.edits
+        edits: dict[tuple[int, str], int] = {}
+        used: set[int] = set()
+        for index in np.argsort(costs).tolist():
+            row, donor, column = int(rows[index]), int(donors[index]), columns[index]
+            if (row, column) not in earlier and row not in used and (donor, column) not in edits:
+                # Edits name original values, so an edited donor passes on its own donor.
+                edits[row, column] = earlier.get((donor, column), donor)
                 used.update([row, donor])
                 if len(edits) == count:
                     break

@@ -1,5 +1,6 @@
 """The search for few edits that hide some rules: local edits first, and moving rows if need be."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,13 +14,15 @@ from vertree.core.settings.training import TreeSettings
 from vertree.core.system.progress import Progress, quiet
 
 LEAST_KEPT = 0.9
-"""Of the other nodes, when rows are moved."""
+"""The share of the other nodes that must survive when rows are moved."""
 
 _MOST_TO_FLATTEN = 64
 _TRIES = {"local": 60, "moving, all kept": 80, "moving": 160}
 _SETBACKS_IN_A_ROW = 6
+_TRIM_BATCHES = 24
 
-SplitTest = Callable[[Verdict], bool]
+HarmCheck = Callable[[Verdict], bool]
+"""True if the edits leave enough of the rest of the tree as it was."""
 
 
 class CannotHideError(VertreeError):
@@ -27,6 +30,7 @@ class CannotHideError(VertreeError):
 
 
 def default_cell_limit(tree: RecipientTree) -> int:
+    """How many cells may change unless the user says otherwise: 5% of them, and at least 16."""
     return max(16, len(tree.table) * len(tree.table.columns) // 20)
 
 
@@ -38,7 +42,11 @@ def hide(
     max_cells: int,
     progress: Progress = quiet,
 ) -> Verdict:
-    """Rule by rule, each time with all the earlier ones still hidden."""
+    """Find edits that hide all `rules`, and return them with what they achieve.
+
+    Rules are taken one at a time, and the earlier ones stay hidden. At most `max_cells` cells
+    change, and none in the columns named in `keep`. Raises `CannotHideError` if the search fails.
+    """
     verdict = Verdict(Goal(original, settings, rules), {})
     for count, rule in enumerate(rules, 1):
         progress(f"hiding rule {count} of {len(rules)}")
@@ -49,23 +57,28 @@ def hide(
 
 @dataclass
 class _Search:
+    """The search for edits that hide one more `rule`, on top of those in `start`."""
+
     start: Verdict
     rule: Rule
     keep: Collection[str]
     max_cells: int
 
     def run(self) -> Verdict:
+        """Try local edits, then moving rows with no node lost, then with a few nodes lost."""
         if self.start.leak is None:
             return self.start
         self._chance = np.random.default_rng(0)
         found = self._locally() if self.rule.can_stay_in_parent else None
-        found = found or self._repair(lambda it: not it.lost, "moving, all kept")
-        found = found or self._repair(lambda it: it.kept >= LEAST_KEPT, "moving")
+        found = found or self._repair(lambda verdict: not verdict.lost, "moving, all kept")
+        found = found or self._repair(lambda verdict: verdict.kept >= LEAST_KEPT, "moving")
         if found is None:
             raise CannotHideError(f"cannot hide {quoted(self.rule.text)}: {self._obstacle()}")
         return found
 
     def _locally(self) -> Verdict | None:
+        """Edits that keep the rows in the parent: best if it becomes a leaf, then the fewest."""
+
         def is_local(verdict: Verdict) -> bool:
             return verdict.is_local if self.start.is_local else not verdict.lost
 
@@ -78,20 +91,23 @@ class _Search:
                 break
         return min(
             filter(None, found),
-            key=lambda it: (not it.parents_are_leaves, len(it.edits)),
+            key=lambda verdict: (not verdict.parents_are_leaves, len(verdict.edits)),
             default=None,
         )
 
-    def _repair(self, is_harmless: SplitTest, stage: str) -> Verdict | None:
+    def _repair(self, is_harmless: HarmCheck, stage: str) -> Verdict | None:
         """Edit against whatever leaks next, undo what does harm, and start again when stuck."""
         verdict, setbacks = self.start, 0
         for _ in range(_TRIES[stage]):
             assert verdict.leak is not None
             repairs = Repairs(verdict, verdict.leak, self.keep, self._chance)
-            # Steps grow with the edits made, so that large rules need few rounds.
-            count = max(1, (len(verdict.edits) + int(self.rule.rows.sum()) // 4) // 3 >> setbacks)
-            moves = stage != "local" and self._chance.random() < 0.8
-            edits = (moves and repairs.elsewhere(count)) or repairs.within_parent(count)
+            # Steps grow with the edits made, so that large rules need few rounds. Each setback
+            # halves the step.
+            full_step = (len(verdict.edits) + int(self.rule.rows.sum()) // 4) // 3
+            count = max(1, full_step >> setbacks)
+            moves_rows = stage != "local" and self._chance.random() < 0.8
+            edits = repairs.elsewhere(count) if moves_rows else {}
+            edits = edits or repairs.within_parent(count)
             trial = self._with(verdict, edits)
             if edits and len(trial.edits) <= self.max_cells and is_harmless(trial):
                 if trial.leak is None:
@@ -101,13 +117,14 @@ class _Search:
                 verdict, setbacks = self.start, 0
         return None
 
-    def _trimmed(self, verdict: Verdict, is_harmless: SplitTest) -> Verdict:
-        """Take back the edits that turn out not to be needed, in at most a few dozen lots."""
+    def _trimmed(self, verdict: Verdict, is_harmless: HarmCheck) -> Verdict:
+        """Take back, a batch at a time, the edits that turn out not to be needed."""
         cells = [cell for cell in verdict.edits if cell not in self.start.edits]
-        size = -(-len(cells) // 24)
+        size = math.ceil(len(cells) / _TRIM_BATCHES)
         for start in range(0, len(cells), size):
-            lot = set(cells[start : start + size])
-            trial = replace(verdict, edits={k: v for k, v in verdict.edits.items() if k not in lot})
+            batch = set(cells[start : start + size])
+            remaining = {cell: donor for cell, donor in verdict.edits.items() if cell not in batch}
+            trial = replace(verdict, edits=remaining)
             keeps_leaves = trial.parents_are_leaves or not verdict.parents_are_leaves
             if keeps_leaves and is_harmless(trial) and trial.leak is None:
                 verdict = trial

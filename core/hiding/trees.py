@@ -25,40 +25,48 @@ Way = tuple[tuple[str, int], ...]
 
 
 def edited(table: Table, edits: Edits) -> Table:
+    """A copy of `table` in which each edited cell has its donor row's original value."""
     columns = {column.name: column for column in table.columns}
     touched = {name for _, name in edits}
     values = {name: columns[name].values.copy() for name in touched}
     for (row, name), donor in edits.items():
         values[name][row] = columns[name].values[donor]
-    changed = {name: replace(columns[name], values=own) for name, own in values.items()}
+    changed = {name: replace(columns[name], values=cells) for name, cells in values.items()}
     return replace(table, columns=tuple((columns | changed).values()))
 
 
 @dataclass(frozen=True)
 class RecipientTree:
+    """A tree that a recipient might grow, with the table that it was grown from."""
+
     model: Model
     table: Table
 
     @classmethod
     def on(cls, table: Table, settings: TreeSettings) -> "RecipientTree":
+        """Grow a tree on all rows of `table`, with no column left out for looking like an ID."""
         every_column = ReadSettings(categorical=tuple(column.name for column in table.columns))
         dataset = Dataset(table, TrainingSettings(tree=settings), every_column)
         return cls(pooled.fit(dataset)[0], table)
 
     @cached_property
     def root(self) -> NamedNode:
+        """The tree, with its columns, values and classes named."""
         return name_tree(self.model)
 
     @cached_property
     def nodes(self) -> dict[Way, NamedNode]:
+        """Every node by the way to it, depth first. The root's way is empty."""
         ways: dict[int, Way] = {0: ()}
-        for node in (nodes := self.root.depth_first()):
+        nodes = self.root.depth_first()
+        for node in nodes:
             for branch, child in enumerate(node.children):
                 ways[child.number] = (*ways[node.number], (node.column or "", branch))
         return {ways[node.number]: node for node in nodes}
 
     @cached_property
     def rows(self) -> dict[Way, Ints]:
+        """The rows that reach each node, as rising int64 positions in the table."""
         router = Router(self.model.owners[pooled.POOLED].fragment, self.table)
         rows: dict[Way, Ints] = {(): np.arange(len(self.table))}
         for way, node in self.nodes.items():
@@ -70,13 +78,15 @@ class RecipientTree:
 
 
 def both_learners(settings: TreeSettings) -> dict[str, TreeSettings]:
+    """`settings` for C4.5 and for CART, each with its default criterion, by learner's name."""
     return {name: settings.changed(learner=name, criterion=None) for name in ("c45", "cart")}
 
 
 def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[RecipientTree]:
-    """Under C4.5 and CART, with the columns as they are, reversed, and in two shuffled orders.
+    """Yield the trees in which a rule must not show, growing each only when it is asked for.
 
-    Last comes the tree that vertree itself grows with its default bins.
+    They are those of C4.5 and CART, with the columns as they are, reversed, and in two shuffled
+    orders. Last comes the tree with vertree's default bins, if those merge any values.
     """
     count, shuffler = len(table.columns), np.random.default_rng(0)
     orders = [range(count), range(count)[::-1], *(shuffler.permutation(count) for _ in range(2))]

@@ -16,7 +16,7 @@ def narrow(values: Ints, limit: int) -> Ints:
 
 
 def run_starts(values: Ints) -> Ints:
-    """The positions at which a run of equal values begins."""
+    """The (runs,) int64 positions in the (n,) `values` at which a run of equal values begins."""
     changed = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return np.flatnonzero(changed)

@@ -6,28 +6,35 @@ from numpy.typing import NDArray
 from vertree.core.system.arrays import Ints
 
 Planes = NDArray[np.uint8]
-"""(planes, bytes)"""
+"""(planes, bytes) uint8, with the plane of the lowest bit first."""
 
 
 def planes_for(values: int) -> int:
-    """The planes that tell this many values apart."""
+    """How many planes the numbers 0 … `values` − 1 need. At least one."""
     return max(1, (values - 1).bit_length())
 
 
 def plane_bytes(count: int) -> int:
+    """The bytes in one plane of `count` numbers."""
     return (count + 7) // 8
 
 
 def to_planes(numbers: Ints, planes: int) -> Planes:
+    """Pack (count,) integers into (planes, plane_bytes(count)) uint8.
+
+    A negative number raises `ValueError`. The caller chooses enough planes: higher bits are
+    dropped.
+    """
     if numbers.dtype.kind == "i" and numbers.min(initial=0) < 0:
         raise ValueError("bit planes cannot hold negative numbers")
     return np.stack([np.packbits(numbers >> plane & 1) for plane in range(planes)])
 
 
 def from_planes(planes: Planes, count: int) -> Ints:
+    """Unpack (planes, bytes) uint8 into (count,) integers of the smallest unsigned type."""
     kind = np.min_scalar_type((1 << len(planes)) - 1)
     numbers = np.unpackbits(planes[-1], count=count).astype(kind, copy=False)
     for plane in planes[-2::-1]:
-        numbers += numbers
+        numbers += numbers  # Shifts left by one bit.
         numbers |= np.unpackbits(plane, count=count)
     return numbers

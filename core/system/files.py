@@ -13,18 +13,19 @@ from vertree.core.errors import InputError
 from vertree.core.system.memory import require_memory
 
 MAX_UNPACKED_BYTES = 2 * 2**30
-_BYTES_TO_READ_A_BYTE = 6
+_MEMORY_PER_FILE_BYTE = 6
 
 
 def refuse_if_huge(path: Path, size: int) -> None:
+    """Raise `InputError` if `size` unpacked bytes are over the limit, or too many for memory."""
     if size > MAX_UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
-    require_memory(_BYTES_TO_READ_A_BYTE * size, "use a file with fewer rows or columns")
+    require_memory(_MEMORY_PER_FILE_BYTE * size, "use a file with fewer rows or columns")
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Report a file that cannot be opened or unpacked."""
+    """Turn a failure to open or unpack `path` within the block into an `InputError`."""
     try:
         yield
     except (OSError, EOFError, zlib.error) as error:
@@ -56,6 +57,7 @@ def decode(content: bytes) -> tuple[str, str]:
 
 
 def read_text(path: Path) -> str:
+    """A file's text, unpacked as by `read_bytes` and decoded as by `decode`."""
     return decode(read_bytes(path))[0]
 
 
@@ -79,6 +81,7 @@ def write_private(path: Path, content: str | bytes) -> None:
 
 
 def refuse_existing_file(path: Path, overwrite: bool) -> None:
+    """Raise `InputError` if `path` is a folder, or if it exists and `overwrite` is false."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file")
     if path.exists() and not overwrite:
@@ -111,13 +114,15 @@ def new_folder(
         raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
         yield draft
-        old = [it.relative_to(target) for pattern in stale for it in target.glob(pattern)]
-        old = [it for it in old if it.parts[0] != draft.name and not (draft / it).exists()]
+        matches = [found.relative_to(target) for pattern in stale for found in target.glob(pattern)]
+        # The draft may lie inside the target, where the patterns match its files too.
+        earlier = [entry for entry in matches if entry.parts[0] != draft.name]
+        leftovers = [target / entry for entry in earlier if not (draft / entry).exists()]
         _move_in(draft, target, marker, overwrite)
-        for entry in old:
-            (target / entry).unlink()
-            if not any((target / entry).parent.iterdir()):
-                (target / entry).parent.rmdir()
+        for leftover in leftovers:
+            leftover.unlink()
+            if not any(leftover.parent.iterdir()):
+                leftover.parent.rmdir()
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -19,6 +19,7 @@ def available_memory() -> int:
 
 
 def require_memory(needed: float, advice: str) -> None:
+    """Raise `RefusalError`, ending with `advice`, if fewer than `needed` bytes are available."""
     available = available_memory()
     if needed > available:
         raise RefusalError(

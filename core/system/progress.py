@@ -6,4 +6,4 @@ Progress = Callable[[str], None]
 
 
 def quiet(text: str) -> None:
-    """Progress for callers who want none."""
+    """A `Progress` that shows nothing."""

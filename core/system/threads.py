@@ -14,16 +14,26 @@ _ROWS_WORTH_A_THREAD = 50_000
 
 @dataclass(frozen=True)
 class Threads:
+    """How many threads a piece of work may use."""
+
     count: int
 
     def shared_by(self, parties: int) -> "Threads":
+        """One party's equal share of these threads, and at least one."""
         return Threads(max(1, self.count // parties))
 
     def for_rows(self, rows: int) -> "Threads":
-        """On short columns, threads spend longer passing the GIL around than working."""
+        """These threads for columns of `rows` values, or just one if the columns are short.
+
+        On short columns, threads spend longer passing the GIL around than working.
+        """
         return self if rows >= _ROWS_WORTH_A_THREAD else Threads(1)
 
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """Apply `function` to each item, and return the results in the items' order.
+
+        If a call raises, so does this, and calls that have not started are cancelled.
+        """
         if self.count == 1:
             return [function(item) for item in items]
         pool = ThreadPoolExecutor(self.count)

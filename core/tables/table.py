@@ -1,5 +1,6 @@
 """A typed table in memory."""
 
+import math
 import re
 import unicodedata
 from dataclasses import dataclass, replace
@@ -32,24 +33,29 @@ class ColumnType(BaseModel):
 
 @dataclass(frozen=True)
 class Column:
+    """One named column of numbers, dates or categories."""
+
     name: str
     type: ColumnType
     values: NDArray[Any]
-    """Numbers, or dates as seconds since 1970, with NaN for missing; or positions in
-    `categories`, with -1 for missing."""
+    """(rows,). Floats for numbers, and for dates as seconds since 1970, with NaN for missing.
+    Otherwise integer positions in `categories`, with -1 for missing."""
     categories: tuple[str, ...] = ()
     declared: bool = False
     """Whether the file or the user listed the categories."""
 
     @property
     def ordered(self) -> bool:
+        """Whether the values are numbers or dates, which split at a threshold."""
         return self.type.kind != "category"
 
     @property
     def missing(self) -> Flags:
+        """(rows,) bool: which cells have no value."""
         return np.asarray(np.isnan(self.values) if self.ordered else self.values < 0)
 
     def take(self, rows: Ints) -> "Column":
+        """The column at the row positions `rows`, in that order, with all its categories."""
         return replace(self, values=self.values[rows])
 
     def texts(self) -> list[str]:
@@ -57,11 +63,17 @@ class Column:
         if not self.ordered:
             return list(np.array([*self.categories, ""], object)[self.values])
         spell = date_text if self.type.kind == "date" else number_text
-        return ["" if value != value else spell(value) for value in self.values.tolist()]
+        return ["" if math.isnan(value) else spell(value) for value in self.values.tolist()]
 
 
 @dataclass(frozen=True)
 class Table:
+    """The rows of one file: (rows,) IDs as `str` objects, feature columns, and perhaps a label.
+
+    `origin` names the file in messages, `id_names` are the columns that make up an ID, and `notes`
+    tell the user what reading did to the data.
+    """
+
     origin: str
     ids: NDArray[np.object_]
     id_names: tuple[str, ...]
@@ -76,9 +88,11 @@ class Table:
 
     @property
     def label_and_columns(self) -> tuple[Column, ...]:
+        """The label, if there is one, and then the feature columns."""
         return (self.label, *self.columns) if self.label else self.columns
 
     def take(self, rows: Ints) -> "Table":
+        """The table at the row positions `rows`, in that order."""
         return replace(
             self,
             ids=self.ids[rows],
@@ -95,12 +109,16 @@ class Table:
 
 
 def row_numbers(count: int) -> NDArray[np.object_]:
-    """The IDs of a table that has none."""
+    """IDs for a table that has none: "1", "2" and so on, as (count,) `str` objects."""
     return np.array([str(number) for number in range(1, count + 1)], object)
 
 
 def category_key(text: str, keep_case: bool = False) -> str:
-    """What the spellings of one value share."""
+    """The text by which spellings of one category are matched.
+
+    It ignores extra white space, how accents are composed, and the zeros in "3.0" or "3,00". Unless
+    `keep_case` is set, it also ignores case and compatibility forms such as full-width letters.
+    """
     key = " ".join(unicodedata.normalize("NFC", text).split())
     if whole := _WHOLE_WITH_ZEROS.fullmatch(key):
         return whole[1]
@@ -108,8 +126,11 @@ def category_key(text: str, keep_case: bool = False) -> str:
 
 
 def number_text(value: float) -> str:
+    """The shortest text that reads back as `value`, without ".0" after a whole number."""
+    # Adding zero turns −0.0 into 0.0.
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
 def date_text(seconds: float) -> str:
+    """Seconds since 1970 as an ISO date, followed by the time unless that is midnight."""
     return str(EPOCH + timedelta(seconds=seconds)).removesuffix(" 00:00:00")

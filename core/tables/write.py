@@ -12,15 +12,20 @@ _HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?)?")
 
 
 def guarded(text: str) -> str:
-    """Text for a CSV cell. A spreadsheet shows it as text, and the reader undoes the change."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    A signed number, or a sign alone, is left as it is. `unguarded` undoes the change.
+    """
     return f"'{text}" if FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def unguarded(text: str) -> str:
+    """Take off the apostrophe that `guarded` puts before a formula."""
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A header and rows as CSV, with every text cell `guarded`. `None` gives an empty cell."""
     output = io.StringIO()
     # A cell with any delimiter in it is quoted, since a spreadsheet may split on any of them.
     writer = csv.writer(output, lineterminator="\n")
@@ -40,5 +45,6 @@ def id_columns(table: Table) -> dict[str, list[str]]:
 
 
 def table_csv(table: Table) -> str:
+    """A table as CSV: its IDs, then its label if it has one, then its feature columns."""
     cells = id_columns(table) | {column.name: column.texts() for column in table.label_and_columns}
     return csv_text(list(cells), zip(*cells.values(), strict=True))

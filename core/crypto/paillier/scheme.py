@@ -28,6 +28,8 @@ _MASKS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class PublicKey:
+    """The modulus n. One that is even, or shorter than `MIN_KEY_BITS`, is refused."""
+
     n: int
 
     def __post_init__(self) -> None:
@@ -37,13 +39,17 @@ class PublicKey:
 
     @property
     def bits(self) -> int:
+        """The length of n. A ciphertext is twice as long."""
         return self.n.bit_length()
 
     def arithmetic(self, threads: Threads) -> Arithmetic:
+        """Arithmetic on this key's ciphertexts, which are numbers modulo n²."""
         return arithmetic_for(self.n**2, threads)
 
 
 class PrivateKey(Unexportable):
+    """A fresh key whose modulus has `bits` bits. `public` is the part to hand out."""
+
     def __init__(self, bits: int) -> None:
         """The primes meet the conditions of Damgård, Jurik and Nielsen, as phe's seldom do."""
         p = q = _blum_prime(bits // 2)
@@ -53,6 +59,7 @@ class PrivateKey(Unexportable):
         self._key = phe.PaillierPrivateKey(phe.PaillierPublicKey(p * q), p, q)
 
     def decrypt(self, data: bytes) -> list[int]:
+        """The plaintext of each ciphertext in `data`, which is laid out as by `Arithmetic.dump`."""
         width = self.public.bits // 4
 
         def plaintext(start: int) -> int:
@@ -67,7 +74,8 @@ class Encryptor:
     """Encrypts a few known plaintexts many times, as (1 + m·n) · (hⁿ)ᵅ.
 
     This is the form of Damgård, Jurik and Nielsen: h = −x², and α has at least half the bits of n.
-    As the base is fixed, a table holds its power for every value of every window of α.
+    As the base is fixed, a table holds its power for every value of every window of α. `uses`, the
+    number of ciphertexts to expect, decides only how large a table pays.
     """
 
     def __init__(
@@ -77,25 +85,32 @@ class Encryptor:
             raise OverflowError("a plaintext does not fit under the modulus")
         self._arithmetic = key.arithmetic(threads)
         self._window = _best_window(key, uses)
-        self._windows = -(-key.bits // 2 // self._window)
+        self._windows = _window_count(key, self._window)
         factors = self._arithmetic.of(1 + plaintext * key.n for plaintext in plaintexts)
         self._values = np.concatenate([self._table(key), factors])
 
     def encrypt(self, choices: Ints) -> bytes:
-        """A fresh ciphertext for each of these places among the plaintexts."""
+        """A fresh ciphertext for each index into the plaintexts, as by `Arithmetic.dump`.
+
+        `choices` is an integer array of any shape, and is taken in row-major order.
+        """
         noise = np.frombuffer(secrets.token_bytes(2 * choices.size * self._windows), np.uint16)
         digits = noise.reshape(-1, self._windows).astype(np.int64) % 2**self._window
-        masks = digits * self._windows + np.arange(self._windows)
-        steps = np.column_stack([(self._windows << self._window) + choices.ravel(), masks])
+        powers = digits * self._windows + np.arange(self._windows)
+        # The factors 1 + m·n follow the table of powers in `_values`.
+        table_size = self._windows << self._window
+        steps = np.column_stack([table_size + choices.ravel(), powers])
         return self._arithmetic.dump(self._arithmetic.rows(self._values, steps))
 
     def _table(self, key: PublicKey) -> Residues:
-        """At digit · windows + window, the base to the power of that digit in that window."""
+        """The base's powers: entry digit · windows + i is for that digit in window i of α."""
         arithmetic, modulus = self._arithmetic, key.n**2
-        squares = [gmpy2.powmod(-(_unit(key) ** 2) % key.n, key.n, modulus)]
+        h = -(_unit(key) ** 2) % key.n
+        squares = [gmpy2.powmod(h, key.n, modulus)]
         while len(squares) < self._windows * self._window:
             squares.append(squares[-1] ** 2 % modulus)
         table = arithmetic.of([1] * self._windows)
+        # Each pass doubles the table, by adding the digits that have this bit set.
         for bit in range(self._window):
             known = np.arange(len(table))
             values = np.concatenate([table, arithmetic.of(squares[bit :: self._window])])
@@ -105,7 +120,12 @@ class Encryptor:
 
 
 def bundled(arithmetic: Arithmetic, sums: Residues, bits: Ints, starts: Ints) -> Residues:
-    """A ciphertext for each bundle, by Horner's rule: squaring shifts a plaintext up one bit."""
+    """Pack the cells' encrypted `sums` into one ciphertext for each bundle.
+
+    The (cells,) `bits` and (bundles,) `starts` come from `Packing.bundles`. This is Horner's rule:
+    squaring a ciphertext shifts its plaintext up one bit.
+    """
+    # Each cell squares once for each of its bits and then multiplies, but the first only starts.
     sizes = bits + 1
     sizes[starts] = 1
     places = np.cumsum(sizes) - 1
@@ -115,9 +135,10 @@ def bundled(arithmetic: Arithmetic, sums: Residues, bits: Ints, starts: Ints) ->
 
 
 def export(key: PublicKey, arithmetic: Arithmetic, ciphertexts: Residues) -> bytes:
-    """Ciphertexts fit to show the key holder, who could otherwise tell which rows went into them.
+    """Re-randomize ciphertexts for the key holder, and return them as by `Arithmetic.dump`.
 
-    Each is multiplied by a full rⁿ. A short exponent would hide nothing from the key holder.
+    The key holder could otherwise tell which rows went into them. Each is multiplied by a full rⁿ,
+    since a short exponent would hide nothing from someone who knows the factors.
     """
     pieces = []
     for start in range(0, len(ciphertexts), _MASKS_AT_ONCE):
@@ -135,13 +156,25 @@ def _unit(key: PublicKey) -> int:
 def _blum_prime(bits: int) -> int:
     """A prime that is 3 modulo 4. Its two top bits are set, so a product of two has full length."""
     while True:
-        candidate = secrets.randbits(bits) | 3 << bits - 2 | 3
+        candidate = secrets.randbits(bits) | (0b11 << (bits - 2)) | 0b11
         if gmpy2.is_prime(candidate, 50):
             return candidate
 
 
+def _window_count(key: PublicKey, window: int) -> int:
+    """How many windows of `window` bits an exponent of half the key's bits needs."""
+    return math.ceil(key.bits / (2 * window))
+
+
 def _best_window(key: PublicKey, uses: int) -> int:
-    """The one with the fewest multiplications, the table's included, whose table fits."""
-    windows = {window: -(-key.bits // 2 // window) for window in range(1, 13)}
-    fitting = [w for w, count in windows.items() if (count << w) * key.bits // 3 <= TABLE_BYTES]
-    return min(fitting, key=lambda window: windows[window] * (2**window + uses))
+    """The window, in bits, whose table fits and that needs the fewest multiplications in all."""
+
+    def table_bytes(window: int) -> int:
+        # An entry has twice the key's bits, and takes about a third more in the kernel's limbs.
+        return (_window_count(key, window) << window) * key.bits // 3
+
+    def multiplications(window: int) -> int:
+        return _window_count(key, window) * ((1 << window) + uses)
+
+    fitting = [window for window in range(1, 13) if table_bytes(window) <= TABLE_BYTES]
+    return min(fitting, key=multiplications)
