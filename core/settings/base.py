@@ -1,4 +1,4 @@
-"""What a user can set, with its defaults and checks. Descriptions double as command-line help."""
+"""Tables of settings: checking them, and loading them from TOML."""
 
 import re
 import tomllib
@@ -49,17 +49,26 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
     )
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """Every key that this table may hold."""
+        return list(cls.model_fields)
+
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, Mapping) else ():
-            if key in cls.model_fields:
+            if key in cls.model_fields or key in cls.known_keys():
                 continue
-            for name, field in cls.model_fields.items():
-                if key in getattr(field.annotation, "model_fields", ()):
+            inner = {
+                name: field.annotation.known_keys()
+                for name, field in cls.model_fields.items()
+                if field.annotation and hasattr(field.annotation, "known_keys")
+            }
+            for name, keys in inner.items():
+                if key in keys:
                     raise ValueError(f"{key} belongs under [{name}]")
-            inner = (getattr(it.annotation, "model_fields", ()) for it in cls.model_fields.values())
-            known = [*cls.model_fields, *chain(*inner)]
+            known = chain(cls.known_keys(), *inner.values())
             raise ValueError(f"unknown key {key!r}; {suggestion(str(key), known)}")
         return values
 
@@ -80,25 +89,31 @@ def parse(kind: type[S], values: object, origin: object = "bad setting") -> S:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        # Where a setting takes several forms, the one that got furthest is the one meant.
-        faults = [it for it in error.errors() if it["loc"][:1] == error.errors()[0]["loc"][:1]]
-        fault = max(faults, key=lambda it: len(it["loc"]))
-        keys = [str(key) for key in fault["loc"] if "[" not in str(key)]
-        text = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        if fault["type"] == "string_pattern_mismatch":
-            text = "a name holds up to 63 letters, digits, spaces, dots, dashes and underscores"
-        elif fault["type"] == "missing":
-            text = "must be set"
-        elif isinstance(fault["input"], str | int | float):
-            text += f", not {fault['input']!r}"
-        place = [str(origin), ".".join(keys)] if keys else [str(origin)]
-        raise InputError(": ".join([*place, text])) from None
+        raise InputError(f"{origin}: {first_fault(error)}") from None
+
+
+def first_fault(error: ValidationError) -> str:
+    """The key and what is wrong with it."""
+    faults = error.errors()
+    of_first_key = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
+    # Where a setting takes several forms, the one that got furthest is the one meant.
+    fault = max(of_first_key, key=lambda fault: len(fault["loc"]))
+    keys = [str(key) for key in fault["loc"] if "[" not in str(key)]
+    text = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if fault["type"] == "string_pattern_mismatch":
+        text = "a name holds up to 63 letters, digits, spaces, dots, dashes and underscores"
+    elif fault["type"] == "missing":
+        text = "must be set"
+    elif isinstance(fault["input"], str | int | float):
+        text += f", not {fault['input']!r}"
+    return f"{'.'.join(keys)}: {text}" if keys else text
 
 
 def only(kind: type[S], settings: BaseModel) -> S:
-    """The part of `settings` that a base class defines."""
+    """The part of `settings` that a base class defines, with any options if that takes them."""
     given = kind.model_fields.keys() & settings.model_fields_set
-    return kind(**{key: getattr(settings, key) for key in given})
+    options = settings.model_extra if kind.model_config.get("extra") == "allow" else None
+    return kind(**{key: getattr(settings, key) for key in given}, **(options or {}))
 
 
 def load(kind: type[S], path: Path) -> S:

@@ -10,6 +10,8 @@ from vertree.core.settings.base import Settings, Texts
 
 
 class ReadSettings(Settings):
+    """What a file cannot say about itself."""
+
     id: Texts = Field(default=(), description="The ID column. Repeat for a composite key.")
     label: str | None = Field(default=None, description="The column to predict.")
     ignore: Texts = Field(default=(), description="A column to leave out.")

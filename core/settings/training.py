@@ -1,6 +1,6 @@
 """How a job trains. Descriptions double as command-line help."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -8,19 +8,29 @@ from pydantic import (
 )
 
 from vertree.core.settings.base import Settings, Weight
+from vertree.core.settings.options import Extensible
+from vertree.core.settings.registry import Registry
 
-ProtocolName = Literal["shuffle", "paillier", "plain"]
 CriterionName = Literal["gini", "entropy", "gain_ratio"]
-CRITERIA: dict[str, tuple[CriterionName, ...]] = {
-    "cart": ("gini", "entropy"),
-    "id3": ("entropy", "gini"),
-    "c45": ("gain_ratio",),
-}
 MIN_KEY_BITS = 2048
 
+LEARNERS: Registry[Any] = Registry(
+    "learner",
+    base="vertree.core.tree.learners:Learner",
+    builtin={
+        "cart": "vertree.core.tree.learners:Cart",
+        "id3": "vertree.core.tree.learners:Id3",
+        "c45": "vertree.core.tree.learners:C45",
+    },
+)
 
-class TreeSettings(Settings):
-    learner: Literal["cart", "id3", "c45"] = Field(default="cart", description="The algorithm.")
+
+class TreeSettings(Extensible):
+    """How a tree is grown and pruned, with the learner's own options."""
+
+    registry = LEARNERS
+
+    learner: str = Field(default="cart", description="cart, id3, c45, or a plug-in.")
     task: Literal["auto", "classification", "regression"] = Field(
         default="auto", description="auto: regression for fractional or many-valued numbers."
     )
@@ -51,9 +61,9 @@ class TreeSettings(Settings):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.criterion not in (None, *CRITERIA[self.learner]):
-            allowed = " or ".join(CRITERIA[self.learner])
-            raise ValueError(f"learner {self.learner} takes criterion {allowed}")
+        criteria = LEARNERS[self.learner].criteria
+        if self.criterion not in (None, *criteria):
+            raise ValueError(f"learner {self.learner} takes criterion {' or '.join(criteria)}")
         if self.max_bins == 1:
             raise ValueError("max_bins must be at least 2, or 0 for every distinct value")
         if self.binary and self.learner == "id3":
@@ -64,7 +74,8 @@ class TreeSettings(Settings):
 
     @property
     def chosen_criterion(self) -> CriterionName:
-        return self.criterion or CRITERIA[self.learner][0]
+        """The criterion that was set, or else the learner's first."""
+        return self.criterion or LEARNERS[self.learner].criteria[0]
 
     @property
     def chooses_alpha(self) -> bool:
@@ -73,6 +84,8 @@ class TreeSettings(Settings):
 
 
 class TrainingSettings(Settings):
+    """All that decides a model, whether its table is pooled or not."""
+
     test_fraction: float = Field(default=0.0, ge=0, lt=1, description="Share of rows to hold out.")
     seed: int = Field(
         default=0, ge=0, lt=2**63, description="Picks held-out rows and folds, never a secret."
@@ -85,14 +98,3 @@ class TrainingSettings(Settings):
         if self.folds == 1:
             raise ValueError("folds must be at least 2")
         return self
-
-
-class JobSettings(TrainingSettings):
-    protocol: ProtocolName = Field(default="shuffle", description="How the parties count.")
-    key_bits: int = Field(
-        default=MIN_KEY_BITS,
-        ge=MIN_KEY_BITS,
-        le=8192,
-        multiple_of=256,
-        description="paillier: size of the modulus.",
-    )

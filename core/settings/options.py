@@ -1,0 +1,74 @@
+"""Settings that belong to one protocol or learner, and stand beside those that all share."""
+
+from itertools import chain
+from typing import Any, ClassVar, Self, cast
+
+from pydantic import ConfigDict, ValidationError, model_validator
+
+from vertree.core.errors import InputError
+from vertree.core.settings.base import Settings, first_fault
+from vertree.core.settings.registry import Registry
+
+
+class Options(Settings):
+    """Subclass this with a pydantic field for each option, and a default for every field."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """These options, as `settings` set them."""
+        given = settings.model_extra or {}
+        return cls(**{key: given[key] for key in given.keys() & cls.model_fields.keys()})
+
+
+class Extensible(Settings):
+    """Settings that choose from a registry, and also take the options of what is registered.
+
+    An option of something that is not chosen is checked and kept, but has no effect. So one file
+    can serve several protocols.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    registry: ClassVar[Registry[Any]]
+
+    @classmethod
+    def takers_of(cls, key: str) -> list[str]:
+        """The names of the registered objects that have this option."""
+        return [name for name in cls.registry.names if key in cls._options_of(name).model_fields]
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The shared settings, and then every registered option."""
+        options = (cls._options_of(name).model_fields for name in cls.registry.names)
+        return [*cls.model_fields, *chain(*options)]
+
+    @property
+    def options(self) -> Options:
+        """The options of what is chosen, with its defaults."""
+        return self._options_of(self._chosen).of(self)
+
+    @property
+    def _chosen(self) -> str:
+        return str(getattr(self, self.registry.kind))
+
+    @classmethod
+    def _options_of(cls, name: str) -> type[Options]:
+        """Nothing for a plug-in that does not load, which must not get in the others' way."""
+        try:
+            return cast(type[Options], cls.registry[name].options)
+        except InputError:
+            return Options
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        own = self.registry[self._chosen].options
+        if taken := own.model_fields.keys() & type(self).model_fields.keys():
+            raise ValueError(f"{self._chosen} has an option {min(taken)}, which is vertree's own")
+        given = self.model_extra or {}
+        others = {self.takers_of(key)[0] for key in given if key not in own.model_fields}
+        for kind in (*map(self._options_of, sorted(others)), own):
+            try:
+                checked = kind.of(self)
+            except ValidationError as error:
+                raise ValueError(first_fault(error)) from None
+            given.update(checked.model_dump(mode="json", exclude_unset=True))
+        return self

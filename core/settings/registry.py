@@ -1,0 +1,67 @@
+"""Finding protocols, learners and attacks by name: vertree's own, and other packages'."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Generic, TypeVar, cast
+
+from vertree.core.errors import InputError, quoted, suggestion
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """The objects of one kind. Each is imported when it is first asked for.
+
+    A name that is not registered is an `InputError`, so no caller needs a default case.
+    """
+
+    def __init__(self, kind: str, base: str, builtin: Mapping[str, str]) -> None:
+        """`base` and the values of `builtin` are `module:name`, as an entry point is written.
+
+        Other packages register instances or subclasses of `base` in the group `vertree.{kind}s`.
+        """
+        self.kind, self.builtin, self._base = kind, builtin, base
+        self._loaded: dict[str, T] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """vertree's own, and then the plug-ins' in alphabetical order."""
+        return [*self.builtin, *sorted(self._plugins.keys() - self.builtin.keys())]
+
+    def path(self, name: str) -> str:
+        """Where the object lives, as `module:name`. A plug-in cannot replace one of vertree's."""
+        if name in self.builtin:
+            return self.builtin[name]
+        if name not in self._plugins:
+            hint = suggestion(name, self.names)
+            raise InputError(f"there is no {self.kind} {quoted(name)}; {hint}")
+        first, *others = sorted(self._plugins[name])
+        if others:
+            raise InputError(f"{first} and {others[0]} both claim to be the {self.kind} {name}")
+        return first
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+        return self._loaded[name]
+
+    def _load(self, name: str) -> T:
+        path, base = self.path(name), resolve_name(self._base)
+        try:
+            found = resolve_name(path)
+        except Exception as error:
+            raise InputError(f"cannot load the {self.kind} {name} from {path}: {error!r}") from None
+        if not issubclass(found if isinstance(found, type) else type(found), base):
+            raise InputError(f"{path} is not a vertree.plugins.{base.__name__}")
+        return cast(T, found)
+
+    @cached_property
+    def _plugins(self) -> dict[str, set[str]]:
+        from importlib.metadata import entry_points
+
+        paths = defaultdict(set)
+        for entry in entry_points(group=f"vertree.{self.kind}s"):
+            paths[entry.name].add(entry.value)
+        return dict(paths)
