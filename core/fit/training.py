@@ -1,85 +1,75 @@
 """A whole training job: cross-validation, pruning and evaluation around the grower."""
 
 import time
-from collections.abc import Sequence
-from typing import Protocol
+from abc import ABC, abstractmethod
 
-from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.folds import Fold, schedule
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress, quiet
+from vertree.core.system.threads import ALL_THREADS
 from vertree.core.tree import pruning
-from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.grower import Batch, Source, grow
+from vertree.core.tree.grower import Splitter, grow
 from vertree.core.tree.learners import Learner, learner_for
-from vertree.core.tree.metrics import LeafTable, TestedTree, score
-from vertree.core.tree.partition import Move
+from vertree.core.tree.metrics import LeafTable, TestedTree, measure
+from vertree.core.tree.splitters import require_memory_to_grow
 from vertree.core.tree.trained import Trained
-from vertree.core.tree.tree import Node, Schema
+from vertree.core.tree.tree import Node, Schema, sums_of
 
 
-class Data(Protocol):
+class TrainingRows(ABC):
     """Aligned rows, pooled or not. The other calls concern the fold that was prepared last."""
 
-    def prepare(self, fold: Fold) -> Schema: ...
+    @abstractmethod
+    def prepare(self, fold: Fold) -> Schema:
+        """Divide the rows for this fold, and bin the columns."""
 
-    def source(self, learner: Learner) -> Source: ...
+    @abstractmethod
+    def splitter(self, learner: Learner) -> Splitter:
+        """For one tree, with all the fold's training rows in its root."""
 
+    @abstractmethod
     def publish(self, root: Node) -> None:
         """Tell whoever holds a column what its splits are."""
 
-    def tally(self, root: Node) -> LeafTable:
+    @abstractmethod
+    def tabulate(self, root: Node) -> LeafTable:
         """Sort the held-out rows into the published tree's leaves."""
 
 
-def train(data: Data, settings: TrainingSettings, progress: Progress = quiet) -> Trained:
-    tree = settings.tree
-
-    def grown(fold: Fold, name: str) -> tuple[Node, Schema]:
-        schema = data.prepare(fold)
-        learner = learner_for(tree, schema)
-        return grow(learner, lambda: _Narrated(data.source(learner), name, progress)), schema
-
-    def fitted(number: int, name: str) -> tuple[Node, Schema, float | None]:
-        alpha = tree.alpha
-        if tree.chooses_alpha:
-            root, schema = grown(Fold(number, for_pruning=True), f"a trial of {name}")
-            data.publish(root)
-            held_out = data.tally(root).counts
-            alpha = pruning.best_alpha(root, schema.target, tree.chosen_criterion, held_out)
-        root, schema = grown(Fold(number), name)
-        if alpha is not None:
-            alpha /= schema.span**2
-            root = pruning.cost_complexity(root, schema.target, tree.chosen_criterion, alpha)
+def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = quiet) -> Trained:
+    """Grow a tree for each fold of `schedule(settings)`, and keep the last."""
+    tree, tested = settings.tree, list[TestedTree]()
+    alpha, start = tree.alpha, time.perf_counter()
+    for fold in schedule(settings):
+        learner = learner_for(tree, rows.prepare(fold))
+        root, schema = _grown(rows, learner, fold.title(settings.folds), progress), learner.schema
+        if fold.for_pruning:
+            rows.publish(root)
+            alpha = pruning.best_alpha(root, learner.objective, rows.tabulate(root).counts)
+            continue
+        price = None if alpha is None else alpha / schema.span**2
+        if price is not None:
+            root = pruning.cost_complexity(root, learner.objective, price)
         elif tree.prune == "pessimistic":
-            root = pruning.pessimistic(root, schema.target)
-        data.publish(root)
-        return root, schema, alpha
-
-    folds = []
-    for number in range(1, settings.folds + 1):
-        root, schema, _ = fitted(number, f"fold {number} of {settings.folds}")
-        folds.append(TestedTree(root, schema.target, data.tally(root)))
-    start = time.perf_counter()
-    root, schema, alpha = fitted(0, "the tree")
+            root = pruning.pessimistic(root, learner.objective)
+        rows.publish(root)
+        if not fold.is_final:
+            tested.append(TestedTree(root, schema.target, rows.tabulate(root)))
+            start = time.perf_counter()
     seconds = time.perf_counter() - start
-    own_rows = LeafTable(root.leaf_counts(), schema.spread)
-    scores = {"train": score([TestedTree(root, schema.target, own_rows)])}
+    own_rows = LeafTable(sums_of(root.leaves()).T, schema.spread)
+    metrics = {"train": measure([TestedTree(root, schema.target, own_rows)])}
     if settings.test_fraction:
-        scores["test"] = score([TestedTree(root, schema.target, data.tally(root))])
-    if folds:
-        scores["cv"] = score(folds)
-    return Trained(root, schema, alpha, scores, seconds)
+        metrics["test"] = measure([TestedTree(root, schema.target, rows.tabulate(root))])
+    if tested:
+        metrics["cv"] = measure(tested)
+    return Trained(root, schema, price, metrics, seconds)
 
 
-class _Narrated:
-    def __init__(self, source: Source, name: str, progress: Progress) -> None:
-        self._source, self._name, self._progress, self._depth = source, name, progress, 1
+def _grown(rows: TrainingRows, learner: Learner, title: str, progress: Progress) -> Node:
+    def open_splitter() -> Splitter:
+        threads = ALL_THREADS.for_rows(learner.schema.rows).count
+        require_memory_to_grow(learner, min(threads, len(learner.schema.columns)))
+        return rows.splitter(learner)
 
-    def candidates(self, batch: Batch) -> Sequence[Candidates]:
-        if batch.nodes.start == 0:
-            self._progress(f"growing {self._name}: level {self._depth}")
-        return self._source.candidates(batch)
-
-    def descend(self, moves: Sequence[Move]) -> None:
-        self._depth += 1
-        self._source.descend(moves)
+    return grow(learner, open_splitter, lambda level: progress(f"growing {title}: {level}"))

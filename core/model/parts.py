@@ -7,13 +7,15 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
-from vertree.core.settings.base import Name, only
+from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import ProtocolName, TrainingSettings
+from vertree.core.settings.training import LEARNERS, CriterionName, TrainingSettings
+from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
 from vertree.core.tree.metrics import Metrics
+from vertree.core.tree.objectives import Objective, Target
 from vertree.core.tree.trained import Trained
-from vertree.core.tree.tree import Node, Split, Target, assemble
+from vertree.core.tree.tree import Node, Split, assemble
 
 FORMAT = 1
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
@@ -31,16 +33,22 @@ def is_shape(shape: tuple[int, ...]) -> bool:
 
 
 class Record(BaseModel):
+    """Data that is stored or sent, and checked when it is read."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class UsedColumn(Record):
+    """A column that some test uses."""
+
     type: ColumnType
     bins: tuple[tuple[str, ...], ...] = ()
     """The categories in each bin."""
 
 
 class SplitTest(Record):
+    """A split in terms of its column's own values."""
+
     column: str
     threshold: float | None = None
     """None in an ordered column means that only missing values are told apart."""
@@ -73,6 +81,8 @@ class Fragment(Record):
 
 
 class LabelPart(Record):
+    """What only the label owner keeps."""
+
     name: str
     type: ColumnType
     classes: tuple[str, ...] | None
@@ -86,11 +96,14 @@ class LabelPart(Record):
     """What the label owner reaches on the same held-out rows without its partners."""
 
     def value(self, scaled: float) -> float:
+        """A regression leaf's value in the label's units."""
         # The last digits are only the rounding of the two changes of scale.
         return float(f"{self.low + scaled * self.span:.15g}")
 
 
 class OwnerPart(Record):
+    """An owner's model.json."""
+
     format: Literal[1] = 1
     role: Literal["owner"] = "owner"
     job: JobId
@@ -101,13 +114,32 @@ class OwnerPart(Record):
     label: LabelPart | None = None
 
 
+class UsedTreeSettings(Record):
+    """A record of `TreeSettings`, which opens without the plug-in that it may name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    learner: str
+    criterion: CriterionName | None
+
+
+class UsedSettings(Record):
+    """The same for `TrainingSettings`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    tree: UsedTreeSettings
+
+
 class CoordinatorPart(Record):
+    """The coordinator's model.json: the tree in numbers, node by node as `Node.walk` lists them."""
+
     format: Literal[1] = 1
     role: Literal["coordinator"] = "coordinator"
     job: JobId
-    protocol: ProtocolName | None
+    protocol: str | None
     """None for a tree grown from one table."""
-    settings: TrainingSettings
+    settings: UsedSettings
     alpha: float | None
     owners: tuple[Name, ...]
     label_owner: int
@@ -123,25 +155,27 @@ class CoordinatorPart(Record):
         cls,
         trained: Trained,
         job: str,
-        protocol: ProtocolName | None,
+        protocol: str | None,
         settings: TrainingSettings,
         column_counts: dict[str, int],
         label_owner: int,
     ) -> "CoordinatorPart":
-        nodes = trained.root.walk()
+        """`column_counts` holds each owner's number of columns, in the job's order of owners."""
+        nodes, used = trained.root.walk(), settings.model_dump(mode="json", exclude={"protocol"})
+        used["tree"]["criterion"] = settings.tree.chosen_criterion
         return cls(
             job=job,
             protocol=protocol,
-            settings=only(TrainingSettings, settings),
+            settings=UsedSettings.model_validate(used),
             alpha=trained.alpha,
             owners=tuple(column_counts),
             label_owner=label_owner,
             column_counts=tuple(column_counts.values()),
             target=trained.schema.target,
             shape=tuple(len(node.children) for node in nodes),
-            counts=tuple(tuple(node.counts.tolist()) for node in nodes),
+            counts=tuple(tuple(node.sums.tolist()) for node in nodes),
             splits=tuple(node.split for node in nodes),
-            scores=trained.scores,
+            scores=trained.metrics,
         )
 
     @model_validator(mode="after")
@@ -150,10 +184,23 @@ class CoordinatorPart(Record):
             raise ValueError("the shape, counts and splits are not one tree's")
         return self
 
+    @property
+    def objective(self) -> Objective:
+        """The one that the tree was grown under."""
+        tree = self.settings.tree
+        return self.target.objective(tree.criterion or LEARNERS[tree.learner].criteria[0])
+
+    @property
+    def sums(self) -> Ints:
+        """(statistics, nodes), int64"""
+        return np.array(self.counts).T
+
     def root(self) -> Node:
+        """The tree as linked nodes."""
         return assemble(self.shape, [np.array(counts) for counts in self.counts], self.splits)
 
     def same_tree(self, other: "CoordinatorPart") -> bool:
+        """Whether both have the same splits and counts, whoever held the columns."""
         return (self.shape, self.counts, self.splits) == (other.shape, other.counts, other.splits)
 
     def owner_of(self, column: int) -> tuple[str, int]:

@@ -11,12 +11,14 @@ from vertree.core.prepare.targets import class_finder, class_name
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.table import Column, Table, number_text
 from vertree.core.tables.write import csv_text, id_columns
-from vertree.core.tree.tree import TIE, likeliest
+from vertree.core.tree.objectives import TIE, likeliest
 
 UNMATCHED = -1
 
 
 class Question(Record):
+    """What the label owner wants to know of each row."""
+
     probabilities: bool = False
     threshold: float | None = Field(default=None, ge=0, le=1)
     """Predict the positive class when its probability is at least this."""
@@ -28,17 +30,23 @@ class Predictions(Record):
     ids: dict[str, list[str]]
     answer_of_row: list[int]
     """A place in `answers`, or `UNMATCHED`."""
-    answers: list[str]
+    answers: list[str] | list[float]
+    """Classes, or a regression's values."""
     probabilities: dict[str, list[float]]
     """For each class, its probability with each answer. Empty unless asked for."""
 
     @property
     def unanswered(self) -> int:
+        """The number of rows without a prediction."""
         return self.answer_of_row.count(UNMATCHED)
 
     def csv(self) -> str:
+        """The IDs, the prediction and any probabilities, with blanks for an unmatched row."""
+        texts = [
+            answer if isinstance(answer, str) else number_text(answer) for answer in self.answers
+        ]
         header = [*self.ids, "prediction", *(f"probability_{name}" for name in self.probabilities)]
-        cells = [*zip(self.answers, *self.probabilities.values(), strict=True)]
+        cells = [*zip(texts, *self.probabilities.values(), strict=True)]
         cells.append(("",) * (1 + len(self.probabilities)))
         keys = zip(*self.ids.values(), strict=True)
         return csv_text(
@@ -51,17 +59,18 @@ class Answers:
     """What the label owner is to learn of a row: its class or, only if need be, its leaf."""
 
     of_leaf: Ints
-    texts: list[str]
+    """(leaves,): places in `values`."""
+    values: list[str] | list[float]
     probabilities: dict[str, list[float]]
 
     @classmethod
     def to(cls, question: Question, label: LabelPart, positive: str | None = None) -> "Answers":
+        """The answers to a question. `positive` names the class that a threshold is about."""
         outcomes = np.array(label.outcomes)
         if label.classes is None:
             if question != Question():
                 raise RefusalError("a regression tree has no probabilities and takes no threshold")
-            texts = [number_text(label.value(value)) for value in outcomes[:, 0]]
-            return cls(np.arange(len(outcomes)), texts, {})
+            return cls(np.arange(len(outcomes)), leaf_values(label).tolist(), {})
         classes = likeliest(outcomes)
         if question.threshold is not None:
             favoured = positive_class(label, positive)
@@ -77,12 +86,13 @@ class Answers:
         )
 
     def for_rows(self, table: Table, matched: Ints, answers: Ints) -> Predictions:
+        """Row `matched[i]` of `table` gets `values[answers[i]]`, and the others nothing."""
         answer_of_row = np.full(len(table), UNMATCHED)
         answer_of_row[matched] = answers
         return Predictions(
             ids=id_columns(table),
             answer_of_row=answer_of_row.tolist(),
-            answers=self.texts,
+            answers=self.values,
             probabilities=self.probabilities,
         )
 
@@ -100,6 +110,7 @@ def positive_class(label: LabelPart, name: str | None) -> int:
 
 
 def leaf_values(label: LabelPart) -> Floats:
+    """(leaves,): a regression's predictions, in the label's units."""
     return np.array([label.value(value) for (value,) in label.outcomes])
 
 

@@ -12,6 +12,8 @@ from vertree.core.tree.tree import children_in
 
 
 class Router:
+    """One owner's tests, applied to the rows of its table."""
+
     def __init__(self, fragment: Fragment, table: Table) -> None:
         self.fragment = fragment
         self.leaves = fragment.shape.count(0)
@@ -22,6 +24,7 @@ class Router:
         }
 
     def branches(self, node: int, rows: Ints) -> Ints:
+        """The branch that each of these rows takes at one of this owner's nodes."""
         test = self.fragment.tests[node]
         values = self._values[test.column][rows]
         if not self.fragment.columns[test.column].bins:

@@ -26,10 +26,12 @@ class Model:
 
     @property
     def label(self) -> LabelPart | None:
+        """The label owner's share, if its part is here."""
         return next((part.label for part in self.owners.values() if part.label), None)
 
     @property
     def pooled(self) -> bool:
+        """Whether it was grown from one table."""
         return self.coordinator is not None and self.coordinator.protocol is None
 
     def whole(self) -> tuple[CoordinatorPart, LabelPart]:
@@ -44,22 +46,26 @@ class Model:
         return self.coordinator, self.label
 
     def save(self, folder: Path) -> None:
+        """Write each part into a folder of its party's name."""
         for name, part in {**self.owners, COORDINATOR: self.coordinator}.items():
             if part is not None:
                 save_part(folder / name, part)
 
 
 def save_part(folder: Path, part: Part) -> None:
+    """Write one party's model.json."""
     write_private(folder / PART_FILE, part.model_dump_json())
 
 
 def load_part(path: Path) -> Part:
+    """Read a model.json, of whichever role."""
     return load_record(  # type: ignore[return-value]
         path, lambda values: CoordinatorPart if values.get("role") == COORDINATOR else OwnerPart
     )
 
 
 def load_record(path: Path, kind_of: Callable[[dict[str, Any]], type[S]]) -> S:
+    """Read stored JSON of the current format, as the class that `kind_of` picks for it."""
     content = read_bytes(path)
     try:
         values = json.loads(content)

@@ -24,9 +24,11 @@ class OrderedBins:
 
     @property
     def shape(self) -> ColumnShape:
+        """With the bin for missing values."""
         return ColumnShape(len(self.tops) + 2, ordered=True)
 
     def of(self, values: Floats) -> Ints:
+        """The bin of each of these (rows,) values, in the narrowest unsigned type."""
         if len(self.tops) > 64:
             bins = narrow(np.searchsorted(self.tops, values), self.shape.bins)
         else:
@@ -34,7 +36,8 @@ class OrderedBins:
             bins = np.empty(len(values), np.uint8)
             for start in range(0, len(values), _ROWS_IN_CACHE):
                 block = slice(start, start + _ROWS_IN_CACHE)
-                (values[block] > self.tops[:, None]).view(np.uint8).sum(0, np.uint8, bins[block])
+                above = (values[block] > self.tops[:, None]).view(np.uint8)
+                above.sum(axis=0, dtype=np.uint8, out=bins[block])
         bins[np.isnan(values)] = self.shape.missing
         return bins
 
@@ -53,14 +56,18 @@ class OrderedBins:
 
 @dataclass(frozen=True)
 class CategoryBins:
+    """A bin for each category, except that the rarest may share one."""
+
     members: tuple[tuple[int, ...], ...]
     """The categories in each bin."""
 
     @property
     def shape(self) -> ColumnShape:
+        """With the bin for missing values."""
         return ColumnShape(len(self.members) + 1, ordered=False)
 
     def of(self, values: Ints) -> Ints:
+        """The bin of each of these (rows,) categories, in the narrowest unsigned type."""
         # Missing is -1, and so finds the spare entry at the end.
         lookup = np.full(int(values.max(initial=0)) + 2, self.shape.missing)
         for number, categories in enumerate(self.members):
@@ -72,6 +79,7 @@ Bins = OrderedBins | CategoryBins
 
 
 def make_bins(column: Column, max_bins: int) -> Bins:
+    """At most `max_bins` bins besides that for missing values, or with 0 one for each value."""
     if not column.ordered:
         return _group_categories(np.bincount(column.values + 1)[1:], max_bins)
     values = np.sort(column.values)
@@ -102,8 +110,11 @@ def quantile_starts(repeats: Ints, bins: int) -> Ints:
         before = ends[start - 1] if start else 0.0
         goal = before + (ends[-1] - before) / left
         stop = int(np.searchsorted(ends, goal))
-        stop += bool(stop == start or ends[stop] - goal <= goal - ends[stop - 1])
-        if len(ahead := heavy[heavy >= start]):
+        # The value that straddles the goal goes to the nearer side, but no bin stays empty.
+        overshoot, shortfall = ends[stop] - goal, goal - ends[stop - 1]
+        if stop == start or overshoot <= shortfall:
+            stop += 1
+        if len(ahead := heavy[heavy >= start]):  # A heavy value shares its bin with no other.
             stop = min(stop, max(int(ahead[0]), start + 1))
         starts.append(min(stop, len(repeats) - left + 1))
     return np.array(starts)

@@ -1,58 +1,39 @@
 """One party's aligned rows, made ready for growing trees."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.prepare.binning import Bins, make_bins
-from vertree.core.prepare.folds import Fold, Sampler
-from vertree.core.prepare.targets import Coding, labels_of
+from vertree.core.prepare.folds import Sampler
+from vertree.core.prepare.targets import Targets, labels_of
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.threads import ALL_THREADS, Threads
 from vertree.core.tables.table import Column, Table, category_key
 from vertree.core.tree.histogram import ColumnShape
-from vertree.core.tree.tree import Schema
 
 
 @dataclass(frozen=True)
-class Binned:
-    """A party's columns for one fold."""
+class BinnedColumns:
+    """A party's columns as bin numbers. They never see a label, so they serve any target."""
 
     columns: tuple[Column, ...]
-    train: Ints
-    held_out: Ints
     cuts: tuple[Bins, ...]
     bins: tuple[Ints, ...]
-    """For each column, the bin of each training row."""
-    coding: Coding | None
+    """For each column, the (training rows,) bins in the narrowest unsigned type."""
 
     @property
     def shapes(self) -> tuple[ColumnShape, ...]:
+        """What the coordinator may know of each column."""
         return tuple(cut.shape for cut in self.cuts)
-
-    @property
-    def label(self) -> Coding:
-        if self.coding is None:
-            raise LookupError("only the label owner has classes")
-        return self.coding
-
-    @cached_property
-    def classes(self) -> Ints:
-        """The class of each training row."""
-        return self.label.classes[self.train]
-
-    def schema(self) -> Schema:
-        target = self.label.target
-        totals = np.bincount(self.classes, minlength=target.classes)
-        spread = self.label.spread(self.train)
-        return Schema(self.shapes, target, tuple(totals.tolist()), spread, self.label.span)
 
 
 class Dataset:
+    """One party's aligned rows, less the columns that would only identify them."""
+
     def __init__(self, table: Table, settings: TrainingSettings, reading: ReadSettings) -> None:
         if not len(table):
             raise InputError(f"{table.origin} has no row with a label")
@@ -66,20 +47,24 @@ class Dataset:
             self.notes.append(
                 f"too few rows for any split; lower min_leaf from {settings.tree.min_leaf}"
             )
-        self._sampler = Sampler(table.ids, settings)
+        self.sampler = Sampler(table.ids, settings)
 
-    def prepare(self, fold: Fold, threads: Threads = ALL_THREADS) -> Binned:
-        train, held_out = self._sampler.rows(fold)
+    def binned(self, train: Ints, threads: Threads = ALL_THREADS) -> BinnedColumns:
+        """The columns of these rows, in bins that are cut from these rows."""
 
         def binned(column: Column) -> tuple[Bins, Ints]:
-            training = column.take(train) if len(held_out) else column
+            training = column.take(train) if len(train) < len(self.table) else column
             cut = make_bins(training, self.settings.tree.max_bins)
             return cut, cut.of(training.values)
 
         columns = threads.for_rows(len(train)).map(binned, self.table.columns)
         cuts, bins = tuple(cut for cut, _ in columns), tuple(bins for _, bins in columns)
-        coding = self.labels.code(train) if self.labels else None
-        return Binned(self.table.columns, train, held_out, cuts, bins, coding)
+        return BinnedColumns(self.table.columns, cuts, bins)
+
+    def targets(self, train: Ints) -> Targets:
+        """The label owner's targets, with weights or levels that come from these rows."""
+        assert self.labels is not None
+        return self.labels.targets(train)
 
     def _keeps(self, table: Table, column: Column) -> bool:
         if not identifies_rows(column, self.reading):

@@ -25,10 +25,25 @@ class Fold:
 
     @property
     def is_final(self) -> bool:
+        """Whether its tree is the one that the job keeps."""
         return self == Fold()
+
+    def title(self, folds: int) -> str:
+        """What the user sees it called, in a job with this many folds."""
+        name = f"fold {self.number} of {folds}" if self.number else "the tree"
+        return f"a trial of {name}" if self.for_pruning else name
+
+
+def schedule(settings: TrainingSettings) -> list[Fold]:
+    """A job's folds in their order, which every party works out for itself."""
+    trial_first = (True, False) if settings.tree.chooses_alpha else (False,)
+    numbers = (*range(1, settings.folds + 1), 0)
+    return [Fold(number, for_pruning) for number in numbers for for_pruning in trial_first]
 
 
 class Sampler:
+    """Divides rows by their *lots*: 64-bit numbers that follow from the seed and the ID alone."""
+
     def __init__(self, ids: NDArray[np.object_], settings: TrainingSettings) -> None:
         self._ids, self._settings = ids, settings
 
@@ -38,9 +53,9 @@ class Sampler:
         if fold.number:
             if len(train) < self._settings.folds:
                 raise RefusalError(f"{len(train)} training rows are too few for that many folds")
-            train, held = self._deal(train, self._settings.folds, fold.number - 1)
+            train, held = self._hold_out(train, self._settings.folds, fold.number - 1)
         if fold.for_pruning:
-            train, held = self._deal(train, PRUNING_SHARE, PRUNING_SHARE - 1)
+            train, held = self._hold_out(train, PRUNING_SHARE, PRUNING_SHARE - 1)
         return train, held
 
     @cached_property
@@ -54,10 +69,10 @@ class Sampler:
             )
         return np.flatnonzero(~held), np.flatnonzero(held)
 
-    def _deal(self, rows: Ints, hands: int, held: int) -> tuple[Ints, Ints]:
-        """Deal the rows round in the order of their lots, and hold one hand out."""
-        hand = np.argsort(np.argsort(self._lots[rows])) % hands
-        return rows[hand != held], rows[hand == held]
+    def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:
+        """Rank the rows by lot, and hold out those whose rank is `held` modulo `parts`."""
+        rank = np.argsort(np.argsort(self._lots[rows]))
+        return rows[rank % parts != held], rows[rank % parts == held]
 
     @cached_property
     def _lots(self) -> Ints:

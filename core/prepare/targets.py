@@ -10,31 +10,41 @@ from vertree.core.prepare.levels import k_means
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow
 from vertree.core.tables.table import Column, category_key, date_text, number_text
-from vertree.core.tree.tree import Target
+from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.tree import Schema
 
 MAX_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 32
 
 
 @dataclass(frozen=True)
-class Coding:
-    """The label, coded for one growing of a tree."""
+class Targets:
+    """The label as integers, for one fold."""
 
     target: Target
     classes: Ints
-    """The class or level of every row, held-out ones included."""
+    """(rows,): the class or level of every row, held-out ones included."""
     residuals: Floats | None = None
     """Regression: each row's distance from its level, on the [0, 1] scale."""
     span: float = 1.0
 
     def spread(self, rows: Ints) -> float:
+        """Regression: the sum of these rows' squared distances from their levels."""
         if self.residuals is None:
             return 0.0
         # Sorted, so that the sum does not depend on the order of the rows.
         return float(np.sort(self.residuals[rows] ** 2).sum())
 
+    def schema(self, columns: tuple[ColumnShape, ...], train: Ints) -> Schema:
+        """For growing a tree on these columns and training rows."""
+        totals = np.bincount(self.classes[train], minlength=self.target.classes)
+        return Schema(columns, self.target, tuple(totals.tolist()), self.spread(train), self.span)
+
 
 class ClassLabels:
+    """A label that names classes."""
+
     def __init__(self, column: Column, settings: TreeSettings) -> None:
         self._settings, self._column = settings, column
         if column.declared:
@@ -49,10 +59,11 @@ class ClassLabels:
             )
         self._classes = narrow(classes, len(self.names))
 
-    def code(self, train: Ints) -> Coding:
+    def targets(self, train: Ints) -> Targets:
+        """With class weights that suit these training rows."""
         sizes = np.bincount(self._classes[train], minlength=len(self.names))
         weights = class_weights(self._settings, self.names, self._column.type.keep_case, sizes)
-        return Coding(Target(weights), self._classes)
+        return Targets(Target(weights), self._classes)
 
 
 def class_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int | None]:
@@ -64,6 +75,7 @@ def class_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int |
 def class_weights(
     settings: TreeSettings, names: tuple[str, ...], keep_case: bool, sizes: Ints
 ) -> tuple[float, ...]:
+    """A weight for each class, given the (classes,) `sizes` among the training rows."""
     weights = np.ones(len(names))
     if settings.class_weight == "balanced":
         weights = sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)
@@ -78,6 +90,8 @@ def class_weights(
 
 
 class NumberLabels:
+    """A label that is a quantity. It is scaled to [0, 1], so that its unit stays with its owner."""
+
     def __init__(self, column: Column, settings: TreeSettings) -> None:
         if column.type.kind != "number":
             raise InputError(
@@ -93,7 +107,8 @@ class NumberLabels:
         self._span_for_alpha = 1.0 if settings.alpha is None else self.span
         self._scaled = (column.values - self.low) / self.span
 
-    def code(self, train: Ints) -> Coding:
+    def targets(self, train: Ints) -> Targets:
+        """With levels that suit these training rows."""
         distinct, repeats = np.unique(self._scaled[train], return_counts=True)
         starts = k_means(distinct, repeats, self._levels)
         levels = distinct
@@ -104,19 +119,21 @@ class NumberLabels:
         nearest = np.searchsorted(edges, self._scaled)
         target = Target((1.0,) * len(levels), tuple(levels.tolist()))
         residuals = self._scaled - levels[nearest]
-        return Coding(target, narrow(nearest, len(levels)), residuals, self._span_for_alpha)
+        return Targets(target, narrow(nearest, len(levels)), residuals, self._span_for_alpha)
 
 
 Labels = ClassLabels | NumberLabels
 
 
 def labels_of(column: Column, settings: TreeSettings) -> Labels:
+    """The label as the task reads it."""
     if settings.task == "regression" or (settings.task == "auto" and _is_quantity(column)):
         return NumberLabels(column, settings)
     return ClassLabels(column, settings)
 
 
 def class_name(column: Column, value: float) -> str:
+    """The text of one of a label column's values."""
     if not column.ordered:
         return column.categories[int(value)]
     return date_text(value) if column.type.kind == "date" else number_text(value)

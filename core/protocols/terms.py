@@ -1,25 +1,62 @@
 """What a job is to do. Every owner hears the same terms, and signs them."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from vertree.core.model.parts import JobId, Record
 from vertree.core.model.predictions import Question
-from vertree.core.settings.base import COORDINATOR, Name
-from vertree.core.settings.training import JobSettings
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.settings.base import COORDINATOR, Name, parse
+from vertree.core.settings.options import Extensible
+from vertree.core.settings.training import TrainingSettings, TreeSettings
 
 MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
 
 
+class JobSettings(TrainingSettings, Extensible):
+    """How a job trains across owners, with the protocol's own options."""
+
+    model_config = Extensible.model_config
+    registry = PROTOCOLS
+
+    protocol: str = Field(default="shuffle", description="shuffle, paillier, plain, or a plug-in.")
+
+    @model_validator(mode="after")
+    def _check_served(self) -> Self:
+        if objection := PROTOCOLS[self.protocol].objection(self):
+            raise ValueError(objection)
+        return self
+
+    def with_settings(self, **settings: Any) -> Self:
+        """A checked copy, given the job's and the tree's settings side by side."""
+        tree = dict(settings.pop("tree", {}))
+        for key in [key for key in settings if key not in type(self).model_fields]:
+            if key in TreeSettings.model_fields or key in TreeSettings.known_keys():
+                tree[key] = settings.pop(key)
+        return self.changed(**settings, tree=tree)
+
+    def spelled_out(self) -> "JobSettings":
+        """With every option that takes effect and no other, so that no party's defaults count."""
+        job = self.model_dump(include=set(JobSettings.model_fields)) | dict(self.options)
+        tree = self.tree.model_dump(include=set(TreeSettings.model_fields)) | dict(
+            self.tree.options
+        )
+        return parse(JobSettings, job | {"tree": tree})
+
+
 class PredictionTask(Record):
+    """Using a saved model: for each row's answer or, with `evaluate`, for metrics."""
+
     model_job: JobId
     evaluate: bool = False
     question: Question = Field(default_factory=Question)
 
 
 class Terms(Record):
+    """A job's name, owners and task. The owners' configs say what `dataset` and `model` mean."""
+
     job: JobId
     owners: tuple[Name, ...]
     dataset: Name = "local"
@@ -31,18 +68,23 @@ class Terms(Record):
     def _check_owners(cls, owners: tuple[str, ...]) -> tuple[str, ...]:
         return checked_owners(owners)
 
-    @model_validator(mode="after")
-    def _keep_class_names_home(self) -> Self:
-        if isinstance(self.task, JobSettings) and isinstance(self.task.tree.class_weight, dict):
+    @field_validator("task")
+    @classmethod
+    def _check_task(cls, task: JobSettings | PredictionTask) -> JobSettings | PredictionTask:
+        if isinstance(task, PredictionTask):
+            return task
+        if isinstance(task.tree.class_weight, dict):
             raise ValueError("weights by class name belong in the label owner's dataset")
-        return self
+        return task.spelled_out()
 
     @property
     def needs_labels(self) -> bool:
+        """Whether the label owner reads its label, and leaves out the rows without one."""
         return isinstance(self.task, JobSettings) or self.task.evaluate
 
 
 def checked_owners(owners: tuple[str, ...]) -> tuple[str, ...]:
+    """These names, or a `ValueError` if they cannot be one job's owners."""
     if not 2 <= len(owners) <= MAX_OWNERS:
         raise ValueError(f"a job takes 2 to {MAX_OWNERS} owners, not {len(owners)}")
     # Each party gets a folder of its name, and some file systems ignore case.

@@ -8,7 +8,8 @@ import numpy as np
 from vertree.core.model.parts import Fragment, LabelPart
 from vertree.core.model.storage import Model
 from vertree.core.tables.table import date_text, number_text
-from vertree.core.tree.tree import children_in, likeliest
+from vertree.core.tree.objectives import likeliest
+from vertree.core.tree.tree import children_in
 
 
 @dataclass
@@ -30,6 +31,7 @@ class NamedNode:
 
     @property
     def condition(self) -> str:
+        """The test that leads here, with its column."""
         return f"{self.parent.subject} {self.test}" if self.parent else ""
 
     def path(self) -> list["NamedNode"]:
@@ -40,9 +42,11 @@ class NamedNode:
         return nodes[-2::-1]
 
     def rule(self) -> str:
+        """All the conditions on the way here."""
         return " and ".join(node.condition for node in self.path())
 
     def depth_first(self) -> list["NamedNode"]:
+        """This node and those below, in the order in which an outline lists them."""
         nodes, waiting = [], [self]
         while waiting:
             nodes.append(waiting.pop())
@@ -50,6 +54,7 @@ class NamedNode:
         return nodes
 
     def as_json(self) -> dict[str, Any]:
+        """The `tree` of the JSON output."""
         entries: dict[int, dict[str, Any]] = {}
         for node in reversed(self.depth_first()):
             keys = ("rows", "counts", "prediction", "column", "owner")
@@ -63,6 +68,7 @@ class NamedNode:
 
 
 def name_tree(model: Model) -> NamedNode:
+    """The root of the model's tree."""
     coordinator = model.coordinator
     shape = coordinator.shape if coordinator else next(iter(model.owners.values())).fragment.shape
     nodes = [NamedNode(number) for number in range(len(shape))]
@@ -87,11 +93,13 @@ def name_tree(model: Model) -> NamedNode:
 
 
 def column_subject(model: Model, owner: str, column: str) -> str:
+    """A column's name, with its owner in front if two owners use that name."""
     shared = sum(column in part.column_names for part in model.owners.values()) > 1
     return f"{owner}.{column}" if shared else column
 
 
 def class_names(model: Model) -> tuple[str, ...]:
+    """Numbered without the label owner's part, and empty in regression."""
     if model.label or model.coordinator is None:
         return (model.label.classes if model.label else None) or ()
     target = model.coordinator.target
@@ -101,7 +109,7 @@ def class_names(model: Model) -> tuple[str, ...]:
 def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
     names, label = class_names(model), model.label
     if coordinator := model.coordinator:
-        outcomes = coordinator.target.outcomes(np.array(coordinator.counts))
+        outcomes = coordinator.objective.values(coordinator.sums)
         for node, counts in zip(nodes, coordinator.counts, strict=True):
             node.rows = sum(counts)
             node.counts = dict(zip(names, counts, strict=True)) if names else None

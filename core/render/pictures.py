@@ -26,6 +26,7 @@ def owner_colours(root: NamedNode) -> dict[str, str]:
 
 
 def as_dot(root: NamedNode) -> str:
+    """For Graphviz."""
     colours = owner_colours(root)
     lines = ["digraph tree {", "  rankdir=LR;", '  node [shape=box, style="filled,rounded"];']
     for node in root.depth_first():

@@ -9,13 +9,13 @@ import numpy as np
 from vertree.core.model.storage import Model
 from vertree.core.render.naming import class_names, name_tree
 from vertree.core.tree.metrics import Metrics, RegressionMetrics
-from vertree.core.tree.objectives import loss
 from vertree.core.tree.tree import children_in
 
 Json = dict[str, Any]
 
 
 def summary(model: Model) -> Json:
+    """All that the parts at hand say, as the JSON of `run` and `show` has it."""
     described: Json = {"tree": name_tree(model).as_json()}
     if coordinator := model.coordinator:
         task = "classification" if coordinator.target.levels is None else "regression"
@@ -37,6 +37,7 @@ def summary(model: Model) -> Json:
 
 
 def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
+    """One set of metrics as JSON, with these names for the classes."""
     if isinstance(scores, RegressionMetrics):
         return asdict(scores)
     confusion: dict[str, dict[str, int]] = {}
@@ -59,7 +60,7 @@ def column_importance(model: Model) -> list[float]:
     """Each column's share of the fall in impurity, as scikit-learn defines it."""
     part = model.coordinator
     assert part is not None
-    losses = loss(part.target, part.settings.tree.chosen_criterion, np.array(part.counts))
+    losses = part.objective.loss(part.sums)
     falls = np.zeros(sum(part.column_counts))
     for own, split, children in zip(losses, part.splits, children_in(part.shape), strict=True):
         if split:
@@ -68,6 +69,7 @@ def column_importance(model: Model) -> list[float]:
 
 
 def importance(model: Model) -> Json:
+    """The importance of the columns that have any, highest first, and of each owner."""
     part = model.coordinator
     assert part is not None
     columns, owners = [], dict.fromkeys(part.owners, 0.0)

@@ -10,6 +10,7 @@ _MOST_CLASSES_LISTED = 6
 
 
 def shortened(text: str, most: int) -> str:
+    """At most `most` characters, with the middle left out."""
     half = most // 2
     return text if len(text) <= most else f"{text[: half - 1]}…{text[-half:]}"
 
@@ -23,12 +24,14 @@ def outcome(node: NamedNode) -> str:
 
 
 def prediction(node: NamedNode) -> str:
+    """A class, a value, or a question mark without the part that knows."""
     if isinstance(node.prediction, float):
         return f"{node.prediction:.6g}"
     return "?" if node.prediction is None else node.prediction
 
 
 def as_text(root: NamedNode) -> str:
+    """An outline with a line for each branch."""
     lines, indents = [_heading(root)], {root.number: ""}
     for node in root.depth_first():
         if parent := node.parent:
@@ -42,6 +45,7 @@ def as_text(root: NamedNode) -> str:
 
 
 def as_rules(root: NamedNode) -> str:
+    """A line for each leaf, in the form that `hide` takes."""
     leaves = (node for node in root.depth_first() if not node.children)
     return "\n".join(printable(f"{leaf.rule() or 'always'} => {outcome(leaf)}") for leaf in leaves)
 

@@ -6,11 +6,23 @@ import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints, run_starts
 from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.core.tree.objectives import Objective
 from vertree.core.tree.tree import Route, Split
 
 
 @dataclass(frozen=True)
+class Decision:
+    """How a node splits: all that the grower needs to know of the data."""
+
+    split: Split
+    sums: Ints
+    """(branches, statistics), int64"""
+
+
+@dataclass(frozen=True)
 class Candidates:
+    """One column's best split of each node."""
+
     gain: Floats
     """(nodes,), and minus infinity where the column offers no split."""
     cut: Ints
@@ -18,13 +30,16 @@ class Candidates:
     placed: Ints
     """(3, cells): node, bin and branch of each category or missing bin that holds rows."""
     branches: Histogram
-    """The class counts of each branch, with the branch in the place of the bin."""
+    """The sums of each branch, with the branch in the place of the bin."""
 
-    def split(self, node: int, column: int, shape: ColumnShape) -> tuple[Split, Ints]:
-        """A node's split, and its (branches, classes) counts."""
-        counts = self.branches.counts[:, self.branches.cells_of(node)].T.copy()
-        _, seen, taken = self.placed[:, slice(*self.placed[0].searchsorted((node, node + 1)))]
-        largest = int(counts.sum(axis=1).argmax())
+    def decision(
+        self, node: int, column: int, shape: ColumnShape, objective: Objective
+    ) -> Decision:
+        """The split of one node. Values that none of its rows has take the largest branch."""
+        sums = self.branches.sums[:, self.branches.cells_of(node)]
+        first, stop = self.placed[0].searchsorted((node, node + 1))
+        _, seen, taken = self.placed[:, first:stop]
+        largest = int(objective.rows(sums).argmax())
         if shape.ordered:
             missing = int(taken[0]) if len(taken) else largest
             route = Route(column, (0, int(self.cut[node]) + 1, shape.missing), (0, 1, missing))
@@ -33,4 +48,4 @@ class Candidates:
             every[seen] = taken
             starts = run_starts(every)
             route = Route(column, tuple(starts.tolist()), tuple(every[starts].tolist()))
-        return Split(route, tuple(seen.tolist())), counts
+        return Decision(Split(route, tuple(seen.tolist())), sums.T.copy())

@@ -1,4 +1,9 @@
-"""Count tables: all that a learner ever sees of the data."""
+"""Histograms: all that a learner ever sees of the data.
+
+Each row contributes a short vector of integers, its *statistics*, and a histogram holds their sums
+by node and bin. An `Objective` says what they mean. Where each row has a 1 in its class's place,
+the histogram is a count table.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,20 +15,23 @@ from vertree.core.system.arrays import Flags, Ints, run_starts
 
 @dataclass(frozen=True)
 class ColumnShape:
+    """What every party may know of a column."""
+
     bins: int
     """The last bin holds the missing values, and is there even if none is missing."""
     ordered: bool
 
     @property
     def missing(self) -> int:
+        """The bin of the missing values."""
         return self.bins - 1
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """One column's class counts for nodes numbered from 0.
+    """One column's sums of statistics, for nodes numbered from 0.
 
-    Only the cells that hold a row are kept, sorted by node and then bin. So a table is never
+    Only the cells that hold a row are kept, sorted by node and then bin. So a histogram is never
     larger than its rows, and is the same whichever protocol counted it.
     """
 
@@ -31,20 +39,21 @@ class Histogram:
     """(cells,)"""
     bin: Ints
     """(cells,)"""
-    counts: Ints
-    """(classes, cells), int64"""
+    sums: Ints
+    """(statistics, cells), int64"""
 
     @classmethod
-    def summing(cls, node: Ints, bins: Ints, counts: Ints) -> "Histogram":
+    def summing(cls, node: Ints, bins: Ints, sums: Ints) -> "Histogram":
         """From cells in any order, which may repeat or cancel."""
         order = np.lexsort((bins, node))
         node, bins = node[order], bins[order]
         starts = run_starts(node.astype(np.int64) << 32 | bins)
-        table = cls(node[starts], bins[starts], np.add.reduceat(counts[:, order], starts, axis=1))
-        return table.where(np.asarray(table.counts.any(axis=0)))
+        table = cls(node[starts], bins[starts], np.add.reduceat(sums[:, order], starts, axis=1))
+        return table.where(np.asarray(table.sums.any(axis=0)))
 
     def where(self, kept: Flags) -> "Histogram":
-        return Histogram(self.node[kept], self.bin[kept], self.counts[:, kept])
+        """Only the cells that these (cells,) flags mark."""
+        return Histogram(self.node[kept], self.bin[kept], self.sums[:, kept])
 
     @cached_property
     def starts(self) -> Ints:
@@ -57,19 +66,20 @@ class Histogram:
         return np.diff(self.starts, append=len(self.node))
 
     def totals(self, nodes: int) -> Ints:
-        """(classes, nodes)"""
-        totals = np.zeros((len(self.counts), nodes), np.int64)
-        totals[:, self.node[self.starts]] = np.add.reduceat(self.counts, self.starts, axis=1)
+        """(statistics, nodes), int64: each node's sums over all its bins."""
+        totals = np.zeros((len(self.sums), nodes), np.int64)
+        totals[:, self.node[self.starts]] = np.add.reduceat(self.sums, self.starts, axis=1)
         return totals
 
     def running_totals(self) -> Ints:
-        """(classes, cells): the counts in each cell and the earlier ones of its node."""
-        running = np.cumsum(self.counts, axis=1)
-        before = running[:, self.starts] - self.counts[:, self.starts]
+        """(statistics, cells): the sums over each cell and the earlier ones of its node."""
+        running = np.cumsum(self.sums, axis=1)
+        before = running[:, self.starts] - self.sums[:, self.starts]
         running -= np.repeat(before, self.sizes, axis=1)
         return running
 
     def cells_of(self, node: int) -> slice:
+        """Where a node's cells lie."""
         return slice(*self.node.searchsorted((node, node + 1)))
 
 
@@ -90,11 +100,12 @@ class HistogramBuilder:
         self._group = place * class_count + classes[self._rows].astype(place.dtype)
 
     def totals(self) -> Ints:
-        """(classes, nodes)"""
+        """(statistics, nodes), int64: the sums over each node's rows."""
         counts = np.bincount(self._group, minlength=(self._nodes + 1) * self._class_count)
         return np.ascontiguousarray(counts.reshape(-1, self._class_count)[:-1].T)
 
-    def table(self, bins: Ints, bin_count: int) -> Histogram:
+    def histogram(self, bins: Ints, bin_count: int) -> Histogram:
+        """Of a column with these (rows,) `bins`, each below `bin_count`."""
         size = (self._nodes + 1) * self._class_count * bin_count
         key = self._group.astype(np.min_scalar_type(size) if size < 2**32 else np.int64)
         key *= bin_count

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints, run_starts
-from vertree.core.tree.tree import Node, Target, likeliest
+from vertree.core.tree.objectives import Target, brier_errors, likeliest
+from vertree.core.tree.tree import Node, leaf_outcomes
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,29 @@ class LeafTable:
 
 @dataclass(frozen=True)
 class TestedTree:
+    """A tree, and the rows on which it is measured."""
+
     root: Node
     target: Target
-    tally: LeafTable
+    table: LeafTable
     verdicts: Ints | None = None
     """The class that each leaf predicts, where a threshold overrules the likeliest."""
 
     @property
     def predicted(self) -> Ints:
+        """(leaves,): the class that each leaf predicts."""
         return likeliest(self.outcomes) if self.verdicts is None else self.verdicts
 
     @property
     def outcomes(self) -> Floats:
-        return self.target.outcomes(self.root.leaf_counts())
+        """(leaves, outputs): class probabilities, or a value on the [0, 1] scale."""
+        return leaf_outcomes(self.root, self.target)
 
 
 @dataclass(frozen=True)
 class ClassMetrics:
+    """As Weka defines them. A ratio is None where its denominator is 0."""
+
     rows: int
     correct: int
     accuracy: float
@@ -53,6 +60,8 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class RegressionMetrics:
+    """They are `estimated` if they come from the target's levels, not its values."""
+
     rows: int
     r2: float | None
     mae: float
@@ -60,18 +69,20 @@ class RegressionMetrics:
     estimated: bool
 
     def scaled(self, factor: float) -> "RegressionMetrics":
+        """For a target that is `factor` times as large."""
         return replace(self, mae=self.mae * factor, rmse=self.rmse * factor)
 
 
 Metrics = ClassMetrics | RegressionMetrics
 
 
-def score(trials: Sequence[TestedTree]) -> Metrics:
-    """The scores of one tree, or of all folds of a cross-validation together."""
-    return _class_scores(trials) if trials[0].target.levels is None else _error_scores(trials)
+def measure(trees: Sequence[TestedTree]) -> Metrics:
+    """The metrics of one tree, or of all folds of a cross-validation together."""
+    return _class_metrics(trees) if trees[0].target.levels is None else _level_metrics(trees)
 
 
 def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:
+    """Exact, from (rows,) values."""
     squared, variance = float(np.mean((actual - predicted) ** 2)), float(np.var(actual))
     r2 = 1 - squared / variance if variance else None
     return RegressionMetrics(
@@ -79,27 +90,22 @@ def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:
     )
 
 
-def brier_errors(probabilities: Floats) -> Floats:
-    """(nodes, classes): the squared error of a node's probabilities for a row of each class."""
-    return np.asarray(1 - 2 * probabilities + (probabilities**2).sum(axis=1, keepdims=True))
-
-
-def _class_scores(trials: Sequence[TestedTree]) -> ClassMetrics:
+def _class_metrics(trees: Sequence[TestedTree]) -> ClassMetrics:
     """As in Weka: errors are between probabilities and one-hot labels, and relative errors
     compare with the training rows' class shares, each count raised by one."""
-    counts = np.concatenate([trial.tally.counts for trial in trials])
-    outcomes = np.concatenate([trial.outcomes for trial in trials])
+    counts = np.concatenate([tree.table.counts for tree in trees])
+    outcomes = np.concatenate([tree.outcomes for tree in trees])
     rows, classes = int(counts.sum()), counts.shape[1]
     leaf, actual = np.nonzero(counts)
-    of_leaf = np.concatenate([trial.predicted for trial in trials])
+    of_leaf = np.concatenate([tree.predicted for tree in trees])
     pairs, pair = np.unique(actual * classes + of_leaf[leaf], return_inverse=True)
     sizes = np.bincount(pair, counts[leaf, actual]).astype(int)
     actual, predicted = np.divmod(pairs, classes)
     correct = int(sizes[actual == predicted].sum())
     chance = float(counts.sum(axis=0) @ np.bincount(predicted, sizes, classes)) / rows**2
     absolute, squared = _probability_errors(counts, outcomes)
-    priors = np.stack([(t.root.counts + 1) / (t.root.rows + classes) for t in trials])
-    totals = np.stack([trial.tally.counts.sum(axis=0) for trial in trials])
+    priors = np.stack([(tree.root.sums + 1) / (tree.root.sums.sum() + classes) for tree in trees])
+    totals = np.stack([tree.table.counts.sum(axis=0) for tree in trees])
     prior_absolute, prior_squared = _probability_errors(totals, priors)
     return ClassMetrics(
         rows=rows,
@@ -130,16 +136,16 @@ def _auc(counts: Ints, second_class: Floats) -> float | None:
     return float(positives @ beaten / (positives.sum() * negatives.sum()))
 
 
-def _error_scores(trials: Sequence[TestedTree]) -> RegressionMetrics:
-    rows = sum(int(trial.tally.counts.sum()) for trial in trials)
-    spread = sum(trial.tally.spread for trial in trials)
+def _level_metrics(trees: Sequence[TestedTree]) -> RegressionMetrics:
+    rows = sum(int(tree.table.counts.sum()) for tree in trees)
+    spread = sum(tree.table.spread for tree in trees)
     squared, absolute, levels, sizes = spread, 0.0, [], []
-    for trial in trials:
-        counts, errors = trial.tally.counts, np.array(trial.target.levels) - trial.outcomes
+    for tree in trees:
+        counts, errors = tree.table.counts, np.array(tree.target.levels) - tree.outcomes
         squared += float((counts * errors**2).sum())
         # Exact for no spread, and right for a normal spread about a level that is predicted.
         absolute += float((counts * np.sqrt(errors**2 + 2 / np.pi * spread / rows)).sum())
-        levels += list(trial.target.levels or ())
+        levels += list(tree.target.levels or ())
         sizes += counts.sum(axis=0).tolist()
     variation = spread + float((np.array(levels) - np.average(levels, weights=sizes)) ** 2 @ sizes)
     r2 = 1 - squared / variation if variation else None

@@ -6,18 +6,21 @@ Rows that were closed earlier, or whose node does not split, carry 0.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from vertree.core.errors import expect
 from vertree.core.system.arrays import Ints, narrow
-from vertree.core.tree.tree import Node, Route
+from vertree.core.tree.learners import Learner
+from vertree.core.tree.tree import Node, Route, sums_of
 
 
 @dataclass(frozen=True)
 class Move:
+    """Where the rows of one node go."""
+
     route: Route | None
     """From bin to code."""
     rows: tuple[int, ...]
@@ -25,20 +28,22 @@ class Move:
     open_children: int
 
 
-def plan_moves(level: Sequence[Node], is_open: Callable[[Node], bool]) -> list[Move]:
+def plan_moves(level: Sequence[Node], learner: Learner) -> list[Move]:
+    """A move for each node of a level whose splits have been decided."""
     moves = []
     for node in level:
-        opened = [is_open(child) for child in node.children]
+        opened = [learner.is_open(child) for child in node.children]
         if node.split is None or not any(opened):
-            moves.append(Move(None, (node.rows,), 0))
+            moves.append(Move(None, (int(learner.objective.rows(node.sums)),), 0))
             continue
         codes = np.where(opened, np.cumsum(opened) - 1, sum(opened))
-        rows = np.bincount(codes, [child.rows for child in node.children]).astype(int)
+        rows = np.bincount(codes, learner.objective.rows(sums_of(node.children))).astype(int)
         moves.append(Move(node.split.route.recoded(codes.tolist()), (*rows.tolist(),), sum(opened)))
     return moves
 
 
 def routes_by_node(moves: Sequence[Move]) -> dict[int, Route]:
+    """The routes of the nodes that have an open child, by their place in the level."""
     return {node: move.route for node, move in enumerate(moves) if move.route}
 
 
@@ -58,6 +63,7 @@ class RowPartition:
         self.node: Ints = np.zeros(rows, np.uint8)
 
     def rows_in(self, nodes: Sequence[int]) -> Ints:
+        """The rows in any of these nodes, in rising order."""
         if len(nodes) <= 4:
             return np.flatnonzero(np.any([self.node == node for node in nodes], axis=0))
         wanted = np.zeros(self.nodes + 1, bool)

@@ -1,4 +1,4 @@
-"""Pruning, which needs nothing but the counts in the tree."""
+"""Pruning, which needs nothing but the sums in the tree."""
 
 import heapq
 from statistics import NormalDist
@@ -6,37 +6,35 @@ from statistics import NormalDist
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.metrics import brier_errors
-from vertree.core.tree.objectives import loss
-from vertree.core.tree.tree import TIE, Node, Target, children_in, cut_back, shape_of
+from vertree.core.tree.objectives import TIE, Classes, Objective
+from vertree.core.tree.tree import Node, children_in, cut_back, shape_of, sums_of
 
 CONFIDENCE = 0.25
 
 
-def drop_idle_splits(root: Node) -> Node:
-    """Remove the subtrees in which every leaf has the same class shares."""
+def drop_idle_splits(root: Node, objective: Objective) -> Node:
+    """Remove the subtrees in which every leaf predicts the same."""
     nodes, idle = root.walk(), set[int]()
     for number, children in reversed(list(enumerate(children_in(shape_of(root))))):
         node = nodes[number]
         if all(
-            child in idle
-            and np.array_equal(nodes[child].counts * node.rows, node.counts * nodes[child].rows)
+            child in idle and objective.predicts_alike(nodes[child].sums, node.sums)
             for child in children
         ):
             idle.add(number)
     return cut_back(root, idle)
 
 
-def collapse(root: Node, target: Target) -> Node:
+def collapse(root: Node, objective: Objective) -> Node:
     """Remove the subtrees that make no fewer training errors than a leaf would."""
-    _, errors = _rows_and_errors(root, target)
+    _, errors = _rows_and_errors(root, objective)
     below = _summed_over_leaves(root, errors[[not node.children for node in root.walk()]])
     return cut_back(root, set(np.flatnonzero(below >= errors - 1e-3).tolist()))
 
 
-def pessimistic(root: Node, target: Target) -> Node:
+def pessimistic(root: Node, objective: Objective) -> Node:
     """C4.5's pruning by an upper confidence bound on each leaf's errors."""
-    rows, errors = _rows_and_errors(root, target)
+    rows, errors = _rows_and_errors(root, objective)
     estimates = [_estimated_errors(n, e) for n, e in zip(rows, errors, strict=True)]
     to_leaves = set()
     for number, children in reversed(list(enumerate(children_in(shape_of(root))))):
@@ -48,16 +46,16 @@ def pessimistic(root: Node, target: Target) -> Node:
     return cut_back(root, to_leaves)
 
 
-def cost_complexity(root: Node, target: Target, criterion: str, alpha: float) -> Node:
+def cost_complexity(root: Node, objective: Objective, alpha: float) -> Node:
     """Breiman's pruning. As in scikit-learn, `alpha` is in impurity per unit of training weight."""
-    links = weakest_links(root, target, criterion)
+    links = weakest_links(root, objective)
     return cut_back(root, {number for price, number in links if price <= alpha * (1 + TIE)})
 
 
-def weakest_links(root: Node, target: Target, criterion: str) -> list[tuple[float, int]]:
+def weakest_links(root: Node, objective: Objective) -> list[tuple[float, int]]:
     """Each price at which a node becomes a leaf, in rising order, with that node's number."""
     nodes, children = root.walk(), children_in(shape_of(root))
-    own = loss(target, criterion, _counts(nodes)) / (root.counts * target.weights).sum()
+    own = objective.loss(sums_of(nodes)) / objective.weight(sums_of([root]))
     is_leaf = np.array([not node.children for node in nodes])
     below = _summed_over_leaves(root, own[is_leaf])
     leaves = _summed_over_leaves(root, np.ones(is_leaf.sum()))
@@ -70,13 +68,13 @@ def weakest_links(root: Node, target: Target, criterion: str) -> list[tuple[floa
     links: list[tuple[float, int]] = []
     gone: set[int] = set()
     while heap:
-        quoted, number = heapq.heappop(heap)
+        queued, number = heapq.heappop(heap)
         if number in gone:
             continue
-        if price(number) > quoted:  # Pruning below a node only ever raises its price.
+        if price(number) > queued:  # Pruning below a node only ever raises its price.
             heapq.heappush(heap, (price(number), number))
             continue
-        links.append((max(quoted, links[-1][0] if links else 0.0), number))
+        links.append((max(queued, links[-1][0] if links else 0.0), number))
         subtree = [number]
         for member in subtree:
             subtree += [child for child in children[member] if child not in gone]
@@ -89,20 +87,18 @@ def weakest_links(root: Node, target: Target, criterion: str) -> list[tuple[floa
     return links
 
 
-def best_alpha(root: Node, target: Target, criterion: str, held_out: Ints) -> float:
+def best_alpha(root: Node, objective: Objective, held_out: Ints) -> float:
     """The price whose pruned tree has the lowest Brier score, or squared error, on other rows.
 
-    `held_out` holds their (leaves, classes) counts. Accuracy would prune rare classes away.
+    `held_out` holds their (leaves, statistics) sums. Accuracy would prune rare classes away.
     """
     nodes = root.walk()
-    mass = _summed_over_leaves(root, held_out * np.array(target.weights))
-    outcomes = target.outcomes(_counts(nodes))
-    errors = brier_errors(outcomes) if target.levels is None else (target.levels - outcomes) ** 2
-    own = (mass * errors).sum(axis=1)
+    values = objective.values(sums_of(nodes))
+    own = objective.errors(values, _summed_over_leaves(root, held_out.astype(float)).T)
     below = _summed_over_leaves(root, own[[not node.children for node in nodes]])
     parents = _parents(children_in(shape_of(root)))
     scores = {0.0: float(below[0])}
-    for price, number in weakest_links(root, target, criterion):
+    for price, number in weakest_links(root, objective):
         change = own[number] - below[number]
         below[number] += change
         while number in parents:
@@ -114,10 +110,6 @@ def best_alpha(root: Node, target: Target, criterion: str, held_out: Ints) -> fl
     # The middle of the range of prices that give this tree carries over best to the full tree.
     low, high = prices[best], prices[best + 1]
     return float(np.sqrt(low * high)) if high < np.inf else 2 * low
-
-
-def _counts(nodes: list[Node]) -> Ints:
-    return np.stack([node.counts for node in nodes])
 
 
 def _parents(children: list[range]) -> dict[int, int]:
@@ -135,10 +127,11 @@ def _summed_over_leaves(root: Node, of_leaves: Floats) -> Floats:
     return sums
 
 
-def _rows_and_errors(root: Node, target: Target) -> tuple[Floats, Floats]:
+def _rows_and_errors(root: Node, objective: Objective) -> tuple[Floats, Floats]:
     """Weights are scaled to average 1, since C4.5's constants are in rows."""
-    mass = _counts(root.walk()) * np.array(target.weights)
-    mass *= root.rows / mass[0].sum()
+    assert isinstance(objective, Classes)
+    mass = objective.mass(sums_of(root.walk())).T
+    mass *= objective.rows(root.sums) / mass[0].sum()
     return mass.sum(axis=1), mass.sum(axis=1) - mass.max(axis=1)
 
 

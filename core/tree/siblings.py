@@ -1,4 +1,4 @@
-"""Sibling subtraction: the largest child's table is its parent's minus the other children's."""
+"""Sibling subtraction: the largest child's histogram is its parent's minus the other children's."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ class Siblings:
         self._heir_of_counted = np.array(heirs)
 
     def complete(self, parents: Histogram, counted: Histogram) -> Histogram:
-        """The level's table, from that of the level above and that of `to_count`, in its order."""
+        """The level's histogram, from those of the level above and of `to_count`, in its order."""
         node = np.concatenate(
             [
                 np.array(self.to_count)[counted.node],
@@ -40,6 +40,6 @@ class Siblings:
             ]
         )
         bins = np.concatenate([counted.bin, parents.bin, counted.bin])
-        counts = np.concatenate([counted.counts, parents.counts, -counted.counts], axis=1)
+        sums = np.concatenate([counted.sums, parents.sums, -counted.sums], axis=1)
         kept = (node != _NONE) & (node < self._nodes)
-        return Histogram.summing(node[kept], bins[kept], counts[:, kept])
+        return Histogram.summing(node[kept], bins[kept], sums[:, kept])

@@ -1,4 +1,4 @@
-"""The kinds of split, each searched for all nodes of a count table at once."""
+"""The kinds of split, each searched for all nodes of a histogram at once."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -8,8 +8,7 @@ import numpy as np
 from vertree.core.system.arrays import Flags, Floats, Ints, run_starts
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.objectives import Merit, x_log_x
-from vertree.core.tree.tree import Target
+from vertree.core.tree.objectives import Merit, Objective, x_log_x
 
 MAX_EXHAUSTIVE = 10
 """Up to this many categories in a node, besides missing, every subset is tried."""
@@ -19,35 +18,42 @@ _SUBSET_COUNTS_AT_ONCE = 2**20
 
 @dataclass(frozen=True)
 class SplitFinder:
-    """What stays the same from column to column in a batch of nodes."""
+    """Finds a column's best split of each node in a batch, by any of the kinds of split."""
 
-    target: Target
+    objective: Objective
     totals: Ints
-    """(classes, nodes)"""
-    merit: Merit
+    """(statistics, nodes), int64"""
     min_leaf: int
     tie: float
+    """Gains this close are equal, and the earlier split wins."""
 
     @cached_property
     def rows(self) -> Ints:
-        return np.asarray(self.totals.sum(axis=0))
+        """(nodes,): each node's number of rows."""
+        return self.objective.rows(self.totals)
+
+    @cached_property
+    def merit(self) -> Merit:
+        """The objective's, for groups within these nodes."""
+        return self.objective.merit(self.totals)
 
     @property
     def nodes(self) -> int:
+        """The number of nodes in the batch."""
         return len(self.rows)
 
     def thresholds(
-        self, table: Histogram, shape: ColumnShape, fewest: Floats | None = None
+        self, histogram: Histogram, shape: ColumnShape, fewest: Floats | None = None
     ) -> tuple[Candidates, Ints]:
         """The best cut, lowest on a tie, and the number of cuts with `fewest` rows each side."""
-        absent = table.bin == shape.missing
+        absent = histogram.bin == shape.missing
         has_missing = bool(absent.any())
-        present = table.where(~absent) if has_missing else table
+        present = histogram.where(~absent) if has_missing else histogram
         left, node = present.running_totals(), present.node
         gains = self._gains(left, node, fewest)
         missing_left = np.zeros(len(node), bool)
         if has_missing:
-            joined = left + table.where(absent).totals(self.nodes)[:, node]
+            joined = left + histogram.where(absent).totals(self.nodes)[:, node]
             joined_gains = self._gains(joined, node, fewest)
             missing_left = joined_gains > gains + self.tie
             gains = np.where(missing_left, joined_gains, gains)
@@ -62,7 +68,9 @@ class SplitFinder:
             is_last, shape.missing - 1, (present.bin[best] + following - 1) // 2
         )
         placed = np.stack([winners, np.full(len(best), shape.missing), ~missing_left[best]])
-        placed = placed[:, np.isin(winners, table.node[absent])] if has_missing else placed[:, :0]
+        placed = (
+            placed[:, np.isin(winners, histogram.node[absent])] if has_missing else placed[:, :0]
+        )
         sides = np.stack([left[:, best], self.totals[:, winners] - left[:, best]], axis=2)
         branches = Histogram(
             winners.repeat(2), np.arange(2 * len(best)) % 2, sides.reshape(len(left), -1)
@@ -70,62 +78,64 @@ class SplitFinder:
         tried = np.bincount(node[gains > -np.inf], minlength=self.nodes)
         return Candidates(gain, cut, placed, branches), tried
 
-    def multiway(self, table: Histogram) -> Candidates:
+    def multiway(self, histogram: Histogram) -> Candidates:
         """A branch for each value, provided that two branches have `min_leaf` rows."""
-        merits = np.add.reduceat(self.merit(table.counts, table.node), table.starts)
-        large = np.add.reduceat(table.counts.sum(axis=0) >= self.min_leaf, table.starts, dtype=int)
+        merits = np.add.reduceat(self.merit(histogram.sums, histogram.node), histogram.starts)
+        large = np.add.reduceat(
+            self.objective.rows(histogram.sums) >= self.min_leaf, histogram.starts, dtype=int
+        )
         gain = np.where(large >= 2, merits - self._own_merit, -np.inf)
-        return self._by_cell(table, gain, np.arange(len(table.node)) - table.starts[table.node])
+        return self._by_cell(
+            histogram, gain, np.arange(len(histogram.node)) - histogram.starts[histogram.node]
+        )
 
-    def one_against_rest(self, table: Histogram) -> Candidates:
+    def one_against_rest(self, histogram: Histogram) -> Candidates:
         """The value with the best gain ratio, against all others."""
-        gains = self._gains(table.counts, table.node)
-        weights = np.array(self.target.weights)
-        share = (weights @ table.counts) / (weights @ self.totals)[table.node]
+        gains = self._gains(histogram.sums, histogram.node)
+        weight = self.objective.weight
+        share = weight(histogram.sums) / weight(self.totals)[histogram.node]
         information = np.maximum(-x_log_x(share) - x_log_x(1 - share), self.tie)
-        winners, best = self._first_best(gains / information, table.node)
-        gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(table.node), bool)
+        winners, best = self._first_best(gains / information, histogram.node)
+        gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(histogram.node), bool)
         gain[winners], chosen[best] = gains[best], True
-        return self._two_sided(table, gain, chosen)
+        return self._two_sided(histogram, gain, chosen)
 
-    def subsets(self, table: Histogram, shape: ColumnShape) -> Candidates:
+    def subsets(self, histogram: Histogram, shape: ColumnShape) -> Candidates:
         """The best division of the values in two."""
-        gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(table.node), bool)
-        has_missing = table.bin[table.starts + table.sizes - 1] == shape.missing
-        few = table.sizes - has_missing <= MAX_EXHAUSTIVE
-        for size in np.unique(table.sizes[few & (table.sizes > 1)]).tolist():
-            nodes = np.flatnonzero(few & (table.sizes == size))
-            step = max(1, _SUBSET_COUNTS_AT_ONCE // (self.target.classes << size))
+        gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(histogram.node), bool)
+        has_missing = histogram.bin[histogram.starts + histogram.sizes - 1] == shape.missing
+        few = histogram.sizes - has_missing <= MAX_EXHAUSTIVE
+        for size in np.unique(histogram.sizes[few & (histogram.sizes > 1)]).tolist():
+            nodes = np.flatnonzero(few & (histogram.sizes == size))
+            step = max(1, _SUBSET_COUNTS_AT_ONCE // (self.objective.width << size))
             for start in range(0, len(nodes), step):
-                self._try_every_subset(table, nodes[start : start + step], size, gain, chosen)
+                self._try_every_subset(histogram, nodes[start : start + step], size, gain, chosen)
         if not few.all():
-            self._try_prefixes(table, ~few, gain, chosen)
-        return self._two_sided(table, gain, chosen)
+            self._try_prefixes(histogram, ~few, gain, chosen)
+        return self._two_sided(histogram, gain, chosen)
 
     def _try_every_subset(
-        self, table: Histogram, nodes: Ints, size: int, gain: Floats, chosen: Flags
+        self, histogram: Histogram, nodes: Ints, size: int, gain: Floats, chosen: Flags
     ) -> None:
         subsets = _subsets_with_first(size)
-        cells = table.starts[nodes, None] + np.arange(size)
-        left = (table.counts[:, cells] @ subsets.T).reshape(self.target.classes, -1)
+        cells = histogram.starts[nodes, None] + np.arange(size)
+        left = (histogram.sums[:, cells] @ subsets.T).reshape(self.objective.width, -1)
         node = nodes.repeat(len(subsets))
         gains = self._gains(left, node)
         winners, best = self._first_best(gains, node)
         gain[winners] = gains[best]
         chosen[cells[best // len(subsets)]] = subsets[best % len(subsets)]
 
-    def _try_prefixes(self, table: Histogram, nodes: Flags, gain: Floats, chosen: Flags) -> None:
-        """Order the values by each class's share, or by their mean, and try every prefix."""
-        shares = table.counts / table.counts.sum(axis=0)
-        if self.target.levels is None:
-            orderings = zip(shares, self.totals > 0, strict=True)
-        else:
-            means = (shares * np.array(self.target.levels)[:, None]).cumsum(axis=0)[-1]
-            orderings = zip([means], [nodes], strict=True)
-        for keys, applies in orderings:
-            cells = np.flatnonzero((nodes & applies)[table.node])
-            cells = cells[np.lexsort((keys[cells], table.node[cells]))]
-            ranked = Histogram(table.node[cells], table.bin[cells], table.counts[:, cells])
+    def _try_prefixes(
+        self, histogram: Histogram, nodes: Flags, gain: Floats, chosen: Flags
+    ) -> None:
+        """Try every prefix of each of the objective's orderings of the values."""
+        for keys, applies in self.objective.orderings(histogram.sums, self.totals):
+            cells = np.flatnonzero((nodes & applies)[histogram.node])
+            cells = cells[np.lexsort((keys[cells], histogram.node[cells]))]
+            ranked = Histogram(
+                histogram.node[cells], histogram.bin[cells], histogram.sums[:, cells]
+            )
             gains = self._gains(ranked.running_totals(), ranked.node)
             winners, best = self._first_best(gains, ranked.node)
             better = gains[best] > gain[winners] + self.tie
@@ -135,19 +145,19 @@ class SplitFinder:
             improved = last[ranked.node] >= 0
             chosen[cells[improved]] = (np.arange(len(cells)) <= last[ranked.node])[improved]
 
-    def _two_sided(self, table: Histogram, gain: Floats, chosen: Flags) -> Candidates:
+    def _two_sided(self, histogram: Histogram, gain: Floats, chosen: Flags) -> Candidates:
         # The first branch holds the lowest bin, so that its side says nothing about classes.
-        branch = chosen != chosen[table.starts][table.node]
-        return self._by_cell(table, gain, branch.astype(np.int64))
+        branch = chosen != chosen[histogram.starts][histogram.node]
+        return self._by_cell(histogram, gain, branch.astype(np.int64))
 
-    def _by_cell(self, table: Histogram, gain: Floats, branch: Ints) -> Candidates:
-        kept = gain[table.node] > -np.inf
-        table, branch = table.where(kept), branch[kept]
+    def _by_cell(self, histogram: Histogram, gain: Floats, branch: Ints) -> Candidates:
+        kept = gain[histogram.node] > -np.inf
+        histogram, branch = histogram.where(kept), branch[kept]
         return Candidates(
             gain,
             np.zeros(self.nodes, np.int64),
-            np.stack([table.node, table.bin, branch]),
-            Histogram.summing(table.node, branch, table.counts),
+            np.stack([histogram.node, histogram.bin, branch]),
+            Histogram.summing(histogram.node, branch, histogram.sums),
         )
 
     @cached_property
@@ -158,7 +168,7 @@ class SplitFinder:
         """The gain of each proposed first branch, or minus infinity where a side is too small."""
         right = self.totals.take(node, axis=1) - left
         gains = self.merit(left, node) + self.merit(right, node) - self._own_merit[node]
-        rows = left.sum(axis=0)
+        rows = self.objective.rows(left)
         smaller = np.minimum(rows, self.rows[node] - rows)
         gains[smaller < (self.min_leaf if fewest is None else fewest[node])] = -np.inf
         return gains

@@ -7,36 +7,7 @@ import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.histogram import ColumnShape
-
-TIE = 1e-12
-"""Scores this close are equal. Rounding moves a score by about 1e-15, so it never breaks a tie."""
-
-
-@dataclass(frozen=True)
-class Target:
-    """What is predicted: classes with weights, or the levels of a number."""
-
-    weights: tuple[float, ...]
-    levels: tuple[float, ...] | None = None
-    """Regression: the mean of each level, rescaled to [0, 1]."""
-
-    @property
-    def classes(self) -> int:
-        return len(self.weights)
-
-    def outcomes(self, counts: Ints) -> Floats:
-        """From (nodes, classes) counts, each node's class probabilities, or (nodes, 1) values."""
-        weighted = counts * np.array(self.weights)
-        shares = weighted / weighted.sum(axis=1, keepdims=True)
-        if self.levels is None:
-            return np.asarray(shares)
-        return np.asarray((shares * self.levels).sum(axis=1, keepdims=True))
-
-
-def likeliest(probabilities: Floats) -> Ints:
-    """The most probable class in each row, and the earlier one on a tie."""
-    best = probabilities.max(axis=1, keepdims=True)
-    return np.asarray(np.argmax(probabilities >= best - TIE, axis=1))
+from vertree.core.tree.objectives import Target
 
 
 @dataclass(frozen=True)
@@ -46,6 +17,7 @@ class Schema:
     columns: tuple[ColumnShape, ...]
     target: Target
     totals: tuple[int, ...]
+    """The root's sums of statistics."""
     spread: float = 0.0
     """Regression: the sum of the rows' squared distances from their levels."""
     span: float = 1.0
@@ -53,6 +25,7 @@ class Schema:
 
     @property
     def rows(self) -> int:
+        """The number of training rows."""
         return sum(self.totals)
 
 
@@ -68,14 +41,18 @@ class Route:
     branches: tuple[int, ...]
 
     def branch_of(self, bins: Ints) -> Ints:
+        """The branch for each of these bins, in the same shape."""
         return np.array(self.branches)[np.searchsorted(self.starts, bins, side="right") - 1]
 
     def recoded(self, codes: Sequence[int]) -> "Route":
+        """The same route, with `codes[i]` in place of branch i."""
         return replace(self, branches=tuple(codes[branch] for branch in self.branches))
 
 
 @dataclass(frozen=True)
 class Split:
+    """A node's test."""
+
     route: Route
     seen: tuple[int, ...]
     """The bins of categories, or the missing bin, that held any of the node's rows."""
@@ -83,15 +60,13 @@ class Split:
 
 @dataclass
 class Node:
-    counts: Ints
-    """(classes,)"""
+    """A node, and through its children a tree."""
+
+    sums: Ints
+    """(statistics,), int64: over its training rows."""
     depth: int = 0
     split: Split | None = None
     children: list["Node"] = field(default_factory=list)
-
-    @property
-    def rows(self) -> int:
-        return int(self.counts.sum())
 
     def walk(self) -> list["Node"]:
         """This node and those below, level by level. A node's place here is its number."""
@@ -101,11 +76,13 @@ class Node:
         return nodes
 
     def leaves(self) -> list["Node"]:
+        """In the order of `walk`. A leaf's place here is its number among the leaves."""
         return [node for node in self.walk() if not node.children]
 
-    def leaf_counts(self) -> Ints:
-        """(leaves, classes)"""
-        return np.stack([leaf.counts for leaf in self.leaves()])
+
+def sums_of(nodes: Sequence[Node]) -> Ints:
+    """(statistics, nodes), int64: these nodes' sums side by side."""
+    return np.stack([node.sums for node in nodes], axis=1)
 
 
 Shape = Sequence[int]
@@ -113,27 +90,32 @@ Shape = Sequence[int]
 
 
 def shape_of(root: Node) -> tuple[int, ...]:
+    """The tree's `Shape`."""
     return tuple(len(node.children) for node in root.walk())
 
 
 def routes_of(root: Node) -> dict[int, Route]:
+    """The route of each inner node, by its number."""
     return {number: node.split.route for number, node in enumerate(root.walk()) if node.split}
 
 
 def children_in(shape: Shape) -> list[range]:
+    """The numbers of each node's children."""
     ends = np.cumsum([1, *shape]).tolist()
     return [range(start, start + count) for start, count in zip(ends, shape, strict=False)]
 
 
 def depth_of(shape: Shape) -> int:
+    """The number of splits on the longest way to a leaf."""
     depth, level = 0, slice(0, 1)
     while children := sum(shape[level]):
         depth, level = depth + 1, slice(level.stop, level.stop + children)
     return depth
 
 
-def assemble(shape: Shape, counts: Sequence[Ints], splits: Sequence[Split | None]) -> Node:
-    nodes = [Node(tally, split=split) for tally, split in zip(counts, splits, strict=True)]
+def assemble(shape: Shape, sums: Sequence[Ints], splits: Sequence[Split | None]) -> Node:
+    """The root of a tree, from each node's sums and split in the order of `Node.walk`."""
+    nodes = [Node(own, split=split) for own, split in zip(sums, splits, strict=True)]
     for node, children in zip(nodes, children_in(shape), strict=True):
         node.children = [nodes[child] for child in children]
         for child in node.children:
@@ -151,3 +133,8 @@ def cut_back(root: Node, to_leaves: Collection[int]) -> Node:
         copy.children = [] if number in to_leaves else [copies[child] for child in children]
         copy.split = copy.split if copy.children else None
     return copies[0]
+
+
+def leaf_outcomes(root: Node, target: Target) -> Floats:
+    """(leaves, outputs): each leaf's class probabilities, or its value on the [0, 1] scale."""
+    return target.objective().values(sums_of(root.leaves()))

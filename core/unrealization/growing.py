@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from vertree.core.errors import InputError
 from vertree.core.fit.pooled import POOLED
-from vertree.core.fit.training import train
+from vertree.core.fit.training import TrainingRows, train
 from vertree.core.model.building import fragment_of
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart, new_job_id
 from vertree.core.model.storage import Model
@@ -14,16 +12,18 @@ from vertree.core.prepare.folds import Fold
 from vertree.core.prepare.targets import class_weights
 from vertree.core.render.naming import name_tree
 from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.tree.grower import Splitter
 from vertree.core.tree.learners import Learner
 from vertree.core.tree.metrics import LeafTable
-from vertree.core.tree.objectives import loss
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.splitters import HistogramSplitter
 from vertree.core.tree.trained import Trained
-from vertree.core.tree.tree import Node, Schema, Target, routes_of, shape_of
+from vertree.core.tree.tree import Node, Schema, leaf_outcomes, routes_of, shape_of
 from vertree.core.unrealization.source import SignedTuples, UnrealizedSource
 from vertree.core.unrealization.stored import UnrealizedTable
 
 
-class _UnrealizedData:
+class _UnrealizedRows(TrainingRows):
     def __init__(self, table: UnrealizedTable, settings: TreeSettings) -> None:
         self._table, self._settings = table, settings
 
@@ -36,29 +36,30 @@ class _UnrealizedData:
         shapes = tuple(domain.cut.shape for domain in self._table.columns)
         return Schema(shapes, Target(weights), tuple(totals.tolist()))
 
-    def source(self, learner: Learner) -> UnrealizedSource:
-        return UnrealizedSource(learner, self._tuples)
+    def splitter(self, learner: Learner) -> Splitter:
+        return HistogramSplitter(learner, UnrealizedSource(learner, self._tuples))
 
     def publish(self, root: Node) -> None:
         columns, cuts = (
-            [it.column for it in self._table.columns],
-            [it.cut for it in self._table.columns],
+            [domain.column for domain in self._table.columns],
+            [domain.cut for domain in self._table.columns],
         )
         self.fragment = fragment_of(columns, cuts, shape_of(root), routes_of(root))
 
-    def tally(self, root: Node) -> LeafTable:
+    def tabulate(self, root: Node) -> LeafTable:
         raise AssertionError("only the final fold is ever prepared, and it holds nothing out")
 
 
 def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, Trained]:
+    """The model that `pooled.fit` would grow from the original table."""
     if "max_bins" in tree.model_fields_set and tree.max_bins != table.max_bins:
         raise InputError(f"these sets were made with max_bins = {table.max_bins}, which is final")
     if tree.task == "regression":
         raise InputError("un-realized sets hold classes, so they give no regression tree")
     settings = TrainingSettings(tree=tree.changed(max_bins=table.max_bins))
-    data, job, label = _UnrealizedData(table, tree), new_job_id(), table.label
+    data, job, label = _UnrealizedRows(table, tree), new_job_id(), table.label
     trained = train(data, settings)
-    outcomes = trained.schema.target.outcomes(trained.root.leaf_counts()).tolist()
+    outcomes = leaf_outcomes(trained.root, trained.schema.target).tolist()
     part = OwnerPart(
         job=job,
         owner=POOLED,
@@ -75,6 +76,8 @@ def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, T
 
 @dataclass(frozen=True)
 class GiniValue:
+    """A node's place and its Gini impurity."""
+
     depth: int
     condition: str
     column: str | None
@@ -85,8 +88,8 @@ class GiniValue:
 def gini_values(model: Model) -> list[GiniValue]:
     """Each node's Gini impurity, depth first."""
     part = model.whole()[0]
-    counts = np.array(part.counts)
-    values = loss(part.target, "gini", counts) / (counts @ np.array(part.target.weights))
+    gini = part.target.objective("gini")
+    values = gini.loss(part.sums) / gini.weight(part.sums)
     nodes = name_tree(model).depth_first()
     return [
         GiniValue(len(node.path()), node.condition, node.column, float(values[node.number]))

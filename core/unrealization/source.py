@@ -5,21 +5,22 @@ the tally are stored as what they lack of whole universes, so the q·|box| terms
 left is a signed sum over the stored tuples: plus for each that is lacking, minus for each in Du.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
 
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.grower import Batch
-from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder
+from vertree.core.tree.histogram import Histogram, HistogramBuilder
 from vertree.core.tree.learners import Learner
 from vertree.core.tree.partition import Move, RowPartition
+from vertree.core.tree.splitters import Batch, HistogramSource
 from vertree.core.unrealization.sets import Unrealized
 
 
 class SignedTuples:
+    """The stored tuples as binned rows, each of which counts as +1 or −1."""
+
     def __init__(self, sets: Unrealized) -> None:
         parts = (sets.dp.lacking, sets.dropped.lacking, sets.du)
         *self.bins, classes = sets.universe.values(chain(*(part.elements() for part in parts)))
@@ -29,30 +30,34 @@ class SignedTuples:
         self.classes[len(classes) - sets.du.total() :] += self.class_count
 
     def signed(self, counts: Ints) -> Ints:
+        """From counts of twice as many classes along the first axis, to the real rows' counts."""
         return counts[: self.class_count] - counts[self.class_count :]
 
     def totals(self) -> Ints:
+        """(classes,): the real rows' counts."""
         return self.signed(np.bincount(self.classes, minlength=2 * self.class_count))
 
 
-class UnrealizedSource:
+class UnrealizedSource(HistogramSource):
+    """The real rows' histograms, without the real rows."""
+
     def __init__(self, learner: Learner, tuples: SignedTuples) -> None:
         self._learner, self._tuples = learner, tuples
-        self._positions = RowPartition(len(tuples.classes))
+        self._partition = RowPartition(len(tuples.classes))
 
-    def candidates(self, batch: Batch) -> list[Candidates]:
-        learner, tuples = self._learner, self._tuples
-        counter = HistogramBuilder(
-            self._positions.node, batch.nodes, tuples.classes, 2 * tuples.class_count
-        )
-        search = learner.search(batch.totals)
+    def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
+        """The tuples' histograms, with those of Du subtracted."""
+        tuples, shapes = self._tuples, self._learner.schema.columns
+        node, width = self._partition.node, 2 * tuples.class_count
+        builder = HistogramBuilder(node, batch.nodes, tuples.classes, width)
 
-        def propose(bins: Ints, shape: ColumnShape) -> Candidates:
-            both = counter.table(bins, shape.bins)
-            table = Histogram(both.node, both.bin, tuples.signed(both.counts))
-            return learner.propose(search, table.where(np.asarray(table.counts.any(axis=0))), shape)
+        def histogram(column: int) -> Histogram:
+            both = builder.histogram(tuples.bins[column], shapes[column].bins)
+            signed = Histogram(both.node, both.bin, tuples.signed(both.sums))
+            return signed.where(np.asarray(signed.sums.any(axis=0)))
 
-        return list(map(propose, tuples.bins, learner.schema.columns))
+        return histogram
 
     def descend(self, moves: Sequence[Move]) -> None:
-        self._positions.follow(moves, self._tuples.bins, self._learner.most_branches)
+        """The tuples follow the routes, as rows would."""
+        self._partition.follow(moves, self._tuples.bins, self._learner.most_branches)

@@ -13,7 +13,6 @@ from vertree.core.model.parts import Record
 from vertree.core.model.storage import load_record
 from vertree.core.prepare.binning import Bins, CategoryBins, OrderedBins
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.folds import Fold
 from vertree.core.prepare.targets import ClassLabels
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.table import Column, ColumnType, date_text, number_text
@@ -40,6 +39,7 @@ class Domain(Record):
 
     @classmethod
     def of(cls, column: Column, cut: Bins) -> Self:
+        """Of a column with these bins."""
         size = cut.shape.bins - (not column.missing.any())
         known = cls(name=column.name, type=column.type, size=size, categories=column.categories)
         if isinstance(cut, CategoryBins):
@@ -49,15 +49,18 @@ class Domain(Record):
 
     @property
     def column(self) -> Column:
+        """The column without its rows."""
         return Column(self.name, self.type, np.empty(0), self.categories)
 
     @property
     def cut(self) -> Bins:
+        """The column's bins."""
         if self.type.kind == "category":
             return CategoryBins(self.members)
         return OrderedBins(np.array(self.tops), np.array(self.bottoms), self.type.kind == "date")
 
     def texts(self) -> list[str]:
+        """Each value in words. Missing is last, and empty."""
         if isinstance(cut := self.cut, CategoryBins):
             return [*(" or ".join(self.categories[at] for at in own) for own in self.members), ""]
         spell = date_text if cut.dates else number_text
@@ -66,6 +69,8 @@ class Domain(Record):
 
 
 class UnrealizedTable(Record):
+    """The content of unrealized.json."""
+
     format: Literal[1] = 1
     algorithm: Algorithm
     reading: ReadSettings
@@ -84,10 +89,11 @@ class UnrealizedTable(Record):
         label, labels = dataset.table.label, dataset.labels
         if label is None or not isinstance(labels, ClassLabels):
             raise InputError("un-realizing needs classes; pass --task classification if they are")
-        binned, classes = dataset.prepare(Fold()), labels.names
+        every_row = np.arange(len(dataset.table))
+        binned, classes = dataset.binned(every_row), labels.names
         columns = tuple(map(Domain.of, binned.columns, binned.cuts))
         universe = Universe((*(column.size for column in columns), len(classes)))
-        rows = universe.places([*binned.bins, binned.classes])
+        rows = universe.places([*binned.bins, labels.targets(every_row).classes])
         sets = unrealize(rows, universe, algorithm)
         stored = cls(
             algorithm=algorithm,
@@ -105,6 +111,7 @@ class UnrealizedTable(Record):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """From a folder that `unrealize` wrote."""
         stored = load_record(folder / SETS_FILE, lambda values: cls)
         try:
             sets = stored.sets()
@@ -117,6 +124,7 @@ class UnrealizedTable(Record):
         return stored
 
     def sets(self) -> Unrealized:
+        """The sets as numbers."""
         return Unrealized(
             Universe(tuple(domain.size for domain in (*self.columns, self.label))),
             self.algorithm,
@@ -149,10 +157,13 @@ class UnrealizedTable(Record):
             np.array(own, object)[at]
             for own, at in zip(texts, universe.values(places), strict=True)
         )
-        return csv_text([it.name for it in (*self.columns, self.label)], zip(*cells, strict=True))
+        return csv_text(
+            [domain.name for domain in (*self.columns, self.label)], zip(*cells, strict=True)
+        )
 
 
 def large(number: int) -> str:
+    """A count of any size, for a message."""
     return f"{number:,}" if number < 10**18 else f"{Decimal(number):.3e}"
 
 

@@ -23,19 +23,18 @@ T = TypeVar("T")
 
 
 def read_table(
-    data: Path | bytes,
+    data: Path | pa.Table,
     settings: ReadSettings,
     saved: Mapping[str, ColumnType] | None = None,
     name: str = "the table",
 ) -> Table:
     """Read every column for training or, given a model's `saved` types, just those columns.
 
-    `data` is a file, or a table in Arrow's stream format that messages call `name`.
+    `data` is a file, or a table in memory that messages call `name`.
     """
-    if isinstance(data, bytes):
-        table = table_of(raw_of_arrow(name, pa.ipc.open_stream(data).read_all()), settings, saved)
-    else:
-        table = table_of(read_raw(data, settings), settings, saved)
+    raw = read_raw(data, settings) if isinstance(data, Path) else raw_of_arrow(name, data)
+    table = table_of(raw, settings, saved)
+    del raw
     pa.default_memory_pool().release_unused()  # The text was several times the table's size.
     return table
 
@@ -101,6 +100,11 @@ def table_of(
     )
 
 
+def tidy_name(name: str) -> str:
+    """What a column is called once it is read."""
+    return unguarded(" ".join(name.split()))
+
+
 def tidied(raw: RawTable) -> RawTable:
     """The grid's named columns, once it is sure to be a table."""
     if len(raw.columns) > MAX_COLUMNS:
@@ -112,7 +116,7 @@ def tidied(raw: RawTable) -> RawTable:
     named: list[Cells] = []
     for cells in raw.columns:
         if cells.name.strip():
-            named.append(replace(cells, name=unguarded(" ".join(cells.name.split()))))
+            named.append(replace(cells, name=tidy_name(cells.name)))
         elif matches(as_text(raw, cells), ".").any():
             raw.notes.append(f"{raw.origin}: left out column {cells.position + 1}: it has no name")
     for name, count in Counter(cells.name for cells in named).items():

@@ -1,0 +1,14 @@
+"""Long lists travel in chunks, whose bounds both sides work out for themselves."""
+
+from vertree.core.crypto.leaves import rows_at_once
+
+
+def chunks(rows: int, at_once: int) -> list[slice]:
+    """The rows in order, `at_once` at a time but at least one."""
+    step = max(1, at_once)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def leaf_chunks(rows: int, leaves: int) -> list[slice]:
+    """For lists with a number for each row and leaf."""
+    return chunks(rows, rows_at_once(leaves))

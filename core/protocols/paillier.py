@@ -1,0 +1,54 @@
+"""`paillier`: the other owners add up labels that they cannot read."""
+
+from pydantic import Field
+
+from vertree.core.protocols.chunks import chunks
+from vertree.core.protocols.plain import CODES_DISCLOSE
+from vertree.core.protocols.protocol import Protocol
+from vertree.core.settings.options import Options
+from vertree.core.settings.training import MIN_KEY_BITS
+
+CIPHERTEXTS_AT_ONCE = 2**14
+
+
+class PaillierOptions(Options):
+    """The size of the coordinator's key."""
+
+    key_bits: int = Field(
+        default=MIN_KEY_BITS,
+        ge=MIN_KEY_BITS,
+        le=8192,
+        multiple_of=256,
+        description="paillier: size of the modulus.",
+    )
+
+
+def row_chunks(rows: int, sheets: int) -> list[slice]:
+    """The rows whose ciphertexts travel together, if each row has `sheets` of them."""
+    return chunks(rows, CIPHERTEXTS_AT_ONCE // sheets)
+
+
+def _machinery() -> dict[str, str]:
+    from vertree.core.crypto.paillier.modular import uses_kernel
+
+    return {"arithmetic": "AVX-512 IFMA" if uses_kernel() else "gmpy2"}
+
+
+PAILLIER = Protocol(
+    owner_half="vertree.parties.protocols.paillier:PaillierOwner",
+    coordinator_half="vertree.coordinator.protocols.paillier:PaillierCoordinator",
+    options=PaillierOptions,
+    seen_by_role={
+        "label owner": "which rows are in each node",
+        "other owners": "encrypted labels, and which rows are in each node (which betrays many)",
+        "coordinator": "class counts by node, column and bin, without IDs or names",
+    },
+    discloses={
+        "Ciphertexts": "to the other owners, encrypted classes",
+        "Tables": "to the coordinator, count tables",
+        "Sums": "to the coordinator, count tables under its key",
+        "Codes": CODES_DISCLOSE,
+    },
+    may_coordinate=frozenset({"label owner"}),
+    machinery=_machinery,
+)

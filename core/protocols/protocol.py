@@ -1,0 +1,75 @@
+"""A protocol as one object, and the registry through which every other module meets it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
+
+from vertree.core.settings.options import Options
+from vertree.core.settings.registry import Registry
+from vertree.core.settings.training import TrainingSettings
+
+Role = Literal["label owner", "other owners", "coordinator"]
+
+SEEN_BY_EVERY_OWNER = "which of its IDs all owners have, the tree's shape, and its own splits"
+
+DISCLOSED_IN_EVERY_JOB = {
+    "Offer": "",
+    "GroupKey": "",
+    "Done": "",
+    "Tokens": "to the coordinator, keyed hashes of the IDs",
+    "Prepared": "to the coordinator, each column's number of bins and any class totals",
+    "TableShares": "to the coordinator, a share of a leaf × class table",
+    "AnswerShares": "to the label owner, a share of each row's outcome",
+}
+"""As `Protocol.discloses`, for the messages around a protocol's own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """A way for owners and a coordinator to grow a tree. Its defaults are the cautious ones."""
+
+    owner_half: type | str
+    """A subclass of `OwnerHalf`, or its `module:name` to be imported when a job needs it."""
+    coordinator_half: type | str
+    """The same for `CoordinatorHalf`."""
+    seen_by_role: Mapping[Role, str]
+    """What each role gets to see, in a line. Every run prints it."""
+    discloses: Mapping[str, str]
+    """For each kind of message that an owner sends, sealed or not, what it gives away and to whom.
+    The owner logs that text, unless it is empty, and will send no other kind."""
+    options: type[Options] = Options
+    may_coordinate: frozenset[Role] = frozenset()
+    """The owners whose organisation may also run the coordinator. A third party always may."""
+    objection: Callable[[TrainingSettings], str | None] = lambda settings: None
+    """Why it cannot serve a job with these settings and what to use instead, or None if it can."""
+    exact_with: Mapping[str, Any] = field(default_factory=dict)
+    """The options under which it grows exactly the pooled tree, if its defaults do not."""
+    machinery: Callable[[], Mapping[str, str]] = dict
+    """What explains its speed on this host, for a run's costs."""
+
+
+def imported(half: type | str) -> Any:
+    """The class of one of a protocol's halves."""
+    return resolve_name(half) if isinstance(half, str) else half
+
+
+PROTOCOLS: Registry[Protocol] = Registry(
+    "protocol",
+    base=f"{__name__}:Protocol",
+    builtin={
+        "shuffle": "vertree.core.protocols.shuffle:SHUFFLE",
+        "paillier": "vertree.core.protocols.paillier:PAILLIER",
+        "plain": "vertree.core.protocols.plain:PLAIN",
+    },
+)
+
+
+def _registered(name: str) -> str:
+    PROTOCOLS.path(name)
+    return name
+
+
+ProtocolName = Annotated[str, AfterValidator(_registered)]

@@ -1,0 +1,135 @@
+"""Deciding a level in the clear: each column proposes its best splits, and the learner chooses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.core.errors import expect
+from vertree.core.system.arrays import Ints
+from vertree.core.system.memory import require_memory
+from vertree.core.system.threads import ALL_THREADS, Threads
+from vertree.core.tree.candidates import Candidates, Decision
+from vertree.core.tree.grower import Splitter
+from vertree.core.tree.histogram import Histogram
+from vertree.core.tree.learners import NO_COLUMN, Learner
+from vertree.core.tree.partition import Move
+from vertree.core.tree.tree import Node, sums_of
+
+SUMS_AT_ONCE = 2**23
+"""A level whose histograms hold more numbers than this is decided in batches."""
+
+# For each sum: while its column is scored, and in a node that is stored and reported.
+_BYTES_TO_SCORE, _BYTES_TO_KEEP = 80, 200
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some nodes of a level, which are scored together."""
+
+    nodes: range
+    """Places in the level. Within the batch they are numbered from 0."""
+    totals: Ints
+    """(statistics, nodes), int64"""
+
+
+class CandidateSplitter(Splitter):
+    """Chooses among every column's candidates, wherever those are worked out."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+
+    @abstractmethod
+    def candidates(self, batch: Batch) -> Sequence[Candidates]:
+        """Every column's best split of each node of the batch."""
+
+    def decide(self, level: Sequence[Node]) -> list[Decision | None]:
+        """The learner's choice for each node."""
+        learner, decisions = self.learner, list[Decision | None]()
+        for batch in _batches(level, learner):
+            columns = self.candidates(batch)
+            for node, winner in enumerate(learner.choose(columns).tolist()):
+                if winner == NO_COLUMN:
+                    decisions.append(None)
+                else:
+                    shape = learner.schema.columns[winner]
+                    decisions.append(
+                        columns[winner].decision(node, winner, shape, learner.objective)
+                    )
+        return decisions
+
+
+class HistogramSource(ABC):
+    """Whoever can add up the training rows' statistics by node and bin."""
+
+    @abstractmethod
+    def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
+        """From a column's number to its histogram. That may be called on several threads."""
+
+    @abstractmethod
+    def descend(self, moves: Sequence[Move]) -> None:
+        """As `Splitter.descend`."""
+
+
+class HistogramSplitter(CandidateSplitter):
+    """Works every candidate out from histograms, of which it holds one for each thread."""
+
+    def __init__(self, learner: Learner, source: HistogramSource) -> None:
+        super().__init__(learner)
+        self.source = source
+
+    def candidates(self, batch: Batch) -> list[Candidates]:
+        """The learner's proposals, from the source's histograms."""
+        return propose_all(self.learner, batch, self.source.histograms(batch), ALL_THREADS)
+
+    def descend(self, moves: Sequence[Move]) -> None:
+        """The source moves the rows."""
+        self.source.descend(moves)
+
+
+def propose_all(
+    learner: Learner, batch: Batch, histogram_of: Callable[[int], Histogram], threads: Threads
+) -> list[Candidates]:
+    """The candidates of each column in the learner's schema."""
+    finder, shapes = learner.finder(batch.totals), learner.schema.columns
+
+    def propose(column: int) -> Candidates:
+        histogram = histogram_of(column)
+        adds_up = np.array_equal(histogram.totals(len(batch.nodes)), batch.totals)
+        expect(adds_up, "a column's histogram does not add up to the nodes' totals")
+        return learner.propose(finder, histogram, shapes[column])
+
+    return threads.for_rows(learner.schema.rows).map(propose, range(len(shapes)))
+
+
+def require_memory_to_grow(learner: Learner, threads: int) -> None:
+    """Refuse by an upper estimate, if as many columns as `threads` are scored at once."""
+    schema, width = learner.schema, learner.objective.width
+    widest = max((min(shape.bins, schema.rows) for shape in schema.columns), default=0)
+    sums = max(widest * width, min(SUMS_AT_ONCE, schema.rows * width))
+    branches = sum(min(shape.bins, learner.most_branches) for shape in schema.columns)
+    needed = _BYTES_TO_SCORE * sums * threads + 8 * branches * width
+    needed += _BYTES_TO_KEEP * _most_nodes(learner) * width
+    require_memory(needed, "lower max_bins, max_depth or the number of classes")
+
+
+def _most_nodes(learner: Learner) -> int:
+    settings, branches = learner.settings, learner.most_branches
+    leaves = learner.schema.rows // (settings.min_leaf if branches == 2 else 1)
+    return int(2 * min(leaves, branches ** min(settings.max_depth or 64, 64)))
+
+
+def _batches(level: Sequence[Node], learner: Learner) -> Iterator[Batch]:
+    totals = sums_of(level)
+    rows = learner.objective.rows(totals)
+    cells = np.zeros_like(rows)
+    for shape in learner.schema.columns:
+        cells += np.minimum(rows, shape.bins)
+    ends = np.cumsum(cells * learner.objective.width)
+    start = 0
+    while start < len(level):
+        budget = (ends[start - 1] if start else 0) + SUMS_AT_ONCE
+        stop = max(start + 1, int(np.searchsorted(ends, budget, side="right")))
+        yield Batch(range(start, stop), np.ascontiguousarray(totals[:, start:stop]))
+        start = stop
