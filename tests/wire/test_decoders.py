@@ -2,20 +2,20 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from support.tables import settings_of
-from vertree.core.errors import ProtocolError
+from vertree.core.errors import ProtocolError, RefusalError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.tree import Route, Target
-from vertree.wire import convert, envelopes, transport
-from vertree.wire.generated.common_pb2 import Done, Partition
-from vertree.wire.generated.job_pb2 import Frame, Reply, Request
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.tree import Route
+from vertree.wire import convert, envelopes
+from vertree.wire.generated.common_pb2 import Partition
 
 JOB, SHAPE = new_job_id(), ColumnShape(5, ordered=True)
 TABLE = Histogram(np.array([0, 0, 1]), np.array([0, 1, 4]), np.array([[1, 0, 300], [2, 5, 0]]))
@@ -41,11 +41,12 @@ DECODERS = [
         Partition(routes=convert.write_routes({1: Route(0, (0, 2, 4), (0, 1, 0))})),
         lambda it: convert.read_routes(it.routes, 2, [SHAPE]),
     ),
-    *((convert.write_terms(terms), lambda it: convert.read_terms(JOB, it)) for terms in TERMS),
+    *((convert.write_terms(terms), convert.read_terms) for terms in TERMS),
 ]
 
 
-@given(st.lists(st.integers(0, 2**32 - 1), max_size=40))
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9), max_size=40))
+@example([-3, 5])
 def test_numbers_come_back(values):
     message = convert.write_numbers(np.array(values, np.int64))
     assert convert.read_numbers(message, len(values)).tolist() == values
@@ -58,7 +59,7 @@ def test_candidates_come_back():
 
 @pytest.mark.parametrize("terms", TERMS)
 def test_terms_come_back(terms):
-    assert convert.read_terms(JOB, convert.write_terms(terms)).model_dump() == terms.model_dump()
+    assert convert.read_terms(convert.write_terms(terms)).model_dump() == terms.model_dump()
 
 
 @pytest.mark.parametrize(("message", "read"), DECODERS)
@@ -72,34 +73,10 @@ def test_a_mangled_message_raises_nothing_but_a_protocol_error(message, read, da
     for place, new, removed in damage:
         start = place % (len(data) + 1)
         data[start : start + removed] = new
-    with suppress(ProtocolError):
+    with suppress(ProtocolError, RefusalError):
         read(envelopes.decode(bytes(data), type(message)))
 
 
-@given(st.lists(st.binary(max_size=12), max_size=3))
-def test_noise_is_no_request(frames):
-    with pytest.raises(ProtocolError):
-        envelopes.unwrap(envelopes.decode_request(transport.from_frames(frames)).body, Done)
-
-
-def test_frames_must_add_up_to_their_declared_size():
-    message = bytes(range(256)) * 10_000
-    frames = list(transport.to_frames(message))
-    assert len(frames) == 3 and transport.from_frames(frames) == message
-    huge = Frame(size=2**31, data=b"x").SerializeToString()
-    for faulty, cause in (
-        (frames[:-1], "cut short"),
-        (frames + frames, "declared"),
-        ([huge], "limit"),
-    ):
-        with pytest.raises(ProtocolError, match=cause):
-            transport.from_frames(faulty)
-
-
-def test_mismatched_versions_say_so():
-    with pytest.raises(
-        ProtocolError, match="coordinator speaks wire version 9 and the owner version 1"
-    ):
-        envelopes.decode_request(Request(version=9).SerializeToString())
-    with pytest.raises(ProtocolError, match="the owner version 9"):
-        envelopes.decode_reply(Reply(version=9).SerializeToString())
+def test_negative_numbers_are_out_of_any_range():
+    with pytest.raises(ProtocolError, match="out of range"):
+        convert.read_numbers(convert.write_numbers(np.array([-1, 0])), 2, below=9)

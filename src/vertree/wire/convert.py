@@ -2,56 +2,68 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from google.protobuf.message import Message
+from pydantic_core import from_json
 
 from vertree.core.crypto.agreement import Offer
-from vertree.core.errors import InputError, ProtocolError, expect
-from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.errors import InputError, ProtocolError, RefusalError, expect
+from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import parse
-from vertree.core.settings.training import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, from_planes, plane_bytes, planes_for, to_planes
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.tree import Route, Target
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.tree import Route
 from vertree.wire.generated import common_pb2, job_pb2, plain_pb2
 
 ANY_SIZE = 2**32
 
 
 def write_numbers(numbers: Ints) -> common_pb2.Numbers:
+    """Integers of any shape and sign, flattened, in as few bits as the largest needs."""
+    numbers, zigzag = numbers.ravel(), bool(numbers.min(initial=0) < 0)
+    if zigzag:
+        signed = numbers.astype(np.int64)
+        numbers = (signed << 1 ^ signed >> 63).view(np.uint64)
     planes = planes_for(int(numbers.max(initial=0)) + 1)
-    data = to_planes(numbers.ravel(), planes).tobytes()
-    return common_pb2.Numbers(count=numbers.size, planes=planes, data=data)
+    data = to_planes(numbers, planes).tobytes()
+    return common_pb2.Numbers(count=numbers.size, planes=planes, data=data, zigzag=zigzag)
 
 
-def read_numbers(message: common_pb2.Numbers, count: int | None, below: int = ANY_SIZE) -> Ints:
+def read_numbers(message: common_pb2.Numbers, count: int | None, below: int | None = None) -> Ints:
+    """(count,). With `below`, they must lie in 0 … `below` − 1, and have a narrow unsigned type."""
     expect(count in (None, message.count), "a list has the wrong length")
-    expect(1 <= message.planes <= 32, "a list's numbers have no possible size")
+    expect(1 <= message.planes <= 64, "a list's numbers have no possible size")
     planes = read_planes(message.data, 1, message.planes, message.count)[0]
     numbers = from_planes(planes, message.count)
-    expect(int(numbers.max(initial=0)) < below, "a list holds a number that is out of range")
+    if below is not None:
+        in_range = not message.zigzag and int(numbers.max(initial=0)) < below
+        expect(in_range, "a list holds a number that is out of range")
+    if message.zigzag:
+        return (numbers >> 1).astype(np.int64) ^ -(numbers & 1).astype(np.int64)
     return numbers
 
 
 def read_planes(data: bytes, lists: int, planes: int, rows: int) -> Planes:
-    """(lists, planes, bytes)"""
+    """(lists, planes, bytes), uint8: lists of `rows` numbers each."""
     return read_bytes(data, lists, planes, plane_bytes(rows))
 
 
 def read_bytes(data: bytes, *shape: int) -> Planes:
+    """uint8 of this shape, read-only."""
     expect(len(data) == np.prod(shape, dtype=object), "a list has the wrong length")
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
 def write_target(target: Target) -> common_pb2.Target:
+    """Class weights, or levels."""
     return common_pb2.Target(weights=target.weights, levels=target.levels)
 
 
 def read_target(message: common_pb2.Target) -> Target:
+    """With positive weights and finite levels."""
     weights, levels = tuple(message.weights), tuple(message.levels)
     expect(weights and all(0 < weight < np.inf for weight in weights), "a weight is not positive")
     expect(len(levels) in (0, len(weights)) and np.isfinite(levels).all(), "the levels do not fit")
@@ -59,6 +71,7 @@ def read_target(message: common_pb2.Target) -> Target:
 
 
 def write_routes(routes: Mapping[int, Route]) -> dict[int, common_pb2.Route]:
+    """Routes by node."""
     return {
         node: common_pb2.Route(column=route.column, starts=route.starts, branches=route.branches)
         for node, route in routes.items()
@@ -68,6 +81,7 @@ def write_routes(routes: Mapping[int, Route]) -> dict[int, common_pb2.Route]:
 def read_routes(
     messages: Mapping[int, common_pb2.Route], nodes: int, columns: Sequence[ColumnShape]
 ) -> dict[int, Route]:
+    """Routes by node, each for one of `nodes` nodes and one of these columns."""
     routes = {}
     for node, message in sorted(messages.items()):
         starts, branches = tuple(message.starts), tuple(message.branches)
@@ -86,24 +100,27 @@ def read_routes(
 
 
 def write_histogram(table: Histogram) -> common_pb2.Histogram:
+    """Only the cells that hold rows."""
     return common_pb2.Histogram(
         node=write_numbers(table.node),
         bin=write_numbers(table.bin),
-        counts=write_numbers(table.counts),
+        sums=write_numbers(table.sums),
     )
 
 
-def read_histogram(message: common_pb2.Histogram, nodes: int, bins: int, classes: int) -> Histogram:
+def read_histogram(message: common_pb2.Histogram, nodes: int, bins: int, width: int) -> Histogram:
+    """A histogram within these numbers of nodes and bins, with `width` statistics."""
     node = read_numbers(message.node, None, nodes).astype(np.int64)
     cell_bin = read_numbers(message.bin, len(node), bins).astype(np.int64)
-    counts = read_numbers(message.counts, classes * len(node)).astype(np.int64)
-    table = Histogram(node, cell_bin, counts.reshape(classes, len(node)))
+    sums = read_numbers(message.sums, width * len(node), ANY_SIZE).astype(np.int64)
+    table = Histogram(node, cell_bin, sums.reshape(width, len(node)))
     in_order = (np.diff(node * bins + cell_bin) > 0).all()
-    expect(in_order and table.counts.any(axis=0).all(), "a table's cells are empty or disordered")
+    expect(in_order and table.sums.any(axis=0).all(), "a table's cells are empty or disordered")
     return table
 
 
 def write_candidates(candidates: Candidates) -> plain_pb2.Candidates:
+    """One column's."""
     return plain_pb2.Candidates(
         gain=candidates.gain.tolist(),
         cut=write_numbers(candidates.cut),
@@ -113,56 +130,45 @@ def write_candidates(candidates: Candidates) -> plain_pb2.Candidates:
 
 
 def read_candidates(
-    message: plain_pb2.Candidates, nodes: int, shape: ColumnShape, classes: int
+    message: plain_pb2.Candidates, nodes: int, shape: ColumnShape, width: int
 ) -> Candidates:
-    gain, placed = np.array(message.gain), read_numbers(message.placed, None).astype(np.int64)
+    """For `nodes` nodes and a column of this shape, with `width` statistics."""
+    gain, placed = (
+        np.array(message.gain),
+        read_numbers(message.placed, None, ANY_SIZE).astype(np.int64),
+    )
     expect(len(gain) == nodes and (gain < np.inf).all(), "the gains do not fit the nodes")
     expect(len(placed) % 3 == 0, "a list has the wrong length")
     placed = placed.reshape(3, -1)
     expect((placed[1:] < shape.bins).all(), "a candidate does not fit its column")
     cut = read_numbers(message.cut, nodes, shape.bins).astype(np.int64)
-    return Candidates(
-        gain, cut, placed, read_histogram(message.branches, nodes, shape.bins, classes)
-    )
+    return Candidates(gain, cut, placed, read_histogram(message.branches, nodes, shape.bins, width))
 
 
 def write_offer(offer: Offer) -> job_pb2.Offer:
+    """An owner's signed key."""
     return job_pb2.Offer(**vars(offer))
 
 
 def read_offer(message: job_pb2.Offer) -> Offer:
+    """Its signature is not checked here."""
     return Offer(message.public_key, message.has_label, message.signature)
 
 
 def write_terms(terms: Terms) -> job_pb2.Open:
-    message = job_pb2.Open(owners=terms.owners, dataset=terms.dataset, model=terms.model)
-    if isinstance(task := terms.task, PredictionTask):
-        question = task.question.model_dump()
-        scoring = job_pb2.Scoring(model_job=task.model_job, evaluate=task.evaluate, **question)
-        message.scoring.CopyFrom(scoring)
-    else:
-        settings = task.model_dump(include=set(JobSettings.model_fields))
-        message.training.CopyFrom(job_pb2.Training(**settings))
-    return message
+    """With every default written out."""
+    return job_pb2.Open(terms=terms.model_dump_json())
 
 
-def read_terms(job: str, message: job_pb2.Open) -> Terms:
-    values, origin = _fields(message), "the job's terms"
+def read_terms(message: job_pb2.Open) -> Terms:
+    """Terms that name a setting or a plug-in that is unknown here are refused."""
     try:
-        if scoring := values.pop("scoring", None):
-            question = {key: scoring.pop(key, None) for key in ("probabilities", "threshold")}
-            task: object = parse(PredictionTask, scoring | {"question": question}, origin)
-        else:
-            task = parse(JobSettings, values.pop("training", None), origin)
-        return parse(Terms, values | {"job": job, "task": task}, origin)
+        values = from_json(message.terms)
+        kind = PredictionTask if "model_job" in values["task"] else JobSettings
+    except (ValueError, KeyError, TypeError):
+        raise ProtocolError("the job's terms are malformed") from None
+    try:
+        task = parse(kind, values["task"], "the job's terms")
+        return parse(Terms, values | {"task": task}, "the job's terms")
     except InputError as error:
-        raise ProtocolError(str(error)[:300]) from None
-
-
-def _fields(message: Message) -> dict[str, Any]:
-    values = {
-        field.name: getattr(message, field.name)
-        for field in message.DESCRIPTOR.fields
-        if not field.has_presence or message.HasField(field.name)
-    }
-    return {key: _fields(it) if isinstance(it, Message) else it for key, it in values.items()}
+        raise RefusalError(str(error)[:300]) from None

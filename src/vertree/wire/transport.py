@@ -1,54 +1,22 @@
-"""What both ends of a connection agree on: frames, keep-alive and mutual TLS."""
+"""What both ends of a connection agree on: the service, its version and mutual TLS.
 
-from collections.abc import Iterable, Iterator
+gRPC's keep-alive is off, because its pings wait behind the data on a slow link. A `Session` has its
+own signs of life.
+"""
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from vertree.core.crypto.identity import Certificate, Identity
-from vertree.core.errors import VertreeError, expect
-from vertree.wire.envelopes import decode
-from vertree.wire.generated.job_pb2 import DESCRIPTOR, Frame
+from vertree.core.errors import VertreeError
+from vertree.wire.generated.link_pb2 import DESCRIPTOR
 
 SERVICE = DESCRIPTOR.services_by_name["Owner"].full_name
 
-FRAME_BYTES = 2**20
-MAX_MESSAGE_BYTES = 2**30
+VERSION = 2
+"""Raised whenever two releases can no longer work together."""
 
-HEARTBEAT_SECONDS = 2.0
-PATIENCE_SECONDS = 15.0
-"""A party that has been silent for this long has failed."""
-
-OPTIONS = (
-    ("grpc.keepalive_time_ms", 5_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.keepalive_permit_without_calls", 1),
-)
-
-
-def to_frames(message: bytes) -> Iterator[bytes]:
-    yield Frame(size=len(message), data=message[:FRAME_BYTES]).SerializeToString()
-    for start in range(FRAME_BYTES, len(message), FRAME_BYTES):
-        yield Frame(data=message[start : start + FRAME_BYTES]).SerializeToString()
-
-
-def from_frames(frames: Iterable[bytes]) -> bytes:
-    pieces: list[bytes] = []
-    size = received = 0
-    for data in frames:
-        frame = decode(data, Frame)
-        if not pieces:
-            size = frame.size
-            expect(
-                size <= MAX_MESSAGE_BYTES,
-                f"a message of {size:,} bytes is above the limit of {MAX_MESSAGE_BYTES:,}",
-            )
-        pieces.append(frame.data)
-        received += len(pieces[-1])
-        expect(received <= size and pieces[-1], "a message does not have the size that it declared")
-    expect(pieces and received == size, "a message is cut short")
-    return b"".join(pieces)
+SAME_RELEASE = "install the same release of vertree on both"
 
 
 def dial(address: str, pin: Certificate, identity: Identity) -> grpc.Channel:
@@ -57,7 +25,6 @@ def dial(address: str, pin: Certificate, identity: Identity) -> grpc.Channel:
         pin.pem, identity.reveal_key(), identity.certificate.pem
     )
     options = (
-        *OPTIONS,
         ("grpc.ssl_target_name_override", pin.host_name),
         ("grpc.enable_http_proxy", 0),  # gRPC would send even loopback traffic to http_proxy.
         ("grpc.use_local_subchannel_pool", 1),
@@ -68,6 +35,7 @@ def dial(address: str, pin: Certificate, identity: Identity) -> grpc.Channel:
 
 
 def check_health(address: str, identity: Identity) -> None:
+    """Raise unless the owner with this identity answers at `address`."""
     with dial(address, identity.certificate, identity) as channel:
         try:
             health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)

@@ -7,14 +7,16 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Numbers(_message.Message):
-    __slots__ = ("count", "planes", "data")
+    __slots__ = ("count", "planes", "data", "zigzag")
     COUNT_FIELD_NUMBER: _ClassVar[int]
     PLANES_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    ZIGZAG_FIELD_NUMBER: _ClassVar[int]
     count: int
     planes: int
     data: bytes
-    def __init__(self, count: _Optional[int] = ..., planes: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
+    zigzag: bool
+    def __init__(self, count: _Optional[int] = ..., planes: _Optional[int] = ..., data: _Optional[bytes] = ..., zigzag: _Optional[bool] = ...) -> None: ...
 
 class Sealed(_message.Message):
     __slots__ = ("subject", "box")
@@ -60,14 +62,14 @@ class Route(_message.Message):
     def __init__(self, column: _Optional[int] = ..., starts: _Optional[_Iterable[int]] = ..., branches: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Histogram(_message.Message):
-    __slots__ = ("node", "bin", "counts")
+    __slots__ = ("node", "bin", "sums")
     NODE_FIELD_NUMBER: _ClassVar[int]
     BIN_FIELD_NUMBER: _ClassVar[int]
-    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    SUMS_FIELD_NUMBER: _ClassVar[int]
     node: Numbers
     bin: Numbers
-    counts: Numbers
-    def __init__(self, node: _Optional[_Union[Numbers, _Mapping]] = ..., bin: _Optional[_Union[Numbers, _Mapping]] = ..., counts: _Optional[_Union[Numbers, _Mapping]] = ...) -> None: ...
+    sums: Numbers
+    def __init__(self, node: _Optional[_Union[Numbers, _Mapping]] = ..., bin: _Optional[_Union[Numbers, _Mapping]] = ..., sums: _Optional[_Union[Numbers, _Mapping]] = ...) -> None: ...
 
 class Partition(_message.Message):
     __slots__ = ("routes",)

@@ -22,11 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from google.protobuf import any_pb2 as google_dot_protobuf_dot_any__pb2
 from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/job.proto\x12\x07vertree\x1a\x19google/protobuf/any.proto\x1a#vertree/wire/generated/common.proto\"#\n\x05\x46rame\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x18\n\tHeartbeat\x12\x0b\n\x03job\x18\x01 \x01(\t\"]\n\x07Request\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\"\n\x04\x62ody\x18\x04 \x01(\x0b\x32\x14.google.protobuf.Any\"<\n\x05Reply\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\"\n\x04\x62ody\x18\x02 \x01(\x0b\x32\x14.google.protobuf.Any\"*\n\x07\x46\x61ilure\x12\x11\n\tbad_input\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x17\n\x05\x41\x62ort\x12\x0e\n\x06reason\x18\x01 \x01(\t\"\x8a\x01\n\x04Open\x12\x0e\n\x06owners\x18\x01 \x03(\t\x12\x0f\n\x07\x64\x61taset\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12%\n\x08training\x18\x04 \x01(\x0b\x32\x11.vertree.TrainingH\x00\x12#\n\x07scoring\x18\x05 \x01(\x0b\x32\x10.vertree.ScoringH\x00\x42\x06\n\x04task\"\x87\x01\n\x08Training\x12\x10\n\x08protocol\x18\x01 \x01(\t\x12\x10\n\x08key_bits\x18\x02 \x01(\r\x12\x15\n\rtest_fraction\x18\x03 \x01(\x01\x12\x0c\n\x04seed\x18\x04 \x01(\x04\x12\r\n\x05\x66olds\x18\x05 \x01(\r\x12#\n\x04tree\x18\x06 \x01(\x0b\x32\x15.vertree.TreeSettings\"\xf2\x01\n\x0cTreeSettings\x12\x0f\n\x07learner\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x16\n\tcriterion\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tmax_depth\x18\x04 \x01(\r\x12\x10\n\x08min_leaf\x18\x05 \x01(\r\x12\x10\n\x08max_bins\x18\x06 \x01(\r\x12\x13\n\x0btarget_bins\x18\x07 \x01(\r\x12\x14\n\x0c\x63lass_weight\x18\x08 \x01(\t\x12\r\n\x05prune\x18\t \x01(\t\x12\x12\n\x05\x61lpha\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06\x62inary\x18\x0b \x01(\x08\x42\x0c\n\n_criterionB\x08\n\x06_alpha\"k\n\x07Scoring\x12\x11\n\tmodel_job\x18\x01 \x01(\t\x12\x10\n\x08\x65valuate\x18\x02 \x01(\x08\x12\x15\n\rprobabilities\x18\x03 \x01(\x08\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_threshold\"A\n\x05Offer\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\thas_label\x18\x02 \x01(\x08\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\'\n\x05\x41gree\x12\x1e\n\x06offers\x18\x01 \x03(\x0b\x32\x0e.vertree.Offer\"\x17\n\x08GroupKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\".\n\x08Tokenize\x12\"\n\tgroup_key\x18\x01 \x01(\x0b\x32\x0f.vertree.Sealed\"\x18\n\x06Tokens\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\")\n\x05\x41lign\x12 \n\x06\x63ommon\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\",\n\x07Prepare\x12\x0c\n\x04\x66old\x18\x01 \x01(\r\x12\x13\n\x0b\x66or_pruning\x18\x02 \x01(\x08\"\x8a\x01\n\x08Prepared\x12\x0c\n\x04\x62ins\x18\x01 \x03(\r\x12\x0f\n\x07ordered\x18\x02 \x03(\x08\x12\x10\n\x08held_out\x18\x03 \x01(\x04\x12\x1f\n\x06target\x18\x04 \x01(\x0b\x32\x0f.vertree.Target\x12\x0e\n\x06totals\x18\x05 \x03(\x04\x12\x0e\n\x06spread\x18\x06 \x01(\x01\x12\x0c\n\x04span\x18\x07 \x01(\x01\"\x97\x01\n\x07Publish\x12\r\n\x05shape\x18\x01 \x03(\r\x12,\n\x06routes\x18\x02 \x03(\x0b\x32\x1c.vertree.Publish.RoutesEntry\x12\x10\n\x08outcomes\x18\x03 \x03(\x01\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"\x18\n\x08Tabulate\x12\x0c\n\x04rows\x18\x01 \x01(\x04\"P\n\x0bTableShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06spread\x18\x03 \x01(\x01\"\'\n\x07Predict\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x0e\n\x06\x64igits\x18\x02 \x01(\r\"\x1e\n\x0c\x41nswerShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\"!\n\x07\x44\x65liver\x12\x16\n\x0epadded_answers\x18\x01 \x01(\x0c\"\x07\n\x05Stage\"\x08\n\x06\x46inish2^\n\x05Owner\x12*\n\x04\x43\x61ll\x12\x0e.vertree.Frame\x1a\x0e.vertree.Frame(\x01\x30\x01\x12)\n\x04\x42\x65\x61t\x12\x12.vertree.Heartbeat\x1a\r.vertree.Doneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/job.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\"*\n\x07\x46\x61ilure\x12\x11\n\tbad_input\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x15\n\x04Open\x12\r\n\x05terms\x18\x01 \x01(\t\"A\n\x05Offer\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\thas_label\x18\x02 \x01(\x08\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\'\n\x05\x41gree\x12\x1e\n\x06offers\x18\x01 \x03(\x0b\x32\x0e.vertree.Offer\"\x17\n\x08GroupKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"\x18\n\x06Tokens\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\")\n\x05\x41lign\x12 \n\x06\x63ommon\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\t\n\x07Prepare\"\x8a\x01\n\x08Prepared\x12\x0c\n\x04\x62ins\x18\x01 \x03(\r\x12\x0f\n\x07ordered\x18\x02 \x03(\x08\x12\x10\n\x08held_out\x18\x03 \x01(\x04\x12\x1f\n\x06target\x18\x04 \x01(\x0b\x32\x0f.vertree.Target\x12\x0e\n\x06totals\x18\x05 \x03(\x04\x12\x0e\n\x06spread\x18\x06 \x01(\x01\x12\x0c\n\x04span\x18\x07 \x01(\x01\"\x06\n\x04Grow\"\x97\x01\n\x07Publish\x12\r\n\x05shape\x18\x01 \x03(\r\x12,\n\x06routes\x18\x02 \x03(\x0b\x32\x1c.vertree.Publish.RoutesEntry\x12\x10\n\x08outcomes\x18\x03 \x03(\x01\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"\n\n\x08Tabulate\"P\n\x0bTableShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06spread\x18\x03 \x01(\x01\"\x19\n\x07Predict\x12\x0e\n\x06\x64igits\x18\x01 \x01(\r\"\x1e\n\x0c\x41nswerShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\"!\n\x07\x44\x65liver\x12\x16\n\x0epadded_answers\x18\x01 \x01(\x0c\"\x07\n\x05Stage\"\x08\n\x06\x46inishb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,60 +34,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PUBLISH_ROUTESENTRY']._loaded_options = None
   _globals['_PUBLISH_ROUTESENTRY']._serialized_options = b'8\001'
-  _globals['_FRAME']._serialized_start=109
-  _globals['_FRAME']._serialized_end=144
-  _globals['_HEARTBEAT']._serialized_start=146
-  _globals['_HEARTBEAT']._serialized_end=170
-  _globals['_REQUEST']._serialized_start=172
-  _globals['_REQUEST']._serialized_end=265
-  _globals['_REPLY']._serialized_start=267
-  _globals['_REPLY']._serialized_end=327
-  _globals['_FAILURE']._serialized_start=329
-  _globals['_FAILURE']._serialized_end=371
-  _globals['_ABORT']._serialized_start=373
-  _globals['_ABORT']._serialized_end=396
-  _globals['_OPEN']._serialized_start=399
-  _globals['_OPEN']._serialized_end=537
-  _globals['_TRAINING']._serialized_start=540
-  _globals['_TRAINING']._serialized_end=675
-  _globals['_TREESETTINGS']._serialized_start=678
-  _globals['_TREESETTINGS']._serialized_end=920
-  _globals['_SCORING']._serialized_start=922
-  _globals['_SCORING']._serialized_end=1029
-  _globals['_OFFER']._serialized_start=1031
-  _globals['_OFFER']._serialized_end=1096
-  _globals['_AGREE']._serialized_start=1098
-  _globals['_AGREE']._serialized_end=1137
-  _globals['_GROUPKEY']._serialized_start=1139
-  _globals['_GROUPKEY']._serialized_end=1162
-  _globals['_TOKENIZE']._serialized_start=1164
-  _globals['_TOKENIZE']._serialized_end=1210
-  _globals['_TOKENS']._serialized_start=1212
-  _globals['_TOKENS']._serialized_end=1236
-  _globals['_ALIGN']._serialized_start=1238
-  _globals['_ALIGN']._serialized_end=1279
-  _globals['_PREPARE']._serialized_start=1281
-  _globals['_PREPARE']._serialized_end=1325
-  _globals['_PREPARED']._serialized_start=1328
-  _globals['_PREPARED']._serialized_end=1466
-  _globals['_PUBLISH']._serialized_start=1469
-  _globals['_PUBLISH']._serialized_end=1620
-  _globals['_PUBLISH_ROUTESENTRY']._serialized_start=1559
-  _globals['_PUBLISH_ROUTESENTRY']._serialized_end=1620
-  _globals['_TABULATE']._serialized_start=1622
-  _globals['_TABULATE']._serialized_end=1646
-  _globals['_TABLESHARES']._serialized_start=1648
-  _globals['_TABLESHARES']._serialized_end=1728
-  _globals['_PREDICT']._serialized_start=1730
-  _globals['_PREDICT']._serialized_end=1769
-  _globals['_ANSWERSHARES']._serialized_start=1771
-  _globals['_ANSWERSHARES']._serialized_end=1801
-  _globals['_DELIVER']._serialized_start=1803
-  _globals['_DELIVER']._serialized_end=1836
-  _globals['_STAGE']._serialized_start=1838
-  _globals['_STAGE']._serialized_end=1845
-  _globals['_FINISH']._serialized_start=1847
-  _globals['_FINISH']._serialized_end=1855
-  _globals['_OWNER']._serialized_start=1857
-  _globals['_OWNER']._serialized_end=1951
+  _globals['_FAILURE']._serialized_start=82
+  _globals['_FAILURE']._serialized_end=124
+  _globals['_OPEN']._serialized_start=126
+  _globals['_OPEN']._serialized_end=147
+  _globals['_OFFER']._serialized_start=149
+  _globals['_OFFER']._serialized_end=214
+  _globals['_AGREE']._serialized_start=216
+  _globals['_AGREE']._serialized_end=255
+  _globals['_GROUPKEY']._serialized_start=257
+  _globals['_GROUPKEY']._serialized_end=280
+  _globals['_TOKENS']._serialized_start=282
+  _globals['_TOKENS']._serialized_end=306
+  _globals['_ALIGN']._serialized_start=308
+  _globals['_ALIGN']._serialized_end=349
+  _globals['_PREPARE']._serialized_start=351
+  _globals['_PREPARE']._serialized_end=360
+  _globals['_PREPARED']._serialized_start=363
+  _globals['_PREPARED']._serialized_end=501
+  _globals['_GROW']._serialized_start=503
+  _globals['_GROW']._serialized_end=509
+  _globals['_PUBLISH']._serialized_start=512
+  _globals['_PUBLISH']._serialized_end=663
+  _globals['_PUBLISH_ROUTESENTRY']._serialized_start=602
+  _globals['_PUBLISH_ROUTESENTRY']._serialized_end=663
+  _globals['_TABULATE']._serialized_start=665
+  _globals['_TABULATE']._serialized_end=675
+  _globals['_TABLESHARES']._serialized_start=677
+  _globals['_TABLESHARES']._serialized_end=757
+  _globals['_PREDICT']._serialized_start=759
+  _globals['_PREDICT']._serialized_end=784
+  _globals['_ANSWERSHARES']._serialized_start=786
+  _globals['_ANSWERSHARES']._serialized_end=816
+  _globals['_DELIVER']._serialized_start=818
+  _globals['_DELIVER']._serialized_end=851
+  _globals['_STAGE']._serialized_start=853
+  _globals['_STAGE']._serialized_end=860
+  _globals['_FINISH']._serialized_start=862
+  _globals['_FINISH']._serialized_end=870
 # @@protoc_insertion_point(module_scope)

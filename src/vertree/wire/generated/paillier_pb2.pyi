@@ -8,12 +8,10 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Encrypt(_message.Message):
-    __slots__ = ("modulus", "rows")
+    __slots__ = ("modulus",)
     MODULUS_FIELD_NUMBER: _ClassVar[int]
-    ROWS_FIELD_NUMBER: _ClassVar[int]
     modulus: bytes
-    rows: int
-    def __init__(self, modulus: _Optional[bytes] = ..., rows: _Optional[int] = ...) -> None: ...
+    def __init__(self, modulus: _Optional[bytes] = ...) -> None: ...
 
 class Ciphertexts(_message.Message):
     __slots__ = ("modulus", "classes", "ciphertexts")
@@ -25,19 +23,11 @@ class Ciphertexts(_message.Message):
     ciphertexts: bytes
     def __init__(self, modulus: _Optional[bytes] = ..., classes: _Optional[int] = ..., ciphertexts: _Optional[bytes] = ...) -> None: ...
 
-class Store(_message.Message):
-    __slots__ = ("ciphertexts",)
-    CIPHERTEXTS_FIELD_NUMBER: _ClassVar[int]
-    ciphertexts: _common_pb2.Sealed
-    def __init__(self, ciphertexts: _Optional[_Union[_common_pb2.Sealed, _Mapping]] = ...) -> None: ...
-
 class Count(_message.Message):
-    __slots__ = ("descent", "groups")
-    DESCENT_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("groups",)
     GROUPS_FIELD_NUMBER: _ClassVar[int]
-    descent: _common_pb2.Descent
     groups: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, descent: _Optional[_Union[_common_pb2.Descent, _Mapping]] = ..., groups: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, groups: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Tables(_message.Message):
     __slots__ = ("columns",)

@@ -7,10 +7,6 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class ShareLabels(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
-
 class Labels(_message.Message):
     __slots__ = ("target", "classes")
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -20,16 +16,12 @@ class Labels(_message.Message):
     def __init__(self, target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Propose(_message.Message):
-    __slots__ = ("labels", "descent", "start", "stop")
-    LABELS_FIELD_NUMBER: _ClassVar[int]
-    DESCENT_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("start", "stop")
     START_FIELD_NUMBER: _ClassVar[int]
     STOP_FIELD_NUMBER: _ClassVar[int]
-    labels: _common_pb2.Sealed
-    descent: _common_pb2.Descent
     start: int
     stop: int
-    def __init__(self, labels: _Optional[_Union[_common_pb2.Sealed, _Mapping]] = ..., descent: _Optional[_Union[_common_pb2.Descent, _Mapping]] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
+    def __init__(self, start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
 
 class Proposals(_message.Message):
     __slots__ = ("columns",)

@@ -21,12 +21,6 @@ class Seeds(_message.Message):
     first_own: int
     def __init__(self, seeds: _Optional[_Iterable[bytes]] = ..., first_own: _Optional[int] = ...) -> None: ...
 
-class List(_message.Message):
-    __slots__ = ("seeds",)
-    SEEDS_FIELD_NUMBER: _ClassVar[int]
-    seeds: _common_pb2.Sealed
-    def __init__(self, seeds: _Optional[_Union[_common_pb2.Sealed, _Mapping]] = ...) -> None: ...
-
 class Lists(_message.Message):
     __slots__ = ("bins", "classes")
     BINS_FIELD_NUMBER: _ClassVar[int]

@@ -1,0 +1,45 @@
+"""Typed messages over a link, for a program that says at each point which kind is due."""
+
+from collections.abc import Iterator
+
+from google.protobuf.any_pb2 import Any
+from google.protobuf.message import Message
+
+from vertree.wire.envelopes import M, decode, encode, holds, unwrap
+from vertree.wire.link import Link
+
+
+class Channel:
+    """A message of any other kind than the one due is a `ProtocolError`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._next: Any | None = None
+        self.bytes_sent = self.bytes_received = 0
+
+    def send(self, message: Message) -> None:
+        """Does not wait for a reply."""
+        data = encode(message)
+        self.bytes_sent += len(data)
+        self._link.send(data)
+
+    def receive(self, kind: type[M]) -> M:
+        """Wait for the next message, which must be of this kind."""
+        body, self._next = self._peek(), None
+        return unwrap(body, kind)
+
+    def next_is(self, kind: type[Message]) -> bool:
+        """Wait for the next message, and leave it to be received."""
+        return holds(self._peek(), kind)
+
+    def each(self, kind: type[M]) -> Iterator[M]:
+        """The next messages, for as long as they are of this kind."""
+        while self.next_is(kind):
+            yield self.receive(kind)
+
+    def _peek(self) -> Any:
+        if self._next is None:
+            data = self._link.receive()
+            self.bytes_received += len(data)
+            self._next = decode(data, Any)
+        return self._next

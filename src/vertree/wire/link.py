@@ -1,0 +1,116 @@
+"""One end of a job's two-way line between the coordinator and an owner. It carries bytes."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from copy import copy
+
+from vertree.core.errors import AbortError, VertreeError
+
+WINDOW_BYTES = 2**25
+"""A sender that is this far ahead of its reader waits, so running ahead costs little memory."""
+
+_POLL_SECONDS = 0.25
+
+
+class SilenceError(VertreeError):
+    """The other end has gone without a word, so nobody knows how the job ended."""
+
+
+class Link(ABC):
+    """Messages arrive whole, once and in order. After a failure, every call raises its cause."""
+
+    def __init__(self) -> None:
+        self.on_failure: Callable[[Exception], None] = lambda cause: None
+        """Called once, on whichever thread notices, even if this end's program is busy."""
+        self.while_waiting: Callable[[float], None] = lambda seconds: None
+        """Called a few times a second with the time waited so far. It may raise."""
+        self._changed = threading.Condition()
+        self._inbox: deque[bytes] = deque()
+        self._inbox_bytes = 0
+        self._failure: Exception | None = None
+        self._is_reading = True
+
+    @abstractmethod
+    def send(self, message: bytes) -> None:
+        """Returns before the message arrives, unless the other end has fallen far behind."""
+
+    @abstractmethod
+    def close(self, reason: str | None) -> None:
+        """Leave, and if there is a `reason`, try briefly to abort the job at the other end."""
+
+    def receive(self) -> bytes:
+        """Wait for the next message."""
+        self._wait_until(lambda: bool(self._inbox))
+        with self._changed:
+            message = self._inbox.popleft()
+            was_full, self._inbox_bytes = self._is_full, self._inbox_bytes - len(message)
+            if was_full:
+                self._changed.notify_all()
+        return message
+
+    def stop_reading(self) -> None:
+        """Drop whatever still comes, so that the other end is not held up before it hears why."""
+        with self._changed:
+            self._is_reading, self._inbox_bytes = False, 0
+            self._inbox.clear()
+            self._changed.notify_all()
+
+    def fail(self, cause: Exception) -> None:
+        """End the link from this side, without telling the other. The first cause counts."""
+        with self._changed:
+            if self._failure:
+                return
+            self._failure = cause
+            self._changed.notify_all()
+        self.on_failure(cause)
+
+    def check(self) -> None:
+        """Raise if the link has failed."""
+        if self._failure:
+            # A copy, because raising ties an exception to every frame that it passes.
+            raise copy(self._failure)
+
+    @property
+    def _is_full(self) -> bool:
+        return self._inbox_bytes > WINDOW_BYTES
+
+    def _deliver(self, message: bytes) -> None:
+        with self._changed:
+            if self._is_reading:
+                self._inbox.append(message)
+                self._inbox_bytes += len(message)
+                self._changed.notify_all()
+
+    def _wait_until(self, is_ready: Callable[[], bool]) -> None:
+        start = time.monotonic()
+        while True:
+            with self._changed:
+                done = self._changed.wait_for(lambda: self._failure or is_ready(), _POLL_SECONDS)
+            self.check()
+            if done:
+                return
+            self.while_waiting(time.monotonic() - start)
+
+
+class MemoryLink(Link):
+    """For parties that are threads of one process."""
+
+    def __init__(self, other_end: "MemoryLink | None" = None) -> None:
+        """Makes its other end too, unless that is given."""
+        super().__init__()
+        self.other_end: MemoryLink = other_end or MemoryLink(self)
+        self._changed = self.other_end._changed  # Either end's news wakes both.
+
+    def send(self, message: bytes) -> None:
+        """Straight into the other end's inbox."""
+        self._wait_until(lambda: not self.other_end._is_full)
+        self.other_end._deliver(message)
+
+    def close(self, reason: str | None) -> None:
+        """The other end notices at once."""
+        self.other_end.fail(
+            SilenceError("the coordinator left") if reason is None else AbortError(reason)
+        )

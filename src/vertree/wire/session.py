@@ -1,0 +1,164 @@
+"""A link that outlives its connections. There is no I/O here: frames go in, and frames come out.
+
+Each end keeps what it has sent until the other acknowledges it, and after a dropped connection
+sends those same bytes again. The job's programs never notice, so no step runs twice, and no pad is
+used twice.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from vertree.core.errors import AbortError, VertreeError, expect
+from vertree.wire.generated.link_pb2 import Frame
+from vertree.wire.link import WINDOW_BYTES, Link
+
+MAX_MESSAGE_BYTES = 2**30
+HEARTBEAT_SECONDS = 1.0
+PATIENCE_SECONDS = 15.0
+"""A party that has been silent for this long has failed."""
+
+_LENGTH_BYTES = 8
+_SMALLEST_FRAME, _LARGEST_FRAME = 2**14, 2**20
+
+
+class Session(Link):
+    """A connection sends what `frames` yields, and gives `take` each frame that arrives."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._heard: float | None = None
+        self._connection = 0
+        self._abort: str | None = None
+        # Outwards. Offsets count bytes from the start of the job.
+        self._unsent: deque[memoryview] = deque()
+        self._unacknowledged: deque[bytes] = deque()
+        self._queued = self._sent = self._acknowledged = 0
+        self._recent_acknowledgements: deque[tuple[float, int]] = deque()
+        # Inwards.
+        self._partial = bytearray()
+        self._received = self._confirmed = 0
+
+    @property
+    def silence(self) -> float | None:
+        """The seconds since the last frame came, or None before the first."""
+        return None if self._heard is None else time.monotonic() - self._heard
+
+    def send(self, message: bytes) -> None:
+        """Queue the message for whichever connection is open, now or later."""
+        self._wait_until(lambda: self._queued - self._acknowledged <= WINDOW_BYTES)
+        with self._changed:
+            length = len(message).to_bytes(_LENGTH_BYTES, "little")
+            self._unsent += memoryview(length), memoryview(message)
+            self._queued += _LENGTH_BYTES + len(message)
+            self._changed.notify_all()
+
+    def close(self, reason: str | None, cause: Exception | None = None) -> None:
+        """The frames end, with an abort if there is a `reason`. This end fails with `cause`."""
+        with self._changed:
+            self._abort = reason
+        self.fail(cause or VertreeError("the job is over"))
+
+    def frames(self) -> Iterator[Frame]:
+        """What to send on a new connection. Any earlier connection's frames end."""
+        with self._changed:
+            self._connection += 1
+            self._unsent.extendleft(map(memoryview, reversed(self._unacknowledged)))
+            self._sent -= sum(map(len, self._unacknowledged))
+            self._unacknowledged.clear()
+            self._changed.notify_all()
+            return self._frames(self._connection)
+
+    def hang_up(self) -> None:
+        """End the frames of a connection that has dropped."""
+        with self._changed:
+            self._connection += 1
+            self._changed.notify_all()
+
+    def take(self, frame: Frame) -> None:
+        """Raises `ProtocolError` at a frame that no honest peer sends."""
+        self._heard = time.monotonic()
+        if frame.HasField("abort"):
+            self.fail(AbortError(frame.abort[:500]))
+            return
+        with self._changed:
+            self._release(frame.acknowledged)
+            if data := frame.data:
+                expect(frame.offset <= self._received, "a piece of the stream is missing")
+                self._assemble(memoryview(data)[self._received - frame.offset :])
+            self._changed.notify_all()
+
+    def _frames(self, connection: int) -> Iterator[Frame]:
+        def is_over() -> bool:
+            return connection != self._connection or self._failure is not None
+
+        while True:
+            with self._changed:
+                if is_over():
+                    break
+                if not self._is_full:  # Holding acknowledgements back makes the sender wait.
+                    self._confirmed = self._received
+                offset = self._sent
+                frame = Frame(offset=offset, data=self._cut(), acknowledged=self._confirmed)
+            yield frame
+            with self._changed:
+                self._changed.wait_for(lambda: is_over() or self._has_news, HEARTBEAT_SECONDS)
+        if self._abort is not None:
+            yield Frame(abort=self._abort)
+
+    @property
+    def _may_send(self) -> bool:
+        return bool(self._unsent) and self._sent - self._acknowledged < WINDOW_BYTES
+
+    @property
+    def _has_news(self) -> bool:
+        owes_acknowledgement = self._received - self._confirmed >= _SMALLEST_FRAME
+        return self._may_send or (owes_acknowledgement and not self._is_full)
+
+    def _cut(self) -> bytes:
+        """The next frame's data."""
+        if not self._may_send:
+            return b""
+        pieces, room = [], self._frame_size()
+        while self._unsent and room:
+            piece = self._unsent.popleft()
+            if len(piece) > room:
+                self._unsent.appendleft(piece[room:])
+            pieces.append(piece[:room])
+            room -= len(pieces[-1])
+        self._unacknowledged.append(data := b"".join(pieces))
+        self._sent += len(data)
+        return data
+
+    def _frame_size(self) -> int:
+        """At most what the link carried in the last second. Only a whole frame is a sign of life,
+        so frames must be small on a slow link, whereas small ones would waste a fast link's CPU."""
+        recent, since = self._recent_acknowledgements, time.monotonic() - 1
+        while recent and recent[0][0] < since:
+            recent.popleft()
+        carried = self._acknowledged - recent[0][1] if recent else 0
+        return min(max(carried, _SMALLEST_FRAME), _LARGEST_FRAME)
+
+    def _release(self, acknowledged: int) -> None:
+        expect(acknowledged <= self._queued, "bytes that were never sent were acknowledged")
+        if acknowledged > self._acknowledged:
+            self._recent_acknowledgements.append((time.monotonic(), self._acknowledged))
+        while self._unacknowledged:
+            if self._acknowledged + len(self._unacknowledged[0]) > acknowledged:
+                break
+            self._acknowledged += len(self._unacknowledged.popleft())
+
+    def _assemble(self, data: memoryview) -> None:
+        self._received += len(data)
+        expect(self._received - self._confirmed <= 2 * WINDOW_BYTES, "a sender ignores its window")
+        self._partial += data
+        while len(self._partial) >= _LENGTH_BYTES:
+            size = int.from_bytes(self._partial[:_LENGTH_BYTES], "little")
+            expect(
+                size <= MAX_MESSAGE_BYTES,
+                f"a message of {size:,} bytes is above the limit of {MAX_MESSAGE_BYTES:,}",
+            )
+            if len(self._partial) < _LENGTH_BYTES + size:
+                return
+            self._deliver(bytes(memoryview(self._partial)[_LENGTH_BYTES : _LENGTH_BYTES + size]))
+            del self._partial[: _LENGTH_BYTES + size]
