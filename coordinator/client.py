@@ -1,24 +1,29 @@
-"""A link to an owner over gRPC, which outlives a dropped connection and notices a dead owner."""
+"""A link to an owner over gRPC, which dials again after a drop and notices a dead owner."""
 
 import threading
 import time
-from contextlib import suppress
+from functools import partial
+from itertools import chain
 
 import grpc
 
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, ProtocolError, VertreeError
 from vertree.wire import transport
-from vertree.wire.generated.job_pb2 import Heartbeat
-
-STEP_SECONDS = 3600.0
-"""By default, how long an owner that still answers heartbeats may take over one step."""
+from vertree.wire.envelopes import decode
+from vertree.wire.generated.link_pb2 import Frame, Greeting
+from vertree.wire.session import PATIENCE_SECONDS, Session
 
 _RETRY_SECONDS = 0.1
+_REDIAL_SECONDS = PATIENCE_SECONDS / 2
+"""A connection that is silent for this long may have been lost on the way without a word."""
+_FAREWELL_SECONDS = 2.0
 _WRONG_PIN = "it is down or out of reach, or one side pins a wrong or expired certificate"
 
 
-class GrpcLink:
+class GrpcLink(Session):
+    """The coordinator's end of one job's stream. It starts dialling at once."""
+
     def __init__(
         self,
         name: str,
@@ -26,74 +31,77 @@ class GrpcLink:
         pin: Certificate,
         identity: Identity,
         job: str,
-        wait_seconds: float = transport.PATIENCE_SECONDS,
-        step_seconds: float = STEP_SECONDS,
+        wait_seconds: float = PATIENCE_SECONDS,
     ) -> None:
         """An owner that starts late has `wait_seconds` to give its first sign of life."""
-        self._name, self._address, self._step_seconds = name, address, step_seconds
-        self._channel = transport.dial(address, pin, identity)
-        self._call: grpc.StreamStreamMultiCallable[bytes, bytes] = self._channel.stream_stream(
-            f"/{transport.SERVICE}/Call"
-        )
-        self._deadline = time.monotonic() + wait_seconds
-        self._answered, self._closed = threading.Event(), threading.Event()
-        self._refusal: InputError | None = None
-        threading.Thread(target=self._beat, args=(job,), daemon=True).start()
+        super().__init__()
+        self._name, self._address, self._job = name, address, job
+        self._dial = partial(transport.dial, address, pin, identity)
+        self._channel, self._dialled = self._dial(), time.monotonic()
+        self._closed = threading.Event()
+        self._carrier = threading.Thread(target=self._carry, daemon=True)
+        self._carrier.start()
+        threading.Thread(target=self._watch, args=(wait_seconds,), daemon=True).start()
 
-    def call(self, request: bytes) -> bytes:
-        while not self._answered.wait(_RETRY_SECONDS):
-            self.check()
-        deadline = time.monotonic() + self._step_seconds
-        while True:
-            try:
-                frames = self._call(transport.to_frames(request), deadline - time.monotonic())
-                return transport.from_frames(frames)
-            except ProtocolError as error:
-                raise ProtocolError(f"{self._name}: {error}") from None
-            except grpc.RpcError as error:
-                if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-                    limit = f"{self._step_seconds:,.0f} seconds"
-                    raise VertreeError(f"{self._name} took over {limit} for one step") from None
-                if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-                    raise VertreeError(f"{self._name} failed: {error.code().name}") from None
-            # The owner answers the same bytes from its record, so asking again is safe.
-            time.sleep(_RETRY_SECONDS)
-            self.check()
-
-    def check(self) -> None:
-        if self._refusal:
-            raise self._refusal
-        if self._closed.is_set() or self._is_silent:
-            if self._answered.is_set():
-                raise VertreeError(f"{self._name} stopped answering")
-            raise VertreeError(f"{self._name} does not answer at {self._address}: {_WRONG_PIN}")
-
-    def close(self, last_words: bytes | None) -> None:
+    def close(self, reason: str | None, cause: Exception | None = None) -> None:
+        """Waits briefly for an abort to get through."""
+        is_alive = self.silence is not None and not self._failure
+        super().close(reason, cause)
         self._closed.set()
-        if last_words and self._answered.is_set() and not self._is_silent:
-            with suppress(grpc.RpcError):
-                list(self._call(transport.to_frames(last_words), transport.HEARTBEAT_SECONDS))
+        if reason is not None and is_alive:
+            self._carrier.join(_FAREWELL_SECONDS)
         self._channel.close()
 
-    @property
-    def _is_silent(self) -> bool:
-        return time.monotonic() > self._deadline
+    def take(self, frame: Frame) -> None:
+        """An owner aborts only if it cannot take the stream at all."""
+        if frame.HasField("abort"):
+            self.fail(VertreeError(f"{self._name} failed: {frame.abort[:500]}"))
+        else:
+            super().take(frame)
 
-    def _beat(self, job: str) -> None:
-        beat: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
-            f"/{transport.SERVICE}/Beat"
-        )
-        pause = 0.0
-        while not self._closed.wait(pause):
+    def _carry(self) -> None:
+        while not self._failure:
             try:
-                beat(Heartbeat(job=job).SerializeToString(), transport.PATIENCE_SECONDS)
-            except ValueError:  # The channel was closed meanwhile.
-                return
+                self._call()
+            except ProtocolError as error:
+                self.fail(VertreeError(f"{self._name}: {error}"))
             except grpc.RpcError as error:
-                pause = _RETRY_SECONDS
-                if error.code() == grpc.StatusCode.PERMISSION_DENIED:
-                    self._refusal = InputError(f"{self._name} pins another coordinator")
-            else:
-                pause = transport.HEARTBEAT_SECONDS
-                self._deadline = time.monotonic() + transport.PATIENCE_SECONDS
-                self._answered.set()
+                self._judge(error.code())
+            except ValueError:
+                pass  # The channel was closed, to be replaced or for good.
+            self.hang_up()
+            self._closed.wait(_RETRY_SECONDS)
+
+    def _call(self) -> None:
+        greeting = Greeting(
+            version=transport.VERSION, job=self._job, resumes=self.silence is not None
+        )
+        frames = chain([Frame(greeting=greeting)], self.frames())
+        method: grpc.StreamStreamMultiCallable[Frame, bytes] = self._channel.stream_stream(
+            f"/{transport.SERVICE}/Job", Frame.SerializeToString
+        )
+        for data in method(frames):
+            self.take(decode(data, Frame))
+
+    def _judge(self, code: grpc.StatusCode) -> None:
+        """Fail, unless dialling again may help."""
+        if code == grpc.StatusCode.PERMISSION_DENIED:
+            self.fail(InputError(f"{self._name} pins another coordinator"))
+        elif code == grpc.StatusCode.UNIMPLEMENTED:
+            cause = f"speaks another wire version than {transport.VERSION}"
+            self.fail(VertreeError(f"{self._name} {cause}; {transport.SAME_RELEASE}"))
+        elif code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+            self.fail(VertreeError(f"{self._name} failed: {code.name}"))
+
+    def _watch(self, wait_seconds: float) -> None:
+        deadline = time.monotonic() + wait_seconds
+        while not (self._closed.wait(0.25) or self._failure):
+            silence, now = self.silence, time.monotonic()
+            if silence is None and now > deadline:
+                cause = f"does not answer at {self._address}: {_WRONG_PIN}"
+                self.fail(VertreeError(f"{self._name} {cause}"))
+            elif silence is not None and silence > PATIENCE_SECONDS:
+                self.fail(VertreeError(f"{self._name} stopped answering"))
+            elif silence is not None and min(silence, now - self._dialled) > _REDIAL_SECONDS:
+                stale, self._channel, self._dialled = self._channel, self._dial(), now
+                stale.close()

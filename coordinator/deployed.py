@@ -8,28 +8,32 @@ from typing import Any
 from pydantic import Field
 
 from vertree.coordinator.alignment import Alignment, open_job
-from vertree.coordinator.client import STEP_SECONDS, GrpcLink
+from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.prediction import use_model
-from vertree.coordinator.rounds import Owners, Traffic
-from vertree.coordinator.training import train
+from vertree.coordinator.rounds import STEP_SECONDS, Owners
+from vertree.coordinator.traffic import Traffic
+from vertree.coordinator.training import train_across
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import PART_FILE, load_part, save_part
-from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
-from vertree.core.settings.training import JobSettings
 from vertree.core.system.progress import Progress
 from vertree.core.tree.metrics import Metrics
 
 
 class RemoteOwner(Settings):
+    """Where an owner listens, and the certificate that it must show."""
+
     address: Address
     certificate: Path
 
 
 class CoordinatorConfig(JobSettings):
+    """The coordinator's config file."""
+
     identity: Path
     folder: Path
     dataset: Name = Field(default="training", description="Its name in the owners' configs.")
@@ -40,21 +44,24 @@ class CoordinatorConfig(JobSettings):
 
     @property
     def models(self) -> Path:
+        """The folder that has one folder for each training of this model."""
         return self.folder / "models" / self.model
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedJob:
+    """What the coordinator can tell its operator about a job."""
+
     job: str
     alignment: Alignment
     traffic: Traffic
     part: CoordinatorPart
     fit_seconds: float = 0.0
-    scores: Metrics | None = None
+    metrics: Metrics | None = None
     notes: Sequence[str] = ()
 
 
-def train_model(config: CoordinatorConfig, progress: Progress) -> Outcome:
+def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
     """Earlier models of the same name stay. The latest is the one in use."""
     try:
         config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -62,14 +69,22 @@ def train_model(config: CoordinatorConfig, progress: Progress) -> Outcome:
         raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
     with _dialled(config, list(config.owners), only(JobSettings, config)) as owners:
         alignment = open_job(owners)
-        grown = train(owners, alignment, progress)
-        notes = owners.finish(commit=lambda: save_part(config.models / grown.part.job, grown.part))
-    return Outcome(
-        grown.part.job, alignment, owners.traffic, grown.part, grown.seconds, notes=notes
+        trained = train_across(owners, alignment, progress)
+        notes = owners.finish(
+            commit=lambda: save_part(config.models / trained.part.job, trained.part)
+        )
+    return FinishedJob(
+        trained.part.job,
+        alignment,
+        owners.meter.traffic,
+        trained.part,
+        trained.seconds,
+        notes=notes,
     )
 
 
-def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> Outcome:
+def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> FinishedJob:
+    """Predict or evaluate with the latest model of the config's name."""
     paths = sorted(config.models.glob(f"*/{PART_FILE}"))
     if not paths:
         raise InputError(f"{config.folder} holds no model called {config.model}; train one first")
@@ -79,9 +94,11 @@ def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -
     task = PredictionTask(model_job=part.job, evaluate=evaluate, question=question)
     with _dialled(config, part.owners, task) as owners:
         alignment = open_job(owners)
-        scores = use_model(owners, alignment, part)
+        metrics = use_model(owners, alignment, part)
         notes = owners.finish()
-    return Outcome(owners.terms.job, alignment, owners.traffic, part, scores=scores, notes=notes)
+    return FinishedJob(
+        owners.terms.job, alignment, owners.meter.traffic, part, metrics=metrics, notes=notes
+    )
 
 
 def _dialled(config: CoordinatorConfig, names: Sequence[str], task: Any) -> Owners:
@@ -91,9 +108,8 @@ def _dialled(config: CoordinatorConfig, names: Sequence[str], task: Any) -> Owne
     terms = parse(Terms, {"job": new_job_id(), "owners": names, "task": task, **named})
     identity = Identity.load(config.identity)
     pins = {name: Certificate.load(config.owners[name].certificate) for name in names}
-    patience = config.wait_seconds, config.step_seconds
     links = [
-        GrpcLink(name, config.owners[name].address, pin, identity, terms.job, *patience)
+        GrpcLink(name, config.owners[name].address, pin, identity, terms.job, config.wait_seconds)
         for name, pin in pins.items()
     ]
-    return Owners(terms, links)
+    return Owners(terms, links, config.step_seconds)

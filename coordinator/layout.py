@@ -9,11 +9,14 @@ from vertree.core.tree.tree import Route
 
 @dataclass(frozen=True)
 class ColumnLayout:
+    """Owners go by their number in the job's terms."""
+
     label_owner: int
     column_counts: tuple[int, ...]
 
     @property
     def others(self) -> list[int]:
+        """The owners without the label."""
         return [owner for owner in range(len(self.column_counts)) if owner != self.label_owner]
 
     @cached_property

@@ -1,99 +1,99 @@
-"""The owners of one job, asked in rounds. Every byte of the job is counted here."""
+"""The owners of one job, as the coordinator's programs talk to them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
-from typing import Protocol, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Self
 
-from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
 
-from vertree.core.errors import ProtocolError, RefusalError, VertreeError
+from vertree.coordinator.traffic import Meter
+from vertree.core.errors import ProtocolError, RefusalError, VertreeError, expect
 from vertree.core.protocols.terms import Terms
-from vertree.core.tree.histogram import Histogram
-from vertree.wire.envelopes import M, decode_reply, encode_request, holds, unwrap
-from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import Abort, Failure, Finish
+from vertree.core.system.threads import Threads
+from vertree.wire.channel import Channel
+from vertree.wire.envelopes import M
+from vertree.wire.generated.common_pb2 import Done, Parcels
+from vertree.wire.generated.job_pb2 import Failure, Finish
+from vertree.wire.link import Link
 
-Witness = Callable[[int, Histogram], None]
-"""Is shown each count table that the coordinator comes to know, and its column, for an audit."""
-
-
-def no_witness(column: int, table: Histogram) -> None:
-    """Outside an audit, nobody is."""
-
-
-class Link(Protocol):
-    """The way to one owner, for one job."""
-
-    def call(self, request: bytes) -> bytes: ...
-
-    def check(self) -> None:
-        """Raise if the owner has failed, even though nothing is being asked of it."""
-
-    def close(self, last_words: bytes | None) -> None:
-        """Stop any call under way, and try briefly to deliver one last request."""
-
-
-@dataclass
-class Traffic:
-    rounds: int = 0
-    by_phase: dict[str, dict[str, int]] = field(default_factory=dict)
-    """The bytes to and from each owner."""
-    critical_bytes: int = 0
-    """The sum over rounds of the bytes on the busiest link, which is what bandwidth delays."""
-
-    @property
-    def bytes(self) -> int:
-        return sum(sum(owners.values()) for owners in self.by_phase.values())
+STEP_SECONDS = 3600.0
+"""By default, how long an owner that still gives signs of life may keep the coordinator waiting."""
 
 
 class Owners:
-    def __init__(self, terms: Terms, links: Sequence[Link], witness: Witness = no_witness) -> None:
-        self.terms, self._links, self.witness = terms, links, witness
-        self._may_abort = True
-        self.everyone = range(len(links))
-        self.traffic, self.phase = Traffic(), "alignment"
-        self._asked = [0] * len(links)
-        self._pool = ThreadPoolExecutor(2 * len(links))
+    """Owners go by their number in the terms. Any call raises if any owner has gone.
+
+    As a context manager it closes the links, and if the job failed it tells every owner why.
+    """
+
+    def __init__(
+        self, terms: Terms, links: Sequence[Link], step_seconds: float = STEP_SECONDS
+    ) -> None:
+        self.terms, self.everyone, self.meter = terms, range(len(links)), Meter(terms.owners)
+        self._links, self._channels = links, [Channel(link) for link in links]
+        self._step_seconds, self._may_abort = step_seconds, True
+        for name, link in zip(terms.owners, links, strict=True):
+            link.while_waiting = partial(self._while_waiting_for, name)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        """If the job failed, tell every owner why."""
-        last_words = None
+        reason = None
         if error is not None and self._may_abort:
             reason = str(error) if isinstance(error, VertreeError) else "it was stopped"
-            last_words = encode_request(self.terms.job, 0, Abort(reason=reason))
-        wait([self._pool.submit(link.close, last_words) for link in self._links])
-        self._pool.shutdown(wait=False)
+        Threads(len(self._links)).map(lambda link: link.close(reason), self._links)
+
+    def send(self, owner: int, message: Message) -> None:
+        """Does not wait for a reply."""
+        channel = self._channels[owner]
+        before = channel.bytes_sent
+        channel.send(message)
+        self.meter.sent(owner, channel.bytes_sent - before)
+
+    def send_all(self, message: Message, owners: Iterable[int] | None = None) -> None:
+        """The same message to these owners, or else to everyone."""
+        for owner in self.everyone if owners is None else owners:
+            self.send(owner, message)
+
+    def receive(self, owner: int, kind: type[M]) -> M:
+        """Wait for an owner's next message. Its refusal or failure is raised under its name."""
+        channel, name = self._channels[owner], self.terms.owners[owner]
+        before = channel.bytes_received
+        try:
+            message = (
+                channel.receive(Failure) if channel.next_is(Failure) else channel.receive(kind)
+            )
+        except ProtocolError as error:
+            raise ProtocolError(f"{name}: {error}") from None
+        self.meter.received(owner, channel.bytes_received - before)
+        if not isinstance(message, Failure):
+            return message
+        if message.bad_input:
+            raise RefusalError(f"{name} refused the job: {message.text[:500]}")
+        raise VertreeError(f"{name} failed: {message.text[:500]}")
+
+    def receive_all(self, kind: type[M]) -> list[M]:
+        """Everyone's next message."""
+        return [self.receive(owner, kind) for owner in self.everyone]
 
     def ask(self, requests: Mapping[int, Message], kind: type[M]) -> dict[int, M]:
-        return {owner: self.read(owner, it, kind) for owner, it in self.exchange(requests).items()}
+        """One round: all the requests, and then all the replies."""
+        for owner, request in requests.items():
+            self.send(owner, request)
+        return {owner: self.receive(owner, kind) for owner in requests}
 
     def ask_all(self, request: Message, kind: type[M]) -> list[M]:
-        return list(self.ask(dict.fromkeys(self.everyone, request), kind).values())
+        """One round with everyone."""
+        self.send_all(request)
+        return self.receive_all(kind)
 
-    def ask_one(self, owner: int, request: Message, kind: type[M]) -> M:
-        return self.ask({owner: request}, kind)[owner]
-
-    def exchange(self, requests: Mapping[int, Message]) -> dict[int, Any]:
-        """One round: all the requests at once, and then all the replies."""
-        calls, sizes = {}, {}
-        for owner, request in requests.items():
-            data = encode_request(self.terms.job, self._asked[owner], request)
-            self._asked[owner] += 1
-            calls[owner], sizes[owner] = self._pool.submit(self._links[owner].call, data), len(data)
-        waiting = set(calls.values())
-        while waiting:
-            done, waiting = wait(waiting, timeout=0.25, return_when=FIRST_EXCEPTION)
-            for call in done:
-                call.result()
-            for link in self._links:
-                link.check()
-        self._count({owner: sizes[owner] + len(call.result()) for owner, call in calls.items()})
-        return {owner: self._body(owner, call.result()) for owner, call in calls.items()}
+    def relay_parcels(self, sender: int) -> None:
+        """Pass each sealed message in an owner's `Parcels` on to the owner that it is for."""
+        parcels = self.receive(sender, Parcels).sealed
+        expect(set(parcels) == set(self.everyone) - {sender}, "the parcels do not match the owners")
+        for owner, sealed in sorted(parcels.items()):
+            self.send(owner, sealed)
 
     def finish(self, commit: Callable[[], None] = lambda: None) -> list[str]:
         """From `commit` on the job stands, whoever fails. Returns notes on those who did."""
@@ -105,28 +105,8 @@ class Owners:
             return [f"the job is complete, but at its very end {error}"]
         return []
 
-    def read(self, owner: int, body: Any, kind: type[M]) -> M:
-        try:
-            return unwrap(body, kind)
-        except ProtocolError as error:
-            raise ProtocolError(f"{self.terms.owners[owner]}: {error}") from None
-
-    def _body(self, owner: int, reply: bytes) -> Any:
-        name = self.terms.owners[owner]
-        try:
-            body = decode_reply(reply)
-        except ProtocolError as error:
-            raise ProtocolError(f"{name}: {error}") from None
-        if holds(body, Failure):
-            failure = self.read(owner, body, Failure)
-            if failure.bad_input:
-                raise RefusalError(f"{name} refused the job: {failure.text[:500]}")
-            raise VertreeError(f"{name} failed: {failure.text[:500]}")
-        return body
-
-    def _count(self, sizes: dict[int, int]) -> None:
-        self.traffic.rounds += 1
-        self.traffic.critical_bytes += max(sizes.values(), default=0)
-        phase = self.traffic.by_phase.setdefault(self.phase, dict.fromkeys(self.terms.owners, 0))
-        for owner, size in sizes.items():
-            phase[self.terms.owners[owner]] += size
+    def _while_waiting_for(self, name: str, seconds: float) -> None:
+        for link in self._links:
+            link.check()
+        if seconds > self._step_seconds:
+            raise VertreeError(f"{name} took over {self._step_seconds:,.0f} seconds for one step")

@@ -14,20 +14,27 @@ Organisation = Annotated[str, StringConstraints(strip_whitespace=True, min_lengt
 
 
 class Peer(Settings):
+    """Another party, as this owner's operator knows it."""
+
     certificate: Path
     organisation: Organisation
 
 
 class DatasetFile(ReadSettings):
+    """A file that jobs may name."""
+
     data: Path
     class_weight: dict[str, Weight] | None = None
     positive: str | None = None
 
-    def dataset(self) -> DataSource:
+    def source(self) -> DataSource:
+        """As a job takes it."""
         return DataSource(self.data, only(ReadSettings, self), self.class_weight, self.positive)
 
 
 class OwnerConfig(Settings):
+    """The whole file."""
+
     name: Name
     organisation: Organisation
     listen: Address

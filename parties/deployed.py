@@ -1,48 +1,41 @@
-"""An owner on its own host: its operator's config, policy, folder and log."""
+"""An owner on its own host: its operator's config and policy."""
 
 import json
-import shutil
-import threading
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from datetime import UTC, datetime
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
-from vertree.core.model.storage import PART_FILE, load_part, save_part
-from vertree.core.protocols.disclosure import DISCLOSED_BY_STEP
-from vertree.core.protocols.terms import Terms
+from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.settings.base import load
-from vertree.core.settings.training import JobSettings
-from vertree.core.system.files import write_private
-from vertree.core.tree.metrics import RegressionMetrics
 from vertree.parties.config import OwnerConfig
 from vertree.parties.policy import check_independence
-from vertree.parties.site import DataSource, Desk, Ending, Matching
+from vertree.parties.site import Admission, Ending, Event, Matching, Product, Site
+from vertree.parties.state import State
 
-LOG_FILE = "jobs.log"
 
-
-class DeployedDesk(Desk):
+class DeployedSite(Site):
     """Peers, policy and datasets are read anew for each job, so they change without a restart."""
 
     def __init__(self, path: Path, say: Callable[[str], None]) -> None:
+        """`path` is the config file, and `say` also gets each line of the log."""
         self.config = config = load(OwnerConfig, path)
         pin = Certificate.load(config.coordinator.certificate)
         super().__init__(config.name, Identity.load(config.identity), pin)
-        self._path, self._say, self._folder, self._lock = path, say, config.folder, threading.Lock()
-        self._configs: dict[str, OwnerConfig] = {}
+        self._path, self._state = path, State(config.folder, say)
         self._pins(config, [config.name, *config.peers])
-        if not (self._folder / LOG_FILE).exists():
-            write_private(self._folder / LOG_FILE, "")
+        self._state.open_log()
 
-    def admit(self, terms: Terms) -> tuple[Sequence[Certificate], DataSource]:
-        self._log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
-        config = self._configs[terms.job] = load(OwnerConfig, self._path)
+    def admit(self, terms: Terms) -> Admission:
+        """If the config knows the job's parties and dataset, and its policy allows the rest."""
+        state = self._state
+        state.log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
+        config = load(OwnerConfig, self._path)
         if Certificate.load(config.coordinator.certificate) != self.coordinator:
             raise RefusalError("its config now pins another coordinator, and it needs a restart")
         if strangers := set(terms.owners) - {self.name, *config.peers}:
@@ -50,71 +43,19 @@ class DeployedDesk(Desk):
         if terms.dataset not in config.datasets:
             raise RefusalError(f"its config has no dataset called {terms.dataset}")
         config.policy.check_terms(terms)
-        config.policy.check_jobs(terms.dataset, self._earlier_jobs(terms))
-        dataset = config.datasets[terms.dataset].dataset()
-        if isinstance(terms.task, JobSettings) and not dataset.reading.id:
+        config.policy.check_jobs(terms.dataset, state.jobs_on(terms.dataset))
+        source, part = config.datasets[terms.dataset].source(), None
+        if isinstance(terms.task, PredictionTask):
+            part = state.part(terms.model, terms.task.model_job, self.name)
+        elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
-        return self._pins(config, terms.owners), dataset
+        return _Admission(self._pins(config, terms.owners), source, part, terms, config, state)
 
-    def admit_roles(self, terms: Terms, label_owner: int) -> None:
-        config = self._configs[terms.job]
-        organisations = {name: peer.organisation for name, peer in config.peers.items()}
-        organisations[self.name] = config.organisation
-        coordinator = config.coordinator.organisation
-        check_independence(terms, coordinator, organisations, terms.owners[label_owner])
-
-    def aligned(self, terms: Terms, matching: Matching) -> None:
-        policy = self._configs[terms.job].policy
-        text = f"{matching.common:,} of {matching.rows:,} rows are common to all owners"
-        if matching.is_poor or matching.common < policy.min_rows:
-            text += f"; the IDs here: {matching.id_pattern}"
-        self._log(terms.job, "aligned", text)
-        with self._lock:
-            policy.check_jobs(terms.dataset, self._earlier_jobs(terms))
-            write_private(self._folder / "jobs" / terms.dataset / terms.job, "")
-        policy.check_rows(terms, matching.common)
-
-    def part(self, terms: Terms, model_job: str) -> OwnerPart:
-        # A coordinator names only models that it has committed, even if word of that was lost.
-        path = self._commit(terms.model, model_job) / PART_FILE
-        if not path.exists():
-            raise RefusalError(f"it holds no part of model {terms.model} from job {model_job}")
-        part = load_part(path)
-        if not isinstance(part, OwnerPart) or (part.job, part.owner) != (model_job, self.name):
-            raise InputError(f"{path} is another job's or another party's part")
-        return part
-
-    def stage(self, terms: Terms, part: OwnerPart) -> None:
-        with self._lock:
-            if terms.job in self._configs:  # An abort may have overtaken this step.
-                save_part(self._pending(terms.model, terms.job), part)
-
-    def deliver(self, terms: Terms, result: Predictions | RegressionMetrics) -> None:
-        if isinstance(result, RegressionMetrics):
-            self._log(terms.job, "evaluated", json.dumps(asdict(result)))
-            return
-        path = self._folder / "predictions" / f"{terms.dataset}-{terms.job}.csv"
-        write_private(path, result.csv())
-        self._log(terms.job, "predicted", f"{path}; {result.unanswered:,} rows have no prediction")
-
-    def answering(self, job: str, step: str) -> None:
-        if step in DISCLOSED_BY_STEP:
-            self._log(job, "disclosed", DISCLOSED_BY_STEP[step])
-
-    def note(self, job: str, text: str) -> None:
-        self._log(job, "note", text)
-
-    def ended(self, job: str, terms: Terms | None, ending: Ending, cause: Exception | None) -> None:
-        with self._lock:
-            self._configs.pop(job, None)
-        if terms and ending == "finished":
-            self._commit(terms.model, job)
-        elif terms and ending == "failed":
-            shutil.rmtree(self._pending(terms.model, job), ignore_errors=True)
-        if cause is None or isinstance(cause, VertreeError):
-            self._log(job, ending, str(cause or "as agreed"))
-        else:
-            self._log(job, ending, "".join(traceback.format_exception(cause)))
+    def log(self, job: str, event: Event, detail: str | Exception) -> None:
+        """An error that vertree did not raise on purpose is logged with its traceback."""
+        if not isinstance(detail, str | VertreeError):
+            detail = "".join(traceback.format_exception(detail))
+        self._state.log(job, event, str(detail))
 
     def _pins(self, config: OwnerConfig, owners: Sequence[str]) -> list[Certificate]:
         pins = [
@@ -127,26 +68,49 @@ class DeployedDesk(Desk):
             raise InputError(f"{self._path} pins one certificate for two parties")
         return pins
 
-    def _earlier_jobs(self, terms: Terms) -> int:
-        return len(list((self._folder / "jobs" / terms.dataset).glob("[0-9]*")))
 
-    def _pending(self, model: str, job: str) -> Path:
-        return self._folder / "models" / model / f".pending-{job}"
+@dataclass
+class _Admission(Admission):
+    terms: Terms
+    config: OwnerConfig
+    state: State
+    is_closed: bool = False
 
-    def _commit(self, model: str, job: str) -> Path:
-        pending = self._pending(model, job)
-        with self._lock:
-            if pending.exists():
-                pending.rename(pending.with_name(job))
-        return pending.with_name(job)
+    def check_roles(self, keys: Keys) -> None:
+        config, terms = self.config, self.terms
+        organisations = {name: peer.organisation for name, peer in config.peers.items()}
+        organisations[config.name] = config.organisation
+        coordinator = config.coordinator.organisation
+        check_independence(terms, coordinator, organisations, terms.owners[keys.label_owner])
 
-    def _log(self, job: str, event: str, text: str) -> None:
-        entry = {
-            "time": f"{datetime.now(UTC):%FT%TZ}",
-            "job": job[:64],
-            "event": event,
-            "text": text,
-        }
-        with self._lock, (self._folder / LOG_FILE).open("a", encoding="utf-8") as log:
-            log.write(json.dumps(entry) + "\n")
-        self._say(f"job {entry['job']} {event}: {text}")
+    def check_rows(self, matching: Matching) -> None:
+        policy, terms, state = self.config.policy, self.terms, self.state
+        text = f"{matching.common:,} of {matching.rows:,} rows are common to all owners"
+        if matching.is_poor or matching.common < policy.min_rows:
+            text += f"; the IDs here: {matching.id_pattern}"
+        state.log(terms.job, "aligned", text)
+        with state.lock:
+            policy.check_jobs(terms.dataset, state.jobs_on(terms.dataset))
+            state.count_job(terms.dataset, terms.job)
+        policy.check_rows(terms, matching.common)
+
+    def keep(self, product: Product) -> None:
+        terms, state = self.terms, self.state
+        if isinstance(product, OwnerPart):
+            with state.lock:
+                if not self.is_closed:  # An abort may have overtaken this step.
+                    state.stage(terms.model, product)
+        elif isinstance(product, Predictions):
+            path = state.save_predictions(terms.dataset, terms.job, product)
+            text = f"{path}; {product.unanswered:,} rows have no prediction"
+            state.log(terms.job, "predicted", text)
+        else:
+            state.log(terms.job, "evaluated", json.dumps(asdict(product)))
+
+    def close(self, ending: Ending) -> None:
+        with self.state.lock:
+            self.is_closed = True
+        if ending == "finished":
+            self.state.commit(self.terms.model, self.terms.job)
+        elif ending == "failed":
+            self.state.discard(self.terms.model, self.terms.job)

@@ -1,9 +1,10 @@
-"""An owner as its coordinator sees it: bytes in, bytes out. There is no network here."""
+"""An owner's jobs, each a straight program on a thread of its own. There is no network here."""
 
 import threading
-import time
 from contextlib import suppress
-from hashlib import sha256
+from functools import partial
+
+from google.protobuf.message import Message
 
 from vertree.core.errors import (
     AbortError,
@@ -13,96 +14,99 @@ from vertree.core.errors import (
     VertreeError,
     expect,
 )
-from vertree.parties.job import Job
-from vertree.parties.site import Desk, Ending
-from vertree.wire.envelopes import decode_request, encode_reply, holds, unwrap
+from vertree.core.model.rereading import reading_for
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import Table
+from vertree.parties.alignment import agree_on_keys, align
+from vertree.parties.job import Job, Outlet
+from vertree.parties.prediction import apply_part
+from vertree.parties.site import Admission, Ending, Site
+from vertree.parties.training import train_fold_by_fold
+from vertree.wire import convert
+from vertree.wire.channel import Channel
 from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import Abort, Failure, Open, Request
+from vertree.wire.generated.job_pb2 import Failure, Finish, Open
+from vertree.wire.link import Link, SilenceError
 
 MAX_JOBS_AT_ONCE = 8
 
 
-class _Conversation:
-    """Outlives its job, so that the job's last request can be retried and its ID not reused."""
-
-    def __init__(self, job: Job) -> None:
-        self.job: Job | None = job
-        self.lock, self.heard = threading.Lock(), time.monotonic()
-        self.answered = 0
-        self.last_request = self.last_reply = b""
-
-
 class Owner:
-    def __init__(self, desk: Desk) -> None:
-        self.desk = desk
-        self._lock = threading.Lock()
-        self._conversations: dict[str, _Conversation] = {}
+    """Takes part in jobs over whatever links it is given."""
 
-    @property
-    def open_jobs(self) -> dict[str, Job]:
-        return {name: job for name, it in list(self._conversations.items()) if (job := it.job)}
+    def __init__(self, site: Site) -> None:
+        self.site, self._lock = site, threading.Lock()
+        self._running: dict[str, Admission | None] = {}
+        self._started: set[str] = set()
 
-    def handle(self, data: bytes) -> bytes:
+    def start(self, job_id: str, link: Link) -> threading.Thread:
+        """Begin a job, which ends by itself or when `link` fails. Raises if it cannot begin."""
+        with self._lock:
+            expect(job_id not in self._started, "that job is over")
+            expect(len(self._running) < MAX_JOBS_AT_ONCE, "this owner is busy with other jobs")
+            self._started.add(job_id)
+            self._running[job_id] = None
+        link.on_failure = partial(self._end, job_id)
+        thread = threading.Thread(target=self._run, args=(job_id, link), daemon=True)
+        thread.start()
+        return thread
+
+    def _run(self, job_id: str, link: Link) -> None:
+        last: Message = Done()
         try:
-            request = decode_request(data)
-            if holds(request.body, Abort):
-                reason = unwrap(request.body, Abort).reason[:500]
-                self._end(request.job, "failed", AbortError(f"the coordinator reports: {reason}"))
-                return encode_reply(Done())
-            return self._answer(self._conversation(request), request, sha256(data).digest())
+            self._take_part(job_id, link)
+            self._end(job_id, None)
         except Exception as error:
-            return failure_reply(error)
+            self._end(job_id, error)
+            last = failure_for_peer(error)
+        link.stop_reading()
+        with suppress(VertreeError):  # The coordinator may have gone.
+            Channel(link).send(last)
 
-    def heard_from(self, job_id: str) -> None:
-        if conversation := self._conversations.get(job_id):
-            conversation.heard = time.monotonic()
-
-    def abandon_jobs(self, silent_seconds: float, cause: str) -> None:
-        for job_id in self.open_jobs:
-            if time.monotonic() - self._conversations[job_id].heard >= silent_seconds:
-                with suppress(OSError):  # Even if it cannot be logged, the job is freed.
-                    self._end(job_id, "abandoned", VertreeError(cause))
-
-    def _conversation(self, request: Request) -> _Conversation:
+    def _take_part(self, job_id: str, link: Link) -> None:
+        site, opening = self.site, Channel(link).receive(Open)
+        terms = convert.read_terms(opening)
+        expect(terms.job == job_id, "the terms are another job's")
+        if site.name not in terms.owners:
+            raise RefusalError(f"this owner is called {site.name}, and the job does not name it")
+        admission = site.admit(terms)
         with self._lock:
-            if request.job not in self._conversations:
-                opens = request.sequence == 0 and holds(request.body, Open)
-                expect(opens, "this owner does not know that job; it may have restarted")
-                expect(len(self.open_jobs) < MAX_JOBS_AT_ONCE, "this owner is busy with other jobs")
-                self._conversations[request.job] = _Conversation(Job(self.desk, request.job))
-            return self._conversations[request.job]
+            link.check()
+            self._running[job_id] = admission
+        table, has_label = _read(admission, terms, site.name)
+        protocol = PROTOCOLS[terms.task.protocol] if isinstance(terms.task, JobSettings) else None
+        channel = Outlet(link, protocol, partial(site.log, job_id, "disclosed"))
+        me = terms.owners.index(site.name)
+        keys = agree_on_keys(channel, site, admission.pins, me, opening.terms, has_label)
+        admission.check_roles(keys)
+        job = Job(terms, site, admission, channel, keys)
+        common = align(job, table)
+        if isinstance(terms.task, JobSettings):
+            table = table.take(common)
+            train_fold_by_fold(job, terms.task, table)
+        else:
+            apply_part(job, terms.task, table, common)
+        channel.receive(Finish)
 
-    def _answer(self, conversation: _Conversation, request: Request, digest: bytes) -> bytes:
-        with conversation.lock:
-            # A retry must not run the step again, which would use its pads a second time.
-            if digest == conversation.last_request:
-                return conversation.last_reply
-            if (job := conversation.job) is None:
-                raise ProtocolError("that job is over")
-            in_turn = request.sequence == conversation.answered
-            expect(in_turn, "a request was replayed, altered or sent out of turn")
-            try:
-                reply = encode_reply(job.take(request.body))
-                expect(conversation.job, "that job is over")
-                if job.is_finished:
-                    self._end(request.job, "finished", None)
-            except Exception as error:
-                self._end(request.job, "failed", error)
-                reply = failure_reply(error)
-            conversation.answered += 1
-            conversation.last_request, conversation.last_reply = digest, reply
-            return reply
-
-    def _end(self, job_id: str, ending: Ending, cause: Exception | None) -> None:
+    def _end(self, job_id: str, cause: Exception | None) -> None:
         with self._lock:
-            conversation = self._conversations.get(job_id)
-            if conversation is None or (job := conversation.job) is None:
+            if job_id not in self._running:
                 return
-            conversation.job, conversation.last_request, conversation.last_reply = None, b"", b""
-        job.end(ending, cause)
+            admission = self._running.pop(job_id)
+        ending: Ending = "failed" if cause else "finished"
+        if isinstance(cause, SilenceError):
+            ending = "abandoned"
+        elif isinstance(cause, AbortError):
+            cause = AbortError(f"the coordinator reports: {cause}")
+        if admission:
+            admission.close(ending)
+        with suppress(OSError):  # Even if it cannot be logged, the job is freed.
+            self.site.log(job_id, ending, cause or "as agreed")
 
 
-def failure_reply(error: Exception) -> bytes:
+def failure_for_peer(error: Exception) -> Failure:
     """Only two kinds of error are written for a peer. Any other's text may quote a cell."""
     if isinstance(error, RefusalError | ProtocolError):
         text = str(error)
@@ -110,4 +114,14 @@ def failure_reply(error: Exception) -> bytes:
         text = "it cannot use its data or its config; its own log says why"
     else:
         text = "it met a fault; its own log says which"
-    return encode_reply(Failure(bad_input=isinstance(error, InputError), text=text))
+    return Failure(bad_input=isinstance(error, InputError), text=text)
+
+
+def _read(admission: Admission, terms: Terms, name: str) -> tuple[Table, bool]:
+    """The job's table, and whether this is the label owner."""
+    source, part = admission.source, admission.part
+    reading, saved, has_label = source.reading, None, source.reading.label is not None
+    if part:
+        reading, saved = reading_for(part, reading, labelled=terms.needs_labels)
+        has_label = part.label is not None
+    return read_table(source.data, reading, saved, name).labelled(), has_label

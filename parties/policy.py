@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from vertree.core.errors import RefusalError
-from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName, Role
+from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Settings
-from vertree.core.settings.training import JobSettings, ProtocolName
 from vertree.core.tables.table import category_key
 
 
 class Policy(Settings):
+    """Each check raises a `RefusalError`, or returns nothing."""
+
     protocols: tuple[ProtocolName, ...] = Field(min_length=1)
     max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
     max_bins: int = Field(default=32, ge=0, description="0 allows a bin for every value.")
@@ -26,6 +28,7 @@ class Policy(Settings):
     probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
 
     def check_terms(self, terms: Terms) -> None:
+        """Before the owner reads its file."""
         if isinstance(terms.task, JobSettings):
             self._check_training(terms.task)
         elif terms.task.question.probabilities and not self.probabilities:
@@ -34,6 +37,7 @@ class Policy(Settings):
             )
 
     def check_rows(self, terms: Terms, common: int) -> None:
+        """Once the number of `common` rows is known."""
         if terms.needs_labels and common < self.min_rows:
             raise RefusalError(
                 f"{common:,} IDs are common to all owners, and its policy has min_rows = "
@@ -41,6 +45,7 @@ class Policy(Settings):
             )
 
     def check_jobs(self, dataset: str, earlier_jobs: int) -> None:
+        """Against the dataset's budget."""
         if earlier_jobs >= self.jobs_per_dataset:
             raise RefusalError(
                 f"dataset {dataset} has had the {self.jobs_per_dataset} jobs that its policy's "
@@ -77,14 +82,11 @@ def check_independence(
         return
     runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
     ways = f"let a third party coordinate, or use paillier and let {label_owner} coordinate"
+    role: Role = "label owner" if label_owner in insiders else "other owners"
     if isinstance(terms.task, PredictionTask):
-        if label_owner not in insiders:
+        if role != "label owner":
             raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
-    elif terms.task.protocol != "plain" and label_owner not in insiders:
-        raise RefusalError(
-            f"{runs_both}, and under {terms.task.protocol} would see the labels; {ways}"
-        )
-    elif terms.task.protocol == "shuffle":
-        raise RefusalError(f"{runs_both}, and under shuffle would see everyone's columns; {ways}")
-    elif terms.task.test_fraction and label_owner not in insiders:
+    elif role not in PROTOCOLS[terms.task.protocol].may_coordinate:
+        raise RefusalError(f"{runs_both}, which {terms.task.protocol} does not allow; {ways}")
+    elif terms.task.test_fraction and role != "label owner":
         raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")

@@ -8,32 +8,101 @@ from contextlib import contextmanager
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from vertree.core.errors import InputError, ProtocolError
-from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner, failure_reply
+from vertree.core.errors import InputError, ProtocolError, expect
+from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner
 from vertree.wire import transport
-from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import Heartbeat
+from vertree.wire.envelopes import decode
+from vertree.wire.generated.link_pb2 import Frame
+from vertree.wire.link import SilenceError
+from vertree.wire.session import PATIENCE_SECONDS, Session
 
 # Longer than the coordinator waits, so that its news of a third party's failure comes first.
-_SILENCE_SECONDS = transport.PATIENCE_SECONDS + 2 * transport.HEARTBEAT_SECONDS
-_OPTIONS = (
-    *transport.OPTIONS,
-    ("grpc.http2.min_ping_interval_without_data_ms", 2_000),
-    ("grpc.so_reuseport", 0),  # Or a second server would share a taken port without a word.
-)
+_SILENCE_SECONDS = PATIENCE_SECONDS + 4
+_OPTIONS = (("grpc.so_reuseport", 0),)  # Or a second server would share a taken port silently.
+
+
+class _Sessions:
+    """The owner's end of each job's link, whichever connection carries it."""
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._lock = owner, threading.Lock()
+        self._open: dict[str, tuple[Session, grpc.ServicerContext]] = {}
+
+    def carry(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+        """Handle one call of `Job`."""
+        shown: list[object] = list(context.auth_context().get("x509_pem_cert", ()))
+        if shown != [self._owner.site.coordinator.pem]:
+            context.abort(grpc.StatusCode.PERMISSION_DENIED, "only the pinned coordinator may call")
+        try:
+            session, outgoing = self._attach(decode(next(frames, b""), Frame), context)
+        except ProtocolError as error:
+            yield Frame(abort=str(error)).SerializeToString()
+            return
+        threading.Thread(target=_feed, args=(session, frames), daemon=True).start()
+        for frame in outgoing:
+            yield frame.SerializeToString()
+
+    def abandon(self, silent_seconds: float, cause: str) -> None:
+        """Free the jobs whose coordinator has been silent for that long."""
+        with self._lock:
+            silent = [
+                job for job, (own, _) in self._open.items() if (own.silence or 0) >= silent_seconds
+            ]
+            ended = [self._open.pop(job) for job in silent]
+        for session, context in ended:
+            session.fail(SilenceError(cause))
+            context.cancel()
+
+    def _attach(
+        self, first: Frame, context: grpc.ServicerContext
+    ) -> tuple[Session, Iterator[Frame]]:
+        greeting = first.greeting
+        expect(
+            greeting.version == transport.VERSION,
+            f"the coordinator speaks wire version {greeting.version} and the owner version "
+            f"{transport.VERSION}; {transport.SAME_RELEASE}",
+        )
+        with self._lock:
+            if greeting.job in self._open:
+                session, dropped = self._open[greeting.job]
+                dropped.cancel()
+            else:
+                expect(
+                    not greeting.resumes, "this owner does not know that job; it may have restarted"
+                )
+                self._owner.start(greeting.job, session := Session())
+            self._open[greeting.job] = session, context
+            session.take(Frame())
+            return session, session.frames()
+
+
+def _feed(session: Session, frames: Iterator[bytes]) -> None:
+    try:
+        for data in frames:
+            session.take(decode(data, Frame))
+    except ProtocolError as error:
+        session.close(str(error), error)
+    except grpc.RpcError:
+        pass  # The coordinator dials again, or its silence ends the job.
 
 
 @contextmanager
 def serving(owner: Owner, address: str) -> Iterator[int]:
     """Answer the pinned coordinator while the block lasts. Yields the port."""
-    identity, stopping = owner.desk.identity, threading.Event()
+    identity, stopping = owner.site.identity, threading.Event()
     server = grpc.server(ThreadPoolExecutor(4 * MAX_JOBS_AT_ONCE), options=_OPTIONS)
-    server.add_generic_rpc_handlers([_handlers(owner)])
+    sessions = _Sessions(owner)
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        "Job": grpc.stream_stream_rpc_method_handler(sessions.carry)
+    }
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(transport.SERVICE, methods)]
+    )
     health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
     credentials = grpc.ssl_server_credentials(
         [(identity.reveal_key(), identity.certificate.pem)],
         # Its own certificate lets the owner check its own health.
-        root_certificates=owner.desk.coordinator.pem + identity.certificate.pem,
+        root_certificates=owner.site.coordinator.pem + identity.certificate.pem,
         require_client_auth=True,
     )
     try:
@@ -44,7 +113,7 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
 
     def watch() -> None:
         while not stopping.wait(1):
-            owner.abandon_jobs(_SILENCE_SECONDS, "the coordinator stopped answering")
+            sessions.abandon(_SILENCE_SECONDS, "the coordinator stopped answering")
 
     server.start()
     threading.Thread(target=watch, daemon=True).start()
@@ -52,35 +121,5 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
         yield port
     finally:
         stopping.set()
+        sessions.abandon(0, "this owner was stopped")
         server.stop(None).wait()
-        owner.abandon_jobs(0, "this owner was stopped")
-
-
-def _handlers(owner: Owner) -> grpc.GenericRpcHandler:
-    def check_caller(context: grpc.ServicerContext) -> None:
-        shown: list[object] = list(context.auth_context().get("x509_pem_cert", ()))
-        if shown != [owner.desk.coordinator.pem]:
-            context.abort(grpc.StatusCode.PERMISSION_DENIED, "only the pinned coordinator may call")
-
-    def call(frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        check_caller(context)
-        try:
-            reply = owner.handle(transport.from_frames(frames))
-        except ProtocolError as error:
-            reply = failure_reply(error)
-        yield from transport.to_frames(reply)
-
-    def beat(request: Heartbeat, context: grpc.ServicerContext) -> Done:
-        check_caller(context)
-        owner.heard_from(request.job)
-        return Done()
-
-    return grpc.method_handlers_generic_handler(
-        transport.SERVICE,
-        {
-            "Call": grpc.stream_stream_rpc_method_handler(call),
-            "Beat": grpc.unary_unary_rpc_method_handler(
-                beat, Heartbeat.FromString, Done.SerializeToString
-            ),
-        },
-    )

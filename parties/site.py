@@ -1,4 +1,4 @@
-"""What an owner's jobs need from the place where it runs: data, policy, storage and an operator."""
+"""What an owner's jobs need from the place where it runs: data, policy, storage and a log."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import pyarrow as pa
+
+from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
@@ -16,11 +19,17 @@ from vertree.core.tree.metrics import RegressionMetrics
 Ending = Literal["finished", "failed", "abandoned"]
 """A job is abandoned when its coordinator falls silent, perhaps after committing the model."""
 
+Event = Literal["note", "disclosed"] | Ending
+
+Product = OwnerPart | Predictions | RegressionMetrics
+"""What a job leaves with an owner."""
+
 
 @dataclass(frozen=True)
 class DataSource:
-    data: Path | bytes
-    """A file, or a table in Arrow's stream format."""
+    """An owner's table, and what only that owner knows about it."""
+
+    data: Path | pa.Table
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
     positive: str | None = None
@@ -29,7 +38,7 @@ class DataSource:
 
 @dataclass(frozen=True)
 class Matching:
-    """For this owner's operator alone."""
+    """How an owner's rows matched the others'. For its operator alone."""
 
     rows: int
     common: int
@@ -38,10 +47,37 @@ class Matching:
 
     @property
     def is_poor(self) -> bool:
+        """Whether so few matched that the IDs may be written differently."""
         return self.common < self.rows / 2
 
 
-class Desk(ABC):
+@dataclass
+class Admission(ABC):
+    """A site's dealings with one job that it has let in. By default it objects to nothing more."""
+
+    pins: Sequence[Certificate]
+    """Each owner's certificate, in the order of the terms."""
+    source: DataSource
+    part: OwnerPart | None
+    """This owner's part of the model, if the job is to use one."""
+
+    def check_roles(self, keys: Keys) -> None:  # noqa: B027
+        """Called once the owners know who holds the label. May raise a `RefusalError`."""
+
+    def check_rows(self, matching: Matching) -> None:  # noqa: B027
+        """Called before anything about the cells leaves. May raise a `RefusalError`."""
+
+    @abstractmethod
+    def keep(self, product: Product) -> None:
+        """Store what the job made. A part counts only once the job has finished."""
+
+    def close(self, ending: Ending) -> None:  # noqa: B027
+        """Called at most once, perhaps while a step of the job is still under way."""
+
+
+class Site(ABC):
+    """Where an owner runs: in a local job, or on its own host."""
+
     shares_host = False
     """Whether the other owners draw on the same cores and memory."""
 
@@ -49,34 +85,9 @@ class Desk(ABC):
         self.name, self.identity, self.coordinator = name, identity, coordinator
 
     @abstractmethod
-    def admit(self, terms: Terms) -> tuple[Sequence[Certificate], DataSource]:
-        """Each owner's pinned certificate and the data to use, or a `RefusalError`."""
+    def admit(self, terms: Terms) -> Admission:
+        """Let a job in, or raise a `RefusalError`."""
 
     @abstractmethod
-    def admit_roles(self, terms: Terms, label_owner: int) -> None:
-        """Called once the owners have said who holds the label. May refuse the job."""
-
-    @abstractmethod
-    def aligned(self, terms: Terms, matching: Matching) -> None:
-        """Called before anything about the cells leaves. May refuse the job."""
-
-    @abstractmethod
-    def part(self, terms: Terms, model_job: str) -> OwnerPart: ...
-
-    @abstractmethod
-    def stage(self, terms: Terms, part: OwnerPart) -> None: ...
-
-    @abstractmethod
-    def deliver(self, terms: Terms, result: Predictions | RegressionMetrics) -> None: ...
-
-    @abstractmethod
-    def answering(self, job: str, step: str) -> None:
-        """Called before the first answer to each kind of step leaves."""
-
-    @abstractmethod
-    def note(self, job: str, text: str) -> None:
-        """For this owner's operator alone, so it may quote the data."""
-
-    @abstractmethod
-    def ended(self, job: str, terms: Terms | None, ending: Ending, cause: Exception | None) -> None:
-        """Called once, perhaps while a step of the job is still under way."""
+    def log(self, job: str, event: Event, detail: str | Exception) -> None:
+        """For this owner's operator alone, so it may quote the data. Each job has one ending."""

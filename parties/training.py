@@ -1,113 +1,94 @@
-"""An owner's steps in a training job, around those of the protocol."""
+"""An owner's program for a training job, around its protocol's half."""
 
 import numpy as np
 
-from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import expect
 from vertree.core.fit import pooled
 from vertree.core.model.building import fragment_of, owner_part
-from vertree.core.model.parts import is_shape
+from vertree.core.model.parts import Fragment, is_shape
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.folds import Fold
-from vertree.core.protocols.terms import Terms
-from vertree.core.settings.training import JobSettings
-from vertree.core.system.threads import ALL_THREADS
+from vertree.core.prepare.folds import Fold, schedule
+from vertree.core.prepare.targets import Targets
+from vertree.core.protocols.protocol import PROTOCOLS, imported
+from vertree.core.protocols.terms import JobSettings
+from vertree.core.system.arrays import Floats
 from vertree.core.tables.table import Table
 from vertree.core.tree.tree import depth_of
-from vertree.parties import steps
-from vertree.parties.evaluation import Tabulation
-from vertree.parties.half import Growth, Half
-from vertree.parties.protocols.paillier import PaillierHalf
-from vertree.parties.protocols.plain import PlainHalf
-from vertree.parties.protocols.shuffle import ShuffleHalf
-from vertree.parties.site import DataSource, Desk
+from vertree.parties.evaluation import send_table_shares
+from vertree.parties.half import OwnerFold, OwnerHalf
+from vertree.parties.job import Job
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import Prepare, Prepared, Publish, Stage, Tabulate
-
-HALVES: dict[str, type[Half]] = {
-    "plain": PlainHalf,
-    "paillier": PaillierHalf,
-    "shuffle": ShuffleHalf,
-}
+from vertree.wire.generated.job_pb2 import Grow, Prepare, Prepared, Publish, Stage
 
 
-class TrainingTask:
-    def __init__(
-        self, desk: Desk, terms: Terms, keys: Keys, dataset: DataSource, table: Table
-    ) -> None:
-        """`table` holds the common rows, in the job's order."""
-        assert isinstance(terms.task, JobSettings)
-        self._desk, self._terms, self._keys, self._settings = desk, terms, keys, terms.task
-        if dataset.class_weight:
-            self._settings = terms.task.changed(tree={"class_weight": dataset.class_weight})
-        self.dataset = Dataset(table, self._settings, dataset.reading)
-        for note in self.dataset.notes:
-            desk.note(terms.job, note)
-        self._protocol = HALVES[self._settings.protocol]
-        self.order = steps.training(self._protocol.order(keys))
-        self._prepared: set[Fold] = set()
-        self.half: Half | None = None
+def train_fold_by_fold(job: Job, settings: JobSettings, table: Table) -> None:
+    """Grow each fold's tree, and store this owner's part of the last.
 
-    def handlers(self) -> steps.Handlers:
-        return {
-            Prepare: self._prepare,
-            **(self.half.handlers() if self.half else {}),
-            Publish: self._publish,
-            Tabulate: lambda request: self._tabulation.shares(request),
-            Stage: self._stage,
-        }
+    `table` holds the common rows, in the job's order.
+    """
+    channel, source = job.channel, job.admission.source
+    if source.class_weight:
+        settings = settings.changed(tree={"class_weight": source.class_weight})
+    dataset = Dataset(table, settings, source.reading)
+    for note in dataset.notes:
+        job.note(note)
+    channel.send(Done())
+    for fold in schedule(settings):
+        fragment, outcomes = _take_part_in(job, settings, dataset, fold)
+    channel.receive(Stage)
+    alone = pooled.held_out_metrics(dataset) if job.keys.has_label else {}
+    job.admission.keep(owner_part(dataset, job.terms.job, job.site.name, fragment, outcomes, alone))
+    channel.send(Done())
 
-    def _prepare(self, request: Prepare) -> Prepared:
-        settings, fold = self._settings, Fold(request.fold, request.for_pruning)
-        may_be_trial = settings.tree.chooses_alpha
-        agreed = fold.number <= settings.folds and (may_be_trial or not fold.for_pruning)
-        expect(agreed and fold not in self._prepared, "a tree beyond the job's terms was asked for")
-        self._prepared.add(fold)
-        neighbours = self._keys.owners if self._desk.shares_host else 1
-        binned = self.dataset.prepare(fold, ALL_THREADS.shared_by(neighbours))
-        self.growth = Growth(self._keys, settings, fold, binned, self._desk.shares_host)
-        self.half = self._protocol(self.growth)
-        reply = Prepared(
-            bins=[shape.bins for shape in binned.shapes],
-            ordered=[shape.ordered for shape in binned.shapes],
-            held_out=len(binned.held_out),
-        )
-        if self._keys.has_label:
-            schema = binned.schema()
-            reply.target.CopyFrom(convert.write_target(schema.target))
-            reply.totals[:], reply.spread, reply.span = schema.totals, schema.spread, schema.span
-        return reply
 
-    def _publish(self, request: Publish) -> Done:
-        binned, shape = self.growth.binned, tuple(request.shape)
-        expect(is_shape(shape) and len(shape) < 2 * len(binned.train), "the shape is no tree's")
-        self.growth.check_level(depth_of(shape) - 1)
-        routes = convert.read_routes(request.routes, len(shape), binned.shapes)
-        fit = all(max(route.branches) < shape[node] for node, route in routes.items())
-        expect(fit, "a split does not fit the tree")
-        self.half, self.fragment = None, fragment_of(binned.columns, binned.cuts, shape, routes)
-        width = 0
-        if binned.coding and self.growth.fold.is_final:
-            width = 1 if binned.coding.target.levels else binned.coding.target.classes
-        expect(len(request.outcomes) == shape.count(0) * width, "the outcomes do not fit the tree")
-        self._outcomes = np.array(request.outcomes).reshape(shape.count(0), width)
-        held_out = binned.held_out
-        self._tabulation = Tabulation(
-            self._keys,
-            self.growth.name,
-            self.fragment,
-            self.dataset.table.take(held_out),
-            binned.coding.classes[held_out] if binned.coding else None,
-            binned.coding.spread(held_out) if binned.coding else 0.0,
-        )
-        return Done()
+def _take_part_in(
+    job: Job, settings: JobSettings, dataset: Dataset, fold: Fold
+) -> tuple[Fragment, Floats]:
+    channel = job.channel
+    channel.receive(Prepare)
+    train, held_out = dataset.sampler.rows(fold)
+    own = OwnerFold(job, settings, fold, train, dataset.binned(train, job.threads(job.keys.owners)))
+    half: OwnerHalf = imported(PROTOCOLS[settings.protocol].owner_half)(own)
+    targets = dataset.targets(train) if job.keys.has_label else None
+    grown_on = targets and half.disguised(targets)
+    channel.send(_prepared(own, len(held_out), grown_on))
+    if channel.next_is(Grow):
+        channel.receive(Grow)
+        half.grow(grown_on)
+    fragment, outcomes = _published(own, channel.receive(Publish), targets)
+    if not fold.is_final or settings.test_fraction:
+        classes = targets.classes[held_out] if targets else None
+        spread = targets.spread(held_out) if targets else 0.0
+        send_table_shares(job, own.name, fragment, dataset.table.take(held_out), classes, spread)
+    return fragment, outcomes
 
-    def _stage(self, request: Stage) -> Done:
-        expect(self.growth.fold.is_final, "a trial tree cannot be kept")
-        alone = pooled.held_out_scores(self.dataset) if self._keys.has_label else {}
-        name, job = self._desk.name, self._terms.job
-        self._desk.stage(
-            self._terms, owner_part(self.dataset, job, name, self.fragment, self._outcomes, alone)
-        )
-        return Done()
+
+def _prepared(own: OwnerFold, held_out: int, targets: Targets | None) -> Prepared:
+    shapes = own.binned.shapes
+    reply = Prepared(
+        bins=[shape.bins for shape in shapes],
+        ordered=[shape.ordered for shape in shapes],
+        held_out=held_out,
+    )
+    if targets:
+        schema = targets.schema(shapes, own.train)
+        reply.target.CopyFrom(convert.write_target(schema.target))
+        reply.totals[:], reply.spread, reply.span = schema.totals, schema.spread, schema.span
+    return reply
+
+
+def _published(own: OwnerFold, tree: Publish, targets: Targets | None) -> tuple[Fragment, Floats]:
+    """This owner's tests, and the (leaves, outputs) outcomes, of which it may get none."""
+    binned, shape = own.binned, tuple(tree.shape)
+    expect(is_shape(shape) and len(shape) < 2 * own.rows, "the shape is no tree's")
+    own.check_level(depth_of(shape) - 1)
+    routes = convert.read_routes(tree.routes, len(shape), binned.shapes)
+    fit = all(max(route.branches) < shape[node] for node, route in routes.items())
+    expect(fit, "a split does not fit the tree")
+    outputs = 0
+    if targets and own.fold.is_final:
+        outputs = 1 if targets.target.levels else targets.target.classes
+    expect(len(tree.outcomes) == shape.count(0) * outputs, "the outcomes do not fit the tree")
+    outcomes = np.array(tree.outcomes).reshape(shape.count(0), outputs)
+    return fragment_of(binned.columns, binned.cuts, shape, routes), outcomes

@@ -9,9 +9,9 @@ from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Descent, Partition, Sealed
 
 
-def descent(owners: Owners, layout: ColumnLayout, moves: Sequence[Move]) -> Descent:
-    """Collect the winners' sealed codes, to go out with the next level's first request."""
+def descend_openly(owners: Owners, layout: ColumnLayout, moves: Sequence[Move]) -> None:
+    """Collect the winners' sealed codes, and pass them to every owner."""
     routes = layout.by_owner(routes_by_node(moves))
     requests = {owner: Partition(routes=convert.write_routes(own)) for owner, own in routes.items()}
     codes = owners.ask(requests, Sealed).values()
-    return Descent(open_children=[move.open_children for move in moves], codes=codes)
+    owners.send_all(Descent(open_children=[move.open_children for move in moves], codes=codes))

@@ -1,109 +1,108 @@
 """The coordinator's half of `paillier`: it holds the private key, and decrypts only sums."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from google.protobuf.message import Message
 
+from vertree.coordinator.half import CoordinatorHalf
 from vertree.coordinator.layout import ColumnLayout
-from vertree.coordinator.protocols.membership import descent
+from vertree.coordinator.protocols.membership import descend_openly
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.paillier.packing import Packing
 from vertree.core.crypto.paillier.scheme import PrivateKey
 from vertree.core.errors import expect
-from vertree.core.settings.training import JobSettings
+from vertree.core.protocols.paillier import PaillierOptions, row_chunks
 from vertree.core.system.memory import require_memory
-from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.grower import Batch
+from vertree.core.tree.grower import Splitter
 from vertree.core.tree.histogram import ColumnShape, Histogram
 from vertree.core.tree.learners import Learner
 from vertree.core.tree.partition import Move
 from vertree.core.tree.siblings import Siblings
+from vertree.core.tree.splitters import Batch, HistogramSource, HistogramSplitter
+from vertree.core.tree.tree import Schema
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Descent, Sealed
-from vertree.wire.generated.paillier_pb2 import Count, Encrypt, Store, Sums, Tables
+from vertree.wire.generated import common_pb2
+from vertree.wire.generated.common_pb2 import Sealed
+from vertree.wire.generated.paillier_pb2 import Count, Encrypt, Sums, Tables
 
-CIPHERTEXTS_AT_ONCE = 2**14
 
+class PaillierCoordinator(CoordinatorHalf):
+    """It makes a key for each tree."""
 
-class PaillierSource:
-    def __init__(self, owners: Owners, layout: ColumnLayout, learner: Learner) -> None:
-        assert isinstance(owners.terms.task, JobSettings)
-        self._owners, self._layout, self._learner = owners, layout, learner
-        bits, schema = owners.terms.task.key_bits, learner.schema
-        # Unlike the other sources, this one holds every column's table at once.
+    def splitter(self, learner: Learner) -> Splitter:
+        """Relay the encrypted labels, each chunk while the label owner encrypts the next."""
+        owners, label_owner, schema = self.owners, self.layout.label_owner, learner.schema
+        # Unlike the other sources, this one holds every column's histogram at once.
         cells = sum(min(shape.bins, schema.rows) for shape in schema.columns)
         require_memory(
-            60 * cells * schema.target.classes, "lower max_bins, or use protocol shuffle"
+            60 * cells * learner.objective.width, "lower max_bins, or use protocol shuffle"
         )
-        self._key = PrivateKey(bits)
-        self._packing = Packing(bits, schema.target.classes, schema.rows)
-        self._descent: Descent | None = None
-        self._moves: Sequence[Move] = ()
-        self._tables: list[Histogram] = []
-        self._level = range(1)
-        self._relay_labels()
+        bits = PaillierOptions.of(self.settings).key_bits
+        key, packing = PrivateKey(bits), Packing(bits, schema.target.classes, schema.rows)
+        owners.send(label_owner, Encrypt(modulus=key.public.n.to_bytes(bits // 8, "little")))
+        for _ in row_chunks(schema.rows, packing.sheets):
+            owners.send_all(owners.receive(label_owner, Sealed), self.layout.others)
+        return HistogramSplitter(learner, _Decrypting(owners, self.layout, schema, key, packing))
 
-    def candidates(self, batch: Batch) -> list[Candidates]:
+
+class _Decrypting(HistogramSource):
+    def __init__(
+        self,
+        owners: Owners,
+        layout: ColumnLayout,
+        schema: Schema,
+        key: PrivateKey,
+        packing: Packing,
+    ) -> None:
+        self._owners, self._layout, self._schema = owners, layout, schema
+        self._key, self._packing = key, packing
+        self._moves: Sequence[Move] = ()
+        self._above: list[Histogram] = []
+        self._level = range(1)
+
+    def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
         is_whole_level = batch.nodes == self._level
-        if is_whole_level and self._tables:
+        if is_whole_level and self._above:
             siblings = Siblings(self._moves)
-            tables = list(map(siblings.complete, self._tables, self._count(siblings.to_count)))
+            columns = list(map(siblings.complete, self._above, self._count(siblings.to_count)))
         else:
-            tables = self._count(batch.nodes)
+            columns = self._count(batch.nodes)
         # A level that needs batches is too large to keep for subtracting from.
-        self._tables = tables if is_whole_level else []
-        learner, search = self._learner, self._learner.search(batch.totals)
-        for column, table in enumerate(tables):
-            self._owners.witness(column, table)
-            expect(batch.matches(table), "an owner's sums do not add up to the nodes' counts")
-        columns = zip(tables, learner.schema.columns, strict=True)
-        return [learner.propose(search, table, shape) for table, shape in columns]
+        self._above = columns if is_whole_level else []
+        return columns.__getitem__
 
     def descend(self, moves: Sequence[Move]) -> None:
-        self._descent, self._moves = descent(self._owners, self._layout, moves), moves
-        self._level = range(sum(move.open_children for move in moves))
-
-    def _relay_labels(self) -> None:
-        """While the label owner encrypts one chunk, the others take in the one before."""
-        label_owner, rows = self._layout.label_owner, self._packing.rows
-        modulus = self._key.public.n.to_bytes(self._packing.key_bits // 8, "little")
-        step = max(1, CIPHERTEXTS_AT_ONCE // self._packing.sheets)
-        requests: dict[int, Message] = {}
-        for start in range(0, rows, step):
-            requests[label_owner] = Encrypt(modulus=modulus, rows=min(step, rows - start))
-            reply = self._owners.exchange(requests)[label_owner]
-            sealed = self._owners.read(label_owner, reply, Sealed)
-            requests = dict.fromkeys(self._layout.others, Store(ciphertexts=sealed))
-        self._owners.exchange(requests)
+        descend_openly(self._owners, self._layout, moves)
+        self._moves, self._level = moves, range(sum(move.open_children for move in moves))
 
     def _count(self, groups: Sequence[int]) -> list[Histogram]:
-        owners, schema = self._owners, self._learner.schema
-        request, self._descent = Count(descent=self._descent, groups=groups), None
-        tables: list[Histogram] = []
-        for owner, reply in owners.exchange(dict.fromkeys(owners.everyone, request)).items():
-            shapes = schema.columns[len(tables) :][: self._layout.column_counts[owner]]
+        owners, schema = self._owners, self._schema
+        owners.send_all(Count(groups=groups))
+        histograms: list[Histogram] = []
+        for owner in owners.everyone:
+            shapes = schema.columns[len(histograms) :][: self._layout.column_counts[owner]]
             if owner == self._layout.label_owner:
-                columns = owners.read(owner, reply, Tables).columns
-                expect(len(columns) == len(shapes), "the tables do not match the columns")
-                for column, shape in zip(columns, shapes, strict=True):
-                    tables.append(
-                        convert.read_histogram(
-                            column, len(groups), shape.bins, schema.target.classes
-                        )
-                    )
-            elif shapes:
-                tables += self._decrypt(owners.read(owner, reply, Sums), len(groups), shapes)
-        return tables
+                columns = owners.receive(owner, Tables).columns
+                histograms += _read(columns, len(groups), shapes, schema.target.classes)
+            else:
+                histograms += self._decrypt(owners.receive(owner, Sums), len(groups), shapes)
+        return histograms
 
     def _decrypt(self, sums: Sums, groups: int, shapes: Sequence[ColumnShape]) -> list[Histogram]:
-        expect(len(sums.cells) == len(shapes), "the sums do not match the columns")
-        cells = [
-            convert.read_histogram(column, groups, shape.bins, classes=1)
-            for column, shape in zip(sums.cells, shapes, strict=True)
-        ]
-        cell_rows = np.concatenate([table.counts[0] for table in cells])
+        if not (cells := _read(sums.cells, groups, shapes, width=1)):
+            return []
+        cell_rows = np.concatenate([own.sums[0] for own in cells])
         counts = self._packing.decode(self._key.decrypt(sums.bundles), cell_rows)
-        columns = np.split(counts, np.cumsum([len(table.node) for table in cells[:-1]]), axis=1)
-        return [replace(table, counts=own) for table, own in zip(cells, columns, strict=True)]
+        columns = np.split(counts, np.cumsum([len(own.node) for own in cells[:-1]]), axis=1)
+        return [replace(own, sums=found) for own, found in zip(cells, columns, strict=True)]
+
+
+def _read(
+    columns: Sequence[common_pb2.Histogram], groups: int, shapes: Sequence[ColumnShape], width: int
+) -> list[Histogram]:
+    expect(len(columns) == len(shapes), "the histograms do not match the columns")
+    return [
+        convert.read_histogram(column, groups, shape.bins, width)
+        for column, shape in zip(columns, shapes, strict=True)
+    ]

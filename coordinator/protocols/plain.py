@@ -2,45 +2,45 @@
 
 from collections.abc import Sequence
 
+from vertree.coordinator.half import CoordinatorHalf
 from vertree.coordinator.layout import ColumnLayout
-from vertree.coordinator.protocols.membership import descent
+from vertree.coordinator.protocols.membership import descend_openly
 from vertree.coordinator.rounds import Owners
 from vertree.core.errors import expect
 from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.grower import Batch
+from vertree.core.tree.grower import Splitter
 from vertree.core.tree.learners import Learner
 from vertree.core.tree.partition import Move
+from vertree.core.tree.splitters import Batch, CandidateSplitter
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Descent, Sealed
-from vertree.wire.generated.plain_pb2 import Proposals, Propose, ShareLabels
+from vertree.wire.generated.common_pb2 import Sealed
+from vertree.wire.generated.plain_pb2 import Proposals, Propose
 
 
-class PlainSource:
-    def __init__(self, owners: Owners, layout: ColumnLayout, learner: Learner) -> None:
-        self._owners, self._layout, self._schema = owners, layout, learner.schema
-        labels = owners.ask_one(layout.label_owner, ShareLabels(), Sealed)
-        self._labels = dict.fromkeys(layout.others, labels)
-        self._descent: Descent | None = None
+class PlainCoordinator(CoordinatorHalf):
+    """It sees no histogram, only each column's best splits."""
+
+    def splitter(self, learner: Learner) -> Splitter:
+        """Relay the labels, after which the owners can propose."""
+        labels = self.owners.receive(self.layout.label_owner, Sealed)
+        self.owners.send_all(labels, self.layout.others)
+        return _ProposingOwners(learner, self.owners, self.layout)
+
+
+class _ProposingOwners(CandidateSplitter):
+    def __init__(self, learner: Learner, owners: Owners, layout: ColumnLayout) -> None:
+        super().__init__(learner)
+        self._owners, self._layout = owners, layout
 
     def candidates(self, batch: Batch) -> list[Candidates]:
-        nodes, schema = batch.nodes, self._schema
-        requests = {
-            owner: Propose(
-                labels=self._labels.pop(owner, None),
-                descent=self._descent,
-                start=nodes.start,
-                stop=nodes.stop,
-            )
-            for owner in self._owners.everyone
-        }
-        self._descent = None
-        replies = self._owners.ask(requests, Proposals).values()
+        nodes, shapes = batch.nodes, self.learner.schema.columns
+        replies = self._owners.ask_all(Propose(start=nodes.start, stop=nodes.stop), Proposals)
         columns = [column for reply in replies for column in reply.columns]
-        expect(len(columns) == len(schema.columns), "the candidates do not match the columns")
+        expect(len(columns) == len(shapes), "the candidates do not match the columns")
         return [
-            convert.read_candidates(column, len(nodes), shape, schema.target.classes)
-            for column, shape in zip(columns, schema.columns, strict=True)
+            convert.read_candidates(column, len(nodes), shape, self.learner.objective.width)
+            for column, shape in zip(columns, shapes, strict=True)
         ]
 
     def descend(self, moves: Sequence[Move]) -> None:
-        self._descent = descent(self._owners, self._layout, moves)
+        descend_openly(self._owners, self._layout, moves)

@@ -1,10 +1,11 @@
 """The coordinator's half of `shuffle`: it counts by itself, each column in that column's order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.coordinator.half import CoordinatorHalf
 from vertree.coordinator.layout import ColumnLayout
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.secret import Secret
@@ -14,14 +15,13 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import from_planes, planes_for, to_planes
 from vertree.core.system.memory import require_memory
 from vertree.core.system.threads import ALL_THREADS
-from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.grower import Batch
-from vertree.core.tree.histogram import ColumnShape, HistogramBuilder
+from vertree.core.tree.grower import Splitter
+from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder
 from vertree.core.tree.learners import Learner
 from vertree.core.tree.partition import Move, RowPartition, by_column, routes_by_node
+from vertree.core.tree.splitters import Batch, HistogramSource, HistogramSplitter
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Parcels
-from vertree.wire.generated.shuffle_pb2 import Deal, List, Lists, Mix, Mixed
+from vertree.wire.generated.shuffle_pb2 import Deal, Lists, Mix, Mixed
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,18 @@ class _Column:
     shape: ColumnShape
     bins: Ints
     classes: Ints
-    positions: RowPartition
+    partition: RowPartition
 
 
-class ShuffleSource:
+class ShuffleCoordinator(CoordinatorHalf):
+    """It holds every column, but cannot tell which of their entries are one row's."""
+
+    def splitter(self, learner: Learner) -> Splitter:
+        """Collect the owners' shuffled lists."""
+        return HistogramSplitter(learner, _ShuffledColumns(self.owners, self.layout, learner))
+
+
+class _ShuffledColumns(HistogramSource):
     def __init__(self, owners: Owners, layout: ColumnLayout, learner: Learner) -> None:
         self._owners, self._learner, self._mixers = owners, learner, mixers(layout.label_owner)
         schema = learner.schema
@@ -44,12 +52,10 @@ class ShuffleSource:
         require_memory(
             (12 + self._planes) * schema.rows * len(schema.columns), "use fewer rows or columns"
         )
-        deal = Deal(columns=layout.column_counts)
-        seeds = owners.ask_one(layout.label_owner, deal, Parcels).sealed
-        lists = owners.ask(
-            {owner: List(seeds=seeds.get(owner)) for owner in owners.everyone}, Lists
-        )
-        bins = [column for reply in lists.values() for column in reply.bins]
+        owners.send(layout.label_owner, Deal(columns=layout.column_counts))
+        owners.relay_parcels(layout.label_owner)
+        lists = owners.receive_all(Lists)
+        bins = [column for reply in lists for column in reply.bins]
         classes = lists[layout.label_owner].classes
         expect(
             len(bins) == len(classes) == len(schema.columns), "the lists do not match the columns"
@@ -64,18 +70,13 @@ class ShuffleSource:
             for number, shape in enumerate(schema.columns)
         ]
 
-    def candidates(self, batch: Batch) -> list[Candidates]:
-        learner, search = self._learner, self._learner.search(batch.totals)
+    def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
+        def histogram(number: int) -> Histogram:
+            column, width = self._columns[number], self._learner.objective.width
+            builder = HistogramBuilder(column.partition.node, batch.nodes, column.classes, width)
+            return builder.histogram(column.bins, column.shape.bins)
 
-        def propose(number: int) -> Candidates:
-            column, classes = self._columns[number], learner.schema.target.classes
-            counter = HistogramBuilder(column.positions.node, batch.nodes, column.classes, classes)
-            table = counter.table(column.bins, column.shape.bins)
-            expect(batch.matches(table), "the mixers' replies do not add up to the nodes' counts")
-            self._owners.witness(number, table)
-            return learner.propose(search, table, column.shape)
-
-        return self._threads.map(propose, range(len(self._columns)))
+        return histogram
 
     def descend(self, moves: Sequence[Move]) -> None:
         shape = len(self._columns), self._planes, self._rows
@@ -86,7 +87,7 @@ class ShuffleSource:
         for number, routes in by_column(routes_by_node(moves)).items():
             column = self._columns[number]
             codes = np.zeros(self._rows, np.min_scalar_type(self._learner.most_branches))
-            column.positions.write_codes(codes, routes, column.bins)
+            column.partition.write_codes(codes, routes, column.bins)
             padded[number] ^= to_planes(codes, self._planes)
         requests = (
             Mix(planes=self._planes, pad_seed=seed.reveal()),
@@ -99,6 +100,6 @@ class ShuffleSource:
 
         def advance(number: int) -> None:
             codes = from_planes(one[number] ^ other[number], self._rows)
-            self._columns[number].positions.advance(codes, children)
+            self._columns[number].partition.advance(codes, children)
 
         self._threads.map(advance, range(len(self._columns)))

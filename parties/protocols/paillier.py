@@ -4,140 +4,133 @@ The label owner seals its ciphertexts to them, because the coordinator holds the
 Node membership goes to all owners, and count tables to the coordinator.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from google.protobuf.message import Message
 
-from vertree.core.crypto.agreement import Keys
-from vertree.core.crypto.paillier import scheme as paillier
+from vertree.core.crypto.paillier import scheme
 from vertree.core.crypto.paillier.modular import Arithmetic, Residues
 from vertree.core.crypto.paillier.packing import Packing
+from vertree.core.crypto.paillier.scheme import TABLE_BYTES, Encryptor, PublicKey
 from vertree.core.errors import expect
+from vertree.core.prepare.targets import Targets
+from vertree.core.protocols.paillier import PaillierOptions, row_chunks
 from vertree.core.system.arrays import Ints
 from vertree.core.system.memory import require_memory
-from vertree.core.tree.histogram import HistogramBuilder
-from vertree.parties.half import Growth, Half
+from vertree.core.tree.histogram import Histogram, HistogramBuilder
+from vertree.parties.half import OwnerHalf
 from vertree.parties.protocols.membership import Membership
-from vertree.parties.steps import Handlers, Order
 from vertree.wire import convert
-from vertree.wire.envelopes import seal, unseal
-from vertree.wire.generated.common_pb2 import Done, Partition, Sealed
-from vertree.wire.generated.job_pb2 import Prepare
-from vertree.wire.generated.paillier_pb2 import Ciphertexts, Count, Encrypt, Store, Sums, Tables
+from vertree.wire.generated.paillier_pb2 import Ciphertexts, Count, Encrypt, Sums, Tables
 
 _LIGHTER = "use protocol shuffle, or fewer rows or classes"
 
 
-class PaillierHalf(Half):
-    def __init__(self, growth: Growth) -> None:
-        super().__init__(growth)
-        self._membership = Membership(growth)
-        self._rows_done = 0
+@dataclass(frozen=True)
+class _EncryptedLabels:
+    key: PublicKey
+    packing: Packing
+    arithmetic: Arithmetic
+    sheets: Residues
+    """(sheets, rows, …)"""
 
-    @staticmethod
-    def order(keys: Keys) -> Order:
-        first = Encrypt if keys.has_label else Store
-        return {
-            Prepare: {first},
-            first: {first, Count},
-            Count: {Count, Partition},
-            Partition: {Count},
-        }
 
-    def handlers(self) -> Handlers:
-        return {
-            Encrypt: self._encrypt,
-            Store: self._store,
-            Count: self._count if self.growth.keys.has_label else self._sum,
-            Partition: self._membership.partition,
-        }
+class PaillierOwner(OwnerHalf):
+    """Counts its own columns: the label owner in the clear, and the others under encryption."""
 
-    def _encrypt(self, request: Encrypt) -> Sealed:
-        growth, target = self.growth, self.growth.binned.label.target
-        if not self._rows_done:
-            self._use_key(request.modulus, target.classes)
-            plaintexts, uses = self._packing.plaintexts(), growth.rows * self._packing.sheets
-            require_memory(3 * paillier.TABLE_BYTES, _LIGHTER)
-            self._encryptor = paillier.Encryptor(self._key, plaintexts, uses, growth.threads(1))
-        subject, rows = self._next_rows(request.rows)
-        ciphertexts = Ciphertexts(
-            modulus=self._key.n.to_bytes(self._key.bits // 8, "little"),
-            classes=target.classes,
-            ciphertexts=self._encryptor.encrypt(self._packing.encode(growth.binned.classes[rows])),
-        )
-        if rows.stop == growth.rows:
-            del self._encryptor
-        return seal(growth.keys.group, subject, ciphertexts)
+    def grow(self, targets: Targets | None) -> None:
+        """Send or take in the encrypted labels, and then count each level."""
+        count: Callable[[Ints, int], Message]
+        if targets:
+            classes = targets.classes[self.fold.train]
+            self._send_labels(classes, targets.target.classes)
+            count = partial(self._count, classes, targets.target.classes)
+        else:
+            count = partial(self._sum, self._receive_labels())
+        membership = Membership(self.fold)
+        while True:
+            for request in self.channel.each(Count):
+                self.channel.send(count(_places(membership, request), len(request.groups)))
+            if not membership.descend():
+                return
 
-    def _store(self, request: Store) -> Done:
-        growth = self.growth
-        sent = unseal(growth.keys.group, self._subject, request.ciphertexts, Ciphertexts)
-        if not self._rows_done:
-            self._use_key(sent.modulus, sent.classes)
-            self._arithmetic = self._key.arithmetic(growth.threads(growth.keys.owners - 1))
-            each = (self._packing.sheets + 3) * growth.rows * self._key.bits / 3
-            require_memory(each * growth.neighbours(growth.keys.owners - 1), _LIGHTER)
-            one = self._arithmetic.of([1])
-            self._sheets = np.empty((self._packing.sheets, growth.rows, *one.shape[1:]), one.dtype)
-        ciphertexts, sheets = self._arithmetic.load(sent.ciphertexts), len(self._sheets)
-        _, rows = self._next_rows(len(ciphertexts) // sheets)
-        for number, sheet in enumerate(self._sheets):
-            sheet[rows] = ciphertexts[number::sheets]
-        return Done()
+    def _send_labels(self, classes: Ints, class_count: int) -> None:
+        fold, modulus = self.fold, self.channel.receive(Encrypt).modulus
+        key, packing = self._key_and_packing(modulus, class_count)
+        require_memory(3 * TABLE_BYTES, _LIGHTER)
+        uses = fold.rows * packing.sheets
+        encryptor = Encryptor(key, packing.plaintexts(), uses, fold.job.threads(1))
+        for rows in row_chunks(fold.rows, packing.sheets):
+            ciphertexts = encryptor.encrypt(packing.encode(classes[rows]))
+            chunk = Ciphertexts(modulus=modulus, classes=class_count, ciphertexts=ciphertexts)
+            self.channel.send_sealed(self.keys.group, self._subject(rows.start), chunk)
 
-    def _count(self, request: Count) -> Tables:
+    def _receive_labels(self) -> _EncryptedLabels:
+        def chunk_from(row: int) -> Ciphertexts:
+            return self.channel.receive_sealed(self.keys.group, self._subject(row), Ciphertexts)
+
+        fold, partners, first = self.fold, self.keys.owners - 1, chunk_from(0)
+        key, packing = self._key_and_packing(first.modulus, first.classes)
+        arithmetic = key.arithmetic(fold.job.threads(partners))
+        each = (packing.sheets + 3) * fold.rows * key.bits / 3
+        require_memory(each * fold.job.neighbours(partners), _LIGHTER)
+        one = arithmetic.of([1])
+        sheets = np.empty((packing.sheets, fold.rows, *one.shape[1:]), one.dtype)
+        for rows in row_chunks(fold.rows, packing.sheets):
+            chunk = chunk_from(rows.start) if rows.start else first
+            ciphertexts = arithmetic.load(chunk.ciphertexts)
+            due = (rows.stop - rows.start) * packing.sheets
+            expect(len(ciphertexts) == due, "the ciphertexts do not match the rows")
+            for number, sheet in enumerate(sheets):
+                sheet[rows] = ciphertexts[number :: packing.sheets]
+        return _EncryptedLabels(key, packing, arithmetic, sheets)
+
+    def _count(self, classes: Ints, class_count: int, place: Ints, groups: int) -> Tables:
         """The label owner has no need to encrypt what the coordinator would decrypt."""
-        binned, groups = self.growth.binned, range(len(request.groups))
-        counter = HistogramBuilder(
-            self._places(request), groups, binned.classes, self._packing.classes
-        )
-        tables = map(counter.table, binned.bins, (shape.bins for shape in binned.shapes))
-        return Tables(columns=map(convert.write_histogram, tables))
+        builder = HistogramBuilder(place, range(groups), classes, class_count)
+        return Tables(columns=map(convert.write_histogram, self._histograms(builder)))
 
-    def _sum(self, request: Count) -> Sums:
-        binned, groups, place = self.growth.binned, len(request.groups), self._places(request)
-        if not binned.bins:
+    def _sum(self, labels: _EncryptedLabels, place: Ints, groups: int) -> Sums:
+        columns, arithmetic = self.fold.binned.bins, labels.arithmetic
+        if not columns:
             return Sums()
-        counter = HistogramBuilder(place, range(groups), np.zeros(len(place), np.uint8), 1)
-        cells = [*map(counter.table, binned.bins, (shape.bins for shape in binned.shapes))]
-        layout = self._packing.bundles(np.concatenate([table.counts[0] for table in cells]))
+        one_class = np.zeros(len(place), np.uint8)
+        cells = self._histograms(HistogramBuilder(place, range(groups), one_class, 1))
+        layout = labels.packing.bundles(np.concatenate([own.sums[0] for own in cells]))
         rows, bundles = np.flatnonzero(place < groups), []
-        for sheet in self._sheets:
-            sums = _sums_by_cell(self._arithmetic, sheet, rows, place, binned.bins)
-            packed = paillier.bundled(self._arithmetic, sums, *layout)
-            bundles.append(paillier.export(self._key, self._arithmetic, packed))
+        for sheet in labels.sheets:
+            sums = _sums_by_cell(arithmetic, sheet, rows, place, columns)
+            packed = scheme.bundled(arithmetic, sums, *layout)
+            bundles.append(scheme.export(labels.key, arithmetic, packed))
         return Sums(cells=map(convert.write_histogram, cells), bundles=b"".join(bundles))
 
-    def _places(self, request: Count) -> Ints:
-        """Each row's group, by its place in the request. Other rows come after the last."""
-        expect(self._rows_done == self.growth.rows, "counting began before all labels were sent")
-        if request.HasField("descent"):
-            self._membership.follow(request.descent)
-        group, groups = self._membership.groups()
-        wanted = list(request.groups)
-        expect(
-            len(set(wanted)) == len(wanted) and max(wanted, default=groups) < groups,
-            "unknown groups",
-        )
-        places = np.full(groups + 1, len(wanted))
-        places[wanted] = np.arange(len(wanted))
-        return places[group]
+    def _histograms(self, builder: HistogramBuilder) -> list[Histogram]:
+        binned = self.fold.binned
+        return [*map(builder.histogram, binned.bins, (shape.bins for shape in binned.shapes))]
 
-    def _use_key(self, modulus: bytes, classes: int) -> None:
-        self._key = paillier.PublicKey(int.from_bytes(modulus, "little"))
-        expect(self._key.bits == self.growth.settings.key_bits, "the key is not of the agreed size")
+    def _key_and_packing(self, modulus: bytes, classes: int) -> tuple[PublicKey, Packing]:
+        key = PublicKey(int.from_bytes(modulus, "little"))
+        agreed = PaillierOptions.of(self.fold.settings).key_bits
+        expect(key.bits == agreed, "the key is not of the agreed size")
         expect(classes > 1, "a single class needs no counting")
-        self._packing = Packing(self._key.bits, classes, self.growth.rows)
+        return key, Packing(key.bits, classes, self.fold.rows)
 
-    def _next_rows(self, count: int) -> tuple[str, slice]:
-        subject, rows = self._subject, slice(self._rows_done, self._rows_done + count)
-        expect(rows.start < rows.stop <= self.growth.rows, "rows beyond the last were asked for")
-        self._rows_done = rows.stop
-        return subject, rows
+    def _subject(self, first_row: int) -> str:
+        return f"ciphertexts, {self.fold.name}, from row {first_row}"
 
-    @property
-    def _subject(self) -> str:
-        return f"ciphertexts, {self.growth.name}, from row {self._rows_done}"
+
+def _places(membership: Membership, request: Count) -> Ints:
+    """(rows,): each row's group, by its place in the request. Other rows come after the last."""
+    group, groups = membership.groups()
+    wanted = list(request.groups)
+    is_known = len(set(wanted)) == len(wanted) and max(wanted, default=groups) < groups
+    expect(is_known, "unknown groups were asked for")
+    places = np.full(groups + 1, len(wanted))
+    places[wanted] = np.arange(len(wanted))
+    return places[group]
 
 
 def _sums_by_cell(

@@ -6,80 +6,62 @@ column to the coordinator.
 
 import numpy as np
 
-from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import expect
+from vertree.core.prepare.targets import Targets
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.grower import Batch, require_memory_to_grow
-from vertree.core.tree.histogram import HistogramBuilder
+from vertree.core.tree.histogram import Histogram, HistogramBuilder
 from vertree.core.tree.learners import Learner, learner_for
-from vertree.core.tree.rows import propose_all
-from vertree.core.tree.tree import Schema, Target
-from vertree.parties.half import Growth, Half
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.partition import RowPartition
+from vertree.core.tree.splitters import Batch, propose_all, require_memory_to_grow
+from vertree.core.tree.tree import Schema
+from vertree.parties.half import OwnerHalf
 from vertree.parties.protocols.membership import Membership
-from vertree.parties.steps import Handlers, Order
 from vertree.wire import convert
-from vertree.wire.envelopes import seal, unseal
-from vertree.wire.generated.common_pb2 import Partition, Sealed
-from vertree.wire.generated.job_pb2 import Prepare
-from vertree.wire.generated.plain_pb2 import Labels, Proposals, Propose, ShareLabels
+from vertree.wire.generated.plain_pb2 import Labels, Proposals, Propose
 
 
-class PlainHalf(Half):
-    def __init__(self, growth: Growth) -> None:
-        super().__init__(growth)
-        self._membership = Membership(growth)
-        self._subject = f"labels, {growth.name}"
-        self._learner: Learner | None = None
+class PlainOwner(OwnerHalf):
+    """Proposes its own columns' best splits."""
 
-    @staticmethod
-    def order(keys: Keys) -> Order:
-        return {
-            Prepare: {ShareLabels if keys.has_label else Propose},
-            ShareLabels: {Propose},
-            Propose: {Propose, Partition},
-            Partition: {Propose},
-        }
-
-    def handlers(self) -> Handlers:
-        return {
-            ShareLabels: self._share_labels,
-            Propose: self._propose,
-            Partition: self._membership.partition,
-        }
-
-    def _share_labels(self, request: ShareLabels) -> Sealed:
-        binned = self.growth.binned
-        self._learner = self._learner_of(binned.label.target, binned.classes)
-        labels = Labels(
-            target=convert.write_target(binned.label.target),
-            classes=convert.write_numbers(binned.classes),
-        )
-        return seal(self.growth.keys.group, self._subject, labels)
-
-    def _propose(self, request: Propose) -> Proposals:
-        growth, positions = self.growth, self._membership.positions
-        if self._learner is None:
-            labels = unseal(growth.keys.group, self._subject, request.labels, Labels)
-            target = convert.read_target(labels.target)
-            classes = convert.read_numbers(labels.classes, growth.rows, target.classes)
-            self._learner = self._learner_of(target, classes)
-        if request.HasField("descent"):
-            self._membership.follow(request.descent)
-        nodes = range(request.start, request.stop)
-        expect(nodes and nodes.stop <= positions.nodes, "nodes outside the level were asked for")
-        counter = HistogramBuilder(
-            positions.node, nodes, self._classes, self._learner.schema.target.classes
-        )
-        batch, threads = Batch(nodes, counter.totals()), growth.threads(growth.keys.owners)
-        columns = propose_all(self._learner, batch, counter, growth.binned.bins, threads)
-        return Proposals(columns=map(convert.write_candidates, columns))
-
-    def _learner_of(self, target: Target, classes: Ints) -> Learner:
-        self._classes = classes
+    def grow(self, targets: Targets | None) -> None:
+        """Share or learn the labels, and then score each level."""
+        fold, channel = self.fold, self.channel
+        target, classes = self._labels(targets)
         totals = tuple(np.bincount(classes, minlength=target.classes).tolist())
-        schema = Schema(self.growth.binned.shapes, target, totals)
-        learner = learner_for(self.growth.settings.tree, schema)
-        owners = self.growth.keys.owners
-        threads = self.growth.threads(owners).for_rows(self.growth.rows).count
-        require_memory_to_grow(learner, threads * self.growth.neighbours(owners))
-        return learner
+        learner = learner_for(fold.settings.tree, Schema(fold.binned.shapes, target, totals))
+        owners = self.keys.owners
+        busy = fold.job.threads(owners).for_rows(fold.rows).count * fold.job.neighbours(owners)
+        require_memory_to_grow(learner, busy)
+        membership = Membership(fold)
+        while True:
+            for request in channel.each(Propose):
+                channel.send(self._proposals(request, learner, classes, membership.partition))
+            if not membership.descend():
+                return
+
+    def _labels(self, targets: Targets | None) -> tuple[Target, Ints]:
+        """The target, and the (rows,) classes of the training rows."""
+        subject = f"labels, {self.fold.name}"
+        if targets is None:
+            labels = self.channel.receive_sealed(self.keys.group, subject, Labels)
+            target = convert.read_target(labels.target)
+            return target, convert.read_numbers(labels.classes, self.fold.rows, target.classes)
+        target, classes = targets.target, targets.classes[self.fold.train]
+        labels = Labels(target=convert.write_target(target), classes=convert.write_numbers(classes))
+        self.channel.send_sealed(self.keys.group, subject, labels)
+        return target, classes
+
+    def _proposals(
+        self, request: Propose, learner: Learner, classes: Ints, partition: RowPartition
+    ) -> Proposals:
+        binned, nodes = self.fold.binned, range(request.start, request.stop)
+        expect(nodes and nodes.stop <= partition.nodes, "nodes outside the level were asked for")
+        builder = HistogramBuilder(partition.node, nodes, classes, learner.objective.width)
+
+        def histogram(column: int) -> Histogram:
+            return builder.histogram(binned.bins[column], binned.cuts[column].shape.bins)
+
+        batch, threads = Batch(nodes, builder.totals()), self.fold.job.threads(self.keys.owners)
+        columns = propose_all(learner, batch, histogram, threads)
+        return Proposals(columns=map(convert.write_candidates, columns))

@@ -6,106 +6,92 @@ from the winning column's order into all the others, each seeing one of two rand
 No owner sees a label or a node.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
+from vertree.core.prepare.targets import Targets
 from vertree.core.protocols.shuffle import MAX_PLANES, mixers, pad_of
+from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, from_planes, to_planes
 from vertree.core.system.memory import require_memory
-from vertree.parties.half import Growth, Half
-from vertree.parties.steps import Handlers, Order
+from vertree.core.system.threads import Threads
+from vertree.parties.half import OwnerHalf
 from vertree.wire import convert
-from vertree.wire.envelopes import seal, unseal
-from vertree.wire.generated.common_pb2 import Parcels
-from vertree.wire.generated.job_pb2 import Prepare
-from vertree.wire.generated.shuffle_pb2 import Deal, List, Lists, Mix, Mixed, Seeds
+from vertree.wire.generated.shuffle_pb2 import Deal, Lists, Mix, Mixed, Seeds
 
 _MOST_COLUMNS = 2**20
 
 
-class ShuffleHalf(Half):
-    def __init__(self, growth: Growth) -> None:
-        super().__init__(growth)
-        self._mixers = mixers(growth.keys.label_owner)
-        self._subject = f"seeds, {growth.name}"
-        self._threads = growth.threads(len(self._mixers)).for_rows(growth.rows)
-        self._level = 0
+class ShuffleOwner(OwnerHalf):
+    """Hands in its shuffled columns and, if it is a mixer, carries the branches between them."""
 
-    @staticmethod
-    def order(keys: Keys) -> Order:
-        return {
-            Prepare: {Deal if keys.has_label else List},
-            Deal: {List},
-            List: {Mix} if keys.me in mixers(keys.label_owner) else set(),
-            Mix: {Mix},
-        }
+    def grow(self, targets: Targets | None) -> None:
+        """Learn the columns' orders, send the lists, and mix after each level."""
+        fold, channel, both_mixers = self.fold, self.channel, mixers(self.keys.label_owner)
+        seeds = self._seeds()
+        each = 8 * fold.rows * len(seeds.seeds)
+        require_memory(each * fold.job.neighbours(len(both_mixers)), "use fewer rows or columns")
+        orders = self._threads.map(
+            lambda seed: Stream(Secret(seed)).permutation(fold.rows), seeds.seeds
+        )
+        own = orders[seeds.first_own :][: len(fold.binned.bins)]
+        expect(len(own) == len(fold.binned.bins), "the seeds do not match this owner's columns")
+        # πⱼ(bins) for this owner's columns and, from the label owner, πⱼ(classes) for all.
+        lists = Lists(bins=map(convert.write_numbers, map(np.take, fold.binned.bins, own)))
+        if targets:
+            classes = targets.classes[fold.train]
+            lists.classes.extend(convert.write_numbers(classes.take(order)) for order in orders)
+        channel.send(lists)
+        if self.keys.me in both_mixers:
+            for level, request in enumerate(channel.each(Mix), 1):
+                fold.check_level(level)
+                channel.send(self._mixed(request, orders, level))
 
-    def handlers(self) -> Handlers:
-        return {Deal: self._deal, List: self._list, Mix: self._mix}
+    @property
+    def _threads(self) -> Threads:
+        return self.fold.job.threads(busy_owners=2).for_rows(self.fold.rows)
 
-    def _deal(self, request: Deal) -> Parcels:
-        """A fresh seed for each column's order: to its owner, and to both mixers."""
-        keys, columns = self.growth.keys, list(request.columns)
+    def _seeds(self) -> Seeds:
+        """The label owner draws a seed for each column's order: for its owner, and both mixers."""
+        keys, subject = self.keys, f"seeds, {self.fold.name}"
+        if not keys.has_label:
+            return self.channel.receive_sealed(keys.pairs[keys.label_owner], subject, Seeds)
+        columns = list(self.channel.receive(Deal).columns)
         expect(len(columns) == keys.owners and sum(columns) <= _MOST_COLUMNS, "too many columns")
         seeds = [Secret.fresh().reveal() for _ in range(sum(columns))]
 
         def seeds_for(owner: int) -> Seeds:
             first = sum(columns[:owner])
-            if owner in self._mixers:
+            if owner in mixers(keys.label_owner):
                 return Seeds(seeds=seeds, first_own=first)
             return Seeds(seeds=seeds[first : first + columns[owner]])
 
-        self._seeds = seeds_for(keys.me)
-        sealed = {to: seal(key, self._subject, seeds_for(to)) for to, key in keys.pairs.items()}
-        return Parcels(sealed=sealed)
+        self.channel.send_parcels(keys.pairs, subject, seeds_for)
+        return seeds_for(keys.me)
 
-    def _list(self, request: List) -> Lists:
-        """πⱼ(bins) for this owner's columns and, from the label owner, πⱼ(classes) for all."""
-        keys, binned, rows = self.growth.keys, self.growth.binned, self.growth.rows
-        if not keys.has_label:
-            self._seeds = unseal(keys.pairs[keys.label_owner], self._subject, request.seeds, Seeds)
-        each = 8 * rows * len(self._seeds.seeds)
-        require_memory(
-            each * self.growth.neighbours(len(self._mixers)), "use fewer rows or columns"
-        )
-        self._orders = self._threads.map(
-            lambda seed: Stream(Secret(seed)).permutation(rows), self._seeds.seeds
-        )
-        own = self._orders[self._seeds.first_own :][: len(binned.bins)]
-        expect(len(own) == len(binned.bins), "the seeds do not match this owner's columns")
-        lists = Lists(bins=map(convert.write_numbers, map(np.take, binned.bins, own)))
-        if keys.has_label:
-            classes = binned.classes
-            lists.classes.extend(convert.write_numbers(classes.take(pi)) for pi in self._orders)
-        return lists
-
-    def _mix(self, request: Mix) -> Mixed:
+    def _mixed(self, request: Mix, orders: Sequence[Ints], level: int) -> Mixed:
         """From a share of each column's own codes, to a share of all codes in every order."""
-        growth, rows, planes = self.growth, self.growth.rows, request.planes
-        self._level += 1
-        growth.check_level(self._level)
+        rows, planes = self.fold.rows, request.planes
         expect(1 <= planes <= MAX_PLANES, "the codes have no possible size")
-        shares = self._shares(request)
+        if request.HasField("pad_seed"):
+            shares = pad_of(Secret(request.pad_seed), len(orders), planes, rows)
+        else:
+            shares = convert.read_planes(request.padded_codes, len(orders), planes, rows)
         # c = ⊕ⱼ πⱼ⁻¹(shareⱼ), in the job's row order.
         combined = np.zeros(rows, np.min_scalar_type(2**planes - 1))
         unshuffled = np.empty_like(combined)
-        for order, share in zip(self._orders, shares, strict=True):
+        for order, share in zip(orders, shares, strict=True):
             unshuffled[order] = from_planes(share, rows)
             combined ^= unshuffled
-        (partner,) = set(self._mixers) - {growth.keys.me}
+        (partner,) = set(mixers(self.keys.label_owner)) - {self.keys.me}
 
         def reordered(column: int) -> Planes:
             # πⱼ(c) ⊕ Zⱼ. Without Zⱼ, which the partner's reply cancels, a reply would show πⱼ.
-            stream = growth.keys.pairs[partner].randomness.draw(growth.name, self._level, column)
-            return to_planes(combined.take(self._orders[column]), planes) ^ stream.pad(planes, rows)
+            stream = self.keys.pairs[partner].randomness.draw(self.fold.name, level, column)
+            return to_planes(combined.take(orders[column]), planes) ^ stream.pad(planes, rows)
 
-        return Mixed(codes=np.stack(self._threads.map(reordered, range(len(shares)))).tobytes())
-
-    def _shares(self, request: Mix) -> Planes:
-        shape = len(self._orders), request.planes, self.growth.rows
-        if request.HasField("pad_seed"):
-            return pad_of(Secret(request.pad_seed), *shape)
-        return convert.read_planes(request.padded_codes, *shape)
+        return Mixed(codes=np.stack(self._threads.map(reordered, range(len(orders)))).tobytes())

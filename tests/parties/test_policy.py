@@ -3,13 +3,18 @@ import pytest
 from support.sites import Sites
 from vertree.coordinator.deployed import apply_model, train_model
 from vertree.core.crypto.identity import Identity
-from vertree.core.errors import InputError, VertreeError
+from vertree.core.errors import AbortError, InputError, VertreeError
+from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.protocol import PROTOCOLS, Protocol
+from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.settings.base import parse
 from vertree.core.system.progress import quiet
-from vertree.parties.deployed import DeployedDesk
-from vertree.wire.envelopes import encode_request
-from vertree.wire.generated.job_pb2 import Abort
+from vertree.parties import deployed
+from vertree.parties.deployed import DeployedSite
+from vertree.parties.owner import Owner
+from vertree.parties.policy import Policy, check_independence
 
 
 def train(sites, **settings):
@@ -85,7 +90,7 @@ def test_a_config_must_name_protocols_and_organisations(tmp_path, key):
     del sites.configs["bank"][key]
     sites.write("bank")
     with pytest.raises(InputError, match=f"{key}: must be set"):
-        DeployedDesk(sites.path("bank"), print)
+        DeployedSite(sites.path("bank"), print)
 
 
 def test_a_new_dataset_is_scored_without_a_restart(tmp_path):
@@ -117,7 +122,7 @@ def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
         with pytest.raises(InputError) as refused:
             train(sites)
         data.write_text(clean)
-        monkeypatch.setattr(Dataset, "prepare", lambda *_: {}["secret"])
+        monkeypatch.setattr(Dataset, "binned", lambda *_: {}["secret"])
         with pytest.raises(VertreeError) as failed:
             train(sites)
     assert "secret" not in f"{refused.value} {failed.value}"
@@ -138,13 +143,31 @@ def test_a_replaced_coordinator_does_not_pass_for_its_successor(tmp_path):
 
 def test_an_abort_that_overtakes_the_storing_leaves_no_part(tmp_path, monkeypatch):
     with Sites(tmp_path).serving() as sites:
-        owner, stage = sites.owners["shop"], sites.owners["shop"].desk.stage
+        start, links = Owner.start, []
 
-        def overtaken(terms, part):
-            owner.handle(encode_request(terms.job, 0, Abort(reason="a test")))
-            stage(terms, part)
+        def keep(admission, part, keep=deployed._Admission.keep):
+            for link in links:
+                link.close("a test", AbortError("a test"))
+            keep(admission, part)
 
-        monkeypatch.setattr(owner.desk, "stage", overtaken)
-        with pytest.raises(VertreeError, match="that job is over"):
+        monkeypatch.setattr(Owner, "start", lambda *given: links.append(given[2]) or start(*given))
+        monkeypatch.setattr(deployed._Admission, "keep", keep)
+        with pytest.raises(VertreeError, match="a test"):
             train(sites)
     assert not list(tmp_path.rglob("model.json"))
+
+
+def test_a_protocol_that_names_nobody_needs_a_third_party(monkeypatch):
+    bare = Protocol(owner_half="", coordinator_half="", seen_by_role={}, discloses={})
+    monkeypatch.setitem(PROTOCOLS._loaded, "bare", bare)
+    terms = Terms(job=new_job_id(), owners=("bank", "shop"), task=JobSettings(protocol="bare"))
+    organisations = {"bank": "bank", "shop": "shop"}
+    check_independence(terms, "notary", organisations, "bank")
+    for insider in organisations:
+        with pytest.raises(InputError, match="which bare does not allow"):
+            check_independence(terms, insider, organisations, "bank")
+
+
+def test_a_policy_cannot_name_an_unknown_protocol():
+    with pytest.raises(InputError, match="did you mean 'shuffle'"):
+        parse(Policy, {"protocols": ["shufle"]})

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
@@ -14,16 +14,19 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from support import one_line_error, vertree
+from support import each_protocol, one_line_error, vertree
 from support.sites import TABLE, Sites
 from support.tables import fit
+from vertree.coordinator import client
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.deployed import train_model
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, VertreeError
+from vertree.core.model.parts import new_job_id
 from vertree.core.system.progress import quiet
 from vertree.wire import transport
-from vertree.wire.generated.job_pb2 import Frame, Request
+from vertree.wire.generated.link_pb2 import Frame, Greeting
+from vertree.wire.session import Session
 
 
 @pytest.fixture
@@ -37,12 +40,16 @@ def assert_trains(sites, **tree):
     assert outcome.part.same_tree(fit(TABLE, **tree).coordinator)
 
 
-def call(sites, identity, frames=(b"",), pin=None):
-    pin = pin or sites.identities["bank"].certificate
+def call(sites, identity, frames=(), pin=None, version=transport.VERSION):
+    """The first frame from the bank that aborts, or else its first at all if nothing is sent."""
+    pin, greeting = (
+        pin or sites.identities["bank"].certificate,
+        Greeting(version=version, job=new_job_id()),
+    )
+    sent = [Frame(greeting=greeting).SerializeToString(), *frames]
     with transport.dial(f"127.0.0.1:{sites.ports['bank']}", pin, identity) as channel:
-        return transport.from_frames(
-            channel.stream_stream(f"/{transport.SERVICE}/Call")(iter(frames), 5)
-        )
+        replies = channel.stream_stream(f"/{transport.SERVICE}/Job")(iter(sent), 5)
+        return next(frame for frame in map(Frame.FromString, replies) if frame.abort or not frames)
 
 
 def signed_by(issuer):
@@ -90,7 +97,7 @@ def test_there_is_no_way_in_without_tls(sites):
         ) as channel,
         pytest.raises(grpc.RpcError),
     ):
-        channel.unary_unary(f"/{transport.SERVICE}/Beat")(b"", 5)
+        channel.unary_unary(f"/{transport.SERVICE}/Job")(b"", 5)
 
 
 def test_a_certificate_that_expires_while_pinned_is_refused(tmp_path):
@@ -106,23 +113,29 @@ def test_a_certificate_that_expires_while_pinned_is_refused(tmp_path):
 
 
 def test_bad_frames_and_versions_are_refused_and_the_owner_serves_on(sites):
-    for frames, cause in (
-        ([Frame(size=2**40, data=b"x").SerializeToString()], b"above the limit"),
-        ([Frame(size=9, data=b"x").SerializeToString()], b"cut short"),
-        ([b"\xff\xff"], b"malformed"),
-        (transport.to_frames(Request(version=2).SerializeToString()), b"wire version 2"),
+    notary = sites.identities["notary"]
+    for frame, cause in (
+        (Frame(data=(2**40).to_bytes(8, "little")).SerializeToString(), "above the limit"),
+        (Frame(offset=9, data=b"x").SerializeToString(), "is missing"),
+        (Frame(acknowledged=10**6).SerializeToString(), "never sent"),
+        (b"\xff\xff", "malformed"),
     ):
-        assert cause in call(sites, sites.identities["notary"], frames)
+        assert cause in call(sites, notary, [frame]).abort
+    assert "wire version 9 and the owner" in call(sites, notary, version=9).abort
     assert_trains(sites)
 
 
 def test_600_megabytes_go_each_way(sites, monkeypatch):
-    monkeypatch.setattr(sites.owners["bank"], "handle", lambda data: data)
+    def echo(job, link):
+        threading.Thread(target=lambda: link.send(link.receive()), daemon=True).start()
+
+    monkeypatch.setattr(sites.owners["bank"], "start", echo)
     message, known = os.urandom(10**6 + 1) * 600, sites.identities
     address = f"127.0.0.1:{sites.ports['bank']}"
     link = GrpcLink("bank", address, known["bank"].certificate, known["notary"], "a job")
     try:
-        assert sha256(link.call(message)).digest() == sha256(message).digest()
+        link.send(message)
+        assert sha256(link.receive()).digest() == sha256(message).digest()
     finally:
         link.close(None)
 
@@ -170,19 +183,26 @@ def test_two_jobs_at_once_do_not_mix(sites):
 
 
 def test_a_stuck_step_meets_its_deadline(sites, monkeypatch):
-    monkeypatch.setattr(sites.owners["shop"], "handle", lambda data: time.sleep(3) or b"")
+    monkeypatch.setattr(sites.owners["shop"], "start", lambda job, link: None)
     with pytest.raises(VertreeError, match="shop took over 1 seconds"):
         train_model(sites.coordinator(step_seconds=1), quiet)
 
 
-def test_a_connection_dropped_before_every_reply_costs_only_time(sites, monkeypatch):
-    listener, port, ends, seen = socket.create_server(("127.0.0.1", 0)), sites.ports["shop"], [], []
-    handle = sites.owners["shop"].handle
+@contextmanager
+def cuttable(sites, name):
+    """Routes an owner through a relay. Yields its sockets, and a set for those that lose data."""
+    listener, port, ends, lost = (
+        socket.create_server(("127.0.0.1", 0)),
+        sites.ports[name],
+        [],
+        set(),
+    )
 
     def carry(source, target):
-        with suppress(OSError), source:
+        with suppress(OSError):
             while data := source.recv(65_536):
-                target.sendall(data)
+                if source not in lost:
+                    target.sendall(data)
 
     def accept():
         with suppress(OSError):
@@ -192,18 +212,39 @@ def test_a_connection_dropped_before_every_reply_costs_only_time(sites, monkeypa
                 for way in (pair, pair[::-1]):
                     threading.Thread(target=carry, args=way, daemon=True).start()
 
-    def dropping(data):
-        reply = handle(data)
-        seen.append(data)
-        while seen.count(data) == 1 and ends:
-            with suppress(OSError):
-                ends.pop().shutdown(socket.SHUT_RDWR)
-        return reply
-
-    monkeypatch.setattr(sites.owners["shop"], "handle", dropping)
     threading.Thread(target=accept, daemon=True).start()
-    sites.ports["shop"] = listener.getsockname()[1]
+    sites.ports[name] = listener.getsockname()[1]
     with listener:
-        assert_trains(sites, max_depth=3)
+        yield ends, lost
         listener.shutdown(socket.SHUT_RDWR)
-    assert len(seen) >= 2 * len(set(seen)) > 16
+    for end in ends:
+        end.close()
+
+
+@each_protocol
+def test_a_connection_dropped_at_every_message_costs_only_time(sites, protocol, monkeypatch):
+    """A pad that was drawn again would end the job, and a step run again would change the bytes."""
+    config = {"protocol": protocol, "tree": {"max_depth": 2}}
+    undisturbed = train_model(sites.coordinator(**config), quiet)
+    send, cuts = Session.send, []
+    with cuttable(sites, "shop") as (ends, _):
+
+        def cutting(session, message):
+            send(session, message)
+            for end in ends[len(cuts) :]:
+                cuts.append(end)
+                with suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+
+        monkeypatch.setattr(Session, "send", cutting)
+        finished = train_model(sites.coordinator(**config), quiet)
+    assert len(cuts) >= 2 * finished.traffic.rounds - 4 > 10
+    assert finished.part.same_tree(fit(TABLE, max_depth=2).coordinator)
+    assert finished.traffic.bytes == pytest.approx(undisturbed.traffic.bytes, abs=40)
+
+
+def test_a_connection_that_is_lost_without_a_word_is_replaced(sites, monkeypatch):
+    monkeypatch.setattr(client, "_REDIAL_SECONDS", 2)
+    with cuttable(sites, "shop") as (ends, lost):
+        finished = train_model(sites.coordinator(), lambda text: lost or lost.update(ends))
+    assert len(ends) > len(lost) > 0 and finished.part.same_tree(fit(TABLE).coordinator)
