@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 STUBS ?= src
+# The tests run every registered protocol, and so this one's too.
+EXAMPLE := scenarios/examples/plugin-package
 # The tests start hundreds of interpreters, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -30,4 +32,5 @@ $(BIN)/python:
 
 .venv/%.ready: pyproject.toml constraints.txt core/crypto/paillier/_montgomery.c | $(BIN)/python
 	$(PIP) --editable '.$(if $(filter run,$*),,[$*])'
+	$(if $(filter run,$*),,$(PIP) --no-deps --editable $(EXAMPLE))
 	touch $@

@@ -1,7 +1,6 @@
 """scikit-learn estimators that deal a table out to owners, and run the real protocol on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,19 +19,18 @@ from sklearn.utils.validation import (
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.predictions import Predictions, Question
+from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import column_importance
-from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings, TreeSettings
 from vertree.core.system.arrays import Floats
-from vertree.core.tables.read.reader import read_table
-from vertree.core.tables.table import Column, ColumnType, category_key
+from vertree.core.tables.read.reader import tidy_name
+from vertree.core.tables.table import category_key
 from vertree.scenarios import predict as using
 from vertree.scenarios import train as runs
-from vertree.scenarios.data.split import arrow_bytes, blocks, cut, free_name
+from vertree.scenarios.data.split import blocks, free_name
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.launcher import as_processes
-from vertree.scenarios.local.messages import Backend
+from vertree.scenarios.local.messages import Backend, OwnerSetup
 
 OwnerColumns = int | Mapping[str, Sequence[str | int]]
 
@@ -46,42 +44,45 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _fit(self, columns: pa.Table, labels: Column, **tree: Any) -> Self:
-        names = columns.column_names
-        # As everywhere in scikit-learn, values that differ only in case are different values.
-        reading = ReadSettings(keep_case=tuple(names))
-        table = read_table(arrow_bytes(columns), reading, name="X")
-        if len(table.columns) < len(names):
-            raise InputError("every column of X needs a name")
-        table = replace(table, label=replace(labels, name=free_name("label", names)))
-        self._hands = self._deal(names)
-        setups = [share.setup(name) for name, share in cut(table, reading, self._hands).items()]
+    def _fit(
+        self, columns: pa.Table, labels: pa.Array, classes: Sequence[str], **tree: Any
+    ) -> Self:
+        """`classes` lists the values of `labels` in order, and is empty in regression."""
+        self._names = names = [tidy_name(name) for name in columns.column_names]
+        if not all(names) or len(set(names)) < len(names):
+            raise InputError("every column of X needs a name of its own")
+        self._hands, label = self._deal(columns.column_names), free_name("label", names)
+        setups = list[OwnerSetup]()
+        for owner, table in self._tables(columns).items():
+            id_name, *own = table.column_names
+            # As everywhere in scikit-learn, values that differ only in case are different values.
+            reading = ReadSettings(id=(id_name,), keep_case=tuple(own))
+            if not setups:
+                table = table.append_column(label, labels)
+                order = {label: classes} if classes else {}
+                reading = reading.changed(label=label, order=order, keep_case=(*own, label))
+            setups.append(OwnerSetup(name=owner, data=table, reading=reading))
         self.result_ = runs.train(self._settings(tree), setups, self._backend)
         parts = self.result_.model.owners
-        kept = [
-            place
-            for owner, places in self._hands.items()
-            for place in places
-            if table.columns[place].name in parts[owner].column_names
-        ]
+        kept = [names.index(name) for owner in self._hands for name in parts[owner].column_names]
         self.feature_importances_ = np.zeros(len(names))
         self.feature_importances_[kept] = column_importance(self.result_.model)
-        self._names = names
         return self
 
     def _predict(self, X: Any, probabilities: bool = False) -> Predictions:
         check_is_fitted(self, "result_")
-        columns, model = (
-            self._columns(X, reset=False).rename_columns(self._names),
-            self.result_.model,
-        )
-        files = {}
-        for owner, places in self._hands.items():
-            (id_name,), ids = model.owners[owner].reading.id, pa.array(np.arange(len(columns)))
-            own = pa.table({id_name: ids} | {self._names[at]: columns[at] for at in places})
-            files[owner] = arrow_bytes(own), ReadSettings()
-        question = Question(probabilities=probabilities)
+        tables = self._tables(self._columns(X, reset=False))
+        files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
+        model, question = self.result_.model, Question(probabilities=probabilities)
         return using.predict(model, files, question, backend=self._backend).predictions
+
+    def _tables(self, columns: pa.Table) -> dict[str, pa.Table]:
+        """Each owner's columns, after a column of row numbers that serves as the ID."""
+        ids = {free_name("id", self._names): pa.array(np.arange(1, len(columns) + 1))}
+        return {
+            owner: pa.table(ids | {self._names[place]: columns[place] for place in places})
+            for owner, places in self._hands.items()
+        }
 
     def _columns(self, X: Any, reset: bool) -> pa.Table:
         if isinstance(X, pd.DataFrame) and X.size:
@@ -126,9 +127,8 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
         given = self.get_params() | {"max_depth": self.get_params()["max_depth"] or 0}
         if given["alpha"] is not None and given["prune"] == "none":
             given["prune"] = "cost_complexity"  # As scikit-learn's ccp_alpha implies.
-        job = {key: given[key] for key in given.keys() & JobSettings.model_fields}
-        own = {key: given[key] for key in given.keys() & TreeSettings.model_fields}
-        return parse(JobSettings, job | {"tree": own | tree})
+        settings = {key: given[key] for key in given.keys() - {"owners", "processes", "options"}}
+        return JobSettings().with_settings(**{**settings, **(given["options"] or {}), **tree})
 
     @property
     def _backend(self) -> Backend:
@@ -140,7 +140,9 @@ class VerticalTreeClassifier(ClassifierMixin, _VerticalTree):  # type: ignore[mi
 
     `owners` is a count, or maps each owner to its columns; the first owner holds the label.
     `processes` starts the parties as processes instead of joining them in memory. The other
-    parameters are a scenario's settings. After `fit`, `result_` is as from `vertree.run`.
+    parameters are a scenario's settings, and `options` holds any that a plug-in adds.
+
+    After `fit`, `result_` is as from `vertree.run`.
     """
 
     def __init__(
@@ -160,14 +162,16 @@ class VerticalTreeClassifier(ClassifierMixin, _VerticalTree):  # type: ignore[mi
         key_bits: int = 2048,
         seed: int = 0,
         processes: bool = False,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         self.owners, self.protocol, self.processes = owners, protocol, processes
         self.learner, self.criterion, self.binary = learner, criterion, binary
         self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
         self.class_weight, self.prune, self.alpha = class_weight, prune, alpha
-        self.key_bits, self.seed = key_bits, seed
+        self.key_bits, self.seed, self.options = key_bits, seed, options
 
     def fit(self, X: Any, y: Any) -> Self:
+        """`X` is a frame or a (rows, columns) array, and `y` is (rows,)."""
         columns = self._columns(X, reset=True)
         targets = self._targets(y, columns, dtype=None)
         check_classification_targets(targets)
@@ -179,14 +183,16 @@ class VerticalTreeClassifier(ClassifierMixin, _VerticalTree):  # type: ignore[mi
         if isinstance(weights, Mapping):
             name_of = dict(zip(self.classes_.tolist(), names, strict=True))
             weights = {name_of.get(value, str(value)): weight for value, weight in weights.items()}
-        labels = Column("", ColumnType(kind="category", keep_case=True), codes, tuple(names), True)
-        return self._fit(columns, labels, task="classification", class_weight=weights)
+        labels = pa.array(names).take(codes)
+        return self._fit(columns, labels, names, task="classification", class_weight=weights)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """(rows,): the likeliest of `classes_`."""
         numbers = self._predict(X).answer_of_row
         return np.asarray(self.classes_[numbers])
 
     def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes), in the order of `classes_`."""
         predictions = self._predict(X, probabilities=True)
         return np.array(list(predictions.probabilities.values())).T[predictions.answer_of_row]
 
@@ -208,20 +214,23 @@ class VerticalTreeRegressor(RegressorMixin, _VerticalTree):  # type: ignore[misc
         key_bits: int = 2048,
         seed: int = 0,
         processes: bool = False,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         self.owners, self.protocol, self.processes = owners, protocol, processes
         self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
         self.target_bins, self.prune, self.alpha = target_bins, prune, alpha
-        self.key_bits, self.seed = key_bits, seed
+        self.key_bits, self.seed, self.options = key_bits, seed, options
 
     def fit(self, X: Any, y: Any) -> Self:
+        """`X` is a frame or a (rows, columns) array, and `y` is (rows,)."""
         columns = self._columns(X, reset=True)
-        labels = Column("", ColumnType(kind="number"), self._targets(y, columns, dtype=float))
-        return self._fit(columns, labels, task="regression")
+        labels = pa.array(self._targets(y, columns, dtype=float))
+        return self._fit(columns, labels, (), task="regression")
 
     def predict(self, X: Any) -> Floats:
+        """(rows,), float64"""
         predictions = self._predict(X)
-        return np.array(predictions.answers, float)[predictions.answer_of_row]
+        return np.array(predictions.answers)[predictions.answer_of_row]
 
 
 def _arrow(column: "pd.Series[Any]") -> pa.Array:

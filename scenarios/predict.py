@@ -6,6 +6,7 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.fit import pooled
@@ -23,7 +24,7 @@ from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import Backend, CoordinatorSetup, OwnerSetup, Reports
 from vertree.scenarios.train import notes_of
 
-Files = Mapping[str, tuple[Path | bytes, ReadSettings]]
+Files = Mapping[str, tuple[Path | pa.Table, ReadSettings]]
 """Each owner's data, and the reading settings that differ from those of training."""
 
 
@@ -79,7 +80,7 @@ def evaluate(
     task = PredictionTask(model_job=coordinator.job, evaluate=True)
     reports = _jointly(model, files, task, None, backend, tuple(verdicts.tolist()))
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
-    scores = reports.coordinator.scores or label_owner.result
+    scores = reports.coordinator.metrics or label_owner.result
     assert scores is not None and not isinstance(scores, Predictions) and label_owner.matching
     notes = notes_of(reports)
     if lacking := label_owner.matching.rows - label_owner.matching.common:
@@ -116,7 +117,8 @@ def _jointly(
     for name in coordinator.owners:
         if name not in files:
             raise InputError(f"every owner takes part, so add --data {name}=FILE")
-        setup = OwnerSetup.of(name, *files[name])
+        data, reading = files[name]
+        setup = OwnerSetup(name=name, data=data, reading=reading)
         setup.part = model.owners[name]
         setup.positive = positive if setup.part.label else None
         setups.append(setup)

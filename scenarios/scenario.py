@@ -5,10 +5,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from vertree.core.protocols.terms import checked_owners
+from vertree.core.protocols.terms import JobSettings, checked_owners
 from vertree.core.settings.base import Name, only
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings
 
 
 class OwnerFile(ReadSettings):

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
-from vertree.core.protocols.terms import Terms
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import COORDINATOR, load
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings, TrainingSettings, TreeSettings
+from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder
 from vertree.core.system.progress import Progress, quiet
 from vertree.scenarios.local.launcher import as_processes
@@ -38,8 +41,7 @@ def run(
     `settings` override the file's, as in `protocol="paillier", max_depth=4`. With `out`, the model
     and the result are saved in that folder.
     """
-    tree = {key: settings.pop(key) for key in list(settings) if key in TreeSettings.model_fields}
-    loaded = load(Scenario, Path(scenario)).changed(**settings).changed(tree=tree)
+    loaded = load(Scenario, Path(scenario)).with_settings(**settings)
     with saving(Path(out) if out else None, overwrite) as save:
         return save(train(loaded.settings, setups_of(loaded)))
 
@@ -55,7 +57,10 @@ def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Res
 
 
 def setups_of(scenario: Scenario) -> list[OwnerSetup]:
-    return [OwnerSetup.of(name, it.data, it.reading) for name, it in scenario.owners.items()]
+    return [
+        OwnerSetup(name=name, data=it.data, reading=it.reading)
+        for name, it in scenario.owners.items()
+    ]
 
 
 def train(
@@ -75,16 +80,13 @@ def train(
     model, alignment = Model(reports.coordinator.part, parts), reports.coordinator.alignment
     assert alignment is not None
     cost = cost_of(reports, time.perf_counter() - start, time.process_time() - cpu_start)
-    if settings.protocol == "paillier":
-        from vertree.core.crypto.paillier.modular import uses_kernel
-
-        cost["arithmetic"] = "AVX-512 IFMA" if uses_kernel() else "gmpy2"
+    cost |= PROTOCOLS[settings.protocol].machinery()
     rows = row_counts(model, alignment.common) | {"owners": alignment.owners_rows}
     return Result(model, rows, cost, notes_of(reports))
 
 
 def fit(
-    data: Path | bytes,
+    data: Path | pa.Table,
     reading: ReadSettings,
     settings: TrainingSettings,
     progress: Progress = quiet,

@@ -1,98 +1,122 @@
-"""Guessing a secret of every row from a few known rows, with and without the clues of a run."""
+"""What an attack is, and the attacks that every audit runs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
-from vertree.core.fit import pooled
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import TrainingSettings, TreeSettings
-from vertree.core.system.arrays import Ints
-from vertree.core.tables.table import Column, ColumnType, Table
-from vertree.core.tree.histogram import Histogram
-from vertree.core.tree.metrics import ClassMetrics
-from vertree.core.tree.tree import likeliest
-from vertree.scenarios.audit.clues import Trail
-
-KNOWN_ROWS = 100
-_FOLDS = 5
+from vertree.core.protocols.protocol import Role
+from vertree.core.settings.options import Options
+from vertree.core.settings.registry import Registry
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.scenarios.audit import clues
+from vertree.scenarios.audit.examiner import Examiner, Score
+from vertree.scenarios.audit.view import Evidence, View
 
 
-@dataclass(frozen=True)
-class Score:
-    """Accuracy on the rows that the attacker was not told about."""
+class Attack(ABC):
+    """One thing that a party may try to learn. An audit runs every registered attack."""
 
-    attack: float
-    baseline: float
+    aim: ClassVar[str]
+    """What it tries to learn and from what, for the audit's table."""
+    role: ClassVar[Role]
+    """Who can try it."""
+    options: ClassVar[type[Options]] = Options
 
+    def __init__(self, settings: Options) -> None:
+        """`settings` is an instance of `options`."""
+        self.settings = settings
 
-@dataclass(frozen=True)
-class Attacker:
-    own: Table
-    known: Ints
-    unknown: Ints
-    learner: TreeSettings
-
-    def guess(self, secret: Ints, trails: Sequence[Trail]) -> Score:
-        """The attacker uses whatever does best on the known rows, each left out in its turn."""
-        secret = np.unique(secret, return_inverse=True)[1]
-        told, truth = secret[self.known], secret[self.unknown]
-        by_own = self._by_own_columns(secret)
-        options = [*(self._by_trail(trail, told) for trail in trails), by_own]
-        options.append(self._by_trail([], told))
-        _, guesses = max(options, key=lambda option: option[0])
-        baseline = max(np.bincount(truth).max() / len(truth), (by_own[1] == truth).mean())
-        return Score(float((guesses == truth).mean()), float(baseline))
-
-    def _by_own_columns(self, secret: Ints) -> tuple[float, Ints]:
-        names = tuple(map(str, range(secret.max() + 1)))
-        label = Column("secret", ColumnType(kind="category"), secret, names, declared=True)
-        known = replace(self.own, label=label).take(self.known)
-        folds = min(_FOLDS, len(known)) if len(known) > 1 else 0
-        reading = ReadSettings(categorical=tuple(column.name for column in known.columns))
-        settings = TrainingSettings(folds=folds, tree=self.learner)
-        model, trained = pooled.fit(Dataset(known, settings, reading))
-        scores = trained.scores.get("cv")
-        of_leaf = likeliest(np.array(model.whole()[1].outcomes))
-        guesses = of_leaf[pooled.leaves_of(model, self.own.take(self.unknown))]
-        return scores.accuracy if isinstance(scores, ClassMetrics) else 0.0, guesses
-
-    def _by_trail(self, trail: Trail, told: Ints) -> tuple[float, Ints]:
-        """The known rows of a row's group vote, and the coarser group has one more vote."""
-        values, told = np.unique(told, return_inverse=True)
-        ballots = np.eye(len(values))[told]
-        group = np.zeros(len(self.own), np.int64)
-        belief, left_out = np.zeros((len(self.unknown), len(values))), np.zeros_like(ballots)
-        for clue in (group, *trail):
-            finer = np.unique(group * (int(clue.max()) + 1) + clue, return_inverse=True)[1]
-            votes = np.zeros((finer.max() + 1, len(values)))
-            np.add.at(votes, finer[self.known], ballots)
-            belief += votes[finer[self.unknown]]
-            left_out += votes[finer[self.known]] - ballots
-            for shares in (belief, left_out):
-                shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
-            group = finer
-        return float((left_out.argmax(axis=1) == told).mean()), values[belief.argmax(axis=1)]
+    @abstractmethod
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Study the view, and have the examiner score the findings. None: nothing was measured."""
 
 
-def two_valued(column: Column) -> Ints:
-    """Whether each value is above the median, or is the commonest category."""
-    if column.ordered:
-        present = column.values[~column.missing]
-        return np.asarray(column.values > (np.median(present) if len(present) else 0), int)
-    return np.asarray(column.values + 1 == np.bincount(column.values + 1).argmax(), int)
+class LabelInference(Attack):
+    """From any per-row list, node membership or badly padded share."""
+
+    aim = "labels, from what it received while the tree grew"
+    role = "other owners"
+
+    def run(self, view: View, examiner: Examiner) -> Score:
+        """Scored by accuracy on the rows that the attacker does not know."""
+        return examiner.labels(view, clues.trails_in_view(view))
 
 
-def pinned_rows(batches: Sequence[Sequence[Histogram]]) -> set[tuple[int, ...]]:
-    """Class and bins of each row that is alone in its class in some counted node."""
-    pinned = set()
-    for tables in batches:
-        alone = tables[0].totals(int(tables[0].node.max()) + 1) == 1
-        columns = []
-        for table in tables:
-            classes, cells = np.nonzero(alone[:, table.node] & (table.counts > 0))
-            columns.append(table.bin[cells].tolist())
-        pinned |= set(zip(classes.tolist(), *columns, strict=True))
-    return pinned
+class OwnSplits(Attack):
+    """A split that won is a hint at the labels."""
+
+    aim = "labels, from its own splits in the finished tree"
+    role = "other owners"
+
+    def run(self, view: View, examiner: Examiner) -> Score:
+        """Scored by accuracy on the rows that the attacker does not know."""
+        return examiner.labels(view, [clues.trail_of_own_splits(view)])
+
+
+class ValueInference(Attack):
+    """The clues of `LabelInference`, turned on the partners' columns."""
+
+    aim = "the others' values (high or low), mean over columns"
+    role = "label owner"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if the partners have no columns."""
+        return examiner.values(view, clues.trails_in_view(view))
+
+
+class PinnedRows(Attack):
+    """A row that is alone in its class in a node stands out in each of that node's tables."""
+
+    aim = "whole binned rows, without IDs, from the counts that it sees"
+    role = "coordinator"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if the audit cannot tell what the coordinator sees."""
+        if view.evidence is None:
+            return None
+        return examiner.records({row for batch in view.evidence for row in _lone_rows(batch)})
+
+
+ATTACKS: Registry[type[Attack]] = Registry(
+    "attack",
+    base=f"{__name__}:Attack",
+    builtin={
+        "label_inference": f"{__name__}:LabelInference",
+        "own_splits": f"{__name__}:OwnSplits",
+        "value_inference": f"{__name__}:ValueInference",
+        "pinned_rows": f"{__name__}:PinnedRows",
+    },
+)
+
+
+def _lone_rows(evidence: Evidence) -> Iterator[tuple[int, ...]]:
+    """Class and bins of each row that is alone in its class in a node, if all its bins show."""
+    alone = evidence.totals == 1
+    bins = np.full((len(evidence.columns), *alone.shape), -1)
+    for own, column, shape in zip(bins, evidence.columns, evidence.shapes, strict=True):
+        cells = column if isinstance(column, Histogram) else _single_bin_branches(column, shape)
+        classes, places = np.nonzero(cells.sums)
+        own[classes, cells.node[places]] = cells.bin[places]
+    classes, nodes = np.nonzero(alone & (bins >= 0).all(axis=0))
+    return zip(classes.tolist(), *bins[:, classes, nodes].tolist(), strict=True)
+
+
+def _single_bin_branches(candidates: Candidates, shape: ColumnShape) -> Histogram:
+    """The cells of a histogram that candidates give away: the branches that hold one bin."""
+    members = defaultdict(list)
+    for node, bin_number, branch in candidates.placed.T.tolist():
+        members[node, branch].append(bin_number)
+    for node, cut in enumerate(candidates.cut.tolist() if shape.ordered else ()):
+        members[node, 0] += range(cut + 1)[:2]
+        members[node, 1] += range(cut + 1, shape.missing)[:2]
+    branches = candidates.branches
+    held = [
+        members[cell] for cell in zip(branches.node.tolist(), branches.bin.tolist(), strict=True)
+    ]
+    firsts = np.array([own[0] for own in held], np.int64)
+    return replace(branches, bin=firsts).where(np.array([len(own) == 1 for own in held], bool))

@@ -1,111 +1,146 @@
 """A run with the parties joined in memory, keeping every message and every key."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from google.protobuf import symbol_database
-from google.protobuf.any_pb2 import Any
+import numpy as np
 from google.protobuf.message import Message
 
-from vertree.core.crypto.agreement import SharedKey
-from vertree.core.errors import ProtocolError
-from vertree.core.settings.training import JobSettings
-from vertree.core.system.arrays import Ints
-from vertree.core.tree.histogram import Histogram
-from vertree.parties.job import Job
-from vertree.parties.owner import Owner
-from vertree.parties.training import TrainingTask
+from vertree.core.crypto.agreement import Keys
+from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.crypto.tokens import sorted_tokens
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.settings.base import COORDINATOR
+from vertree.core.system.threads import ALL_THREADS
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import Table
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.grower import Splitter
+from vertree.core.tree.partition import Move
+from vertree.core.tree.splitters import Batch, CandidateSplitter, HistogramSplitter, propose_all
+from vertree.parties.site import Admission
 from vertree.scenarios import train as runs
-from vertree.scenarios.local.in_memory import MemoryLink, in_memory
+from vertree.scenarios.audit.view import Evidence, View, unpacked
+from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
+from vertree.scenarios.local.roles import LocalAdmission, LocalSite
 from vertree.scenarios.results import Result
-from vertree.wire.envelopes import decode_reply, decode_request
-from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.job_pb2 import Failure, Prepare
-
-
-@dataclass
-class Phase:
-    """The requests to one owner from one `Prepare` to the next."""
-
-    rows: Ints
-    """The tree's training rows, as places in the job's order."""
-    received: list[Message] = field(default_factory=list)
+from vertree.wire import convert
+from vertree.wire.generated.job_pb2 import Align, Grow
+from vertree.wire.link import MemoryLink
 
 
 class Tap(MemoryLink):
-    job: Job
+    """The coordinator's end of a link, which keeps what passes as the owner would list it."""
 
-    def __init__(self, owner: Owner) -> None:
-        super().__init__(owner)
-        self.received: list[Message] = []
-        self.sent: list[Message] = []
-        self.phases: list[Phase] = []
+    def __init__(self) -> None:
+        super().__init__()
+        self.to_owner: list[Message] = []
+        self.from_owner: list[Message] = []
 
-    @property
-    def task(self) -> TrainingTask:
-        assert isinstance(self.job.task, TrainingTask)
-        return self.job.task
+    def send(self, message: bytes) -> None:
+        """Keep it, and pass it on."""
+        self.to_owner.append(unpacked(message))
+        super().send(message)
 
-    @property
-    def keys(self) -> list[SharedKey]:
-        return [self.job.keys.group, *self.job.keys.pairs.values()]
-
-    def call(self, request: bytes) -> bytes:
-        reply, envelope = super().call(request), decode_request(request)
-        self.received.append(unpacked(envelope.body))
-        self.sent.append(unpacked(decode_reply(reply)))
-        if not isinstance(self.sent[-1], Failure):
-            if len(self.received) == 1:
-                self.job = self.owner.open_jobs[envelope.job]
-            elif isinstance(self.received[-1], Prepare):
-                self.phases.append(Phase(self.task.growth.binned.train))
-            elif self.phases:
-                self.phases[-1].received.append(self.received[-1])
-        return reply
+    def receive(self) -> bytes:
+        """Keep it, and pass it on."""
+        self.from_owner.append(unpacked(message := super().receive()))
+        return message
 
 
-@dataclass
+@dataclass(frozen=True)
 class Recording:
+    """A run's result, and each party's view by its name."""
+
     result: Result
-    taps: dict[str, Tap]
-    tables: list[Sequence[Histogram]]
-    """What the coordinator came to know of the last tree: for each batch, every column's table."""
+    views: dict[str, View]
 
 
 def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
-    taps: dict[str, Tap] = {}
-    tables: dict[int, dict[int, list[Histogram]]] = defaultdict(lambda: defaultdict(list))
+    """Train under the real protocol."""
+    taps, keys = {owner.name: Tap() for owner in owners}, dict[str, Keys]()
+    splitters: list[Splitter] = []
 
-    def tapped(owner: Owner) -> Tap:
-        return taps.setdefault(owner.desk.name, Tap(owner))
+    def watched(splitter: Splitter) -> Splitter:
+        splitters.append(
+            _Watched(splitter) if isinstance(splitter, CandidateSplitter) else splitter
+        )
+        return splitters[-1]
 
-    def witness(column: int, table: Histogram) -> None:
-        tables[len(taps[owners[0].name].phases)][column].append(table)
+    site_of = partial(_KeyKeepingSite, keys)
+    backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
+    result = runs.train(settings, owners, backend)
+    views = {}
+    for owner in owners:
+        tap, own = taps[owner.name], keys[owner.name]
+        views[owner.name] = View(
+            owner.name,
+            "label owner" if own.has_label else "other owners",
+            settings,
+            result.model.owners[owner.name],
+            tap.to_owner,
+            tap.from_owner,
+            [own.group, *own.pairs.values()],
+            _aligned_table(owner, settings, own, tap),
+        )
+    *_, (_, last_fold, _) = views[owners[0].name].folds()
+    evidence: list[Evidence] | None = []
+    if any(isinstance(message, Grow) for message in last_fold):
+        evidence = splitters[-1].evidence if isinstance(splitters[-1], _Watched) else None
+    received = [message for tap in taps.values() for message in tap.from_owner]
+    sent = [message for tap in taps.values() for message in tap.to_owner]
+    part = result.model.whole()[0]
+    views[COORDINATOR] = View(
+        COORDINATOR, "coordinator", settings, part, received, sent, evidence=evidence
+    )
+    return Recording(result, views)
 
-    result = runs.train(settings, owners, partial(in_memory, link=tapped, witness=witness))
-    last = tables[len(taps[owners[0].name].phases)]
-    return Recording(result, taps, list(zip(*(last[at] for at in sorted(last)), strict=True)))
+
+def _aligned_table(owner: OwnerSetup, settings: JobSettings, keys: Keys, tap: Tap) -> Table:
+    table = read_table(owner.data, owner.reading, name=owner.name).labelled()
+    _, rows = sorted_tokens(table.ids, keys.group.token_key)
+    align = next(message for message in tap.to_owner if isinstance(message, Align))
+    common = rows[np.flatnonzero(convert.read_numbers(align.common, len(table), 2))]
+    return Dataset(table.take(common), settings, owner.reading).table
 
 
-def unpacked(body: Any) -> Message:
-    return symbol_database.Default().GetSymbol(body.TypeName()).FromString(body.value)
+class _KeyKeepingSite(LocalSite):
+    def __init__(
+        self, keys: dict[str, Keys], setup: OwnerSetup, identity: Identity, pins: list[Certificate]
+    ) -> None:
+        super().__init__(setup, identity, pins)
+        self._keys = keys
+
+    def admit(self, terms: Terms) -> Admission:
+        name, kept = self.name, self._keys
+
+        class KeyKeeping(LocalAdmission):
+            def check_roles(self, keys: Keys) -> None:
+                kept[name] = keys
+
+        return KeyKeeping(**vars(super().admit(terms)))
 
 
-def contents(message: Message, keys: Sequence[SharedKey]) -> Iterator[Message]:
-    """A message and all those within it, including any that one of `keys` unseals."""
-    yield message
-    if isinstance(message, Sealed):
-        for key in keys:
-            with suppress(ProtocolError):
-                opened = Any.FromString(key.unseal(message.subject, message.box))
-                yield from contents(unpacked(opened), keys)
-    for descriptor, value in message.ListFields():
-        if descriptor.message_type:
-            if descriptor.message_type.GetOptions().map_entry:
-                value = value.values()
-            for inner in [value] if isinstance(value, Message) else value:
-                yield from contents(inner, keys)
+class _Watched(CandidateSplitter):
+    """Sees what any such splitter decides from, so that no protocol has to report it."""
+
+    def __init__(self, splitter: CandidateSplitter) -> None:
+        super().__init__(splitter.learner)
+        self._splitter = splitter
+        self.evidence: list[Evidence] = []
+
+    def candidates(self, batch: Batch) -> Sequence[Candidates]:
+        splitter, shapes = self._splitter, self.learner.schema.columns
+        if not isinstance(splitter, HistogramSplitter):
+            candidates = splitter.candidates(batch)
+            self.evidence.append(Evidence(batch.totals, shapes, candidates))
+            return candidates
+        histograms = [*map(splitter.source.histograms(batch), range(len(shapes)))]
+        self.evidence.append(Evidence(batch.totals, shapes, histograms))
+        return propose_all(self.learner, batch, histograms.__getitem__, ALL_THREADS)
+
+    def descend(self, moves: Sequence[Move]) -> None:
+        self._splitter.descend(moves)

@@ -28,13 +28,13 @@ class Share:
     reading: ReadSettings
     """Under these settings, the share reads back as it is."""
 
-    def arrow(self) -> bytes:
+    def arrow(self) -> pa.Table:
         ids = {name: pa.array(cells, pa.string()) for name, cells in id_columns(self.table).items()}
         columns = self.table.label_and_columns
-        return arrow_bytes(pa.table(ids | {column.name: _array(column) for column in columns}))
+        return pa.table(ids | {column.name: _array(column) for column in columns})
 
     def setup(self, name: str) -> OwnerSetup:
-        return OwnerSetup.of(name, self.arrow(), self.reading)
+        return OwnerSetup(name=name, data=self.arrow(), reading=self.reading)
 
 
 def owner_names(owners: int) -> list[str]:
@@ -78,13 +78,6 @@ def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **setti
         reading["id"] = reading["id"][0] if len(reading["id"]) == 1 else reading["id"]
         owners[name] = {"data": f"{name}.csv", **reading}
     write_private(folder / SCENARIO_FILE, tomli_w.dumps({**settings, "owners": owners}))
-
-
-def arrow_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
 
 
 def free_name(name: str, others: Iterable[str]) -> str:

@@ -16,13 +16,12 @@ from vertree.core.fit import pooled
 from vertree.core.model.parts import Record
 from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import Dataset, identifies_rows
-from vertree.core.protocols.terms import MAX_OWNERS
+from vertree.core.protocols.terms import MAX_OWNERS, JobSettings
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json, column_importance, summary
 from vertree.core.settings.base import only, parse
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Table
 from vertree.scenarios import train as runs
@@ -30,6 +29,7 @@ from vertree.scenarios.audit.findings import audit
 from vertree.scenarios.data.split import blocks, cut
 from vertree.scenarios.experiments.plan import Deal, Plan, TableSource
 from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.messages import arrow_bytes, arrow_table
 from vertree.scenarios.local.network import NETWORKS, Network
 
 
@@ -68,7 +68,7 @@ class Cell(Record):
             "learner": self.settings.tree.learner,
             **self.settings.tree.model_dump(include={"max_depth", "min_leaf", "max_bins", "prune"}),
             "test_fraction": self.settings.test_fraction,
-            "key_bits": self.settings.key_bits if self.settings.protocol == "paillier" else None,
+            "key_bits": dict(self.settings.options).get("key_bits"),
             "network": network,
             "repeat": self.repeat,
             "seed": self.settings.seed,
@@ -93,7 +93,7 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
     table = source.read()
     usable = [at for at, it in enumerate(table.columns) if not identifies_rows(it, source)]
     share = cut(table, only(ReadSettings, source), {name: usable})[name]
-    data, grid = share.arrow(), plan.grid
+    data, grid = arrow_bytes(share.arrow()), plan.grid
     common = {"table": name, "table_digest": sha256(data).hexdigest(), "reading": share.reading}
     cells = []
     axes = product(
@@ -143,7 +143,10 @@ def _settings(plan: Plan, repeat: int) -> Iterator[JobSettings]:
 
 
 def _run(cell: Cell, data: bytes) -> CellResult:
-    chance, table = np.random.default_rng(cell.settings.seed), read_table(data, cell.reading)
+    chance, table = (
+        np.random.default_rng(cell.settings.seed),
+        read_table(arrow_table(data), cell.reading),
+    )
     table = table.take(np.sort(chance.permutation(len(table))[: cell.rows]))
     order = list(range(len(table.columns)))
     if cell.deal == "random":

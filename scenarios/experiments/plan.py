@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from vertree.core.protocols.protocol import ProtocolName
 from vertree.core.settings.base import Name, Settings, only
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import ProtocolName, TreeSettings
+from vertree.core.settings.training import TreeSettings
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Table
 from vertree.scenarios.data import builtin

@@ -23,7 +23,7 @@ class Start(LocalMessage):
     ports: tuple[int, ...] = ()
 
 
-class Event(LocalMessage):
+class News(LocalMessage):
     """From a party. One field is set."""
 
     certificate: bytes | None = None
@@ -35,13 +35,16 @@ class Event(LocalMessage):
 
 
 class Line:
+    """One end of a socket pair that carries a line of JSON for each message."""
+
     def __init__(self, end: socket.socket) -> None:
         self.end, self._incoming = end, end.makefile("rb")
 
-    def send(self, dispatch: LocalMessage) -> None:
+    def send(self, message: LocalMessage) -> None:
+        """Blocks until the other end has room for it."""
         # Settings tell a value that was given from a default, so defaults must not travel.
         self.end.sendall(
-            dispatch.model_dump_json(exclude_unset=isinstance(dispatch, Start)).encode() + b"\n"
+            message.model_dump_json(exclude_unset=isinstance(message, Start)).encode() + b"\n"
         )
 
     def receive(self, kind: type[D]) -> D | None:
@@ -53,5 +56,6 @@ class Line:
         return kind.model_validate_json(line) if line.endswith(b"\n") else None
 
     def close(self) -> None:
+        """The other end then receives None."""
         self._incoming.close()
         self.end.close()

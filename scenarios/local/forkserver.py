@@ -21,29 +21,28 @@ from typing import TypeVar
 from vertree.coordinator.client import GrpcLink
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.model.parts import OwnerPart
-from vertree.core.protocols.terms import Terms
+from vertree.core.protocols.protocol import PROTOCOLS, imported
+from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving
-from vertree.scenarios.local.control import Event, Line, Start
+from vertree.scenarios.local.control import Line, News, Start
 from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Report
 from vertree.scenarios.local.network import LOOPBACK
-from vertree.scenarios.local.roles import LocalDesk, coordinate
+from vertree.scenarios.local.roles import LocalSite, coordinate
 
 R = TypeVar("R", bound=Report)
 
-_A_WEEK = 7 * 86_400
-
 
 def main() -> None:
+    """The arguments are file descriptors: this process's line, and then one for each party."""
     own, *lines = (Line(socket.socket(fileno=int(number))) for number in sys.argv[1:])
     _warm_up()
     children = [_fork(line, [own, *lines]) for line in lines]
     for line in lines:
         line.close()
     with suppress(ConnectionError):
-        own.send(Event(startup_cpu_seconds=time.process_time()))
+        own.send(News(startup_cpu_seconds=time.process_time()))
         own.receive(Start)
     for child in children:
         os.kill(child, signal.SIGKILL)
@@ -56,7 +55,10 @@ def _warm_up() -> None:
     """Do once what each party would otherwise do for itself."""
     for module in ("bs4.dammit", "pandas", "pyarrow.parquet"):
         import_module(module)
-    for kind in (Start, Event, Terms, JobSettings, ReadSettings, OwnerPart, OwnerReport):
+    for name in PROTOCOLS.builtin:
+        imported(PROTOCOLS[name].owner_half)
+        imported(PROTOCOLS[name].coordinator_half)
+    for kind in (Start, News, Terms, JobSettings, ReadSettings, OwnerPart, OwnerReport):
         kind.model_rebuild()
     gc.freeze()  # Or each party's collector would copy all the shared pages.
 
@@ -79,7 +81,7 @@ def _fork(line: Line, every_line: list[Line]) -> int:
 
 def _take_part(line: Line) -> None:
     identity = Identity.create(days=7)
-    line.send(Event(certificate=identity.certificate.pem))
+    line.send(News(certificate=identity.certificate.pem))
     if start := line.receive(Start):
         pins = [Certificate.from_pem(pem) for pem in start.certificates]
         if start.owner:
@@ -90,9 +92,9 @@ def _take_part(line: Line) -> None:
 
 def _be_owner(line: Line, setup: OwnerSetup, identity: Identity, pins: list[Certificate]) -> None:
     _name_process(setup.name)
-    desk = LocalDesk(setup, identity, pins, lambda it: line.send(Event(owner=_measured(it))))
-    with serving(Owner(desk), f"{LOOPBACK}:0") as port:
-        line.send(Event(port=port))
+    site = LocalSite(setup, identity, pins, lambda own: line.send(News(owner=_measured(own))))
+    with serving(Owner(site), f"{LOOPBACK}:0") as port:
+        line.send(News(port=port))
         line.receive(Start)
 
 
@@ -105,11 +107,11 @@ def _be_coordinator(
 ) -> None:
     _name_process("coordinator")
     links = [
-        GrpcLink(name, f"{LOOPBACK}:{port}", pin, identity, setup.terms.job, step_seconds=_A_WEEK)
+        GrpcLink(name, f"{LOOPBACK}:{port}", pin, identity, setup.terms.job)
         for name, port, pin in zip(setup.terms.owners, ports, pins, strict=False)
     ]
-    report = coordinate(setup, links, lambda text: line.send(Event(progress=text)))
-    line.send(Event(coordinator=_measured(report)))
+    report = coordinate(setup, links, lambda text: line.send(News(progress=text)))
+    line.send(News(coordinator=_measured(report)))
     line.receive(Start)
 
 

@@ -2,40 +2,31 @@
 
 from collections.abc import Callable, Sequence
 
-from vertree.coordinator.rounds import Link, Witness, no_witness
-from vertree.core.crypto.identity import Identity
+from vertree.coordinator.training import Watcher
+from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.system.progress import Progress
 from vertree.parties.owner import Owner
 from vertree.scenarios.local.messages import CoordinatorSetup, OwnerSetup, Reports
-from vertree.scenarios.local.roles import LocalDesk, coordinate
-
-
-class MemoryLink:
-    def __init__(self, owner: Owner) -> None:
-        self.owner = owner
-
-    def call(self, request: bytes) -> bytes:
-        return self.owner.handle(request)
-
-    def check(self) -> None:
-        """An owner in this process cannot vanish."""
-
-    def close(self, last_words: bytes | None) -> None:
-        if last_words:
-            self.call(last_words)
+from vertree.scenarios.local.roles import LocalSite, coordinate
+from vertree.wire.link import MemoryLink
 
 
 def in_memory(
     setup: CoordinatorSetup,
     owners: Sequence[OwnerSetup],
     progress: Progress,
-    link: Callable[[Owner], Link] = MemoryLink,
-    witness: Witness = no_witness,
+    site_of: Callable[[OwnerSetup, Identity, list[Certificate]], LocalSite] = LocalSite,
+    link_to: Callable[[str], MemoryLink] = lambda owner: MemoryLink(),
+    watcher: Watcher | None = None,
 ) -> Reports:
+    """A `Backend` with a thread for each owner. An audit brings sites, links and a watcher."""
     identities = [Identity.create(days=1) for _ in range(len(owners) + 1)]
     pins = [identity.certificate for identity in identities]
-    desks = [
-        LocalDesk(own, identity, pins) for own, identity in zip(owners, identities, strict=False)
+    sites = [
+        site_of(own, identity, pins) for own, identity in zip(owners, identities, strict=False)
     ]
-    report = coordinate(setup, [link(Owner(desk)) for desk in desks], progress, witness)
-    return Reports(coordinator=report, owners={desk.name: desk.report for desk in desks}).checked()
+    links = [link_to(site.name) for site in sites]
+    for site, link in zip(sites, links, strict=True):
+        Owner(site).start(setup.terms.job, link.other_end)
+    report = coordinate(setup, links, progress, watcher)
+    return Reports(coordinator=report, owners={site.name: site.report for site in sites}).checked()

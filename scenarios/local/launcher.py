@@ -14,11 +14,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from vertree.core.errors import VertreeError
 from vertree.core.settings.base import COORDINATOR
 from vertree.core.system.progress import Progress
-from vertree.scenarios.local.control import Event, Line, Start
+from vertree.scenarios.local.control import Line, News, Start
 from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Reports
 from vertree.scenarios.local.network import Network, relay
 
-_NURSERY = "the parties' parent"
+_FORKSERVER = "the parties' parent"
 _START_SECONDS = 120
 _LAST_WORDS_SECONDS = 3
 # A process must have no threads when it forks, and importing numpy or pyarrow would start some.
@@ -34,7 +34,7 @@ class _Family:
 
     def __init__(self, lines: dict[str, Line]) -> None:
         self._lines = lines
-        self._events: queue.SimpleQueue[tuple[str, Event | None]] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[tuple[str, News | None]] = queue.SimpleQueue()
         self.startup_cpu_seconds = 0.0
         for name in lines:
             threading.Thread(target=self._listen, args=(name,), daemon=True).start()
@@ -46,7 +46,7 @@ class _Family:
 
         threading.Thread(target=send, daemon=True).start()
 
-    def next_event(self, deadline: float | None) -> tuple[str, Event]:
+    def next_event(self, deadline: float | None) -> tuple[str, News]:
         """Raises `queue.Empty` at the deadline."""
         while True:
             seconds = None if deadline is None else max(0, deadline - time.monotonic())
@@ -57,8 +57,8 @@ class _Family:
                 return name, event
             self.startup_cpu_seconds = event.startup_cpu_seconds
 
-    def one_from_each(self, names: Sequence[str], seconds: float) -> list[Event]:
-        events: dict[str, Event] = {}
+    def one_from_each(self, names: Sequence[str], seconds: float) -> list[News]:
+        events: dict[str, News] = {}
         deadline = time.monotonic() + seconds
         try:
             while len(events) < len(names):
@@ -70,7 +70,7 @@ class _Family:
 
     def _listen(self, name: str) -> None:
         try:
-            while event := self._lines[name].receive(Event):
+            while event := self._lines[name].receive(News):
                 self._events.put((name, event))
         finally:
             self._events.put((name, None))
@@ -83,6 +83,7 @@ def as_processes(
     progress: Progress,
     network: Network | None = None,
 ) -> Reports:
+    """A `Backend`. With a `network`, each owner's traffic goes through a relay that slows it."""
     names = [owner.name for owner in owners]
     with ExitStack() as stack:
         family = stack.enter_context(_started([*names, COORDINATOR]))
@@ -128,9 +129,9 @@ def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Repor
 
 @contextmanager
 def _started(names: Sequence[str]) -> Iterator[_Family]:
-    pairs = {name: socket.socketpair() for name in (_NURSERY, *names)}
+    pairs = {name: socket.socketpair() for name in (_FORKSERVER, *names)}
     numbers = [theirs.fileno() for _, theirs in pairs.values()]
-    nursery = subprocess.Popen(
+    forkserver = subprocess.Popen(
         [sys.executable, "-P", "-m", "vertree.scenarios.local.forkserver", *map(str, numbers)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -145,10 +146,10 @@ def _started(names: Sequence[str]) -> Iterator[_Family]:
         yield _Family({name: Line(ours) for name, (ours, _) in pairs.items()})
     finally:
         with suppress(OSError):
-            pairs[_NURSERY][0].shutdown(socket.SHUT_WR)
+            pairs[_FORKSERVER][0].shutdown(socket.SHUT_WR)
         with suppress(subprocess.TimeoutExpired):
-            nursery.wait(_LAST_WORDS_SECONDS)
-        if nursery.returncode != 0:
+            forkserver.wait(_LAST_WORDS_SECONDS)
+        if forkserver.returncode != 0:
             with suppress(ProcessLookupError):
-                os.killpg(nursery.pid, signal.SIGKILL)
-            nursery.wait()
+                os.killpg(forkserver.pid, signal.SIGKILL)
+            forkserver.wait()

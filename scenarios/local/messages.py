@@ -1,13 +1,15 @@
 """What the parties of a local job are told, and what they report back to their one user."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
 
 from vertree.coordinator.alignment import Alignment
-from vertree.coordinator.rounds import Traffic
+from vertree.coordinator.traffic import Traffic
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import Predictions
@@ -29,42 +31,71 @@ class LocalMessage(BaseModel):
     )
 
 
+def arrow_bytes(table: pa.Table) -> bytes:
+    """A table in Arrow's stream format, for another process."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def arrow_table(data: bytes) -> pa.Table:
+    """The reverse of `arrow_bytes`."""
+    return pa.ipc.open_stream(data).read_all()
+
+
 class OwnerSetup(LocalMessage):
+    """An owner's data, and its part of the model if the job uses one."""
+
     name: str
-    path: Path | None = None
-    arrow: bytes = b""
-    """The table, if it is in no file."""
+    data: Any
+    """A `Path`, or an Arrow table. That becomes bytes only if it has to leave this process."""
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
     positive: str | None = None
     part: OwnerPart | None = None
 
+    @field_serializer("data", when_used="json")
+    def _write_data(self, data: Path | pa.Table) -> dict[str, str]:
+        if isinstance(data, Path):
+            return {"path": str(data)}
+        return {"arrow": b64encode(arrow_bytes(data)).decode()}
+
+    @field_validator("data")
     @classmethod
-    def of(cls, name: str, data: Path | bytes, reading: ReadSettings) -> Self:
-        if isinstance(data, bytes):
-            return cls(name=name, arrow=data, reading=reading)
-        return cls(name=name, path=data, reading=reading)
+    def _read_data(cls, data: Any) -> Path | pa.Table:
+        if not isinstance(data, dict):
+            return data
+        return Path(data["path"]) if "path" in data else arrow_table(b64decode(data["arrow"]))
 
 
 class CoordinatorSetup(LocalMessage):
+    """The job's terms, and the coordinator's part of the model if the job uses one."""
+
     terms: Terms
     part: CoordinatorPart | None = None
     verdicts: tuple[int, ...] = ()
+    """For an evaluation, the class that each leaf predicts."""
 
 
 class Report(LocalMessage):
+    """How a job ended at one party, and what it cost there."""
+
     fault: str | None = None
     bad_input: bool = False
     cpu_seconds: float = 0.0
     peak_memory: int = 0
 
     def blame(self, error: Exception, party: str) -> None:
+        """Record the error that ended the job."""
         self.bad_input = isinstance(error, InputError)
         expected = isinstance(error, VertreeError)
         self.fault = str(error) if expected else f"{party} met a fault: {error!r}"
 
 
 class OwnerReport(Report):
+    """All that an owner would have told its own operator."""
+
     abandoned: bool = False
     notes: list[str] = []
     matching: Matching | None = None
@@ -73,21 +104,25 @@ class OwnerReport(Report):
 
 
 class CoordinatorReport(Report):
+    """All that the coordinator would have told its own operator."""
+
     alignment: Alignment | None = None
     traffic: Traffic = Traffic()
     part: CoordinatorPart | None = None
     fit_seconds: float = 0.0
-    scores: Metrics | None = None
+    metrics: Metrics | None = None
 
 
 class Reports(LocalMessage):
+    """Every party's report."""
+
     coordinator: CoordinatorReport
     owners: dict[str, OwnerReport]
     startup_cpu_seconds: float = 0.0
 
     def checked(self) -> Self:
         """Raise the job's failure, in the words of the party that knows its cause best."""
-        matchings = {name: it.matching for name, it in self.owners.items() if it.matching}
+        matchings = {name: own.matching for name, own in self.owners.items() if own.matching}
         if self.coordinator.fault is None:
             return self
         if matchings and not any(matching.common for matching in matchings.values()):
@@ -99,7 +134,8 @@ class Reports(LocalMessage):
 
 
 def id_patterns(matchings: dict[str, Matching]) -> str:
-    return "IDs at " + "; at ".join(f"{name}: {it.id_pattern}" for name, it in matchings.items())
+    """A sentence that sets the owners' ways of writing IDs side by side."""
+    return "IDs at " + "; at ".join(f"{name}: {own.id_pattern}" for name, own in matchings.items())
 
 
 Backend = Callable[[CoordinatorSetup, Sequence[OwnerSetup], Progress], Reports]

@@ -1,28 +1,31 @@
 """The two roles in a local job, where one user holds every file and no policy is needed."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from vertree.coordinator.alignment import open_job
 from vertree.coordinator.prediction import use_model
-from vertree.coordinator.rounds import Link, Owners, Witness, no_witness
-from vertree.coordinator.training import train
+from vertree.coordinator.rounds import Owners
+from vertree.coordinator.training import Watcher, train_across
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import AbortError
 from vertree.core.model.parts import OwnerPart
-from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.progress import Progress
-from vertree.core.tree.metrics import RegressionMetrics
-from vertree.parties.site import DataSource, Desk, Ending, Matching
+from vertree.parties.site import Admission, DataSource, Event, Matching, Product, Site
 from vertree.scenarios.local.messages import (
     CoordinatorReport,
     CoordinatorSetup,
     OwnerReport,
     OwnerSetup,
 )
+from vertree.wire.link import Link
 
 
-class LocalDesk(Desk):
+class LocalSite(Site):
+    """Admits any job, and gathers all that comes of it in `report`."""
+
     shares_host = True
 
     def __init__(
@@ -37,56 +40,58 @@ class LocalDesk(Desk):
         self._setup, self._pins, self._when_ended = setup, pins[:-1], when_ended
         self.report = OwnerReport()
 
-    def admit(self, terms: Terms) -> tuple[Sequence[Certificate], DataSource]:
+    def admit(self, terms: Terms) -> Admission:
+        """With the data and the part that the user gave this owner."""
         setup = self._setup
-        data = setup.path or setup.arrow
-        return self._pins, DataSource(data, setup.reading, setup.class_weight, setup.positive)
+        source = DataSource(setup.data, setup.reading, setup.class_weight, setup.positive)
+        return LocalAdmission(self._pins, source, setup.part, self.report)
 
-    def admit_roles(self, terms: Terms, label_owner: int) -> None:
-        """Any roles will do."""
+    def log(self, job: str, event: Event, detail: str | Exception) -> None:
+        """Disclosures are left out, since a run's result says what each role saw."""
+        if event == "note":
+            self.report.notes.append(str(detail))
+        elif event != "disclosed":
+            self.report.abandoned = event == "abandoned"
+            if isinstance(detail, Exception) and not isinstance(detail, AbortError):
+                self.report.blame(detail, self.name)
+            self._when_ended(self.report)
 
-    def aligned(self, terms: Terms, matching: Matching) -> None:
+
+@dataclass
+class LocalAdmission(Admission):
+    """Everything goes into the owner's report."""
+
+    report: OwnerReport
+
+    def check_rows(self, matching: Matching) -> None:
+        """Any number will do."""
         self.report.matching = matching
 
-    def part(self, terms: Terms, model_job: str) -> OwnerPart:
-        assert self._setup.part is not None
-        return self._setup.part
-
-    def stage(self, terms: Terms, part: OwnerPart) -> None:
-        self.report.part = part
-
-    def deliver(self, terms: Terms, result: Predictions | RegressionMetrics) -> None:
-        self.report.result = result
-
-    def answering(self, job: str, step: str) -> None:
-        """The result says what each role saw."""
-
-    def note(self, job: str, text: str) -> None:
-        self.report.notes.append(text)
-
-    def ended(self, job: str, terms: Terms | None, ending: Ending, cause: Exception | None) -> None:
-        self.report.abandoned = ending == "abandoned"
-        if cause and not isinstance(cause, AbortError):
-            self.report.blame(cause, self.name)
-        self._when_ended(self.report)
+    def keep(self, product: Product) -> None:
+        """The launcher stores it, if the user wants it stored."""
+        if isinstance(product, OwnerPart):
+            self.report.part = product
+        else:
+            self.report.result = product
 
 
 def coordinate(
     setup: CoordinatorSetup,
     links: Sequence[Link],
     progress: Progress,
-    witness: Witness = no_witness,
+    watcher: Watcher | None = None,
 ) -> CoordinatorReport:
+    """Run one job with the owners at the other ends of `links`. A failure goes into the report."""
     report = CoordinatorReport()
     try:
-        with Owners(setup.terms, links, witness) as owners:
-            report.traffic = owners.traffic
+        with Owners(setup.terms, links, step_seconds=math.inf) as owners:
+            report.traffic = owners.meter.traffic
             report.alignment = open_job(owners)
             if setup.part:
-                report.scores = use_model(owners, report.alignment, setup.part, setup.verdicts)
+                report.metrics = use_model(owners, report.alignment, setup.part, setup.verdicts)
             else:
-                grown = train(owners, report.alignment, progress)
-                report.part, report.fit_seconds = grown.part, grown.seconds
+                trained = train_across(owners, report.alignment, progress, watcher)
+                report.part, report.fit_seconds = trained.part, trained.seconds
             owners.finish()
     except Exception as error:
         report.blame(error, "the coordinator")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vertree.core.protocols.disclosure import SEEN_BY_EVERY_OWNER, SEEN_BY_ROLE
+from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
 
 Rows = list[list[str]]
@@ -19,12 +19,6 @@ _CLASS_METRICS = {
     "rrse": "RRSE",
 }
 _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
-_AIMS = {
-    "label_inference": "labels, from what it received while the tree grew",
-    "own_splits": "labels, from its own splits in the finished tree",
-    "value_inference": "the others' values (high or low), mean over columns",
-    "pinned_rows": "whole binned rows, without IDs, from count tables",
-}
 AUDIT_TEXT = (
     "The baseline is what a party reaches without the run. A stronger attack may reach more."
 )
@@ -89,19 +83,26 @@ def parties(cost: Json) -> Rows:
 
 
 def disclosures(protocol: str) -> Rows:
-    seen = {**SEEN_BY_ROLE[protocol], "every owner": SEEN_BY_EVERY_OWNER}
-    return [[f"under {protocol}", "got to see"], *map(list, seen.items())]
+    seen = [*PROTOCOLS[protocol].seen_by_role.items(), ("every owner", SEEN_BY_EVERY_OWNER)]
+    return [[f"under {protocol}", "got to see"], *map(list, seen)]
 
 
 def audit(found: Json) -> Rows:
+    """A row for each party and each attack that it can try."""
+
+    def shares(score: Json) -> list[str]:
+        return [f"{score[key]:.1%}" for key in ("attack", "baseline")]
+
     rows = [["party", "tries to learn", "attack", "baseline"]]
     for name, party in found["parties"].items():
-        aims = {aim: party.get(key) for key, aim in _AIMS.items()}
-        if worst := (party.get("value_inference") or {}).get("most_exposed"):
-            aims[f"the most exposed of them: {worst['column']} [{worst['owner']}]"] = worst
-        for aim, score in aims.items():
-            if score:
-                rows.append([name, aim, f"{score['attack']:.1%}", f"{score['baseline']:.1%}"])
+        for attack, aim in found["aims"].items():
+            if score := party.get(attack):
+                rows.append([name, aim, *shares(score)])
+                if worst := score.get("most_exposed"):
+                    which = f"the most exposed of them: {worst['column']} [{worst['owner']}]"
+                    rows.append([name, which, *shares(worst)])
+            elif attack in party:
+                rows.append([name, aim, "not measured", "-"])
     return rows
 
 

@@ -4,10 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vertree.core.errors import InputError
-    from vertree.core.errors import VertreeError
-    from vertree.scenarios.estimators import VerticalTreeClassifier
-    from vertree.scenarios.estimators import VerticalTreeRegressor
+    from vertree.core.errors import InputError, VertreeError
+    from vertree.scenarios.estimators import VerticalTreeClassifier, VerticalTreeRegressor
     from vertree.scenarios.results import Result
     from vertree.scenarios.train import run
 

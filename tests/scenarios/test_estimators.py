@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from support import PROTOCOLS
+from support import each_protocol
 from vertree import InputError, VerticalTreeClassifier, VerticalTreeRegressor
 
 
@@ -38,7 +38,7 @@ def test_scikit_learns_own_checks(kind):
     assert {it["check_name"]: it["exception"] for it in results if it["status"] == "failed"} == {}
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@each_protocol
 def test_frames_with_text_categories_and_gaps(data, protocol):
     frame, labels = data
     owners = {"a": ["kind", "day", "id"], "b": ["text"], "c": ["count", 4]}
@@ -54,9 +54,10 @@ def test_frames_with_text_categories_and_gaps(data, protocol):
 
 def test_pipelines_and_searches(data):
     frame, labels = data
-    frame = frame[["text", "kind"]].astype(object).fillna(np.nan)
-    pipeline = make_pipeline(SimpleImputer(strategy="most_frequent"), VerticalTreeClassifier())
-    assert cross_val_score(pipeline, frame, labels, cv=3).min() > 0.55
+    frame = frame[["text", "kind", "count"]].astype(object).fillna(np.nan)
+    imputer = SimpleImputer(strategy="constant", fill_value="gap")
+    pipeline = make_pipeline(imputer, VerticalTreeClassifier())
+    assert cross_val_score(pipeline, frame, labels, cv=3).min() == 1
     search = GridSearchCV(VerticalTreeRegressor(owners=3), {"max_depth": [1, 4]}, cv=3)
     assert search.fit(data[0], data[0].id ** 2).best_params_ == {"max_depth": 4}
 

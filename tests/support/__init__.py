@@ -11,15 +11,21 @@ from pathlib import Path
 import pytest
 
 from support import forked
+from vertree.core.protocols.protocol import PROTOCOLS
 
 ROOT = Path(__file__).parents[2]
 VERTREE = [sys.executable, "-P", "-m", "vertree"]
-PROTOCOLS = ["plain", "paillier", "shuffle"]
+each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS.names)
+"""Whatever is registered is tested, without being listed."""
 
 
 def need(condition, reason):
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_example():
+    need("flip" in PROTOCOLS.names, "scenarios/examples/plugin-package is not installed")
 
 
 def shared(name):

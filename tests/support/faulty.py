@@ -6,34 +6,22 @@ import time
 from functools import partial
 
 from support import forked
-from vertree.coordinator.rounds import Owners
-from vertree.parties.job import Job
+from vertree.wire.channel import Channel
 
 
-def _set_trap(step, signal_number):
-    """An owner fails after its work on the step, and a coordinator after hearing the replies."""
-    take, exchange = Job.take, Owners.exchange
+def _set_trap(kind, signal_number):
+    """The party fails just before it would send, or has just received, a message of this kind."""
+    send, receive = Channel.send, Channel.receive
 
-    def spring(names):
-        if step in names:
+    def spring(message):
+        if message.DESCRIPTOR.name == kind:
             print(f"trapped at {time.time()}", file=sys.stderr, flush=True)
             os.kill(os.getpid(), signal_number)
             time.sleep(1)
+        return message
 
-    def trapped_take(job, body):
-        reply = take(job, body)
-        spring([body.TypeName().rpartition(".")[2]])
-        return reply
-
-    def trapped_exchange(owners, requests):
-        names = [request.DESCRIPTOR.name for request in requests.values()]
-        if "Finish" in names:
-            spring(names)
-        replies = exchange(owners, requests)
-        spring(names)
-        return replies
-
-    Job.take, Owners.exchange = trapped_take, trapped_exchange
+    Channel.send = lambda channel, message: send(channel, spring(message))
+    Channel.receive = lambda channel, due: spring(receive(channel, due))
 
 
 class Party:

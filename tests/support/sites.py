@@ -8,12 +8,14 @@ import tomli_w
 from support.tables import random_table
 from vertree.coordinator.deployed import CoordinatorConfig
 from vertree.core.crypto.identity import Identity
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import load
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.write import table_csv
-from vertree.parties.deployed import LOG_FILE, DeployedDesk
+from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving
+from vertree.parties.state import LOG_FILE
 from vertree.scenarios.data.split import cut
 
 TABLE = random_table(5, rows=300, columns=6)
@@ -46,7 +48,7 @@ class Sites:
                 "folder": "state",
                 "coordinator": peer("notary"),
                 "peers": {other: peer(other) for other in OWNERS if other != name},
-                "policy": {"protocols": ["plain", "paillier", "shuffle"], **policy},
+                "policy": {"protocols": PROTOCOLS.names, **policy},
                 "datasets": {"training": dataset},
             }
             self.write(name)
@@ -69,6 +71,7 @@ class Sites:
             "identity": "identity",
             "folder": "state",
             "owners": owners,
+            **PROTOCOLS[settings.get("protocol", "shuffle")].exact_with,
         } | settings
         self.write("notary")
         return load(CoordinatorConfig, self.path("notary"))
@@ -81,7 +84,7 @@ class Sites:
     def serving(self, *names):
         with ExitStack() as stack:
             for name in names or OWNERS:
-                self.owners[name] = Owner(DeployedDesk(self.path(name), say=lambda text: None))
+                self.owners[name] = Owner(DeployedSite(self.path(name), say=lambda text: None))
                 address = f"127.0.0.1:{self.ports.get(name, 0)}"
                 self.ports[name] = stack.enter_context(serving(self.owners[name], address))
             yield self

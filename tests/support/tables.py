@@ -5,9 +5,10 @@ import numpy as np
 from support import shared
 from vertree.core.fit import pooled
 from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import summary
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings
 from vertree.core.tables.read.formats import read_raw
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Column, ColumnType, Table, row_numbers
@@ -64,8 +65,9 @@ def public(name):
 
 
 def settings_of(**given):
-    job = {key: given.pop(key) for key in list(given) if key in JobSettings.model_fields}
-    return JobSettings().changed(**job, tree=given)
+    """Under these, any protocol grows the pooled tree."""
+    exact = PROTOCOLS[given["protocol"]].exact_with if "protocol" in given else {}
+    return JobSettings().with_settings(**{**exact, **given})
 
 
 def fit(table, **settings):
@@ -105,3 +107,7 @@ def partition(model, table):
 
 def metrics(model, rows="train"):
     return summary(model)["metrics"][rows]
+
+
+def files_of(table, owners):
+    return {own.name: (own.data, ReadSettings()) for own in setups(table, owners)}

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
 
-from support import shared
+from support import each_protocol, shared
 from support.tables import (
     FULL,
     assert_same,
+    files_of,
     fit,
     joint,
     metrics,
@@ -24,23 +25,21 @@ from support.tables import (
     setups,
     table_of,
 )
-from vertree.coordinator.protocols import paillier
-from vertree.coordinator.training import SOURCES
 from vertree.core.crypto import leaves
 from vertree.core.fit import pooled
 from vertree.core.model.predictions import Answers, Question
 from vertree.core.model.storage import load_model
 from vertree.core.prepare.folds import Fold, Sampler
+from vertree.core.protocols import paillier
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tree import grower
+from vertree.core.tree import splitters
 from vertree.scenarios import predict as using
 from vertree.scenarios import train as runs
 from vertree.scenarios.data.join import pool
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.scenario import OwnerFile
-
-each_protocol = pytest.mark.parametrize("protocol", SOURCES)
 
 LEARNERS = st.sampled_from(
     [
@@ -60,10 +59,6 @@ LEARNERS = st.sampled_from(
 def two_files(name, key, label):
     guest = OwnerFile(data=shared(f"{name}_hetero_guest.csv"), id=key, label=label)
     return {"guest": guest, "host": OwnerFile(data=shared(f"{name}_hetero_host.csv"), id=key)}
-
-
-def files_of(table, owners):
-    return {it.name: (it.arrow, ReadSettings()) for it in setups(table, owners)}
 
 
 def assert_same_predictions(model, reference, table, owners, question):
@@ -88,7 +83,7 @@ def test_random_tables(protocol, seed, learner, owners, max_bins, in_batches):
     reference = fit(table, **chosen)
     with pytest.MonkeyPatch.context() as patch:
         if in_batches:
-            patch.setattr(grower, "COUNTS_AT_ONCE", 400)
+            patch.setattr(splitters, "SUMS_AT_ONCE", 400)
             patch.setattr(paillier, "CIPHERTEXTS_AT_ONCE", 17)
             patch.setattr(leaves, "_NUMBERS_AT_ONCE", 300)
         model = joint(table, owners, protocol=protocol, **chosen).model
@@ -124,7 +119,9 @@ def test_real_tables_across_processes(protocol, owners, name):
     else:
         files, table = None, public(f"{name}.arff")
     if files and owners == 2:
-        own = [runs.OwnerSetup.of(owner, it.data, it.reading) for owner, it in files.items()]
+        own = [
+            OwnerSetup(name=owner, data=it.data, reading=it.reading) for owner, it in files.items()
+        ]
         result = runs.train(settings_of(protocol=protocol), own)
         assert result.model.coordinator.same_tree(fit(table).coordinator)
         return
@@ -215,17 +212,17 @@ def test_joint_evaluation_is_the_pooled_one(regression):
     ours = using.evaluate(
         joint(training).model, files_of(later, 2), question, backend=in_memory
     ).metrics
-    whole = setups(later, {"pooled": range(4)})[0].arrow
+    whole = setups(later, {"pooled": range(4)})[0].data
     theirs = using.evaluate(fit(training), {"pooled": (whole, ReadSettings())}, question).metrics
     assert ours == (pytest.approx(theirs) if regression else theirs)
     assert ours["rows"] == 100
 
 
-def test_bytes_grow_linearly_with_owners_and_rounds_do_not_grow():
+@each_protocol
+def test_bytes_grow_linearly_with_owners_and_rounds_do_not_grow(protocol):
     values = np.random.default_rng(0).normal(size=(2000, 16))
     table = numbers(values, values.sum(axis=1) > 0)
-    for protocol in SOURCES:
-        costs = {n: joint(table, n, protocol=protocol, max_depth=3).cost for n in (2, 4, 16)}
-        assert len({cost["rounds"] for cost in costs.values()}) == 1
-        step = (costs[4]["bytes"] - costs[2]["bytes"]) / 2
-        assert costs[16]["bytes"] < 1.05 * (costs[2]["bytes"] + 14 * step)
+    costs = {n: joint(table, n, protocol=protocol, max_depth=3).cost for n in (2, 4, 16)}
+    assert len({cost["rounds"] for cost in costs.values()}) == 1
+    step = (costs[4]["bytes"] - costs[2]["bytes"]) / 2
+    assert costs[16]["bytes"] < 1.05 * (costs[2]["bytes"] + 14 * step)

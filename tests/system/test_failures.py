@@ -2,19 +2,18 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import product
 from threading import Semaphore
 
-import pytest
-
-from support import PROTOCOLS
+from support import each_protocol
 from support.faulty import Party
 from support.sites import OWNERS, TABLE, Sites
-from support.tables import assert_same, fit
+from support.tables import assert_same, fit, settings_of, setups
 from vertree.core.model.storage import load_model
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.scenarios.audit.recording import record
 
 SETTINGS = {"test_fraction": 0.25, "tree": {"max_depth": 2}}
-OWN_STEPS = {"plain": ["Propose"], "paillier": ["Count"], "shuffle": ["List", "Mix"]}
+SHARED_STEPS = {"Tokens", "Prepared", "TableShares", "Stage", "Finish"}
 # Many cases wait for their time-outs side by side, but few compute at once.
 COMPUTING = Semaphore(2)
 
@@ -66,10 +65,19 @@ def survive(folder, protocol, victim, step, signal_number):
             assert_same(model, fit(TABLE, test_fraction=0.25, max_depth=2))
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@each_protocol
 def test_each_role_may_die_or_freeze_at_each_phase(protocol, tmp_path):
-    steps = ["Tokenize", "Prepare", *OWN_STEPS[protocol], "Tabulate", "Stage", "Finish"]
-    cases = list(product((*OWNERS, "notary"), steps, (signal.SIGKILL, signal.SIGSTOP)))
+    """The phases are those of every job, and each kind of message that the protocol adds."""
+    settings = settings_of(protocol=protocol, **SETTINGS)
+    views = record(settings, setups(TABLE, {"bank": range(3), "shop": range(3, 6)})).views
+    cases = [
+        (party, step, signal_number)
+        for party, view in zip((*OWNERS, "notary"), views.values(), strict=True)
+        for step in {message.DESCRIPTOR.name for message in (*view.received, *view.sent)}
+        if step in SHARED_STEPS or step in PROTOCOLS[protocol].discloses
+        for signal_number in (signal.SIGKILL, signal.SIGSTOP)
+    ]
+    assert len(cases) > 6 * len(SHARED_STEPS)
     with ThreadPoolExecutor(len(cases)) as pool:
         outcomes = [
             pool.submit(survive, tmp_path / "-".join(map(str, case)), protocol, *case)

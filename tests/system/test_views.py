@@ -2,15 +2,14 @@
 
 import struct
 import threading
-from collections import Counter
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pytest
 
-from support import PROTOCOLS
-from support.tables import joint, numbers, settings_of, setups, table_of
+from support import each_protocol
+from support.tables import files_of, joint, numbers, settings_of, setups, table_of
 from vertree.coordinator.protocols import shuffle
 from vertree.core.crypto import leaves
 from vertree.core.crypto.agreement import SharedKey
@@ -18,7 +17,10 @@ from vertree.core.crypto.paillier import scheme as paillier
 from vertree.core.crypto.paillier.packing import Packing
 from vertree.core.crypto.randomness import Randomness, Stream
 from vertree.core.crypto.secret import Secret
+from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.shuffle import pad_of
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.bitplanes import planes_for
@@ -26,13 +28,13 @@ from vertree.core.system.threads import Threads
 from vertree.parties.protocols import paillier as owners_paillier
 from vertree.parties.protocols import shuffle as owners_shuffle
 from vertree.scenarios import predict as using
-from vertree.scenarios.audit.recording import Tap, contents, record
-from vertree.scenarios.local.in_memory import MemoryLink, in_memory
+from vertree.scenarios.audit.recording import Tap, record
+from vertree.scenarios.audit.view import contents
+from vertree.scenarios.local.in_memory import in_memory
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Codes
-from vertree.wire.generated.job_pb2 import AnswerShares, GroupKey, TableShares
+from vertree.wire.generated.common_pb2 import Sealed
+from vertree.wire.generated.job_pb2 import AnswerShares, TableShares
 from vertree.wire.generated.paillier_pb2 import Ciphertexts, Sums
-from vertree.wire.generated.plain_pb2 import Labels
 from vertree.wire.generated.shuffle_pb2 import Lists, Mix, Mixed, Seeds
 
 ROWS = 4000
@@ -42,6 +44,14 @@ TABLE = numbers(VALUES, VALUES[:, 0] + VALUES[:, 3] + VALUES[:, 5] > 0)
 
 def recorded(table=TABLE, owners=3, **settings):
     return record(settings_of(**{"max_depth": 3} | settings), setups(table, owners))
+
+
+def classes_in(view):
+    return Dataset(view.table, view.settings, ReadSettings()).labels.targets(np.arange(2)).classes
+
+
+def owners_in(recording):
+    return [view for view in recording.views.values() if view.table]
 
 
 def only(kind, messages):
@@ -78,25 +88,27 @@ def coordinator_gets_no_names(protocol):
         ".623456",
     ]
     secrets = [it.encode() for it in words] + [struct.pack("<d", it) for it in (*thresholds, *size)]
-    replies = [reply for tap in recording.taps.values() for reply in tap.sent]
+    replies = [reply for tap in owners_in(recording) for reply in tap.sent]
     seen = b"".join(reply.SerializeToString() for reply in replies)
     seen += recording.result.model.coordinator.model_dump_json().encode()
     assert thresholds and not [secret for secret in secrets if secret in seen]
-    keys = [key for tap in recording.taps.values() for key in tap.keys]
+    keys = [key for tap in owners_in(recording) for key in tap.keys]
     for reply in replies:
-        for inner in only((GroupKey, Labels, Codes, Ciphertexts, Seeds), contents(reply, keys)):
-            assert inner.SerializeToString()[-12:] not in seen
+        for inner in only(Sealed, contents(reply, ())):
+            _, content, *_ = contents(inner, keys)
+            assert content.SerializeToString()[-12:] not in inner.box
 
 
 def sums_are_rerandomised():
     """Otherwise the key holder could tell which rows' ciphertexts went into a sum."""
-    tap = recorded(TABLE.take(np.arange(300)), 2, protocol="paillier", max_depth=1).taps["owner2"]
+    tap = recorded(TABLE.take(np.arange(300)), 2, protocol="paillier", max_depth=1).views["owner2"]
     (stored,) = (
         it for request in tap.received for it in only(Ciphertexts, contents(request, tap.keys))
     )
     (sums,) = only(Sums, tap.sent)
     arithmetic = paillier.PublicKey(int.from_bytes(stored.modulus, "little")).arithmetic(Threads(1))
-    labels, bins = arithmetic.load(stored.ciphertexts), tap.task.growth.binned.bins
+    binned = Dataset(tap.table, tap.settings, ReadSettings()).binned(np.arange(300))
+    labels, bins = arithmetic.load(stored.ciphertexts), binned.bins
     bare = owners_paillier._sums_by_cell(
         arithmetic, labels, np.arange(300), np.zeros(300, int), bins
     )
@@ -107,7 +119,7 @@ def sums_are_rerandomised():
 
 def shares_are_uniform():
     for table in (TABLE, numbers(VALUES, np.sin(9 * VALUES[:, 4]) > 0.9)):
-        mixes = only(Mix, recorded(table).taps["owner2"].received)
+        mixes = only(Mix, recorded(table).views["owner2"].received)
         shares = np.concatenate([convert.read_planes(it.padded_codes, 6, 1, ROWS) for it in mixes])
         assert len(shares) == 12
         for planes in (*shares, *(one ^ other for one, other in combinations(shares, 2))):
@@ -124,76 +136,72 @@ def lengths_do_not_depend_on_secrets():
         (VALUES[:, 2] > 0, VALUES[:, 2]),
     ):
         table = table_of(labels ^ noise, wide=wide, narrow=narrow, last=last)
-        taps = recorded(table, learner="id3", max_depth=2).taps.values()
-        # The last three steps come after the tree has grown.
-        growing = (tap.phases[0].received[:-3] for tap in taps)
+        taps = owners_in(recorded(table, learner="id3", max_depth=2))
+        # The last three messages come after the tree has grown.
+        growing = (next(tap.folds())[1][:-3] for tap in taps)
         lengths.add(tuple((type(it), it.ByteSize()) for received in growing for it in received))
     assert len(lengths) == 1
 
 
 def owners_can_open_only_their_own_keys():
     recording = recorded(owners=4)
-    everything = [it for tap in recording.taps.values() for it in (*tap.received, *tap.sent)]
+    everything = [it for tap in owners_in(recording) for it in (*tap.received, *tap.sent)]
     opened = [
-        it for message in everything for it in contents(message, recording.taps["owner3"].keys)
+        it for message in everything for it in contents(message, recording.views["owner3"].keys)
     ]
     assert {len(it.seeds) for it in only(Seeds, opened)} == {1}
     kinds = [
-        {it.WhichOneof("share") for it in only(Mix, tap.received)}
-        for tap in recording.taps.values()
+        {it.WhichOneof("share") for it in only(Mix, tap.received)} for tap in owners_in(recording)
     ]
     assert kinds == [{"pad_seed"}, {"padded_codes"}, set(), set()]
 
 
 def one_reply_shows_no_order():
     """Unmasked, each column of a reply would hold the same bits, and so give its order away."""
-    for reply in only(Mixed, recorded().taps["owner1"].sent):
+    for reply in only(Mixed, recorded().views["owner1"].sent):
         ones = np.bitwise_count(convert.read_planes(reply.codes, 6, 1, ROWS)).sum(axis=(1, 2))
         assert len(set(ones)) > 1
 
 
 def columns_cannot_be_lined_up():
     recording = recorded(folds=2, max_depth=1)
-    lists = [it for reply in only(Lists, recording.taps["owner1"].sent) for it in reply.classes]
+    lists = [it for reply in only(Lists, recording.views["owner1"].sent) for it in reply.classes]
     classes = [convert.read_numbers(it, None) for it in lists]
-    classes.append(recording.taps["owner1"].task.growth.binned.classes)
+    classes.append(classes_in(recording.views["owner1"]))
     for one, other in combinations(classes, 2):
         assert 0.4 < np.mean(one[:1900] == other[:1900]) < 0.6
 
 
-def nothing_is_drawn_twice():
-    party, drawn, start = threading.local(), Counter(), Stream.__init__
-
-    class Labelling(MemoryLink):
-        def call(self, request):
-            party.name = self.owner.desk.name
-            return super().call(request)
+def nothing_is_drawn_twice(protocol):
+    """Each party is one thread here, since the table is too short for more."""
+    drawn, start, job = {}, Stream.__init__, 0
 
     def counting(stream, key):
-        drawn[getattr(party, "name", "coordinator"), key.reveal()] += 1
+        drawn.setdefault(key.reveal(), []).append((job, threading.get_ident()))
         start(stream, key)
 
+    table, chosen = TABLE.take(np.arange(200)), {"folds": 2, "test_fraction": 0.2, "max_depth": 3}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Stream, "__init__", counting)
-        for _ in range(2):
-            backend = partial(in_memory, link=Labelling)
-            joint(
-                TABLE, 3, backend, folds=2, test_fraction=0.2, prune="cost_complexity", max_depth=3
-            )
-    assert len(drawn) > 200 and max(drawn.values()) == 1
+        for job in range(2):  # noqa: B007
+            joint(table, 3, protocol=protocol, prune="cost_complexity", **chosen)
+    assert len(drawn) > 50
+    for uses in drawn.values():
+        assert len(set(uses)) == len(uses) and len({job for job, _ in uses}) == 1
 
 
 def predictions_look_uniform():
     model, taps = joint(TABLE, 3, max_depth=3).model, []
     same_leaf = numbers(np.ones((20_000, 6)), np.ones(20_000))
-    files = {it.name: (it.arrow, ReadSettings()) for it in setups(same_leaf, 3)}
-    backend = partial(in_memory, link=lambda owner: taps.append(Tap(owner)) or taps[-1])
+    files = files_of(same_leaf, 3)
+    backend = partial(in_memory, link_to=lambda owner: taps.append(Tap()) or taps[-1])
     assert (
         len(set(using.predict(model, files, Question(), backend=backend).predictions.answer_of_row))
         == 1
     )
     shares = [
-        convert.read_bytes(only(AnswerShares, tap.sent)[0].shares, 2, 20_000, 8) for tap in taps
+        convert.read_bytes(only(AnswerShares, tap.from_owner)[0].shares, 2, 20_000, 8)
+        for tap in taps
     ]
     tests, answers = leaves.summed(shares)
     assert_uniform(leaves.zeros_in(tests), 8)
@@ -205,9 +213,9 @@ def predictions_look_uniform():
 
 
 def held_out_rows_come_in_a_secret_order():
-    tap = recorded(test_fraction=0.5).taps["owner1"]
-    binned, (reply,) = tap.task.growth.binned, only(TableShares, tap.sent)
-    in_job_order = binned.label.classes[binned.held_out]
+    tap = recorded(test_fraction=0.5).views["owner1"]
+    (reply,) = only(TableShares, tap.sent)
+    in_job_order = np.delete(classes_in(tap), next(tap.folds())[0])
     assert np.mean(convert.read_numbers(reply.classes, None) == in_job_order) < 0.6
 
 
@@ -256,17 +264,20 @@ def without_rerandomising(patch):
 
 
 def with_planes_to_fit_the_winner(patch):
-    descend = shuffle.ShuffleSource.descend
+    descend = shuffle._ShuffledColumns.descend
 
     def fitted(source, moves):
         source._planes = planes_for(max(len(move.rows) for move in moves))
         descend(source, moves)
 
-    patch.setattr(shuffle.ShuffleSource, "descend", fitted)
+    patch.setattr(shuffle._ShuffledColumns, "descend", fitted)
 
 
 SAFEGUARDS = [
-    *((partial(coordinator_gets_no_names, protocol), without_sealing) for protocol in PROTOCOLS),
+    *(
+        (partial(coordinator_gets_no_names, protocol), without_sealing)
+        for protocol in PROTOCOLS.names
+    ),
     (sums_are_rerandomised, without_rerandomising),
     (shares_are_uniform, with_pads(np.zeros_like)),
     (shares_are_uniform, with_pads(lambda pad: pad[:1].repeat(len(pad), axis=0))),
@@ -275,7 +286,7 @@ SAFEGUARDS = [
     (owners_can_open_only_their_own_keys, without_sealing),
     (one_reply_shows_no_order, without_draws("fold 0")),
     (columns_cannot_be_lined_up, without_fresh_secrets),
-    (nothing_is_drawn_twice, without_fresh_secrets),
+    *((partial(nothing_is_drawn_twice, name), without_fresh_secrets) for name in PROTOCOLS.names),
     *(
         (predictions_look_uniform, without_draws(it))
         for it in ("rotations", "factors", "veils", "pads", "zero")
@@ -296,11 +307,13 @@ def test_the_check_fails_without_its_safeguard(check, remove_safeguard, monkeypa
         check()
 
 
-@pytest.mark.parametrize(
-    ("protocol", "own"),
-    [("plain", {"Proposals"}), ("paillier", {"Tables", "Sums"}), ("shuffle", {"Lists", "Mixed"})],
-)
-def test_the_coordinator_gets_only_the_protocols_kinds_of_reply(protocol, own):
-    taps = recorded(TABLE.take(np.arange(200)), protocol=protocol).taps.values()
-    kinds = {reply.DESCRIPTOR.name for tap in taps for reply in tap.sent}
-    assert kinds - {"Offer", "Parcels", "Sealed", "Tokens", "Prepared", "Done"} == own
+@each_protocol
+def test_an_owner_sends_just_what_its_protocol_declares(protocol, monkeypatch):
+    table, declared = TABLE.take(np.arange(200)), PROTOCOLS[protocol].discloses
+    views = owners_in(recorded(table, protocol=protocol))
+    sent = {inner.DESCRIPTOR.name for view in views for inner in view.opened(view.sent)}
+    assert declared.keys() <= sent
+    for kind in list(declared):
+        with monkeypatch.context() as patch, pytest.raises(VertreeError, match=f"what {kind} disc"):
+            patch.delitem(declared, kind)
+            recorded(table, protocol=protocol)

@@ -16,7 +16,7 @@ from vertree.core.settings.base import load, parse
 from vertree.core.system.files import new_folder
 
 if TYPE_CHECKING:
-    from vertree.coordinator.deployed import Outcome
+    from vertree.coordinator.deployed import FinishedJob
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="This party's TOML file.")]
 
@@ -68,13 +68,13 @@ def owner(
         check_health(f"{host}:{port}", Identity.load(own.identity))
         print("serving")
         return
-    from vertree.parties.deployed import DeployedDesk
+    from vertree.parties.deployed import DeployedSite
     from vertree.parties.owner import Owner
     from vertree.parties.server import serving
 
-    desk = DeployedDesk(config, say)
-    with suppress(KeyboardInterrupt), serving(Owner(desk), desk.config.listen) as bound:
-        say(f"{desk.name} is listening on {desk.config.listen.rpartition(':')[0]}:{bound}")
+    site = DeployedSite(config, say)
+    with suppress(KeyboardInterrupt), serving(Owner(site), site.config.listen) as bound:
+        say(f"{site.name} is listening on {site.config.listen.rpartition(':')[0]}:{bound}")
         while True:
             time.sleep(1)  # A signal may land on any thread, and is handled when this one wakes.
 
@@ -169,7 +169,7 @@ def deploy(
     say(f"then, in {out}: docker compose up --build")
 
 
-def _print_use(outcome: "Outcome", as_json: bool) -> None:
+def _print_use(outcome: "FinishedJob", as_json: bool) -> None:
     from vertree.core.model.storage import Model
     from vertree.core.render.naming import class_names
     from vertree.core.render.summary import metrics
@@ -179,7 +179,7 @@ def _print_use(outcome: "Outcome", as_json: bool) -> None:
     rows = {"aligned": alignment.common, "owners": alignment.owners_rows}
     described = {"job": outcome.job, "model": part.job, "rows": rows}
     found = (
-        {"test": metrics(outcome.scores, class_names(Model(part, {})))} if outcome.scores else {}
+        {"test": metrics(outcome.metrics, class_names(Model(part, {})))} if outcome.metrics else {}
     )
     say_notes(outcome.notes)
     if as_json:

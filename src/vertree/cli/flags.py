@@ -10,8 +10,10 @@ import typer
 from pydantic.fields import FieldInfo
 
 from vertree.core.errors import InputError, quoted
+from vertree.core.protocols.paillier import PaillierOptions
+from vertree.core.protocols.terms import JobSettings
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import JobSettings, TreeSettings
+from vertree.core.settings.training import TreeSettings
 
 Given = dict[str, Any]
 """The settings that were given as flags."""
@@ -35,7 +37,7 @@ REREADING = _picked(
     READING, ("id", "header", "columns", "missing", "rename", "decimal", "dates", "sheet")
 )
 SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
-JOB = _picked(JobSettings.model_fields, ("protocol", "key_bits")) | SAMPLING
+JOB = _picked(JobSettings.model_fields, ("protocol",)) | PaillierOptions.model_fields | SAMPLING
 
 _REPEATED = {"id", "ignore", "categorical", "missing", "rename", "order", "keep_case", "fold_case"}
 

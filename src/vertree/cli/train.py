@@ -3,7 +3,7 @@
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,9 +21,10 @@ from vertree.cli.flags import (
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import InputError, VertreeError
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import load, parse
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import ProtocolName, TrainingSettings
+from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def demo(
         path = write_demo(folder)
         scenario = load(Scenario, path).changed(tree=tree)
         progress = stack.enter_context(showing_progress(STARTING))
-        for protocol in get_args(ProtocolName):
+        for protocol in PROTOCOLS.builtin:
             progress(f"starting three owners and a coordinator: {protocol}")
             settings = scenario.settings.changed(protocol=protocol)
             results[protocol] = runs.train(settings, runs.setups_of(scenario))

@@ -16,7 +16,7 @@ from vertree.core.hiding.trees import RecipientTree
 from vertree.core.model.predictions import leaf_values
 from vertree.core.render.summary import column_importance, summary
 from vertree.core.system import memory
-from vertree.core.tree import grower, pruning
+from vertree.core.tree import pruning, splitters
 
 
 def impurity(classes, criterion):
@@ -88,7 +88,7 @@ def test_the_cost_complexity_path_is_scikit_learns():
     theirs, _ = unique_partition(DecisionTreeClassifier, values, labels, **shape)
     prices = theirs.cost_complexity_pruning_path(values, labels).ccp_alphas
     part = fit(table, max_bins=0, max_depth=4, min_leaf=20).coordinator
-    links = pruning.weakest_links(part.root(), part.target, "gini")
+    links = pruning.weakest_links(part.root(), part.objective)
     assert [price for price, _ in links] == pytest.approx(prices[1:])
     for alpha in prices * 1.001:
         model = fit(
@@ -171,7 +171,7 @@ def test_row_order_and_batch_size_do_not_change_the_tree(seed, learner):
     shuffled = table.take(np.random.default_rng(seed).permutation(len(table)))
     expected = summary(fit(table, **settings))["tree"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grower, "COUNTS_AT_ONCE", 50)
+        patch.setattr(splitters, "SUMS_AT_ONCE", 50)
         assert summary(fit(shuffled, **settings))["tree"] == expected
 
 

@@ -3,7 +3,9 @@ import pytest
 
 from support.tables import numbers, settings_of, setups
 from vertree.coordinator.protocols import shuffle
+from vertree.coordinator.protocols.shuffle import ShuffleCoordinator
 from vertree.core.protocols.shuffle import pad_of
+from vertree.core.tree.grower import Splitter
 from vertree.parties.protocols import shuffle as owners_shuffle
 from vertree.scenarios.audit.findings import audit
 
@@ -56,3 +58,29 @@ def test_a_broken_shuffle_is_caught(broken, monkeypatch):
         monkeypatch.setattr(module, "pad_of", lambda *given: broken(pad_of(*given)))
     parties = audited("shuffle", {"label": range(8), "mixer": range(8, 12)})
     assert gain(parties["mixer"]["label_inference"]) >= 0.15
+
+
+def pinned(table, **settings):
+    found = audit(settings_of(max_depth=1, min_leaf=1, **settings), setups(table, 2))
+    return found["parties"]["coordinator"]["pinned_rows"]
+
+
+@pytest.mark.parametrize(
+    ("values", "learner"), [([0.0, 1.0], "cart"), (["p", "q"], "cart"), (list("pqrs"), "id3")]
+)
+def test_best_splits_pin_down_such_a_row_where_each_branch_is_one_bin(values, learner):
+    cells = np.random.default_rng(0).choice(values, size=(100, 4))
+    table = numbers(cells, [0, 1, *[2, 3] * 49])
+    assert pinned(table, protocol="plain", learner=learner)["attack"] == 0.02
+
+
+def test_a_splitter_that_the_audit_cannot_see_into_is_not_called_safe(monkeypatch):
+    class Opaque(Splitter):
+        def __init__(self, inner):
+            self.decide, self.descend = inner.decide, inner.descend
+
+        decide = descend = None
+
+    splitter = ShuffleCoordinator.splitter
+    monkeypatch.setattr(ShuffleCoordinator, "splitter", lambda *given: Opaque(splitter(*given)))
+    assert pinned(numbers(np.arange(40).reshape(20, 2), [0, *[1] * 19])) is None

@@ -86,6 +86,6 @@ for protocol, rows in (("shuffle", 50_000), ("plain", 50_000), ("paillier", 3_00
 def test_byte_counts_agree_with_the_loopback_interface():
     need_namespaces()
     command = ["unshare", "--net", sys.executable, "-P", "-c", COUNT_ON_LOOPBACK]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    environment = os.environ | {"PYTHONPATH": f"{ROOT / 'tests'}:{ROOT / 'src'}"}
     ratios = subprocess.check_output(command, env=environment, text=True).split()
     assert [float(ratio) for ratio in ratios] == pytest.approx([1, 1, 1], abs=0.1)

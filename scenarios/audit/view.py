@@ -1,0 +1,90 @@
+"""A party's view: all that it holds, receives and sends in one job. Attacks read nothing else."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+from google.protobuf import symbol_database
+from google.protobuf.any_pb2 import Any
+from google.protobuf.message import Message
+
+from vertree.core.crypto.agreement import SharedKey
+from vertree.core.errors import ProtocolError
+from vertree.core.model.parts import CoordinatorPart, OwnerPart
+from vertree.core.prepare.folds import Sampler, schedule
+from vertree.core.protocols.protocol import Role
+from vertree.core.protocols.terms import JobSettings
+from vertree.core.system.arrays import Ints
+from vertree.core.tables.table import Table
+from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.wire.generated.common_pb2 import Sealed
+from vertree.wire.generated.job_pb2 import Prepare, Prepared
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the coordinator's half worked out about a batch of nodes, to decide their splits."""
+
+    totals: Ints
+    """(statistics, nodes)"""
+    shapes: Sequence[ColumnShape]
+    columns: Sequence[Histogram | Candidates]
+
+
+@dataclass(frozen=True)
+class View:
+    """Per-row arrays that an attack makes follow the order of `table`."""
+
+    party: str
+    role: Role
+    settings: JobSettings
+    part: OwnerPart | CoordinatorPart
+    received: Sequence[Message]
+    """In order. The coordinator's go owner by owner."""
+    sent: Sequence[Message]
+    keys: Sequence[SharedKey] = ()
+    """All that an owner shares with others."""
+    table: Table | None = None
+    """An owner's aligned rows, in the job's order."""
+    evidence: Sequence[Evidence] | None = None
+    """For the kept tree. None if the coordinator's splitter is of a kind that hides it from us."""
+
+    def opened(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """These messages and all within them, including any that this party can unseal."""
+        return chain.from_iterable(contents(message, self.keys) for message in messages)
+
+    def folds(self) -> Iterator[tuple[Ints, list[Message], list[Message]]]:
+        """For an owner: each fold's training rows, and what it received and sent for that fold."""
+        assert self.table is not None
+        sampler = Sampler(self.table.ids, self.settings)
+        received, sent = _cut_before(Prepare, self.received), _cut_before(Prepared, self.sent)
+        for fold, inwards, outwards in zip(schedule(self.settings), received, sent, strict=True):
+            yield sampler.rows(fold)[0], inwards, outwards
+
+
+def unpacked(data: bytes) -> Message:
+    """The message that `encode` wrote, whatever its kind."""
+    body = Any.FromString(data)
+    return symbol_database.Default().GetSymbol(body.TypeName()).FromString(body.value)
+
+
+def contents(message: Message, keys: Sequence[SharedKey]) -> Iterator[Message]:
+    """A message and all those within it, including any that one of `keys` unseals."""
+    yield message
+    if isinstance(message, Sealed):
+        for key in keys:
+            with suppress(ProtocolError):
+                yield from contents(unpacked(key.unseal(message.subject, message.box)), keys)
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            if descriptor.message_type.GetOptions().map_entry:
+                value = value.values()
+            for inner in [value] if isinstance(value, Message) else value:
+                yield from contents(inner, keys)
+
+
+def _cut_before(kind: type[Message], messages: Sequence[Message]) -> list[list[Message]]:
+    starts = [place for place, message in enumerate(messages) if isinstance(message, kind)]
+    return [list(messages[start:stop]) for start, stop in pairwise([*starts, len(messages)])]

@@ -1,0 +1,25 @@
+"""`cautious`: CART that makes no split below a given gain."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from vertree.plugins import Candidates, Cart, Ints, Options
+
+
+class CautiousOptions(Options):
+    """These go under `[tree]`."""
+
+    min_gain: float = Field(default=0.01, ge=0, description="A split must gain more than this.")
+
+
+class Cautious(Cart):
+    """It proposes what CART does, and chooses differently."""
+
+    options = CautiousOptions
+
+    def choose(self, columns: Sequence[Candidates]) -> Ints:
+        """(nodes,): the column with the highest gain, if that is high enough."""
+        gains = np.stack([column.gain for column in columns])
+        return self.first_best(gains, above=CautiousOptions.of(self.settings).min_gain)

@@ -1,0 +1,42 @@
+"""`flip`: `plain`, on labels of which the label owner has changed a share at random."""
+
+import secrets
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from vertree.plugins import PLAIN, Options, PlainOwner, Protocol, Targets
+
+
+class FlipOptions(Options):
+    """These stand beside `protocol` in a scenario."""
+
+    flip_share: float = Field(default=0.1, ge=0, le=0.5, description="Of the training labels.")
+
+
+class FlippingOwner(PlainOwner):
+    """Only the label owner does anything new."""
+
+    def disguised(self, targets: Targets) -> Targets:
+        """Give each chosen training row another class."""
+        train, class_count = self.fold.train, targets.target.classes
+        share = FlipOptions.of(self.fold.settings).flip_share if class_count > 1 else 0
+        # Not from the job's seed, with which any owner could flip the labels back.
+        chance, classes = secrets.SystemRandom(), targets.classes.astype(np.int64)
+        for row in chance.sample(train.tolist(), round(share * len(train))):
+            classes[row] = (classes[row] + chance.randrange(1, class_count)) % class_count
+        return replace(targets, classes=classes)
+
+
+FLIP = Protocol(
+    owner_half=FlippingOwner,
+    coordinator_half=PLAIN.coordinator_half,
+    options=FlipOptions,
+    exact_with={"flip_share": 0},
+    seen_by_role={
+        **PLAIN.seen_by_role,
+        "other owners": "the training rows' classes, some of them wrong, and each node's rows",
+    },
+    discloses={**PLAIN.discloses, "Labels": "to the other owners, classes of which some are wrong"},
+)
