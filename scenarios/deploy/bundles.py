@@ -15,7 +15,9 @@ import yaml
 
 from vertree.core.crypto.identity import KEY_FILE, Identity
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
+from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import reading, write_private
 from vertree.parties.policy import Policy
 from vertree.scenarios.data.join import pool
@@ -43,6 +45,13 @@ class Bundle:
 
     def __post_init__(self) -> None:
         parse(_Addresses, {"address": self.addresses})
+        chosen = ((PROTOCOLS, self.scenario.protocol), (LEARNERS, self.scenario.tree.learner))
+        for registry, name in chosen:
+            if name not in registry.builtin:
+                raise InputError(
+                    f"the {registry.kind} {name} is a plug-in, and a bundle's image holds only "
+                    "vertree; install both on each host, and run vertree owner and coordinator"
+                )
         for name in filter(None, (self.party, *self.addresses)):
             if name not in self.everyone:
                 raise InputError(
@@ -141,7 +150,8 @@ class Bundle:
         return len(pool(self.scenario.owners).table)
 
     def _coordinator(self) -> dict[str, Any]:
-        settings = self.scenario.settings.model_dump(exclude_none=True)
+        # A scenario may keep options for a plug-in that it does not choose, and the image lacks.
+        settings = self.scenario.settings.spelled_out().model_dump(exclude_none=True)
         if isinstance(settings["tree"]["class_weight"], dict):
             settings["tree"]["class_weight"] = "none"
         owners = {

@@ -1,16 +1,27 @@
 import json
 import os
 import shlex
+import shutil
 import stat
 import subprocess
 import time
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import ROOT, need, need_namespaces, one_line_error, tool, vertree, vertree_json
+from support import (
+    ROOT,
+    need,
+    need_example,
+    need_namespaces,
+    one_line_error,
+    tool,
+    vertree,
+    vertree_json,
+)
 from support.tables import assert_same, fit
 from vertree.core.model.storage import load_model
 from vertree.core.settings.base import load
@@ -79,6 +90,34 @@ def test_one_partys_bundle_holds_only_its_own_key_and_data(tmp_path):
     assert sorted(private) == ["key.pem", "taster.csv"]
     assert vertree_json(*deploy, "--overwrite") == first
     assert "--address grower=HOST:PORT" in one_line_error(*deploy[:-1], "coordinator")
+
+
+def wine_with(folder, job="", tree=""):
+    scenario = shutil.copytree(EXAMPLE.parent, folder / "wine") / EXAMPLE.name
+    scenario.write_text(f"{job}\n" + EXAMPLE.read_text().replace("[tree]", f"[tree]\n{tree}"))
+    return scenario
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"job": "protocol = 'flip'"}, "the protocol flip is a plug-in"),
+        ({"tree": "learner = 'cautious'"}, "the learner cautious is a plug-in"),
+    ],
+)
+def test_a_plugin_that_the_image_would_lack_is_refused(tmp_path, choice, message):
+    need_example()
+    scenario = wine_with(tmp_path, **choice)
+    assert message in one_line_error("deploy", scenario, "--out", tmp_path / "bundle")
+    assert not (tmp_path / "bundle").exists()
+
+
+def test_the_options_of_a_plugin_that_is_not_chosen_stay_out_of_the_bundle(tmp_path):
+    need_example()
+    scenario = wine_with(tmp_path, "flip_share = 0.2", "min_gain = 0.1")
+    vertree("deploy", scenario, "--out", tmp_path / "bundle")
+    config = tomllib.loads((tmp_path / "bundle" / "coordinator" / "config.toml").read_text())
+    assert "flip_share" not in config and "min_gain" not in config["tree"]
 
 
 class Hosts:
@@ -171,6 +210,8 @@ def test_the_build_context_holds_the_whole_package(bundle):
     ours = {it.relative_to(context / "vertree") for it in (context / "vertree").rglob("*.py")}
     folders = ("core", "parties", "coordinator", "scenarios")
     expected = {it.relative_to(ROOT) for name in folders for it in (ROOT / name).rglob("*.py")}
+    expected = {path for path in expected if not path.is_relative_to("scenarios/examples")}
+    assert not (context / "vertree" / "scenarios" / "examples").exists()
     assert ours > expected and Path("cli/flags.py") in ours
     assert (context / "Dockerfile").read_text() == (ROOT / "Dockerfile").read_text()
     assert not list(context.rglob("*.pem")) + list(context.rglob("*.csv"))
