@@ -1,13 +1,13 @@
 """One cell of a grid: what it is, and running it. A cell needs nothing but its table's bytes."""
 
+import json
 import platform
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from importlib import metadata
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,20 +20,35 @@ from vertree.core.protocols.terms import MAX_OWNERS, JobSettings
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json, column_importance, summary
-from vertree.core.settings.base import only, parse
+from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Table
-from vertree.scenarios import train as runs
 from vertree.scenarios.audit.findings import audit
 from vertree.scenarios.data.split import blocks, cut
 from vertree.scenarios.experiments.plan import Deal, Plan, TableSource
+from vertree.scenarios.experiments.provenance import Uses, code_digest
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import arrow_bytes, arrow_table
 from vertree.scenarios.local.network import NETWORKS, Network
+from vertree.scenarios.train import train
+
+MAIN_SETTINGS = (
+    "protocol",
+    "learner",
+    "max_depth",
+    "min_leaf",
+    "max_bins",
+    "prune",
+    "test_fraction",
+    "key_bits",
+)
+"""The settings that every results.csv lists."""
 
 
 class Cell(Record):
+    """One job of an experiment: a table, how it is dealt out, a network and the job's settings."""
+
     table: str
     table_digest: str
     reading: ReadSettings
@@ -43,33 +58,37 @@ class Cell(Record):
     deal: Deal
     network: Network | None
     repeat: int
+    """Counted from 1."""
     settings: JobSettings
     audit: bool
+    attacks: dict[str, Json]
+    """The attacks' options, if the cell is audited."""
+
+    def key(self, code: str = "") -> str:
+        """A hash of the cell, its table's contents, and the digest of the code that runs it."""
+        return sha256((self.model_dump_json() + code).encode()).hexdigest()[:16]
 
     @property
-    def key(self) -> str:
-        """Changes with anything that could change the result, the table's cells included."""
-        return sha256(self.model_dump_json().encode()).hexdigest()[:16]
+    def uses(self) -> Uses:
+        """What decides which code the cell runs."""
+        return self.settings.protocol, self.settings.tree.learner, self.audit
+
+    def setting(self, key: str) -> Any:
+        """A setting or option as a number or text. None if the cell's job does not take it."""
+        job = self.settings.model_dump(mode="json")
+        value = (job | job["tree"]).get(key)
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
     def axes(self) -> Json:
-        network = "local"
-        if own := self.network:
-            figures = f"{own.latency_ms:g} ms at {own.mbit_per_s:g} Mbit/s"
-            network = next(
-                (name for name, it in NETWORKS.items() if dict(it) == dict(own)), figures
-            )
+        """The columns with which every results.csv begins."""
         return {
             "table": self.table,
             "rows": self.rows,
             "owners": self.owners,
             "taking_part": self.taking_part,
             "deal": self.deal,
-            "protocol": self.settings.protocol,
-            "learner": self.settings.tree.learner,
-            **self.settings.tree.model_dump(include={"max_depth", "min_leaf", "max_bins", "prune"}),
-            "test_fraction": self.settings.test_fraction,
-            "key_bits": dict(self.settings.options).get("key_bits"),
-            "network": network,
+            **{key: self.setting(key) for key in MAIN_SETTINGS},
+            "network": _network_name(self.network),
             "repeat": self.repeat,
             "seed": self.settings.seed,
         }
@@ -86,77 +105,94 @@ class CellResult(Record):
     audit: Json | None = None
     tree_svg: str = ""
     versions: dict[str, str] = {}
+    code: str = ""
+    """The digest of the code that made it. Empty if that is not known."""
 
 
 def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Cell]]:
-    """A table's bytes and its cells. An impossible cell is an error, before any has run."""
-    table = source.read()
-    usable = [at for at, it in enumerate(table.columns) if not identifies_rows(it, source)]
+    """A table's Arrow bytes and its cells. An impossible cell is an error, before any has run."""
+    grid, jobs, table = plan.grid, plan.jobs(), source.read()
+    usable = [
+        place for place, column in enumerate(table.columns) if not identifies_rows(column, source)
+    ]
+    if (owners := max(grid.owners)) > min(len(usable), MAX_OWNERS):
+        raise InputError(f"grid: {owners} owners cannot share the {len(usable)} columns of {name}")
+    if (taking_part := max(grid.taking_part or [0])) > owners:
+        raise InputError(f"grid: {taking_part} of {owners} owners cannot take part")
+    if (rows := max(grid.rows or [0])) > len(table):
+        raise InputError(f"grid: {name} has {len(table):,} labelled rows, not {rows:,}")
     share = cut(table, only(ReadSettings, source), {name: usable})[name]
-    data, grid = arrow_bytes(share.arrow()), plan.grid
-    common = {"table": name, "table_digest": sha256(data).hexdigest(), "reading": share.reading}
+    data = arrow_bytes(share.arrow())
+    table_digest = sha256(data).hexdigest()
+    participation = [
+        (owners, taking_part)
+        for owners in grid.owners
+        for taking_part in grid.taking_part or [owners]
+        if taking_part <= owners
+    ]
+    samples = grid.rows or [len(table)]
+    points = product(range(grid.repeats), samples, grid.network, grid.deal, participation, jobs)
     cells = []
-    axes = product(
-        range(grid.repeats), grid.rows or [len(table)], grid.network, grid.deal, grid.owners
-    )
-    for repeat, rows, network, deal, owners in axes:
-        if owners > min(len(usable), MAX_OWNERS):
-            raise InputError(
-                f"grid: {owners} owners cannot share the {len(usable)} columns of {name}"
-            )
-        if rows > len(table):
-            raise InputError(f"grid: {name} has {len(table):,} labelled rows, not {rows:,}")
-        for taking_part, settings in product(grid.taking_part or [owners], _settings(plan, repeat)):
-            if taking_part > max(grid.owners):
-                raise InputError(f"grid: {taking_part} of {owners} owners cannot take part")
-            if taking_part > owners:
-                continue
-            own: Json = {"rows": rows, "owners": owners, "taking_part": taking_part, "deal": deal}
-            own |= {"network": network, "repeat": repeat + 1, "settings": settings}
-            cells.append(Cell.model_validate(common | own | {"audit": plan.audit and not repeat}))
+    for repeat, rows, network, deal, (owners, taking_part), job in points:
+        audited = plan.audit and repeat == 0
+        cell = Cell(
+            table=name,
+            table_digest=table_digest,
+            reading=share.reading,
+            rows=rows,
+            owners=owners,
+            taking_part=taking_part,
+            deal=deal,
+            network=network,
+            repeat=repeat + 1,
+            settings=job.changed(seed=job.seed + repeat),
+            audit=audited,
+            attacks=plan.attacks if audited else {},
+        )
+        cells.append(cell)
     return data, cells
 
 
 def run_cell(cell_json: str, data: bytes) -> str:
-    """Takes and gives JSON, so that a cluster's workers exchange no objects of ours."""
+    """Run a `Cell` on its table's Arrow bytes, and give its `CellResult`, which may be a failure.
+
+    Both are JSON, so that a cluster's workers exchange no objects of ours.
+    """
+    code = ""
     try:
-        outcome = _run(Cell.model_validate_json(cell_json), data)
+        cell = Cell.model_validate_json(cell_json)
+        code = code_digest(cell.uses)
+        outcome = _run(cell, data)
+        code_digest(cell.uses)  # Raises if the code was edited while the cell ran.
     except Exception as error:
         outcome = CellResult(error=str(error) if isinstance(error, VertreeError) else repr(error))
     versions = {name: metadata.version(name) for name in ("vertree", "grpcio", "numpy", "gmpy2")}
     versions["python"] = platform.python_version()
-    return outcome.model_copy(update={"versions": versions}).model_dump_json()
+    return outcome.model_copy(update={"versions": versions, "code": code}).model_dump_json()
 
 
-def _settings(plan: Plan, repeat: int) -> Iterator[JobSettings]:
-    grid, tree = plan.grid, plan.tree.model_dump(exclude_unset=True)
-    for learner, protocol in product(grid.learner or [plan.tree.learner], grid.protocol):
-        for size in (
-            [{"key_bits": bits} for bits in grid.key_bits] if protocol == "paillier" else [{}]
-        ):
-            job = {
-                "protocol": protocol,
-                "test_fraction": plan.test_fraction,
-                "seed": plan.seed + repeat,
-            }
-            yield parse(JobSettings, job | size | {"tree": tree | {"learner": learner}}, "grid")
+def _network_name(network: Network | None) -> str:
+    if network is None:
+        return "local"
+    for name, named in NETWORKS.items():
+        if dict(named) == dict(network):
+            return name
+    return f"{network.latency_ms:g} ms at {network.mbit_per_s:g} Mbit/s"
 
 
 def _run(cell: Cell, data: bytes) -> CellResult:
-    chance, table = (
-        np.random.default_rng(cell.settings.seed),
-        read_table(arrow_table(data), cell.reading),
-    )
-    table = table.take(np.sort(chance.permutation(len(table))[: cell.rows]))
+    generator = np.random.default_rng(cell.settings.seed)
+    table = read_table(arrow_table(data), cell.reading)
+    table = table.take(np.sort(generator.permutation(len(table))[: cell.rows]))
     order = list(range(len(table.columns)))
     if cell.deal == "random":
-        chance.shuffle(order)
+        generator.shuffle(order)
     elif cell.deal == "skewed":
         order = np.argsort(column_importance(_pooled(cell, table, order)), kind="stable").tolist()
-    hands = dict(list(blocks(order, cell.owners).items())[: cell.taking_part])
-    setups = [share.setup(name) for name, share in cut(table, cell.reading, hands).items()]
-    result = runs.train(cell.settings, setups, partial(as_processes, network=cell.network))
-    dealt = [place for hand in hands.values() for place in hand]
+    places = dict(list(blocks(order, cell.owners).items())[: cell.taking_part])
+    setups = [share.setup(name) for name, share in cut(table, cell.reading, places).items()]
+    result = train(cell.settings, setups, partial(as_processes, network=cell.network))
+    dealt = [place for owned in places.values() for place in owned]
     reference = _pooled(cell, table, dealt)
     everything = reference if dealt == order else _pooled(cell, table, order)
     if cell.network:
@@ -166,7 +202,7 @@ def _run(cell: Cell, data: bytes) -> CellResult:
         result={key: value for key, value in result.as_json().items() if key != "tree"},
         pooled_metrics=summary(everything)["metrics"]["test"],
         equals_pooled=result.model.whole()[0].same_tree(reference.whole()[0]),
-        audit=audit(cell.settings, setups) if cell.audit else None,
+        audit=audit(cell.settings, setups, cell.attacks) if cell.audit else None,
         tree_svg=as_svg(name_tree(result.model)) if cell.repeat == 1 else "",
     )
 

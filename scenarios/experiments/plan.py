@@ -1,16 +1,21 @@
 """A plan file: some tables, and the axes to cross them with."""
 
+from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from vertree.core.protocols.protocol import ProtocolName
-from vertree.core.settings.base import Name, Settings, only
+from vertree.core.errors import InputError
+from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
+from vertree.core.protocols.terms import JobSettings
+from vertree.core.settings.base import Name, Settings, only, parse
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import TreeSettings
+from vertree.core.settings.training import LEARNERS, TreeSettings
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Table
+from vertree.scenarios.audit.findings import AttackOptions, configured
 from vertree.scenarios.data import builtin
 from vertree.scenarios.local.network import NETWORKS, Network
 
@@ -31,25 +36,32 @@ def _named_network(value: Any) -> Any:
 
 
 class Synthetic(Settings):
+    """The size of a generated table."""
+
     rows: int = Field(default=10_000, ge=10)
     columns: int = Field(default=30, ge=4, le=10_000)
     classes: int = Field(default=2, ge=2, le=1_000)
 
 
 class TableSource(ReadSettings):
+    """Where one table comes from, and how to read it."""
+
     data: Path | None = None
     bundled: builtin.Bundled | None = None
     synthetic: Synthetic | None = None
 
     @property
     def sources(self) -> int:
+        """How many of `data`, `bundled` and `synthetic` are set."""
         return sum(source is not None for source in (self.data, self.bundled, self.synthetic))
 
     @property
     def title(self) -> str:
+        """The table's name in the results, if the plan gives it none."""
         return self.data.name if self.data else self.bundled or "synthetic"
 
     def checked(self) -> Self:
+        """This source, or a `ValueError` if it does not name one labelled table."""
         if self.sources != 1:
             raise ValueError("a table needs exactly one of data, bundled and synthetic")
         if self.data and self.label is None:
@@ -57,6 +69,7 @@ class TableSource(ReadSettings):
         return self
 
     def read(self) -> Table:
+        """The table's labelled rows."""
         if self.data:
             return read_table(self.data, only(ReadSettings, self)).labelled()
         if self.bundled:
@@ -65,24 +78,50 @@ class TableSource(ReadSettings):
 
 
 class Grid(Settings):
+    """The axes, each a value or a list. Any setting or option of a job or its tree is one too."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Axis[Any]] = Field(init=False)
+
     owners: Axis[Count] = (2,)
     taking_part: Axis[Count] | None = Field(default=None, description="Only the first k owners.")
     deal: Axis[Deal] = ("blocks",)
     protocol: Axis[ProtocolName] = ("shuffle",)
     learner: Axis[str] | None = None
     rows: Axis[Count] | None = None
-    key_bits: Axis[int] = (2048,)
     network: Axis[Annotated[Network | None, BeforeValidator(_named_network)]] = (None,)
     repeats: int = Field(default=1, ge=1)
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The grid's own axes, and then every setting and option."""
+        keys = [*cls.model_fields, *JobSettings.known_keys(), *TreeSettings.known_keys()]
+        return [key for key in keys if key != "tree"]
+
+    @property
+    def setting_axes(self) -> dict[str, tuple[Any, ...]]:
+        """The values of each axis that is a setting or an option, but protocol and learner."""
+        return dict(self.model_extra or {})
+
 
 class Plan(TableSource):
+    """A plan file. Protocols' options may stand at its top level, as in a scenario."""
+
+    model_config = ConfigDict(extra="allow")
+
     tables: dict[Name, Annotated[TableSource, AfterValidator(TableSource.checked)]] = {}
     test_fraction: float = Field(default=0.25, gt=0, lt=1)
     seed: int = Field(default=0, ge=0, lt=2**62)
     audit: bool = False
+    attacks: dict[str, dict[str, Any]] = {}
     tree: TreeSettings = Field(default_factory=TreeSettings)
     grid: Grid = Field(default_factory=Grid)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The plan's own keys, and then every protocol's options."""
+        options = (key for key in JobSettings.known_keys() if key not in JobSettings.model_fields)
+        return [*cls.model_fields, *options]
 
     @model_validator(mode="after")
     def _check_tables(self) -> Self:
@@ -90,6 +129,64 @@ class Plan(TableSource):
             raise ValueError("with [tables], each table's settings go under its own name")
         return self if self.tables else self.checked()
 
+    @model_validator(mode="after")
+    def _check_attacks(self) -> Self:
+        if self.audit or self.attacks:
+            configured(self.attacks)
+        return self
+
     @property
     def named_tables(self) -> dict[str, TableSource]:
+        """Every table, under the name that the results give it."""
         return self.tables or {self.title: self}
+
+    def overridden(
+        self, tree: Mapping[str, Any], axes: Mapping[str, Any], attacks: AttackOptions
+    ) -> Self:
+        """A checked copy with these tree settings, grid axes and attacks' options.
+
+        Each replaces what the plan says of the same key. `axes` may also hold `audit`.
+        """
+        values = self.model_dump(exclude_unset=True)
+        grid = {key: axis for key, axis in values.get("grid", {}).items() if key not in tree}
+        values["grid"] = {**grid, **axes}
+        if "audit" in axes:
+            values["audit"] = values["grid"].pop("audit")
+        values["tree"] = {**values.get("tree", {}), **tree}
+        values["attacks"] = {
+            name: {**self.attacks.get(name, {}), **attacks.get(name, {})}
+            for name in (*self.attacks, *attacks)
+        }
+        return parse(type(self), values)
+
+    def jobs(self) -> list[JobSettings]:
+        """The settings of each job that the grid asks for, with the seed of its first repeat.
+
+        Raises `InputError` at an impossible combination, or at an axis that no job takes.
+        """
+        jobs, unused = [], self.grid.setting_axes
+        learners = self.grid.learner or [self.tree.learner]
+        for learner, protocol in product(learners, self.grid.protocol):
+            job_keys = {*JobSettings.model_fields, *PROTOCOLS[protocol].options.model_fields}
+            tree_keys = {*TreeSettings.model_fields, *LEARNERS[learner].options.model_fields}
+            unused = {key: unused[key] for key in unused if key not in job_keys | tree_keys}
+            for point in self._points(job_keys | tree_keys):
+                job = {"test_fraction": self.test_fraction, "seed": self.seed, "protocol": protocol}
+                job |= self.model_extra or {}
+                job |= {key: point[key] for key in point if key in job_keys}
+                tree = self.tree.model_dump(exclude_unset=True) | {"learner": learner}
+                tree |= {key: point[key] for key in point if key in tree_keys}
+                jobs.append(parse(JobSettings, job | {"tree": tree}, "grid").spelled_out())
+        if unused:
+            key = next(iter(unused))
+            takers = " or ".join(JobSettings.takers_of(key) + TreeSettings.takers_of(key))
+            raise InputError(f"grid: no cell takes {key}, which is an option of {takers}")
+        if not all(job.test_fraction for job in jobs):
+            raise InputError("grid: test_fraction must be above 0, or a cell has no held-out rows")
+        return jobs
+
+    def _points(self, keys: set[str]) -> Iterator[dict[str, Any]]:
+        """Every combination of values on those setting axes that are among `keys`."""
+        axes = {key: values for key, values in self.grid.setting_axes.items() if key in keys}
+        for values in product(*axes.values()):
+            yield dict(zip(axes, values, strict=True))

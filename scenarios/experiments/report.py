@@ -1,16 +1,18 @@
 """An experiment's page and plots."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
+from vertree.core.errors import printable
 from vertree.core.render.summary import Json
 from vertree.core.system.files import write_private
 from vertree.scenarios.experiments.running import Finished
-from vertree.scenarios.reports import plots
-from vertree.scenarios.reports import tables as figures
+from vertree.scenarios.reports import plots, tables
 from vertree.scenarios.reports.html import REPORT_FILE, Section, page
+
+Runs = Sequence[Finished]
 
 _COSTS = {
     "seconds": ("Seconds, whole job", 1.0),
@@ -18,7 +20,7 @@ _COSTS = {
     "bytes": ("Megabytes sent", 1e-6),
     "rounds": ("Rounds", 1.0),
 }
-_AXES = {
+_AXIS_FORMATS = {
     "table": "{}",
     "rows": "{:,} rows",
     "owners": "of {} owners",
@@ -28,17 +30,18 @@ _AXES = {
     "key_bits": "{} bits",
     "network": "{}",
 }
-_SHAPE_THE_TREE = ("rows", "owners", "deal", "learner")
+"""How titles give these axes, in this order. Any other follows them as `name = value`."""
 
 
-def write_report(out: Path, finished: Sequence[Finished]) -> None:
-    done = [it for it in finished if not it.outcome.error]
+def write_report(out: Path, finished: Runs) -> None:
+    """Write the page into the folder `out`, and each of its pictures into `out/plots`."""
+    done = [run for run in finished if not run.outcome.error]
     sections = [Section("", overview(finished))]
-    if failed := [it for it in finished if it.outcome.error]:
-        rows = [[_title(it.row(), list(_AXES)), it.outcome.error or ""] for it in failed]
-        sections.append(
-            Section("Failed cells", tables=[[["cell", "cause"], *rows]], text_columns=2)
-        )
+    if failed := [run for run in finished if run.outcome.error]:
+        axes = list(dict.fromkeys([*_AXIS_FORMATS, *_varying(finished)]))
+        rows = [[_title(run, axes), run.outcome.error or ""] for run in failed]
+        causes = [["cell", "cause"], *rows]
+        sections.append(Section("Failed cells", tables=[causes], text_columns=2))
     if done:
         sections += [_costs(done), _accuracy(done), _traffic(done), *_audits(done), *_trees(done)]
         sections.append(Section("Means over the repeats", tables=[means(done)]))
@@ -48,42 +51,78 @@ def write_report(out: Path, finished: Sequence[Finished]) -> None:
     write_private(out / REPORT_FILE, page("vertree: an experiment", sections))
 
 
-def overview(finished: Sequence[Finished]) -> str:
-    done = [it.outcome for it in finished if not it.outcome.error]
-    equal = sum(bool(outcome.equals_pooled) for outcome in done)
-    return (
-        f"{len(done)} of {len(finished)} runs finished, and {equal} grew exactly the pooled tree."
-    )
+def overview(finished: Runs) -> str:
+    """How many runs finished and grew the pooled tree, and under which protocols they did not."""
+    done = [run for run in finished if not run.outcome.error]
+    differing = [run for run in done if not run.outcome.equals_pooled]
+    lines = [
+        f"{len(done)} of {len(finished)} runs finished, and {len(done) - len(differing)} grew "
+        "exactly the pooled tree."
+    ]
+    axes = [axis for axis in _varying(done) if axis in _protocol_axes(done)]
+    totals = Counter(_title(run, axes) for run in done)
+    for title, count in Counter(_title(run, axes) for run in differing).items():
+        lines.append(f"Under {title}, {count} of {totals[title]} grew a different tree.")
+    return "\n".join(map(printable, lines))
 
 
-def means(done: Sequence[Finished]) -> figures.Rows:
-    rows = [it.row() for it in done]
+def means(done: Runs) -> tables.Rows:
+    """A row for each point of the grid, with its costs and score averaged over the repeats."""
     table = [["run", "owners", "seconds", "CPU seconds", "sent", "rounds", "held-out score"]]
-    for title, points in _grouped(rows, _varying(rows)).items():
-        for owners, own in sorted(points.items()):
-            mean = {key: fmean(row[key] for row in own) for key in _COSTS}
-            score = figures.figure(fmean(row[_score_name(row)] or 0 for row in own))
-            times = (f"{mean[key]:.2f}" for key in ("seconds", "cpu_seconds"))
+    for title, by_owners in _grouped(done, _varying(done)).items():
+        for owners, repeats in sorted(by_owners.items()):
+            score = _score_name(repeats[0])
+            mean = {key: fmean(row[key] or 0 for row in repeats) for key in (*_COSTS, score)}
             table.append(
                 [
                     title,
                     str(owners),
-                    *times,
-                    figures.size(mean["bytes"]),
+                    f"{mean['seconds']:.2f}",
+                    f"{mean['cpu_seconds']:.2f}",
+                    tables.size(mean["bytes"]),
                     f"{mean['rounds']:.0f}",
-                    score,
+                    tables.figure(mean[score]),
                 ]
             )
     return table
 
 
-def _costs(done: Sequence[Finished]) -> Section:
-    rows = [it.row() for it in done]
-    groups = _grouped(rows, _varying(rows))
-    pictures = {
-        key: _plot(title, {name: _values(points, key, scale) for name, points in groups.items()})
-        for key, (title, scale) in _COSTS.items()
+def accuracy_series(runs: Runs) -> dict[str, plots.Series]:
+    """The lines of a plot of held-out scores: for each, the repeats' scores by number of owners.
+
+    The runs share a table and a kind of score. Protocols share a line only where they agree.
+    """
+    score, axes = _score_name(runs[0].row()), _varying(runs)
+    besides_protocol = [axis for axis in axes if axis not in {"network", *_protocol_axes(runs)}]
+    columns = {
+        "together": score,
+        "all columns pooled": f"pooled_{score}",
+        "label owner alone": f"alone_{score}",
     }
+    series = {}
+    for side, column in columns.items():
+        if side == "together":
+            agree = all(run.outcome.equals_pooled for run in runs)
+        else:
+            agree = _decided_by(besides_protocol, runs, column)
+        for title, by_owners in _grouped(runs, besides_protocol if agree else axes).items():
+            series[f"{title}, {side}" if title else side] = _values(by_owners, column)
+    return series
+
+
+def _decided_by(axes: Sequence[str], runs: Runs, column: str) -> bool:
+    """Whether the runs of one repeat that match on these axes also match in this column."""
+    values = defaultdict(set)
+    for run in runs:
+        values[_title(run, axes), run.cell.taking_part, run.cell.repeat].add(run.row()[column])
+    return all(len(distinct) == 1 for distinct in values.values())
+
+
+def _costs(done: Runs) -> Section:
+    groups, pictures = _grouped(done, _varying(done)), {}
+    for column, (title, scale) in _COSTS.items():
+        series = {name: _values(by_owners, column, scale) for name, by_owners in groups.items()}
+        pictures[column] = _plot(title, series)
     text = (
         "Each mark is a mean, and its band or whisker runs from the lowest repeat to the highest. "
         "With more parties than cores, wall time mostly measures contention, so read CPU time too."
@@ -91,102 +130,126 @@ def _costs(done: Sequence[Finished]) -> Section:
     return Section("Cost", text, pictures=pictures)
 
 
-def _accuracy(done: Sequence[Finished]) -> Section:
+def _accuracy(done: Runs) -> Section:
+    comparable = defaultdict(list)
+    for run in done:
+        comparable[run.cell.table, _score_name(run.row())].append(run)
     pictures = {}
-    for number, table in enumerate(dict.fromkeys(it.cell.table for it in done), 1):
-        rows = [it.row() for it in done if it.cell.table == table]
-        axes, score = (
-            [axis for axis in _varying(rows) if axis in _SHAPE_THE_TREE],
-            _score_name(rows[0]),
-        )
-        sides = {
-            "together": score,
-            "all columns pooled": f"pooled_{score}",
-            "label owner alone": f"alone_{score}",
-        }
-        series = {
-            ", ".join(filter(None, (name, side))): _values(points, key, 1.0)
-            for name, points in _grouped(rows, axes).items()
-            for side, key in sides.items()
-        }
+    for number, ((table, score), runs) in enumerate(comparable.items(), 1):
         title = f"Held-out {'R²' if score == 'r2' else score} on {table}"
-        pictures[f"accuracy-{number}"] = _plot(title, series, from_zero=False)
-    text = (
-        "The protocol never changes the tree. When every owner takes part, the joint tree is the "
-        "pooled one and scores the same."
-    )
+        pictures[f"accuracy-{number}"] = _plot(title, accuracy_series(runs), from_zero=False)
+    if differing := sum(not run.outcome.equals_pooled for run in done):
+        text = (
+            f"{differing} of {len(done)} runs did not grow the tree of their owners' columns "
+            "pooled. Where a plot has such runs, it shows each protocol apart."
+        )
+    else:
+        text = (
+            "Every run grew the tree of its owners' columns pooled, so the plots do not tell "
+            "protocols apart."
+        )
     return Section("Accuracy", text, pictures=pictures)
 
 
-def _traffic(done: Sequence[Finished]) -> Section:
-    most = max(it.cell.taking_part for it in done)
-    axes = [axis for axis in _varying([it.row() for it in done]) if axis != "network"]
+def _traffic(done: Runs) -> Section:
+    most = max(run.cell.taking_part for run in done)
+    axes = [axis for axis in _varying(done) if axis != "network"]
     costs = {
-        _title(it.row(), axes): it.outcome.result["cost"]
-        for it in done
-        if it.cell.taking_part == most
+        _title(run, axes): run.outcome.result["cost"]
+        for run in done
+        if run.cell.taking_part == most
     }
-    by_phase = {
-        title: {phase: sum(own.values()) / 1e6 for phase, own in cost["bytes_by_phase"].items()}
+    megabytes = {
+        title: {phase: sum(sent.values()) / 1e6 for phase, sent in cost["bytes_by_phase"].items()}
         for title, cost in costs.items()
     }
-    tables = [figures.bytes_by_phase(cost, title) for title, cost in costs.items()]
-    picture = plots.stacked(f"Megabytes by phase, {most} owners", by_phase)
-    return Section("Bytes by phase and party", tables=tables, pictures={"phases": picture})
+    by_party = [tables.bytes_by_phase(cost, title) for title, cost in costs.items()]
+    picture = plots.stacked(f"Megabytes by phase, {most} owners", megabytes)
+    return Section("Bytes by phase and party", tables=by_party, pictures={"phases": picture})
 
 
-def _audits(done: Sequence[Finished]) -> list[Section]:
-    axes, rows = _varying([it.row() for it in done]), figures.Rows()
-    for it in done:
-        if it.outcome.audit:
-            header, *own = figures.audit(it.outcome.audit)
-            title = f"{_title(it.row(), axes)}, {it.cell.taking_part} owners"
-            rows = (rows or [["run", *header]]) + [[title, *row] for row in own]
-    return [Section("Audit", figures.AUDIT_TEXT, [rows], text_columns=3)] if rows else []
+def _audits(done: Runs) -> list[Section]:
+    axes, header, rows = _varying(done), list[str](), []
+    for run in done:
+        if run.outcome.audit:
+            header, *findings = tables.audit(run.outcome.audit)
+            title = f"{_title(run, axes)}, {run.cell.taking_part} owners"
+            rows += [[title, *finding] for finding in findings]
+    if not rows:
+        return []
+    return [Section("Audit", tables.AUDIT_TEXT, [[["run", *header], *rows]], text_columns=3)]
 
 
-def _trees(done: Sequence[Finished]) -> list[Section]:
+def _trees(done: Runs) -> list[Section]:
     """For each table, the tree of a run with the most owners."""
-    drawn = sorted((it for it in done if it.outcome.tree_svg), key=lambda it: it.cell.taking_part)
-    return [
-        Section(
-            f"The tree on {table}",
-            figures.headline(it.outcome.result).splitlines()[0],
-            pictures={f"tree-{number}": it.outcome.tree_svg},
-        )
-        for number, (table, it) in enumerate({it.cell.table: it for it in drawn}.items(), 1)
-    ]
+    drawn = [run for run in done if run.outcome.tree_svg]
+    drawn.sort(key=lambda run: run.cell.taking_part)
+    chosen, axes = {run.cell.table: run for run in drawn}, _varying(done)
+    sections = []
+    for number, (table, run) in enumerate(chosen.items(), 1):
+        headline = tables.headline(run.outcome.result).splitlines()[0]
+        text = f"From the run {_title(run, axes)}, {run.cell.taking_part} owners.\n{headline}"
+        pictures = {f"tree-{number}": run.outcome.tree_svg}
+        sections.append(Section(f"The tree on {table}", text, pictures=pictures))
+    return sections
 
 
-def _plot(title: str, series: dict[str, dict[float, list[float]]], from_zero: bool = True) -> str:
-    if len({x for points in series.values() for x in points}) > 1:
+def _plot(title: str, series: dict[str, plots.Series], from_zero: bool = True) -> str:
+    if len({owners for points in series.values() for owners in points}) > 1:
         return plots.lines(title, "owners taking part", series, from_zero)
     return plots.bars(title, {name: next(iter(points.values())) for name, points in series.items()})
 
 
-def _varying(rows: Sequence[Json]) -> list[str]:
+def _point(run: Finished) -> Json:
+    """The run's axes, as they are for all its repeats and any number of owners taking part."""
+    axes = dict(run.axes)
+    axes["seed"] -= axes.pop("repeat") - 1
+    del axes["taking_part"]
+    return axes
+
+
+def _varying(runs: Runs) -> list[str]:
     """The axes that tell runs apart. The protocol is always named."""
-    axes = [axis for axis in _AXES if len({row[axis] for row in rows} - {None}) > 1]
-    if all(row["owners"] == row["taking_part"] for row in rows):
-        axes = [axis for axis in axes if axis != "owners"]
-    if len({(row["table"], row["rows"]) for row in rows}) == len({row["table"] for row in rows}):
-        axes = [axis for axis in axes if axis != "rows"]
-    return [axis for axis in _AXES if axis in axes or axis == "protocol"]
+    values = defaultdict(set)
+    for run in runs:
+        for axis, value in _point(run).items():
+            if value is not None:
+                values[axis].add(value)
+    named = {"protocol", *(axis for axis in values if len(values[axis]) > 1)}
+    if all(run.cell.owners == run.cell.taking_part for run in runs):
+        named.discard("owners")
+    if len({(run.cell.table, run.cell.rows) for run in runs}) == len(values["table"]):
+        named.discard("rows")
+    return [axis for axis in dict.fromkeys([*_AXIS_FORMATS, *values]) if axis in named]
 
 
-def _title(row: Json, axes: Sequence[str]) -> str:
-    return ", ".join(_AXES[axis].format(row[axis]) for axis in axes if row[axis] is not None)
+def _protocol_axes(runs: Runs) -> set[str]:
+    """The protocol, and the options of the protocols that ran."""
+    options = {run.column(key) for run in runs for key in dict(run.cell.settings.options)}
+    return {"protocol", *options}
 
 
-def _grouped(rows: Sequence[Json], axes: Sequence[str]) -> dict[str, dict[int, list[Json]]]:
+def _title(run: Finished, axes: Sequence[str]) -> str:
+    point = _point(run)
+    return ", ".join(
+        _AXIS_FORMATS.get(axis, axis + " = {}").format(point[axis])
+        for axis in axes
+        if point[axis] is not None
+    )
+
+
+def _grouped(runs: Runs, axes: Sequence[str]) -> dict[str, dict[int, list[Json]]]:
+    """The rows of results.csv, by their title on these axes and then by owners taking part."""
     groups: dict[str, dict[int, list[Json]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        groups[_title(row, axes)][row["taking_part"]].append(row)
+    for run in runs:
+        groups[_title(run, axes)][run.cell.taking_part].append(run.row())
     return groups
 
 
-def _values(points: dict[int, list[Json]], key: str, scale: float) -> dict[float, list[float]]:
-    return {x: [(row[key] or 0) * scale for row in rows] for x, rows in points.items()}
+def _values(by_owners: dict[int, list[Json]], column: str, scale: float = 1.0) -> plots.Series:
+    return {
+        owners: [(row[column] or 0) * scale for row in rows] for owners, rows in by_owners.items()
+    }
 
 
 def _score_name(row: Json) -> str:

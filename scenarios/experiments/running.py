@@ -1,17 +1,19 @@
-"""Running a plan's cells, here or on a Dask cluster, and keeping each as it finishes."""
+"""Running the cells of a plan that are not yet done, and keeping each as it finishes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from vertree.core.errors import InputError, VertreeError
+from vertree.core.errors import InputError
 from vertree.core.model.storage import load_record
 from vertree.core.render.summary import Json
 from vertree.core.system.files import write_private
 from vertree.core.system.progress import Progress
 from vertree.core.tables.write import csv_text
-from vertree.scenarios.experiments.cells import Cell, CellResult, cells_of, run_cell
+from vertree.scenarios.experiments.cells import MAIN_SETTINGS, Cell, CellResult, cells_of
 from vertree.scenarios.experiments.plan import Plan
+from vertree.scenarios.experiments.workers import workers_at
 
 RESULTS_FILE = "results.csv"
 _CELLS = "cells"
@@ -20,95 +22,119 @@ _SCORES = ("accuracy", "auc", "kappa", "r2", "rmse")
 
 @dataclass(frozen=True)
 class Finished:
+    """A cell that has run, whether or not it failed."""
+
     cell: Cell
     outcome: CellResult
+    further_axes: Sequence[str]
+    """The settings that the plan's results list beside the main ones."""
+
+    def column(self, key: str) -> str:
+        """The column of a setting. A plug-in's option may have the name of another column."""
+        taken = key not in MAIN_SETTINGS and key in self.cell.axes() | self._measured
+        return f"option_{key}" if taken else key
+
+    @cached_property
+    def axes(self) -> Json:
+        """What ran, by column of results.csv."""
+        further = {self.column(key): self.cell.setting(key) for key in self.further_axes}
+        return self.cell.axes() | further
 
     def row(self) -> Json:
+        """The cell's row of results.csv, by column."""
+        return self.axes | self._measured
+
+    @cached_property
+    def _measured(self) -> Json:
         outcome, result = self.outcome, self.outcome.result
         cost = result.get("cost", {"seconds": {}, "parties": {}})
-        row = self.cell.axes() | {
+        parties, metrics = cost["parties"], result.get("metrics", {})
+        row = {
             "status": "failed" if outcome.error else "done",
             "seconds": cost["seconds"].get("total"),
             "fit_seconds": cost["seconds"].get("fit"),
             **{key: cost.get(key) for key in ("network_seconds", "cpu_seconds", "bytes", "rounds")},
-            "peak_memory": max(
-                (it["peak_memory"] for it in cost["parties"].values()), default=None
-            ),
+            "peak_memory": max((party["peak_memory"] for party in parties.values()), default=None),
             "equals_pooled": outcome.equals_pooled,
         }
-        sides = {
-            "": result.get("metrics", {}).get("test", {}),
+        scores_by_prefix = {
+            "": metrics.get("test", {}),
             "alone_": result.get("label_owner_alone", {}).get("test", {}),
             "pooled_": outcome.pooled_metrics,
         }
-        row |= {side + key: scores.get(key) for side, scores in sides.items() for key in _SCORES}
-        row |= {"arithmetic": cost.get("arithmetic"), "error": outcome.error, "cell": self.cell.key}
+        if "folds" in self.further_axes:
+            scores_by_prefix["cv_"] = metrics.get("cv", {})
+        for prefix, scores in scores_by_prefix.items():
+            row |= {prefix + key: scores.get(key) for key in _SCORES}
+        row["arithmetic"] = cost.get("arithmetic")
+        row["error"] = outcome.error
+        row["cell"] = self.cell.key(outcome.code)
         row |= {f"{name}_version": version for name, version in outcome.versions.items()}
-        return row | {
-            f"cpu_seconds_{name}": it["cpu_seconds"] for name, it in cost["parties"].items()
-        }
+        row |= {f"cpu_seconds_{name}": party["cpu_seconds"] for name, party in parties.items()}
+        return row
 
 
 def run_plan(
-    plan: Plan, out: Path, scheduler: str | None, progress: Progress
+    plan: Plan, out: Path, scheduler: str | None, progress: Progress, rerun: bool = False
 ) -> tuple[list[Finished], int]:
-    """Every cell of the plan, and how many had been done before. Failed cells are tried again."""
+    """Every cell of the plan, and how many of them were saved in `out` before.
+
+    A saved cell is run again if it failed, if other code made it, or with `rerun`.
+    """
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / _CELLS).is_dir()):
         raise InputError(f"{out} holds other files; choose a new folder, or an experiment's")
     tables, cells = {}, dict[str, Cell]()
     for name, source in plan.named_tables.items():
-        tables[name], own = cells_of(plan, name, source)
-        cells |= {cell.key: cell for cell in own}
-    paths = {key: out / _CELLS / f"{key}.json" for key in cells}
-    stored = {
-        key: load_record(it, lambda _: CellResult) for key, it in paths.items() if it.exists()
-    }
-    waiting = [cell for key, cell in cells.items() if key not in stored or stored[key].error]
+        tables[name], table_cells = cells_of(plan, name, source)
+        cells |= {cell.key(): cell for cell in table_cells}
+    further_axes = _further_axes(plan, list(cells.values()))
+    outcomes: dict[str, CellResult] = {}
 
-    def save() -> list[Finished]:
-        finished = [Finished(cell, stored[key]) for key, cell in cells.items() if key in stored]
-        rows = [it.row() for it in finished]
-        header = list(dict.fromkeys(key for row in rows for key in row))
-        write_private(out / RESULTS_FILE, csv_text(header, ([*map(it.get, header)] for it in rows)))
+    def write_results() -> list[Finished]:
+        finished = [
+            Finished(cell, outcomes[key], further_axes)
+            for key, cell in cells.items()
+            if key in outcomes
+        ]
+        rows = [run.row() for run in finished]
+        header = list(dict.fromkeys(column for row in rows for column in row))
+        lines = ([row.get(column) for column in header] for row in rows)
+        write_private(out / RESULTS_FILE, csv_text(header, lines))
         return finished
 
-    outcomes = _on_cluster(scheduler, waiting, tables) if scheduler else _here(waiting, tables)
-    for count, (cell, outcome) in enumerate(outcomes, 1):
-        write_private(paths[cell.key], outcome)
-        stored[cell.key] = CellResult.model_validate_json(outcome)
-        save()
-        what = f"{cell.taking_part} owners, {cell.settings.protocol}"
-        progress(f"cell {count} of {len(waiting)} ({what}): {stored[cell.key].error or 'done'}")
-    return save(), len(cells) - len(waiting)
+    with workers_at(scheduler) as workers:
+        digests = workers.digests(sorted({cell.uses for cell in cells.values()}))
+        for key, cell in cells.items():
+            if not rerun and (saved := _saved(out, cell, digests[cell.uses])):
+                outcomes[key] = saved
+        waiting = [cell for key, cell in cells.items() if key not in outcomes]
+        for count, (cell, text) in enumerate(workers.run(waiting, tables), 1):
+            outcome = outcomes[cell.key()] = CellResult.model_validate_json(text)
+            write_private(_path(out, cell, outcome.code), text)
+            write_results()
+            what = f"{cell.taking_part} owners, {cell.settings.protocol}"
+            progress(f"cell {count} of {len(waiting)} ({what}): {outcome.error or 'done'}")
+    return write_results(), len(cells) - len(waiting)
 
 
-def _here(cells: Sequence[Cell], tables: Mapping[str, bytes]) -> Iterator[tuple[Cell, str]]:
+def _further_axes(plan: Plan, cells: Sequence[Cell]) -> list[str]:
+    """The grid's settings and the options in effect, unless every results.csv lists them."""
+    keys = list(plan.grid.setting_axes)
     for cell in cells:
-        yield cell, run_cell(cell.model_dump_json(), tables[cell.table])
+        keys += [*dict(cell.settings.options), *dict(cell.settings.tree.options)]
+    return [key for key in dict.fromkeys(keys) if key not in (*MAIN_SETTINGS, "seed")]
 
 
-def _on_cluster(
-    address: str, cells: Sequence[Cell], tables: Mapping[str, bytes]
-) -> Iterator[tuple[Cell, str]]:
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise InputError("--scheduler needs Dask; install vertree with its dask extra") from None
-    try:
-        client = Client(address, timeout=15, set_as_default=False)
-    except (OSError, ValueError):
-        raise VertreeError(f"no Dask scheduler answers at {address}") from None
-    with client:
-        sent = {name: client.scatter(data, hash=False) for name, data in tables.items()}
-        futures = {
-            client.submit(run_cell, cell.model_dump_json(), sent[cell.table], pure=False): cell
-            for cell in cells
-        }
-        for future in as_completed(futures, loop=client.loop):
-            try:
-                outcome = future.result()
-            except Exception as error:
-                outcome = CellResult(
-                    error=f"the cluster lost this cell: {error!r}"
-                ).model_dump_json()
-            yield futures[future], outcome
+def _path(out: Path, cell: Cell, code: str) -> Path:
+    return out / _CELLS / f"{cell.key(code)}.json"
+
+
+def _saved(out: Path, cell: Cell, digests: Iterable[str]) -> CellResult | None:
+    """The cell as code with one of these digests finished it."""
+    for digest in digests:
+        path = _path(out, cell, digest)
+        if path.exists():
+            outcome = load_record(path, lambda _: CellResult)
+            if not outcome.error:
+                return outcome
+    return None

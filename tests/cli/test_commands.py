@@ -161,6 +161,21 @@ def test_bad_input_gets_one_line(here, file, old, new, message):
         ("run s.toml --class-weight maybe=2", "there is no class 'maybe'"),
         ("run s.toml --class-weight yes=0", "should be greater than 0"),
         ("run s.toml --bogus", "No such option"),
+        ("run s.toml --set max_dept=3", "unknown key 'max_dept'; did you mean 'max_depth'?"),
+        ("run s.toml --set max_depth", "--set takes KEY=VALUE"),
+        ("run s.toml --set max_depth=deep", "max_depth: should be a valid integer"),
+        ("run s.toml --set key_bits=1024", "key_bits: should be greater"),
+        ("run s.toml --set tree=3", "unknown key 'tree'"),
+        ("run s.toml --set owners=3", "unknown key 'owners'"),
+        ("run s.toml --set seed=1 --seed 2", "seed is given twice"),
+        ("fit clinic.csv --label sick --set protocol=plain", "protocol does not apply to fit"),
+        ("demo --set protocol=plain", "protocol does not apply to demo"),
+        ("hide s.toml --list --set max_bins=4", "max_bins does not apply to hide"),
+        ("unrealize clinic.csv --label sick --out u --set folds=2", "folds does not apply"),
+        ("audit s.toml --set own_split.x=1", "did you mean 'own_splits'?"),
+        ("audit s.toml --set own_splits.x=1", "attack own_splits: unknown key 'x'"),
+        ("coordinator predict c.toml --set seed=1", "--set is for train"),
+        ("coordinator train c.toml --set sed=1", "did you mean 'seed'?"),
         ("fit clinic.csv", "--label"),
         ("split clinic.csv --label sick --owners 9 --out o", "2 to 3 owners, not 9"),
         ("show .", "holds no model"),
@@ -168,6 +183,22 @@ def test_bad_input_gets_one_line(here, file, old, new, message):
 )
 def test_bad_flags_get_one_line(here, words, message):
     assert message in one_line_error(*words.split())
+
+
+@pytest.mark.parametrize("command", ["run s.toml", "fit clinic.csv --label sick", "demo"])
+def test_set_gives_settings_of_the_job_and_of_the_tree(here, command):
+    words = "--set max_depth=1 --set seed=7 --set learner=c45 --set binary=true --min-leaf 2"
+    settings = vertree_json(*command.split(), *words.split())["settings"]
+    expected = {"max_depth": 1, "learner": "c45", "binary": True, "min_leaf": 2}
+    assert settings["seed"] == 7 and settings["tree"].items() >= expected.items()
+
+
+@pytest.mark.parametrize("weights", ["yes=3,no=1", "{ yes = 3, no = 1 }"])
+def test_set_takes_weights_as_the_flag_does_or_as_toml(here, weights):
+    fit = ("fit", "clinic.csv", "--label", "sick", "--id", "patient")
+    weighted = vertree_json(*fit, "--set", f"class_weight={weights}")["tree"]
+    assert weighted == vertree_json(*fit, "--class-weight", "yes=3,no=1")["tree"]
+    assert weighted != vertree_json(*fit)["tree"]
 
 
 def test_few_matches_show_each_owners_pattern(here):

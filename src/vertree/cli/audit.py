@@ -1,13 +1,23 @@
 """The command that attacks a recorded run."""
 
+from vertree.cli.assignments import Assignments, assigned, job_and_tree, take_attack_options
 from vertree.cli.flags import JOB, TREE, AsJson, Given, ScenarioPath, flags
 from vertree.cli.output import print_json, print_table, showing_progress
 from vertree.core.settings.base import load
 
 
 @flags(job=JOB, tree=TREE)
-def audit(scenario: ScenarioPath, *, as_json: AsJson = False, job: Given, tree: Given) -> None:
+def audit(
+    scenario: ScenarioPath,
+    *,
+    as_json: AsJson = False,
+    assignments: Assignments = None,
+    job: Given,
+    tree: Given,
+) -> None:
     """Attack what each party receives in a run, and score the attacks against the truth.
+
+    An attack's option is given as --set ATTACK.KEY=VALUE.
 
     Example: vertree audit demo/scenario.toml --protocol paillier
     """
@@ -16,9 +26,12 @@ def audit(scenario: ScenarioPath, *, as_json: AsJson = False, job: Given, tree: 
     from vertree.scenarios.reports import tables as figures
     from vertree.scenarios.scenario import Scenario
 
+    settings = assigned(assignments, job | tree)
+    attack_options = take_attack_options(settings)
+    job, tree = job_and_tree(settings, job, tree)
     loaded = load(Scenario, scenario).changed(**job, tree=tree)
     with showing_progress("recording a run, and attacking it"):
-        found = findings.audit(loaded.settings, runs.setups_of(loaded))
+        found = findings.audit(loaded.settings, runs.setups_of(loaded), attack_options)
     if as_json:
         print_json(found)
         return

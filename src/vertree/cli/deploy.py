@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from vertree.cli.assignments import Assignments, assigned, job_and_tree
 from vertree.cli.flags import JOB, TREE, AsJson, Given, Overwrite, ScenarioPath, flags, pair
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.predict import Probabilities, Threshold
@@ -93,6 +94,7 @@ def coordinator(
     probabilities: Probabilities = False,
     threshold: Threshold = None,
     as_json: AsJson = False,
+    assignments: Assignments = None,
     job: Given,
     tree: Given,
 ) -> None:
@@ -108,6 +110,9 @@ def coordinator(
         raise InputError("--probabilities and --threshold are for predict")
     if action != "train" and (job or tree):
         raise InputError(f"--{next(iter(job | tree)).replace('_', '-')} is for train")
+    if action != "train" and assignments:
+        raise InputError("--set is for train")
+    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     names = {key: name for key, name in (("dataset", dataset), ("model", model)) if name}
     own = load(CoordinatorConfig, config).changed(**names, **job, tree=tree)
     start, cpu_start = time.perf_counter(), time.process_time()

@@ -50,7 +50,9 @@ def flags(**groups: Fields) -> Callable[[Callable[..., None]], Callable[..., Non
         def with_flags(**values: Any) -> None:
             for group, fields in groups.items():
                 given = {name: values.pop(name) for name in fields}
-                values[group] = {k: _parsed(k, v) for k, v in given.items() if v not in (None, [])}
+                values[group] = {
+                    k: from_flag(k, v) for k, v in given.items() if v not in (None, [])
+                }
             command(**values)
 
         signature = inspect.signature(command)
@@ -91,7 +93,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     )
 
 
-def _parsed(name: str, value: Any) -> Any:
+def from_flag(name: str, value: Any) -> Any:
     tables: dict[str, Any] = {}
     match name:
         case "columns":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
 from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, flags
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.train import labelled_reading
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
     from vertree.core.render.summary import Json
     from vertree.scenarios.scenario import Scenario
 
-_EXACT_TREE = {
-    name: field for name, field in TREE.items() if name not in ("max_bins", "target_bins")
-}
+_BINNING = {"max_bins", "target_bins"}
+_EXACT_TREE = {name: field for name, field in TREE.items() if name not in _BINNING}
 _LEARNERS = {"c45": "C4.5", "cart": "CART"}
 
 
@@ -46,6 +46,7 @@ def hide(
     listing: Annotated[bool, typer.Option("--list", help="Only print the tree's rules.")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    assignments: Assignments = None,
     reading: Given,
     tree: Given,
 ) -> None:
@@ -59,6 +60,8 @@ def hide(
 
     if not listing and not (rule and out):
         raise InputError("name a --rule and an --out, or pass --list to see the rules")
+    job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
+    refuse([*job, *tree.keys() & _BINNING], "hide")
     scenario = load(Scenario, table).changed(tree=tree) if table.suffix == ".toml" else None
     if scenario and reading:
         raise InputError("a scenario has its own reading settings, so leave those flags out")

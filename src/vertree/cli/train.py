@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
 from vertree.cli.flags import (
     JOB,
     READING,
@@ -40,6 +41,7 @@ def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the scenario here.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    assignments: Assignments = None,
     tree: Given,
 ) -> None:
     """Grow one tree across three owners, under each protocol.
@@ -52,6 +54,8 @@ def demo(
     from vertree.scenarios.reports import tables as figures
     from vertree.scenarios.scenario import Scenario
 
+    job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
+    refuse(job.keys() & {"protocol"}, "demo, which runs each of vertree's own protocols")
     results = {}
     with ExitStack() as stack:
         if out:
@@ -59,7 +63,7 @@ def demo(
         else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         path = write_demo(folder)
-        scenario = load(Scenario, path).changed(tree=tree)
+        scenario = load(Scenario, path).changed(**job, tree=tree)
         progress = stack.enter_context(showing_progress(STARTING))
         for protocol in PROTOCOLS.builtin:
             progress(f"starting three owners and a coordinator: {protocol}")
@@ -116,6 +120,7 @@ def run(
     out: Out = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    assignments: Assignments = None,
     job: Given,
     tree: Given,
 ) -> None:
@@ -126,6 +131,7 @@ def run(
     from vertree.scenarios import train as runs
     from vertree.scenarios.scenario import Scenario
 
+    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     loaded = load(Scenario, scenario).changed(**job, tree=tree)
     with runs.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
         result = save(runs.train(loaded.settings, runs.setups_of(loaded), progress=progress))
@@ -142,6 +148,7 @@ def fit(
     out: Out = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    assignments: Assignments = None,
     reading: Given,
     sampling: Given,
     tree: Given,
@@ -154,6 +161,8 @@ def fit(
 
     if (table is None) == (unrealized is None):
         raise InputError("name either a TABLE or --unrealized DIR")
+    sampling, tree = job_and_tree(assigned(assignments, sampling | tree), sampling, tree)
+    refuse(sampling.keys() - SAMPLING.keys(), "fit, which uses no protocol")
     settings = parse(TrainingSettings, sampling | {"tree": tree})
     with runs.saving(out, overwrite) as save, showing_progress("reading") as progress:
         if table:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
 from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, TablePath, flags
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 from vertree.cli.train import labelled_reading
@@ -25,6 +26,7 @@ def unrealize(
     ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    assignments: Assignments = None,
     reading: Given,
     tree: Given,
 ) -> None:
@@ -37,6 +39,8 @@ def unrealize(
     from vertree.core.unrealization.stored import SETS_FILE
     from vertree.scenarios.studies.unrealizing import size_rows, study
 
+    job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
+    refuse(job, "unrealize")
     settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
     stale = ("du.csv", "dp.csv", "dropped.csv")
     with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):

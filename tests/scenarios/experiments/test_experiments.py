@@ -1,15 +1,19 @@
 import csv
 import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 from distributed import LocalCluster
 
 from support import ROOT, one_line_error, vertree, vertree_json
 from support.tables import random_table
-from vertree.core.settings.base import load
+from vertree.core.settings.base import load, parse
 from vertree.core.tables.write import table_csv
 from vertree.scenarios.experiments.cells import cells_of
 from vertree.scenarios.experiments.plan import Plan
+from vertree.scenarios.experiments.provenance import code_digest
 
 PLAN = """
 data = "table.csv"
@@ -92,11 +96,90 @@ def test_every_axis_and_a_failing_cell(plan, tmp_path):
         ("owners", "owner", "did you mean 'owners'"),
         ("[grid]", "[grid]\nrows = 999", "200 labelled rows, not 999"),
         ("[grid]", "[grid]\nnetwork = 'moon'", "local, lan, wan"),
+        ("[grid]", "[grid]\nmax_dept = [1, 2]", "did you mean 'max_depth'"),
+        ("[grid]", "[grid]\nmax_depth = [1, -1]", "max_depth: should be greater"),
+        ("[grid]", "[grid]\nmax_depth = []", "max_depth: Value should have at least 1 item"),
+        ("[grid]", "[grid]\ntest_fraction = [0.2, 0]", "test_fraction must be above 0"),
+        ("[grid]", "[grid]\nkey_bits = 3072", "no cell takes key_bits, which is an option of pail"),
+        ("[grid]", "[grid]\nlearner = 'kart'", "did you mean 'cart'"),
+        ("[grid]", "key_bits = 1024\n[grid]", "key_bits: should be greater"),
+        ("[grid]", "folds = 3\n[grid]", "folds belongs under [grid]"),
+        ("[grid]", "[attacks.own_split]\n[grid]", "did you mean 'own_splits'"),
     ],
 )
 def test_an_impossible_cell_is_reported_before_anything_runs(plan, tmp_path, old, new, message):
     assert message in one_line_error(*plan(PLAN.replace(old, new)))
     assert not (tmp_path / "out").exists()
+
+
+def test_any_setting_is_an_axis(plan, tmp_path):
+    text = """
+        bundled = "iris"
+        [grid]
+        class_weight = ["none", { setosa = 2 }]
+        max_depth = [1, 2]
+        folds = 2
+    """
+    printed = vertree(*plan(text)).stdout
+    rows = results(tmp_path)
+    assert [(row["class_weight"], row["max_depth"], row["folds"]) for row in rows] == [
+        (weight, depth, "2") for weight in ("none", '{"setosa": 2.0}') for depth in "12"
+    ]
+    for column in ("accuracy", "cv_accuracy"):
+        assert float(rows[0][column]) < 0.7 < float(rows[1][column])
+    assert all(row["equals_pooled"] == "True" for row in rows)
+    for shown in (printed, (tmp_path / "out" / "report.html").read_text()):
+        assert "shuffle, max_depth = 2, class_weight = none" in shown
+
+
+def test_an_option_multiplies_only_the_jobs_that_take_it():
+    def sizes(**values):
+        jobs = parse(Plan, {"bundled": "iris", "key_bits": 4096, **values}).jobs()
+        return [(job.protocol, dict(job.options).get("key_bits")) for job in jobs]
+
+    grid = {"protocol": ["plain", "paillier"]}
+    assert sizes(grid=grid) == [("plain", None), ("paillier", 4096)]
+    assert sizes(grid=grid | {"key_bits": [2048, 3072]}) == [
+        ("plain", None),
+        ("paillier", 2048),
+        ("paillier", 3072),
+    ]
+
+
+def test_the_command_line_replaces_an_axis(plan):
+    words = ("--set", "owners=2", "--set", "protocol=plain", "--set", "seed=[3, 9]")
+    runs = vertree_json(*plan(PLAN + "max_depth = [1, 2]"), *words, "--max-depth", 3)["runs"]
+    assert [(run["owners"], run["protocol"], run["max_depth"], run["seed"]) for run in runs] == [
+        (2, "plain", 3, 3),
+        (2, "plain", 3, 9),
+    ]
+
+
+def test_rerun_runs_saved_cells_again_and_the_columns_are_those_of_format_1(plan, tmp_path):
+    command = plan("bundled = 'iris'")
+    (first,) = vertree_json(*command)["runs"]
+    again = vertree_json(*command, "--rerun")
+    assert again["skipped"] == 0 and again["runs"][0]["seconds"] != first["seconds"]
+    assert vertree_json(*command) == again | {"skipped": 1}
+    stored = results(ROOT / "tests" / "stored" / "format-1" / "experiment")
+    assert list(results(tmp_path)[0]) == list(stored[0])
+
+
+@pytest.mark.parametrize("edited", ["core/tree/grower.py", "core/crypto/paillier/_montgomery.c"])
+def test_an_edit_to_vertree_changes_the_digest_of_the_code(tmp_path, edited):
+    copy = shutil.copytree(ROOT / "src" / "vertree", tmp_path / "vertree")
+    script = (
+        "from vertree.scenarios.experiments.provenance import code_digest;"
+        "print(code_digest(('plain', 'cart', False)), end='')"
+    )
+
+    def digest():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+
+    before = code_digest(("plain", "cart", False))
+    assert digest() == before
+    (copy / edited).write_text((copy / edited).read_text() + "\n")
+    assert digest() != before
 
 
 def test_a_dask_cluster_needs_no_shared_disk(plan, tmp_path):
@@ -122,7 +205,7 @@ def test_a_dask_cluster_needs_no_shared_disk(plan, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "scenarios" / "plans").glob("*.toml")), ids=lambda it: it.stem
+    "path", sorted((ROOT / "scenarios" / "plans").glob("*.toml")), ids=lambda path: path.stem
 )
 def test_the_ready_plans_have_only_possible_cells(path):
     plan = load(Plan, path)
