@@ -16,6 +16,9 @@ class ReadSettings(Settings):
     label: str | None = Field(default=None, description="The column to predict.")
     ignore: Texts = Field(default=(), description="A column to leave out.")
     categorical: Texts = Field(default=(), description="A column to read as categories.")
+    encoding: str = Field(
+        default="utf-8", description="Of a text file without a byte order mark, such as cp1252."
+    )
     header: bool = Field(default=True, description="Without one, columns are named 1, 2, …")
     columns: Texts = Field(default=(), description="Names for a file without a header.")
     missing: Texts | dict[str, Texts] | None = Field(
@@ -34,5 +37,9 @@ class ReadSettings(Settings):
     )
     dates: Literal["day_first", "month_first"] | None = Field(
         default=None, description="How to read 01/02/2024, where the column cannot settle it."
+    )
+    accept_drift: Texts = Field(
+        default=(),
+        description="A column that may have far more gaps or new values than in training.",
     )
     sheet: str | None = Field(default=None, description="The Excel sheet.")
