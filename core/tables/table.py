@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 
 KEY_JOINER = "\x1f"
 """Stands between the parts of a composite ID."""
@@ -29,6 +29,8 @@ class ColumnType(BaseModel):
     keep_case: bool = False
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["day_first", "month_first"] | None = None
+    percent_sign: bool = False
+    """Whether the cells that were read bore a per cent sign."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Table:
     notes: tuple[str, ...] = ()
     header: tuple[str, ...] = ()
     """The names of all the file's columns, read or not."""
+    weights: Floats | None = None
+    """(rows,): how much each row counts, if the file says."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -98,6 +102,7 @@ class Table:
             ids=self.ids[rows],
             columns=tuple(column.take(rows) for column in self.columns),
             label=self.label.take(rows) if self.label else None,
+            weights=None if self.weights is None else self.weights[rows],
         )
 
     def labelled(self) -> "Table":
