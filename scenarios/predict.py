@@ -30,12 +30,16 @@ Files = Mapping[str, tuple[Path | pa.Table, ReadSettings]]
 
 @dataclass(frozen=True)
 class Predicted:
+    """The label owner's predictions, with notes for the user."""
+
     predictions: Predictions
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Evaluated:
+    """The metrics of one set of rows, as `--json` gives them, with notes for the user."""
+
     metrics: Json
     notes: tuple[str, ...]
 
@@ -47,6 +51,7 @@ def predict(
     positive: str | None = None,
     backend: Backend = as_processes,
 ) -> Predicted:
+    """Predict each row of the label owner's file. `positive` is the class of a threshold."""
     coordinator, label = model.whole()
     answers = Answers.to(question, label, positive)
     if model.pooled:
@@ -71,30 +76,30 @@ def evaluate(
     positive: str | None = None,
     backend: Backend = as_processes,
 ) -> Evaluated:
+    """Measure the model on the labelled rows that all the files have."""
     coordinator, label = model.whole()
     verdicts = Answers.to(question, label, positive).of_leaf
     if model.pooled:
         table = _pooled_table(model, files, labelled=True)
-        own = pooled.evaluate(model, table, verdicts)
-        return Evaluated(metrics(own, class_names(model)), table.notes)
+        scores = pooled.evaluate(model, table, verdicts)
+        return Evaluated(metrics(scores, class_names(model)), table.notes)
     task = PredictionTask(model_job=coordinator.job, evaluate=True)
     reports = _jointly(model, files, task, None, backend, tuple(verdicts.tolist()))
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
-    scores = reports.coordinator.metrics or label_owner.result
-    assert scores is not None and not isinstance(scores, Predictions) and label_owner.matching
+    measured = reports.coordinator.metrics or label_owner.result
+    assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
     notes = notes_of(reports)
     if lacking := label_owner.matching.rows - label_owner.matching.common:
         notes = (f"left out {lacking:,} labelled rows whose ID another owner lacks", *notes)
-    return Evaluated(metrics(scores, class_names(model)), notes)
+    return Evaluated(metrics(measured, class_names(model)), notes)
 
 
 def _pooled_table(model: Model, files: Files, labelled: bool) -> Table:
     from vertree.core.tables.read.reader import read_table
 
     data, changes = files[pooled.POOLED]
-    table = read_table(
-        data, *reading_for(model.owners[pooled.POOLED], changes, labelled)
-    ).labelled()
+    reading = reading_for(model.owners[pooled.POOLED], changes, labelled)
+    table = read_table(data, *reading).labelled()
     if not len(table):
         raise InputError(f"{table.origin} has no row with a label")
     return table
@@ -132,7 +137,11 @@ def _jointly(
 
 def _refuse_swapped_files(model: Model, reports: Reports) -> None:
     """Owners may use the same column names, so a swap need not fail by itself."""
-    now = {name: set(it.matching.header) for name, it in reports.owners.items() if it.matching}
+    now = {
+        name: set(report.matching.header)
+        for name, report in reports.owners.items()
+        if report.matching
+    }
     then = {name: set(part.column_names) for name, part in model.owners.items()}
     for one, other in permutations(now, 2):
         moved = (then[one] - now[one]) & (now[other] - then[other])

@@ -29,16 +29,20 @@ class Result:
 
     @property
     def tree(self) -> Any:
+        """The tree as nested dictionaries, with its columns and classes named."""
         return self._summary["tree"]
 
     @property
     def metrics(self) -> Any:
+        """The metrics by set of rows: `train`, and `test` or `cv` if the job had them."""
         return self._summary["metrics"]
 
     def as_json(self) -> Json:
+        """What `--json` prints and result.json holds."""
         return {"rows": self.rows, **self._summary, "cost": self.cost, "notes": list(self.notes)}
 
     def written_into(self, folder: Path) -> Self:
+        """Save the model's parts, the report and result.json in `folder`, and return self."""
         from vertree.scenarios.reports.html import REPORT_FILE, run_page
 
         self.model.save(folder)
@@ -51,12 +55,14 @@ class Result:
 
 
 def row_counts(model: Model, aligned: int) -> Json:
+    """How many of the `aligned` rows the model trained on, and how many it held out."""
     assert model.coordinator is not None
     train = sum(model.coordinator.counts[0])
     return {"aligned": aligned, "train": train, "test": aligned - train}
 
 
 def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:
+    """The cost of work in this process since these `perf_counter` and `process_time` readings."""
     seconds = {"total": time.perf_counter() - start, "fit": fit_seconds}
     return {
         "seconds": seconds,

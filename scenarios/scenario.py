@@ -11,6 +11,8 @@ from vertree.core.settings.reading import ReadSettings
 
 
 class OwnerFile(ReadSettings):
+    """An owner's table in a scenario: its path, and how to read it."""
+
     data: Path
 
     @model_validator(mode="after")
@@ -21,10 +23,13 @@ class OwnerFile(ReadSettings):
 
     @property
     def reading(self) -> ReadSettings:
+        """The reading settings, without the path."""
         return only(ReadSettings, self)
 
 
 class Scenario(JobSettings):
+    """A job's settings and its owners, of whom exactly one has the label."""
+
     owners: dict[Name, OwnerFile]
 
     @model_validator(mode="after")
@@ -38,4 +43,5 @@ class Scenario(JobSettings):
 
     @property
     def settings(self) -> JobSettings:
+        """The job's settings and options, without the owners."""
         return only(JobSettings, self)

@@ -48,7 +48,7 @@ def run(
 
 @contextmanager
 def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Result]]:
-    """Makes sure of a place for the result before the work begins."""
+    """Check `out` before the work begins, and yield a function that saves a result there."""
     if out is None:
         yield lambda result: result
         return
@@ -57,9 +57,10 @@ def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Res
 
 
 def setups_of(scenario: Scenario) -> list[OwnerSetup]:
+    """What each of a scenario's owners is started with."""
     return [
-        OwnerSetup(name=name, data=it.data, reading=it.reading)
-        for name, it in scenario.owners.items()
+        OwnerSetup(name=name, data=file.data, reading=file.reading)
+        for name, file in scenario.owners.items()
     ]
 
 
@@ -69,11 +70,15 @@ def train(
     backend: Backend = as_processes,
     progress: Progress = quiet,
 ) -> Result:
+    """Run one training job on `backend`, and gather every party's part into one model."""
     start, cpu_start = time.perf_counter(), time.process_time()
     if isinstance(weights := settings.tree.class_weight, dict):
+        # Class names stay with the label owner, so its weights cannot be in the terms.
         settings = settings.changed(tree={"class_weight": "none"})
         weighted = {"class_weight": weights}
-        owners = [it.model_copy(update=weighted) if it.reading.label else it for it in owners]
+        owners = [
+            owner.model_copy(update=weighted) if owner.reading.label else owner for owner in owners
+        ]
     terms = Terms(job=new_job_id(), owners=tuple(owner.name for owner in owners), task=settings)
     reports = backend(CoordinatorSetup(terms=terms), owners, progress)
     parts = {name: report.part for name, report in reports.owners.items() if report.part}
@@ -91,6 +96,7 @@ def fit(
     settings: TrainingSettings,
     progress: Progress = quiet,
 ) -> Result:
+    """Grow the tree of one pooled table, in this process."""
     from vertree.core.fit import pooled
     from vertree.core.prepare.dataset import Dataset
     from vertree.core.tables.read.reader import read_table
@@ -104,10 +110,9 @@ def fit(
 
 
 def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:
-    parties, traffic = (
-        {**reports.owners, COORDINATOR: reports.coordinator},
-        reports.coordinator.traffic,
-    )
+    """A job's time, traffic and memory, given the wall and CPU seconds of this process."""
+    parties = {**reports.owners, COORDINATOR: reports.coordinator}
+    traffic = reports.coordinator.traffic
     parties_cpu = sum(report.cpu_seconds for report in parties.values())
     return {
         "seconds": {"total": seconds, "fit": reports.coordinator.fit_seconds},
@@ -124,8 +129,11 @@ def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:
 
 
 def notes_of(reports: Reports) -> tuple[str, ...]:
+    """The owners' notes for the user, and one more if few of their IDs matched."""
     notes = [note for report in reports.owners.values() for note in report.notes]
-    matchings = {name: it.matching for name, it in reports.owners.items() if it.matching}
+    matchings = {
+        name: report.matching for name, report in reports.owners.items() if report.matching
+    }
     if all(matching.is_poor for matching in matchings.values()):
         notes.append(f"few rows matched. {id_patterns(matchings)}")
     return tuple(notes)

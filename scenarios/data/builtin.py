@@ -11,6 +11,7 @@ Bundled = Literal["breast_cancer", "wine", "iris", "digits", "diabetes"]
 
 
 def bundled(name: Bundled) -> Table:
+    """One of scikit-learn's tables, labelled by `class`, or by `target` for regression."""
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()

@@ -19,6 +19,7 @@ _ONE_ABSENT_IN = 30
 
 
 def write_demo(folder: Path) -> Path:
+    """Write the three owners' files and their scenario, and return the scenario's path."""
     table = bundled("breast_cancer")
     assert table.label is not None
     table = replace(
@@ -27,11 +28,15 @@ def write_demo(folder: Path) -> Path:
         id_names=("patient",),
         label=replace(table.label, name="diagnosis"),
     )
-    hands = {
-        owner: [at for at, it in enumerate(table.columns) if any(word in it.name for word in words)]
+    places = {
+        owner: [
+            place
+            for place, column in enumerate(table.columns)
+            if any(word in column.name for word in words)
+        ]
         for owner, words in _MEASURES.items()
     }
-    shares, rows = cut(table, ReadSettings(), hands), np.arange(len(table))
+    shares, rows = cut(table, ReadSettings(), places), np.arange(len(table))
     for number, (name, share) in enumerate(shares.items()):
         known = rows[rows % _ONE_ABSENT_IN != number]
         shares[name] = replace(share, table=share.table.take(known))

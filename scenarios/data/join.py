@@ -15,6 +15,8 @@ from vertree.scenarios.scenario import OwnerFile
 
 @dataclass(frozen=True)
 class Pool:
+    """Several owners' files joined by ID, and where each column and row came from."""
+
     table: Table
     """The labelled rows that all files have, with the columns that training would use."""
     homes: dict[str, tuple[str, str]]
@@ -24,13 +26,21 @@ class Pool:
 
 
 def pool(files: dict[str, OwnerFile]) -> Pool:
+    """Join the owners' files. A column name that several use becomes `owner.name`."""
     tables = {name: read_table(file.data, file.reading) for name, file in files.items()}
     labelled = next(table for table in tables.values() if table.label).labelled()
-    places = {name: {text: at for at, text in enumerate(it.ids)} for name, it in tables.items()}
-    common = [text for text in labelled.ids if all(text in own for own in places.values())]
+    row_of_id = {
+        name: {row_id: row for row, row_id in enumerate(table.ids)}
+        for name, table in tables.items()
+    }
+    common = [
+        row_id for row_id in labelled.ids if all(row_id in rows for rows in row_of_id.values())
+    ]
     if not common:
         raise InputError("no row with a label is common to all files")
-    file_rows = {name: np.array([own[text] for text in common]) for name, own in places.items()}
+    file_rows = {
+        name: np.array([rows[row_id] for row_id in common]) for name, rows in row_of_id.items()
+    }
     aligned = {name: table.take(file_rows[name]) for name, table in tables.items()}
     used = [
         (name, column)

@@ -24,20 +24,25 @@ SCENARIO_FILE = "scenario.toml"
 
 @dataclass(frozen=True)
 class Share:
+    """One owner's columns of a table that was cut."""
+
     table: Table
     reading: ReadSettings
     """Under these settings, the share reads back as it is."""
 
     def arrow(self) -> pa.Table:
+        """The share as an Arrow table: IDs, then any label, then the columns."""
         ids = {name: pa.array(cells, pa.string()) for name, cells in id_columns(self.table).items()}
         columns = self.table.label_and_columns
         return pa.table(ids | {column.name: _array(column) for column in columns})
 
     def setup(self, name: str) -> OwnerSetup:
+        """What an owner of this name is started with, to serve the share from memory."""
         return OwnerSetup(name=name, data=self.arrow(), reading=self.reading)
 
 
 def owner_names(owners: int) -> list[str]:
+    """`owner1`, `owner2` and so on."""
     return [f"owner{number}" for number in range(1, owners + 1)]
 
 
@@ -48,28 +53,33 @@ def blocks(columns: Sequence[int], owners: int) -> dict[str, list[int]]:
         raise InputError(
             f"a label and {len(columns)} columns can go to 2 to {most} owners, not {owners}"
         )
-    hands = [hand.tolist() for hand in np.array_split(np.array(columns, int), owners)]
-    return dict(zip(owner_names(owners), hands if hands[-1] else [[], *hands[:-1]], strict=True))
+    places = [block.tolist() for block in np.array_split(np.array(columns, int), owners)]
+    if not places[-1]:
+        places = [[], *places[:-1]]
+    return dict(zip(owner_names(owners), places, strict=True))
 
 
 def cut(
-    table: Table, reading: ReadSettings, hands: Mapping[str, Sequence[int]]
+    table: Table, reading: ReadSettings, places: Mapping[str, Sequence[int]]
 ) -> dict[str, Share]:
     """Each owner gets the columns at these places, and the first owner the label."""
     names = (column.name for column in table.label_and_columns)
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
-    useless = {it.name for it in labelled.columns if identifies_rows(it, reading)}
+    useless = {column.name for column in labelled.columns if identifies_rows(column, reading)}
     shares: dict[str, Share] = {}
-    for name, places in hands.items():
-        columns = tuple(table.columns[place] for place in places)
+    for name, owned in places.items():
+        columns = tuple(table.columns[place] for place in owned)
         own = replace(table, columns=columns, label=None if shares else table.label)
         shares[name] = Share(own, _reading(own, useless))
     return shares
 
 
 def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **settings: Any) -> None:
-    """Each file's rows are shuffled, since real owners share no order."""
+    """Write each share as CSV, and a scenario with these `settings`.
+
+    Each file's rows are shuffled by `seed`, since real owners share no order.
+    """
     shuffler, owners = np.random.default_rng(seed), {}
     for name, share in shares.items():
         rows = shuffler.permutation(len(share.table))
@@ -81,6 +91,7 @@ def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **setti
 
 
 def free_name(name: str, others: Iterable[str]) -> str:
+    """`name`, prefixed with `row_` until it differs from all `others` by more than case."""
     taken = set(map(category_key, others))
     while name in taken:
         name = f"row_{name}"
@@ -88,14 +99,26 @@ def free_name(name: str, others: Iterable[str]) -> str:
 
 
 def _reading(table: Table, useless: set[str]) -> ReadSettings:
-    columns = [it for it in table.label_and_columns if not it.ordered]
-    missing = {it.name: () for it in columns if set(it.categories) & set(DEFAULT_MISSING)}
+    """Settings under which no column of categories is read back as numbers or as missing."""
+    categorical, order, keep_case = [], {}, []
+    missing: dict[str, tuple[str, ...]] = {}
+    for column in table.label_and_columns:
+        if column.ordered:
+            continue
+        if column.declared:
+            order[column.name] = column.categories
+        elif column.name not in useless:
+            categorical.append(column.name)
+        if column.type.keep_case:
+            keep_case.append(column.name)
+        if set(column.categories) & set(DEFAULT_MISSING):
+            missing[column.name] = ()
     return ReadSettings(
         id=table.id_names,
         label=table.label.name if table.label else None,
-        categorical=tuple(it.name for it in columns if not it.declared and it.name not in useless),
-        order={it.name: it.categories for it in columns if it.declared},
-        keep_case=tuple(it.name for it in columns if it.type.keep_case),
+        categorical=tuple(categorical),
+        order=order,
+        keep_case=tuple(keep_case),
         missing=dict(missing) or None,
     )
 

@@ -37,6 +37,8 @@ class _Addresses(Settings):
 
 @dataclass(frozen=True)
 class Bundle:
+    """A scenario as Compose services. Raises `InputError` if they could not run."""
+
     scenario: Scenario
     party: str | None
     """The one party of a bundle for its own host."""
@@ -72,14 +74,19 @@ class Bundle:
 
     @property
     def everyone(self) -> list[str]:
+        """The names of the scenario's owners, and the coordinator's."""
         return [*self.scenario.owners, COORDINATOR]
 
     @property
     def parties(self) -> list[str]:
+        """The names of those that this bundle holds."""
         return [self.party] if self.party else self.everyone
 
     def write(self, folder: Path, earlier: Path) -> dict[str, str]:
-        """Returns each fingerprint. An `earlier` bundle's identities stay, as others pin them."""
+        """Write the bundle into `folder`, and return each of its parties' fingerprints.
+
+        The identities of an `earlier` bundle are kept, because other parties pin them.
+        """
         identities = {}
         for name in self.parties:
             kept = earlier / name / "identity"
@@ -95,7 +102,7 @@ class Bundle:
                 )
             config = self._coordinator() if name == COORDINATOR else self._owner(name, folder)
             write_private(folder / name / "config.toml", tomli_w.dumps(config))
-        # Files for their user alone can be read in a container that runs as that user.
+        # The files are private to their user, so the containers must run as that user.
         user = (os.getuid(), os.getgid()) if os.getuid() else (_NON_ROOT, _NON_ROOT)
         if not os.getuid():
             for path in folder.rglob("*"):
@@ -213,7 +220,7 @@ def _write_build_context(folder: Path) -> None:
             "name": "vertree",
             "version": metadata.version("vertree"),
             "dependencies": [
-                it for it in metadata.requires("vertree") or () if "extra ==" not in it
+                line for line in metadata.requires("vertree") or () if "extra ==" not in line
             ],
             "scripts": {"vertree": "vertree.cli:main"},
         },

@@ -130,7 +130,7 @@ def _path(out: Path, cell: Cell, code: str) -> Path:
 
 
 def _saved(out: Path, cell: Cell, digests: Iterable[str]) -> CellResult | None:
-    """The cell as code with one of these digests finished it."""
+    """The cell's saved result, if it succeeded under code with one of these digests."""
     for digest in digests:
         path = _path(out, cell, digest)
         if path.exists():

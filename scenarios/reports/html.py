@@ -12,22 +12,26 @@ from vertree.core.model.storage import Model
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json
-from vertree.scenarios.reports import tables as figures
+from vertree.scenarios.reports import tables
+from vertree.scenarios.reports.tables import Rows
 
 REPORT_FILE = "report.html"
 
 
 @dataclass(frozen=True)
 class Section:
+    """One part of a page. The first `text_columns` of each table are text, the rest figures."""
+
     heading: str
     text: str = ""
-    tables: Sequence[figures.Rows] = ()
+    tables: Sequence[Rows] = ()
     pictures: Mapping[str, str] = field(default_factory=dict)
     """SVG, by what it shows."""
     text_columns: int = 1
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
+    """The HTML of a page, with all text escaped and the pictures embedded."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
@@ -36,18 +40,19 @@ def page(title: str, sections: Sequence[Section]) -> str:
 
 
 def run_page(model: Model, result: Json) -> str:
+    """The report of one run or fit. `result` is `Result.as_json()`."""
     protocol, cost = result["protocol"], result["cost"]
     notes = [f"Note: {printable(note)}" for note in result["notes"]]
     sections = [
-        Section("", "\n".join([figures.headline(result), *notes])),
+        Section("", "\n".join([tables.headline(result), *notes])),
         Section("The tree", pictures={"The tree": as_svg(name_tree(model))}),
-        Section("How good it is", tables=figures.findings(result)),
+        Section("How good it is", tables=tables.findings(result)),
     ]
-    costs = [figures.costs({protocol or "pooled": cost})]
+    costs = [tables.costs({protocol or "pooled": cost})]
     if protocol:
-        costs += [figures.bytes_by_phase(cost), figures.parties(cost)]
+        costs += [tables.bytes_by_phase(cost), tables.parties(cost)]
     sections.append(Section("What it cost", tables=costs))
     if protocol:
-        seen = [figures.disclosures(protocol)]
+        seen = [tables.disclosures(protocol)]
         sections.append(Section("Who saw what", tables=seen, text_columns=2))
     return page(f"vertree: {f'a run under {protocol}' if protocol else 'a pooled fit'}", sections)

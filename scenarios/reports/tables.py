@@ -26,6 +26,7 @@ _MOST_CLASSES, _MOST_COLUMNS = 12, 10
 
 
 def headline(result: Json) -> str:
+    """What was grown on how many rows, and for a joint run how many rows matched."""
     rows, tree = result["rows"], result["settings"]["tree"]
     text = f"{result['task'].capitalize()} by {tree['learner']} on {rows['train']:,} rows"
     text += f", with {rows['test']:,} held out" if rows["test"] else ""
@@ -34,22 +35,24 @@ def headline(result: Json) -> str:
 
 
 def matched_rows(rows: Json) -> str:
-    each = (f"{rows['aligned']:,} of {own:,} at {name}" for name, own in rows["owners"].items())
+    """A sentence on how many of each owner's rows all owners have."""
+    each = (f"{rows['aligned']:,} of {count:,} at {name}" for name, count in rows["owners"].items())
     return f"Matched rows: {', '.join(each)}."
 
 
 def findings(result: Json) -> list[Rows]:
+    """The tables of metrics, of classes and of importance, as far as `result` has them."""
     tables = [_metrics(result)]
     sets = result["metrics"]
-    telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
-    if 0 < len(sets[telling].get("classes", ())) <= _MOST_CLASSES:
-        tables.append(_classes(_SETS[telling], sets[telling]))
+    most_telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
+    if 0 < len(sets[most_telling].get("classes", ())) <= _MOST_CLASSES:
+        tables.append(_classes(_SETS[most_telling], sets[most_telling]))
     importance = result.get("importance", {})
     if importance.get("columns"):
-        columns = [
-            [it["column"] + (f" [{it['owner']}]" if it["owner"] else ""), f"{it['share']:.1%}"]
-            for it in importance["columns"][:_MOST_COLUMNS]
-        ]
+        columns = []
+        for entry in importance["columns"][:_MOST_COLUMNS]:
+            owner = f" [{entry['owner']}]" if entry["owner"] else ""
+            columns.append([entry["column"] + owner, f"{entry['share']:.1%}"])
         tables.append([["column", "importance"], *columns])
         if importance["owners"]:
             shares = [[name, f"{share:.1%}"] for name, share in importance["owners"].items()]
@@ -58,17 +61,24 @@ def findings(result: Json) -> list[Rows]:
 
 
 def costs(by_protocol: Mapping[str, Json]) -> Rows:
+    """A row of time and traffic for each protocol's cost."""
     rows = [["cost", "seconds", "of which fit", "CPU seconds", "sent", "rounds"]]
     for protocol, cost in by_protocol.items():
         name = f"{protocol} ({cost['arithmetic']})" if "arithmetic" in cost else protocol
         times = (cost["seconds"]["total"], cost["seconds"]["fit"], cost["cpu_seconds"])
         rows.append(
-            [name, *(f"{it:.2f}" for it in times), size(cost["bytes"]), str(cost["rounds"])]
+            [
+                name,
+                *(f"{seconds:.2f}" for seconds in times),
+                size(cost["bytes"]),
+                str(cost["rounds"]),
+            ]
         )
     return rows
 
 
 def bytes_by_phase(cost: Json, title: str = "to and from") -> Rows:
+    """A row for each owner, with its traffic in each phase of the job."""
     phases = cost["bytes_by_phase"]
     owners = next(iter(phases.values()))
     rows = ([name, *(size(phase[name]) for phase in phases.values())] for name in owners)
@@ -76,13 +86,15 @@ def bytes_by_phase(cost: Json, title: str = "to and from") -> Rows:
 
 
 def parties(cost: Json) -> Rows:
+    """A row for each party, with its CPU time and memory."""
     return [["party", "CPU seconds", "peak memory"]] + [
-        [name, f"{own['cpu_seconds']:.2f}", size(own["peak_memory"])]
-        for name, own in cost["parties"].items()
+        [name, f"{party['cpu_seconds']:.2f}", size(party["peak_memory"])]
+        for name, party in cost["parties"].items()
     ]
 
 
 def disclosures(protocol: str) -> Rows:
+    """A row for each role, with what it sees under this protocol."""
     seen = [*PROTOCOLS[protocol].seen_by_role.items(), ("every owner", SEEN_BY_EVERY_OWNER)]
     return [[f"under {protocol}", "got to see"], *map(list, seen)]
 
@@ -107,12 +119,14 @@ def audit(found: Json) -> Rows:
 
 
 def size(count: float) -> str:
+    """A number of bytes in B, kB or MB."""
     if count >= 1e6:
         return f"{count / 1e6:,.1f} MB"
     return f"{count / 1e3:.0f} kB" if count >= 1e3 else f"{count:.0f} B"
 
 
 def figure(value: float | None) -> str:
+    """A metric to four decimals, or four digits if very large or small. None is a dash."""
     if value is None:
         return "-"
     return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.4g}"

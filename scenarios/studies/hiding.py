@@ -30,6 +30,7 @@ class Subject:
 
     @classmethod
     def of(cls, files: dict[str, OwnerFile], settings: TreeSettings) -> "Subject":
+        """Pool the files and grow their tree without binning. The label must be classes."""
         pooled, exact = pool(files), settings.changed(max_bins=0)
         tree = RecipientTree.on(pooled.table, exact)
         if tree.model.whole()[1].classes is None:
@@ -43,6 +44,7 @@ class Subject:
         max_cells: int | None = None,
         progress: Progress = quiet,
     ) -> Verdict:
+        """Search for at most `max_cells` edits that hide the rules, outside the `keep` columns."""
         found = [Rule.named(text, self.tree) for text in rules]
         kept = {name for text in keep for name in self._columns_called(text)}
         limit = max_cells or search.default_cell_limit(self.tree)
@@ -59,14 +61,16 @@ class Subject:
             }
             write_private(path, rewritten(file.data, file.reading, own))
         written = {
-            name: it.model_copy(update={"data": paths[name]}) for name, it in self.files.items()
+            name: file.model_copy(update={"data": paths[name]}) for name, file in self.files.items()
         }
         if _cells(pool(written).table) != _cells(verdict.tree.table):
             raise VertreeError("the edited file does not read back as intended, so it was not kept")
 
     def report(self, verdict: Verdict) -> Json:
+        """The JSON of `vertree hide`: the changed cells, and the trees before and after."""
         before, after = self.tree, verdict.tree
-        old, new = ({it.name: it.texts() for it in tree.table.columns} for tree in (before, after))
+        old = {column.name: column.texts() for column in before.table.columns}
+        new = {column.name: column.texts() for column in after.table.columns}
         cells = [
             {
                 "id": before.table.ids[row],
@@ -83,7 +87,9 @@ class Subject:
             "parents_are_leaves": verdict.parents_are_leaves,
             "other_nodes": len(verdict.goal.other_nodes),
             "lost_nodes": [before.nodes[way].rule() for way in verdict.lost],
-            "new_nodes": [it.rule() for way, it in after.nodes.items() if way not in before.nodes],
+            "new_nodes": [
+                node.rule() for way, node in after.nodes.items() if way not in before.nodes
+            ],
             "trees": {"before": as_text(before.root), "after": as_text(after.root)},
             "metrics": {
                 "before": paper_metrics(before.table, self.settings),

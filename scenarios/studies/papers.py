@@ -62,6 +62,7 @@ def worked_example(algorithm: Algorithm) -> list[dict[str, int]]:
 
 
 def unrealization(path: Path, bins: int) -> Json:
+    """The un-realization paper's sizes and times, from the first rows of Pima at `path`."""
     reading = ReadSettings(label=tidied(read_raw(path, ReadSettings())).columns[-1].name)
     table = read_table(path, reading).labelled()
     if len(table) < max(PRINTED_MILLISECONDS):
@@ -74,11 +75,14 @@ def unrealization(path: Path, bins: int) -> Json:
 
 
 def unrealization_plots(found: Json) -> dict[str, str]:
+    """SVG plots, by name, of what `unrealization` found."""
+
     def over_rows(title: str, read: Callable[[Json], dict[str, float]]) -> str:
-        names, samples = read(found["samples"][0]), found["samples"]
-        return plots.lines(
-            title, "rows", {n: {it["rows"]: [read(it)[n]] for it in samples} for n in names}
-        )
+        series: dict[str, dict[float, list[float]]] = {}
+        for sample in found["samples"]:
+            for name, value in read(sample).items():
+                series.setdefault(name, {})[sample["rows"]] = [value]
+        return plots.lines(title, "rows", series)
 
     def set_sizes(sample: Json) -> dict[str, float]:
         ua, mua = sample["ua"], sample["mua"]
@@ -90,15 +94,16 @@ def unrealization_plots(found: Json) -> dict[str, str]:
         }
 
     return {
-        "times": over_rows("Milliseconds, measured", lambda it: it["milliseconds"]),
+        "times": over_rows("Milliseconds, measured", lambda sample: sample["milliseconds"]),
         "printed-times": over_rows(
-            "Milliseconds, as printed", lambda it: it["printed_milliseconds"]
+            "Milliseconds, as printed", lambda sample: sample["printed_milliseconds"]
         ),
         "sizes": over_rows("Tuples", set_sizes),
     }
 
 
 def hiding(path: Path) -> Json:
+    """The hiding paper's metrics before and after its rule is hidden in SPECT at `path`."""
     tree = RecipientTree.on(_spect(path), SPECT_SETTINGS)
     rules = [Rule.named(SPECT_RULE, tree)]
     verdict = search.hide(tree, SPECT_SETTINGS, rules, (), search.default_cell_limit(tree))
@@ -128,9 +133,8 @@ def _sample(table: Table, reading: ReadSettings, bins: int) -> Json:
         growers = {"": partial(pooled.fit, dataset), "M": partial(fit_unrealized, stored, tree)}
         for prefix, grow in growers.items():
             runs = [grow() for _ in range(5)]
-            found["milliseconds"][prefix + learner.upper()] = 1e3 * min(
-                it.seconds for _, it in runs
-            )
+            fastest = min(trained.seconds for _, trained in runs)
+            found["milliseconds"][prefix + learner.upper()] = 1e3 * fastest
             models.append(runs[0][0])
         found["same_trees"] &= models[0].whole()[0].same_tree(models[1].whole()[0])
         found["same_gini"] &= gini_values(models[0]) == gini_values(models[1])
@@ -149,7 +153,10 @@ def _spect(path: Path) -> Table:
             codes = (column.values != 1).astype(int)
             return Column(name, ColumnType(kind="category"), codes, values, declared=True)
 
-        columns = (recoded(it, f"attr{at}", ("t", "f")) for at, it in enumerate(table.columns, 1))
+        columns = (
+            recoded(column, f"attr{number}", ("t", "f"))
+            for number, column in enumerate(table.columns, 1)
+        )
         table = replace(
             table, columns=tuple(columns), label=recoded(table.label, "class", ("p", "n"))
         )

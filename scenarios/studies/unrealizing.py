@@ -15,6 +15,7 @@ from vertree.scenarios.results import Result, local_cost, row_counts
 
 
 def study(dataset: Dataset, algorithm: Algorithm) -> tuple[UnrealizedTable, Json]:
+    """Un-realize a dataset. Returns the sets to store, and the JSON of `vertree unrealize`."""
     stored, rows = UnrealizedTable.of(dataset, algorithm)
     sets = stored.sets()
     original = gini_values(pooled.fit(dataset)[0])
@@ -30,6 +31,7 @@ def study(dataset: Dataset, algorithm: Algorithm) -> tuple[UnrealizedTable, Json
 
 
 def sizes(sets: Unrealized) -> dict[str, int]:
+    """The number of tuples in the universe and in each set."""
     return {
         "universe": sets.universe.size,
         "du": sets.du.total(),
@@ -39,11 +41,13 @@ def sizes(sets: Unrealized) -> dict[str, int]:
 
 
 def size_rows(counted: dict[str, int]) -> list[list[str]]:
+    """What `sizes` counted, as a table of text."""
     names = {"universe": "universe", "du": "Du", "dp": "Dp", "dropped": "dropped duplicates"}
     return [["set", "tuples"], *([names[key], large(count)] for key, count in counted.items())]
 
 
 def fit(folder: Path, settings: TreeSettings) -> Result:
+    """Grow a tree from the un-realized sets that are stored in `folder`."""
     start, cpu_start = time.perf_counter(), time.process_time()
     model, trained = fit_unrealized(UnrealizedTable.load(folder), settings)
     cost = local_cost(start, cpu_start, trained.seconds)

@@ -54,6 +54,7 @@ def _root(
 
 
 def main() -> None:
+    """Run a command and exit: 0 if it worked, 2 for bad input, 1 for any other failure."""
     sys.setrecursionlimit(_DEEPEST_TREE)  # JSON nests as deep as the tree.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

@@ -21,21 +21,21 @@ def audit(
 
     Example: vertree audit demo/scenario.toml --protocol paillier
     """
-    from vertree.scenarios import train as runs
     from vertree.scenarios.audit import findings
-    from vertree.scenarios.reports import tables as figures
+    from vertree.scenarios.reports import tables
     from vertree.scenarios.scenario import Scenario
+    from vertree.scenarios.train import setups_of
 
     settings = assigned(assignments, job | tree)
     attack_options = take_attack_options(settings)
     job, tree = job_and_tree(settings, job, tree)
     loaded = load(Scenario, scenario).changed(**job, tree=tree)
     with showing_progress("recording a run, and attacking it"):
-        found = findings.audit(loaded.settings, runs.setups_of(loaded), attack_options)
+        found = findings.audit(loaded.settings, setups_of(loaded), attack_options)
     if as_json:
         print_json(found)
         return
     rows = found["rows"]
     print(f"{found['protocol']}: knowing {rows['known']:,} rows, scored on {rows['scored']:,}\n")
-    print_table(figures.audit(found), text_columns=2)
-    print(figures.AUDIT_TEXT)
+    print_table(tables.audit(found), text_columns=2)
+    print(tables.AUDIT_TEXT)

@@ -45,7 +45,10 @@ def identity(
         "fingerprint": made.certificate.fingerprint,
         "expires": f"{made.certificate.parsed.not_valid_after_utc:%Y-%m-%d}",
     }
-    print_json(facts) if as_json else print_table([*map(list, facts.items())], text_columns=2)
+    if as_json:
+        print_json(facts)
+    else:
+        print_table([*map(list, facts.items())], text_columns=2)
 
 
 def owner(
@@ -133,7 +136,7 @@ def coordinator(
             Result(held, rows, cost, tuple(outcome.notes)), own.models / outcome.job, as_json
         )
     else:
-        _print_use(outcome, as_json)
+        _print_prediction_job(outcome, as_json)
 
 
 def deploy(
@@ -174,11 +177,11 @@ def deploy(
     say(f"then, in {out}: docker compose up --build")
 
 
-def _print_use(outcome: "FinishedJob", as_json: bool) -> None:
+def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     from vertree.core.model.storage import Model
     from vertree.core.render.naming import class_names
     from vertree.core.render.summary import metrics
-    from vertree.scenarios.reports import tables as figures
+    from vertree.scenarios.reports import tables
 
     alignment, part = outcome.alignment, outcome.part
     rows = {"aligned": alignment.common, "owners": alignment.owners_rows}
@@ -190,8 +193,8 @@ def _print_use(outcome: "FinishedJob", as_json: bool) -> None:
     if as_json:
         print_json(described | {"metrics": found})
         return
-    print(figures.matched_rows(rows))
-    for table in figures.findings({"metrics": found}) if found else ():
+    print(tables.matched_rows(rows))
+    for table in tables.findings({"metrics": found}) if found else ():
         print_table(table)
     if not found:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

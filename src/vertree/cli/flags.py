@@ -51,21 +51,24 @@ def flags(**groups: Fields) -> Callable[[Callable[..., None]], Callable[..., Non
             for group, fields in groups.items():
                 given = {name: values.pop(name) for name in fields}
                 values[group] = {
-                    k: from_flag(k, v) for k, v in given.items() if v not in (None, [])
+                    name: from_flag(name, value)
+                    for name, value in given.items()
+                    if value not in (None, [])
                 }
             command(**values)
 
         signature = inspect.signature(command)
-        own = [it for it in signature.parameters.values() if it.name not in groups]
+        own = [kept for kept in signature.parameters.values() if kept.name not in groups]
         added = [_parameter(*item) for fields in groups.values() for item in fields.items()]
         with_flags.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {it.name: it.annotation for it in (*own, *added)}
+        with_flags.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
         return with_flags
 
     return decorate
 
 
 def pair(text: str, flag: str, form: str, last: bool = False) -> tuple[str, str]:
+    """Split `text` at its first equals sign, or its `last`. `flag` and `form` word the error."""
     key, mark, value = text.rpartition("=") if last else text.partition("=")
     if not (key and mark):
         raise InputError(f"{flag} takes {form}, not {quoted(text)}")
@@ -78,7 +81,10 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     metavar = "N" if int in kinds else "X" if float in kinds else "TEXT"
     if choices and name != "class_weight":
         metavar = "|".join(choices)
-    kind: Any = bool if field.annotation is bool else list[str] if name in _REPEATED else str
+    # Values stay text here, so that the settings check them and word the errors.
+    kind: Any = list[str] if name in _REPEATED else str
+    if field.annotation is bool:
+        kind = bool
     default = (
         "" if field.default in (None, (), {}) or kind is bool else f" Default: {field.default}."
     )
@@ -94,12 +100,14 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def from_flag(name: str, value: Any) -> Any:
+    """A flag's text, or its texts if it may be repeated, in the form that the setting takes."""
     tables: dict[str, Any] = {}
     match name:
         case "columns":
             return [text.strip() for text in value.split(",")]
         case "class_weight" if "=" in value:
-            return dict(pair(it, "--class-weight", "CLASS=WEIGHT", True) for it in value.split(","))
+            weights = value.split(",")
+            return dict(pair(text, "--class-weight", "CLASS=WEIGHT", last=True) for text in weights)
         case "missing":
             for text in value:
                 column, _, word = text.rpartition("=")

@@ -72,7 +72,10 @@ def hide(
         subject = Subject.of({"table": file}, parse(TreeSettings, tree))
     if listing or not (rule and out):
         rules = as_rules(subject.tree.root)
-        print_json({"rules": rules.splitlines()}) if as_json else print(rules)
+        if as_json:
+            print_json({"rules": rules.splitlines()})
+        else:
+            print(rules)
         return
     destination = (
         _scenario_copy(scenario, out, overwrite) if scenario else _copy(table, out, overwrite)
@@ -81,7 +84,8 @@ def hide(
         verdict = subject.hide(rule, keep or (), max_cells, progress)
         subject.write(verdict, paths)
     say_notes(subject.pool.table.notes)
-    print_json(subject.report(verdict)) if as_json else _print_hiding(subject.report(verdict))
+    show = print_json if as_json else _print_hiding
+    show(subject.report(verdict))
     say(f"wrote {out}. Keep this report to yourself: it names the rule and the true values")
 
 
@@ -95,7 +99,8 @@ def _copy(table: Path, out: Path, overwrite: bool) -> Iterator[dict[str, Path]]:
         raise InputError(f"the output keeps the input's format, so end its name like {table.name}")
     refuse_existing_file(out, overwrite)
     with tempfile.TemporaryDirectory() as folder:
-        yield {"table": (draft := Path(folder, table.name))}
+        draft = Path(folder, table.name)
+        yield {"table": draft}
         write_private(out, draft.read_bytes())
 
 
@@ -107,7 +112,9 @@ def _scenario_copy(scenario: "Scenario", out: Path, overwrite: bool) -> Iterator
 
     if any(out.resolve() == file.data.resolve().parent for file in scenario.owners.values()):
         raise InputError("--out names the folder of the true files, which would be lost")
-    names = {name: name + "".join(it.data.suffixes[-2:]) for name, it in scenario.owners.items()}
+    names = {
+        name: name + "".join(file.data.suffixes[-2:]) for name, file in scenario.owners.items()
+    }
     with new_folder(out, overwrite, SCENARIO_FILE) as folder:
         yield {name: folder / file_name for name, file_name in names.items()}
         copy = scenario.model_dump(mode="json", exclude_unset=True, exclude_none=True)
@@ -119,7 +126,7 @@ def _scenario_copy(scenario: "Scenario", out: Path, overwrite: bool) -> Iterator
 def _print_hiding(report: "Json") -> None:
     for when, tree in report["trees"].items():
         print(f"The tree {when}:\n{tree}\n")
-    cells = ([it["id"], it["column"], it["old"], it["new"]] for it in report["cells"])
+    cells = ([cell["id"], cell["column"], cell["old"], cell["new"]] for cell in report["cells"])
     print_table([["row", "column", "was", "is"], *cells], text_columns=4)
     kept = report["other_nodes"] - len(report["lost_nodes"])
     how = "The rows stayed in the parent" if report["local"] else "Some rows moved to other leaves"
@@ -135,6 +142,7 @@ def _print_hiding(report: "Json") -> None:
 
 
 def metric_rows(metrics: "Json", printed: "Json | None" = None) -> list[list[str]]:
+    """A column for each learner before and after hiding, with `printed` figures in brackets."""
     forms = {
         "correct": ("correct", ","),
         "wrong": ("incorrect", ","),
@@ -144,14 +152,18 @@ def metric_rows(metrics: "Json", printed: "Json | None" = None) -> list[list[str
         "rae": ("relative absolute error", ".3%"),
         "rrse": ("root relative squared error", ".3%"),
     }
+
+    def formatted(scores: "Json", rows: int) -> list[str]:
+        scores = scores | {"wrong": rows - scores["correct"]}
+        return [format(scores[key], form) for key, (_, form) in forms.items()]
+
     columns = [["", *(name for name, _ in forms.values())]]
     for when, learners in metrics.items():
         for learner, scores in learners.items():
-            sides = [scores, *([printed[when][learner]] if printed else [])]
-            sides = [side | {"wrong": scores["rows"] - side["correct"]} for side in sides]
-            cells = (
-                [format(side[key], form) for side in sides] for key, (_, form) in forms.items()
-            )
-            texts = (ours + "".join(f" ({it})" for it in theirs) for ours, *theirs in cells)
+            rows = scores["rows"]
+            texts = formatted(scores, rows)
+            if printed:
+                theirs = formatted(printed[when][learner], rows)
+                texts = [f"{ours} ({paper})" for ours, paper in zip(texts, theirs, strict=True)]
             columns.append([f"{_LEARNERS[learner]} {when}", *texts])
     return [list(row) for row in zip(*columns, strict=True)]

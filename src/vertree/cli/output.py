@@ -15,15 +15,18 @@ from vertree.core.system.progress import Progress
 
 
 def say(text: str) -> None:
+    """Print one line on standard error, with control characters escaped."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def say_notes(notes: Iterable[str]) -> None:
+    """Print each note on standard error."""
     for note in notes:
         say(f"note: {note}")
 
 
 def print_json(value: Any) -> None:
+    """Print `value` as one line of JSON on standard output."""
     print(json.dumps(value))
 
 

@@ -61,10 +61,10 @@ def predict(
 ) -> None:
     """Predict jointly. Only the label owner gets the results.
 
-    Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out scores.csv
+    Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out predicted.csv
     """
     from vertree.core.model.storage import load_model
-    from vertree.scenarios import predict as using
+    from vertree.scenarios.predict import predict
 
     if as_json and not out:
         raise InputError("--json prints a summary, so name a file for the predictions with --out")
@@ -73,7 +73,7 @@ def predict(
     if out:
         _check_out(out, overwrite, files)
     with showing_progress("predicting"):
-        predicted = using.predict(model, files, question, positive)
+        predicted = predict(model, files, question, positive)
     say_notes(predicted.notes)
     if out is None:
         print(predicted.predictions.csv(), end="")
@@ -100,18 +100,18 @@ def evaluate(
     as_json: AsJson = False,
     reading: Given,
 ) -> None:
-    """Score a saved model on other labelled files.
+    """Measure a saved model on other labelled files.
 
     Example: vertree evaluate model --data bank=march.csv --data partner=march.xlsx
     """
     from vertree.core.model.storage import load_model
-    from vertree.scenarios import predict as using
-    from vertree.scenarios.reports import tables as figures
+    from vertree.scenarios.predict import evaluate
+    from vertree.scenarios.reports import tables
 
     model = load_model(run_dir)
     with showing_progress("evaluating"):
         files = _files(model, data, scenario, reading)
-        evaluated = using.evaluate(model, files, _question(False, threshold, positive), positive)
+        evaluated = evaluate(model, files, _question(False, threshold, positive), positive)
     say_notes(evaluated.notes)
     described = {
         "rows": {"aligned": evaluated.metrics["rows"]},
@@ -121,7 +121,7 @@ def evaluate(
     if as_json:
         print_json(described)
     else:
-        for table in figures.findings({"metrics": {"evaluated": evaluated.metrics}}):
+        for table in tables.findings({"metrics": {"evaluated": evaluated.metrics}}):
             print_table(table)
 
 

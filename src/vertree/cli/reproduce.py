@@ -64,12 +64,12 @@ def _print_unrealization(found: "Json") -> None:
     print_table(rows)
     methods = list(found["samples"][0]["milliseconds"])
     rows = [["", "Du", "Dp, UA", "Dp, MUA", "dropped", *methods, "trees", "Gini"]]
-    for it in found["samples"]:
-        sizes = (it["ua"]["du"], it["ua"]["dp"], it["mua"]["dp"], it["mua"]["dropped"])
-        times = (
-            f"{it['milliseconds'][m]:.1f} ({it['printed_milliseconds'][m]:.2f})" for m in methods
-        )
-        verdicts = ("agree" if it[key] else "DIFFER" for key in ("same_trees", "same_gini"))
-        rows.append([f"T{it['rows']}", *(f"{size:,}" for size in sizes), *times, *verdicts])
+    for sample in found["samples"]:
+        ua, mua = sample["ua"], sample["mua"]
+        sizes = (f"{size:,}" for size in (ua["du"], ua["dp"], mua["dp"], mua["dropped"]))
+        measured, printed = sample["milliseconds"], sample["printed_milliseconds"]
+        times = (f"{measured[method]:.1f} ({printed[method]:.2f})" for method in methods)
+        verdicts = ("agree" if sample[key] else "DIFFER" for key in ("same_trees", "same_gini"))
+        rows.append([f"T{sample['rows']}", *sizes, *times, *verdicts])
     print_table(rows)
     print("Milliseconds to grow the full tree, best of five. In brackets: the paper's figures.")

@@ -48,10 +48,10 @@ def demo(
 
     Example: vertree demo --out demo
     """
-    from vertree.scenarios import train as runs
+    from vertree.scenarios import train
     from vertree.scenarios.data.demo import write_demo
     from vertree.scenarios.data.split import SCENARIO_FILE
-    from vertree.scenarios.reports import tables as figures
+    from vertree.scenarios.reports import tables
     from vertree.scenarios.scenario import Scenario
 
     job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
@@ -68,18 +68,19 @@ def demo(
         for protocol in PROTOCOLS.builtin:
             progress(f"starting three owners and a coordinator: {protocol}")
             settings = scenario.settings.changed(protocol=protocol)
-            results[protocol] = runs.train(settings, runs.setups_of(scenario))
+            results[protocol] = train.train(settings, train.setups_of(scenario))
     first = results["shuffle"]
     if any(result.tree != first.tree for result in results.values()):
         raise VertreeError("the protocols grew different trees, which is a bug in vertree")
+    costs = {name: result.cost for name, result in results.items()}
     if as_json:
-        print_json(first.as_json() | {"protocols": {name: it.cost for name, it in results.items()}})
+        print_json(first.as_json() | {"protocols": costs})
         return
     print_findings(first)
     print("All three protocols grew this same tree.\n")
-    print_table(figures.costs({name: result.cost for name, result in results.items()}))
+    print_table(tables.costs(costs))
     for protocol in results:
-        print_table(figures.disclosures(protocol), text_columns=2)
+        print_table(tables.disclosures(protocol), text_columns=2)
 
 
 @flags(reading=READING)
@@ -106,7 +107,9 @@ def split(
         shares = cut(whole, settings, blocks(range(len(whole.columns)), owners))
         write_scenario(folder, shares, seed)
     say_notes(whole.notes)
-    columns = {name: [it.name for it in share.table.columns] for name, share in shares.items()}
+    columns = {
+        name: [column.name for column in share.table.columns] for name, share in shares.items()
+    }
     if as_json:
         print_json({"scenario": str(out / SCENARIO_FILE), "rows": len(whole), "owners": columns})
     else:
@@ -128,13 +131,13 @@ def run(
 
     Example: vertree run iris/scenario.toml --protocol paillier --test-fraction 0.25 --out model
     """
-    from vertree.scenarios import train as runs
+    from vertree.scenarios import train
     from vertree.scenarios.scenario import Scenario
 
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     loaded = load(Scenario, scenario).changed(**job, tree=tree)
-    with runs.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
-        result = save(runs.train(loaded.settings, runs.setups_of(loaded), progress=progress))
+    with train.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
+        result = save(train.train(loaded.settings, train.setups_of(loaded), progress=progress))
     print_result(result, out, as_json)
 
 
@@ -157,16 +160,16 @@ def fit(
 
     Example: vertree fit iris.arff --label class --learner c45 --folds 10
     """
-    from vertree.scenarios import train as runs
+    from vertree.scenarios import train
 
     if (table is None) == (unrealized is None):
         raise InputError("name either a TABLE or --unrealized DIR")
     sampling, tree = job_and_tree(assigned(assignments, sampling | tree), sampling, tree)
     refuse(sampling.keys() - SAMPLING.keys(), "fit, which uses no protocol")
     settings = parse(TrainingSettings, sampling | {"tree": tree})
-    with runs.saving(out, overwrite) as save, showing_progress("reading") as progress:
+    with train.saving(out, overwrite) as save, showing_progress("reading") as progress:
         if table:
-            result = save(runs.fit(table, labelled_reading(reading), settings, progress))
+            result = save(train.fit(table, labelled_reading(reading), settings, progress))
         elif reading or sampling:
             flag = next(iter(reading | sampling)).replace("_", "-")
             raise InputError(f"--{flag} needs the rows, which --unrealized does not have")
@@ -179,22 +182,25 @@ def fit(
 
 
 def labelled_reading(reading: Given) -> ReadSettings:
+    """The reading settings that these flags give, which must name a label."""
     if "label" not in reading:
         raise InputError("name the column to predict with --label")
     return parse(ReadSettings, reading)
 
 
 def print_findings(result: "Result") -> None:
-    from vertree.scenarios.reports import tables as figures
+    """Print the tree, its metrics and its columns' importance."""
+    from vertree.scenarios.reports import tables
 
     described = result.as_json()
-    print(f"{figures.headline(described)}\n\n{result}\n")
-    for table in figures.findings(described):
+    print(f"{tables.headline(described)}\n\n{result}\n")
+    for table in tables.findings(described):
         print_table(table)
 
 
 def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
-    from vertree.scenarios.reports import tables as figures
+    """Print all of a result, as JSON or for a reader, and say where it was saved."""
+    from vertree.scenarios.reports import tables
 
     say_notes(result.notes)
     if as_json:
@@ -202,8 +208,8 @@ def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
         return
     print_findings(result)
     protocol = result.as_json()["protocol"]
-    print_table(figures.costs({protocol or "pooled": result.cost}))
+    print_table(tables.costs({protocol or "pooled": result.cost}))
     if protocol:
-        print_table(figures.disclosures(protocol), text_columns=2)
+        print_table(tables.disclosures(protocol), text_columns=2)
     if out:
         say(f"saved in {out}")

@@ -61,7 +61,7 @@ def unrealize(
     rows = [["node", "Gini, original", "Gini, un-realized"]]
     for pair in zip_longest(*found["gini"].values()):
         node = pair[0] or pair[1]
-        values = (f"{it['gini']:.6f}" if it else "-" for it in pair)
+        values = (f"{side['gini']:.6f}" if side else "-" for side in pair)
         rows.append(["  " * node["depth"] + (node["condition"] or "all rows"), *values])
     print_table(rows)
     print(f"The two trees and their Gini values {'agree' if found['same_tree'] else 'DIFFER'}.")
