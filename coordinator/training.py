@@ -17,7 +17,6 @@ from vertree.core.protocols.protocol import PROTOCOLS, imported
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.progress import Progress
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.learners import Learner
 from vertree.core.tree.metrics import LeafTable
 from vertree.core.tree.tree import Node, Schema, leaf_outcomes, routes_of, shape_of
@@ -65,14 +64,15 @@ class _OwnersRows(TrainingRows):
     def prepare(self, fold: Fold) -> Schema:
         self._owners.meter.phase, self._fold = "set-up", fold
         replies = self._owners.ask_all(Prepare(), Prepared)
-        self.layout = ColumnLayout(self._label_owner, tuple(len(reply.bins) for reply in replies))
+        self.layout = ColumnLayout(
+            self._label_owner, tuple(len(reply.columns) for reply in replies)
+        )
         kind = imported(PROTOCOLS[self._settings.protocol].coordinator_half)
         self._half: CoordinatorHalf = kind(self._owners, self.layout, self._settings)
         label = replies[self._label_owner]
         self._target, self._held_out = convert.read_target(label.target), label.held_out
         expect(len(label.totals) == self._target.classes, "the totals do not match the classes")
-        columns = (map(ColumnShape, reply.bins, reply.ordered) for reply in replies)
-        shapes = tuple(shape for own in columns for shape in own)
+        shapes = tuple(convert.read_shape(shape) for reply in replies for shape in reply.columns)
         return Schema(shapes, self._target, tuple(label.totals), label.spread, label.span)
 
     def splitter(self, learner: Learner) -> Splitter:

@@ -66,11 +66,7 @@ def _take_part_in(
 
 def _prepared(own: OwnerFold, held_out: int, targets: Targets | None) -> Prepared:
     shapes = own.binned.shapes
-    reply = Prepared(
-        bins=[shape.bins for shape in shapes],
-        ordered=[shape.ordered for shape in shapes],
-        held_out=held_out,
-    )
+    reply = Prepared(columns=map(convert.write_shape, shapes), held_out=held_out)
     if targets:
         schema = targets.schema(shapes, own.train)
         reply.target.CopyFrom(convert.write_target(schema.target))

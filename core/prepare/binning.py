@@ -1,9 +1,11 @@
 """Cutting a column into bins, from its training rows alone."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vertree.core.settings.training import LEARNERS, TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow, run_starts
 from vertree.core.tables.table import Column
 from vertree.core.tree.histogram import ColumnShape
@@ -76,6 +78,24 @@ class CategoryBins:
 
 
 Bins = OrderedBins | CategoryBins
+
+
+def shapes_for(settings: TreeSettings, cuts: Iterable[Bins]) -> tuple[ColumnShape, ...]:
+    """The columns' shapes, with the bins that lie within the learner's resolution of each other.
+
+    That concerns only columns with a bin for each value. Where bins hold many, the learner's
+    original would find a gap close to any edge.
+    """
+    resolution = LEARNERS[settings.learner].resolution
+
+    def shape(cut: Bins) -> ColumnShape:
+        if resolution and isinstance(cut, OrderedBins) and (cut.bottoms[:-1] == cut.tops[1:]).all():
+            reach = np.searchsorted(cut.bottoms, cut.tops + resolution, side="right")
+            if (near := np.append(reach - np.arange(len(reach)), 0)).any():
+                return replace(cut.shape, near=tuple(near.tolist()))
+        return cut.shape
+
+    return tuple(map(shape, cuts))
 
 
 def make_bins(column: Column, max_bins: int) -> Bins:

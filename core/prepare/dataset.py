@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vertree.core.errors import InputError, quoted
-from vertree.core.prepare.binning import Bins, make_bins
+from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
 from vertree.core.prepare.targets import Targets, labels_of
 from vertree.core.settings.reading import ReadSettings
@@ -24,11 +24,8 @@ class BinnedColumns:
     cuts: tuple[Bins, ...]
     bins: tuple[Ints, ...]
     """For each column, the (training rows,) bins in the narrowest unsigned type."""
-
-    @property
-    def shapes(self) -> tuple[ColumnShape, ...]:
-        """What the coordinator may know of each column."""
-        return tuple(cut.shape for cut in self.cuts)
+    shapes: tuple[ColumnShape, ...]
+    """What the coordinator may know of each column."""
 
 
 class Dataset:
@@ -59,7 +56,7 @@ class Dataset:
 
         columns = threads.for_rows(len(train)).map(binned, self.table.columns)
         cuts, bins = tuple(cut for cut, _ in columns), tuple(bins for _, bins in columns)
-        return BinnedColumns(self.table.columns, cuts, bins)
+        return BinnedColumns(self.table.columns, cuts, bins, shapes_for(self.settings.tree, cuts))
 
     def targets(self, train: Ints) -> Targets:
         """The label owner's targets, with weights or levels that come from these rows."""

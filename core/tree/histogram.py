@@ -20,6 +20,9 @@ class ColumnShape:
     bins: int
     """The last bin holds the missing values, and is there even if none is missing."""
     ordered: bool
+    near: tuple[int, ...] = ()
+    """For each bin but the missing one, how many of the next bins the learner cannot tell it from.
+    Empty if it can tell all apart."""
 
     @property
     def missing(self) -> int:

@@ -34,6 +34,8 @@ class Learner(ABC):
     """Its own settings, which go under `[tree]`. Their values are `settings.options`."""
     does_regression: ClassVar[bool] = False
     tie: ClassVar[float] = TIE
+    resolution: ClassVar[float] = 0.0
+    """No cut falls between a node's neighbouring values if they are this close."""
 
     @abstractmethod
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
@@ -124,6 +126,7 @@ class C45(Learner):
 
     criteria = ("gain_ratio",)
     tie = 1e-6
+    resolution = 1e-5
 
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
         """A threshold with a corrected gain, or the categories one by one."""

@@ -58,15 +58,18 @@ class SplitFinder:
             missing_left = joined_gains > gains + self.tie
             gains = np.where(missing_left, joined_gains, gains)
             left = np.where(missing_left, joined, left)
+        following = np.append(present.bin[1:], 0)
+        is_last = np.append(node[1:], -1) != node
+        if shape.near:
+            gains[
+                ~is_last & (following - present.bin <= np.array(shape.near)[present.bin])
+            ] = -np.inf
         winners, best = self._first_best(gains, node)
         gain, cut = np.full(self.nodes, -np.inf), np.zeros(self.nodes, np.int64)
         gain[winners] = gains[best]
         # The cut falls midway across the bins that hold none of the node's rows.
-        following = np.append(present.bin[1:], 0)[best]
-        is_last = np.append(node[1:], -1)[best] != winners
-        cut[winners] = np.where(
-            is_last, shape.missing - 1, (present.bin[best] + following - 1) // 2
-        )
+        midway = (present.bin[best] + following[best] - 1) // 2
+        cut[winners] = np.where(is_last[best], shape.missing - 1, midway)
         placed = np.stack([winners, np.full(len(best), shape.missing), ~missing_left[best]])
         placed = (
             placed[:, np.isin(winners, histogram.node[absent])] if has_missing else placed[:, :0]

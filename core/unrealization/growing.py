@@ -8,6 +8,7 @@ from vertree.core.fit.training import TrainingRows, train
 from vertree.core.model.building import fragment_of
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart, new_job_id
 from vertree.core.model.storage import Model
+from vertree.core.prepare.binning import shapes_for
 from vertree.core.prepare.folds import Fold
 from vertree.core.prepare.targets import class_weights
 from vertree.core.render.naming import name_tree
@@ -33,7 +34,7 @@ class _UnrealizedRows(TrainingRows):
         label, self._tuples = self._table.label, SignedTuples(self._table.sets())
         totals = self._tuples.totals()
         weights = class_weights(self._settings, label.categories, label.type.keep_case, totals)
-        shapes = tuple(domain.cut.shape for domain in self._table.columns)
+        shapes = shapes_for(self._settings, (domain.cut for domain in self._table.columns))
         return Schema(shapes, Target(weights), tuple(totals.tolist()))
 
     def splitter(self, learner: Learner) -> Splitter:

@@ -70,6 +70,17 @@ def read_target(message: common_pb2.Target) -> Target:
     return Target(weights, levels or None)
 
 
+def write_shape(shape: ColumnShape) -> job_pb2.ColumnShape:
+    """All that the coordinator learns of a column before a tree grows."""
+    return job_pb2.ColumnShape(bins=shape.bins, ordered=shape.ordered, near=shape.near)
+
+
+def read_shape(message: job_pb2.ColumnShape) -> ColumnShape:
+    """With at least the bin for missing values."""
+    expect(message.bins and len(message.near) in (0, message.bins - 1), "a column has no shape")
+    return ColumnShape(message.bins, message.ordered, tuple(message.near))
+
+
 def write_routes(routes: Mapping[int, Route]) -> dict[int, common_pb2.Route]:
     """Routes by node."""
     return {

@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, precision_score, r2_score, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from support.tables import FULL, fit, groups, metrics, numbers, partition, random_table, table_of
+from support.tables import (
+    FULL,
+    fit,
+    groups,
+    joint,
+    metrics,
+    numbers,
+    partition,
+    random_table,
+    table_of,
+)
 from vertree.core.errors import InputError
 from vertree.core.fit import pooled
 from vertree.core.hiding.trees import RecipientTree
@@ -180,3 +190,19 @@ def test_a_job_that_cannot_fit_is_refused_with_its_estimate(monkeypatch):
     table = numbers(np.arange(20_000)[:, None], np.arange(20_000) % 5000)
     with pytest.raises(InputError, match=r"needs about [\d.]+ GB .* lower max_bins"):
         fit(table, task="classification", **FULL)
+
+
+def test_c45_neither_tries_nor_counts_cuts_between_near_values():
+    """Charged for five cuts, this column would be out. J48 gives two leaves."""
+    values = np.repeat([5.0, 6.0], 4) + np.tile(np.arange(4), 2) * 2e-6
+    chosen = {"learner": "c45", "min_leaf": 2, "max_bins": 0}
+    table = table_of(list("ppqpqpqq"), x=values)
+    assert partition(fit(table, **chosen), table) == groups(values > 5.5)
+    assert joint(table, protocol="plain", **chosen).tree["branches"][0]["test"] == "<= 5.5"
+    assert joint(table, protocol="shuffle", **chosen).tree["branches"][0]["test"] == "<= 5.5"
+
+
+def test_c45_cuts_between_values_that_are_near_only_by_way_of_another_nodes():
+    x = np.repeat([0, 1.6e-5, 0.8e-5], [8, 8, 20])
+    table = table_of(np.repeat(list("pqr"), [8, 8, 20]), side=x == 0.8e-5, x=x)
+    assert metrics(fit(table, learner="c45", max_bins=0))["accuracy"] == 1

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/job.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\"*\n\x07\x46\x61ilure\x12\x11\n\tbad_input\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x15\n\x04Open\x12\r\n\x05terms\x18\x01 \x01(\t\"A\n\x05Offer\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\thas_label\x18\x02 \x01(\x08\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\'\n\x05\x41gree\x12\x1e\n\x06offers\x18\x01 \x03(\x0b\x32\x0e.vertree.Offer\"\x17\n\x08GroupKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"\x18\n\x06Tokens\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\")\n\x05\x41lign\x12 \n\x06\x63ommon\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\t\n\x07Prepare\"\x8a\x01\n\x08Prepared\x12\x0c\n\x04\x62ins\x18\x01 \x03(\r\x12\x0f\n\x07ordered\x18\x02 \x03(\x08\x12\x10\n\x08held_out\x18\x03 \x01(\x04\x12\x1f\n\x06target\x18\x04 \x01(\x0b\x32\x0f.vertree.Target\x12\x0e\n\x06totals\x18\x05 \x03(\x04\x12\x0e\n\x06spread\x18\x06 \x01(\x01\x12\x0c\n\x04span\x18\x07 \x01(\x01\"\x06\n\x04Grow\"\x97\x01\n\x07Publish\x12\r\n\x05shape\x18\x01 \x03(\r\x12,\n\x06routes\x18\x02 \x03(\x0b\x32\x1c.vertree.Publish.RoutesEntry\x12\x10\n\x08outcomes\x18\x03 \x03(\x01\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"\n\n\x08Tabulate\"P\n\x0bTableShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06spread\x18\x03 \x01(\x01\"\x19\n\x07Predict\x12\x0e\n\x06\x64igits\x18\x01 \x01(\r\"\x1e\n\x0c\x41nswerShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\"!\n\x07\x44\x65liver\x12\x16\n\x0epadded_answers\x18\x01 \x01(\x0c\"\x07\n\x05Stage\"\x08\n\x06\x46inishb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/job.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\"*\n\x07\x46\x61ilure\x12\x11\n\tbad_input\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x15\n\x04Open\x12\r\n\x05terms\x18\x01 \x01(\t\"A\n\x05Offer\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\thas_label\x18\x02 \x01(\x08\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\'\n\x05\x41gree\x12\x1e\n\x06offers\x18\x01 \x03(\x0b\x32\x0e.vertree.Offer\"\x17\n\x08GroupKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"\x18\n\x06Tokens\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\")\n\x05\x41lign\x12 \n\x06\x63ommon\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\t\n\x07Prepare\":\n\x0b\x43olumnShape\x12\x0c\n\x04\x62ins\x18\x01 \x01(\r\x12\x0f\n\x07ordered\x18\x02 \x01(\x08\x12\x0c\n\x04near\x18\x03 \x03(\r\"\x92\x01\n\x08Prepared\x12%\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08held_out\x18\x03 \x01(\x04\x12\x1f\n\x06target\x18\x04 \x01(\x0b\x32\x0f.vertree.Target\x12\x0e\n\x06totals\x18\x05 \x03(\x04\x12\x0e\n\x06spread\x18\x06 \x01(\x01\x12\x0c\n\x04span\x18\x07 \x01(\x01\"\x06\n\x04Grow\"\x97\x01\n\x07Publish\x12\r\n\x05shape\x18\x01 \x03(\r\x12,\n\x06routes\x18\x02 \x03(\x0b\x32\x1c.vertree.Publish.RoutesEntry\x12\x10\n\x08outcomes\x18\x03 \x03(\x01\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"\n\n\x08Tabulate\"P\n\x0bTableShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06spread\x18\x03 \x01(\x01\"\x19\n\x07Predict\x12\x0e\n\x06\x64igits\x18\x01 \x01(\r\"\x1e\n\x0c\x41nswerShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\"!\n\x07\x44\x65liver\x12\x16\n\x0epadded_answers\x18\x01 \x01(\x0c\"\x07\n\x05Stage\"\x08\n\x06\x46inishb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,26 +50,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ALIGN']._serialized_end=349
   _globals['_PREPARE']._serialized_start=351
   _globals['_PREPARE']._serialized_end=360
-  _globals['_PREPARED']._serialized_start=363
-  _globals['_PREPARED']._serialized_end=501
-  _globals['_GROW']._serialized_start=503
-  _globals['_GROW']._serialized_end=509
-  _globals['_PUBLISH']._serialized_start=512
-  _globals['_PUBLISH']._serialized_end=663
-  _globals['_PUBLISH_ROUTESENTRY']._serialized_start=602
-  _globals['_PUBLISH_ROUTESENTRY']._serialized_end=663
-  _globals['_TABULATE']._serialized_start=665
-  _globals['_TABULATE']._serialized_end=675
-  _globals['_TABLESHARES']._serialized_start=677
-  _globals['_TABLESHARES']._serialized_end=757
-  _globals['_PREDICT']._serialized_start=759
-  _globals['_PREDICT']._serialized_end=784
-  _globals['_ANSWERSHARES']._serialized_start=786
-  _globals['_ANSWERSHARES']._serialized_end=816
-  _globals['_DELIVER']._serialized_start=818
-  _globals['_DELIVER']._serialized_end=851
-  _globals['_STAGE']._serialized_start=853
-  _globals['_STAGE']._serialized_end=860
-  _globals['_FINISH']._serialized_start=862
-  _globals['_FINISH']._serialized_end=870
+  _globals['_COLUMNSHAPE']._serialized_start=362
+  _globals['_COLUMNSHAPE']._serialized_end=420
+  _globals['_PREPARED']._serialized_start=423
+  _globals['_PREPARED']._serialized_end=569
+  _globals['_GROW']._serialized_start=571
+  _globals['_GROW']._serialized_end=577
+  _globals['_PUBLISH']._serialized_start=580
+  _globals['_PUBLISH']._serialized_end=731
+  _globals['_PUBLISH_ROUTESENTRY']._serialized_start=670
+  _globals['_PUBLISH_ROUTESENTRY']._serialized_end=731
+  _globals['_TABULATE']._serialized_start=733
+  _globals['_TABULATE']._serialized_end=743
+  _globals['_TABLESHARES']._serialized_start=745
+  _globals['_TABLESHARES']._serialized_end=825
+  _globals['_PREDICT']._serialized_start=827
+  _globals['_PREDICT']._serialized_end=852
+  _globals['_ANSWERSHARES']._serialized_start=854
+  _globals['_ANSWERSHARES']._serialized_end=884
+  _globals['_DELIVER']._serialized_start=886
+  _globals['_DELIVER']._serialized_end=919
+  _globals['_STAGE']._serialized_start=921
+  _globals['_STAGE']._serialized_end=928
+  _globals['_FINISH']._serialized_start=930
+  _globals['_FINISH']._serialized_end=938
 # @@protoc_insertion_point(module_scope)

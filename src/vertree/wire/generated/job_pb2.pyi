@@ -59,23 +59,31 @@ class Prepare(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
-class Prepared(_message.Message):
-    __slots__ = ("bins", "ordered", "held_out", "target", "totals", "spread", "span")
+class ColumnShape(_message.Message):
+    __slots__ = ("bins", "ordered", "near")
     BINS_FIELD_NUMBER: _ClassVar[int]
     ORDERED_FIELD_NUMBER: _ClassVar[int]
+    NEAR_FIELD_NUMBER: _ClassVar[int]
+    bins: int
+    ordered: bool
+    near: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, bins: _Optional[int] = ..., ordered: _Optional[bool] = ..., near: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Prepared(_message.Message):
+    __slots__ = ("columns", "held_out", "target", "totals", "spread", "span")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
     HELD_OUT_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     TOTALS_FIELD_NUMBER: _ClassVar[int]
     SPREAD_FIELD_NUMBER: _ClassVar[int]
     SPAN_FIELD_NUMBER: _ClassVar[int]
-    bins: _containers.RepeatedScalarFieldContainer[int]
-    ordered: _containers.RepeatedScalarFieldContainer[bool]
+    columns: _containers.RepeatedCompositeFieldContainer[ColumnShape]
     held_out: int
     target: _common_pb2.Target
     totals: _containers.RepeatedScalarFieldContainer[int]
     spread: float
     span: float
-    def __init__(self, bins: _Optional[_Iterable[int]] = ..., ordered: _Optional[_Iterable[bool]] = ..., held_out: _Optional[int] = ..., target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., totals: _Optional[_Iterable[int]] = ..., spread: _Optional[float] = ..., span: _Optional[float] = ...) -> None: ...
+    def __init__(self, columns: _Optional[_Iterable[_Union[ColumnShape, _Mapping]]] = ..., held_out: _Optional[int] = ..., target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., totals: _Optional[_Iterable[int]] = ..., spread: _Optional[float] = ..., span: _Optional[float] = ...) -> None: ...
 
 class Grow(_message.Message):
     __slots__ = ()
