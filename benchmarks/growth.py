@@ -8,7 +8,7 @@ from functools import partial
 
 from workload import Timing, Workload, print_row, timed
 
-from vertree.core.settings.base import load
+from vertree.core.settings.toml import load
 from vertree.scenarios import train as runs
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.network import NETWORKS

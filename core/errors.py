@@ -53,3 +53,7 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in text)
+
+
+class VertreeWarning(UserWarning):
+    """In Python, what the command line prints as a note."""

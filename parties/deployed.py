@@ -12,7 +12,7 @@ from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import PredictionTask, Terms
-from vertree.core.settings.base import load
+from vertree.core.settings.toml import load
 from vertree.parties.config import OwnerConfig
 from vertree.parties.policy import check_independence
 from vertree.parties.site import Admission, Ending, Event, Matching, Product, Site

@@ -14,7 +14,7 @@ from vertree.core.errors import (
     VertreeError,
     expect,
 )
-from vertree.core.model.rereading import reading_for
+from vertree.core.model.rereading import read_later
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.tables.read.reader import read_table
@@ -120,8 +120,8 @@ def failure_for_peer(error: Exception) -> Failure:
 def _read(admission: Admission, terms: Terms, name: str) -> tuple[Table, bool]:
     """The job's table, and whether this is the label owner."""
     source, part = admission.source, admission.part
-    reading, saved, has_label = source.reading, None, source.reading.label is not None
     if part:
-        reading, saved = reading_for(part, reading, labelled=terms.needs_labels)
-        has_label = part.label is not None
-    return read_table(source.data, reading, saved, name).labelled(), has_label
+        table = read_later(part, source.data, source.reading, labelled=terms.needs_labels)
+        return table, part.label is not None
+    table = read_table(source.data, source.reading, name=name).labelled()
+    return table, table.label is not None

@@ -1,5 +1,6 @@
 """scikit-learn estimators that deal a table out to owners, and run the real protocol on it."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -17,31 +18,36 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.errors import InputError, VertreeWarning, quoted, suggestion
 from vertree.core.model.predictions import Predictions, Question
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import column_importance
+from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.read.reader import tidy_name
 from vertree.core.tables.table import category_key
-from vertree.scenarios import predict as using
-from vertree.scenarios import train as runs
 from vertree.scenarios.data.split import blocks, free_name
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import Backend, OwnerSetup
+from vertree.scenarios.predict import predict
+from vertree.scenarios.train import train
 
 OwnerColumns = int | Mapping[str, Sequence[str | int]]
+
+_NOT_SETTINGS = {"owners", "processes", "options", "accept_drift"}
 
 
 class _VerticalTree(BaseEstimator):  # type: ignore[misc]
     owners: OwnerColumns
     processes: bool
+    accept_drift: str | Sequence[str]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
         return tags
 
     def _fit(
@@ -62,7 +68,7 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
                 order = {label: classes} if classes else {}
                 reading = reading.changed(label=label, order=order, keep_case=(*own, label))
             setups.append(OwnerSetup(name=owner, data=table, reading=reading))
-        self.result_ = runs.train(self._settings(tree), setups, self._backend)
+        self.result_ = train(self._settings(tree), setups, self._backend)
         parts = self.result_.model.owners
         kept = [names.index(name) for owner in self._hands for name in parts[owner].column_names]
         self.feature_importances_ = np.zeros(len(names))
@@ -72,9 +78,13 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, probabilities: bool = False) -> Predictions:
         check_is_fitted(self, "result_")
         tables = self._tables(self._columns(X, reset=False))
-        files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
+        changes = parse(ReadSettings, {"accept_drift": self.accept_drift})
+        files = {owner: (table, changes) for owner, table in tables.items()}
         model, question = self.result_.model, Question(probabilities=probabilities)
-        return using.predict(model, files, question, backend=self._backend).predictions
+        predicted = predict(model, files, question, backend=self._backend)
+        for note in predicted.notes:
+            warnings.warn(note, VertreeWarning, stacklevel=3)
+        return predicted.predictions
 
     def _tables(self, columns: pa.Table) -> dict[str, pa.Table]:
         """Each owner's columns, after a column of row numbers that serves as the ID."""
@@ -88,7 +98,9 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
         if isinstance(X, pd.DataFrame) and X.size:
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
+            checks = {"dtype": None, "ensure_all_finite": "allow-nan", "accept_sparse": "csc"}
+            X = validate_data(self, X, reset=reset, **checks)
+            X = X if isinstance(X, np.ndarray) else X.toarray()
             X = pd.DataFrame(X).infer_objects().add_prefix("x")
         return pa.table([_arrow(column) for _, column in X.items()], [str(name) for name in X])
 
@@ -97,6 +109,8 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        if isinstance(y, pd.Series | pd.DataFrame):
+            y = y.to_numpy()  # scikit-learn would turn nullable integers and booleans into floats.
         targets = check_array(
             column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y"
         )
@@ -127,7 +141,7 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
         given = self.get_params() | {"max_depth": self.get_params()["max_depth"] or 0}
         if given["alpha"] is not None and given["prune"] == "none":
             given["prune"] = "cost_complexity"  # As scikit-learn's ccp_alpha implies.
-        settings = {key: given[key] for key in given.keys() - {"owners", "processes", "options"}}
+        settings = {key: given[key] for key in given.keys() - _NOT_SETTINGS}
         return JobSettings().with_settings(**{**settings, **(given["options"] or {}), **tree})
 
     @property
@@ -141,6 +155,7 @@ class VerticalTreeClassifier(ClassifierMixin, _VerticalTree):  # type: ignore[mi
     `owners` is a count, or maps each owner to its columns; the first owner holds the label.
     `processes` starts the parties as processes instead of joining them in memory. The other
     parameters are a scenario's settings, and `options` holds any that a plug-in adds.
+    `accept_drift` names the columns that may differ widely from training's, or is `"*"`.
 
     After `fit`, `result_` is as from `vertree.run`.
     """
@@ -163,12 +178,14 @@ class VerticalTreeClassifier(ClassifierMixin, _VerticalTree):  # type: ignore[mi
         seed: int = 0,
         processes: bool = False,
         options: Mapping[str, Any] | None = None,
+        accept_drift: str | Sequence[str] = (),
     ) -> None:
         self.owners, self.protocol, self.processes = owners, protocol, processes
         self.learner, self.criterion, self.binary = learner, criterion, binary
         self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
         self.class_weight, self.prune, self.alpha = class_weight, prune, alpha
         self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.accept_drift = accept_drift
 
     def fit(self, X: Any, y: Any) -> Self:
         """`X` is a frame or a (rows, columns) array, and `y` is (rows,)."""
@@ -215,11 +232,13 @@ class VerticalTreeRegressor(RegressorMixin, _VerticalTree):  # type: ignore[misc
         seed: int = 0,
         processes: bool = False,
         options: Mapping[str, Any] | None = None,
+        accept_drift: str | Sequence[str] = (),
     ) -> None:
         self.owners, self.protocol, self.processes = owners, protocol, processes
         self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
         self.target_bins, self.prune, self.alpha = target_bins, prune, alpha
         self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.accept_drift = accept_drift
 
     def fit(self, X: Any, y: Any) -> Self:
         """`X` is a frame or a (rows, columns) array, and `y` is (rows,)."""
@@ -234,6 +253,8 @@ class VerticalTreeRegressor(RegressorMixin, _VerticalTree):  # type: ignore[misc
 
 
 def _arrow(column: "pd.Series[Any]") -> pa.Array:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = pd.Series(column.to_numpy())
     if isinstance(column.dtype, pd.CategoricalDtype):
         used = column.cat.remove_unused_categories()
         codes, names = used.cat.codes.to_numpy(), [str(value) for value in used.cat.categories]

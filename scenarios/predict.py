@@ -12,7 +12,7 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.fit import pooled
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Answers, Predictions, Question
-from vertree.core.model.rereading import reading_for
+from vertree.core.model.rereading import read_later
 from vertree.core.model.storage import Model
 from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.render.naming import class_names
@@ -95,11 +95,8 @@ def evaluate(
 
 
 def _pooled_table(model: Model, files: Files, labelled: bool) -> Table:
-    from vertree.core.tables.read.reader import read_table
-
     data, changes = files[pooled.POOLED]
-    reading = reading_for(model.owners[pooled.POOLED], changes, labelled)
-    table = read_table(data, *reading).labelled()
+    table = read_later(model.owners[pooled.POOLED], data, changes, labelled)
     if not len(table):
         raise InputError(f"{table.origin} has no row with a label")
     return table

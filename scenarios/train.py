@@ -14,8 +14,9 @@ from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.render.summary import Json
-from vertree.core.settings.base import COORDINATOR, load
+from vertree.core.settings.base import COORDINATOR
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.toml import load
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder
 from vertree.core.system.progress import Progress, quiet

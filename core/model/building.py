@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from vertree.core.model.drift import profiles_of
 from vertree.core.model.parts import Fragment, LabelPart, OwnerPart, SplitTest, UsedColumn
 from vertree.core.prepare.binning import Bins, CategoryBins
 from vertree.core.prepare.dataset import Dataset
@@ -70,4 +71,5 @@ def owner_part(
         column_names=tuple(column.name for column in dataset.table.columns),
         fragment=fragment,
         label=label,
+        profiles=profiles_of(dataset.table, fragment.columns),
     )

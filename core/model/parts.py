@@ -5,19 +5,20 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
 
 from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import LEARNERS, CriterionName, TrainingSettings
+from vertree.core.settings.training import CriterionName, TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
-from vertree.core.tree.metrics import Metrics
+from vertree.core.tree.metrics import Metrics, RegressionMetrics
 from vertree.core.tree.objectives import Objective, Target
 from vertree.core.tree.trained import Trained
 from vertree.core.tree.tree import Node, Split, assemble
 
 FORMAT = 1
+Count = Annotated[int, Field(ge=0, lt=2**53)]
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
 
 
@@ -50,7 +51,7 @@ class SplitTest(Record):
     """A split in terms of its column's own values."""
 
     column: str
-    threshold: float | None = None
+    threshold: FiniteFloat | None = None
     """None in an ordered column means that only missing values are told apart."""
     branches: tuple[int, ...]
     """Ordered: for values up to the threshold, above it, and missing. Categories: for each bin,
@@ -60,7 +61,7 @@ class SplitTest(Record):
 class Fragment(Record):
     """One owner's splits, in a tree whose other splits are blanks."""
 
-    shape: tuple[int, ...]
+    shape: tuple[Count, ...]
     columns: dict[str, UsedColumn]
     tests: dict[int, SplitTest]
 
@@ -72,6 +73,8 @@ class Fragment(Record):
             column = self.columns.get(test.column)
             if (
                 column is None
+                or (column.type.kind == "category" and not column.bins)
+                or (column.type.kind in ("number", "date") and column.bins)
                 or len(test.branches) != (len(column.bins) + 2 if column.bins else 3)
                 or not 0 <= node < len(self.shape)
                 or not set(test.branches) <= set(range(self.shape[node]))
@@ -80,17 +83,28 @@ class Fragment(Record):
         return self
 
 
+class ColumnProfile(Record):
+    """What a column looked like in training, for comparing later files with."""
+
+    rows: Count
+    missing: Count
+    singletons: Count = 0
+    """Categories that occurred once. By Good and Turing, about as many rows will bring new ones."""
+    magnitude: FiniteFloat = 0.0
+    """Of a number: the median size of its values other than zero."""
+
+
 class LabelPart(Record):
     """What only the label owner keeps."""
 
     name: str
     type: ColumnType
-    classes: tuple[str, ...] | None
+    classes: Annotated[tuple[str, ...], Field(min_length=1)] | None
     """None in regression."""
-    low: float = 0.0
-    span: float = 1.0
+    low: FiniteFloat = 0.0
+    span: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""
-    outcomes: tuple[tuple[float, ...], ...]
+    outcomes: tuple[tuple[FiniteFloat, ...], ...]
     """For each leaf, its class probabilities, or its value on the coordinator's scale."""
     alone: dict[str, Metrics] = {}
     """What the label owner reaches on the same held-out rows without its partners."""
@@ -112,6 +126,20 @@ class OwnerPart(Record):
     column_names: tuple[str, ...]
     fragment: Fragment
     label: LabelPart | None = None
+    profiles: dict[str, ColumnProfile] = {}
+    """For the fragment's columns. Format 1 has none."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.fragment.columns.keys() <= set(self.column_names):
+            raise ValueError("a test uses a column that the owner does not have")
+        if label := self.label:
+            outputs = 1 if label.classes is None else len(label.classes)
+            if [*map(len, label.outcomes)] != [outputs] * self.fragment.shape.count(0):
+                raise ValueError("the outcomes do not fit the leaves and classes")
+            for metrics in label.alone.values():
+                _check_metrics(metrics, None if label.classes is None else outputs)
+        return self
 
 
 class UsedTreeSettings(Record):
@@ -140,13 +168,13 @@ class CoordinatorPart(Record):
     protocol: str | None
     """None for a tree grown from one table."""
     settings: UsedSettings
-    alpha: float | None
+    alpha: FiniteFloat | None
     owners: tuple[Name, ...]
     label_owner: int
-    column_counts: tuple[int, ...]
+    column_counts: tuple[Annotated[int, Field(ge=0, le=2**22)], ...]
     target: Target
-    shape: tuple[int, ...]
-    counts: tuple[tuple[int, ...], ...]
+    shape: tuple[Count, ...]
+    counts: tuple[tuple[Count, ...], ...]
     splits: tuple[Split | None, ...]
     scores: dict[str, Metrics]
 
@@ -182,13 +210,37 @@ class CoordinatorPart(Record):
     def _check(self) -> Self:
         if not (is_shape(self.shape) and len(self.shape) == len(self.counts) == len(self.splits)):
             raise ValueError("the shape, counts and splits are not one tree's")
+        if not 0 <= self.label_owner < len(self.owners) == len(self.column_counts):
+            raise ValueError("the owners do not fit their columns")
+        weights, levels = self.target.weights, self.target.levels
+        if not all(0 < weight < 1e150 for weight in weights) or not (
+            levels is None or (len(levels) == len(weights) and all(abs(x) <= 2 for x in levels))
+        ):
+            raise ValueError("the target's weights or levels are impossible")
+        for node, (children, counts, split) in enumerate(
+            zip(self.shape, self.counts, self.splits, strict=True)
+        ):
+            if len(counts) != len(weights) or not any(counts):
+                raise ValueError(f"the counts of node {node} do not fit the classes")
+            if bool(split) != bool(children) or (
+                split
+                and not (
+                    0 <= split.route.column < sum(self.column_counts)
+                    and min(split.seen, default=0) >= 0
+                )
+            ):
+                raise ValueError(f"the split of node {node} does not fit the tree")
+        for metrics in self.scores.values():
+            _check_metrics(metrics, len(weights) if levels is None else None)
         return self
 
     @property
     def objective(self) -> Objective:
         """The one that the tree was grown under."""
         tree = self.settings.tree
-        return self.target.objective(tree.criterion or LEARNERS[tree.learner].criteria[0])
+        return self.target.objective(
+            tree.criterion or ("gini" if tree.learner == "cart" else "entropy")
+        )
 
     @property
     def sums(self) -> Ints:
@@ -207,3 +259,13 @@ class CoordinatorPart(Record):
         """A column's owner, and its place among that owner's columns."""
         owner = int(np.searchsorted(np.cumsum(self.column_counts), column, side="right"))
         return self.owners[owner], column - sum(self.column_counts[:owner])
+
+
+def _check_metrics(metrics: Metrics, classes: int | None) -> None:
+    """`classes` is None in regression."""
+    if isinstance(metrics, RegressionMetrics):
+        fit = classes is None
+    else:
+        fit = all(0 <= number < (classes or 0) for cell in metrics.confusion for number in cell[:2])
+    if not fit:
+        raise ValueError("the metrics do not fit the classes")

@@ -1,14 +1,31 @@
 """How a later file is read, so that its columns mean what they meant in training."""
 
+from pathlib import Path
+
+import pyarrow as pa
+
+from vertree.core.model.drift import compare_with_training
 from vertree.core.model.parts import OwnerPart
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tables.table import ColumnType
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import ColumnType, Table
 
 
-def reading_for(
+def read_later(
+    part: OwnerPart, data: Path | pa.Table, changes: ReadSettings, labelled: bool
+) -> Table:
+    """The columns that the model uses, read as in training but for `changes`, and compared.
+
+    If `labelled`, the label owner also reads its label, and leaves out the rows without one.
+    """
+    reading, types = _reading_for(part, changes, labelled)
+    table = read_table(data, reading, types, part.owner).labelled()
+    return compare_with_training(part, table, reading.accept_drift)
+
+
+def _reading_for(
     part: OwnerPart, changes: ReadSettings, labelled: bool
 ) -> tuple[ReadSettings, dict[str, ColumnType]]:
-    """How to read a later file: as in training but for `changes`, and only what the model uses."""
     given = changes.model_dump(exclude_unset=True, include=set(ReadSettings.model_fields))
     types = {name: column.type for name, column in part.fragment.columns.items()}
     given["label"] = None

@@ -1,10 +1,11 @@
 """A model's parts on disk: one folder for each party, with a model.json in it."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from vertree.core.errors import InputError
 from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
@@ -68,10 +69,12 @@ def load_record(path: Path, kind_of: Callable[[dict[str, Any]], type[S]]) -> S:
     """Read stored JSON of the current format, as the class that `kind_of` picks for it."""
     content = read_bytes(path)
     try:
-        values = json.loads(content)
+        values = from_json(content)
         version = values["format"]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} was not written by vertree, or is damaged") from None
+    if type(version) is not int or not 0 < version < 1000:
+        raise InputError(f"{path} was not written by vertree, or is damaged")
     if version != FORMAT:
         raise InputError(f"{path} has format {version}, and this vertree reads {FORMAT}; upgrade")
     return parse(kind_of(values), values, f"{path} is damaged")
@@ -89,5 +92,33 @@ def load_model(*folders: Path) -> Model:
     for path, part in parts.items():
         if part.job != parts[first].job:
             raise InputError(f"{first} and {path} are parts of different jobs; name one job's")
-    coordinator = next((p for p in parts.values() if isinstance(p, CoordinatorPart)), None)
-    return Model(coordinator, {p.owner: p for p in parts.values() if isinstance(p, OwnerPart)})
+    coordinator = next((part for part in parts.values() if isinstance(part, CoordinatorPart)), None)
+    model = Model(
+        coordinator, {part.owner: part for part in parts.values() if isinstance(part, OwnerPart)}
+    )
+    for path, part in parts.items():
+        if isinstance(part, OwnerPart) and not _belongs(part, model):
+            raise InputError(f"{path} does not fit the other parts, so one of them is damaged")
+    return model
+
+
+def _belongs(part: OwnerPart, model: Model) -> bool:
+    """Parts of one job can disagree only if one was changed afterwards."""
+    whole, fragment = model.coordinator, part.fragment
+    if whole is None:
+        return all(other.fragment.shape == fragment.shape for other in model.owners.values())
+    if part.owner not in whole.owners or fragment.shape != whole.shape:
+        return False
+    number = whole.owners.index(part.owner)
+    own_nodes = {
+        node
+        for node, split in enumerate(whole.splits)
+        if split and whole.owner_of(split.route.column)[0] == part.owner
+    }
+    classes = whole.target.classes if whole.target.levels is None else None
+    return (
+        len(part.column_names) == whole.column_counts[number]
+        and fragment.tests.keys() == own_nodes
+        and (part.label is not None) == (number == whole.label_owner)
+        and (part.label is None or (part.label.classes and len(part.label.classes)) == classes)
+    )

@@ -21,7 +21,7 @@ def summary(model: Model) -> Json:
         task = "classification" if coordinator.target.levels is None else "regression"
         alpha = coordinator.alpha
         if alpha and model.label:
-            alpha = float(f"{alpha * model.label.span**2:.15g}")
+            alpha = float(f"{alpha * model.label.span * model.label.span:.15g}")
         described |= {
             "job": coordinator.job,
             "protocol": coordinator.protocol,

@@ -1,10 +1,8 @@
-"""Tables of settings: checking them, and loading them from TOML."""
+"""Tables of settings: checking them, and naming the first fault."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -18,8 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from vertree.core.errors import InputError, suggestion
-from vertree.core.system.files import read_text
+from vertree.core.errors import InputError, quoted, suggestion
 
 COORDINATOR = "coordinator"
 
@@ -69,7 +66,7 @@ class Settings(BaseModel):
                 if key in keys:
                     raise ValueError(f"{key} belongs under [{name}]")
             known = chain(cls.known_keys(), *inner.values())
-            raise ValueError(f"unknown key {key!r}; {suggestion(str(key), known)}")
+            raise ValueError(f"unknown key {quoted(str(key))}; {suggestion(str(key), known)}")
         return values
 
     def changed(self, **changes: Any) -> Self:
@@ -105,8 +102,14 @@ def first_fault(error: ValidationError) -> str:
     elif fault["type"] == "missing":
         text = "must be set"
     elif isinstance(fault["input"], str | int | float):
-        text += f", not {fault['input']!r}"
+        text += f", not {_shown(fault['input'])}"
     return f"{'.'.join(keys)}: {text}" if keys else text
+
+
+def _shown(value: str | float) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    return "a number that large" if isinstance(value, int) and abs(value) > 10**30 else repr(value)
 
 
 def only(kind: type[S], settings: BaseModel) -> S:
@@ -114,25 +117,3 @@ def only(kind: type[S], settings: BaseModel) -> S:
     given = kind.model_fields.keys() & settings.model_fields_set
     options = settings.model_extra if kind.model_config.get("extra") == "allow" else None
     return kind(**{key: getattr(settings, key) for key in given}, **(options or {}))
-
-
-def load(kind: type[S], path: Path) -> S:
-    """Read a TOML file of settings. A path in it is relative to the file."""
-    try:
-        values = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    return _anchored(parse(kind, values, path), path.absolute().parent)  # type: ignore[no-any-return]
-
-
-def _anchored(value: Any, folder: Path) -> Any:
-    if isinstance(value, Path):
-        return folder / value.expanduser()
-    if isinstance(value, BaseModel):
-        fields = {key: _anchored(getattr(value, key), folder) for key in value.model_fields_set}
-        return value.model_copy(update=fields)
-    if isinstance(value, dict):
-        return {key: _anchored(item, folder) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_anchored(item, folder) for item in value)
-    return value

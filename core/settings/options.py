@@ -1,5 +1,6 @@
 """Settings that belong to one protocol or learner, and stand beside those that all share."""
 
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any, ClassVar, Self, cast
 
@@ -57,6 +58,14 @@ class Extensible(Settings):
             return cast(type[Options], cls.registry[name].options)
         except InputError:
             return Options
+
+    @model_validator(mode="before")
+    @classmethod
+    def _load_what_is_chosen(cls, values: Any) -> Any:
+        """First, so that a plug-in that fails to load is blamed instead of its options."""
+        if isinstance(values, Mapping) and isinstance(name := values.get(cls.registry.kind), str):
+            cls.registry[name]
+        return values
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:

@@ -21,12 +21,12 @@ from vertree.core.tree.grower import Splitter
 from vertree.core.tree.partition import Move
 from vertree.core.tree.splitters import Batch, CandidateSplitter, HistogramSplitter, propose_all
 from vertree.parties.site import Admission
-from vertree.scenarios import train as runs
 from vertree.scenarios.audit.view import Evidence, View, unpacked
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.local.roles import LocalAdmission, LocalSite
 from vertree.scenarios.results import Result
+from vertree.scenarios.train import train
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Align, Grow
 from vertree.wire.link import MemoryLink
@@ -72,7 +72,7 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
 
     site_of = partial(_KeyKeepingSite, keys)
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
-    result = runs.train(settings, owners, backend)
+    result = train(settings, owners, backend)
     views = {}
     for owner in owners:
         tap, own = taps[owner.name], keys[owner.name]

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vertree.core.errors import InputError, VertreeError
+    from vertree.core.errors import InputError, VertreeError, VertreeWarning
     from vertree.scenarios.estimators import VerticalTreeClassifier, VerticalTreeRegressor
     from vertree.scenarios.results import Result
     from vertree.scenarios.train import run
@@ -16,6 +16,7 @@ __all__ = [
     "VerticalTreeClassifier",
     "VerticalTreeRegressor",
     "VertreeError",
+    "VertreeWarning",
     "run",
 ]
 
@@ -26,6 +27,7 @@ _HOMES = {
     "VerticalTreeClassifier": "scenarios.estimators",
     "VerticalTreeRegressor": "scenarios.estimators",
     "VertreeError": "core.errors",
+    "VertreeWarning": "core.errors",
     "run": "scenarios.train",
 }
 

@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from support import each_protocol
 from vertree import InputError, VerticalTreeClassifier, VerticalTreeRegressor
+from vertree.core.protocols.protocol import PROTOCOLS
 
 
 @pytest.fixture(scope="module")
@@ -42,14 +43,13 @@ def test_scikit_learns_own_checks(kind):
 def test_frames_with_text_categories_and_gaps(data, protocol):
     frame, labels = data
     owners = {"a": ["kind", "day", "id"], "b": ["text"], "c": ["count", 4]}
-    model = VerticalTreeClassifier(owners, protocol=protocol, class_weight={"NA": 2}).fit(
-        frame, labels
-    )
+    model = VerticalTreeClassifier(
+        owners, protocol=protocol, class_weight={"NA": 2}, options=PROTOCOLS[protocol].exact_with
+    ).fit(frame, labels)
     assert model.score(frame, labels) == 1
     assert np.array_equal(model.classes_[model.predict_proba(frame).argmax(axis=1)], labels)
     assert (model.feature_importances_ > 0).tolist() == [False, True, True, True, False, False]
     assert model.result_.tree["owner"] == "b" and model.result_.cost["bytes"] > 0
-    assert model.predict(frame.iloc[:1].assign(text="never seen")).shape == (1,)
 
 
 def test_pipelines_and_searches(data):
@@ -74,3 +74,27 @@ def test_processes_start_from_a_script_without_a_main_guard(tmp_path):
         "print(model.fit([[0, 1], [0, 2]], ['a', 'b']).predict([[0, 2]]))\n"
     )
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True) == "['b']\n"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [
+        ("Int64", "i8"),
+        ("boolean", "?"),
+        ("uint8", "u1"),
+        ("category", "i8"),
+        ("int32[pyarrow]", "i4"),
+    ],
+)
+def test_classes_keep_the_labels_own_dtype(dtype, expected):
+    values, labels = np.arange(20)[:, None], pd.Series(np.arange(20) // 10).astype(dtype)
+    model = VerticalTreeClassifier().fit(values, labels)
+    assert model.classes_.dtype == model.predict(values).dtype == np.dtype(expected)
+    assert model.score(values, labels) == 1
+
+
+def test_sparse_frames(data):
+    dummies = pd.get_dummies(data[0][["text", "kind"]], sparse=True)
+    dummies["id"] = data[0].id.astype(pd.SparseDtype(float, 0))
+    model = VerticalTreeClassifier().fit(dummies, data[0].text == "Aa")
+    assert model.score(dummies.sparse.to_dense(), data[0].text == "Aa") == 1

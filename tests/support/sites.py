@@ -9,8 +9,8 @@ from support.tables import random_table
 from vertree.coordinator.deployed import CoordinatorConfig
 from vertree.core.crypto.identity import Identity
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.settings.base import load
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.toml import load
 from vertree.core.tables.write import table_csv
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner

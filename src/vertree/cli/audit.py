@@ -3,7 +3,7 @@
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, take_attack_options
 from vertree.cli.flags import JOB, TREE, AsJson, Given, ScenarioPath, flags
 from vertree.cli.output import print_json, print_table, showing_progress
-from vertree.core.settings.base import load
+from vertree.core.settings.toml import load
 
 
 @flags(job=JOB, tree=TREE)

@@ -13,7 +13,8 @@ from vertree.cli.output import print_json, print_table, say, say_notes, showing_
 from vertree.cli.predict import Probabilities, Threshold
 from vertree.cli.train import print_result
 from vertree.core.errors import InputError
-from vertree.core.settings.base import load, parse
+from vertree.core.settings.base import parse
+from vertree.core.settings.toml import load
 from vertree.core.system.files import new_folder
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from vertree.cli.assignments import Assignments, assigned, take_attack_options
 from vertree.cli.flags import TREE, AsJson, Given, flags
 from vertree.cli.output import print_json, print_table, say, showing_progress
 from vertree.core.errors import VertreeError
-from vertree.core.settings.base import load
+from vertree.core.settings.toml import load
 
 
 @flags(tree=TREE)

@@ -13,7 +13,8 @@ from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, flags
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.train import labelled_reading
 from vertree.core.errors import InputError, printable
-from vertree.core.settings.base import load, parse
+from vertree.core.settings.base import parse
+from vertree.core.settings.toml import load
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.files import new_folder, refuse_existing_file, write_private
 

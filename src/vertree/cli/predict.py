@@ -8,8 +8,9 @@ import typer
 from vertree.cli.flags import REREADING, AsJson, Given, Overwrite, flags, pair
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import InputError
-from vertree.core.settings.base import load, parse
+from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.toml import load
 from vertree.core.system.files import refuse_existing_file, write_private
 
 if TYPE_CHECKING:

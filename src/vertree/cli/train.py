@@ -23,8 +23,9 @@ from vertree.cli.flags import (
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.settings.base import load, parse
+from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.toml import load
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder
 

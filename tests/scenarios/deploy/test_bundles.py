@@ -24,7 +24,7 @@ from support import (
 )
 from support.tables import assert_same, fit
 from vertree.core.model.storage import load_model
-from vertree.core.settings.base import load
+from vertree.core.settings.toml import load
 from vertree.scenarios.data.join import pool
 from vertree.scenarios.scenario import Scenario
 

@@ -9,7 +9,8 @@ from distributed import LocalCluster
 
 from support import ROOT, one_line_error, vertree, vertree_json
 from support.tables import random_table
-from vertree.core.settings.base import load, parse
+from vertree.core.settings.base import parse
+from vertree.core.settings.toml import load
 from vertree.core.tables.write import table_csv
 from vertree.scenarios.experiments.cells import cells_of
 from vertree.scenarios.experiments.plan import Plan
