@@ -1,6 +1,5 @@
 """Reading bytes and text, and writing results whole, privately and never over other work."""
 
-import gzip
 import os
 import shutil
 import tempfile
@@ -8,11 +7,17 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 from vertree.core.errors import InputError
+from vertree.core.system.decoding import decode
 from vertree.core.system.memory import require_memory
+from vertree.core.system.packing import packing_of, unpacking, zipped_name
 
 MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_PACKING_RATIO = 200
+_SMALL_BYTES = 64 * 2**20
+"""Up to this size, content may be packed by any ratio."""
 _MEMORY_PER_FILE_BYTE = 6
 
 
@@ -28,37 +33,54 @@ def reading(path: Path) -> Iterator[None]:
     """Turn a failure to open or unpack `path` within the block into an `InputError`."""
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {cause}") from None
 
 
+def unpacked_name(path: Path) -> str:
+    """The name of what `read_bytes` gives: that of `path` without .gz, .bz2 or .zip.
+
+    A .zip is opened, and gives the name of the file in it if that has an ending of its own.
+    """
+    if packing_of(path) == ".zip":
+        with reading(path):
+            member = Path(zipped_name(path))
+        if member.suffix:
+            return member.name
+    return path.stem if packing_of(path) else path.name
+
+
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if its name ends in .gz."""
+    """A file's content, unpacked if its name ends in .gz, .bz2 or .zip."""
     with reading(path):
-        if path.suffix.lower() != ".gz":
-            refuse_if_huge(path, path.stat().st_size)
+        stored = path.stat().st_size
+        if not packing_of(path):
+            refuse_if_huge(path, stored)
             return path.read_bytes()
-        with gzip.open(path) as stream:
+        plausible = max(_SMALL_BYTES, MAX_PACKING_RATIO * stored)
+        with unpacking(path) as stream:
+            content = stream.read(_SMALL_BYTES)
             # Seeking unpacks without keeping anything, so a bomb is refused in little memory.
-            refuse_if_huge(path, stream.seek(MAX_UNPACKED_BYTES + 1))
-            stream.rewind()
-            return stream.read()
+            size = stream.seek(min(plausible, MAX_UNPACKED_BYTES) + 1)
+            if size > plausible:
+                raise InputError(
+                    f"{path} unpacks to more than the limit of {MAX_PACKING_RATIO} times its "
+                    "size; if you trust it, unpack it first"
+                )
+            refuse_if_huge(path, size)
+            if size == len(content):
+                return content
+            stream.seek(0)
+            return stream.read(size)
 
 
-def decode(content: bytes) -> tuple[str, str]:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252, and which of them it is."""
-    from bs4.dammit import UnicodeDammit
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file's text, unpacked as by `read_bytes` and decoded as by `decode`.
 
-    if not content:
-        return "", "utf-8"
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-
-
-def read_text(path: Path) -> str:
-    """A file's text, unpacked as by `read_bytes` and decoded as by `decode`."""
-    return decode(read_bytes(path))[0]
+    `encoding` is the user's setting. Leave it out for a file that has none, such as TOML.
+    """
+    return decode(path, read_bytes(path), encoding)[0]
 
 
 def write_private(path: Path, content: str | bytes) -> None:

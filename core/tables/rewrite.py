@@ -1,6 +1,5 @@
 """A table's file with some cells copied over others, and every other cell as it was."""
 
-import gzip
 import re
 from collections.abc import Mapping
 from copy import copy
@@ -13,7 +12,9 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.files import decode, read_bytes
+from vertree.core.system.decoding import decode, encode_like
+from vertree.core.system.files import read_bytes
+from vertree.core.system.packing import packed_like
 from vertree.core.tables.read.formats import format_of, read_raw
 from vertree.core.tables.read.raw import RawTable
 from vertree.core.tables.read.reader import tidied
@@ -33,13 +34,12 @@ def rewritten(path: Path, settings: ReadSettings, edits: Mapping[tuple[int, str]
     elif format_of(path) == "excel":
         content = _excel(content, raw, copies)
     else:
-        content = _text(content, raw, copies)
-    return gzip.compress(content) if path.suffix.lower() == ".gz" else content
+        text, codec = decode(path, content, settings.encoding)
+        content = encode_like(content, _text(text, raw, copies), codec)
+    return packed_like(path, content)
 
 
-def _text(content: bytes, raw: RawTable, copies: Copies) -> bytes:
-    text, encoding = decode(content)
-    byte_order_mark = content[: len(content) - len(text.encode(encoding))]
+def _text(text: str, raw: RawTable, copies: Copies) -> str:
     line_starts = [0, *accumulate(map(len, re.findall(r"[^\r\n]*(?:\r\n|\r|\n)", text)))]
     mark = re.escape(raw.delimiter or "")
     pattern = re.compile(rf'( *(?:"(?:[^"]|"")*")?[^{mark}\r\n]*){mark}?' if mark else _ARFF_CELL)
@@ -56,7 +56,7 @@ def _text(content: bytes, raw: RawTable, copies: Copies) -> bytes:
         start, end = span(row, position)
         pieces += [text[done:start], text[slice(*span(donor, position))]]
         done = end
-    return byte_order_mark + "".join([*pieces, text[done:]]).encode(encoding)
+    return "".join([*pieces, text[done:]])
 
 
 def _excel(content: bytes, raw: RawTable, copies: Copies) -> bytes:

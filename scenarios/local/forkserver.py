@@ -53,7 +53,7 @@ def main() -> None:
 
 def _warm_up() -> None:
     """Do once what each party would otherwise do for itself."""
-    for module in ("bs4.dammit", "pandas", "pyarrow.parquet"):
+    for module in ("pandas", "pyarrow.parquet"):
         import_module(module)
     for name in PROTOCOLS.builtin:
         imported(PROTOCOLS[name].owner_half)

@@ -12,7 +12,7 @@ from vertree import cli
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
-        *("pytest", "bs4", "pandas", "vertree.cli", "vertree.scenarios.predict"),
+        *("pytest", "pandas", "vertree.cli", "vertree.scenarios.predict"),
         *("vertree.parties.server", "vertree.parties.deployed", "vertree.coordinator.deployed"),
     ]
 )

@@ -31,7 +31,7 @@ NumberedRow = tuple[int, list[str]]
 
 
 def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
-    content = read_text(path).encode()
+    content = read_text(path, settings.encoding).encode()
     if b"\0" in content:
         raise InputError(f"{path} is not a text table; save it as CSV in UTF-8")
     delimiter = max(DELIMITERS, key=lambda choice: _fitness(path, content, choice, settings))

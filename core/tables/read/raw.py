@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import category_key
 
 MAX_COLUMNS = 16_384
@@ -28,9 +28,12 @@ class Cells:
     data: pa.Array
     position: int
     """The column's place in a row of the file, from 0."""
-    kind: Literal["number", "date", "category"] | None = None
+    kind: Literal["number", "date", "category", "ordinal"] | None = None
     """The type that the file declares."""
     categories: tuple[str, ...] = ()
+    """The values that the file declares. Those of an ordinal column are in order."""
+    date_format: str | None = None
+    """The `strptime` format that the file declares."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class RawTable:
     delimiter: str | None = None
     sheet: str | None = None
     notes: list[str] = field(default_factory=list)
+    weights: Floats | None = None
+    """Shape (rows,): each row's weight, if the file gives any."""
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, bool], list[Cells]]:

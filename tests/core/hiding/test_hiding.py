@@ -183,10 +183,11 @@ def test_a_scenario_gets_each_owners_edited_file(tmp_path):
 )
 def test_rewriting_text_changes_no_other_byte(tmp_path, name, pack, before, after):
     edits = {(0, "b"): 1, (1, "a"): 0}
+    reading = ReadSettings(encoding="cp1252")  # A byte order mark outranks it.
     (tmp_path / name).write_bytes(pack(before))
     (tmp_path / f"{name}.gz").write_bytes(gzip.compress(pack(before)))
-    assert rewritten(tmp_path / name, ReadSettings(), edits) == pack(after)
-    assert gzip.decompress(rewritten(tmp_path / f"{name}.gz", ReadSettings(), edits)) == pack(after)
+    assert rewritten(tmp_path / name, reading, edits) == pack(after)
+    assert gzip.decompress(rewritten(tmp_path / f"{name}.gz", reading, edits)) == pack(after)
 
 
 def test_rewriting_keeps_the_types_of_excel_and_parquet(tmp_path):

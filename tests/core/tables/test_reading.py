@@ -76,7 +76,7 @@ VARIANTS = {
     "thousands.csv": CLEAN.replace("1234.5", '"1,234.50"'),
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "utf16.csv": CLEAN.encode("utf-16"),
-    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows.csv": CLEAN.replace("\n", "\r\n"),
     "old mac.csv": CLEAN.replace("\n", "\r"),
     "titles.csv": "Export of 2024,,,,\nconfidential\n\n" + CLEAN,
     "empty rows and columns.csv": CLEAN.replace("\n", ",,\n,,,,,,\n\n"),
