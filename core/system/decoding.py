@@ -37,6 +37,14 @@ def decode(path: Path, content: bytes, encoding: str | None) -> tuple[str, codec
     return text, used.codec_info
 
 
+def in_utf8(path: Path, content: bytes, encoding: str) -> bytes:
+    """The text that `decode` gives, as UTF-8 without a byte order mark."""
+    text, codec = decode(path, content, encoding)
+    if codec.name == "utf-8":
+        return content.removeprefix(codecs.BOM_UTF8)
+    return text.encode(errors="backslashreplace")  # UTF-7 can hold half of a surrogate pair.
+
+
 def encode_like(original: bytes, text: str, codec: codecs.CodecInfo) -> bytes:
     """`text` in the `codec` that `decode` gave for `original`, with its byte order mark if any."""
     mark = "\ufeff" if original.startswith(_BYTE_ORDER_MARKS) else ""

@@ -6,6 +6,7 @@ from copy import copy
 from io import BytesIO
 from itertools import accumulate, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +23,26 @@ from vertree.core.tables.read.reader import tidied
 Copies = Mapping[tuple[int, int], int]
 """For a row and a position in it, the row whose original cell goes there."""
 
-_ARFF_CELL = r"""[ \t]*('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^,\s%]*)[ \t]*,?"""
+_ARFF_CELL = r"""[\x00-\x20,]*('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[{}]|[^\x00-\x20,%'"{}]+)"""
+_QUOTED = '"(?:[^"]|"")*"'
+
+
+def require_rewritable(path: Path) -> None:
+    """Raise `InputError` unless `rewritten` takes the format of `path`."""
+    if path.is_dir() or format_of(path) not in ("delimited", "arff", "excel", "parquet"):
+        raise InputError(
+            f"{path} cannot be edited in its own format; save it as one CSV, ARFF, .xlsx or "
+            "Parquet file"
+        )
 
 
 def rewritten(path: Path, settings: ReadSettings, edits: Mapping[tuple[int, str], int]) -> bytes:
-    """`edits` names each cell by its row, counted as the reader counts, and its column's name."""
+    """The content of `path` after `edits`, in the same format, encoding and packing.
+
+    `edits` names each cell by its row, counted as the reader counts, and its column's name. It
+    maps that to the row whose original cell goes there.
+    """
+    require_rewritable(path)
     raw, content = tidied(read_raw(path, settings)), read_bytes(path)
     copies = {(row, raw.find(name).position): donor for (row, name), donor in edits.items()}
     if format_of(path) == "parquet":
@@ -39,15 +55,24 @@ def rewritten(path: Path, settings: ReadSettings, edits: Mapping[tuple[int, str]
     return packed_like(path, content)
 
 
+def _cell_pattern(raw: RawTable) -> str:
+    """Matches one cell after another from the start of a row, with the cell as group 1."""
+    if raw.delimiter is None:
+        return _ARFF_CELL
+    if raw.aligned:
+        return rf" *((?:{_QUOTED})?[^ \r\n]*)"
+    mark, padding = re.escape(raw.delimiter), "" if raw.delimiter == " " else " *"
+    return rf"({padding}(?:{_QUOTED})?[^{mark}\r\n]*){mark}?"
+
+
 def _text(text: str, raw: RawTable, copies: Copies) -> str:
     line_starts = [0, *accumulate(map(len, re.findall(r"[^\r\n]*(?:\r\n|\r|\n)", text)))]
-    mark = re.escape(raw.delimiter or "")
-    pattern = re.compile(rf'( *(?:"(?:[^"]|"")*")?[^{mark}\r\n]*){mark}?' if mark else _ARFF_CELL)
+    pattern = re.compile(_cell_pattern(raw))
 
     def span(row: int, position: int) -> tuple[int, int]:
         found = pattern.finditer(text, line_starts[raw.lines[row] - 1])
         cells = list(islice(found, position + 1))
-        if not mark and cells[0][1].startswith("{"):
+        if raw.delimiter is None and cells[0][1].startswith("{"):
             raise InputError(f"{raw.origin} is sparse ARFF, whose cells cannot be edited in place")
         return cells[-1].span(1)
 
@@ -63,22 +88,50 @@ def _excel(content: bytes, raw: RawTable, copies: Copies) -> bytes:
     import openpyxl
 
     # Formulas become their values. Saving would otherwise drop those values.
-    book = openpyxl.load_workbook(BytesIO(content), data_only=True)
-    sheet = book[raw.sheet or ""]
+    try:
+        book = openpyxl.load_workbook(BytesIO(content), data_only=True)
+        sheet = book[raw.sheet or ""]
+    except Exception:  # openpyxl raises errors of many kinds for styles that Excel accepts.
+        raise InputError(
+            f"{raw.origin} can be read but not edited; open it in a spreadsheet program and "
+            "save it again, or save it as CSV"
+        ) from None
+    for (row, position), donor_row in copies.items():
+        _unmerge(sheet, raw.lines[row], position + 1)
+        _unmerge(sheet, raw.lines[donor_row], position + 1)
     donors = {cell: copy(sheet.cell(raw.lines[row], cell[1] + 1)) for cell, row in copies.items()}
     for (row, position), donor in donors.items():
-        cell = sheet.cell(raw.lines[row], position + 1)
-        cell.value = donor.value
-        cell.data_type, cell.number_format = donor.data_type, donor.number_format
+        _copy_value(donor, sheet.cell(raw.lines[row], position + 1))
     book.save(output := BytesIO())
     return output.getvalue()
+
+
+def _copy_value(source: Any, target: Any) -> None:
+    target.value = source.value
+    target.data_type, target.number_format = source.data_type, source.number_format
+
+
+def _unmerge(sheet: Any, row: int, column: int) -> None:
+    """If a cell is merged with others, give each of them the value, so that one can change."""
+    for area in list(sheet.merged_cells.ranges):
+        if area.min_row <= row <= area.max_row and area.min_col <= column <= area.max_col:
+            sheet.unmerge_cells(area.coord)
+            for place in area.cells:
+                _copy_value(sheet.cell(area.min_row, area.min_col), sheet.cell(*place))
 
 
 def _parquet(content: bytes, raw: RawTable, copies: Copies) -> bytes:
     import pyarrow.parquet as pq
 
-    table = pq.read_table(pa.BufferReader(content))
+    # In nanoseconds, Spark's INT96 times would wrap around outside the years 1677 to 2262.
+    file = pq.ParquetFile(pa.BufferReader(content), coerce_int96_timestamp_unit="us")
+    table = file.read(use_threads=False)
     for position in {position for _, position in copies}:
+        if position >= table.num_columns:
+            raise InputError(
+                f"{raw.origin} stores its pandas index as a range, which cannot be edited; "
+                "name it as the ID, or list it under ignore"
+            )
         order = np.arange(len(table))
         for (row, own), donor in copies.items():
             order[row] = donor if own == position else order[row]

@@ -1,107 +1,184 @@
 """CSV and its relatives."""
 
 import csv
-import io
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from vertree.core.errors import InputError
+from vertree.core.errors import InputError, quoted
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.files import read_text
+from vertree.core.system.arrays import Ints
+from vertree.core.system.decoding import in_utf8
+from vertree.core.system.files import read_bytes
+from vertree.core.tables.read.dialect import Dialect, find_dialect
+from vertree.core.tables.read.footers import count_footer_rows
 from vertree.core.tables.read.raw import (
     HEAD_ROWS,
     MAX_CELL_LENGTH,
     Cells,
+    HeaderLayout,
     RawTable,
     find_layout,
-    holds,
-    named_in,
+)
+from vertree.core.tables.read.records import (
+    Records,
+    bytes_of,
+    count_cells,
+    find_records,
+    lengths_of,
+    matching,
 )
 
-# The comma is last because it also occurs inside numbers.
-DELIMITERS = "\t;|,"
-_CELLS_PER_BLOCK = 500_000
-
-NumberedRow = tuple[int, list[str]]
+_BLOCK_BYTES = 2**20
+_MAX_ROW_BYTES = 2**28
+_AROUND_A_NAME = ' \t"\ufeff'
 
 
 def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
-    content = read_text(path, settings.encoding).encode()
-    if b"\0" in content:
-        raise InputError(f"{path} is not a text table; save it as CSV in UTF-8")
-    delimiter = max(DELIMITERS, key=lambda choice: _fitness(path, content, choice, settings))
-    records = _records(path, content, delimiter)
-    head = list(islice(records, HEAD_ROWS))
-    layout = find_layout(str(path), [row for _, row in head], settings)
-    width = len(layout.names)
-    header = head[layout.first_row - 1][1] if layout.first_row > layout.titles else None
-    body = chain(head[layout.first_row :], records)
-    blocks, lines = [pa.array([], pa.large_string())], []
-    while block := list(islice(body, _CELLS_PER_BLOCK // width)):
-        cells: list[str] = []
-        for line, row in block:
-            if row == header:  # Exports that were joined end to end repeat it.
-                continue
-            if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-                raise InputError(f"{path}, line {line}: {width} cells belong here, not {len(row)}")
-            cells += row[:width]
-            lines.append(line)
-        blocks.append(pa.array(cells, pa.large_string()))
-    columns = []
-    for position, name in enumerate(layout.names):
-        pieces = [block.take(np.arange(position, len(block), width)) for block in blocks]
-        columns.append(Cells(name, pa.concat_arrays(pieces), position))
-    notes = layout.notes(str(path))
-    return RawTable(str(path), columns, np.array(lines, int), delimiter=delimiter, notes=notes)
-
-
-def _records(path: Path, content: bytes, delimiter: str) -> Iterator[NumberedRow]:
-    """The rows that are not empty, each with the line on which it starts."""
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            if reader.line_num > line and _swallowed_rows(row, delimiter):
-                raise InputError(f"{path}, line {line}: a quotation mark is never closed")
-            if any(map(str.strip, row)):
-                yield line, row
-            line = reader.line_num + 1
-    except csv.Error:
+    """A text file's columns as strings, without titles, footers, empty rows or repeated headers."""
+    origin, content = str(path), _content(path, settings)
+    dialect = find_dialect(path, content, settings)
+    records = find_records(origin, content, dialect)
+    del content
+    if records and not dialect.head:
         raise InputError(
-            f"{path}, line {line}: a cell is longer than the limit of {MAX_CELL_LENGTH:,} "
-            "characters, or a quotation mark is never closed"
-        ) from None
+            f"{path}, line {records.lines[0]}: a cell is longer than the limit of "
+            f"{MAX_CELL_LENGTH:,} characters"
+        )
+    layout = find_layout(origin, dialect.head, settings)
+    layout = _with_row_names(origin, layout, dialect, records, settings)
+    width, notes = len(layout.names), layout.notes(origin)
+    body = records[layout.first_row :]
+    if count := _footer_length(body, dialect, width):
+        body, footer = body[:-count], body[-count:]
+        notes.append(
+            f"{path}: left out {count} footer row(s), from line {footer.lines[0]}: "
+            f"{quoted(footer.text[0].as_py().strip())}"
+        )
+    if not body:
+        raise InputError(f"{path} has no rows")
+    columns, lines = _split(origin, body, dialect, width), body.lines
+    if layout.first_row > layout.titles and width > 1:
+        # Exports that were joined end to end repeat the header.
+        repeats = _rows_equal_to(dialect.head[layout.first_row - 1], columns)
+        if len(repeats):
+            kept = np.delete(np.arange(len(lines)), repeats)
+            columns, lines = [column.take(kept) for column in columns], lines[kept]
+    cells = [Cells(name, columns[at], at) for at, name in enumerate(layout.names)]
+    return RawTable(
+        origin, cells, lines, delimiter=dialect.delimiter, aligned=dialect.aligned, notes=notes
+    )
 
 
-def _swallowed_rows(row: list[str], delimiter: str) -> bool:
-    """Whether the later lines of some cell look like the table's own rows."""
-    for cell in row:
-        later = cell.splitlines()[1:]
-        if later and all(line.count(delimiter) >= max(len(row) - 1, 1) for line in later):
-            return True
-    return False
+def _content(path: Path, settings: ReadSettings) -> bytes:
+    """The file in UTF-8, with a line feed after each line."""
+    content = in_utf8(path, read_bytes(path), settings.encoding)
+    if b"\0" in content:
+        raise InputError(
+            f"{path} is not a text table; save it as CSV in UTF-8, or if it is UTF-16 without a "
+            'byte order mark, set encoding = "utf-16le"'
+        )
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content if content.endswith(b"\n") else content + b"\n"
 
 
-def _fitness(
-    path: Path, content: bytes, delimiter: str, settings: ReadSettings
-) -> tuple[bool, bool, float]:
-    """How well a delimiter explains the first rows: by the header, then by even widths."""
-    head: list[list[str]] = []
+def _with_row_names(
+    origin: str, layout: HeaderLayout, dialect: Dialect, records: Records, settings: ReadSettings
+) -> HeaderLayout:
+    """Add the unnamed first column that R's `write.table` leaves out of the header."""
+    width, rows = len(layout.names), dialect.head[layout.first_row :]
+    if not settings.header or settings.columns or dialect.usual_width != width + 1:
+        return layout
+    full = [row for row in rows if len(row) == width + 1]
+    has_last_cells = any(row[-1].strip() for row in full)
+    has_own_names = len({row[0] for row in full}) == len(full)
+    header = dialect.head[layout.titles]
+    if len(header) != width or not header[0].strip() or not (has_last_cells and has_own_names):
+        return layout
+    # The missing name could as well be the last. R shows itself by quoting all its names.
+    is_quoted = matching(records.text[layout.titles : layout.first_row + 1], '^"').all()
+    if not is_quoted and "" not in settings.id:
+        line = dialect.lines[dialect.head.index(full[0])]
+        raise InputError(
+            f"{origin}, line {line}: {width} cells belong here, not {width + 1}; "
+            'if each row starts with its name, as R writes it, set id = "" (--id "")'
+        )
+    return replace(layout, names=["", *layout.names])
+
+
+def _footer_length(body: Records, dialect: Dialect, width: int) -> int:
+    """How many of the last records are a footer."""
+    tail = body[-HEAD_ROWS:]
+    if not tail or lengths_of(tail.text)[-1] > MAX_CELL_LENGTH:
+        return 0
+    texts = [text.strip("\n") for text in tail.text.to_pylist()]
+    # The csv module refuses longer cells, and of a long row only the first cell counts.
+    rows = [
+        next(csv.reader([text[:MAX_CELL_LENGTH]], delimiter=dialect.delimiter)) for text in texts
+    ]
+    ends = tail.lines + [text.count("\n") for text in texts]
+    gaps = [False, *(tail.lines[1:] > ends[:-1] + 1)]
+    return count_footer_rows(rows, gaps, width)
+
+
+def _split(origin: str, body: Records, dialect: Dialect, width: int) -> list[pa.Array]:
+    """The records' cells, as `width` columns of strings."""
+    longest = int(lengths_of(body.text).max())
+    if longest > _MAX_ROW_BYTES:
+        line = body.lines[lengths_of(body.text).argmax()]
+        raise InputError(
+            f"{origin}, line {line}: the row is longer than the limit of {_MAX_ROW_BYTES:,} bytes"
+        )
+    block_bytes = _BLOCK_BYTES + 2 * longest
     try:
-        for _, row in islice(_records(path, content, delimiter), HEAD_ROWS):
-            head.append(row)
-    except InputError:
-        pass  # The rows before a fault still count, and reading proper reports it.
-    if not head:
-        return False, False, 0
-    width, count = Counter(map(len, reversed(head))).most_common(1)[0]
-    wanted = named_in(settings)
-    evenness = min(count / len(head), 0.75) if width > 1 else 0
-    has_header = any(holds(row, wanted) for row in head)
-    return has_header, width > 1 and evenness >= 0.5, evenness
+        return _parse(body.text, dialect.delimiter, width, block_bytes)
+    except pa.ArrowInvalid:
+        text = _fitted(origin, body, dialect.delimiter, width)
+        return _parse(text, dialect.delimiter, width, block_bytes)
+
+
+def _parse(text: pa.Array, delimiter: str, width: int, block_bytes: int) -> list[pa.Array]:
+    """Raises `ArrowInvalid` if a row does not have `width` cells."""
+    names = [str(position) for position in range(width)]
+    content = bytes_of(text)
+    string = pa.string() if len(content) < 2**31 - 1 else pa.large_string()
+    columns = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block_bytes, use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, string), check_utf8=False),
+    ).columns
+    for position in range(width):  # One by one, so that only one column is held twice.
+        columns[position] = columns[position].combine_chunks()
+    return list(columns)
+
+
+def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
+    """The records without the empty cells beyond `width`. Any other misfit is an `InputError`."""
+    blank_cells = rf'(?:{re.escape(delimiter)}\s*(?:" *"\s*)?)*\n*$'
+    trimmed = pc.replace_substring_regex(body.text, blank_cells, "", max_replacements=1)
+    present, filled = count_cells(body.text, delimiter), count_cells(trimmed, delimiter)
+    if (misfit := (present < width) | (filled > width)).any():
+        row = np.argmax(misfit)
+        raise InputError(
+            f"{origin}, line {body.lines[row]}: {width} cells belong here, not {present[row]}"
+        )
+    mark, feed, nothing = (pa.scalar(text, pa.large_string()) for text in (delimiter, "\n", ""))
+    padding = pc.binary_repeat(mark, width - filled)
+    return pc.binary_join_element_wise(trimmed, padding, feed, nothing)
+
+
+def _rows_equal_to(header: list[str], columns: list[pa.Array]) -> Ints:
+    """The rows whose cells are those of `header`."""
+    rows = None
+    for name, column in zip(header, columns, strict=False):
+        cells = pc.utf8_trim(column if rows is None else column.take(rows), _AROUND_A_NAME)
+        same = np.flatnonzero(pc.equal(cells, name.strip(_AROUND_A_NAME)))
+        rows = same if rows is None else rows[same]
+    return np.asarray(rows)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal, NoReturn
 
 import numpy as np
@@ -38,7 +39,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class RawTable:
+    """A file's columns before they have types, with what a message needs to point at a cell."""
+
     origin: str
+    """What messages call the file."""
     columns: list[Cells]
     lines: Ints
     """For each row, the line on which it starts, from 1."""
@@ -48,6 +52,8 @@ class RawTable:
     notes: list[str] = field(default_factory=list)
     weights: Floats | None = None
     """Shape (rows,): each row's weight, if the file gives any."""
+    aligned: bool = False
+    """Whether a run of spaces is one delimiter."""
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, bool], list[Cells]]:
@@ -80,12 +86,16 @@ class RawTable:
 
 @dataclass(frozen=True)
 class HeaderLayout:
+    """The names of a table's columns, and where its rows start."""
+
     names: list[str]
     first_row: int
     """Where the data starts among the file's non-empty rows."""
     titles: int
+    """How many non-empty rows come before the table."""
 
     def notes(self, origin: str) -> list[str]:
+        """What the user is told about the rows that were skipped."""
         return [f"{origin}: skipped {self.titles} title row(s)"] if self.titles else []
 
 
@@ -93,10 +103,11 @@ def named_in(settings: ReadSettings) -> set[str]:
     """The keys of the names that the header must hold."""
     if not settings.header or settings.columns:
         return set()
-    return {category_key(name) for name in (*settings.id, settings.label) if name is not None}
+    return {category_key(name) for name in (*settings.id, settings.label) if name}
 
 
 def holds(row: Sequence[str], wanted: set[str]) -> bool:
+    """Whether a row has a cell for each of the keys that `named_in` gave."""
     return wanted <= {category_key(cell) for cell in row}
 
 
@@ -113,13 +124,17 @@ def find_layout(origin: str, head: Sequence[Sequence[str]], settings: ReadSettin
         names = list(settings.columns) or [str(number) for number in range(1, width + 1)]
         if not width <= len(names) <= max(map(len, head)):
             raise InputError(f"{origin} has {width} columns, but columns lists {len(names)} names")
-        has_header = list(map(category_key, head[start])) == list(map(category_key, names))
+        # Only names that the user gave can show a header. A row that holds 1, 2, 3 is data.
+        given = list(map(category_key, settings.columns))
+        has_header = list(map(category_key, head[start])) == given
         return HeaderLayout(names, start + has_header, start)
+    if "" in settings.id:  # The header leaves its first cell empty above row names.
+        filled = [count + (not row[0].strip()) for count, row in zip(filled, head, strict=True)]
     typical = sorted(filled)[len(filled) // 2]
     wide = [index for index, count in enumerate(filled) if count > typical / 2]
     wanted = named_in(settings)
     # A title may be wide, or mention a column, but a header does both.
-    fitting = [index for index in wide if wanted and holds(head[index], wanted)]
+    fitting = list(islice((index for index in wide if wanted and holds(head[index], wanted)), 1))
     start = fitting[0] if fitting else _first(filled, lambda count: count >= max(typical - 1, 2))
     start = start if typical > 1 or fitting else 0
     names = [" ".join(cell.split()) for cell in head[start][: _extent(head[start])]]

@@ -92,11 +92,16 @@ def hide(
 
 @contextmanager
 def _copy(table: Path, out: Path, overwrite: bool) -> Iterator[dict[str, Path]]:
+    from vertree.core.system.packing import packing_of
     from vertree.core.tables.read.formats import format_of
+    from vertree.core.tables.rewrite import require_rewritable
 
     if out.exists() and out.samefile(table):
         raise InputError("--out names the table itself, whose true values would be lost")
-    if (format_of(out), out.suffix == ".gz") != (format_of(table), table.suffix == ".gz"):
+    require_rewritable(table)
+    packing = packing_of(table)
+    # A .zip keeps the name of its member, which tells the format.
+    if packing_of(out) != packing or (packing != ".zip" and format_of(out) != format_of(table)):
         raise InputError(f"the output keeps the input's format, so end its name like {table.name}")
     refuse_existing_file(out, overwrite)
     with tempfile.TemporaryDirectory() as folder:
@@ -109,8 +114,11 @@ def _copy(table: Path, out: Path, overwrite: bool) -> Iterator[dict[str, Path]]:
 def _scenario_copy(scenario: "Scenario", out: Path, overwrite: bool) -> Iterator[dict[str, Path]]:
     import tomli_w
 
+    from vertree.core.tables.rewrite import require_rewritable
     from vertree.scenarios.data.split import SCENARIO_FILE
 
+    for file in scenario.owners.values():
+        require_rewritable(file.data)
     if any(out.resolve() == file.data.resolve().parent for file in scenario.owners.values()):
         raise InputError("--out names the folder of the true files, which would be lost")
     names = {

@@ -1,0 +1,198 @@
+"""Delimited text as records: the text of each row, and the line on which it starts.
+
+Arrow's CSV reader counts rows and not lines, and lets a stray quotation mark swallow rows. So the
+rows are found here first. Patterns are for RE2, which Arrow runs in linear time.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vertree.core.errors import InputError
+from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tables.read.dialect import Dialect
+
+_IN_QUOTES = '(?:[^"]|"")*'
+"""A pattern for what lies between a cell's quotation marks."""
+_BLOCK_BYTES = 2**20
+_FEED, _QUOTE = b'\n"'
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows that are not yet split into cells."""
+
+    text: pa.LargeStringArray
+    """Shape (rows,): each row with its line feed, and those of any empty lines after it."""
+    lines: Ints
+    """Shape (rows,): the line on which each row starts, from 1."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice) -> "Records":
+        return Records(self.text[rows], self.lines[rows])
+
+    def replaced(self, pattern: str, replacement: str) -> "Records":
+        """With `replacement` for each match of `pattern`."""
+        return Records(pc.replace_substring_regex(self.text, pattern, replacement), self.lines)
+
+    def without(self, unwanted: Flags) -> "Records":
+        """The rows for which `unwanted`, of shape (rows,), is false."""
+        if not unwanted.any():
+            return self
+        return Records(self.text.filter(~unwanted), self.lines[~unwanted])
+
+
+def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
+    """The rows of `content` that have a filled cell. It is UTF-8 with a line feed after each line.
+
+    Spaces that would mislead Arrow are taken out. Raises `InputError` for a quotation mark that
+    is never closed.
+    """
+    records, mark = _lines(content), re.escape(dialect.delimiter)
+    if not _has_simple_quotes(content, dialect.delimiter):
+        records = _joined_within_quotes(origin, records, dialect)
+        if dialect.delimiter != " " and matching(records.text, f'(?:^|{mark}) +"').any():
+            records = records.replaced(f'(^|{mark}) *("{_IN_QUOTES}")', r"\1\2")
+    if dialect.aligned:
+        cell = rf'"{_IN_QUOTES}"[^ \n]*|[^ \n]+'
+        records = records.replaced(f" *({cell}) *", r"\1 ").replaced(r" (\n+)$", r"\1")
+    blank_cell = r'[\s\pZ]*(?:"[\s\pZ]*"[\s\pZ]*)?'
+    blank_row = f"^{blank_cell}(?:{mark}{blank_cell})*$"
+    return records.without(matching(records.text, blank_row))
+
+
+def count_cells(text: pa.Array, delimiter: str) -> Ints:
+    """Shape (rows,): the number of cells in the text of each record."""
+    bare = pc.replace_substring_regex(text, f'(^|{re.escape(delimiter)})"{_IN_QUOTES}"', r"\1")
+    return np.asarray(pc.add(pc.count_substring(bare, delimiter), 1))
+
+
+def matching(text: pa.Array, pattern: str) -> Flags:
+    """For each text, whether `pattern` occurs in it."""
+    return np.asarray(pc.match_substring_regex(text, pattern), bool)
+
+
+def bytes_of(text: pa.LargeStringArray) -> pa.Buffer:
+    """The texts end to end, without a copy."""
+    offsets = _offsets(text)
+    return text.buffers()[2][offsets[0] : offsets[-1]]
+
+
+def lengths_of(text: pa.LargeStringArray) -> Ints:
+    """Shape (rows,): the number of bytes in each text."""
+    return np.diff(_offsets(text))
+
+
+def _offsets(text: pa.LargeStringArray) -> Ints:
+    """Shape (rows + 1,): where each text starts in the array's bytes, and where the last ends."""
+    return np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+
+
+def _cut(content: bytes | pa.Buffer, offsets: Ints) -> pa.LargeStringArray:
+    """The pieces of `content` between offsets, without a copy."""
+    bounds = pa.py_buffer(offsets.astype(np.int64, copy=False))
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, bounds, pa.py_buffer(content))
+
+
+def _lines(content: bytes | pa.Buffer) -> Records:
+    """One record for each line that is not empty."""
+    data = np.frombuffer(content, np.uint8)
+    first = np.flatnonzero(data[:1] != _FEED)
+    offsets, numbers, line = [first], [first + 1], 2
+    for start in range(0, len(data) - 1, _BLOCK_BYTES):  # In blocks, which stay in the cache.
+        block = data[start : start + _BLOCK_BYTES + 1]
+        starts = np.flatnonzero(block[:-1] == _FEED) + 1
+        filled = np.flatnonzero(block[starts] != _FEED)
+        offsets.append(start + starts[filled])
+        numbers.append((line + filled).astype(np.int32))
+        line += len(starts)
+    text = _cut(content, np.concatenate([*offsets, [len(data)]]))
+    return Records(text, np.concatenate(numbers, dtype=np.int32))
+
+
+def _has_simple_quotes(content: bytes, delimiter: str) -> bool:
+    """Whether each quotation starts a cell and ends on its line, which spares slower searches."""
+    start = 0
+    while start < len(content):
+        end = content.find(b"\n", start + _BLOCK_BYTES) + 1 or len(content)
+        block = np.frombuffer(content, np.uint8, end - start, start)
+        quotes = np.flatnonzero(block == _QUOTE)
+        # A doubled mark counts as closing and opening. Before the block's first byte comes its
+        # last, which is a line feed.
+        before_opening = block[quotes[::2] - 1]
+        if not np.isin(before_opening, [_FEED, _QUOTE, ord(delimiter)]).all():
+            return False
+        if len(quotes) and (np.searchsorted(quotes, np.flatnonzero(block == _FEED)) % 2).any():
+            return False
+        start = end
+    return True
+
+
+def _joined_within_quotes(origin: str, lines: Records, dialect: Dialect) -> Records:
+    """Join each line that ends inside a quoted cell to the next."""
+    mark = re.escape(dialect.delimiter)
+    opening = '"' if dialect.delimiter == " " else ' *"'
+    plain = f'(?: *[^ "{mark}][^{mark}]*| *)'
+    closing = f'"(?:[^"{mark}][^{mark}]*)?'  # Text may follow, as in "Big" Jim.
+    left_open = f"(?:(?:{plain}|{opening}{_IN_QUOTES}{closing}){mark})*{opening}{_IN_QUOTES}"
+    opens = matching(lines.text, f"^{left_open}$")
+    if not opens.any():
+        return lines
+    stays_open = matching(lines.text, f"^{_IN_QUOTES}(?:{closing}{mark}{left_open})?$")
+    states = accumulate(
+        zip(opens.tobytes(), stays_open.tobytes(), strict=True),
+        lambda inside, line: line[1] if inside else line[0],
+        initial=0,
+    )
+    # Whether each line starts inside a cell. One more entry stands for the end of the file.
+    inside = np.fromiter(states, bool, len(lines) + 1)
+    starts = ~inside[:-1]
+    if inside[-1]:
+        raise InputError(
+            f"{origin}, line {lines.lines[starts][-1]}: a quotation mark is never closed"
+        )
+    text = _cut(lines.text.buffers()[2], _offsets(lines.text)[~inside])
+    records = Records(text, lines.lines[starts])
+    joined = records.without(~inside[1:][starts])
+    _refuse_stray_quotes(origin, joined, dialect)
+    _refuse_swallowed_rows(origin, joined, dialect)
+    return records
+
+
+def _refuse_stray_quotes(origin: str, joined: Records, dialect: Dialect) -> None:
+    """A cell of several lines must end at its closing mark, or that mark opens another cell."""
+    mark = re.escape(dialect.delimiter)
+    plain = rf'(?: *[^ "{mark}\n][^{mark}\n]*| *)'
+    on_one_line = rf' *"(?:[^"\n]|"")*"[^"{mark}\n][^{mark}\n]*'
+    cell = rf'(?:{plain}|{on_one_line}| *"{_IN_QUOTES}" *)'
+    sound = matching(joined.text, rf"^{cell}(?:{mark}{cell})*\n*$")
+    if not sound.all():
+        line = joined.lines[np.argmin(sound)]
+        raise InputError(f"{origin}, line {line}: a quotation mark is never closed")
+
+
+def _refuse_swallowed_rows(origin: str, joined: Records, dialect: Dialect) -> None:
+    """Two stray marks, such as ditto marks, make one valid cell of the rows between them.
+
+    The sign is that every line of every such cell is a whole row by itself.
+    """
+    delimiter = dialect.delimiter
+    marks = np.asarray(pc.count_substring(joined.text, delimiter))
+    spaced = np.asarray(pc.count_substring(joined.text, delimiter + " "))
+    # Prose has a space after its commas, where the file's own delimiters have none.
+    if delimiter == " " or dialect.usual_width < 2 or ((spaced > 0) & (spaced < marks)).any():
+        return
+    if matching(joined.text, '""').any():  # The writer escapes its quotation marks.
+        return
+    lines = _lines(bytes_of(joined.text))
+    if (np.asarray(pc.count_substring(lines.text, delimiter)) == dialect.usual_width - 1).all():
+        raise InputError(
+            f"{origin}, line {joined.lines[0]}: a quotation mark is never closed on this line, "
+            'and whole rows follow it; write a mark that is part of a cell as "" within quotes'
+        )
