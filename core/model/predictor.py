@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vertree.core.model.parts import Fragment, UsedColumn
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tables.table import Column, Table, category_key
+from vertree.core.tables.table import Column, Table, category_finder
 from vertree.core.tree.tree import children_in
 
 
@@ -64,9 +64,8 @@ def _comparable(column: Column, used: UsedColumn) -> NDArray[Any]:
     """An ordered column as it is, and categories as places in a test's branches."""
     if column.ordered:
         return column.values
-    keep_case, missing = used.type.keep_case, len(used.bins)
-    bins = {
-        category_key(text, keep_case): at for at, group in enumerate(used.bins) for text in group
-    }
-    found = [bins.get(category_key(text, keep_case), missing + 1) for text in column.categories]
+    missing, unseen = len(used.bins), len(used.bins) + 1
+    bin_of = [number for number, group in enumerate(used.bins) for _ in group]
+    find = category_finder([text for group in used.bins for text in group], used.type.keep_case)
+    found = [unseen if place is None else bin_of[place] for place in map(find, column.categories)]
     return np.asarray(np.array([*found, missing])[column.values])

@@ -9,13 +9,14 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.levels import k_means
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow
-from vertree.core.tables.table import Column, category_key, date_text, number_text
+from vertree.core.tables.table import Column, category_finder
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.tree import Schema
 
 MAX_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 32
+_QUANTITIES = ("number", "duration")
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,7 @@ class ClassLabels:
 
 def class_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int | None]:
     """From any spelling of a class to its place in `names`."""
-    numbers = {category_key(name, keep_case): at for at, name in enumerate(names)}
-    return lambda name: numbers.get(category_key(name, keep_case))
+    return category_finder(names, keep_case)
 
 
 def class_weights(
@@ -93,7 +93,7 @@ class NumberLabels:
     """A label that is a quantity. It is scaled to [0, 1], so that its unit stays with its owner."""
 
     def __init__(self, column: Column, settings: TreeSettings) -> None:
-        if column.type.kind != "number":
+        if column.type.kind not in _QUANTITIES:
             raise InputError(
                 f"regression needs numbers, and the label {quoted(column.name)} has none"
             )
@@ -136,11 +136,11 @@ def class_name(column: Column, value: float) -> str:
     """The text of one of a label column's values."""
     if not column.ordered:
         return column.categories[int(value)]
-    return date_text(value) if column.type.kind == "date" else number_text(value)
+    return column.type.text(value)
 
 
 def _is_quantity(column: Column) -> bool:
-    if column.type.kind != "number":
+    if column.type.kind not in _QUANTITIES:
         return False
     values = np.unique(column.values)
     many = min(_MOST_NUMBERED_CLASSES, max(10, len(column.values) // 2))

@@ -7,7 +7,6 @@ import numpy as np
 
 from vertree.core.model.parts import Fragment, LabelPart
 from vertree.core.model.storage import Model
-from vertree.core.tables.table import date_text, number_text
 from vertree.core.tree.objectives import likeliest
 from vertree.core.tree.tree import children_in
 
@@ -139,7 +138,7 @@ def _tests(fragment: Fragment, node: int, seen: tuple[int, ...] | None) -> list[
     elif test.threshold is None:
         return ["is not missing", "is missing"]
     else:
-        edge = (date_text if column.type.kind == "date" else number_text)(test.threshold)
+        edge = column.type.text(test.threshold)
         texts = [f"<= {edge}", f"> {edge}"]
         missing, had_missing = test.branches[-1], seen is None or bool(seen)
     if had_missing:

@@ -2,9 +2,7 @@
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field, field_validator
 
 from vertree.core.settings.base import Settings, Texts
 
@@ -30,16 +28,37 @@ class ReadSettings(Settings):
     order: dict[str, Texts] = Field(
         default={}, description="A column's categories, in order: COLUMN=A,B,C."
     )
+    ordinal: dict[str, Texts] = Field(
+        default={}, description="Categories to split by threshold, lowest first: COLUMN=A,B,C."
+    )
     keep_case: Texts = Field(default=(), description="A column in which AA and aa differ.")
     fold_case: Texts = Field(default=(), description="A column in which AA and aa are one value.")
     decimal: Literal["point", "comma"] | None = Field(
         default=None, description="The decimal mark, where the file cannot settle it."
     )
-    dates: Literal["day_first", "month_first"] | None = Field(
+    dates: Literal["day_first", "month_first", "year_first"] | None = Field(
         default=None, description="How to read 01/02/2024, where the column cannot settle it."
+    )
+    century: int | None = Field(
+        default=None,
+        ge=100,
+        le=9900,
+        description="The first of the hundred years that two-digit years lie in, such as 1930.",
+    )
+    zones: dict[str, str] = Field(
+        default={}, description="What a time zone's name means: IST=+05:30, or IST=Asia/Kolkata."
     )
     accept_drift: Texts = Field(
         default=(),
         description="A column that may have far more gaps or new values than in training.",
     )
     sheet: str | None = Field(default=None, description="The Excel sheet.")
+
+    @field_validator("ordinal")
+    @classmethod
+    def _check_levels(cls, ordinal: dict[str, Texts]) -> dict[str, Texts]:
+        for name, levels in ordinal.items():
+            distinct = {level.strip() for level in levels} - {""}
+            if not levels or len(distinct) < len(levels):
+                raise ValueError(f"should list each value of {name!r} once, and none that is empty")
+        return ordinal

@@ -3,13 +3,15 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vertree.core.system.arrays import Flags, Floats, Ints
 
@@ -17,7 +19,17 @@ KEY_JOINER = "\x1f"
 """Stands between the parts of a composite ID."""
 
 EPOCH = datetime(1970, 1, 1)
+DAY = 86_400
+START_OF_DATES, END_OF_DATES = -62_135_596_800, 253_402_300_799
+"""The first second of the year 1 and the last of 9999, in seconds since `EPOCH`."""
+
+RULES: Literal[2] = 2
+"""The `ColumnType.rules` of every column that is read for training."""
+
+TRUTH_VALUES = {"false": "0", "true": "1"}
+
 _WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)[.,]0{1,2}")
+_UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 
 class ColumnType(BaseModel):
@@ -25,30 +37,56 @@ class ColumnType(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["number", "date", "category"]
+    kind: Literal["number", "date", "duration", "ordinal", "category"]
+    rules: Literal[1, 2] = 1
+    """Under 1, which is what a model that does not say was trained under, 40% is 40, a duration is
+    a count of its file's unit, a two-digit year is from 1969 to 2068, and \\N is a category."""
     keep_case: bool = False
     decimal: Literal["point", "comma"] | None = None
-    dates: Literal["day_first", "month_first"] | None = None
+    dates: Literal["day_first", "month_first", "year_first"] | None = None
+    century: int | None = Field(default=None, ge=1, le=9999)
+    """The first of the hundred years in which a two-digit year lies."""
     percent_sign: bool = False
     """Whether the cells that were read bore a per cent sign."""
+    levels: tuple[str, ...] = ()
+    """An ordinal column's values, from lowest to highest."""
+    not_missing: tuple[str, ...] = ()
+    """Categories, such as NA for Namibia, that would otherwise be read as missing."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.kind == "ordinal") != bool(self.levels):
+            raise ValueError("an ordinal column, and no other, has levels")
+        return self
+
+    def text(self, value: float) -> str:
+        """A value or threshold of an ordered column, as text that reads back as the same.
+
+        A threshold between two levels is named by the lower, the last that it lets through.
+        """
+        if self.kind == "ordinal":
+            return self.levels[int(min(max(value, 0), len(self.levels) - 1))]
+        spell = {"date": date_text, "duration": duration_text}.get(self.kind, number_text)
+        return spell(value)
 
 
 @dataclass(frozen=True)
 class Column:
-    """One named column of numbers, dates or categories."""
+    """One named column of numbers, dates, durations, ordinal levels or categories."""
 
     name: str
     type: ColumnType
     values: NDArray[Any]
-    """(rows,). Floats for numbers, and for dates as seconds since 1970, with NaN for missing.
-    Otherwise integer positions in `categories`, with -1 for missing."""
+    """(rows,). In an ordered column, floats with NaN for missing: dates are seconds since 1970,
+    durations are seconds, and levels are positions in `categories`. Otherwise integer positions in
+    `categories`, with -1 for missing."""
     categories: tuple[str, ...] = ()
     declared: bool = False
     """Whether the file or the user listed the categories."""
 
     @property
     def ordered(self) -> bool:
-        """Whether the values are numbers or dates, which split at a threshold."""
+        """Whether the values have an order, and so split at a threshold."""
         return self.type.kind != "category"
 
     @property
@@ -64,7 +102,7 @@ class Column:
         """Each cell as text that reads back as the same value. Missing is empty."""
         if not self.ordered:
             return list(np.array([*self.categories, ""], object)[self.values])
-        spell = date_text if self.type.kind == "date" else number_text
+        spell = self.type.text
         return ["" if math.isnan(value) else spell(value) for value in self.values.tolist()]
 
 
@@ -113,21 +151,81 @@ class Table:
         return replace(self.take(np.flatnonzero(~self.label.missing)), notes=(*self.notes, note))
 
 
+@dataclass(frozen=True)
+class RowNumbers:
+    """The IDs "1", "2" and so on, which take no memory until they are used.
+
+    Like an array of `str` objects, it has a length, can be iterated, and takes any numpy index.
+    """
+
+    numbers: range | Ints
+
+    @classmethod
+    def as_ids(cls, count: int) -> NDArray[np.object_]:
+        """The `Table.ids` of a file with `count` rows and no ID column."""
+        return cast("NDArray[np.object_]", cls(range(1, count + 1)))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self.numbers)
+
+    def __getitem__(self, rows: Any) -> "str | RowNumbers":
+        if isinstance(rows, int | np.integer):
+            return str(self.numbers[int(rows)])
+        numbers = self.numbers
+        if isinstance(numbers, range):
+            numbers = np.arange(numbers.start, numbers.stop, dtype=np.min_scalar_type(numbers.stop))
+        return RowNumbers(numbers[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(list(self), dtype or object)
+
+
 def row_numbers(count: int) -> NDArray[np.object_]:
     """IDs for a table that has none: "1", "2" and so on, as (count,) `str` objects."""
     return np.array([str(number) for number in range(1, count + 1)], object)
 
 
-def category_key(text: str, keep_case: bool = False) -> str:
-    """The text by which spellings of one category are matched.
+def spelling_key(text: str, keep_case: bool = False) -> str:
+    """The text by which the spellings of one category are matched within a column.
 
-    It ignores extra white space, how accents are composed, and the zeros in "3.0" or "3,00". Unless
-    `keep_case` is set, it also ignores case and compatibility forms such as full-width letters.
+    It ignores extra white space and how accents are composed. Unless `keep_case` is set, it also
+    ignores case and compatibility forms such as full-width letters.
     """
     key = " ".join(unicodedata.normalize("NFC", text).split())
-    if whole := _WHOLE_WITH_ZEROS.fullmatch(key):
-        return whole[1]
     return key if keep_case else unicodedata.normalize("NFKC", key).casefold()
+
+
+def category_key(text: str, keep_case: bool = False) -> str:
+    """A looser `spelling_key`, which also ignores the zeros in "3.0" or "3,00"."""
+    key = spelling_key(text, keep_case)
+    whole = _WHOLE_WITH_ZEROS.fullmatch(key)
+    return whole[1] if whole else key
+
+
+def category_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int | None]:
+    """From a text to the place in `names` of the category that it spells, or None.
+
+    Another export may write 250 for 250.0, or 1 for True. That is matched if just one name fits.
+    """
+
+    def value_of(text: str) -> str:
+        return TRUTH_VALUES.get(spelling_key(text)) or category_key(text, keep_case)
+
+    exact = {spelling_key(name, keep_case): place for place, name in enumerate(names)}
+    alike = defaultdict(list)
+    for key, place in exact.items():
+        alike[value_of(key)].append(place)
+
+    def find(text: str) -> int | None:
+        if (place := exact.get(spelling_key(text, keep_case))) is not None:
+            return place
+        places = alike.get(value_of(text), [])
+        return places[0] if len(places) == 1 else None
+
+    return find
 
 
 def number_text(value: float) -> str:
@@ -138,4 +236,20 @@ def number_text(value: float) -> str:
 
 def date_text(seconds: float) -> str:
     """Seconds since 1970 as an ISO date, followed by the time unless that is midnight."""
+    # Rounding, or a zone's offset, can carry the first or last day beyond the calendar.
+    seconds = min(max(seconds, START_OF_DATES), END_OF_DATES)
     return str(EPOCH + timedelta(seconds=seconds)).removesuffix(" 00:00:00")
+
+
+def duration_text(seconds: float) -> str:
+    """Seconds in the largest unit that they fill, as "1.5 days" or else "1 day 7 minutes"."""
+    sign, left, parts = "-" if seconds < 0 else "", abs(seconds), []
+    for unit, size in _UNITS.items():
+        if left >= size or size == 1:
+            is_last = size == 1 or left * 4 % size == 0
+            amount = round(left / size, 9) if is_last else left // size
+            parts.append(f"{number_text(amount)} {unit}{'' if amount == 1 else 's'}")
+            left %= size
+            if is_last:
+                break
+    return sign + " ".join(parts)

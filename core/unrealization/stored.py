@@ -15,7 +15,7 @@ from vertree.core.prepare.binning import Bins, CategoryBins, OrderedBins
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.targets import ClassLabels
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tables.table import Column, ColumnType, date_text, number_text
+from vertree.core.tables.table import Column, ColumnType
 from vertree.core.tables.write import csv_text
 from vertree.core.unrealization.sets import Algorithm, Complement, Universe, Unrealized, unrealize
 
@@ -63,8 +63,7 @@ class Domain(Record):
         """Each value in words. Missing is last, and empty."""
         if isinstance(cut := self.cut, CategoryBins):
             return [*(" or ".join(self.categories[at] for at in own) for own in self.members), ""]
-        spell = date_text if cut.dates else number_text
-        edges = [spell(cut.threshold(at) or 0.0) for at in range(len(self.tops))]
+        edges = [self.type.text(cut.threshold(at) or 0.0) for at in range(len(self.tops))]
         return [*(f"up to {edge}" for edge in edges), f"above {edges[-1]}" if edges else "any", ""]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from vertree.core.tables.table import Column, ColumnType, Table, row_numbers
+from vertree.core.tables.table import RULES, Column, ColumnType, Table, row_numbers
 
 Bundled = Literal["breast_cancer", "wine", "iris", "digits", "diabetes"]
 
@@ -20,7 +20,9 @@ def bundled(name: Bundled) -> Table:
         classes, codes = np.unique(
             np.array(bunch.target_names, str)[bunch.target], return_inverse=True
         )
-        label = Column("class", ColumnType(kind="category"), codes, tuple(classes.tolist()))
+        label = Column(
+            "class", ColumnType(kind="category", rules=RULES), codes, tuple(classes.tolist())
+        )
     columns = tuple(map(_numbers, map(str, bunch.feature_names), bunch.data.T))
     return Table(name, row_numbers(len(bunch.data)), (), columns, label)
 
@@ -42,4 +44,4 @@ def synthetic(rows: int, columns: int, classes: int) -> Table:
 
 
 def _numbers(name: str, values: NDArray[np.floating]) -> Column:
-    return Column(name, ColumnType(kind="number"), np.ascontiguousarray(values, float))
+    return Column(name, ColumnType(kind="number", rules=RULES), np.ascontiguousarray(values, float))

@@ -100,12 +100,14 @@ def free_name(name: str, others: Iterable[str]) -> str:
 
 def _reading(table: Table, useless: set[str]) -> ReadSettings:
     """Settings under which no column of categories is read back as numbers or as missing."""
-    categorical, order, keep_case = [], {}, []
+    categorical, order, ordinal, keep_case = [], {}, {}, []
     missing: dict[str, tuple[str, ...]] = {}
     for column in table.label_and_columns:
-        if column.ordered:
+        if column.type.levels:
+            ordinal[column.name] = column.type.levels
+        elif column.ordered:
             continue
-        if column.declared:
+        elif column.declared:
             order[column.name] = column.categories
         elif column.name not in useless:
             categorical.append(column.name)
@@ -118,6 +120,7 @@ def _reading(table: Table, useless: set[str]) -> ReadSettings:
         label=table.label.name if table.label else None,
         categorical=tuple(categorical),
         order=order,
+        ordinal=ordinal,
         keep_case=tuple(keep_case),
         missing=dict(missing) or None,
     )
@@ -126,9 +129,9 @@ def _reading(table: Table, useless: set[str]) -> ReadSettings:
 def _array(column: Column) -> pa.Array:
     if column.type.kind == "number":
         return pa.array(column.values, mask=column.missing)
-    if column.type.kind == "date":
+    if column.type.kind in ("date", "duration"):
         microseconds = np.nan_to_num(column.values * 1e6).round().astype(np.int64)
-        return pa.array(microseconds, pa.timestamp("us"), mask=column.missing)
-    return pa.array(column.categories, pa.string()).take(
-        pa.array(column.values, mask=column.missing)
-    )
+        type_ = pa.timestamp("us") if column.type.kind == "date" else pa.duration("us")
+        return pa.array(microseconds, type_, mask=column.missing)
+    places = np.where(column.missing, 0, column.values).astype(np.int64)
+    return pa.array(column.categories, pa.string()).take(pa.array(places, mask=column.missing))

@@ -1,56 +1,208 @@
-"""Dates as people write them, as seconds since 1970 in UTC."""
+"""A column of dates as seconds since 1970 in UTC, and what it leaves for the user to settle."""
 
-from itertools import product
-from typing import Literal
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from vertree.core.system.arrays import Floats
-from vertree.core.tables.read.numbers import matches
-
-DateOrder = Literal["day_first", "month_first"]
-
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-_SHAPE = (
-    r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{2}|\d{4})"
-    rf"|\d{{1,2}}[-. ]*{_MONTH}[-, ]*\d{{2,4}}|{_MONTH}\.? \d{{1,2}},? \d{{4}})([T, ].*)?$"
+from vertree.core.errors import quoted
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.arrays import Flags, Floats
+from vertree.core.tables.read.arrow import (
+    floats,
+    groups_of,
+    is_filled,
+    matches,
+    only_where,
+    strings,
+    to_numpy,
 )
-_YEARS = ("%Y", "%y")
-_UNAMBIGUOUS = [
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
-    *(f"%d{s}{m}{s}{y}" for s, m, y in product(" -", ("%b", "%B"), _YEARS)),
-    *(f"%d.%m.{year}" for year in _YEARS),  # Nobody who writes dots puts the month first.
-]
-_BY_ORDER = {
-    "day_first": [f"%d{s}%m{s}{year}" for s, year in product("/-", _YEARS)],
-    "month_first": [f"%m{s}%d{s}{year}" for s, year in product("/-", _YEARS)],
-}
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S.%f")
+from vertree.core.tables.read.cells import Spellings
+from vertree.core.tables.read.days import DateOrder, Days
+from vertree.core.tables.read.durations import TICKS_PER_SECOND
+from vertree.core.tables.read.numbers import SAMPLE_ROWS
+from vertree.core.tables.read.strays import WAYS_OUT
+from vertree.core.tables.read.times import read_clocks, zone_offsets
+from vertree.core.tables.table import DAY, END_OF_DATES, START_OF_DATES, ColumnType
+
+_DAY_AND_TIME = r"(?i)^(?P<day>.*?\d)(?:(?:[T,:_ ]+| at )(?P<time>\d\d?(?::\d\d| ?[ap]\.?m).*))?$"
+_COMPACT_TIME = r"^(\d{4}-\d\d-\d\d)[T ](\d\d)(\d\d)?(\d\d)?(Z|[+-][\d:]+)?$"
+_YEAR_LAST = r"^(\w{3} \w{3} +\d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$"
+_USUAL_CENTURY = 1969
+"""POSIX reads 69 as 1969, and 68 as 2068."""
 
 
-def looks_like_dates(text: pa.Array) -> bool:
-    return bool(matches(text, _SHAPE).sum() > (len(text) - text.null_count) / 2)
+@dataclass(frozen=True)
+class Dates:
+    """(n,) float64 seconds with NaN for missing, and the order of day and month if it mattered."""
+
+    seconds: Floats
+    order: DateOrder | None = None
 
 
-def read_dates(text: pa.Array, order: DateOrder) -> Floats:
-    """NaN where a cell is not a date."""
-    import pandas as pd
-
-    encoded = text.dictionary_encode(null_encoding="encode")
-    spellings = np.array(encoded.dictionary.to_pylist(), object)
-    seconds = np.full(len(spellings), np.nan)
-    unread = matches(encoded.dictionary, _SHAPE)
-    year_first = matches(encoded.dictionary, r"^\d{4}-")
-    days = [*_BY_ORDER[order], *_UNAMBIGUOUS]
-    for spelling in ["ISO8601", *(day + time for time, day in product(_TIMES, days))]:
-        rows = np.flatnonzero(unread & year_first if spelling == "ISO8601" else unread)
-        if len(rows):
-            stamps = pd.to_datetime(spellings[rows], format=spelling, errors="coerce", utc=True)
-            seconds[rows] = seconds_of(stamps.tz_localize(None).to_numpy())
-            unread &= np.isnan(seconds)
-    return np.asarray(seconds[encoded.indices.to_numpy()])
+def native_dates(data: pa.Array) -> Floats:
+    """Arrow dates or timestamps as (rows,) float64 seconds, to the microsecond. Nulls are NaN."""
+    if pa.types.is_date(data.type):
+        data = data.cast(pa.timestamp("ms"))
+    ticks = data.cast(pa.int64())
+    if data.type.unit != "ns":
+        return floats(ticks) / TICKS_PER_SECOND[data.type.unit]
+    return np.where(is_filled(ticks), to_numpy(ticks, np.int64) // 1000 / 1e6, np.nan)
 
 
-def seconds_of(stamps: np.typing.NDArray[np.datetime64]) -> Floats:
-    return np.asarray((stamps.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+def iso_dates(text: pa.Array) -> Floats | None:
+    """The quick way for a column in ISO 8601: (rows,) float64 seconds. None for any other."""
+    for stamp in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            text.slice(0, SAMPLE_ROWS).cast(stamp)  # A cast that fails on every row is slow.
+            return native_dates(text.cast(stamp))
+    return None
+
+
+def century_around(seconds: Floats) -> int | None:
+    """The first of the hundred years that have these dates in their middle, if they fit."""
+    if np.isnan(seconds).all():
+        return None
+    ends = np.array([np.nanmin(seconds), np.nanmax(seconds)]).astype("M8[s]").astype("M8[Y]")
+    return _hundred_around(ends.astype(np.int64) + 1970.0)
+
+
+def read_dates(spellings: Spellings, settings: ReadSettings, saved: ColumnType | None) -> Dates:
+    """One date for each spelling. Raises `InputError` at a cell that is no date or may be two."""
+    declared, order = spellings.cells.date_format, None
+    if declared and saved and saved.rules == 1 and declared.startswith("%y"):
+        declared = None  # The model learnt these with the day and the year exchanged.
+    if declared:
+        days, clock, zones = _as_declared(spellings.text, declared)
+    else:
+        day_text, time_text = _day_and_time(spellings.text)
+        order = settings.dates or _settle_order(spellings, day_text, saved)
+        days, (clock, zones) = Days.read(day_text, order or "day_first"), read_clocks(time_text)
+    if (strays := spellings.filled & np.isnan(days.in_century(2000).numbers() + clock)).any():
+        like = f"in the declared format {quoted(declared)}" if declared else "like the others"
+        spellings.reject(strays, f"is not a date {like}; {WAYS_OUT}")
+    if days.short.any():
+        days = days.in_century(settings.century or _settle_century(spellings, days, saved))
+    numbers = days.numbers()
+    if (strays := spellings.filled & np.isnan(numbers)).any():
+        spellings.reject(strays, f"is not a date in that century; {WAYS_OUT}")
+    microseconds = np.round(np.nan_to_num(clock) * 1e6).astype(np.int64)
+    local = np.nan_to_num(numbers).astype(np.int64) * DAY * 10**6 + microseconds
+    offsets = zone_offsets(zones, local, settings.zones)
+    if (unknown := np.isnan(offsets)).any():
+        name = quoted(zones[int(np.argmax(unknown))].as_py())
+        spellings.reject(
+            unknown,
+            f"ends in {name}, which is not the name of just one time zone; give its offset under "
+            "zones, as in --zones IST=+05:30",
+        )
+    seconds = (local - offsets.astype(np.int64) * 10**6) / 1e6
+    return Dates(np.where(spellings.filled, seconds, np.nan), order)
+
+
+def are_in_range(seconds: Floats) -> Flags:
+    """(n,): which are missing or in the years 1 to 9999, give or take a zone's offset."""
+    return ~((seconds < START_OF_DATES - DAY) | (seconds > END_OF_DATES + DAY))
+
+
+def _day_and_time(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    if matches(text, _YEAR_LAST).any():
+        text = pc.replace_substring_regex(text, _YEAR_LAST, r"\1 \3 \2")
+    if matches(text, _COMPACT_TIME).any():
+        text = pc.replace_substring_regex(text, _COMPACT_TIME, r"\1 \2:\3:\4\5")
+        text = pc.replace_substring_regex(text, r"( \d\d)::", r"\1:00:")
+        text = pc.replace_substring_regex(text, r"( \d\d:\d\d):($|\D)", r"\1\2")
+    timed = matches(text, r"(?i):|\d ?[ap]\.?m")
+    parts = groups_of(only_where(text, timed), _DAY_AND_TIME)
+    return pc.coalesce(parts["day"], text), parts["time"]
+
+
+def _as_declared(text: pa.Array, declared: str) -> tuple[Days, Floats, pa.Array]:
+    """The days, the seconds since midnight and the zones. Arrow's `strptime` takes 31 February."""
+    zones = pa.nulls(len(text), pa.large_string())
+    if declared.endswith(("%z", "%Z")):
+        # Python knows few zones by name.
+        parts = groups_of(text, r"^(?P<rest>.*?) ?(?P<zone>[A-Za-z_/]+|(?:GMT)?[+-][\d:]+)$")
+        text, zones, declared = parts["rest"], parts["zone"], declared[:-2].rstrip()
+    fields = np.full((4, len(text)), np.nan)
+    offsets = [""] * len(text)
+    for place, cell in enumerate(text.to_pylist()):
+        with suppress(ValueError, re.error):
+            moment = datetime.strptime(cell or "", declared)
+            clock = moment.hour * 3600 + moment.minute * 60 + moment.second
+            fields[:, place] = (
+                moment.year,
+                moment.month,
+                moment.day,
+                clock + moment.microsecond / 1e6,
+            )
+            offsets[place] = moment.strftime("%z")
+    year, month, day, clocks = fields
+    short = ~np.isnan(year) & ("%y" in declared)
+    within = strings(offsets)
+    zones = pc.coalesce(zones, only_where(within, matches(within, ".")))
+    return Days(np.where(short, year % 100, year), month, day, short), clocks, zones
+
+
+def _settle_order(
+    spellings: Spellings, text: pa.Array, saved: ColumnType | None
+) -> DateOrder | None:
+    """The order under which most cells are dates, or else training's. None if any will do."""
+    if not matches(text, r"\b\d\d?[-/.]\d\d?[-/.]\d\d").any():
+        return None
+    if saved and saved.dates == "year_first" and not matches(text, r"\d{4}$").any():
+        return saved.dates
+    orders: list[DateOrder] = ["day_first", "month_first"]
+    # 24-01-31 may be a shortened ISO date.
+    if not saved and matches(text, r"^\d\d-\d\d-\d\d$")[spellings.filled].all():
+        orders.append("year_first")
+    readings = {order: Days.read(text, order).in_century(2000).numbers() for order in orders}
+    strays = {order: spellings.rows_with(np.isnan(days)) for order, days in readings.items()}
+    best, *rivals = (order for order in orders if strays[order] == min(strays.values()))
+    if not rivals:
+        return best
+    if saved and saved.dates and saved.dates != "year_first":
+        return saved.dates
+    for rival in rivals:
+        if (unsure := np.abs(readings[best] - readings[rival]) > 0).any():
+            cause = "may have the day or the month first; set dates to day_first or month_first"
+            if "year_first" in rivals:
+                cause = "may start with the year; set dates to year_first, day_first or month_first"
+            spellings.reject(unsure, cause)
+    return None if best == "day_first" else best
+
+
+def _settle_century(spellings: Spellings, days: Days, saved: ColumnType | None) -> int:
+    """The first of the hundred years in which the two-digit years lie.
+
+    They are taken to be near training's years, or the column's four-digit ones, or else as POSIX
+    has them. A guess that leads to a far future, as it does for most dates of birth, is refused.
+    """
+    if saved and saved.rules == 1:
+        return _USUAL_CENTURY
+    latest = float(date.today().year)
+    full_years = days.year[~days.short & ~np.isnan(days.year)]
+    if saved and saved.century:
+        century, latest = saved.century, max(latest, saved.century + 75)
+    elif len(full_years) and (around := _hundred_around(full_years)):
+        century, latest = around, max(latest, full_years.max())
+    else:
+        century = _USUAL_CENTURY
+    years = days.in_century(century).year
+    if (unsure := days.short & (years > latest)).any():
+        year = int(years[np.argmax(unsure)])
+        spellings.reject(
+            unsure,
+            f"may be in {year - 100} or {year}; set century to the first of the hundred years "
+            "that the dates lie in, as in --century 1930 for 1930 to 2029",
+        )
+    return century
+
+
+def _hundred_around(years: Floats) -> int | None:
+    first, last = int(years.min()), int(years.max())
+    return max(1, first - (99 - (last - first)) // 2) if last - first < 100 else None

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
 from os.path import commonprefix
 
 import numpy as np
@@ -10,45 +12,80 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertree.core.errors import InputError, quoted
-from vertree.core.tables.read.cells import as_text
-from vertree.core.tables.read.numbers import matches
+from vertree.core.tables.read.arrow import distinct, floats, from_numpy, matches, strings, to_numpy
+from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.raw import Cells, RawTable
 from vertree.core.tables.table import KEY_JOINER
 
+MAX_ID_BYTES = 2**29
+"""For all the IDs of a file together."""
+
 _LOST_DIGITS = "has lost digits to a number format; export the IDs as text"
+_SCIENTIFIC = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$"
+_AS_R_WRITES = r"^[1-9]([.,]\d{0,3}[1-9])?e\+(0[5-9]|1[0-4])$"
 
 
 def read_ids(raw: RawTable, key: Sequence[Cells]) -> NDArray[np.object_]:
-    joiner = pa.scalar(KEY_JOINER, pa.large_string())
-    ids = pc.binary_join_element_wise(*(_part(raw, cells) for cells in key), joiner)
-    codes = ids.dictionary_encode().indices.to_numpy()
+    """Each row's ID as (rows,) `str` objects. Raises `InputError` at an empty or repeated one."""
+    parts = [_part(raw, cells) for cells in key]
+    sizes = (to_numpy(pc.binary_length(part.text), np.int64)[part.of_row] for part in parts)
+    if sum(int(size.sum()) for size in sizes) > MAX_ID_BYTES:
+        raise InputError(f"{raw.origin}: the IDs pass the limit of {MAX_ID_BYTES >> 20} MiB in all")
+    columns = (part.text.take(from_numpy(part.of_row)) for part in parts)
+    ids = pc.binary_join_element_wise(*columns, strings([KEY_JOINER])[0])
+    codes = distinct(ids)[1]
     if (repeated := codes != np.arange(len(codes))).any():
         row = int(np.argmax(repeated))
         raise InputError(
             f"{raw.origin}: duplicate ID {quoted(ids[row].as_py().replace(KEY_JOINER, ', '))} "
             f"on {raw.line_word}s {raw.lines[codes[row]]} and {raw.lines[row]}"
         )
-    return np.asarray(ids.to_numpy(zero_copy_only=False), object)
+    return np.array(ids.to_pylist(), object)
 
 
-def _part(raw: RawTable, cells: Cells) -> pa.Array:
-    if pa.types.is_integer(cells.data.type) and not cells.data.null_count:
-        return cells.data.cast(pa.large_string())
+def _part(raw: RawTable, cells: Cells) -> Spellings:
     if pa.types.is_floating(cells.data.type):
-        values = cells.data.to_numpy(zero_copy_only=False)
-        if (rounded := np.abs(values) >= 10.0 ** np.finfo(values.dtype).precision).any():
+        digits = np.finfo(f"f{cells.data.type.byte_width}").precision
+        if (rounded := np.abs(floats(cells.data)) >= 10.0**digits).any():
             raw.reject(cells, rounded, _LOST_DIGITS)
-    text = as_text(raw, cells).fill_null("")
-    if (empty := matches(text, "^$")).any():
-        raw.reject(cells, empty, "is empty, and every row needs an ID")
-    if (rounded := matches(text, r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$")).any():
-        raw.reject(cells, rounded, _LOST_DIGITS)
+    part = Spellings.of(raw, cells)
+    if to_numpy(pc.ascii_is_decimal(part.text), np.bool_).all():
+        return part
+    if (empty := ~part.matches("(?s).")).any():
+        part.reject(empty, "is empty, and every row needs an ID")
+    text = _written_out(part).text
     if not matches(text, r"^\d+([.,]0+)$").all():
         for separator in (",", r"\.", "[ \u00a0\u202f']"):
             if matches(text, rf"^(\d{{1,3}}|[1-9]\d{{0,2}}({separator}\d{{3}})+)$").all():
-                return pc.replace_substring_regex(text, separator, "")
-    text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
-    return pc.utf8_normalize(text, "NFC")
+                return replace(part, text=pc.replace_substring_regex(text, separator, ""))
+    if matches(text, r"^-?\d+[.,]0+$").any():
+        text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.utf8_normalize(text, "NFC")
+    return replace(part, text=text)
+
+
+def _written_out(part: Spellings) -> Spellings:
+    """With R's 1e+05 as 100000. Any other ID with an exponent has been rounded, and is refused.
+
+    R uses an exponent only where that is shorter and exact. A format that rounds would have left
+    no ID of that length in full.
+    """
+    if not (scientific := part.matches(_SCIENTIFIC)).any():
+        return part
+    lengths = to_numpy(pc.binary_length(part.text), np.int64)
+    longest_in_full = lengths[part.matches(r"^\d+$")].max(initial=0)
+    exact = {}
+    for text in part.texts(part.matches(_AS_R_WRITES)):
+        number = Decimal(text.replace(",", "."))
+        digits = f"{number:f}"
+        is_round = len(number.as_tuple().digits) <= 2
+        if len(text) < len(digits) and (is_round or len(digits) <= longest_in_full):
+            exact[text] = digits
+    part = part.renamed(exact)
+    if (rounded := scientific & part.matches(_SCIENTIFIC)).any():
+        part.reject(rounded, _LOST_DIGITS)
+    return part
 
 
 def describe_ids(ids: NDArray[np.object_]) -> str:

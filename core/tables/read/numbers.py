@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal points or commas, grouped digits, currency signs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,18 +8,113 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vertree.core.system.arrays import Flags, Floats
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.read.arrow import (
+    floats,
+    is_among,
+    matches,
+    may_hold,
+    only_where,
+    strings,
+)
 
 Mark = Literal["point", "comma"]
 
+SAMPLE_ROWS = 1000
+"""How many cells are looked at before a quick way of reading is tried on all."""
+
 _SPACES = " \u00a0\u202f\u2009"
-_BARE = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_UNIT = f"[{_SPACES}]?[$€£¥₹%][{_SPACES}]?"
+_SIGNS = "$€£¥₹%"
+_UNIT = f"[{_SPACES}]?[{_SIGNS}][{_SPACES}]?"
+_CHARACTERS = f"^[-−–+(0-9.,{_SIGNS}][-+0-9.,'’eE(){_SPACES}{_SIGNS}]*$"
+_ONE_GROUP = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_ROWS_PER_CAST = 2**16
 
 
-def matches(text: pa.Array, pattern: str) -> Flags:
-    found = pc.match_substring_regex(text, pattern).fill_null(False)
-    return np.asarray(found.to_numpy(zero_copy_only=False))
+@dataclass(frozen=True)
+class Readings:
+    """Texts as numbers under each decimal mark: (n,) float64, with NaN where one is no number."""
+
+    point: Floats
+    comma: Floats
+    percent_sign: bool = False
+
+    @classmethod
+    def of(cls, text: pa.Array, percent_as_fraction: bool) -> "Readings":
+        """With `percent_as_fraction`, 40% is 0.4. Without, it is 40."""
+        text = only_where(text, matches(text, _CHARACTERS))
+        if text.null_count == len(text):
+            return cls(nothing := np.full(len(text), np.nan), nothing)
+        plain, percent_sign = _without_ornaments(text)
+        scaled = percent_sign and percent_as_fraction
+        return cls(_read(plain, "point", scaled), _read(plain, "comma", scaled), percent_sign)
+
+    def under(self, mark: Mark) -> Floats:
+        """The numbers if `mark` is the decimal mark."""
+        return self.point if mark == "point" else self.comma
+
+    def likelier_mark(self, uses: Ints) -> Mark | None:
+        """The decimal mark under which more cells are numbers, given each text's (n,) `uses`."""
+        point, comma = uses[np.isnan(self.point)].sum(), uses[np.isnan(self.comma)].sum()
+        return None if point == comma else "point" if point < comma else "comma"
+
+    @property
+    def differ(self) -> Flags:
+        """(n,): which texts are a number under both marks, but not the same one."""
+        return np.asarray((self.point != self.comma) & ~np.isnan(self.point + self.comma))
+
+
+def bare_numbers(text: pa.Array, missing: Sequence[str]) -> tuple[Floats, Mark | None] | None:
+    """The quick way for a column that holds only bare numbers and the `missing` words.
+
+    Returns the (rows,) float64 values and the decimal mark that they prove, if any. For any other
+    column, or if the first cells leave the mark in doubt, it returns None.
+    """
+    sample = text.slice(0, SAMPLE_ROWS)
+    sample = only_where(sample, ~is_among(sample, missing))
+    if matches(sample, "[^-+0-9.,eE]").any():
+        return None
+    proof = ~matches(sample, _ONE_GROUP)
+    mark: Mark | None = None
+    if (proof & matches(sample, r"\.")).any():
+        mark = "point"
+    elif (proof & matches(sample, ",")).any():
+        mark = "comma"
+    if mark != "point" and may_hold(text, "."):
+        return None
+    values = np.empty(len(text))
+    # In blocks, because a cast that fails is slow and does not stop at the first fault.
+    for start in range(0, len(text), _ROWS_PER_CAST):
+        block = text.slice(start, _ROWS_PER_CAST)
+        block = only_where(block, ~is_among(block, missing))
+        try:
+            numbers = floats(pc.replace_substring(block, ",", ".") if mark == "comma" else block)
+        except pa.ArrowInvalid:
+            return None
+        if np.isfinite(numbers).sum() < len(block) - block.null_count:
+            return None
+        values[start : start + len(block)] = numbers
+    return values, mark
+
+
+def native_numbers(data: pa.Array) -> Floats:
+    """Integers, floats, decimals or booleans as (rows,) float64, with NaN for nulls."""
+    if pa.types.is_decimal(data.type) or data.type in (pa.float16(), pa.float32()):
+        # By way of text, so that 0.1 in single precision is the 0.1 of any other file.
+        data = data.cast(pa.string())
+    return floats(data)
+
+
+def missing_codes(words: Sequence[str], percent_sign: bool, percent_as_fraction: bool) -> Floats:
+    """The numbers that these words for missing stand for, in a column with or without that sign."""
+    codes = []
+    for word in words:
+        if word.lstrip("+-").lower() in ("inf", "infinity"):
+            codes.append(-np.inf if word.startswith("-") else np.inf)
+        else:
+            spelled = f"{word.removesuffix('%')}%" if percent_sign else word
+            codes.append(Readings.of(strings([spelled]), percent_as_fraction).point[0])
+    return np.array(codes)
 
 
 def _pattern(point: str, group: str) -> str:
@@ -27,63 +123,44 @@ def _pattern(point: str, group: str) -> str:
     return rf"^[+-]?(({grouped}|[0-9]+)([{point}][0-9]*)?|[{point}][0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def _cast(text: pa.Array, valid: Flags) -> Floats:
-    kept = text if valid.all() else pc.if_else(valid, text, None)
-    values: Floats = kept.cast(pa.float64()).to_numpy(zero_copy_only=False)
+def _read(text: pa.Array, mark: Mark, in_hundredths: bool) -> Floats:
+    point, group = (".", ",") if mark == "point" else (",", ".")
+    digits = only_where(text, matches(text, _pattern(point, group)))
+    digits = _removed(digits, f"{group}'’{_SPACES}")
+    if mark == "comma":
+        digits = pc.replace_substring(digits, ",", ".")
+    values = floats(digits)
+    if in_hundredths:
+        # Moving the point gives the very number that 0.056 is, which 5.6 / 100 is not.
+        has_exponent = matches(digits, "[eE]")
+        suffix, nothing = strings(["e-2", ""])
+        moved = pc.binary_join_element_wise(only_where(digits, ~has_exponent), suffix, nothing)
+        values = np.where(has_exponent, values / 100, floats(moved))
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _read(text: pa.Array, mark: Mark) -> Floats:
-    point, group = (".", ",") if mark == "point" else (",", ".")
-    valid = matches(text, _pattern(point, group))
-    digits = pc.replace_substring_regex(text, f"[{group}'’{_SPACES}]", "")
-    return _cast(pc.replace_substring(digits, point, "."), valid)
-
-
-def _without_ornaments(text: pa.Array) -> pa.Array:
-    """Plain minus signs, and no currency or per cent sign provided that all cells agree on it."""
-    text = pc.replace_substring_regex(text, r"^[−–]", "-")
-    text = pc.replace_substring_regex(text, r"^\((.*)\)$", r"-\1")
-    text = pc.replace_substring_regex(text, r"^([0-9.,]+)-$", r"-\1")
-    units = pc.unique(pc.replace_substring_regex(text.drop_null(), "[^$€£¥₹%]", "")).to_pylist()
-    # 5% among bare numbers may be 5 or 0.05, whereas $5 can only be 5.
-    if units == ["%"] or (len(set(units) - {""}) == 1 and "%" not in units):
-        text = pc.replace_substring_regex(text, f"^(-?){_UNIT}|{_UNIT}$", r"\1")
+def _removed(text: pa.Array, characters: str) -> pa.Array:
+    for character in characters:
+        if may_hold(text, character):
+            text = pc.replace_substring(text, character, "")
     return text
 
 
-@dataclass(frozen=True)
-class Readings:
-    """A text column's numbers under each decimal mark: NaN where a cell is not one."""
+def _without_ornaments(text: pa.Array) -> tuple[pa.Array, bool]:
+    """Plain minus signs, and no currency or per cent sign provided that all cells agree on it.
 
-    point: Floats
-    comma: Floats
-
-    @classmethod
-    def of(cls, text: pa.Array) -> "Readings":
-        bare = matches(text, _BARE)
-        if bare.sum() < len(text) - text.null_count:
-            distinct = text.dictionary_encode(null_encoding="encode")
-            plain, rows = _without_ornaments(distinct.dictionary), distinct.indices.to_numpy()
-            return cls(_read(plain, "point")[rows], _read(plain, "comma")[rows])
-        # Most columns hold only bare numbers, and need no rewriting.
-        point = _cast(text, bare)
-        dotted = matches(text, r"\.")
-        if not dotted.any():
-            return cls(point, point)
-        if (dotted & ~matches(text, r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")).any():
-            return cls(point, np.where(dotted, np.nan, point))
-        return cls(point, _read(text, "comma"))
-
-    def under(self, mark: Mark) -> Floats:
-        return self.point if mark == "point" else self.comma
-
-    @property
-    def mark(self) -> Mark | None:
-        """The decimal mark under which more cells are numbers."""
-        point, comma = np.isnan(self.point).sum(), np.isnan(self.comma).sum()
-        return None if point == comma else "point" if point < comma else "comma"
-
-    @property
-    def differ(self) -> Flags:
-        return np.asarray((self.point != self.comma) & ~np.isnan(self.point + self.comma))
+    Also says whether that was the per cent sign.
+    """
+    for pattern, plain in (("^[−–]", "-"), (r"^\((.*)\)$", r"-\1"), ("^([0-9.,]+)-$", r"-\1")):
+        if matches(text, pattern).any():
+            text = pc.replace_substring_regex(text, pattern, plain)
+    numeric = matches(text, "[0-9]") if may_hold(text, _SIGNS) else np.zeros(len(text), bool)
+    signs = [sign for sign in _SIGNS if may_hold(text, sign) and matches(text, f"[{sign}]").any()]
+    # 5% among bare numbers may be 5 or 0.05, whereas $5 can only be 5.
+    if len(signs) != 1 or (signs == ["%"] and not matches(text, "%")[numeric].all()):
+        return text, False
+    well_placed = matches(text, f"^-?{_UNIT}[^{_SIGNS}]+$|^[^{_SIGNS}]+({_UNIT})?$")
+    bare = pc.utf8_trim(_removed(only_where(text, well_placed), signs[0]), _SPACES)
+    if matches(bare, f"^-[{_SPACES}]").any():
+        bare = pc.replace_substring_regex(bare, f"^-[{_SPACES}]+", "-")
+    return bare, signs == ["%"]

@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tables.read.cells import as_text
+from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.columns import Draft
 from vertree.core.tables.read.formats import raw_of_arrow, read_raw
 from vertree.core.tables.read.ids import read_ids
-from vertree.core.tables.read.numbers import matches
 from vertree.core.tables.read.raw import MAX_COLUMNS, Cells, RawTable
-from vertree.core.tables.table import ColumnType, Table, category_key, row_numbers
+from vertree.core.tables.table import Column, ColumnType, RowNumbers, Table, category_key
 from vertree.core.tables.write import unguarded
 
 T = TypeVar("T")
@@ -42,28 +41,65 @@ def read_table(
 def table_of(
     raw: RawTable, settings: ReadSettings, saved: Mapping[str, ColumnType] | None = None
 ) -> Table:
-    raw = tidied(raw)
+    """Give a file's cells their types. The other arguments are as for `read_table`."""
+    raw = tidied(raw, keep_unnamed_first="" in settings.id)
+    header = tuple(cells.name for cells in raw.columns)
+    raw = _without_repeated_names(raw, settings, saved)
+    key = [_id_column(raw, name) for name in settings.id]
+    label = None if settings.label is None else raw.find(settings.label)
+    if label and any(cells is label for cells in key):
+        raise InputError(f"{raw.origin}: {quoted(label.name)} cannot be both ID and label")
+    drafts = _drafts(raw, settings, saved, key, label, header)
+    marks = {draft.mark for draft in drafts} - {None}
+    file_mark = marks.pop() if len(marks) == 1 else None
+    columns: list[Column] = []
+    label_column = None
+    while drafts:
+        draft = drafts.pop(0)  # Its working arrays are freed before the next column makes its own.
+        if draft.is_label:
+            label_column = draft.finish(file_mark)
+        else:
+            columns.append(draft.finish(file_mark))
+    return Table(
+        raw.origin,
+        read_ids(raw, key) if key else RowNumbers.as_ids(len(raw.lines)),
+        tuple(cells.name for cells in key),
+        tuple(columns),
+        label_column,
+        tuple(raw.notes),
+        header,
+        raw.weights,
+    )
+
+
+def _drafts(
+    raw: RawTable,
+    settings: ReadSettings,
+    saved: Mapping[str, ColumnType] | None,
+    key: list[Cells],
+    label: Cells | None,
+    header: tuple[str, ...],
+) -> list[Draft]:
+    """The columns to read, each with its own settings."""
     present = {category_key(cells.name) for cells in raw.columns}
+    dropped = set(map(category_key, header)) - present
 
     def by_position(values: Mapping[str, T]) -> dict[int, T]:
         # A file to predict from may lack the columns that the model does not use.
         return {
             raw.find(name).position: value
             for name, value in values.items()
-            if saved is None or category_key(name) in present
+            if category_key(name) in present
+            or (saved is None and category_key(name) not in dropped)
         }
 
     def positions(names: Iterable[str]) -> set[int]:
         return set(by_position(dict.fromkeys(names)))
 
-    key = [raw.find(name) for name in settings.id]
-    label = None if settings.label is None else raw.find(settings.label)
-    if label and any(cells is label for cells in key):
-        raise InputError(f"{raw.origin}: {quoted(label.name)} cannot be both ID and label")
     missing = settings.missing if isinstance(settings.missing, dict) else {"*": settings.missing}
     missing_in = by_position({name: words for name, words in missing.items() if name != "*"})
     rename, order = by_position(settings.rename), by_position(settings.order)
-    categorical = positions(settings.categorical)
+    ordinal, categorical = by_position(settings.ordinal), positions(settings.categorical)
     keep_case = by_position(
         dict.fromkeys(settings.fold_case, False) | dict.fromkeys(settings.keep_case, True)
     )
@@ -72,13 +108,15 @@ def table_of(
         wanted = [cells for cells in raw.columns if cells.position not in unused or cells is label]
     else:
         wanted = [replace(raw.find(name), name=name) for name in saved]
-    drafts = [
+    return [
         Draft(
             raw,
-            cells,
+            _plain_unless_text(cells),
+            settings,
             missing=missing_in.get(cells.position, missing.get("*")),
             rename=rename.get(cells.position, {}),
             order=order.get(cells.position, ()),
+            ordinal=ordinal.get(cells.position, ()),
             categorical=cells.position in categorical,
             keep_case=keep_case.get(cells.position),
             is_label=label is not None and cells.position == label.position,
@@ -86,18 +124,37 @@ def table_of(
         )
         for cells in wanted
     ]
-    marks = {draft.mark for draft in drafts} - {None}
-    file_mark = marks.pop() if len(marks) == 1 else None
-    columns = [(d.is_label, d.finish(settings.decimal, file_mark, settings.dates)) for d in drafts]
-    return Table(
-        raw.origin,
-        read_ids(raw, key) if key else row_numbers(len(raw.lines)),
-        tuple(cells.name for cells in key),
-        tuple(column for is_label, column in columns if not is_label),
-        next((column for is_label, column in columns if is_label), None),
-        tuple(raw.notes),
-        tuple(cells.name for cells in raw.columns),
-    )
+
+
+def _plain_unless_text(cells: Cells) -> Cells:
+    """A dictionary of numbers or dates is small even when expanded, and then keeps its type."""
+    type_ = cells.data.type
+    if pa.types.is_dictionary(type_) and pa.types.is_primitive(type_.value_type):
+        return replace(cells, data=cells.data.dictionary_decode())
+    return cells
+
+
+def _id_column(raw: RawTable, name: str) -> Cells:
+    if not name and all(cells.name for cells in raw.columns):
+        raise InputError(f"{raw.origin}: id is empty, but the first column has a name; give that")
+    return raw.find(name)
+
+
+def _without_repeated_names(
+    raw: RawTable, settings: ReadSettings, saved: Mapping[str, ColumnType] | None
+) -> RawTable:
+    """Columns may share a name only if none of them is read."""
+    needed = {category_key(name) for name in (*settings.id, settings.label, *(saved or ())) if name}
+    ignored = set(map(category_key, settings.ignore))
+    counts = Counter(cells.name for cells in raw.columns)
+    for name, count in counts.items():
+        key = category_key(name)
+        if count > 1 and (key in needed or (saved is None and key not in ignored)):
+            raise InputError(
+                f"{raw.origin} has {count} columns named {quoted(name)}; rename them or list the "
+                "name under ignore (if the file has no header, pass --no-header or set columns)"
+            )
+    return replace(raw, columns=[cells for cells in raw.columns if counts[cells.name] == 1])
 
 
 def tidy_name(name: str) -> str:
@@ -105,8 +162,8 @@ def tidy_name(name: str) -> str:
     return unguarded(" ".join(name.split()))
 
 
-def tidied(raw: RawTable) -> RawTable:
-    """The grid's named columns, once it is sure to be a table."""
+def tidied(raw: RawTable, keep_unnamed_first: bool = False) -> RawTable:
+    """The named columns, once `raw` is sure to be a table. R's row names have no name."""
     if len(raw.columns) > MAX_COLUMNS:
         raise InputError(
             f"{raw.origin} has {len(raw.columns):,} columns; the limit is {MAX_COLUMNS:,}"
@@ -115,14 +172,8 @@ def tidied(raw: RawTable) -> RawTable:
         raise InputError(f"{raw.origin} has no rows")
     named: list[Cells] = []
     for cells in raw.columns:
-        if cells.name.strip():
+        if cells.name.strip() or (keep_unnamed_first and cells is raw.columns[0]):
             named.append(replace(cells, name=tidy_name(cells.name)))
-        elif matches(as_text(raw, cells), ".").any():
+        elif Spellings.of(raw, cells).matches(".").any():
             raw.notes.append(f"{raw.origin}: left out column {cells.position + 1}: it has no name")
-    for name, count in Counter(cells.name for cells in named).items():
-        if count > 1:
-            raise InputError(
-                f"{raw.origin} has {count} columns named {quoted(name)} "
-                "(if the file has no header, pass --no-header or set columns)"
-            )
     return replace(raw, columns=named)

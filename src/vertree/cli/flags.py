@@ -34,12 +34,19 @@ def _picked(fields: Fields, names: Iterable[str]) -> Fields:
 TREE = TreeSettings.model_fields
 READING = ReadSettings.model_fields
 REREADING = _picked(
-    READING, ("id", "header", "columns", "missing", "rename", "decimal", "dates", "sheet")
+    READING,
+    (
+        *("id", "encoding", "header", "columns", "missing", "rename"),
+        *("decimal", "dates", "century", "zones", "accept_drift", "sheet"),
+    ),
 )
 SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
 JOB = _picked(JobSettings.model_fields, ("protocol",)) | PaillierOptions.model_fields | SAMPLING
 
-_REPEATED = {"id", "ignore", "categorical", "missing", "rename", "order", "keep_case", "fold_case"}
+_REPEATED = {
+    *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
+    *("keep_case", "fold_case", "zones", "accept_drift"),
+}
 
 
 def flags(**groups: Fields) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -112,9 +119,11 @@ def from_flag(name: str, value: Any) -> Any:
             for text in value:
                 column, _, word = text.rpartition("=")
                 tables.setdefault(column or "*", []).append(word)
-        case "order":
-            for column, values in (pair(text, "--order", "COLUMN=A,B,C") for text in value):
-                tables[column] = values.split(",")
+        case "zones":
+            return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
+        case "order" | "ordinal":
+            for column, values in (pair(text, f"--{name}", "COLUMN=A,B,C") for text in value):
+                tables[column] = [text.strip() for text in values.split(",")]
         case "rename":
             for text in value:
                 column, _, change = text.partition(":")

@@ -1,0 +1,48 @@
+"""Lengths of time, as seconds."""
+
+import numpy as np
+import pyarrow as pa
+
+from vertree.core.system.arrays import Floats
+from vertree.core.tables.read.arrow import floats, groups_of, matches, only_where
+
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+_SECONDS = {"weeks": 604_800, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+_AMOUNT = r"\d{1,15}(?:\.\d+)?(?:e-\d+)?"
+_SIGNED = rf"[+-]?{_AMOUNT}"
+_FORMS = (
+    # As pandas, Python, R and PostgreSQL write them. In "-1 days +23:00:00" only the days are
+    # negative.
+    rf"(?:(?P<days>{_SIGNED}) days?,? )?(?P<minus>-)?\+?"
+    r"(?P<hours>\d{1,9}):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)",
+    # One unit, or several in falling order. A lone "m" or "d" may be metres or a code.
+    rf"(?P<minus>-)?(?:(?P<weeks>{_AMOUNT}) ?weeks?,? ?)?(?:(?P<days>{_AMOUNT}) ?days?,? ?)?"
+    rf"(?:(?P<hours>{_AMOUNT}) ?(?:hours?|hrs?),? ?)?"
+    rf"(?:(?P<minutes>{_AMOUNT}) ?min(?:ute)?s?,? ?)?(?:(?P<seconds>{_AMOUNT}) ?sec(?:ond)?s?)?",
+    # ISO 8601. Days alone, as in P10D, look like a product's code.
+    rf"(?P<minus>-)?P(?:(?P<days>{_SIGNED})D)?T(?:(?P<hours>{_SIGNED})H)?"
+    rf"(?:(?P<minutes>{_SIGNED})M)?(?:(?P<seconds>{_SIGNED})S)?",
+)
+
+
+def native_durations(data: pa.Array) -> Floats:
+    """An array of Arrow's duration type as (n,) float64 seconds, with NaN for nulls."""
+    return floats(data.cast(pa.int64())) / TICKS_PER_SECOND[data.type.unit]
+
+
+def read_durations(text: pa.Array) -> Floats:
+    """(n,) float64 seconds, with NaN where a text is not a duration."""
+    seconds = np.full(len(text), np.nan)
+    for form in _FORMS:
+        pattern = f"(?i)^{form}$"
+        if not (fits := matches(text, pattern)).any():
+            continue
+        parts = groups_of(only_where(text, fits), pattern)
+        sign = np.where(matches(parts.pop("minus"), "-"), -1, 1)
+        total = np.zeros(len(text))
+        for unit, amount in parts.items():
+            has_own_sign = unit == "days" and form is _FORMS[0]
+            total += np.nan_to_num(floats(amount)) * _SECONDS[unit] * (1 if has_own_sign else sign)
+        seconds = np.where(fits & matches(text, r"\d"), total.round(9), seconds)
+    return seconds
