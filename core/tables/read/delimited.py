@@ -15,6 +15,7 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.decoding import in_utf8
 from vertree.core.system.files import read_bytes
+from vertree.core.tables.read.arrow import from_numpy, is_among, matches, strings, to_numpy
 from vertree.core.tables.read.dialect import Dialect, find_dialect
 from vertree.core.tables.read.footers import count_footer_rows
 from vertree.core.tables.read.raw import (
@@ -31,7 +32,6 @@ from vertree.core.tables.read.records import (
     count_cells,
     find_records,
     lengths_of,
-    matching,
 )
 
 _BLOCK_BYTES = 2**20
@@ -55,20 +55,23 @@ def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
     width, notes = len(layout.names), layout.notes(origin)
     body = records[layout.first_row :]
     if count := _footer_length(body, dialect, width):
-        body, footer = body[:-count], body[-count:]
         notes.append(
-            f"{path}: left out {count} footer row(s), from line {footer.lines[0]}: "
-            f"{quoted(footer.text[0].as_py().strip())}"
+            f"{path}: left out {count} footer row(s), from line {body.lines[-count]}: "
+            f"{quoted(body.text[-count].as_py().strip())}"
         )
+        body = body[:-count]
     if not body:
         raise InputError(f"{path} has no rows")
-    columns, lines = _split(origin, body, dialect, width), body.lines
+    chunks, lines = _split(origin, body, dialect, width), body.lines
+    # The text goes first, and then the chunks one by one, so that little is held twice.
+    del records, body
+    columns = [chunks.pop(0).combine_chunks() for _ in range(width)]
     if layout.first_row > layout.titles and width > 1:
         # Exports that were joined end to end repeat the header.
         repeats = _rows_equal_to(dialect.head[layout.first_row - 1], columns)
         if len(repeats):
             kept = np.delete(np.arange(len(lines)), repeats)
-            columns, lines = [column.take(kept) for column in columns], lines[kept]
+            columns, lines = [column.take(from_numpy(kept)) for column in columns], lines[kept]
     cells = [Cells(name, columns[at], at) for at, name in enumerate(layout.names)]
     return RawTable(
         origin, cells, lines, delimiter=dialect.delimiter, aligned=dialect.aligned, notes=notes
@@ -102,7 +105,7 @@ def _with_row_names(
     if len(header) != width or not header[0].strip() or not (has_last_cells and has_own_names):
         return layout
     # The missing name could as well be the last. R shows itself by quoting all its names.
-    is_quoted = matching(records.text[layout.titles : layout.first_row + 1], '^"').all()
+    is_quoted = matches(records.text[layout.titles : layout.first_row + 1], '^"').all()
     if not is_quoted and "" not in settings.id:
         line = dialect.lines[dialect.head.index(full[0])]
         raise InputError(
@@ -127,7 +130,7 @@ def _footer_length(body: Records, dialect: Dialect, width: int) -> int:
     return count_footer_rows(rows, gaps, width)
 
 
-def _split(origin: str, body: Records, dialect: Dialect, width: int) -> list[pa.Array]:
+def _split(origin: str, body: Records, dialect: Dialect, width: int) -> list[pa.ChunkedArray]:
     """The records' cells, as `width` columns of strings."""
     longest = int(lengths_of(body.text).max())
     if longest > _MAX_ROW_BYTES:
@@ -143,20 +146,18 @@ def _split(origin: str, body: Records, dialect: Dialect, width: int) -> list[pa.
         return _parse(text, dialect.delimiter, width, block_bytes)
 
 
-def _parse(text: pa.Array, delimiter: str, width: int, block_bytes: int) -> list[pa.Array]:
+def _parse(text: pa.Array, delimiter: str, width: int, block_bytes: int) -> list[pa.ChunkedArray]:
     """Raises `ArrowInvalid` if a row does not have `width` cells."""
     names = [str(position) for position in range(width)]
     content = bytes_of(text)
     string = pa.string() if len(content) < 2**31 - 1 else pa.large_string()
-    columns = pyarrow.csv.read_csv(
+    table = pyarrow.csv.read_csv(
         pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, block_size=block_bytes, use_threads=False),
         pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, string), check_utf8=False),
-    ).columns
-    for position in range(width):  # One by one, so that only one column is held twice.
-        columns[position] = columns[position].combine_chunks()
-    return list(columns)
+    )
+    return list(table.columns)
 
 
 def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
@@ -169,16 +170,16 @@ def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
         raise InputError(
             f"{origin}, line {body.lines[row]}: {width} cells belong here, not {present[row]}"
         )
-    mark, feed, nothing = (pa.scalar(text, pa.large_string()) for text in (delimiter, "\n", ""))
-    padding = pc.binary_repeat(mark, width - filled)
+    mark, feed, nothing = strings([delimiter, "\n", ""])
+    padding = pc.binary_repeat(mark, from_numpy(width - filled))
     return pc.binary_join_element_wise(trimmed, padding, feed, nothing)
 
 
 def _rows_equal_to(header: list[str], columns: list[pa.Array]) -> Ints:
     """The rows whose cells are those of `header`."""
-    rows = None
-    for name, column in zip(header, columns, strict=False):
-        cells = pc.utf8_trim(column if rows is None else column.take(rows), _AROUND_A_NAME)
-        same = np.flatnonzero(pc.equal(cells, name.strip(_AROUND_A_NAME)))
-        rows = same if rows is None else rows[same]
-    return np.asarray(rows)
+    names = [name.strip(_AROUND_A_NAME) for name in header]
+    rows = np.flatnonzero(to_numpy(pc.match_substring(columns[0], names[0]), np.bool_))
+    for name, column in zip(names, columns, strict=False):
+        cells = pc.utf8_trim(column.take(from_numpy(rows)), _AROUND_A_NAME)
+        rows = rows[is_among(cells, [name])]
+    return rows

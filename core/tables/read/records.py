@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from vertree.core.errors import InputError
 from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tables.read.arrow import from_numpy, matches, to_numpy
 from vertree.core.tables.read.dialect import Dialect
 
 _IN_QUOTES = '(?:[^"]|"")*'
@@ -45,7 +46,7 @@ class Records:
         """The rows for which `unwanted`, of shape (rows,), is false."""
         if not unwanted.any():
             return self
-        return Records(self.text.filter(~unwanted), self.lines[~unwanted])
+        return Records(self.text.filter(from_numpy(~unwanted)), self.lines[~unwanted])
 
 
 def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
@@ -57,25 +58,24 @@ def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
     records, mark = _lines(content), re.escape(dialect.delimiter)
     if not _has_simple_quotes(content, dialect.delimiter):
         records = _joined_within_quotes(origin, records, dialect)
-        if dialect.delimiter != " " and matching(records.text, f'(?:^|{mark}) +"').any():
+        if dialect.delimiter != " " and matches(records.text, f'(?:^|{mark}) +"').any():
             records = records.replaced(f'(^|{mark}) *("{_IN_QUOTES}")', r"\1\2")
     if dialect.aligned:
         cell = rf'"{_IN_QUOTES}"[^ \n]*|[^ \n]+'
         records = records.replaced(f" *({cell}) *", r"\1 ").replaced(r" (\n+)$", r"\1")
     blank_cell = r'[\s\pZ]*(?:"[\s\pZ]*"[\s\pZ]*)?'
     blank_row = f"^{blank_cell}(?:{mark}{blank_cell})*$"
-    return records.without(matching(records.text, blank_row))
+    return records.without(matches(records.text, blank_row))
 
 
 def count_cells(text: pa.Array, delimiter: str) -> Ints:
     """Shape (rows,): the number of cells in the text of each record."""
     bare = pc.replace_substring_regex(text, f'(^|{re.escape(delimiter)})"{_IN_QUOTES}"', r"\1")
-    return np.asarray(pc.add(pc.count_substring(bare, delimiter), 1))
+    return np.asarray(_occurrences(bare, delimiter) + 1)
 
 
-def matching(text: pa.Array, pattern: str) -> Flags:
-    """For each text, whether `pattern` occurs in it."""
-    return np.asarray(pc.match_substring_regex(text, pattern), bool)
+def _occurrences(text: pa.Array, part: str) -> Ints:
+    return to_numpy(pc.count_substring(text, part), np.int64)
 
 
 def bytes_of(text: pa.LargeStringArray) -> pa.Buffer:
@@ -141,10 +141,10 @@ def _joined_within_quotes(origin: str, lines: Records, dialect: Dialect) -> Reco
     plain = f'(?: *[^ "{mark}][^{mark}]*| *)'
     closing = f'"(?:[^"{mark}][^{mark}]*)?'  # Text may follow, as in "Big" Jim.
     left_open = f"(?:(?:{plain}|{opening}{_IN_QUOTES}{closing}){mark})*{opening}{_IN_QUOTES}"
-    opens = matching(lines.text, f"^{left_open}$")
+    opens = matches(lines.text, f"^{left_open}$")
     if not opens.any():
         return lines
-    stays_open = matching(lines.text, f"^{_IN_QUOTES}(?:{closing}{mark}{left_open})?$")
+    stays_open = matches(lines.text, f"^{_IN_QUOTES}(?:{closing}{mark}{left_open})?$")
     states = accumulate(
         zip(opens.tobytes(), stays_open.tobytes(), strict=True),
         lambda inside, line: line[1] if inside else line[0],
@@ -171,7 +171,7 @@ def _refuse_stray_quotes(origin: str, joined: Records, dialect: Dialect) -> None
     plain = rf'(?: *[^ "{mark}\n][^{mark}\n]*| *)'
     on_one_line = rf' *"(?:[^"\n]|"")*"[^"{mark}\n][^{mark}\n]*'
     cell = rf'(?:{plain}|{on_one_line}| *"{_IN_QUOTES}" *)'
-    sound = matching(joined.text, rf"^{cell}(?:{mark}{cell})*\n*$")
+    sound = matches(joined.text, rf"^{cell}(?:{mark}{cell})*\n*$")
     if not sound.all():
         line = joined.lines[np.argmin(sound)]
         raise InputError(f"{origin}, line {line}: a quotation mark is never closed")
@@ -183,15 +183,15 @@ def _refuse_swallowed_rows(origin: str, joined: Records, dialect: Dialect) -> No
     The sign is that every line of every such cell is a whole row by itself.
     """
     delimiter = dialect.delimiter
-    marks = np.asarray(pc.count_substring(joined.text, delimiter))
-    spaced = np.asarray(pc.count_substring(joined.text, delimiter + " "))
+    marks = _occurrences(joined.text, delimiter)
+    spaced = _occurrences(joined.text, delimiter + " ")
     # Prose has a space after its commas, where the file's own delimiters have none.
     if delimiter == " " or dialect.usual_width < 2 or ((spaced > 0) & (spaced < marks)).any():
         return
-    if matching(joined.text, '""').any():  # The writer escapes its quotation marks.
+    if matches(joined.text, '""').any():  # The writer escapes its quotation marks.
         return
     lines = _lines(bytes_of(joined.text))
-    if (np.asarray(pc.count_substring(lines.text, delimiter)) == dialect.usual_width - 1).all():
+    if (_occurrences(lines.text, delimiter) == dialect.usual_width - 1).all():
         raise InputError(
             f"{origin}, line {joined.lines[0]}: a quotation mark is never closed on this line, "
             'and whole rows follow it; write a mark that is part of a cell as "" within quotes'
