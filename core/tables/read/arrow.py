@@ -4,7 +4,8 @@
 third of a second. So does a Python value given to a compute function. These use the buffers.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertree.core.system.arrays import Flags, Floats
+
+SAMPLE_ROWS = 1000
+"""How many cells are looked at before a quick way of reading is tried on all."""
+
+_ROWS_PER_CAST = 2**16
 
 
 def strings(texts: Iterable[str]) -> pa.Array:
@@ -37,7 +43,10 @@ def to_numpy(array: pa.Array, dtype: type[np.generic], null: float = 0) -> NDArr
     stored = np.dtype(np.uint8 if dtype is np.bool_ else dtype)
     array = array.cast(pa.from_numpy_dtype(stored), safe=False)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * stored.itemsize)
-    return np.where(is_filled(array), values, dtype(null)) if array.null_count else values
+    if array.null_count:
+        values = values.copy()
+        values[~is_filled(array)] = null
+    return values
 
 
 def floats(array: pa.Array) -> Floats:
@@ -47,7 +56,12 @@ def floats(array: pa.Array) -> Floats:
 
 def is_filled(array: pa.Array) -> Flags:
     """(n,) bool: which entries are not null."""
-    return to_numpy(array.is_valid(), np.bool_)
+    bitmap = array.buffers()[0]
+    if bitmap is None:
+        return np.full(len(array), not array.null_count)
+    first_byte, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(bitmap, np.uint8, offset=first_byte)
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def matches(text: pa.Array, pattern: str) -> Flags:
@@ -62,8 +76,10 @@ def is_among(text: pa.Array, words: Iterable[str]) -> Flags:
 
 def may_hold(text: pa.Array, characters: str) -> bool:
     """False only if no text has any of `characters`. This is far quicker than a pattern."""
-    data = text.buffers()[2]
-    content = data.to_pybytes() if data else b""
+    if not len(text):
+        return False
+    start, stop = _offsets(text)[[0, -1]].tolist()
+    content = text.buffers()[2][start:stop].to_pybytes() if stop > start else b""
     return any(character.encode() in content for character in characters)
 
 
@@ -71,9 +87,33 @@ def only_where(text: pa.Array, kept: Flags) -> pa.Array:
     """`text` with null wherever the (n,) `kept` is false."""
     if kept.all():
         return text
-    valid = np.concatenate([np.zeros(text.offset, bool), kept & is_filled(text)])
-    buffers = [from_numpy(valid).buffers()[1], *text.buffers()[1:]]
-    return pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
+    bitmap = from_numpy(kept & is_filled(text)).buffers()[1]
+    buffers = [bitmap, pa.py_buffer(_offsets(text)), text.buffers()[2]]
+    return pa.Array.from_buffers(text.type, len(text), buffers)
+
+
+def cast_unless_missing(
+    text: pa.Array, type_: pa.DataType, missing: Sequence[str]
+) -> Iterator[pa.Array]:
+    """Yield `text` in blocks as `type_`, with null for the empty and the `missing` texts.
+
+    Raises `ArrowInvalid` at a block with any other text. A cast that fails is slow and does not
+    stop at the first fault, so the first block is short.
+    """
+    # Looking for the words costs as much as the cast, so it waits until a cast has failed. That
+    # will not do for a word that the cast would take.
+    has_words = any(character.isdigit() for word in missing for character in word)
+    starts = [0, *range(SAMPLE_ROWS, len(text), _ROWS_PER_CAST), len(text)]
+    for start, stop in pairwise(starts):
+        block = text[start:stop]
+        block = only_where(block, np.diff(_offsets(block)) > 0)
+        if not has_words:
+            try:
+                yield block.cast(type_)
+                continue
+            except pa.ArrowInvalid:
+                has_words = True
+        yield only_where(block, ~is_among(block, missing)).cast(type_)
 
 
 def groups_of(text: pa.Array, pattern: str) -> dict[str, pa.Array]:
@@ -89,3 +129,9 @@ def distinct(array: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
     """The distinct entries, null included, as they first occur, and each entry's (n,) place."""
     encoded = array.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, to_numpy(encoded.indices, np.int32)
+
+
+def _offsets(text: pa.Array) -> NDArray[Any]:
+    """(n + 1,): where each text starts among the bytes, and where the last ends."""
+    width = 8 if pa.types.is_large_string(text.type) else 4
+    return np.frombuffer(text.buffers()[1], f"i{width}", len(text) + 1, text.offset * width)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Floats
-from vertree.core.tables.read.arrow import floats, is_among, only_where, strings
+from vertree.core.tables.read.arrow import SAMPLE_ROWS, floats, is_among, only_where, strings
 from vertree.core.tables.read.categories import (
     are_booleans,
     case_tells_apart,
@@ -30,7 +30,6 @@ from vertree.core.tables.read.dates import (
 from vertree.core.tables.read.days import DateOrder, are_dotted_months, looks_like_dates
 from vertree.core.tables.read.durations import native_durations, read_durations
 from vertree.core.tables.read.numbers import (
-    SAMPLE_ROWS,
     Mark,
     Readings,
     bare_numbers,
@@ -166,7 +165,9 @@ class Draft:
         data, kind = self.cells.data, self._kind
         if kind not in (None, "number") or self.rename or not is_text(data):
             return None
-        if kind is None and (self.is_label or are_dotted_months(self._filled(data[:SAMPLE_ROWS]))):
+        sample = data[:SAMPLE_ROWS]
+        sample = only_where(sample, ~is_among(sample, self._missing_words))
+        if kind is None and (self.is_label or are_dotted_months(sample)):
             return None
         found = bare_numbers(data, self._missing_words)
         marks = {self.settings.decimal, found[1] if found else None}
@@ -178,12 +179,7 @@ class Draft:
         may_be_dates = kind == "date" or (kind is None and not self.is_label)
         if not may_be_dates or self.rename or self.cells.date_format or not is_text(data):
             return None
-        if iso_dates(self._filled(data[:SAMPLE_ROWS])) is None:
-            return None
-        return iso_dates(self._filled(data))
-
-    def _filled(self, text: pa.Array) -> pa.Array:
-        return only_where(text, ~is_among(text, self._missing_words))
+        return iso_dates(data, self._missing_words)
 
     def _native_durations(self) -> Column:
         data = self.cells.data

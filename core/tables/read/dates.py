@@ -1,6 +1,7 @@
 """A column of dates as seconds since 1970 in UTC, and what it leaves for the user to settle."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -13,6 +14,7 @@ from vertree.core.errors import quoted
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Floats
 from vertree.core.tables.read.arrow import (
+    cast_unless_missing,
     floats,
     groups_of,
     is_filled,
@@ -24,7 +26,6 @@ from vertree.core.tables.read.arrow import (
 from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.days import DateOrder, Days
 from vertree.core.tables.read.durations import TICKS_PER_SECOND
-from vertree.core.tables.read.numbers import SAMPLE_ROWS
 from vertree.core.tables.read.strays import WAYS_OUT
 from vertree.core.tables.read.times import read_clocks, zone_offsets
 from vertree.core.tables.table import DAY, END_OF_DATES, START_OF_DATES, ColumnType
@@ -54,12 +55,11 @@ def native_dates(data: pa.Array) -> Floats:
     return np.where(is_filled(ticks), to_numpy(ticks, np.int64) // 1000 / 1e6, np.nan)
 
 
-def iso_dates(text: pa.Array) -> Floats | None:
-    """The quick way for a column in ISO 8601: (rows,) float64 seconds. None for any other."""
-    for stamp in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+def iso_dates(text: pa.Array, missing: Sequence[str]) -> Floats | None:
+    """The quick way for ISO 8601 and the `missing` words: (rows,) float64 seconds, or None."""
+    for type_ in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
-            text.slice(0, SAMPLE_ROWS).cast(stamp)  # A cast that fails on every row is slow.
-            return native_dates(text.cast(stamp))
+            return np.concatenate([*map(native_dates, cast_unless_missing(text, type_, missing))])
     return None
 
 

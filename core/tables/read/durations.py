@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.read.arrow import floats, groups_of, matches, only_where
@@ -34,6 +35,9 @@ def native_durations(data: pa.Array) -> Floats:
 def read_durations(text: pa.Array) -> Floats:
     """(n,) float64 seconds, with NaN where a text is not a duration."""
     seconds = np.full(len(text), np.nan)
+    text = only_where(text, matches(text, r"(?i)^[-+]?(\d|P[-\dT])"))
+    if matches(text, r"[\x{a0}\x{202f}]").any():
+        text = pc.replace_substring_regex(text, r"[\x{a0}\x{202f}]", " ")
     for form in _FORMS:
         pattern = f"(?i)^{form}$"
         if not (fits := matches(text, pattern)).any():

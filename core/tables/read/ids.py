@@ -12,13 +12,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertree.core.errors import InputError, quoted
-from vertree.core.tables.read.arrow import distinct, floats, from_numpy, matches, strings, to_numpy
-from vertree.core.tables.read.cells import Spellings
-from vertree.core.tables.read.raw import Cells, RawTable
+from vertree.core.tables.read.arrow import (
+    distinct,
+    floats,
+    from_numpy,
+    matches,
+    may_hold,
+    strings,
+    to_numpy,
+)
+from vertree.core.tables.read.cells import Spellings, is_text
+from vertree.core.tables.read.raw import MAX_CELL_LENGTH, Cells, RawTable
 from vertree.core.tables.table import KEY_JOINER
 
 MAX_ID_BYTES = 2**29
-"""For all the IDs of a file together."""
+"""For the cells of one ID column together, since a dictionary can repeat a long one."""
 
 _LOST_DIGITS = "has lost digits to a number format; export the IDs as text"
 _SCIENTIFIC = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$"
@@ -27,30 +35,45 @@ _AS_R_WRITES = r"^[1-9]([.,]\d{0,3}[1-9])?e\+(0[5-9]|1[0-4])$"
 
 def read_ids(raw: RawTable, key: Sequence[Cells]) -> NDArray[np.object_]:
     """Each row's ID as (rows,) `str` objects. Raises `InputError` at an empty or repeated one."""
-    parts = [_part(raw, cells) for cells in key]
-    sizes = (to_numpy(pc.binary_length(part.text), np.int64)[part.of_row] for part in parts)
-    if sum(int(size.sum()) for size in sizes) > MAX_ID_BYTES:
-        raise InputError(f"{raw.origin}: the IDs pass the limit of {MAX_ID_BYTES >> 20} MiB in all")
-    columns = (part.text.take(from_numpy(part.of_row)) for part in parts)
-    ids = pc.binary_join_element_wise(*columns, strings([KEY_JOINER])[0])
-    codes = distinct(ids)[1]
-    if (repeated := codes != np.arange(len(codes))).any():
-        row = int(np.argmax(repeated))
+    parts = [_plain_part(cells.data) or _tidied_part(raw, cells) for cells in key]
+    text = parts[0]
+    if len(parts) > 1:
+        wide = (part.cast(pa.large_string()) for part in parts)
+        text = pc.binary_join_element_wise(*wide, strings([KEY_JOINER])[0])
+    ids = text.to_pylist()
+    if len(set(ids)) < len(ids):
+        codes = distinct(text)[1]
+        row = int(np.argmax(codes != np.arange(len(codes))))
         raise InputError(
-            f"{raw.origin}: duplicate ID {quoted(ids[row].as_py().replace(KEY_JOINER, ', '))} "
+            f"{raw.origin}: duplicate ID {quoted(ids[row].replace(KEY_JOINER, ', '))} "
             f"on {raw.line_word}s {raw.lines[codes[row]]} and {raw.lines[row]}"
         )
-    return np.array(ids.to_pylist(), object)
+    return np.fromiter(ids, object, len(ids))
 
 
-def _part(raw: RawTable, cells: Cells) -> Spellings:
+def _plain_part(data: pa.Array) -> pa.Array | None:
+    """The cells as text, if none has anything in it that another export might write otherwise."""
+    text = data.cast(pa.string()) if pa.types.is_integer(data.type) else data
+    if not is_text(text) or text.null_count or may_hold(text, ".,+' \t\r\n"):
+        return None
+    lengths = to_numpy(pc.binary_length(text), np.int64)
+    fit = lengths.min() > 0 and lengths.max() <= MAX_CELL_LENGTH
+    return text if fit and pc.all(pc.string_is_ascii(text)).as_py() else None
+
+
+def _tidied_part(raw: RawTable, cells: Cells) -> pa.Array:
+    part = _spellings(raw, cells)
+    if to_numpy(pc.binary_length(part.text), np.int64) @ part.uses > MAX_ID_BYTES:
+        raise InputError(f"{raw.origin}: the IDs pass the limit of {MAX_ID_BYTES >> 20} MiB in all")
+    return part.text.take(from_numpy(part.of_row))
+
+
+def _spellings(raw: RawTable, cells: Cells) -> Spellings:
     if pa.types.is_floating(cells.data.type):
         digits = np.finfo(f"f{cells.data.type.byte_width}").precision
         if (rounded := np.abs(floats(cells.data)) >= 10.0**digits).any():
             raw.reject(cells, rounded, _LOST_DIGITS)
     part = Spellings.of(raw, cells)
-    if to_numpy(pc.ascii_is_decimal(part.text), np.bool_).all():
-        return part
     if (empty := ~part.matches("(?s).")).any():
         part.reject(empty, "is empty, and every row needs an ID")
     text = _written_out(part).text

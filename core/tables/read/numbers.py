@@ -10,8 +10,11 @@ import pyarrow.compute as pc
 
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.read.arrow import (
+    SAMPLE_ROWS,
+    cast_unless_missing,
     floats,
     is_among,
+    is_filled,
     matches,
     may_hold,
     only_where,
@@ -20,15 +23,11 @@ from vertree.core.tables.read.arrow import (
 
 Mark = Literal["point", "comma"]
 
-SAMPLE_ROWS = 1000
-"""How many cells are looked at before a quick way of reading is tried on all."""
-
 _SPACES = " \u00a0\u202f\u2009"
 _SIGNS = "$€£¥₹%"
 _UNIT = f"[{_SPACES}]?[{_SIGNS}][{_SPACES}]?"
 _CHARACTERS = f"^[-−–+(0-9.,{_SIGNS}][-+0-9.,'’eE(){_SPACES}{_SIGNS}]*$"
 _ONE_GROUP = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-_ROWS_PER_CAST = 2**16
 
 
 @dataclass(frozen=True)
@@ -82,18 +81,24 @@ def bare_numbers(text: pa.Array, missing: Sequence[str]) -> tuple[Floats, Mark |
         mark = "comma"
     if mark != "point" and may_hold(text, "."):
         return None
-    values = np.empty(len(text))
-    # In blocks, because a cast that fails is slow and does not stop at the first fault.
-    for start in range(0, len(text), _ROWS_PER_CAST):
-        block = text.slice(start, _ROWS_PER_CAST)
-        block = only_where(block, ~is_among(block, missing))
-        try:
-            numbers = floats(pc.replace_substring(block, ",", ".") if mark == "comma" else block)
-        except pa.ArrowInvalid:
-            return None
-        if np.isfinite(numbers).sum() < len(block) - block.null_count:
-            return None
-        values[start : start + len(block)] = numbers
+    cells = text
+    if mark == "comma":
+        cells = pc.replace_substring(only_where(text, ~is_among(text, missing)), ",", ".")
+    values, start = np.empty(len(text)), 0
+    try:
+        for block in cast_unless_missing(cells, pa.float64(), missing if cells is text else ()):
+            rows = slice(start, start + len(block))
+            values[rows], start = floats(block), rows.stop
+            # The cast also takes nan and inf, which are fine only as words for missing.
+            if (
+                np.count_nonzero(finite := np.isfinite(values[rows]))
+                < len(block) - block.null_count
+            ):
+                if not is_among(text[rows], missing)[~finite & is_filled(block)].all():
+                    return None
+                values[rows][~finite] = np.nan
+    except pa.ArrowInvalid:
+        return None
     return values, mark
 
 

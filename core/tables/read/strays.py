@@ -48,10 +48,9 @@ def seems_numeric(spellings: Spellings, values: Floats, is_label: bool) -> bool:
             return True
     elif not spellings.matches(_BEYOND_LIMIT)[strays].all():
         return False
-    spellings.note(
-        f"mixes numbers with text such as {quoted(spellings.first(strays))}, and is read as "
-        "categories; if they have an order, list them under ordinal"
-    )
+    hint = "" if are_codes else "; if they have an order, list them under ordinal"
+    example = quoted(spellings.first(strays))
+    spellings.note(f"mixes numbers with text such as {example}, and is read as categories{hint}")
     return False
 
 

@@ -83,7 +83,7 @@ def test_a_type_that_names_no_rules_keeps_the_first():
         ["1 day, 12:00:00", "-1 day, 23:00:00", "NA"],
         ["36:00:00", "-1:00:00", ""],
         ["P1DT12H", "-PT1H", ""],
-        ["1.5 days", "-60 mins", ""],
+        ["1.5 days", "-60\u00a0mins", ""],
     ],
 )
 def test_durations_are_seconds_and_are_shown_with_a_unit(data):
@@ -241,6 +241,8 @@ def test_a_stray_far_down_a_long_column_is_found():
     with pytest.raises(InputError, match=r"line 70002.*'inf' is not a number"):
         column([*map(str, range(70_000)), "inf"])
     assert column(["1"] * 2000 + ["2,5"]).values[-1] == 2.5
+    late = column(["1.5"] * 70_000 + ["", "nan", "2"] * 30_000 + ["NA", "3"])
+    assert late.missing.sum() == 60_001 and np.nansum(late.values) == 165_003
 
 
 @pytest.mark.parametrize(
