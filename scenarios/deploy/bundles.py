@@ -19,6 +19,7 @@ from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import reading, write_private
+from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
 from vertree.scenarios.data.join import pool
 from vertree.scenarios.scenario import Scenario
@@ -113,12 +114,13 @@ class Bundle:
 
     def _owner(self, name: str, folder: Path) -> dict[str, Any]:
         scenario, file = self.scenario, self.scenario.owners[name]
-        copy = folder / name / "data" / file.data.name
-        copy.parent.mkdir(mode=0o700)
-        with reading(file.data):
-            write_private(copy, file.data.read_bytes())
+        copy_name = file.data.resolve().name if file.data.is_dir() else file.data.name
+        for source in parquet_files(file.data) if file.data.is_dir() else [file.data]:
+            copy = folder / name / "data" / copy_name / source.relative_to(file.data)
+            with reading(source):
+                write_private(copy, source.read_bytes())
         dataset = file.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        dataset["data"] = f"data/{file.data.name}"
+        dataset["data"] = f"data/{copy_name}"
         if file.label is not None and isinstance(scenario.tree.class_weight, dict):
             dataset["class_weight"] = scenario.tree.class_weight
 

@@ -1,111 +1,165 @@
-"""Excel workbooks."""
+"""The table in a workbook: which sheet it is on, where it starts, and what merged cells mean."""
 
-import re
-import zipfile
-from collections.abc import Iterator
-from datetime import date, time, timedelta
-from io import BytesIO
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.files import read_bytes, refuse_if_huge
+from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tables.read.arrow import distinct, floats, from_numpy, strings, to_numpy
 from vertree.core.tables.read.raw import HEAD_ROWS, Cells, RawTable, find_layout, holds, named_in
+from vertree.core.tables.read.workbook import Sheet, load_workbook
+from vertree.core.tables.read.workbook_process import EMPTY, NUMBER
+from vertree.core.tables.read.workbook_xml import Area
 from vertree.core.tables.table import number_text
 
 
 def read_excel(path: Path, settings: ReadSettings) -> RawTable:
-    import openpyxl
+    """The table in an .xlsx, .xlsm, .xls, .xlsb or .ods file.
 
-    content = BytesIO(read_bytes(path))
-    try:
-        refuse_if_huge(path, sum(part.file_size for part in zipfile.ZipFile(content).infolist()))
-        book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-        sheet = _choose_sheet(path, book, settings)
-        blanks: set[str] = set()
-        records = list(_sheet_rows(sheet, blanks))
-        if blanks:
-            _refuse_bare_formulas(path, openpyxl.load_workbook(content, True)[sheet.title], blanks)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
-        raise InputError(f"{path} is not an Excel workbook, or is damaged or encrypted") from None
-    head = [list(map(_cell_text, row)) for _, row in records[:HEAD_ROWS]]
-    layout = find_layout(str(path), head, settings)
-    body, width = records[layout.first_row :], len(layout.names)
-    for line, row in body:
-        if any(_cell_text(value).strip() for value in row[width:]):
-            raise InputError(f"{path}, row {line}: a cell lies beyond the last column's name")
-    columns = [
-        Cells(name, _excel_column([row[at] if at < len(row) else None for _, row in body]), at)
-        for at, name in enumerate(layout.names)
-    ]
-    lines = np.array([line for line, _ in body], int)
-    notes = layout.notes(str(path))
-    return RawTable(str(path), columns, lines, "row", sheet=sheet.title, notes=notes)
-
-
-def _choose_sheet(path: Path, book: Any, settings: ReadSettings) -> Any:
-    if settings.sheet is not None:
-        if settings.sheet not in book.sheetnames:
-            hint = suggestion(settings.sheet, book.sheetnames)
-            raise InputError(f"{path} has no sheet {quoted(settings.sheet)}; {hint}")
-        return book[settings.sheet]
-    fitting = [
-        sheet
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-        and any(
-            holds(list(map(_cell_text, row)), named_in(settings))
-            for _, row in islice(_sheet_rows(sheet, set()), HEAD_ROWS)
+    A column of numbers is float64, with NaN for gaps. Any other is text, with dates as 2024-01-31
+    and errors as #DIV/0!. `lines` and each `position` are the sheet's own rows and columns.
+    """
+    sheet = _choose_sheet(path, settings)
+    if sheet.bare_formula:
+        raise InputError(
+            f"{path}, {sheet.bare_formula}: the formula has no stored result; "
+            "open the workbook in a spreadsheet program and save it"
         )
+    filled = _filled(sheet)
+    rows = np.flatnonzero(filled.any(axis=1))
+    # Merged cells are filled only after this, or a title across the table would pass for a header.
+    layout = find_layout(str(path), _head(sheet), settings)
+    names, body, notes = layout.names, rows[layout.first_row :], layout.notes(str(path))
+    areas = _merged_areas(path, sheet)
+    if settings.header and not settings.columns:
+        last_row, names = _header(sheet, areas, rows[layout.first_row - 1], names)
+        body = body[body > last_row]
+    width = len(names) - sheet.left
+    if (beyond := filled[body, width:].any(axis=1)).any():
+        line = sheet.top + body[beyond][0] + 1
+        raise InputError(f"{path}, row {line}: a cell lies beyond the last column's name")
+    if len(captions := np.intersect1d(body, _captions(sheet, areas, filled))):
+        body = np.setdiff1d(body, captions)
+        notes.append(
+            f"{path}: left out {len(captions):,} row(s) with only a text merged across columns, "
+            f"such as row {sheet.top + captions[0] + 1}"
+        )
+    for top, left, bottom, right in areas:
+        for grid in (sheet.codes, sheet.numbers):
+            grid[top : bottom + 1, left : right + 1] = grid[top, left]
+    columns = [
+        Cells(name, _column(sheet, body, position - sheet.left), position)
+        for position, name in enumerate(names)
+        if position >= sheet.left
     ]
+    return RawTable(str(path), columns, sheet.top + body + 1, "row", sheet=sheet.name, notes=notes)
+
+
+def _choose_sheet(path: Path, settings: ReadSettings) -> Sheet:
+    book, wanted = load_workbook(path, settings.sheet), named_in(settings)
+    if settings.sheet is not None and settings.sheet not in book.visible + book.hidden:
+        hint = suggestion(settings.sheet, book.visible + book.hidden)
+        raise InputError(f"{path} has no sheet {quoted(settings.sheet)}; {hint}")
+    fitting = [own for own in book.sheets if any(holds(row, wanted) for row in _head(own))]
     if len(fitting) > 1:
-        names = ", ".join(quoted(sheet.title) for sheet in fitting)
+        names = ", ".join(quoted(own.name) for own in fitting)
         raise InputError(f"{path} has a table on several sheets ({names}); set sheet to one")
-    return (fitting or book.worksheets)[0]
+    if not fitting and book.hidden and settings.sheet is None:
+        columns = " and ".join(quoted(name) for name in (*settings.id, settings.label) if name)
+        raise InputError(
+            f"{path} has no visible sheet with {columns if wanted else 'a table'}; to read a "
+            f"hidden one, such as {quoted(book.hidden[0])}, set sheet to its name"
+        )
+    if not book.sheets:
+        raise InputError(f"{path} is empty")
+    return (fitting or book.sheets)[0]
 
 
-def _refuse_bare_formulas(path: Path, sheet: Any, blanks: set[str]) -> None:
-    """A script writes formulas without their results, which would pass for missing values."""
-    sheet.reset_dimensions()
-    for cell in (cell for cells in sheet.iter_rows() for cell in cells):
-        if cell.data_type == "f" and cell.coordinate in blanks:
-            raise InputError(
-                f"{path}, cell {cell.coordinate}: the formula has no stored result; "
-                "open the workbook in a spreadsheet program and save it"
-            )
+def _filled(sheet: Sheet) -> Flags:
+    """(rows, columns): which cells hold more than white space."""
+    has_text = to_numpy(pc.binary_length(pc.utf8_trim_whitespace(sheet.texts)), np.int64) > 0
+    # The code `NUMBER` is -1, and so picks the last flag.
+    return np.asarray(np.append(has_text, True)[sheet.codes])
 
 
-def _sheet_rows(sheet: Any, blanks: set[str]) -> Iterator[tuple[int, list[object]]]:
-    """Adds to `blanks` the cells that the file lists without a value."""
-    sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table short.
-    for line, cells in enumerate(sheet.iter_rows(), 1):
-        empty = (cell for cell in cells if cell.value is None and cell.data_type == "n")
-        blanks.update(cell.coordinate for cell in empty if hasattr(cell, "coordinate"))
-        row = [_cell_value(cell) for cell in cells]
-        if any(_cell_text(value).strip() for value in row):
-            yield line, row
+def _head(sheet: Sheet) -> list[list[str]]:
+    """The first rows that are not empty, as text, from the sheet's column A."""
+    rows = np.flatnonzero(_filled(sheet).any(axis=1))[:HEAD_ROWS]
+    codes = sheet.codes[rows]
+    used = np.unique(codes[codes != NUMBER])
+    text_of = dict(zip(used.tolist(), sheet.texts.take(from_numpy(used)).to_pylist(), strict=True))
+    return [
+        [""] * sheet.left
+        + [
+            number_text(number) if code == NUMBER else text_of[code]
+            for code, number in zip(row_codes.tolist(), row_numbers.tolist(), strict=True)
+        ]
+        for row_codes, row_numbers in zip(codes, sheet.numbers[rows], strict=True)
+    ]
 
 
-def _cell_value(cell: Any) -> object:
-    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))
-    return cell.value
+def _merged_areas(path: Path, sheet: Sheet) -> list[Area]:
+    """The merged areas that hold a value, in the coordinates of the sheet's grids."""
+    height, width = sheet.codes.shape
+    areas = []
+    for top, left, bottom, right in sheet.merged:
+        top, bottom = top - sheet.top, min(bottom - sheet.top, height - 1)
+        left, right = left - sheet.left, min(right - sheet.left, width - 1)
+        if 0 <= top <= bottom and 0 <= left <= right and sheet.codes[top, left] != EMPTY:
+            areas.append((top, left, bottom, right))
+    areas = sorted(set(areas))
+    covered = sum((bottom - top + 1) * (right - left + 1) for top, left, bottom, right in areas)
+    if covered > 2 * sheet.codes.size:
+        raise InputError(f"{path} is damaged: its merged cells overlap")
+    return areas
 
 
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        return number_text(value)
-    if isinstance(value, date | time | timedelta):
-        return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else str(value)
+def _header(sheet: Sheet, areas: list[Area], row: int, names: list[str]) -> tuple[int, list[str]]:
+    """The last row and the names of a header that merged cells may spread over several rows.
+
+    `row` is one of its rows, with `names` in it. Each column is called by its lowest text.
+    """
+    spanning = [area for area in areas if area[0] <= row <= area[2] and area[0] < area[2]]
+    if not spanning:
+        return row, names
+    first, last = min(area[0] for area in spanning), max(area[2] for area in spanning)
+    names = [""] * (sheet.left + sheet.codes.shape[1])
+    for own_row, column in np.argwhere(sheet.codes[first : last + 1] != EMPTY).tolist():
+        code, number = sheet.codes[first + own_row, column], sheet.numbers[first + own_row, column]
+        names[sheet.left + column] = (
+            number_text(number) if code == NUMBER else sheet.texts[int(code)].as_py()
+        )
+    while not names[-1]:
+        names.pop()
+    return last, names
 
 
-def _excel_column(values: list[object]) -> pa.Array:
-    if all(value is None or type(value) in (int, float) for value in values):
-        return pa.array([None if v is None else float(str(v)) for v in values], pa.float64())
-    return pa.array(list(map(_cell_text, values)), pa.large_string())
+def _captions(sheet: Sheet, areas: list[Area], filled: Flags) -> Ints:
+    """The rows that hold only one text, merged across columns: a section's title, or a footnote."""
+    counts = filled.sum(axis=1)
+    return np.array(
+        [
+            top
+            for top, left, _, right in areas
+            if left < right and counts[top] == 1 and sheet.codes[top, left] != NUMBER
+        ],
+        int,
+    )
+
+
+def _column(sheet: Sheet, rows: Ints, column: int) -> pa.Array:
+    codes, numbers = sheet.codes[rows, column], sheet.numbers[rows, column]
+    is_number = codes == NUMBER
+    if (is_number | (codes == EMPTY)).all():
+        return from_numpy(numbers)
+    used_texts, text_places = distinct(from_numpy(codes[~is_number]))
+    used_numbers, number_places = distinct(from_numpy(numbers[is_number]))
+    codes[~is_number], codes[is_number] = text_places, number_places + len(used_texts)
+    spelled = strings(map(number_text, floats(used_numbers).tolist()))
+    # The number 7 and the text 7 become one entry.
+    entries = pa.concat_arrays([sheet.texts.take(used_texts), spelled]).dictionary_encode()
+    return entries.take(from_numpy(codes))
