@@ -108,7 +108,7 @@ def test_damaged_packing_is_an_input_error(saved, suffix):
 def test_the_member_of_a_zip_decides_the_format(saved):
     arff = "@relation r\n@attribute y {a,b}\n@data\nb\n"
     path = saved(zipped({"d/": "", "d/t.arff": arff, "__MACOSX/d/._t.arff": "?"}), "export.zip")
-    assert (unpacked_name(path), read_text(path)) == ("t.arff", arff)
+    assert (unpacked_name(path), labels(path)) == ("t.arff", ["b"])
     assert unpacked_name(saved(zipped({"-": arff}), "u.arff.zip")) == "u.arff"
 
 
