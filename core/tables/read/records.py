@@ -56,7 +56,7 @@ def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
     is never closed.
     """
     records, mark = _lines(content), re.escape(dialect.delimiter)
-    if not _has_simple_quotes(content, dialect.delimiter):
+    if not _has_simple_quotes(content, records, dialect.delimiter):
         records = _joined_within_quotes(origin, records, dialect)
         if dialect.delimiter != " " and matches(records.text, f'(?:^|{mark}) +"').any():
             records = records.replaced(f'(^|{mark}) *("{_IN_QUOTES}")', r"\1\2")
@@ -116,11 +116,13 @@ def _lines(content: bytes | pa.Buffer) -> Records:
     return Records(text, np.concatenate(numbers, dtype=np.int32))
 
 
-def _has_simple_quotes(content: bytes, delimiter: str) -> bool:
+def _has_simple_quotes(content: bytes, lines: Records, delimiter: str) -> bool:
     """Whether each quotation starts a cell and ends on its line, which spares slower searches."""
+    offsets = _offsets(lines.text)
     start = 0
-    while start < len(content):
+    while (start := content.find(b'"', start)) >= 0:
         end = content.find(b"\n", start + _BLOCK_BYTES) + 1 or len(content)
+        start = content.rfind(b"\n", 0, start) + 1
         block = np.frombuffer(content, np.uint8, end - start, start)
         quotes = np.flatnonzero(block == _QUOTE)
         # A doubled mark counts as closing and opening. Before the block's first byte comes its
@@ -128,7 +130,8 @@ def _has_simple_quotes(content: bytes, delimiter: str) -> bool:
         before_opening = block[quotes[::2] - 1]
         if not np.isin(before_opening, [_FEED, _QUOTE, ord(delimiter)]).all():
             return False
-        if len(quotes) and (np.searchsorted(quotes, np.flatnonzero(block == _FEED)) % 2).any():
+        line_starts = offsets[slice(*np.searchsorted(offsets, [start, end]))] - start
+        if len(quotes) % 2 or (np.searchsorted(quotes, line_starts) % 2).any():
             return False
         start = end
     return True
