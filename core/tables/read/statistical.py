@@ -128,13 +128,13 @@ def _read(
     raw = RawTable(str(path), [], np.arange(1, metadata.number_rows + 1), "row")
     id_keys = {category_key(name) for name in settings.id}
     for position, (name, values) in enumerate(variables.items()):
-        cells = Cells(name, _array(values, metadata.readstat_variable_types[name]), position)
+        cells = Cells(name or "", _array(values, metadata.readstat_variable_types[name]), position)
         shown_as = metadata.original_variable_types.get(name) or ""
         pattern = next((own for own in clocks if re.match(own, shown_as)), None)
         labels = metadata.variable_value_labels.get(name)
         if pattern and pa.types.is_floating(cells.data.type):
             cells = _times(raw, cells, clocks[pattern])
-        elif labels and category_key(name) not in id_keys:
+        elif labels and category_key(cells.name) not in id_keys:
             gaps = header.missing_ranges.get(name, [])
             cells = _labelled(cells, _valid(labels, gaps), metadata.variable_measure.get(name))
         raw.columns.append(cells)
@@ -176,7 +176,7 @@ def _labelled(cells: Cells, labels: dict[Any, str], measure: str | None) -> Cell
     labels = {code: label for code, label in labels.items() if isinstance(code, str) == is_text}
     present = set(pc.unique(cells.data).drop_null().to_pylist()) - {""}
     unlabelled = present - labels.keys()
-    mostly_labelled = measure in ("nominal", "ordinal") and len(unlabelled) < len(present) / 2
+    mostly_labelled = measure != "scale" and len(unlabelled) < len(present) / 2
     if not is_text and (len(labels) < 2 or (unlabelled and not mostly_labelled)):
         return cells
     codes = sorted(present | labels.keys())

@@ -80,7 +80,7 @@ def _run_process(path: Path, sheet: str | None) -> bytes:
     allowed = allowed_bytes(path.stat().st_size)
     memory = min(_WORKING_MEMORY * allowed, available_memory())
     seconds = round(allowed / _BYTES_PER_CPU_SECOND)
-    arguments = [str(memory), str(seconds), json.dumps(sheet)]
+    arguments = [str(path), str(memory), str(seconds), json.dumps(sheet)]
     # The process finds modules where this one does, and not in the working directory.
     search_path = os.pathsep.join(filter(None, sys.path))
     done = subprocess.run(
@@ -99,7 +99,8 @@ def _run_process(path: Path, sheet: str | None) -> bytes:
     if done.returncode == TOO_LARGE or done.returncode < 0:
         raise InputError(
             f"{path} needs more than the limit of {memory / 1e6:,.0f} MB and {seconds:,} seconds "
-            "to load; delete any cells far from the table, or save the table as CSV or Parquet"
+            "to load; delete any cells far from the table and long texts that repeat, "
+            "or save the table as Parquet"
         )
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]

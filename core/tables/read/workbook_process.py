@@ -4,8 +4,8 @@ calamine allocates the whole rectangle around a sheet's cells, and copies a shar
 cell that uses it. A file of a few kilobytes can so make it abort its process, and a damaged one
 can make it panic. Only this process is lost then. It imports little, so that it starts quickly.
 
-Arguments: the bytes of memory and the CPU-seconds allowed, and as JSON the sheet to load or null.
-Standard input: the workbook. Standard output: a line of JSON with the names of the `visible` and
+Arguments: the path, the bytes of memory and CPU-seconds allowed, and as JSON the sheet or null.
+Standard input: the content. Standard output: a line of JSON with the names of the `visible` and
 `hidden` sheets; then, for the sheet asked for or else for each visible one, a line of JSON, an
 int32 code for each cell, row by row, and a float64 for each cell whose code is `NUMBER`. Any other
 code is a position in the sheet's `texts`. Failure is told by the exit status.
@@ -24,6 +24,7 @@ from itertools import chain, count, islice
 from typing import Any, BinaryIO
 
 from python_calamine import (
+    CalamineError,
     CalamineSheet,
     CellError,
     PasswordError,
@@ -44,14 +45,14 @@ _BLOCK_CELLS = 8192
 _SIGNS_OF_SIZE = "Cell limit exceeded|number overflow|PyObject pointer is null"
 
 
-def _main(memory: str, seconds: str, asked: str) -> int:
+def _main(path: str, memory: str, seconds: str, asked: str) -> int:
     # A core dump would hold the user's data.
     limits = {resource.RLIMIT_CORE: "0", resource.RLIMIT_AS: memory, resource.RLIMIT_CPU: seconds}
     for kind, limit in limits.items():
         with suppress(ValueError):  # A lower limit is in force already.
             resource.setrlimit(kind, (int(limit), int(limit)))
     try:
-        _write_workbook(sys.stdin.buffer.read(), json.loads(asked), sys.stdout.buffer)
+        _write_workbook(path, sys.stdin.buffer.read(), json.loads(asked), sys.stdout.buffer)
     except PasswordError:
         return ENCRYPTED
     except BaseException as error:  # A panic in Rust is not an `Exception`.
@@ -60,16 +61,20 @@ def _main(memory: str, seconds: str, asked: str) -> int:
     return 0
 
 
-def _write_workbook(content: bytes, asked: str | None, output: BinaryIO) -> None:
-    book = load_workbook(BytesIO(content))
+def _write_workbook(path: str, content: bytes, asked: str | None, output: BinaryIO) -> None:
+    try:
+        book = load_workbook(BytesIO(content))
+    except CalamineError:
+        load_workbook(path)  # Given a name, calamine tells the cause, such as a password.
+        raise
     sheets = [own for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet]
     visible = [own.name for own in sheets if own.visible == SheetVisibleEnum.Visible]
     hidden = [own.name for own in sheets if own.visible != SheetVisibleEnum.Visible]
     _write_json({"visible": visible, "hidden": hidden}, output)
     names = visible if asked is None else [own.name for own in sheets if own.name == asked]
     findings = examine(content, names)
-    if findings and findings.padded_copy:
-        book = load_workbook(BytesIO(findings.padded_copy))
+    if findings and findings.mended_copy:
+        book = load_workbook(BytesIO(findings.mended_copy))
     for name in names:
         sheet = book.get_sheet_by_name(name, load_merged_cells=findings is None)
         if not sheet.start:

@@ -1,14 +1,15 @@
 """What python-calamine does not tell about .xlsx and .ods files, taken from their XML.
 
-That is: formulas without results, numbers that are shown with leading zeros, and merged cells,
-which it gives only for .xlsx and at the price of parsing a sheet twice. Parsing every cell in
-Python would take ten times as long as the whole read, so the bytes are searched instead.
+That is: formulas without results, numbers that are shown with leading zeros, dates before 1900,
+and merged cells, which it gives for .xlsx only by parsing a sheet twice, and for .ods not at all.
+Parsing every cell in Python would take far longer than the read, so the bytes are searched.
 """
 
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from io import BytesIO
 from xml.etree import ElementTree
 from xml.parsers import expat
@@ -20,6 +21,8 @@ Area = tuple[int, int, int, int]
 _CELL_RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d+):([A-Z]{1,3})(\d+)["']""")
 _CELL_TYPE = re.compile(rb"""\st=["'](\w+)["']""")
 _CELL_NAME = re.compile(rb"""\sr=["'](\w+)["']""")
+_BUILT_IN_DATE_FORMATS = dict.fromkeys(("14", "15", "16", "17", "22"), "yyyy")
+_FORMAT_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|\\.')
 _ODS_TABLE = re.compile(rb"<table:table\s[^<>]*>")
 _ODS_FORMULA = re.compile(rb"""table:formula=(?:"[^"]*"|'[^']*')""")
 _ODS_PADDED = re.compile(rb"<table:table-cell([^<>]*)>(?=\s*<text:p>0\d+</text:p>)")
@@ -33,8 +36,8 @@ class Findings:
     merged: dict[str, list[Area]] = field(default_factory=dict)
     bare_formulas: dict[str, str] = field(default_factory=dict)
     """Words that point to the first formula without a stored result."""
-    padded_copy: bytes | None = None
-    """The workbook with its zero-padded numbers turned into text, if it has any."""
+    mended_copy: bytes | None = None
+    """The workbook with zero-padded numbers and early dates turned into text, if it has any."""
 
 
 def examine(content: bytes, sheets: Collection[str]) -> Findings | None:
@@ -48,7 +51,7 @@ def examine(content: bytes, sheets: Collection[str]) -> Findings | None:
         _examine_xlsx(package, book, sheets, findings)
     else:
         return None
-    findings.padded_copy = package.copy() if package.replaced else None
+    findings.mended_copy = package.copy() if package.replaced else None
     return findings
 
 
@@ -82,7 +85,22 @@ def _examine_xlsx(package: _Package, book: str, sheets: Collection[str], found: 
         link.get("Id"): posixpath.normpath(posixpath.join("/", folder, link.get("Target", "")))
         for link in package.elements(package.find("workbook.xml.rels"), "{*}Relationship")
     }
-    widths = _padded_styles(package)
+    widths, date_styles = _styles(package)
+    in_1904 = any(
+        own.get("date1904") in ("1", "true") for own in package.elements(book, "{*}workbookPr")
+    )
+    epoch = datetime(1904, 1, 1) if in_1904 else datetime(1899, 12, 30)
+
+    def padded(style: bytes, digits: bytes) -> bytes:
+        return digits.partition(b".")[0].zfill(widths[style])
+
+    def early_date(_: bytes, days: bytes) -> bytes:
+        try:
+            moment = epoch + timedelta(seconds=round(float(days) * 86_400))
+        except OverflowError:
+            return days
+        return str(moment).removesuffix(" 00:00:00").encode()
+
     for sheet in package.elements(book, "{*}sheets/{*}sheet"):
         if (name := sheet.get("name", "")) not in sheets:
             continue
@@ -98,8 +116,11 @@ def _examine_xlsx(package: _Package, book: str, sheets: Collection[str], found: 
         ]
         if place := _bare_formula(xml, prefix, start, end):
             found.bare_formulas[name] = place
-        if widths:
-            package.replaced[part] = _with_padded_text(xml, prefix, widths)
+        mended = _as_text(xml, prefix, widths, rb"-?\d+(?:\.0+)?", padded)
+        # calamine takes a negative date for a time of day.
+        mended = _as_text(mended, prefix, date_styles, rb"-\d+(?:\.\d+)?", early_date)
+        if mended is not xml:
+            package.replaced[part] = mended
 
 
 def _column_number(letters: bytes) -> int:
@@ -109,19 +130,21 @@ def _column_number(letters: bytes) -> int:
     return number - 1
 
 
-def _padded_styles(package: _Package) -> dict[bytes, int]:
-    """For each cell style whose number format is like 00000, the count of digits."""
-    styles = package.find("styles.xml")
-    widths = {
-        number_format.get("numFmtId"): len(zeros[1])
-        for number_format in package.elements(styles, "{*}numFmts/{*}numFmt")
-        if (zeros := re.fullmatch("(00+)(;@)?", number_format.get("formatCode", "")))
+def _styles(package: _Package) -> tuple[dict[bytes, int], list[bytes]]:
+    """The count of digits for each cell style with a format like 00000, and the styles of dates."""
+    part = package.find("styles.xml")
+    formats = _BUILT_IN_DATE_FORMATS | {
+        own.get("numFmtId", ""): own.get("formatCode", "")
+        for own in package.elements(part, "{*}numFmts/{*}numFmt")
     }
-    return {
-        b"%d" % index: widths[style.get("numFmtId")]
-        for index, style in enumerate(package.elements(styles, "{*}cellXfs/{*}xf"))
-        if style.get("numFmtId") in widths
-    }
+    widths, date_styles = {}, []
+    for index, style in enumerate(package.elements(part, "{*}cellXfs/{*}xf")):
+        code = formats.get(style.get("numFmtId", ""), "")
+        if zeros := re.fullmatch("(00+)(;@)?", code):
+            widths[b"%d" % index] = len(zeros[1])
+        elif re.search("[dyDY]", _FORMAT_LITERAL.sub("", code)):
+            date_styles.append(b"%d" % index)
+    return widths, date_styles
 
 
 def _bare_formula(xml: bytes, prefix: bytes, start: int, end: int) -> str | None:
@@ -143,22 +166,29 @@ def _is_number_cell(tag: bytes) -> bool:
     return not declared or declared[1] == b"n"
 
 
-def _with_padded_text(xml: bytes, prefix: bytes, widths: dict[bytes, int]) -> bytes:
-    def as_text(cell: re.Match[bytes]) -> bytes:
-        tag, style, digits = cell.groups()
-        if not _is_number_cell(tag):
-            return cell[0]
-        return b'%b t="str"><%bv>%b<' % (
-            _CELL_TYPE.sub(b"", tag),
-            prefix,
-            digits.zfill(widths[style]),
-        )
+def _as_text(
+    xml: bytes,
+    prefix: bytes,
+    styles: Collection[bytes],
+    number: bytes,
+    spell: Callable[[bytes, bytes], bytes],
+) -> bytes:
+    """`xml` with `spell(style, value)` in the cells of `styles` whose value matches `number`."""
 
-    pattern = (
-        rb"""(<~c\b[^<>]*\ss=["'](%b)["'][^<>/]*+)>\s*"""
-        rb"(?:<~f\b[^<>]*(?:/>|>[^<]*</~f>)\s*)?<~v>(-?\d+)(?:\.0+)?<"
-    )
-    return re.sub(pattern.replace(b"~", prefix) % b"|".join(widths), as_text, xml)
+    def text_cell(cell: re.Match[bytes]) -> bytes:
+        start, style, end, value = cell.groups()
+        if not _is_number_cell(start + end):
+            return cell[0]
+        tag = _CELL_TYPE.sub(b"", b'%bs="%b"%b' % (start, style, end))
+        return b'%b t="str"><%bv>%b<' % (tag, prefix, spell(style, value))
+
+    from_style_on = (
+        rb"""s=["'](%b)["']([^<>/]*+)>\s*(?:<~f\b[^<>]*(?:/>|>[^<]*</~f>)\s*)?<~v>(%b)<"""
+    ).replace(b"~", prefix) % (b"|".join(styles), number)
+    # This search stops at far fewer places than the one from the start of each cell.
+    if not styles or not re.search(from_style_on, xml):
+        return xml
+    return re.sub(rb"(<%bc\b[^<>]*\s)%b" % (prefix, from_style_on), text_cell, xml)
 
 
 def _examine_ods(package: _Package, sheets: Collection[str], found: Findings) -> None:

@@ -180,6 +180,14 @@ def test_an_id_keeps_the_zeros_of_its_format(read):
     assert list(read(zipped(parts_of(book)), id="id").ids) == ["00007", "123456", "A1", "8"]
 
 
+def test_dates_before_1900(read):
+    days = [[date(1850, 3, 15), -2], [datetime(1899, 1, 1, 6, 30), -3], [date(1950, 1, 1), 4]]
+    assert texts(read(xlsx(["born", "x"], *days))) == {
+        "born": ["1850-03-15", "1899-01-01 06:30:00", "1950-01-01"],
+        "x": ["-2", "-3", "4"],
+    }
+
+
 def test_an_error_cell_is_no_gap(read):
     with pytest.raises(InputError, match="row 22, column 'x': '#DIV/0!' is not a number"):
         read(xlsx(["x"], *([number] for number in range(20)), ["#DIV/0!"]))
@@ -229,6 +237,16 @@ def test_a_far_cell_is_refused_in_one_line(read, capfd, cell):
     with pytest.raises(InputError, match="delete any cells far from the table"):
         read(zipped(with_rows(row)))
     assert not capfd.readouterr().err
+
+
+def test_a_cell_repeated_over_a_whole_sheet_is_refused(read):
+    cell = '<table:table-cell table:number-columns-repeated="16000" office:value="1"/>'
+    with ZipFile(io.BytesIO(ods([cell]))) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    repeated = b'<table:table-row table:number-rows-repeated="1000000">'
+    parts["content.xml"] = parts["content.xml"].replace(b"<table:table-row>", repeated)
+    with pytest.raises(InputError, match="needs more than the limit"):
+        read(zipped(parts), "t.ods")
 
 
 def test_one_long_string_in_many_cells_is_refused(read):
