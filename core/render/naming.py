@@ -120,8 +120,12 @@ def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
         node.prediction = names[best] if names else _value(label, value)
 
 
-def _value(label: LabelPart | None, scaled: float) -> float:
-    return label.value(scaled) if label else scaled
+def _value(label: LabelPart | None, scaled: float) -> float | str:
+    """A regression's value. A duration is text, so that it has its unit."""
+    value = label.value(scaled) if label else scaled
+    if label and label.type.kind == "duration":
+        return label.type.text(round(value) if abs(value) >= 60 else value)
+    return value
 
 
 def _tests(fragment: Fragment, node: int, seen: tuple[int, ...] | None) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Floats
-from vertree.core.tables.read.arrow import SAMPLE_ROWS, floats, is_among, only_where, strings
+from vertree.core.tables.read.arrow import SAMPLE_ROWS, is_among, only_where, strings
 from vertree.core.tables.read.categories import (
     are_booleans,
     case_tells_apart,
@@ -156,8 +156,7 @@ class Draft:
         if pa.types.is_date(type_) or pa.types.is_timestamp(type_):
             return "date" if kind in (None, "date") and not self.missing else None
         if pa.types.is_duration(type_):
-            counts_ticks = kind == "number" and self._rules == 1
-            return "duration" if kind in (None, "duration") or counts_ticks else None
+            return "duration" if kind in (None, "duration") else None
         return None
 
     @cached_property
@@ -182,10 +181,7 @@ class Draft:
         return iso_dates(data, self._missing_words)
 
     def _native_durations(self) -> Column:
-        data = self.cells.data
-        if self._kind == "number":
-            return self._numbers(floats(data.cast(pa.int64())), None)
-        seconds = native_durations(data)
+        seconds = native_durations(self.cells.data)
         if self.missing:
             codes = [*read_durations(strings(self.missing)), *([0] if "0" in self.missing else [])]
             seconds = np.where(np.isin(seconds, codes), np.nan, seconds)

@@ -111,7 +111,7 @@ def _drafts(
     return [
         Draft(
             raw,
-            _plain_unless_text(cells),
+            _prepared(cells, saved[cells.name] if saved else None),
             settings,
             missing=missing_in.get(cells.position, missing.get("*")),
             rename=rename.get(cells.position, {}),
@@ -126,12 +126,14 @@ def _drafts(
     ]
 
 
-def _plain_unless_text(cells: Cells) -> Cells:
-    """A dictionary of numbers or dates is small even when expanded, and then keeps its type."""
-    type_ = cells.data.type
-    if pa.types.is_dictionary(type_) and pa.types.is_primitive(type_.value_type):
-        return replace(cells, data=cells.data.dictionary_decode())
-    return cells
+def _prepared(cells: Cells, saved: ColumnType | None) -> Cells:
+    """The cells in the Arrow type that they are read from."""
+    data = cells.data
+    if pa.types.is_dictionary(data.type) and pa.types.is_primitive(data.type.value_type):
+        data = data.dictionary_decode()  # Unlike text, numbers and dates stay small.
+    if pa.types.is_duration(data.type) and saved and saved.rules == 1:
+        data = data.cast(pa.int64())
+    return replace(cells, data=data)
 
 
 def _id_column(raw: RawTable, name: str) -> Cells:

@@ -2,9 +2,11 @@
 
 import csv
 
+import pandas as pd
 import pytest
 
 from support import vertree, vertree_json
+from vertree.scenarios.estimators import VerticalTreeClassifier
 
 STAGES = ("--ordinal", "x=low,mid,high,top")
 
@@ -61,3 +63,18 @@ def test_an_ordinal_column_survives_split_unrealize_and_hide(tmp_path):
     assert "x <= mid" in vertree("fit", "--unrealized", "sets", cwd=tmp_path).stdout
     vertree("hide", *table, "--rule", "x > mid", "--out", "hidden.csv", cwd=tmp_path)
     assert (tmp_path / "hidden.csv").read_text() != (tmp_path / "t.csv").read_text()
+
+
+@pytest.mark.parametrize("trained", [bool, object, float, "boolean"])
+def test_a_frames_booleans_mean_the_same_in_any_dtype(trained):
+    flags = pd.DataFrame({"x": [False, True] * 10, "z": False})
+    labels = ["no", "yes"] * 10
+    model = VerticalTreeClassifier().fit(flags.astype(trained), labels)
+    for later in (bool, object, float, int, "category"):
+        assert model.predict(flags.astype(later)).tolist() == labels
+
+
+def test_a_predicted_duration_is_shown_with_its_unit(tmp_path):
+    write(tmp_path / "t.csv", ["1", "2"], ("1.5 days", "4 hours"))
+    flags = ("--id", "id", "--label", "y", "--task", "regression")
+    assert "x > 1.5 → 4 hours" in vertree("fit", "t.csv", *flags, cwd=tmp_path).stdout
