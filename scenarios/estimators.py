@@ -1,7 +1,9 @@
 """scikit-learn estimators that deal a table out to owners, and run the real protocol on it."""
 
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +39,7 @@ from vertree.scenarios.train import train
 OwnerColumns = int | Mapping[str, Sequence[str | int]]
 
 _NOT_SETTINGS = {"owners", "processes", "options", "accept_drift"}
+_ABOUT_A_CELL = re.compile(r", row \d+, column .*; ")
 
 
 class _VerticalTree(BaseEstimator):  # type: ignore[misc]
@@ -68,7 +71,8 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
                 order = {label: classes} if classes else {}
                 reading = reading.changed(label=label, order=order, keep_case=(*own, label))
             setups.append(OwnerSetup(name=owner, data=table, reading=reading))
-        self.result_ = train(self._settings(tree), setups, self._backend)
+        with _advising_on_frames():
+            self.result_ = train(self._settings(tree), setups, self._backend)
         parts = self.result_.model.owners
         kept = [names.index(name) for owner in self._hands for name in parts[owner].column_names]
         self.feature_importances_ = np.zeros(len(names))
@@ -81,7 +85,8 @@ class _VerticalTree(BaseEstimator):  # type: ignore[misc]
         changes = parse(ReadSettings, {"accept_drift": self.accept_drift})
         files = {owner: (table, changes) for owner, table in tables.items()}
         model, question = self.result_.model, Question(probabilities=probabilities)
-        predicted = predict(model, files, question, backend=self._backend)
+        with _advising_on_frames():
+            predicted = predict(model, files, question, backend=self._backend)
         for note in predicted.notes:
             warnings.warn(note, VertreeWarning, stacklevel=3)
         return predicted.predictions
@@ -252,14 +257,30 @@ class VerticalTreeRegressor(RegressorMixin, _VerticalTree):  # type: ignore[misc
         return np.array(predictions.answers)[predictions.answer_of_row]
 
 
+@contextmanager
+def _advising_on_frames() -> Iterator[None]:
+    """Replace the advice that ends an error about a cell: it names settings for reading files."""
+    try:
+        yield
+    except InputError as error:
+        if not _ABOUT_A_CELL.search(str(error)):
+            raise
+        fault = str(error).rpartition("; ")[0]
+        raise InputError(
+            f"{fault}; correct it in X, or give the column a number, datetime or category dtype"
+        ) from None
+
+
 def _arrow(column: "pd.Series[Any]") -> pa.Array:
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(column.to_numpy())
     if isinstance(column.dtype, pd.CategoricalDtype):
-        used = column.cat.remove_unused_categories()
-        codes, names = used.cat.codes.to_numpy(), [str(value) for value in used.cat.categories]
+        ordered = bool(column.cat.ordered)
+        # A level that training lacks still has its place in the order.
+        kept = column if ordered else column.cat.remove_unused_categories()
+        codes, names = kept.cat.codes.to_numpy(), [str(value) for value in kept.cat.categories]
         codes_or_null, dictionary = pa.array(codes, mask=codes < 0), pa.array(names, pa.string())
-        return pa.DictionaryArray.from_arrays(codes_or_null, dictionary, ordered=True)
+        return pa.DictionaryArray.from_arrays(codes_or_null, dictionary, ordered=ordered)
     if column.dtype == object:
         return pa.array(
             [None if pd.isna(cell) is True else str(cell) for cell in column], pa.string()

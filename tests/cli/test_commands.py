@@ -101,7 +101,8 @@ def test_predict_guards_against_slips(here):
     assert "seem to be swapped" in one_line_error("predict", "m", *swapped)
     predict = ("predict", "m", "--scenario", "s.toml", "--overwrite", "--out")
     assert "would be lost" in one_line_error(*predict, "lab.csv")
-    assert "should end in .csv" in one_line_error(*predict, "p.xlsx")
+    for name in ("p.xlsx", "p.csv.zip", "p.BZ2", "p.sav"):
+        assert "should end in .csv" in one_line_error(*predict, name)
     found = vertree_json("evaluate", "m", "--scenario", "s.toml", "--threshold", 0)
     assert found["metrics"]["test"]["classes"]["yes"] == {"rows": 27, "precision": 0.3, "recall": 1}
 

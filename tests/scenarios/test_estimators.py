@@ -98,3 +98,50 @@ def test_sparse_frames(data):
     dummies["id"] = data[0].id.astype(pd.SparseDtype(float, 0))
     model = VerticalTreeClassifier().fit(dummies, data[0].text == "Aa")
     assert model.score(dummies.sparse.to_dense(), data[0].text == "Aa") == 1
+
+
+def fitted(column, labels, **settings):
+    return VerticalTreeClassifier(min_leaf=1, **settings).fit(frame_of(column), labels)
+
+
+def frame_of(column):
+    return pd.DataFrame({"x": column, "constant": 0})
+
+
+@pytest.mark.parametrize(("ordered", "accuracy"), [(False, 1), (True, 2 / 3)])
+def test_only_ordered_categories_split_at_a_threshold(ordered, accuracy):
+    column = pd.Categorical(["low", "mid", "high"] * 10, ["low", "mid", "high"], ordered)
+    model = fitted(column, column == "mid", max_depth=1)
+    assert model.score(frame_of(column), column == "mid") == pytest.approx(accuracy)
+
+
+def test_a_level_that_training_lacks_keeps_its_place():
+    levels = pd.CategoricalDtype(["none", "mild", "severe", "fatal"], ordered=True)
+    column = pd.Series(["mild", "severe"] * 10, dtype=levels)
+    model = fitted(column, column == "severe")
+    later = frame_of(pd.Series(["none", "fatal"], dtype=levels))
+    assert model.predict(later).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_categories_that_look_like_numbers_or_gaps_stay_as_they_are(ordered):
+    column = pd.Categorical(["007", "7", "NA", None] * 5, ordered=ordered)
+    labels = [0, 1, 2, 3] * 5
+    model = fitted(column, labels)
+    for later in (column, column.astype(object)):
+        assert model.predict(frame_of(later)).tolist() == labels
+
+
+@pytest.mark.parametrize("then", [bool, object, float, "category"])
+def test_booleans_mean_the_same_in_every_dtype(then):
+    flags = pd.Series([True, False] * 10)
+    model = fitted(flags.astype(then), flags)
+    forms = [flags.astype(dtype) for dtype in (bool, object, float, int, "boolean", "category")]
+    for later in (*forms, flags.astype(float).astype(object)):
+        assert model.predict(frame_of(later)).tolist() == flags.tolist()
+
+
+@pytest.mark.parametrize("stray", ["<1", "a; b"])
+def test_an_error_about_a_cell_names_no_setting_for_files(stray):
+    with pytest.raises(InputError, match=f"'{stray}' is not a number; correct it in X, or give"):
+        fitted([*map(str, range(39)), stray], [0, 1] * 20)

@@ -5,15 +5,13 @@ from pathlib import Path
 from vertree.core.errors import InputError
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.files import unpacked_name
+from vertree.core.system.packing import packing_of
 from vertree.core.tables.read.arff import read_arff
 from vertree.core.tables.read.delimited import read_delimited
 from vertree.core.tables.read.excel import read_excel
-from vertree.core.tables.read.frames import raw_of_arrow
 from vertree.core.tables.read.parquet import read_parquet
 from vertree.core.tables.read.raw import RawTable
 from vertree.core.tables.read.statistical import read_sas, read_spss, read_stata, read_xport
-
-__all__ = ["format_of", "raw_of_arrow", "read_raw"]
 
 _FORMAT_OF_SUFFIX = {
     ".arff": "arff",
@@ -56,6 +54,12 @@ def format_of(path: Path) -> str:
     if suffix == ".numbers":
         raise InputError(f"{path}: a Numbers document is not supported; export it as .xlsx")
     return _FORMAT_OF_SUFFIX.get(suffix, "delimited")
+
+
+def names_other_format(path: Path) -> bool:
+    """Whether plain CSV under this name would pass for a packed file, or for another format."""
+    suffix = path.suffix.lower()
+    return bool(packing_of(path)) or suffix in (*_FORMAT_OF_SUFFIX, ".tsv", ".numbers")
 
 
 def read_raw(path: Path, settings: ReadSettings) -> RawTable:

@@ -12,7 +12,8 @@ from vertree.core.errors import InputError, quoted
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.columns import Draft
-from vertree.core.tables.read.formats import raw_of_arrow, read_raw
+from vertree.core.tables.read.formats import read_raw
+from vertree.core.tables.read.frames import raw_of_arrow
 from vertree.core.tables.read.ids import read_ids
 from vertree.core.tables.read.raw import MAX_COLUMNS, Cells, RawTable
 from vertree.core.tables.table import Column, ColumnType, RowNumbers, Table, category_key
@@ -31,7 +32,10 @@ def read_table(
 
     `data` is a file, or a table in memory that messages call `name`.
     """
-    raw = read_raw(data, settings) if isinstance(data, Path) else raw_of_arrow(name, data)
+    if isinstance(data, Path):
+        raw = read_raw(data, settings)
+    else:
+        raw = raw_of_arrow(name, data, settings.id)
     table = table_of(raw, settings, saved)
     del raw
     pa.default_memory_pool().release_unused()  # The text was several times the table's size.

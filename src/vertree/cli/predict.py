@@ -167,7 +167,9 @@ def _question(probabilities: bool, threshold: float | None, positive: str | None
 
 
 def _check_out(out: Path, overwrite: bool, files: "Files") -> None:
-    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arff", ".gz", ".tsv"):
+    from vertree.core.tables.read.formats import names_other_format
+
+    if names_other_format(out):
         raise InputError(f"predictions are CSV, so {out} should end in .csv")
     if any(
         isinstance(path, Path) and path.resolve() == out.resolve() for path, _ in files.values()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support import one_line_error, vertree, vertree_json
 from support.sites import Sites
 from support.tables import files_of, fit, joint, table_of
 from vertree import VerticalTreeClassifier
@@ -87,3 +88,19 @@ def test_estimators_warn_or_raise():
         model.predict(frame.assign(kind="east"))
     with pytest.warns(VertreeWarning):
         model.set_params(accept_drift="*").predict(frame.assign(kind="east"))
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "same"),
+    [("{}%", "0.{}", True), ("0.{}", "{}%", True), ("{}%", "{}", False), ("{}", "{}%", False)],
+)
+def test_per_cent_signs_may_come_and_go_only_if_the_scale_stays(tmp_path, then, now, same):
+    for name, form in (("then", then), ("now", now)):
+        rows = (f"{form.format(10 + row)},{'low' if row < 40 else 'high'}" for row in range(80))
+        (tmp_path / f"{name}.csv").write_text("\n".join(["x,y", *rows]))
+    vertree("fit", tmp_path / "then.csv", "--label", "y", "--max-bins", 0, "--out", tmp_path / "m")
+    command = "evaluate", tmp_path / "m", "--data", tmp_path / "now.csv"
+    if same:
+        assert vertree_json(*command)["metrics"]["test"]["accuracy"] == 1
+    else:
+        assert "column 'x': 80 of 80 rows are on another scale" in one_line_error(*command)
