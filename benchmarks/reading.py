@@ -20,7 +20,7 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.read.formats import read_raw
 from vertree.core.tables.read.reader import read_table
 
-ROUNDS = 3
+ROUNDS = 7
 CPU_TARGET, MEMORY_TARGET = 2, 12
 
 

@@ -199,6 +199,8 @@ def _read_rows(
         if len(batch) >= _BATCH_CELLS:
             batches.append(strings(batch))
             batch = []
+    if not numbers:
+        raise _LineError("the file has no rows")
     batches.append(strings(batch))
     encoded = pa.chunked_array(batches).dictionary_encode()
     del batches

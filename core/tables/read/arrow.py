@@ -19,6 +19,7 @@ SAMPLE_ROWS = 1000
 """How many cells are looked at before a quick way of reading is tried on all."""
 
 _ROWS_PER_CAST = 2**16
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def strings(texts: Iterable[str]) -> pa.Array:
@@ -27,6 +28,16 @@ def strings(texts: Iterable[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def is_utf8(content: bytes) -> bool:
+    """Whether `content` would decode strictly. Unlike decoding, this builds no text."""
+    offsets = pa.py_buffer(np.array([0, len(content)], np.int64))
+    try:
+        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(content)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def from_numpy(values: NDArray[Any]) -> pa.Array:
@@ -74,13 +85,13 @@ def is_among(text: pa.Array, words: Iterable[str]) -> Flags:
     return to_numpy(pc.is_in(text, strings(words).cast(text.type)), np.bool_)
 
 
-def may_hold(text: pa.Array, characters: str) -> bool:
-    """False only if no text has any of `characters`. This is far quicker than a pattern."""
+def may_hold(text: pa.Array, parts: Iterable[str]) -> bool:
+    """False only if no text has any of `parts` in it. This is far quicker than a pattern."""
     if not len(text):
         return False
     start, stop = _offsets(text)[[0, -1]].tolist()
     content = text.buffers()[2][start:stop].to_pybytes() if stop > start else b""
-    return any(character.encode() in content for character in characters)
+    return any(part.encode() in content for part in parts)
 
 
 def only_where(text: pa.Array, kept: Flags) -> pa.Array:
@@ -129,6 +140,23 @@ def distinct(array: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
     """The distinct entries, null included, as they first occur, and each entry's (n,) place."""
     encoded = array.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, to_numpy(encoded.indices, np.int32)
+
+
+def may_repeat(text: pa.Array) -> bool:
+    """False only if no two texts are equal. This is far quicker than `distinct`.
+
+    It compares each text's length, and its first and last eight bytes. There must be no nulls.
+    """
+    offsets = _offsets(text)
+    content = np.frombuffer(text.buffers()[2], np.uint8, offsets[-1])
+    padded = np.pad(content, 8)
+    # Word i is the eight bytes that end before byte i of the content.
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    lengths = np.diff(offsets).astype(np.uint64)
+    foreign_bits = 8 * (8 - np.minimum(lengths, 8))  # Those of a short text's neighbour.
+    first, last = words[8:][offsets[:-1]] << foreign_bits, words[offsets[1:]] >> foreign_bits
+    digests = np.sort((first * _ODD_MULTIPLIER + lengths) * _ODD_MULTIPLIER + last)
+    return bool((digests[1:] == digests[:-1]).any())
 
 
 def _offsets(text: pa.Array) -> NDArray[Any]:

@@ -14,9 +14,11 @@ from vertree.core.errors import quoted
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Floats
 from vertree.core.tables.read.arrow import (
+    SAMPLE_ROWS,
     cast_unless_missing,
     floats,
     groups_of,
+    is_among,
     is_filled,
     matches,
     only_where,
@@ -57,6 +59,9 @@ def native_dates(data: pa.Array) -> Floats:
 
 def iso_dates(text: pa.Array, missing: Sequence[str]) -> Floats | None:
     """The quick way for ISO 8601 and the `missing` words: (rows,) float64 seconds, or None."""
+    sample = text[:SAMPLE_ROWS]
+    if (matches(sample, "^[^0-9]") & ~is_among(sample, missing)).any():
+        return None  # A cast is slow to fail.
     for type_ in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             return np.concatenate([*map(native_dates, cast_unless_missing(text, type_, missing))])

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,15 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.decoding import in_utf8
 from vertree.core.system.files import read_bytes
-from vertree.core.tables.read.arrow import from_numpy, is_among, matches, strings, to_numpy
+from vertree.core.tables.read.arrow import (
+    from_numpy,
+    is_among,
+    is_utf8,
+    matches,
+    may_hold,
+    strings,
+    to_numpy,
+)
 from vertree.core.tables.read.dialect import Dialect, find_dialect
 from vertree.core.tables.read.footers import count_footer_rows
 from vertree.core.tables.read.raw import (
@@ -80,7 +89,9 @@ def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
 
 def _content(path: Path, settings: ReadSettings) -> bytes:
     """The file in UTF-8, with a line feed after each line."""
-    content = in_utf8(path, read_bytes(path), settings.encoding)
+    content = read_bytes(path)
+    if settings.encoding != "utf-8" or content.startswith(BOM_UTF8) or not is_utf8(content):
+        content = in_utf8(path, content, settings.encoding)
     if b"\0" in content:
         raise InputError(
             f"{path} is not a text table; save it as CSV in UTF-8, or if it is UTF-16 without a "
@@ -178,6 +189,8 @@ def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
 def _rows_equal_to(header: list[str], columns: list[pa.Array]) -> Ints:
     """The rows whose cells are those of `header`."""
     names = [name.strip(_AROUND_A_NAME) for name in header]
+    if names[0] and not may_hold(columns[0], [names[0]]):
+        return np.empty(0, np.int64)
     rows = np.flatnonzero(to_numpy(pc.match_substring(columns[0], names[0]), np.bool_))
     for name, column in zip(names, columns, strict=False):
         cells = pc.utf8_trim(column.take(from_numpy(rows)), _AROUND_A_NAME)

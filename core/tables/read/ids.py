@@ -18,6 +18,7 @@ from vertree.core.tables.read.arrow import (
     from_numpy,
     matches,
     may_hold,
+    may_repeat,
     strings,
     to_numpy,
 )
@@ -41,7 +42,7 @@ def read_ids(raw: RawTable, key: Sequence[Cells]) -> NDArray[np.object_]:
         wide = (part.cast(pa.large_string()) for part in parts)
         text = pc.binary_join_element_wise(*wide, strings([KEY_JOINER])[0])
     ids = text.to_pylist()
-    if len(set(ids)) < len(ids):
+    if may_repeat(text) and len(set(ids)) < len(ids):
         codes = distinct(text)[1]
         row = int(np.argmax(codes != np.arange(len(codes))))
         raise InputError(
@@ -53,6 +54,10 @@ def read_ids(raw: RawTable, key: Sequence[Cells]) -> NDArray[np.object_]:
 
 def _plain_part(data: pa.Array) -> pa.Array | None:
     """The cells as text, if none has anything in it that another export might write otherwise."""
+    if data.type == pa.float64():  # A workbook has no other type for numbers.
+        values = floats(data)
+        if (np.abs(values) < 1e15).all() and (values == np.rint(values)).all():
+            data = from_numpy(values.astype(np.int64))
     text = data.cast(pa.string()) if pa.types.is_integer(data.type) else data
     if not is_text(text) or text.null_count or may_hold(text, ".,+' \t\r\n"):
         return None

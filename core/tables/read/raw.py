@@ -35,6 +35,8 @@ class Cells:
     """The values that the file declares. Those of an ordinal column are in order."""
     date_format: str | None = None
     """The `strptime` format that the file declares."""
+    codes: pa.Array | None = None
+    """The numbers that the file stores, if `data` holds their labels."""
 
 
 @dataclass(frozen=True)

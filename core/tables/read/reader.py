@@ -133,6 +133,8 @@ def _drafts(
 def _prepared(cells: Cells, saved: ColumnType | None) -> Cells:
     """The cells in the Arrow type that they are read from."""
     data = cells.data
+    if cells.codes is not None and saved and saved.kind == "number":
+        data = cells.codes  # A few rows of a quantity may happen to hold only labelled values.
     if pa.types.is_dictionary(data.type) and pa.types.is_primitive(data.type.value_type):
         data = data.dictionary_decode()  # Unlike text, numbers and dates stay small.
     if pa.types.is_duration(data.type) and saved and saved.rules == 1:

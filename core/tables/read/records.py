@@ -63,9 +63,18 @@ def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
     if dialect.aligned:
         cell = rf'"{_IN_QUOTES}"[^ \n]*|[^ \n]+'
         records = records.replaced(f" *({cell}) *", r"\1 ").replaced(r" (\n+)$", r"\1")
+    return _without_blank_rows(records, dialect.delimiter)
+
+
+def _without_blank_rows(records: Records, delimiter: str) -> Records:
+    # Most rows show by their first byte that they are filled, which spares them the search.
+    first = np.frombuffer(records.text.buffers()[2], np.uint8)[_offsets(records.text)[:-1]]
+    doubtful = (first <= _QUOTE) | (first > ord("~")) | (first == ord(delimiter))
     blank_cell = r'[\s\pZ]*(?:"[\s\pZ]*"[\s\pZ]*)?'
-    blank_row = f"^{blank_cell}(?:{mark}{blank_cell})*$"
-    return records.without(matches(records.text, blank_row))
+    blank_row = f"^{blank_cell}(?:{re.escape(delimiter)}{blank_cell})*$"
+    blank = np.zeros(len(records), bool)
+    blank[doubtful] = matches(records.without(~doubtful).text, blank_row)
+    return records.without(blank)
 
 
 def count_cells(text: pa.Array, delimiter: str) -> Ints:
@@ -127,8 +136,8 @@ def _has_simple_quotes(content: bytes, lines: Records, delimiter: str) -> bool:
         quotes = np.flatnonzero(block == _QUOTE)
         # A doubled mark counts as closing and opening. Before the block's first byte comes its
         # last, which is a line feed.
-        before_opening = block[quotes[::2] - 1]
-        if not np.isin(before_opening, [_FEED, _QUOTE, ord(delimiter)]).all():
+        before = block[quotes[::2] - 1]
+        if not ((before == ord(delimiter)) | (before == _FEED) | (before == _QUOTE)).all():
             return False
         line_starts = offsets[slice(*np.searchsorted(offsets, [start, end]))] - start
         if len(quotes) % 2 or (np.searchsorted(quotes, line_starts) % 2).any():

@@ -190,4 +190,5 @@ def _labelled(cells: Cells, labels: dict[Any, str], measure: str | None) -> Cell
     indices = pc.index_in(cells.data, pa.array(codes, cells.data.type))
     data = pa.DictionaryArray.from_arrays(indices, pa.array(names, pa.large_string()))
     kind: Literal["ordinal", "category"] = "ordinal" if measure == "ordinal" else "category"
-    return Cells(cells.name, data, cells.position, kind, tuple(names))
+    numbers = None if is_text else cells.data
+    return Cells(cells.name, data, cells.position, kind, tuple(names), codes=numbers)

@@ -60,9 +60,11 @@ def test_a_range_index_is_not_dealt_to_reordered_rows(tmp_path):
         read(tmp_path, id="id")
 
 
-def test_uuids_are_text(path):
+@pytest.mark.parametrize("by_arrow", [True, False])
+def test_uuids_are_text(path, by_arrow):
     ids = [UUID(int=1), UUID(int=2**127)]
-    write(path, {"id": pa.array([own.bytes for own in ids], pa.uuid()), "x": [1, 2]})
+    table = pa.table({"id": pa.array([own.bytes for own in ids], pa.uuid()), "x": [1, 2]})
+    pq.write_table(table, path, store_schema=by_arrow)
     assert read(path, id="id")["ids"] == list(map(str, ids))
 
 

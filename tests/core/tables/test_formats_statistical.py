@@ -116,3 +116,13 @@ def test_a_file_that_is_cut_short(tmp_path, name):
     path.write_bytes(path.read_bytes()[:-9001])
     with pytest.raises(InputError, match="is damaged"):
         columns(path)
+
+
+@pytest.mark.parametrize("name", ["t.sav", "t.dta"])
+def test_a_quantity_stays_one_in_a_later_file_of_labelled_values(tmp_path, name):
+    write = pyreadstat.write_sav if name == "t.sav" else pyreadstat.write_dta
+    path, labels = tmp_path / name, {"visits": {0: "none", 9: "9 or more"}}
+    write(pd.DataFrame({"visits": range(10)}), path, variable_value_labels=labels)
+    saved = {"visits": read_table(path, ReadSettings()).columns[0].type}
+    write(pd.DataFrame({"visits": [9, 0]}), path, variable_value_labels=labels)
+    assert read_table(path, ReadSettings(), saved).columns[0].values.tolist() == [9, 0]
