@@ -12,6 +12,11 @@ class ReadSettings(Settings):
 
     id: Texts = Field(default=(), description="The ID column. Repeat for a composite key.")
     label: str | None = Field(default=None, description="The column to predict.")
+    positive: str | None = Field(default=None, description="The class that thresholds refer to.")
+    weight: str | None = Field(default=None, description="A column of row weights.")
+    hold_out: dict[str, str] = Field(
+        default={}, description="Hold out the rows that pass a test: 'COLUMN >= 2024-01-01'."
+    )
     ignore: Texts = Field(default=(), description="A column to leave out.")
     categorical: Texts = Field(default=(), description="A column to read as categories.")
     encoding: str = Field(

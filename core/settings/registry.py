@@ -54,7 +54,7 @@ class Registry(Generic[T]):
         except Exception as error:
             raise InputError(f"cannot load the {self.kind} {name} from {path}: {error!r}") from None
         if not issubclass(found if isinstance(found, type) else type(found), base):
-            raise InputError(f"{path} is not a vertree.plugins.{base.__name__}")
+            raise InputError(f"{path} is not a vertree.plugins.{self.kind.title()}")
         return cast(T, found)
 
     @cached_property

@@ -12,13 +12,16 @@ from vertree.core.settings.options import Extensible
 from vertree.core.settings.registry import Registry
 
 CriterionName = Literal["gini", "entropy", "gain_ratio"]
+Join = Literal["inner", "left"]
 MIN_KEY_BITS = 2048
+MAX_BOOSTED_DEPTH = 16
 
 LEARNERS: Registry[Any] = Registry(
     "learner",
-    base="vertree.core.tree.learners:Learner",
+    base="vertree.core.tree.learners:BaseLearner",
     builtin={
         "cart": "vertree.core.tree.learners:Cart",
+        "boost": "vertree.core.tree.boost:Boost",
         "id3": "vertree.core.tree.learners:Id3",
         "c45": "vertree.core.tree.learners:C45",
     },
@@ -30,20 +33,29 @@ class TreeSettings(Extensible):
 
     registry = LEARNERS
 
-    learner: str = Field(default="cart", description="cart, id3, c45, or a plug-in.")
+    learner: str = Field(default="cart", description="cart, boost, id3, c45, or a plug-in.")
     task: Literal["auto", "classification", "regression"] = Field(
         default="auto", description="auto: regression for fractional or many-valued numbers."
     )
     criterion: CriterionName | None = Field(
         default=None, description="cart: gini, entropy. id3: entropy, gini. c45: gain_ratio."
     )
-    max_depth: int = Field(default=6, ge=0, lt=2**31, description="0: no limit.")
+    max_depth: int = Field(
+        default_factory=lambda known: 4 if known.get("learner") == "boost" else 6,
+        ge=0,
+        lt=2**31,
+        description="0: no limit. Default: 6, or 4 for boost.",
+    )
     min_leaf: int = Field(default=5, ge=1, lt=2**31, description="Fewest rows in a branch.")
     max_bins: int = Field(
         default=32, ge=0, lt=2**31, description="Bins per column. 0: every distinct value."
     )
-    target_bins: int = Field(
-        default=32, ge=2, le=1024, description="Regression: levels of the target."
+    target_bins: int | None = Field(
+        default=None,
+        ge=0,
+        le=1024,
+        description="Regression: round the target to this many levels. 0: do not. "
+        "Default: 0, or 32 under shuffle and paillier.",
     )
     class_weight: Literal["none", "balanced"] | dict[str, Weight] = Field(
         default="none", description="none, balanced, or CLASS=WEIGHT,CLASS=WEIGHT."
@@ -62,6 +74,12 @@ class TreeSettings(Extensible):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         criteria = LEARNERS[self.learner].criteria
+        if self.is_boosting and (self.criterion or self.prune != "none"):
+            raise ValueError("boost takes no criterion and no pruning; l2 holds its trees back")
+        if self.is_boosting and not 0 < self.max_depth <= MAX_BOOSTED_DEPTH:
+            raise ValueError(f"boost takes a max_depth from 1 to {MAX_BOOSTED_DEPTH}")
+        if self.target_bins == 1:
+            raise ValueError("target_bins must be at least 2, or 0 for the target as it is")
         if self.criterion not in (None, *criteria):
             raise ValueError(f"learner {self.learner} takes criterion {' or '.join(criteria)}")
         if self.max_bins == 1:
@@ -73,9 +91,15 @@ class TreeSettings(Extensible):
         return self
 
     @property
+    def is_boosting(self) -> bool:
+        """Whether the model is many trees that add up."""
+        return self.learner == "boost"
+
+    @property
     def chosen_criterion(self) -> CriterionName:
         """The criterion that was set, or else the learner's first."""
-        return self.criterion or LEARNERS[self.learner].criteria[0]
+        criteria: tuple[CriterionName, ...] = LEARNERS[self.learner].criteria or ("gini",)
+        return self.criterion or criteria[0]
 
     @property
     def chooses_alpha(self) -> bool:
@@ -91,6 +115,9 @@ class TrainingSettings(Settings):
         default=0, ge=0, lt=2**63, description="Picks held-out rows and folds, never a secret."
     )
     folds: int = Field(default=0, ge=0, le=1000, description="Cross-validate with this many folds.")
+    join: Join = Field(
+        default="inner", description="left: keep the label owner's rows that another owner lacks."
+    )
     tree: TreeSettings = Field(default_factory=TreeSettings)
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints, run_starts
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.objectives import Objective
+from vertree.core.tree.objectives import Impurity
 from vertree.core.tree.tree import Route, Split
 
 
@@ -32,14 +32,12 @@ class Candidates:
     branches: Histogram
     """The sums of each branch, with the branch in the place of the bin."""
 
-    def decision(
-        self, node: int, column: int, shape: ColumnShape, objective: Objective
-    ) -> Decision:
+    def decision(self, node: int, column: int, shape: ColumnShape, objective: Impurity) -> Decision:
         """The split of one node. Values that none of its rows has take the largest branch."""
         sums = self.branches.sums[:, self.branches.cells_of(node)]
         first, stop = self.placed[0].searchsorted((node, node + 1))
         _, seen, taken = self.placed[:, first:stop]
-        largest = int(objective.rows(sums).argmax())
+        largest = int(objective.instances(sums).argmax())
         if shape.ordered:
             missing = int(taken[0]) if len(taken) else largest
             route = Route(column, (0, int(self.cut[node]) + 1, shape.missing), (0, 1, missing))

@@ -7,7 +7,7 @@ import numpy as np
 
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.candidates import Decision
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.partition import Move, plan_moves
 from vertree.core.tree.tree import Node
 
@@ -25,7 +25,7 @@ class Splitter(ABC):
 
 
 def grow(
-    learner: Learner, open_splitter: Callable[[], Splitter], progress: Progress = quiet
+    learner: BaseLearner, open_splitter: Callable[[], Splitter], progress: Progress = quiet
 ) -> Node:
     """The root of a tree grown level by level, from a queue of the nodes that may still split.
 

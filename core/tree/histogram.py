@@ -5,7 +5,7 @@ by node and bin. An `Objective` says what they mean. Where each row has a 1 in i
 the histogram is a count table.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,8 +34,8 @@ class ColumnShape:
 class Histogram:
     """One column's sums of statistics, for nodes numbered from 0.
 
-    Only the cells that hold a row are kept, sorted by node and then bin. So a histogram is never
-    larger than its rows, and is the same whichever protocol counted it.
+    Only the cells with a sum other than 0 are kept, sorted by node and then bin. So a histogram is
+    never larger than its rows, and is the same whichever protocol added it up.
     """
 
     node: Ints
@@ -81,48 +81,126 @@ class Histogram:
         running -= np.repeat(before, self.sizes, axis=1)
         return running
 
+    def dense(self, nodes: int, bins: int) -> Ints:
+        """(statistics, nodes, bins), int64: with the empty cells."""
+        sums = np.zeros((len(self.sums), nodes, bins), np.int64)
+        sums[:, self.node, self.bin] = self.sums
+        return sums
+
     def cells_of(self, node: int) -> slice:
         """Where a node's cells lie."""
         return slice(*self.node.searchsorted((node, node + 1)))
 
 
-class HistogramBuilder:
-    """Counts the rows of a batch of nodes, for any column whose rows are in the same order."""
+@dataclass(frozen=True)
+class Statistics:
+    """Every row's statistics.
 
-    def __init__(self, node: Ints, batch: range, classes: Ints, class_count: int) -> None:
-        """`node` and `classes` hold one number for each row."""
-        self._nodes, self._class_count = len(batch), class_count
+    With `classes`, a row's one amount, or else 1, is in its class's place. Without them, a row's
+    statistics are its amounts. Either way a 1 may follow, to count the row.
+    """
+
+    amounts: Ints
+    """(amounts, rows), int64"""
+    classes: Ints | None = None
+    """(rows,), each below `class_count`."""
+    class_count: int = 0
+    counted: bool = False
+
+    @classmethod
+    def of_classes(cls, classes: Ints, class_count: int) -> "Statistics":
+        """A 1 in each row's class's place."""
+        return cls(np.empty((0, len(classes)), np.int64), classes, class_count)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return int(self.amounts.shape[1])
+
+    @property
+    def width(self) -> int:
+        """The number of statistics."""
+        return (self.class_count or len(self.amounts)) + self.counted
+
+    def take(self, rows: Ints | slice) -> "Statistics":
+        """Of these rows."""
+        classes = None if self.classes is None else self.classes[rows]
+        return replace(self, amounts=self.amounts[:, rows], classes=classes)
+
+    def dense(self) -> Ints:
+        """(statistics, rows), int64"""
+        return self.summed(np.arange(self.rows), self.rows)
+
+    def totals(self) -> Ints:
+        """(statistics,), int64"""
+        return np.asarray(self.summed(np.zeros(self.rows, np.intp), 1)[:, 0])
+
+    def summed(self, group: Ints, groups: int) -> Ints:
+        """(statistics, groups), int64: the sums by each row's (rows,) `group`."""
+        sums, group = np.zeros((self.width, groups), np.int64), group.astype(np.intp, copy=False)
+        if self.classes is None:
+            for total, amounts in zip(sums, self.amounts, strict=False):
+                np.add.at(total, group, amounts)
+        else:
+            place = self.classes.astype(np.intp) * groups + group
+            np.add.at(sums.reshape(-1), place, self.amounts[0] if len(self.amounts) else 1)
+        if self.counted:
+            sums[-1] = np.bincount(group, minlength=groups)
+        return sums
+
+
+class HistogramBuilder:
+    """Adds up the rows of a batch of nodes, for any column whose rows are in the same order."""
+
+    def __init__(self, node: Ints, batch: range, statistics: Statistics) -> None:
+        """`node` holds each row's place in the level."""
+        self._nodes = len(batch)
         inside = (node >= batch.start) & (node < batch.stop)
         self._rows: Ints | slice = slice(None)
         # Rows outside the batch go to a spare node, unless picking the others out is cheaper.
         if np.count_nonzero(inside) < len(node) // 2:
             self._rows = np.flatnonzero(inside)
-        groups = (self._nodes + 1) * class_count
-        place = node[self._rows].astype(np.min_scalar_type(max(groups, batch.stop)))
-        place = np.where(inside[self._rows], place - batch.start, self._nodes)
-        self._group = place * class_count + classes[self._rows].astype(place.dtype)
+        self._statistics = statistics = statistics.take(self._rows)
+        self._only_counts = not len(statistics.amounts) and not statistics.counted
+        self._groups = (self._nodes + 1) * (statistics.width if self._only_counts else 1)
+        place = node[self._rows].astype(np.min_scalar_type(max(self._groups, batch.stop)))
+        self._group = self._node = np.where(inside[self._rows], place - batch.start, self._nodes)
+        if self._only_counts and statistics.classes is not None:
+            self._group = self._node * statistics.width + statistics.classes.astype(place.dtype)
 
     def totals(self) -> Ints:
         """(statistics, nodes), int64: the sums over each node's rows."""
-        counts = np.bincount(self._group, minlength=(self._nodes + 1) * self._class_count)
-        return np.ascontiguousarray(counts.reshape(-1, self._class_count)[:-1].T)
+        return np.ascontiguousarray(self._statistics.summed(self._node, self._nodes + 1)[:, :-1])
+
+    def has_one_mean(self) -> Flags:
+        """(nodes,): whether all its rows have the same target, for the statistics of a number."""
+        products, *weights = self._statistics.amounts
+        targets = products // weights[0] if weights else products
+        some = np.zeros(self._nodes + 1, np.int64)
+        some[self._node] = targets
+        others = np.bincount(self._node[targets != some[self._node]], minlength=len(some))
+        return np.asarray(others[:-1] == 0)
 
     def histogram(self, bins: Ints, bin_count: int) -> Histogram:
         """Of a column with these (rows,) `bins`, each below `bin_count`."""
-        size = (self._nodes + 1) * self._class_count * bin_count
+        statistics, bins, cells = self._statistics, bins[self._rows], (self._nodes + 1) * bin_count
+        if self._groups * bin_count > 4 * len(bins) + 4096:  # Most cells would be empty.
+            keys, cell = np.unique(
+                self._node.astype(np.int64) * bin_count + bins, return_inverse=True
+            )
+            found = Histogram(
+                keys // bin_count, keys % bin_count, statistics.summed(cell, len(keys))
+            )
+            return found.where((found.node < self._nodes) & found.sums.any(axis=0))
+        size = self._groups * bin_count
         key = self._group.astype(np.min_scalar_type(size) if size < 2**32 else np.int64)
         key *= bin_count
-        key += bins[self._rows].astype(key.dtype, copy=False)
-        if size <= 4 * len(key) + 4096:
-            dense = np.bincount(key, minlength=size).reshape(-1, self._class_count, bin_count)[:-1]
-            node, cell_bin = np.nonzero(dense.any(axis=1))
-            return Histogram(node, cell_bin, np.ascontiguousarray(dense[node, :, cell_bin].T))
-        keys, repeats = np.unique(
-            key[self._group < self._nodes * self._class_count], return_counts=True
-        )
-        group, cell_bin = np.divmod(keys.astype(np.int64), bin_count)
-        node, cell_class = np.divmod(group, self._class_count)
-        cells, cell = np.unique(node * bin_count + cell_bin, return_inverse=True)
-        counts = np.zeros((self._class_count, len(cells)), np.int64)
-        counts[cell_class, cell] = repeats
-        return Histogram(cells // bin_count, cells % bin_count, counts)
+        key += bins.astype(key.dtype, copy=False)
+        dense: Ints
+        if self._only_counts:  # One class for each row is the fast path: a single pass of counting.
+            counts = np.bincount(key, minlength=size).reshape(-1, statistics.width, bin_count)
+            dense = counts.transpose(1, 0, 2)[:, :-1]
+        else:
+            dense = statistics.summed(key, cells).reshape(statistics.width, -1, bin_count)[:, :-1]
+        node, cell_bin = np.nonzero(dense.any(axis=0))
+        return Histogram(node, cell_bin, np.ascontiguousarray(dense[:, node, cell_bin]))

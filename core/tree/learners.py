@@ -1,9 +1,9 @@
 """ID3, CART and C4.5. Each is two pure functions: `propose` for a column, `choose` among all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,39 +11,54 @@ import numpy as np
 from vertree.core.errors import RefusalError
 from vertree.core.settings.options import Options
 from vertree.core.settings.training import LEARNERS, CriterionName, TreeSettings
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tree import objectives, pruning
-from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.candidates import Candidates, Decision
+from vertree.core.tree.exact import first_greatest, summed_fractions
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.objectives import TIE, Objective
+from vertree.core.tree.objectives import TIE, Impurity, Objective, Target
 from vertree.core.tree.splitting import SplitFinder
 from vertree.core.tree.tree import Node, Schema
 
 NO_COLUMN = -1
 
+Proposer = Callable[[Histogram, ColumnShape], Candidates]
+"""From a column's histogram and shape to its best split of each node."""
+
 
 @dataclass(frozen=True)
-class Learner(ABC):
-    """An algorithm that sees only histograms, and so works under any protocol that builds them."""
+class BaseLearner(ABC):
+    """What the grower needs of an algorithm, for a single tree or for boosting."""
 
     settings: TreeSettings
     schema: Schema
-    criteria: ClassVar[tuple[CriterionName, ...]] = ("gini", "entropy")
+    criteria: ClassVar[tuple[CriterionName, ...]] = ()
     """Those that a user may choose. The first is the default."""
     options: ClassVar[type[Options]] = Options
     """Its own settings, which go under `[tree]`. Their values are `settings.options`."""
-    does_regression: ClassVar[bool] = False
-    tie: ClassVar[float] = TIE
     resolution: ClassVar[float] = 0.0
     """No cut falls between a node's neighbouring values if they are this close."""
 
+    @property
     @abstractmethod
-    def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """One column's best split of each node."""
+    def objective(self) -> Objective:
+        """What the statistics mean."""
+
+    @abstractmethod
+    def is_open(self, node: Node) -> bool:
+        """Whether a split of this node is to be looked for."""
+
+    @abstractmethod
+    def proposer(self, totals: Ints, settled: Flags | None) -> Proposer:
+        """For nodes with these (statistics, nodes) sums. The `settled` ones need no search."""
 
     @abstractmethod
     def choose(self, columns: Sequence[Candidates]) -> Ints:
         """(nodes,): each node's winning column, or `NO_COLUMN`."""
+
+    @abstractmethod
+    def decision(self, candidates: Candidates, node: int, column: int) -> Decision:
+        """The winning candidate of a node, as a split."""
 
     def tidy(self, root: Node) -> Node:
         """What the learner does to its grown tree even when nobody asks for pruning."""
@@ -52,15 +67,64 @@ class Learner(ABC):
     @property
     def most_branches(self) -> int:
         """A bound on the branches of any split, which does not depend on what wins."""
+        return 2
+
+    def cells(self, totals: Ints, shape: ColumnShape) -> Ints:
+        """(nodes,): a bound on the cells of one column that are worked on for each node."""
+        return np.minimum(self.objective.rows(totals), shape.bins)
+
+    def best_column(self, columns: Sequence[Candidates], above: float, tie: Floats | float) -> Ints:
+        """(nodes,): the first column with the highest gain, if that is `above`.
+
+        Gains within `tie` of the highest are compared exactly, if the objective can.
+        """
+        gains = np.stack([column.gain for column in columns])
+        top = gains.max(axis=0)
+        tied = (gains >= top - tie) & (top > above)
+        winners = np.where(top > above, tied.argmax(axis=0), NO_COLUMN)
+        tied &= tied.sum(axis=0) > 1
+        if not tied.any():
+            return winners
+        rivals = [
+            column.branches.where(flags[column.branches.node])
+            for column, flags in zip(columns, tied, strict=True)
+        ]
+        fractions = self.objective.fractions(np.hstack([own.sums for own in rivals]))
+        if fractions is None:
+            return winners
+        column, node = np.nonzero(tied)
+        sizes = np.concatenate([own.sizes for own in rivals])
+        numerators, denominators = summed_fractions(fractions, np.cumsum(sizes) - sizes)
+        order = np.argsort(node, kind="stable")
+        best = order[first_greatest((numerators[order], denominators[order]), node[order])]
+        winners[node[best]] = column[best]
+        return winners
+
+
+class Learner(BaseLearner):
+    """An algorithm for a single tree, which sees nothing but histograms."""
+
+    criteria: ClassVar[tuple[CriterionName, ...]] = ("gini", "entropy")
+    does_regression: ClassVar[bool] = False
+    tie: ClassVar[float] = TIE
+
+    @abstractmethod
+    def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
+        """One column's best split of each node."""
+
+    @property
+    def most_branches(self) -> int:
+        """Unless a learner says less, one for each bin of a category."""
         return max([2, *(shape.bins for shape in self.schema.columns if not shape.ordered)])
 
     @cached_property
-    def objective(self) -> Objective:
+    def objective(self) -> Impurity:
         """What the target and the criterion make of the statistics."""
+        assert isinstance(self.schema.target, Target)
         return self.schema.target.objective(self.settings.chosen_criterion)
 
     def is_open(self, node: Node) -> bool:
-        """Whether a split of this node is to be looked for."""
+        """If it is shallow enough, large enough and impure."""
         return (
             bool(self.schema.columns)
             and node.depth < (self.settings.max_depth or np.inf)
@@ -68,9 +132,14 @@ class Learner(ABC):
             and not self.objective.is_pure(node.sums)
         )
 
-    def finder(self, totals: Ints) -> SplitFinder:
-        """For nodes with these (statistics, nodes) sums."""
-        return SplitFinder(self.objective, totals, self.settings.min_leaf, self.tie)
+    def proposer(self, totals: Ints, settled: Flags | None) -> Proposer:
+        """`propose`, with a finder for these nodes."""
+        finder = SplitFinder(self.objective, totals, self.settings.min_leaf, self.tie, settled)
+        return partial(self.propose, finder)
+
+    def decision(self, candidates: Candidates, node: int, column: int) -> Decision:
+        """Values that none of the node's rows has take the largest branch."""
+        return candidates.decision(node, column, self.schema.columns[column], self.objective)
 
     def first_best(self, scores: Floats, above: float) -> Ints:
         """From (columns, nodes) scores to each node's first best column, if that is `above`."""
@@ -91,7 +160,7 @@ class Id3(Learner):
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
         """The highest gain, if there is any."""
-        return self.first_best(np.stack([column.gain for column in columns]), above=self.tie)
+        return self.best_column(columns, above=self.tie, tie=self.tie)
 
 
 class Cart(Learner):
@@ -109,7 +178,7 @@ class Cart(Learner):
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
         """The highest gain, even zero: that may open the way to more, as in exclusive or."""
-        return self.first_best(np.stack([column.gain for column in columns]), above=-np.inf)
+        return self.best_column(columns, above=-np.inf, tie=self.tie)
 
     def tidy(self, root: Node) -> Node:
         """Take back the splits that led to no gain after all."""
@@ -136,19 +205,21 @@ class C45(Learner):
                 if self.settings.binary
                 else finder.multiway(histogram)
             )
-        tenth = 0.1 * finder.rows / self.schema.target.classes
-        fewest = np.maximum(np.minimum(tenth, 25), self.settings.min_leaf) - self.tie
+        instances = self.objective.instances(finder.totals)
+        classes = self.objective.width - self.objective.is_weighted
+        fewest = np.minimum(0.1 * instances / classes, 25) - self.tie
         best, cuts = finder.thresholds(histogram, shape, fewest)
         # The best of many cuts looks good by chance, so it pays for the bits that name it.
-        gain = best.gain - np.log2(np.maximum(cuts, 1)) / finder.rows
+        gain = best.gain - np.log2(np.maximum(cuts, 1)) / instances
         return replace(best, gain=np.where(gain > self.tie, gain, -np.inf))
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
         """The highest gain ratio, among the columns of at least average gain."""
         gains = np.stack([column.gain for column in columns])
+        instances = self.objective.instances(np.array(self.schema.totals))
         many_valued = np.array(
             [
-                not shape.ordered and shape.missing >= 0.3 * self.schema.rows
+                not shape.ordered and shape.missing >= 0.3 * instances
                 for shape in self.schema.columns
             ]
         )
@@ -176,9 +247,9 @@ class C45(Learner):
 
 
 def learner_for(settings: TreeSettings, schema: Schema) -> Learner:
-    """The learner that the settings name, or a `RefusalError` if they do not suit the target."""
+    """The learner of a single tree, or a `RefusalError` if they do not suit the target."""
     kind: type[Learner] = LEARNERS[settings.learner]
-    if schema.target.levels is not None:
+    if isinstance(schema.target, Target) and not schema.target.classes:
         remedy = 'or set task = "classification" if the label\'s numbers name classes'
         if not kind.does_regression:
             raise RefusalError(f"{settings.learner} cannot do regression; use cart, {remedy}")

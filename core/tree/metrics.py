@@ -1,56 +1,108 @@
-"""Metrics from leaf × class tables. No row's own prediction is needed, or known."""
+"""Metrics from small tables that add up over rows. No row's own prediction is needed, or known.
+
+Every row counts once here, whatever its weight.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints, run_starts
+from vertree.core.tree.gradients import STEP_BITS, STEPS, probabilities_of, steps_of
 from vertree.core.tree.objectives import Target, brier_errors, likeliest
-from vertree.core.tree.tree import Node, leaf_outcomes
+from vertree.core.tree.tree import Node, sums_of
 
 
 @dataclass(frozen=True)
-class LeafTable:
-    """Some labelled rows, sorted into a tree's leaves."""
+class ClassTable:
+    """Some labelled rows, in groups that get one prediction: a tree's leaves, or steps of score."""
 
     counts: Ints
-    """(leaves, classes)"""
-    spread: float = 0.0
-    """Regression: the sum of the rows' squared distances from their levels, on the [0, 1] scale."""
+    """(groups, classes)"""
+    verdicts: Ints
+    """(groups,): the class predicted."""
+    probabilities: Floats | None
+    """(groups, classes), unless they differ within a group."""
+    prior: Floats | None = None
+    """(classes,): the training rows' shares, each count raised by one, for the relative errors."""
+
+    @classmethod
+    def of_leaves(cls, counts: Ints, root: Node, target: Target) -> "ClassTable":
+        """From the (leaves, classes) counts of rows in a single tree."""
+        objective = target.objective()
+        probabilities = objective.values(sums_of(root.leaves()))
+        seen = root.sums[: target.classes]
+        instances = seen / seen.sum() * objective.instances(root.sums)
+        prior = (instances + 1) / (instances + 1).sum()
+        return cls(counts, likeliest(probabilities), probabilities, prior)
+
+    @classmethod
+    def of_steps(cls, counts: Ints) -> "ClassTable":
+        """From `step_counts`."""
+        if counts.shape[1] != 2:
+            return cls(counts, np.arange(len(counts)), None)
+        verdicts, steps = np.divmod(np.arange(2 * STEPS), STEPS)
+        middles = (2 * steps + 1 - STEPS) << STEP_BITS - 1
+        return cls(counts, verdicts, probabilities_of(middles[None], 2))
 
 
 @dataclass(frozen=True)
-class TestedTree:
-    """A tree, and the rows on which it is measured."""
+class ErrorSums:
+    """Over some rows of a regression, on the scale from 0 to 1 that the coordinator sees."""
 
-    root: Node
-    target: Target
-    table: LeafTable
-    verdicts: Ints | None = None
-    """The class that each leaf predicts, where a threshold overrules the likeliest."""
+    rows: int
+    mean: float
+    variation: float
+    """The targets' squared distances from their mean."""
+    absolute: float
+    squared: float
+    estimated: bool = False
 
-    @property
-    def predicted(self) -> Ints:
-        """(leaves,): the class that each leaf predicts."""
-        return likeliest(self.outcomes) if self.verdicts is None else self.verdicts
+    @classmethod
+    def of(cls, moments: Sequence[int], origin: float, unit: float) -> "ErrorSums":
+        """From `error_moments` in steps of `unit` from `origin`."""
+        rows, total, squares, absolute, squared = moments
+        variation = float(squares - Fraction(total**2, max(rows, 1)))
+        mean = origin + unit * total / max(rows, 1)
+        return cls(rows, mean, variation * unit**2, absolute * unit, squared * unit**2)
 
-    @property
-    def outcomes(self) -> Floats:
-        """(leaves, outputs): class probabilities, or a value on the [0, 1] scale."""
-        return leaf_outcomes(self.root, self.target)
+    @classmethod
+    def of_values(cls, actual: Floats, predicted: Floats) -> "ErrorSums":
+        """From (rows,) values, and in their units."""
+        # Sorted, so that no sum depends on the order of the rows.
+        errors, mean = actual - predicted, float(np.sort(actual).mean())
+        sums = ((actual - mean) ** 2, np.abs(errors), errors**2)
+        variation, absolute, squared = (float(np.sort(terms).sum()) for terms in sums)
+        return cls(len(actual), mean, variation, absolute, squared)
+
+    @classmethod
+    def of_levels(cls, counts: Ints, levels: Floats, values: Floats, spread: float) -> "ErrorSums":
+        """Estimates from (leaves, levels) counts, the leaves' `values`, and the sum of the rows'
+        squared distances from their levels."""
+        rows, errors, sizes = int(counts.sum()), levels - values[:, None], counts.sum(axis=0)
+        mean = float((levels * sizes).sum()) / max(rows, 1)
+        # Exact for no spread, and right for a normal spread about a level that is predicted.
+        absolute = float((counts * np.sqrt(errors**2 + 2 / np.pi * spread / max(rows, 1))).sum())
+        variation = spread + float(((levels - mean) ** 2 * sizes).sum())
+        squared = spread + float((counts * errors**2).sum())
+        return cls(rows, mean, variation, absolute, squared, estimated=spread > 0)
+
+
+Evaluation = ClassTable | ErrorSums
 
 
 @dataclass(frozen=True)
 class ClassMetrics:
-    """As Weka defines them. A ratio is None where its denominator is 0."""
+    """As Weka defines them. One is None where its denominator is 0, or the tables lack it."""
 
     rows: int
     correct: int
     accuracy: float
     kappa: float
-    mae: float
-    rmse: float
+    mae: float | None
+    rmse: float | None
     rae: float | None
     rrse: float | None
     auc: float | None
@@ -76,53 +128,90 @@ class RegressionMetrics:
 Metrics = ClassMetrics | RegressionMetrics
 
 
-def measure(trees: Sequence[TestedTree]) -> Metrics:
-    """The metrics of one tree, or of all folds of a cross-validation together."""
-    return _class_metrics(trees) if trees[0].target.levels is None else _level_metrics(trees)
+def measure(parts: Sequence[Evaluation]) -> Metrics:
+    """The metrics of one model, or of all folds of a cross-validation together."""
+    tables = [part for part in parts if isinstance(part, ClassTable)]
+    if tables:
+        return _class_metrics(tables)
+    return _error_metrics([part for part in parts if isinstance(part, ErrorSums)])
 
 
 def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:
-    """Exact, from (rows,) values."""
-    squared, variance = float(np.mean((actual - predicted) ** 2)), float(np.var(actual))
-    r2 = 1 - squared / variance if variance else None
-    return RegressionMetrics(
-        len(actual), r2, float(np.abs(actual - predicted).mean()), squared**0.5, False
-    )
+    """From (rows,) values, in their own units."""
+    return _error_metrics([ErrorSums.of_values(actual, predicted)])
 
 
-def _class_metrics(trees: Sequence[TestedTree]) -> ClassMetrics:
-    """As in Weka: errors are between probabilities and one-hot labels, and relative errors
-    compare with the training rows' class shares, each count raised by one."""
-    counts = np.concatenate([tree.table.counts for tree in trees])
-    outcomes = np.concatenate([tree.outcomes for tree in trees])
+def cross_table(groups: Ints, classes: Ints, group_count: int, class_count: int) -> Ints:
+    """(groups, classes) counts, from each row's group and class."""
+    cells = groups.astype(np.int64) * class_count + classes
+    return np.bincount(cells, minlength=group_count * class_count).reshape(-1, class_count)
+
+
+def step_groups(classes: int) -> int:
+    """How many groups `step_counts` has."""
+    return 2 * STEPS if classes == 2 else classes
+
+
+def step_counts(scores: Ints, verdicts: Ints, classes: Ints, class_count: int) -> Ints:
+    """For `ClassTable.of_steps`, from boosting's (outputs, rows) scores and each row's verdict.
+
+    With two classes a group is a verdict and a step of the score. With more it is a verdict.
+    """
+    if class_count != 2:
+        return cross_table(verdicts, classes, class_count, class_count)
+    return cross_table(verdicts * STEPS + steps_of(scores[0]), classes, 2 * STEPS, 2)
+
+
+def error_moments(targets: Ints, predictions: Ints) -> list[int]:
+    """The number of rows, Σy, Σy², Σ|e| and Σe², exactly. No value may need more than 41 bits."""
+    errors = np.abs(targets - predictions)
+    return [
+        len(targets),
+        _sum(targets),
+        _sum_of_squares(targets),
+        _sum(errors),
+        _sum_of_squares(errors),
+    ]
+
+
+def _sum(values: Ints) -> int:
+    return (int((values >> 32).sum()) << 32) + int((values & 2**32 - 1).sum())
+
+
+def _sum_of_squares(values: Ints) -> int:
+    high, low = values >> 21, values & 2**21 - 1
+    return (_sum(high * high) << 42) + (_sum(high * low) << 22) + _sum(low * low)
+
+
+def _class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
+    """As in Weka: errors are between probabilities and one-hot labels."""
+    counts = np.concatenate([table.counts for table in tables])
     rows, classes = int(counts.sum()), counts.shape[1]
-    leaf, actual = np.nonzero(counts)
-    of_leaf = np.concatenate([tree.predicted for tree in trees])
-    pairs, pair = np.unique(actual * classes + of_leaf[leaf], return_inverse=True)
-    sizes = np.bincount(pair, counts[leaf, actual]).astype(int)
+    group, actual = np.nonzero(counts)
+    verdicts = np.concatenate([table.verdicts for table in tables])
+    pairs, pair = np.unique(actual * classes + verdicts[group], return_inverse=True)
+    sizes = np.bincount(pair, counts[group, actual]).astype(int)
     actual, predicted = np.divmod(pairs, classes)
     correct = int(sizes[actual == predicted].sum())
     chance = float(counts.sum(axis=0) @ np.bincount(predicted, sizes, classes)) / rows**2
-    absolute, squared = _probability_errors(counts, outcomes)
-    priors = np.stack([(tree.root.sums + 1) / (tree.root.sums.sum() + classes) for tree in trees])
-    totals = np.stack([tree.table.counts.sum(axis=0) for tree in trees])
-    prior_absolute, prior_squared = _probability_errors(totals, priors)
-    return ClassMetrics(
-        rows=rows,
-        correct=correct,
-        accuracy=correct / rows,
-        kappa=(correct / rows - chance) / (1 - chance) if chance < 1 else 1.0,
-        mae=absolute / rows / classes,
-        rmse=(squared / rows / classes) ** 0.5,
-        rae=absolute / prior_absolute if prior_absolute else None,
-        rrse=(squared / prior_squared) ** 0.5 if prior_squared else None,
-        auc=_auc(counts, outcomes[:, 1]) if classes == 2 else None,
-        confusion=tuple(zip(actual.tolist(), predicted.tolist(), sizes.tolist(), strict=True)),
-    )
+    mae = rmse = rae = rrse = auc = None
+    if known := [table.probabilities for table in tables if table.probabilities is not None]:
+        probabilities = np.concatenate(known)
+        absolute, squared = _probability_errors(counts, probabilities)
+        mae, rmse = absolute / rows / classes, (squared / rows / classes) ** 0.5
+        auc = _auc(counts, probabilities[:, 1]) if classes == 2 else None
+        if priors := [table.prior for table in tables if table.prior is not None]:
+            totals = np.stack([table.counts.sum(axis=0) for table in tables])
+            prior_absolute, prior_squared = _probability_errors(totals, np.stack(priors))
+            rae = absolute / prior_absolute if prior_absolute else None
+            rrse = (squared / prior_squared) ** 0.5 if prior_squared else None
+    kappa = (correct / rows - chance) / (1 - chance) if chance < 1 else 1.0
+    confusion = tuple(zip(actual.tolist(), predicted.tolist(), sizes.tolist(), strict=True))
+    return ClassMetrics(rows, correct, correct / rows, kappa, mae, rmse, rae, rrse, auc, confusion)
 
 
 def _probability_errors(counts: Ints, probabilities: Floats) -> tuple[float, float]:
-    squared = brier_errors(probabilities)
+    counts, squared = np.ascontiguousarray(counts), brier_errors(probabilities)
     return float((counts * 2 * (1 - probabilities)).sum()), max(0, float((counts * squared).sum()))
 
 
@@ -136,19 +225,15 @@ def _auc(counts: Ints, second_class: Floats) -> float | None:
     return float(positives @ beaten / (positives.sum() * negatives.sum()))
 
 
-def _level_metrics(trees: Sequence[TestedTree]) -> RegressionMetrics:
-    rows = sum(int(tree.table.counts.sum()) for tree in trees)
-    spread = sum(tree.table.spread for tree in trees)
-    squared, absolute, levels, sizes = spread, 0.0, [], []
-    for tree in trees:
-        counts, errors = tree.table.counts, np.array(tree.target.levels) - tree.outcomes
-        squared += float((counts * errors**2).sum())
-        # Exact for no spread, and right for a normal spread about a level that is predicted.
-        absolute += float((counts * np.sqrt(errors**2 + 2 / np.pi * spread / rows)).sum())
-        levels += list(tree.target.levels or ())
-        sizes += counts.sum(axis=0).tolist()
-    variation = spread + float((np.array(levels) - np.average(levels, weights=sizes)) ** 2 @ sizes)
-    r2 = 1 - squared / variation if variation else None
-    return RegressionMetrics(
-        rows, r2, absolute / rows, (squared / rows) ** 0.5, estimated=spread > 0
+def _error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
+    rows = sum(part.rows for part in parts)
+    mean = sum(part.rows * part.mean for part in parts) / rows if len(parts) > 1 else parts[0].mean
+    variation = sum(
+        part.variation + part.rows * np.square(part.mean - mean).item() for part in parts
     )
+    absolute, squared = sum(part.absolute for part in parts), sum(part.squared for part in parts)
+    r2, estimated = (
+        1 - squared / variation if variation else None,
+        any(part.estimated for part in parts),
+    )
+    return RegressionMetrics(rows, r2, absolute / rows, (squared / rows) ** 0.5, estimated)

@@ -13,7 +13,7 @@ import numpy as np
 
 from vertree.core.errors import expect
 from vertree.core.system.arrays import Ints, narrow
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.tree import Node, Route, sums_of
 
 
@@ -24,11 +24,11 @@ class Move:
     route: Route | None
     """From bin to code."""
     rows: tuple[int, ...]
-    """The number of rows with each code."""
+    """The size of the group with each code, as `Objective.rows` measures it."""
     open_children: int
 
 
-def plan_moves(level: Sequence[Node], learner: Learner) -> list[Move]:
+def plan_moves(level: Sequence[Node], learner: BaseLearner) -> list[Move]:
     """A move for each node of a level whose splits have been decided."""
     moves = []
     for node in level:

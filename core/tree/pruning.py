@@ -6,13 +6,13 @@ from statistics import NormalDist
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.objectives import TIE, Classes, Objective
+from vertree.core.tree.objectives import TIE, Classes, Impurity
 from vertree.core.tree.tree import Node, children_in, cut_back, shape_of, sums_of
 
 CONFIDENCE = 0.25
 
 
-def drop_idle_splits(root: Node, objective: Objective) -> Node:
+def drop_idle_splits(root: Node, objective: Impurity) -> Node:
     """Remove the subtrees in which every leaf predicts the same."""
     nodes, idle = root.walk(), set[int]()
     for number, children in reversed(list(enumerate(children_in(shape_of(root))))):
@@ -25,14 +25,14 @@ def drop_idle_splits(root: Node, objective: Objective) -> Node:
     return cut_back(root, idle)
 
 
-def collapse(root: Node, objective: Objective) -> Node:
+def collapse(root: Node, objective: Impurity) -> Node:
     """Remove the subtrees that make no fewer training errors than a leaf would."""
     _, errors = _rows_and_errors(root, objective)
     below = _summed_over_leaves(root, errors[[not node.children for node in root.walk()]])
     return cut_back(root, set(np.flatnonzero(below >= errors - 1e-3).tolist()))
 
 
-def pessimistic(root: Node, objective: Objective) -> Node:
+def pessimistic(root: Node, objective: Impurity) -> Node:
     """C4.5's pruning by an upper confidence bound on each leaf's errors."""
     rows, errors = _rows_and_errors(root, objective)
     estimates = [_estimated_errors(n, e) for n, e in zip(rows, errors, strict=True)]
@@ -46,16 +46,16 @@ def pessimistic(root: Node, objective: Objective) -> Node:
     return cut_back(root, to_leaves)
 
 
-def cost_complexity(root: Node, objective: Objective, alpha: float) -> Node:
+def cost_complexity(root: Node, objective: Impurity, alpha: float) -> Node:
     """Breiman's pruning. As in scikit-learn, `alpha` is in impurity per unit of training weight."""
     links = weakest_links(root, objective)
     return cut_back(root, {number for price, number in links if price <= alpha * (1 + TIE)})
 
 
-def weakest_links(root: Node, objective: Objective) -> list[tuple[float, int]]:
+def weakest_links(root: Node, objective: Impurity) -> list[tuple[float, int]]:
     """Each price at which a node becomes a leaf, in rising order, with that node's number."""
     nodes, children = root.walk(), children_in(shape_of(root))
-    own = objective.loss(sums_of(nodes)) / objective.weight(sums_of([root]))
+    own = objective.loss(sums_of(nodes), root.sums) / objective.weight(sums_of([root]))
     is_leaf = np.array([not node.children for node in nodes])
     below = _summed_over_leaves(root, own[is_leaf])
     leaves = _summed_over_leaves(root, np.ones(is_leaf.sum()))
@@ -87,14 +87,14 @@ def weakest_links(root: Node, objective: Objective) -> list[tuple[float, int]]:
     return links
 
 
-def best_alpha(root: Node, objective: Objective, held_out: Ints) -> float:
+def best_alpha(root: Node, objective: Impurity, held_out: Ints) -> float:
     """The price whose pruned tree has the lowest Brier score, or squared error, on other rows.
 
-    `held_out` holds their (leaves, statistics) sums. Accuracy would prune rare classes away.
+    `held_out` holds their (statistics, leaves) sums. Accuracy would prune rare classes away.
     """
     nodes = root.walk()
     values = objective.values(sums_of(nodes))
-    own = objective.errors(values, _summed_over_leaves(root, held_out.astype(float)).T)
+    own = objective.errors(values, _summed_over_leaves(root, held_out.T.astype(float)).T)
     below = _summed_over_leaves(root, own[[not node.children for node in nodes]])
     parents = _parents(children_in(shape_of(root)))
     scores = {0.0: float(below[0])}
@@ -106,7 +106,8 @@ def best_alpha(root: Node, objective: Objective, held_out: Ints) -> float:
             below[number] += change
         scores[price] = float(below[0])
     prices, lowest = [*scores, np.inf], min(scores.values())
-    best = max(at for at, score in enumerate(scores.values()) if score <= lowest + TIE * own[0])
+    tolerance = TIE * max(map(abs, scores.values()))
+    best = max(at for at, score in enumerate(scores.values()) if score <= lowest + tolerance)
     # The middle of the range of prices that give this tree carries over best to the full tree.
     low, high = prices[best], prices[best + 1]
     return float(np.sqrt(low * high)) if high < np.inf else 2 * low
@@ -127,11 +128,11 @@ def _summed_over_leaves(root: Node, of_leaves: Floats) -> Floats:
     return sums
 
 
-def _rows_and_errors(root: Node, objective: Objective) -> tuple[Floats, Floats]:
+def _rows_and_errors(root: Node, objective: Impurity) -> tuple[Floats, Floats]:
     """Weights are scaled to average 1, since C4.5's constants are in rows."""
     assert isinstance(objective, Classes)
     mass = objective.mass(sums_of(root.walk())).T
-    mass *= objective.rows(root.sums) / mass[0].sum()
+    mass *= objective.instances(root.sums) / mass[0].sum()
     return mass.sum(axis=1), mass.sum(axis=1) - mass.max(axis=1)
 
 

@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vertree.core.errors import expect
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.memory import require_memory
 from vertree.core.system.threads import ALL_THREADS, Threads
 from vertree.core.tree.candidates import Candidates, Decision
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.histogram import Histogram
-from vertree.core.tree.learners import NO_COLUMN, Learner
+from vertree.core.tree.learners import NO_COLUMN, BaseLearner
+from vertree.core.tree.objectives import SquaredError
 from vertree.core.tree.partition import Move
 from vertree.core.tree.tree import Node, sums_of
 
@@ -37,7 +38,7 @@ class Batch:
 class CandidateSplitter(Splitter):
     """Chooses among every column's candidates, wherever those are worked out."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: BaseLearner) -> None:
         self.learner = learner
 
     @abstractmethod
@@ -50,13 +51,10 @@ class CandidateSplitter(Splitter):
         for batch in _batches(level, learner):
             columns = self.candidates(batch)
             for node, winner in enumerate(learner.choose(columns).tolist()):
-                if winner == NO_COLUMN:
-                    decisions.append(None)
-                else:
-                    shape = learner.schema.columns[winner]
-                    decisions.append(
-                        columns[winner].decision(node, winner, shape, learner.objective)
-                    )
+                has_split = winner != NO_COLUMN
+                decisions.append(
+                    learner.decision(columns[winner], node, winner) if has_split else None
+                )
         return decisions
 
 
@@ -67,21 +65,61 @@ class HistogramSource(ABC):
     def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
         """From a column's number to its histogram. That may be called on several threads."""
 
+    def settled(self, batch: Batch) -> Flags | None:
+        """(nodes,): in regression, those whose rows all have one target, if the source can tell.
+
+        That changes no tree, since their splits would be taken back. It only saves growing them.
+        """
+        return None
+
     @abstractmethod
     def descend(self, moves: Sequence[Move]) -> None:
         """As `Splitter.descend`."""
 
 
+class LevelSums(HistogramSource):
+    """A regression's histograms, from a source that only counts rows by their target's level."""
+
+    def __init__(self, counts: HistogramSource, levels: Ints) -> None:
+        """`levels` holds each level's value."""
+        self.counts, self._levels = counts, levels
+
+    def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
+        """Each cell's sum of targets, and its number of rows."""
+        counts_of = self.counts.histograms(batch)
+
+        def histogram(column: int) -> Histogram:
+            counts = counts_of(column)
+            return replace(
+                counts, sums=np.stack([self._levels @ counts.sums, counts.sums.sum(axis=0)])
+            )
+
+        return histogram
+
+    def settled(self, batch: Batch) -> Flags:
+        """The nodes with one level."""
+        by_level = self.counts.histograms(batch)(0).totals(len(batch.nodes))
+        return np.asarray(np.count_nonzero(by_level, axis=0) == 1)
+
+    def descend(self, moves: Sequence[Move]) -> None:
+        """The counting source moves the rows."""
+        self.counts.descend(moves)
+
+
 class HistogramSplitter(CandidateSplitter):
     """Works every candidate out from histograms, of which it holds one for each thread."""
 
-    def __init__(self, learner: Learner, source: HistogramSource) -> None:
+    def __init__(self, learner: BaseLearner, source: HistogramSource) -> None:
         super().__init__(learner)
         self.source = source
 
     def candidates(self, batch: Batch) -> list[Candidates]:
         """The learner's proposals, from the source's histograms."""
-        return propose_all(self.learner, batch, self.source.histograms(batch), ALL_THREADS)
+        histogram_of = self.source.histograms(batch)
+        settled = (
+            self.source.settled(batch) if isinstance(self.learner.objective, SquaredError) else None
+        )
+        return propose_all(self.learner, batch, histogram_of, ALL_THREADS, settled)
 
     def descend(self, moves: Sequence[Move]) -> None:
         """The source moves the rows."""
@@ -89,21 +127,25 @@ class HistogramSplitter(CandidateSplitter):
 
 
 def propose_all(
-    learner: Learner, batch: Batch, histogram_of: Callable[[int], Histogram], threads: Threads
+    learner: BaseLearner,
+    batch: Batch,
+    histogram_of: Callable[[int], Histogram],
+    threads: Threads,
+    settled: Flags | None = None,
 ) -> list[Candidates]:
     """The candidates of each column in the learner's schema."""
-    finder, shapes = learner.finder(batch.totals), learner.schema.columns
+    proposer, shapes = learner.proposer(batch.totals, settled), learner.schema.columns
 
     def propose(column: int) -> Candidates:
         histogram = histogram_of(column)
         adds_up = np.array_equal(histogram.totals(len(batch.nodes)), batch.totals)
         expect(adds_up, "a column's histogram does not add up to the nodes' totals")
-        return learner.propose(finder, histogram, shapes[column])
+        return proposer(histogram, shapes[column])
 
     return threads.for_rows(learner.schema.rows).map(propose, range(len(shapes)))
 
 
-def require_memory_to_grow(learner: Learner, threads: int) -> None:
+def require_memory_to_grow(learner: BaseLearner, threads: int) -> None:
     """Refuse by an upper estimate, if as many columns as `threads` are scored at once."""
     schema, width = learner.schema, learner.objective.width
     widest = max((min(shape.bins, schema.rows) for shape in schema.columns), default=0)
@@ -114,18 +156,17 @@ def require_memory_to_grow(learner: Learner, threads: int) -> None:
     require_memory(needed, "lower max_bins, max_depth or the number of classes")
 
 
-def _most_nodes(learner: Learner) -> int:
+def _most_nodes(learner: BaseLearner) -> int:
     settings, branches = learner.settings, learner.most_branches
     leaves = learner.schema.rows // (settings.min_leaf if branches == 2 else 1)
     return int(2 * min(leaves, branches ** min(settings.max_depth or 64, 64)))
 
 
-def _batches(level: Sequence[Node], learner: Learner) -> Iterator[Batch]:
+def _batches(level: Sequence[Node], learner: BaseLearner) -> Iterator[Batch]:
     totals = sums_of(level)
-    rows = learner.objective.rows(totals)
-    cells = np.zeros_like(rows)
+    cells = np.zeros(len(level), np.int64)
     for shape in learner.schema.columns:
-        cells += np.minimum(rows, shape.bins)
+        cells += learner.cells(totals, shape)
     ends = np.cumsum(cells * learner.objective.width)
     start = 0
     while start < len(level):

@@ -1,5 +1,6 @@
 """The kinds of split, each searched for all nodes of a histogram at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -7,25 +8,28 @@ import numpy as np
 
 from vertree.core.system.arrays import Flags, Floats, Ints, run_starts
 from vertree.core.tree.candidates import Candidates
+from vertree.core.tree.exact import first_greatest, sort_keys, summed_fractions
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.objectives import Merit, Objective, x_log_x
+from vertree.core.tree.objectives import Gini, Impurity, Merit, Objective, x_log_x
 
 MAX_EXHAUSTIVE = 10
-"""Up to this many categories in a node, besides missing, every subset is tried."""
+"""For a column of up to this many categories, besides missing, every subset is tried."""
 
-_SUBSET_COUNTS_AT_ONCE = 2**20
+_SUMS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
 class SplitFinder:
     """Finds a column's best split of each node in a batch, by any of the kinds of split."""
 
-    objective: Objective
+    objective: Impurity
     totals: Ints
     """(statistics, nodes), int64"""
     min_leaf: int
     tie: float
-    """Gains this close are equal, and the earlier split wins."""
+    """Gains this close are equal, unless the objective can compare them exactly."""
+    settled: Flags | None = None
+    """(nodes,): those that no split can improve, if the source of the histograms knows."""
 
     @cached_property
     def rows(self) -> Ints:
@@ -45,40 +49,36 @@ class SplitFinder:
     def thresholds(
         self, histogram: Histogram, shape: ColumnShape, fewest: Floats | None = None
     ) -> tuple[Candidates, Ints]:
-        """The best cut, lowest on a tie, and the number of cuts with `fewest` rows each side."""
+        """The best cut, lowest on a tie, and the number of cuts with `fewest` instances a side."""
         absent = histogram.bin == shape.missing
         has_missing = bool(absent.any())
         present = histogram.where(~absent) if has_missing else histogram
         left, node = present.running_totals(), present.node
-        gains = self._gains(left, node, fewest)
-        missing_left = np.zeros(len(node), bool)
-        if has_missing:
-            joined = left + histogram.where(absent).totals(self.nodes)[:, node]
-            joined_gains = self._gains(joined, node, fewest)
-            missing_left = joined_gains > gains + self.tie
-            gains = np.where(missing_left, joined_gains, gains)
-            left = np.where(missing_left, joined, left)
         following = np.append(present.bin[1:], 0)
         is_last = np.append(node[1:], -1) != node
+        # At each cut the missing values go right, and then, if there are any, left.
+        ways = 1 + has_missing
+        if has_missing:
+            joined = left + histogram.where(absent).totals(self.nodes)[:, node]
+            left = np.stack([left, joined], axis=2).reshape(len(left), -1)
+        gains = self._gains(left, node.repeat(ways), fewest).reshape(-1, ways)
         if shape.near:
-            gains[
-                ~is_last & (following - present.bin <= np.array(shape.near)[present.bin])
-            ] = -np.inf
-        winners, best = self._first_best(gains, node)
+            is_near = following - present.bin <= np.array(shape.near)[present.bin]
+            gains[is_near & ~is_last] = -np.inf
+        tried = np.bincount(node[(gains > -np.inf).any(axis=1)], minlength=self.nodes)
+        winners, best = self._first_best(gains.ravel(), node.repeat(ways), lambda at: left[:, at])
+        cell, missing_left = np.divmod(best, ways)
         gain, cut = np.full(self.nodes, -np.inf), np.zeros(self.nodes, np.int64)
-        gain[winners] = gains[best]
+        gain[winners] = gains.ravel()[best]
         # The cut falls midway across the bins that hold none of the node's rows.
-        midway = (present.bin[best] + following[best] - 1) // 2
-        cut[winners] = np.where(is_last[best], shape.missing - 1, midway)
-        placed = np.stack([winners, np.full(len(best), shape.missing), ~missing_left[best]])
-        placed = (
-            placed[:, np.isin(winners, histogram.node[absent])] if has_missing else placed[:, :0]
-        )
+        midway = (present.bin[cell] + following[cell] - 1) // 2
+        cut[winners] = np.where(is_last[cell], shape.missing - 1, midway)
+        placed = np.stack([winners, np.full(len(best), shape.missing), 1 - missing_left])
+        placed = placed[:, np.isin(winners, histogram.node[absent]) if has_missing else []]
         sides = np.stack([left[:, best], self.totals[:, winners] - left[:, best]], axis=2)
         branches = Histogram(
             winners.repeat(2), np.arange(2 * len(best)) % 2, sides.reshape(len(left), -1)
         )
-        tried = np.bincount(node[gains > -np.inf], minlength=self.nodes)
         return Candidates(gain, cut, placed, branches), tried
 
     def multiway(self, histogram: Histogram) -> Candidates:
@@ -104,49 +104,95 @@ class SplitFinder:
         return self._two_sided(histogram, gain, chosen)
 
     def subsets(self, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """The best division of the values in two."""
+        """The best division of the categories in two.
+
+        Which divisions are tried, and in which order, depends on the column and not on the node, so
+        that a protocol can try the same ones without seeing which bins are empty.
+        """
         gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(histogram.node), bool)
-        has_missing = histogram.bin[histogram.starts + histogram.sizes - 1] == shape.missing
-        few = histogram.sizes - has_missing <= MAX_EXHAUSTIVE
-        for size in np.unique(histogram.sizes[few & (histogram.sizes > 1)]).tolist():
-            nodes = np.flatnonzero(few & (histogram.sizes == size))
-            step = max(1, _SUBSET_COUNTS_AT_ONCE // (self.objective.width << size))
+        is_exhaustive = shape.missing <= MAX_EXHAUSTIVE
+        search = self._best_subsets if is_exhaustive else self._best_prefixes
+        for size in np.unique(histogram.sizes[histogram.sizes > 1]).tolist():
+            nodes = np.flatnonzero(histogram.sizes == size)
+            tried = 2**size if is_exhaustive else size * min(size, self.objective.width)
+            step = max(1, _SUMS_AT_ONCE // (self.objective.width * tried))
             for start in range(0, len(nodes), step):
-                self._try_every_subset(histogram, nodes[start : start + step], size, gain, chosen)
-        if not few.all():
-            self._try_prefixes(histogram, ~few, gain, chosen)
+                some = nodes[start : start + step]
+                cells = histogram.starts[some, None] + np.arange(size)
+                places, gains, members = search(histogram.sums[:, cells], some)
+                gain[some[places]], chosen[cells[places]] = gains, members
         return self._two_sided(histogram, gain, chosen)
 
-    def _try_every_subset(
-        self, histogram: Histogram, nodes: Ints, size: int, gain: Floats, chosen: Flags
-    ) -> None:
-        subsets = _subsets_with_first(size)
-        cells = histogram.starts[nodes, None] + np.arange(size)
-        left = (histogram.sums[:, cells] @ subsets.T).reshape(self.objective.width, -1)
+    def _best_subsets(self, sums: Ints, nodes: Ints) -> tuple[Ints, Floats, Flags]:
+        """From (statistics, nodes, cells) sums: the places in `nodes` of those that can split,
+        their gains, and the (those nodes, cells) flags of one branch."""
+        subsets = subsets_without_last(sums.shape[2])
+        left = (sums @ subsets.T).reshape(len(sums), -1)
         node = nodes.repeat(len(subsets))
         gains = self._gains(left, node)
-        winners, best = self._first_best(gains, node)
-        gain[winners] = gains[best]
-        chosen[cells[best // len(subsets)]] = subsets[best % len(subsets)]
+        _, best = self._first_best(gains, node, lambda at: left[:, at])
+        places, subset = np.divmod(best, len(subsets))
+        return places, gains[best], subsets[subset].astype(bool)
 
-    def _try_prefixes(
-        self, histogram: Histogram, nodes: Flags, gain: Floats, chosen: Flags
-    ) -> None:
-        """Try every prefix of each of the objective's orderings of the values."""
-        for keys, applies in self.objective.orderings(histogram.sums, self.totals):
-            cells = np.flatnonzero((nodes & applies)[histogram.node])
-            cells = cells[np.lexsort((keys[cells], histogram.node[cells]))]
-            ranked = Histogram(
-                histogram.node[cells], histogram.bin[cells], histogram.sums[:, cells]
+    def _best_prefixes(self, sums: Ints, nodes: Ints) -> tuple[Ints, Floats, Flags]:
+        """The same among the prefixes of each ordering: by ordering, and then by their last bin."""
+        numerators, denominators = self.objective.orderings(sums)
+        orders = np.argsort(sort_keys(numerators, denominators), axis=2, kind="stable")
+        # Many classes sort the bins alike, and only the first of them could win.
+        flat = orders.reshape(len(orders), -1)
+        orders = orders[np.sort(np.unique(flat, axis=0, return_index=True)[1])]
+        ranks = np.argsort(orders, axis=2).transpose(1, 0, 2)  # (nodes, orderings, cells)
+        if isinstance(self.objective, Gini) and self.objective.width > sums.shape[2]:
+            gains = self._gini_of_prefixes(self.objective, sums, nodes, ranks)
+        else:
+            gains = np.empty(ranks.shape)
+            for number, order in enumerate(orders):
+                left = np.take_along_axis(sums, order[None], axis=2).cumsum(axis=2)
+                by_rank = self._gains(left.reshape(len(sums), -1), nodes.repeat(order.shape[1]))
+                gains[:, number] = np.take_along_axis(
+                    by_rank.reshape(order.shape), ranks[:, number], 1
+                )
+
+        def members(at: Ints) -> tuple[Ints, Flags]:
+            place, ordering, last = np.unravel_index(at, ranks.shape)
+            return place, ranks[place, ordering] <= ranks[place, ordering, last][:, None]
+
+        def left_of(at: Ints) -> Ints:
+            return np.asarray(np.einsum("spc,pc->sp", sums[:, (found := members(at))[0]], found[1]))
+
+        node, gains = nodes.repeat(gains[0].size), gains.ravel()
+        # Different orderings often share their best prefix, which need be looked at only once.
+        tied = self._shortlist(gains, node)
+        distinct = tied[np.unique(np.column_stack(members(tied)), axis=0, return_index=True)[1]]
+        gains[np.setdiff1d(tied, distinct)] = -np.inf
+        _, best = self._first_best(gains, node, left_of)
+        places, flags = members(best)
+        return places, gains[best], flags
+
+    def _gini_of_prefixes(self, gini: Gini, sums: Ints, nodes: Ints, ranks: Ints) -> Floats:
+        """(nodes, orderings, cells) gains, without adding up every class for every prefix.
+
+        Σsₖ² of a set of cells is the sum of their inner products, which serve every ordering.
+        """
+        gains = np.empty(ranks.shape)
+        for place, node in enumerate(nodes.tolist()):
+            mass, rank = gini.mass(sums[:, place]), ranks[place]
+            inner, whole = mass.T @ mass, mass.sum()
+            order, before = np.argsort(rank, axis=1), rank[:, None, :] < rank[:, :, None]
+            added = 2 * np.einsum("oij,ij->oi", before, inner) + inner.diagonal()
+            taken = 2 * np.einsum("oji,ij->oi", before, inner) + inner.diagonal()
+            # By rank: each quantity over the prefix that ends there, and over the rest.
+            (squares, _), (weight, other_weight), (rows, other_rows), (_, other_squares) = (
+                _prefix_and_rest(
+                    np.take_along_axis(np.broadcast_to(own, rank.shape), order, axis=1)
+                )
+                for own in (added, mass.sum(axis=0), gini.rows(sums[:, place]), taken)
             )
-            gains = self._gains(ranked.running_totals(), ranked.node)
-            winners, best = self._first_best(gains, ranked.node)
-            better = gains[best] > gain[winners] + self.tie
-            gain[winners[better]] = gains[best[better]]
-            last = np.full(self.nodes, -1)
-            last[winners[better]] = best[better]
-            improved = last[ranked.node] >= 0
-            chosen[cells[improved]] = (np.arange(len(cells)) <= last[ranked.node])[improved]
+            merits = squares / weight + other_squares / np.maximum(other_weight, 1)
+            by_rank = merits / whole - self._own_merit[node]
+            by_rank[np.minimum(rows, other_rows) < self.min_leaf] = -np.inf
+            gains[place] = np.take_along_axis(by_rank, rank, axis=1)
+        return gains
 
     def _two_sided(self, histogram: Histogram, gain: Floats, chosen: Flags) -> Candidates:
         # The first branch holds the lowest bin, so that its side says nothing about classes.
@@ -172,20 +218,66 @@ class SplitFinder:
         right = self.totals.take(node, axis=1) - left
         gains = self.merit(left, node) + self.merit(right, node) - self._own_merit[node]
         rows = self.objective.rows(left)
-        smaller = np.minimum(rows, self.rows[node] - rows)
-        gains[smaller < (self.min_leaf if fewest is None else fewest[node])] = -np.inf
+        gains[np.minimum(rows, self.rows[node] - rows) < self.min_leaf] = -np.inf
+        if fewest is not None:
+            instances = self.objective.instances
+            gains[np.minimum(instances(left), instances(right)) < fewest[node]] = -np.inf
+        if self.settled is not None:
+            gains[self.settled[node]] = -np.inf
         return gains
 
-    def _first_best(self, scores: Floats, node: Ints) -> tuple[Ints, Ints]:
-        """The nodes with a finite score, and for each its first proposal that ties for best."""
+    def _shortlist(self, scores: Floats, node: Ints) -> Ints:
+        """The proposals whose finite score may be their node's best. `node` is sorted."""
         top, starts = np.full(self.nodes, -np.inf), run_starts(node)
         top[node[starts]] = np.maximum.reduceat(scores, starts)
-        tied = np.flatnonzero((scores >= top[node] - self.tie) & (scores > -np.inf))
+        return np.flatnonzero((scores >= top[node] - self.tie) & (scores > -np.inf))
+
+    def _first_best(
+        self, scores: Floats, node: Ints, left_of: Callable[[Ints], Ints] | None = None
+    ) -> tuple[Ints, Ints]:
+        """The nodes with a finite score, and for each its first best proposal.
+
+        If the scores are gains, `left_of` gives some proposals' sums for their first branch.
+        """
+        tied = self._shortlist(scores, node)
+        if left_of:
+            tied = settle_ties(self.objective, self.totals, tied, node[tied], left_of)
         best = tied[run_starts(node[tied])]
         return node[best], best
 
 
+def settle_ties(
+    objective: Objective, totals: Ints, tied: Ints, node: Ints, left_of: Callable[[Ints], Ints]
+) -> Ints:
+    """Of two-way proposals that floats cannot tell apart, keep each node's first exact best.
+
+    `node` is sorted, and holds the node of each. All are kept if the objective has no fractions.
+    """
+    contested = np.bincount(node)[node] > 1
+    if not contested.any():
+        return tied
+    left = left_of(tied[contested])
+    sides = np.stack([left, totals[:, node[contested]] - left], axis=2).reshape(len(left), -1)
+    if (fractions := objective.fractions(sides)) is None:
+        return tied
+    merits = summed_fractions(fractions, np.arange(0, sides.shape[1], 2))
+    return np.sort(
+        np.append(tied[~contested], tied[contested][first_greatest(merits, node[contested])])
+    )
+
+
 @cache
-def _subsets_with_first(size: int) -> Ints:
-    """(subsets, size) flags: every proper subset that holds the first value."""
-    return np.asarray((np.arange(1, 2**size - 1, 2)[:, None] >> np.arange(size)) & 1)
+def subsets_without_last(size: int) -> Ints:
+    """(subsets, size) flags: every way to divide that many bins in two, as rising binary numbers.
+
+    Leaving empty bins out keeps the order in which the divisions of the others first come.
+    """
+    return np.asarray((np.arange(1, 2 ** (size - 1))[:, None] >> np.arange(size)) & 1)
+
+
+def _prefix_and_rest(values: Floats) -> tuple[Floats, Floats]:
+    """Along the second axis, the sums up to each place and after it. Neither is a difference,
+    which would lose the precision of a small side."""
+    rest = np.zeros(values.shape)
+    rest[:, :-1] = values[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    return values.cumsum(axis=1), rest

@@ -1,20 +1,26 @@
-"""A finished tree with its metrics, before any party has named it."""
+"""What training gives the coordinator: trees in numbers, before any party has named them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.metrics import Metrics
-from vertree.core.tree.tree import Node, Schema
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.tree import Node
 
 
 @dataclass(frozen=True)
 class Trained:
-    """The tree that a job keeps."""
+    """The model that a job keeps."""
 
-    root: Node
-    schema: Schema
-    alpha: float | None
-    """In regression, for the label scaled to [0, 1]."""
+    trees: Sequence[Node]
+    """The one tree or, in boosting, each round's trees by output."""
+    target: Target
+    """In boosting it says only how many classes there are."""
+    columns: Sequence[ColumnShape]
     metrics: dict[str, Metrics]
     """Under `train`, and `test` and `cv` where asked for."""
     seconds: float
-    """To grow and prune the tree that is kept."""
+    """To grow and prune what is kept."""
+    alpha: float | None = None
+    """In regression, for the label scaled to [0, 1]."""

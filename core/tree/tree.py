@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.arrays import Ints
 from vertree.core.tree.histogram import ColumnShape
-from vertree.core.tree.objectives import Target
+from vertree.core.tree.objectives import Gradients, Target
 
 
 @dataclass(frozen=True)
@@ -15,18 +15,10 @@ class Schema:
     """What is known of the training rows before the root is split."""
 
     columns: tuple[ColumnShape, ...]
-    target: Target
+    target: Target | Gradients
     totals: tuple[int, ...]
     """The root's sums of statistics."""
-    spread: float = 0.0
-    """Regression: the sum of the rows' squared distances from their levels."""
-    span: float = 1.0
-    """Regression: the label's range, but only if a given alpha must be scaled by it."""
-
-    @property
-    def rows(self) -> int:
-        """The number of training rows."""
-        return sum(self.totals)
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -135,6 +127,11 @@ def cut_back(root: Node, to_leaves: Collection[int]) -> Node:
     return copies[0]
 
 
-def leaf_outcomes(root: Node, target: Target) -> Floats:
-    """(leaves, outputs): each leaf's class probabilities, or its value on the [0, 1] scale."""
-    return target.objective().values(sums_of(root.leaves()))
+def node_sums(shape: Shape, leaf_sums: Ints) -> Ints:
+    """(statistics, nodes), from the (statistics, leaves) sums."""
+    sums = np.zeros((len(leaf_sums), len(shape)), np.int64)
+    sums[:, np.array(shape) == 0] = leaf_sums
+    for node, children in reversed(list(enumerate(children_in(shape)))):
+        if children:
+            sums[:, node] = sums[:, children.start : children.stop].sum(axis=1)
+    return sums

@@ -1,0 +1,167 @@
+"""Boosting's learner: one tree on the rows' gradients. core/fit/boosting.py runs the rounds."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from vertree.core.settings.options import Options
+from vertree.core.system.arrays import Flags, Ints, run_starts
+from vertree.core.tree.candidates import Candidates, Decision
+from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.core.tree.learners import BaseLearner, Proposer
+from vertree.core.tree.objectives import TIE, Gradients
+from vertree.core.tree.splitting import settle_ties
+from vertree.core.tree.tree import Node, Route, Split
+
+MAX_TREES = 2000
+MAX_ALL_SUBSETS = 5
+"""For a column of up to this many categories, besides missing, every subset is tried."""
+
+
+class BoostOptions(Options):
+    """These go under `[tree]`."""
+
+    trees: int = Field(default=50, ge=1, le=MAX_TREES, description="boost: the number of rounds.")
+    learning_rate: float = Field(default=0.2, gt=0, le=1, description="boost: shrinks each leaf.")
+    l2: float | None = Field(
+        default=None,
+        ge=0,
+        le=1e6,
+        description="boost: the penalty on leaves. Default: 10, or 1 with more than two classes.",
+    )
+    early_stopping: int = Field(
+        default=0,
+        ge=0,
+        le=MAX_TREES,
+        description="boost: stop after this many rounds without gain on rows set aside. 0: never.",
+    )
+
+
+def left_sums(sums: Any, shape: ColumnShape, join: Callable[..., Any] = np.concatenate) -> Any:
+    """From (…, bins) sums to the (…, candidates) sums of each candidate's first branch.
+
+    The candidates depend on nothing but the shape. They are the prefixes of the bins, which for
+    categories are in falling order of frequency, after each category alone; or, of few categories,
+    every subset with the first. All come first with the missing values on the right, and then again
+    with them on the left.
+    """
+    values, missing = sums[..., :-1], sums[..., -1:]
+    if shape.ordered:
+        sets = values.cumsum(axis=-1)
+    elif shape.missing <= MAX_ALL_SUBSETS:
+        sets = values @ _subsets_with_first(shape.missing).T
+    else:
+        sets = join([values, values.cumsum(axis=-1)[..., 1:]], axis=-1)
+    return join([sets, sets + missing], axis=-1)
+
+
+def route_of(candidate: int, column: int, shape: ColumnShape) -> Route:
+    """The split that `left_sums` lists at this place. Unseen values go with the missing ones."""
+    values = shape.missing
+    if shape.ordered:
+        missing_left, cut = divmod(candidate, values)
+        return Route(column, (0, cut + 1, values), (0, 1, 1 - missing_left))
+    if values <= MAX_ALL_SUBSETS:
+        missing_left, place = divmod(candidate, 2 ** (values - 1))
+        left = _subsets_with_first(values)[place] == 1
+    else:
+        missing_left, place = divmod(candidate, 2 * values - 1)
+        left = (
+            np.arange(values) == place
+            if place < values
+            else np.arange(values) <= place - values + 1
+        )
+    branches = 1 - np.append(left, [missing_left] * 2).astype(np.int64)
+    starts = run_starts(branches)
+    return Route(column, tuple(starts.tolist()), tuple(branches[starts].tolist()))
+
+
+class Boost(BaseLearner):
+    """XGBoost's choice of splits, in integers. "No split" is the first candidate."""
+
+    options = BoostOptions
+
+    @property
+    def objective(self) -> Gradients:
+        """The label owner works its constants out."""
+        assert isinstance(self.schema.target, Gradients)
+        return self.schema.target
+
+    def is_open(self, node: Node) -> bool:
+        """If it is shallow enough, and could have two children that are large enough."""
+        return (
+            bool(self.schema.columns)
+            and node.depth < self.settings.max_depth
+            and bool(self._is_large(node.sums // 2))
+        )
+
+    def proposer(self, totals: Ints, settled: Flags | None) -> Proposer:
+        """Every candidate of `left_sums` is scored."""
+        return partial(self._propose, totals)
+
+    def choose(self, columns: Sequence[Candidates]) -> Ints:
+        """The highest merit. Only splits that beat no split are proposed."""
+        merits = np.stack([column.gain for column in columns])
+        return self.best_column(columns, above=-np.inf, tie=TIE * merits.max(axis=0).clip(0))
+
+    def decision(self, candidates: Candidates, node: int, column: int) -> Decision:
+        """The candidate's number is in the place of the cut."""
+        shape = self.schema.columns[column]
+        sums = candidates.branches.sums[:, candidates.branches.cells_of(node)]
+        return Decision(split_of(int(candidates.cut[node]), column, shape), sums.T.copy())
+
+    def cells(self, totals: Ints, shape: ColumnShape) -> Ints:
+        """Empty bins are worked on too."""
+        return np.full(totals.shape[1], 4 * shape.bins)
+
+    def _is_large(self, sums: Ints) -> Flags:
+        has_rows = sums[-1] >= self.settings.min_leaf if self.objective.is_weighted else True
+        return np.asarray((sums[1] >= self.objective.least) & has_rows)
+
+    def _propose(self, totals: Ints, histogram: Histogram, shape: ColumnShape) -> Candidates:
+        """In place of gains these hold the two branches' merit, whose float error is relative."""
+        objective, nodes, nowhere = self.objective, totals.shape[1], np.empty(0, np.int64)
+        merit = objective.merit(totals)
+        left = left_sums(histogram.dense(nodes, shape.bins), shape)
+        right = totals[:, :, None] - left
+        merits = merit(left, nowhere) + merit(right, nowhere)
+        merits[~(self._is_large(left) & self._is_large(right))] = -np.inf
+        top, own = merits.max(axis=1, initial=-np.inf), merit(totals, nowhere)
+        is_near = (merits >= top[:, None] * (1 - TIE)) & (top >= own * (1 - TIE))[:, None]
+        node, candidate = np.nonzero(is_near)
+        tied = settle_ties(
+            objective,
+            totals,
+            np.arange(len(node)),
+            node,
+            lambda at: left[:, node[at], candidate[at]],
+        )
+        gains = top[node[tied]] > own[node[tied]] * (1 + TIE)
+        for at in np.flatnonzero(~gains):  # Floats cannot tell whether it beats no split.
+            place = node[tied[at]], candidate[tied[at]]
+            groups = np.column_stack([totals[:, place[0]], left[:, *place], right[:, *place]])
+            whole, *sides = map(Fraction, *objective.fractions(groups))
+            gains[at] = sum(sides) > whole
+        node, candidate = node[tied[gains]], candidate[tied[gains]]
+        best, cut = np.full(nodes, -np.inf), np.zeros(nodes, np.int64)
+        best[node], cut[node] = merits[node, candidate], candidate
+        sums = np.stack([left[:, node, candidate], right[:, node, candidate]], axis=2)
+        branches = Histogram(
+            node.repeat(2), np.arange(2 * len(node)) % 2, sums.reshape(len(left), -1)
+        )
+        return Candidates(best, cut, np.empty((3, 0), np.int64), branches)
+
+
+def split_of(candidate: int, column: int, shape: ColumnShape) -> Split:
+    """A boosted split places every bin, whether or not the node has rows in it."""
+    seen = (shape.missing,) if shape.ordered else tuple(range(shape.bins))
+    return Split(route_of(candidate, column, shape), seen)
+
+
+@cache
+def _subsets_with_first(values: int) -> Ints:
+    return np.asarray((np.arange(1, 2**values, 2)[:, None] >> np.arange(values)) & 1)
