@@ -1,105 +1,180 @@
-"""Training and predicting on one table: the reference that every protocol must equal."""
+"""Training with every table at hand: the reference that every protocol must equal."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from vertree.core.fit.training import TrainingRows, train
-from vertree.core.model.building import fragment_of, owner_part
+from vertree.core.errors import InputError
+from vertree.core.fit.label_side import BoostingSide, Tally, TreeSide, label_side, rows_used
+from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
+from vertree.core.fit.training import train
+from vertree.core.model.building import label_part, owner_part
 from vertree.core.model.parts import CoordinatorPart, new_job_id
-from vertree.core.model.predictions import known_classes, leaf_values
-from vertree.core.model.predictor import leaves_reached
+from vertree.core.model.predictor import Router
 from vertree.core.model.storage import Model
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.dataset import ABSENT, BinnedColumns, Dataset
+from vertree.core.prepare.folds import Fold, Use
+from vertree.core.prepare.join import joined_rows
+from vertree.core.prepare.labels import NumberLabels
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
-from vertree.core.tables.table import Table
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.learners import Learner
-from vertree.core.tree.metrics import (
-    LeafTable,
-    Metrics,
-    TestedTree,
-    measure,
-    regression_metrics,
-)
+from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.learners import BaseLearner
+from vertree.core.tree.metrics import ErrorSums, Metrics, cross_table
+from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.rows import RowSource
 from vertree.core.tree.splitters import HistogramSplitter
 from vertree.core.tree.trained import Trained
-from vertree.core.tree.tree import Node, Schema, leaf_outcomes, routes_of, shape_of
+from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 
 POOLED = "pooled"
 """The name of the only owner in a model grown from one table."""
 
 
 class PooledRows(TrainingRows):
-    """The rows of one table that has every column and the label."""
+    """The joined rows of one or more parties."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(
+        self,
+        labelled: Dataset,
+        rows: Ints,
+        columns: Callable[[], Sequence[BinnedColumns]],
+        counts_only: bool = False,
+    ) -> None:
+        """`rows` are the job's in the label owner's file, and `columns` gives each party's bins for
+        them. With `counts_only`, a regression's errors are estimated as such a protocol must."""
+        self._labelled, self._rows, self._counts_only = labelled, rows, counts_only
+        self._columns = cache(columns)
 
-    def prepare(self, fold: Fold) -> Schema:
-        """Bins and targets come from the fold's training rows."""
-        self._train, self._held_out = self._dataset.sampler.rows(fold)
-        self._binned = self._dataset.binned(self._train)
-        self._targets = self._dataset.targets(self._train)
-        return self._targets.schema(self._binned.shapes, self._train)
+    def uses(self, fold: Fold) -> Ints:
+        """The `Use` of each row of the label owner's file."""
+        return self._labelled.sampler.uses(fold)
 
-    def splitter(self, learner: Learner) -> Splitter:
+    def prepare(self, fold: Fold) -> FoldFacts:
+        """The columns are binned once, for all folds."""
+        self._bins = [bins for party in self._columns() for bins in party.bins]
+        self._shapes = tuple(shape for party in self._columns() for shape in party.shapes)
+        self.side = label_side(self._labelled, fold, self._rows, self.uses(fold))
+        trains_on_all = len(self.side.train) == len(self._rows)
+        self._training_bins = [
+            bins if trains_on_all else bins[self.side.train] for bins in self._bins
+        ]
+        return facts_of(self._labelled, self.side, self._shapes)
+
+    def next_schema(self) -> Schema:
+        """From the label side's next targets."""
+        self._targets = self.side.next_targets()
+        return self._targets.schema(self._shapes)
+
+    def splitter(self, learner: BaseLearner) -> Splitter:
         """Over the table's own histograms."""
-        classes = self._targets.classes[self._train]
-        return HistogramSplitter(learner, RowSource(learner, self._binned.bins, classes))
+        return HistogramSplitter(
+            learner, RowSource(learner, self._training_bins, self._targets.statistics)
+        )
 
     def publish(self, root: Node) -> None:
-        """Keep the tree's tests in terms of the table's values."""
-        columns, cuts = self._binned.columns, self._binned.cuts
-        self.fragment = fragment_of(columns, cuts, shape_of(root), routes_of(root))
+        """Boosting needs every row's leaf at once, and a single tree only if it is measured."""
+        self._root, router = root, Router.of_bins(shape_of(root), routes_of(root), self._bins)
+        self._leaves = cache(partial(router.leaves_reached, len(self._rows)))
+        if isinstance(self.side, BoostingSide):
+            self.side.add(router.shape, self._leaves())
 
-    def tabulate(self, root: Node) -> LeafTable:
+    def held_out_sums(self) -> Ints:
         """By walking each row down the tree."""
-        rows, targets = self._held_out, self._targets
-        leaves = leaves_reached(self.fragment, self._dataset.table.take(rows))
-        counts = _counts(leaves, targets.classes[rows], len(root.leaves()), targets.target.classes)
-        return LeafTable(counts, targets.spread(rows))
+        assert isinstance(self.side, TreeSide)
+        rows = rows_used(self.side.uses, held_out=True)
+        return self.side.leaf_sums(rows, self._leaves()[rows], len(self._root.leaves()))
+
+    def improved(self) -> bool:
+        """As the label side says."""
+        assert isinstance(self.side, BoostingSide)
+        return self.side.improved()
+
+    def tally(self, held_out: bool) -> Tally:
+        """By walking each row down the tree."""
+        side, rows = self.side, rows_used(self.side.uses, held_out)
+        if isinstance(side, BoostingSide):
+            return side.tally(rows)
+        outcomes = side.target.objective().values(sums_of(self._root.leaves()))
+        leaves, classes, levels = self._leaves()[rows], side.targets.classes, side.targets.levels
+        if self._counts_only and levels is not None and classes is not None:
+            counts = cross_table(leaves, classes[rows], len(outcomes), len(levels))
+            return ErrorSums.of_levels(
+                counts, levels / TARGET_TOP, outcomes[:, 0], side.spread(rows)
+            )
+        return side.tally(rows, leaves, outcomes)
 
 
 def fit(dataset: Dataset, progress: Progress = quiet) -> tuple[Model, Trained]:
-    """The model of a pooled table, whose one owner is called `POOLED`."""
-    rows, job = PooledRows(dataset), new_job_id()
-    trained = train(rows, dataset.settings, progress)
-    outcomes = leaf_outcomes(trained.root, trained.schema.target)
-    columns = {POOLED: len(dataset.table.columns)}
-    coordinator = CoordinatorPart.of(trained, job, None, dataset.settings, columns, label_owner=0)
-    owner = owner_part(dataset, job, POOLED, rows.fragment, outcomes, alone={})
-    return Model(coordinator, {POOLED: owner}), trained
+    """The model of one table, whose one owner is called `POOLED`."""
+    return fit_joined({POOLED: dataset}, progress)
 
 
-def held_out_metrics(dataset: Dataset) -> dict[str, Metrics]:
-    """What these columns reach by themselves, where the settings hold any rows out."""
-    if not (dataset.settings.test_fraction or dataset.settings.folds):
-        return {}
-    metrics = train(PooledRows(dataset), dataset.settings).metrics
-    return {rows: own for rows, own in metrics.items() if rows != "train"}
-
-
-def leaves_of(model: Model, table: Table) -> Ints:
-    """(rows,): the leaf that each row reaches in a pooled model."""
-    return leaves_reached(model.owners[POOLED].fragment, table)
-
-
-def evaluate(model: Model, table: Table, verdicts: Ints) -> Metrics:
-    """A pooled model's metrics on labelled rows. `verdicts` holds each leaf's class."""
-    coordinator, label = model.whole()
-    assert table.label is not None
-    leaves = leaves_of(model, table)
-    if label.classes is None:
-        return regression_metrics(table.label.values, leaf_values(label)[leaves])
-    classes = known_classes(label, table.label, table.origin)
-    counts = _counts(leaves, classes, len(label.outcomes), len(label.classes))
-    return measure(
-        [TestedTree(coordinator.root(), coordinator.target, LeafTable(counts), verdicts)]
+def fit_joined(
+    datasets: Mapping[str, Dataset], progress: Progress = quiet, counts_only: bool = False
+) -> tuple[Model, Trained]:
+    """The model that these owners would grow together, with a part for each."""
+    everyone, job = list(datasets.values()), new_job_id()
+    label_owner = next(number for number, dataset in enumerate(everyone) if dataset.labels)
+    labelled = everyone[label_owner]
+    settings, for_number = labelled.settings, isinstance(labelled.labels, NumberLabels)
+    rows = joined_rows(
+        [own.table.ids for own in everyone], label_owner, labelled.usable, settings.join
     )
+    if not all((own != ABSENT).any() for own in rows):
+        raise InputError("no ID is common to all owners")
+
+    def columns() -> list[BinnedColumns]:
+        return [own.binned(for_number).take(at) for own, at in zip(everyone, rows, strict=True)]
+
+    source = PooledRows(labelled, rows[label_owner], columns, counts_only)
+    trained = train(source, settings, progress)
+    if isinstance(source.side, BoostingSide):
+        label = label_part(labelled, source.side.ensemble.stored(len(trained.trees)))
+    else:
+        label = label_part(
+            labelled, trained.target.objective().values(sums_of(trained.trees[0].walk()))
+        )
+    if len(everyone) > 1:
+        label = label.model_copy(
+            update={"alone": metrics_alone(labelled, rows[label_owner], counts_only)}
+        )
+    counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
+    layout, parts = ColumnLayout(label_owner, tuple(counts.values())), {}
+    for number, (name, dataset) in enumerate(datasets.items()):
+        skeletons = [
+            (shape_of(root), layout.by_owner(routes_of(root)).get(number, {}))
+            for root in trained.trees
+        ]
+        own_label = label if dataset is labelled else None
+        parts[name] = owner_part(
+            dataset, dataset.binned(for_number), job, name, skeletons, own_label
+        )
+    return Model(
+        CoordinatorPart.of(trained, job, None, settings, counts, label_owner), parts
+    ), trained
 
 
-def _counts(leaves: Ints, classes: Ints, leaf_count: int, class_count: int) -> Ints:
-    cells = leaves.astype(np.int64) * class_count + classes
-    return np.bincount(cells, minlength=leaf_count * class_count).reshape(leaf_count, class_count)
+def metrics_alone(
+    dataset: Dataset, job_rows: Ints, counts_only: bool = False
+) -> dict[str, Metrics]:
+    """What the label owner reaches by itself: trained on all its own training rows, matched or not,
+    and measured on the job's held-out rows. Empty if the job holds none out."""
+    if not (dataset.holds_out or dataset.settings.folds):
+        return {}
+    is_unmatched = np.ones(len(dataset.table), bool)
+    is_unmatched[job_rows] = False
+
+    class Alone(PooledRows):
+        def uses(self, fold: Fold) -> Ints:
+            uses = super().uses(fold)
+            if not fold.for_pruning:
+                uses[is_unmatched & (uses == Use.HELD_OUT)] = Use.NONE
+            return uses
+
+    binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
+    rows = Alone(dataset, dataset.usable, lambda: [binned.take(dataset.usable)], counts_only)
+    metrics = train(rows, dataset.settings).metrics
+    return {name: own for name, own in metrics.items() if name != "train"}

@@ -6,10 +6,11 @@ from itertools import islice, product
 
 import numpy as np
 
-from vertree.core.fit import pooled
+from vertree.core.fit.pooled import POOLED
 from vertree.core.hiding.rules import Leak, Rule, Verdict
 from vertree.core.hiding.trees import Edits
-from vertree.core.model.predictions import known_classes
+from vertree.core.model.pooled_prediction import leaves_of
+from vertree.core.model.predictions import known_classes, leaf_outcomes
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Column, Table
 
@@ -108,11 +109,13 @@ class Repairs:
             is_edited = np.array(columns) == taken.name
             values = np.where(is_edited, whole.values[donors], taken.values)
             changed.append(replace(taken, values=values))
-        leaves = pooled.leaves_of(tree.model, replace(before, columns=tuple(changed)))
+        leaves = leaves_of(tree.model, replace(before, columns=tuple(changed)))
         label = tree.model.whole()[1]
         assert before.label is not None
-        own_class_share = np.array(label.outcomes)[leaves, known_classes(label, before.label, "")]
-        stays = leaves == pooled.leaves_of(tree.model, before)
+        own_class_share = leaf_outcomes(tree.model.owners[POOLED])[
+            leaves, known_classes(label, before.label, "")
+        ]
+        stays = leaves == leaves_of(tree.model, before)
         costs = 2 * stays - own_class_share + 0.3 * self.chance.random(len(rows))
         return self._cheapest(columns, np.array(rows), np.array(donors), costs, count)
 

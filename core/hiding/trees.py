@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from vertree.core.fit import pooled
-from vertree.core.model.predictor import Router
+from vertree.core.model.predictor import routers_for
 from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.render.naming import NamedNode, name_tree
@@ -67,11 +67,11 @@ class RecipientTree:
     @cached_property
     def rows(self) -> dict[Way, Ints]:
         """The rows that reach each node, as rising int64 positions in the table."""
-        router = Router(self.model.owners[pooled.POOLED].fragment, self.table)
+        router = routers_for(self.model.owners[pooled.POOLED], self.table)[0]
         rows: dict[Way, Ints] = {(): np.arange(len(self.table))}
         for way, node in self.nodes.items():
             if node.column is not None:
-                branches = router.branches(node.number, rows[way])
+                branches = router.tests[node.number](rows[way])
                 for branch in range(len(node.children)):
                     rows[*way, (node.column, branch)] = rows[way][branches == branch]
         return rows

@@ -1,4 +1,4 @@
-"""Cutting a column into bins, from its training rows alone."""
+"""Cutting a column into bins, from all the rows of its owner's file."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from vertree.core.tables.table import Column
 from vertree.core.tree.histogram import ColumnShape
 
 _DAY = 86_400
+_TAILS = np.array([1, 4, 16, 1008, 1020, 1023]) / 1024
 _ROWS_IN_CACHE = 2**15
 
 
@@ -19,9 +20,9 @@ class OrderedBins:
     """Bin i holds the values above `tops[i - 1]`, up to and including `tops[i]`."""
 
     tops: Floats
-    """The largest training value of each bin but the last."""
+    """The largest value of each bin but the last."""
     bottoms: Floats
-    """The smallest training value of each bin but the first."""
+    """The smallest value of each bin but the first."""
     dates: bool
 
     @property
@@ -98,15 +99,30 @@ def shapes_for(settings: TreeSettings, cuts: Iterable[Bins]) -> tuple[ColumnShap
     return tuple(map(shape, cuts))
 
 
-def make_bins(column: Column, max_bins: int) -> Bins:
-    """At most `max_bins` bins besides that for missing values, or with 0 one for each value."""
+def make_bins(
+    column: Column, max_bins: int, by_frequency: bool = False, with_tails: bool = False
+) -> Bins:
+    """At most `max_bins` bins besides that for missing values, or with 0 one for each value.
+
+    `by_frequency` numbers categories from the commonest. `with_tails` spends six cuts near the
+    ends, since a long-tailed target has most of its variance in a few rows.
+    """
     if not column.ordered:
-        return _group_categories(np.bincount(column.values + 1)[1:], max_bins)
+        repeats = np.bincount(column.values + 1)[1:]
+        members = _group_categories(repeats, max_bins).members
+        if by_frequency:  # A bin of rare categories stays last.
+            members = tuple(sorted(members, key=lambda own: (len(own) > 1, -repeats[own[0]])))
+        return CategoryBins(members)
     values = np.sort(column.values)
     values = values[: np.searchsorted(values, np.nan)]
     starts = run_starts(values)
     if max_bins and len(starts) > max_bins:
-        starts = starts[quantile_starts(np.diff(starts, append=len(values)), max_bins)]
+        tails = starts[:0]
+        if with_tails and max_bins >= 2 * len(_TAILS):
+            nearest = np.searchsorted(starts, _TAILS * len(values)).clip(1, len(starts) - 1)
+            tails = np.unique(starts[nearest])
+        repeats = np.diff(starts, append=len(values))
+        starts = np.union1d(starts[quantile_starts(repeats, max_bins - len(tails))], tails)
     return OrderedBins(values[starts[1:] - 1], values[starts[1:]], column.type.kind == "date")
 
 

@@ -1,19 +1,25 @@
-"""One party's aligned rows, made ready for growing trees."""
+"""One party's whole file, made ready for growing trees."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from vertree.core.errors import InputError, quoted
+from vertree.core.errors import InputError, RefusalError, quoted
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
-from vertree.core.prepare.targets import Targets, labels_of
+from vertree.core.prepare.labels import labels_of
+from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.threads import ALL_THREADS, Threads
 from vertree.core.tables.table import Column, Table, category_key
 from vertree.core.tree.histogram import ColumnShape
+
+ABSENT = -1
+"""Among a job's rows, one that this party's file lacks. Its values all count as missing."""
 
 
 @dataclass(frozen=True)
@@ -23,45 +29,97 @@ class BinnedColumns:
     columns: tuple[Column, ...]
     cuts: tuple[Bins, ...]
     bins: tuple[Ints, ...]
-    """For each column, the (training rows,) bins in the narrowest unsigned type."""
+    """For each column, the (rows,) bins in the narrowest unsigned type."""
     shapes: tuple[ColumnShape, ...]
     """What the coordinator may know of each column."""
 
+    def take(self, rows: Ints) -> "BinnedColumns":
+        """With the bins of these rows, any of which may be `ABSENT`."""
+        # Index −1 finds the missing bin that is put at the end.
+        ended = (
+            np.append(own, own.dtype.type(cut.shape.missing))
+            for own, cut in zip(self.bins, self.cuts, strict=True)
+        )
+        return replace(self, bins=tuple(own[rows] for own in ended))
+
 
 class Dataset:
-    """One party's aligned rows, less the columns that would only identify them."""
+    """All of a party's rows, matched or not, less the columns that identify them."""
 
-    def __init__(self, table: Table, settings: TrainingSettings, reading: ReadSettings) -> None:
-        if not len(table):
-            raise InputError(f"{table.origin} has no row with a label")
-        self.settings, self.reading = settings, reading
-        self.notes: list[str] = []
+    def __init__(
+        self,
+        table: Table,
+        settings: TrainingSettings,
+        reading: ReadSettings,
+        held: Flags | None = None,
+    ) -> None:
+        """`held` marks the rows that the label owner's `hold_out` picks."""
+        self.settings, self.reading, self.notes = settings, reading, list(table.notes)
         self.table = replace(
             table, columns=tuple(c for c in table.columns if self._keeps(table, c))
         )
-        self.labels = labels_of(table.label, settings.tree) if table.label else None
-        if self.labels and len(table) < 2 * settings.tree.min_leaf:
+        self.usable = self._usable_rows()
+        """The rows that can take part: at the label owner, those with a label and a weight."""
+        self.labels = labels_of(table, self.usable, settings.tree) if table.label else None
+        if self.labels and len(self.usable) < 2 * settings.tree.min_leaf:
             self.notes.append(
                 f"too few rows for any split; lower min_leaf from {settings.tree.min_leaf}"
             )
-        self.sampler = Sampler(table.ids, settings)
+        if held is not None and settings.test_fraction:
+            raise RefusalError("hold_out takes the place of test_fraction, so set that to 0")
+        self.holds_out = held is not None or bool(settings.test_fraction)
+        self.sampler = Sampler(table.ids, self.usable, settings, held)
+        self._binned: BinnedColumns | None = None
 
-    def binned(self, train: Ints, threads: Threads = ALL_THREADS) -> BinnedColumns:
-        """The columns of these rows, in bins that are cut from these rows."""
+    @classmethod
+    def read(
+        cls,
+        data: Path | pa.Table,
+        settings: TrainingSettings,
+        reading: ReadSettings,
+        name: str = "the table",
+    ) -> "Dataset":
+        """From a file, or a table in memory that messages call `name`."""
+        table, held = read_for_training(data, reading, name)
+        return cls(table, settings, reading, held)
+
+    def binned(self, for_number: bool, threads: Threads = ALL_THREADS) -> BinnedColumns:
+        """Every row's bins, for a regression or not. They are cut once, from all the file's rows."""
+        tree = self.settings.tree
 
         def binned(column: Column) -> tuple[Bins, Ints]:
-            training = column.take(train) if len(train) < len(self.table) else column
-            cut = make_bins(training, self.settings.tree.max_bins)
-            return cut, cut.of(training.values)
+            cut = make_bins(
+                column, tree.max_bins, tree.is_boosting, tree.is_boosting and for_number
+            )
+            return cut, cut.of(column.values)
 
-        columns = threads.for_rows(len(train)).map(binned, self.table.columns)
-        cuts, bins = tuple(cut for cut, _ in columns), tuple(bins for _, bins in columns)
-        return BinnedColumns(self.table.columns, cuts, bins, shapes_for(self.settings.tree, cuts))
+        if self._binned is None:
+            columns = threads.for_rows(len(self.table)).map(binned, self.table.columns)
+            cuts, bins = tuple(cut for cut, _ in columns), tuple(bins for _, bins in columns)
+            self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes_for(tree, cuts))
+        return self._binned
 
-    def targets(self, train: Ints) -> Targets:
-        """The label owner's targets, with weights or levels that come from these rows."""
-        assert self.labels is not None
-        return self.labels.targets(train)
+    def _usable_rows(self) -> Ints:
+        table, usable = self.table, np.ones(len(self.table), bool)
+        if table.label:
+            self._leave_out(usable, table.label.missing, "have no label")
+        if table.label and table.weights is not None:
+            if (faulty := usable & ~(np.isfinite(table.weights) & (table.weights >= 0))).any():
+                raise InputError(
+                    f"{table.origin}: the weight of ID {quoted(table.ids[faulty.argmax()])} "
+                    "is missing or negative; a weight of 0 leaves a row out"
+                )
+            self._leave_out(usable, table.weights == 0, "have a weight of zero")
+        if not usable.any():
+            wanted = "a label" if table.weights is None else "a label and a weight above zero"
+            raise InputError(f"{table.origin} has no row with {wanted}")
+        return np.flatnonzero(usable)
+
+    def _leave_out(self, usable: Flags, rows: Flags, because: str) -> None:
+        if count := int((usable & rows).sum()):
+            share = f"{count:,} of {len(usable):,} rows"
+            self.notes.append(f"{self.table.origin}: left out {share} that {because}")
+        usable &= ~rows
 
     def _keeps(self, table: Table, column: Column) -> bool:
         if not identifies_rows(column, self.reading):
@@ -78,6 +136,6 @@ def identifies_rows(column: Column, reading: ReadSettings) -> bool:
     if column.ordered or column.declared:
         return False
     filled = column.values[column.values >= 0]
-    if len(filled) < 10 or len(np.unique(filled)) < 0.95 * len(filled):
+    if len(filled) < 10 or np.count_nonzero(np.bincount(filled)) < 0.95 * len(filled):
         return False
     return category_key(column.name) not in map(category_key, reading.categorical)

@@ -1,6 +1,7 @@
-"""Which rows train and which are held out. Each owner works this out alone, from the IDs."""
+"""Which rows train and which are held out. The label owner decides, over all its own rows."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from hashlib import blake2b
 
@@ -9,10 +10,13 @@ from numpy.typing import NDArray
 
 from vertree.core.errors import RefusalError
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tree.boost import BoostOptions
 
 PRUNING_SHARE = 4
 """To choose a pruning strength, one training row in this many is set aside."""
+STOPPING_SHARE = 10
+"""The same for early stopping."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Fold:
 
     def title(self, folds: int) -> str:
         """What the user sees it called, in a job with this many folds."""
-        name = f"fold {self.number} of {folds}" if self.number else "the tree"
+        name = f"fold {self.number} of {folds}" if self.number else "the model"
         return f"a trial of {name}" if self.for_pruning else name
 
 
@@ -41,41 +45,63 @@ def schedule(settings: TrainingSettings) -> list[Fold]:
     return [Fold(number, for_pruning) for number in numbers for for_pruning in trial_first]
 
 
+class Use(IntEnum):
+    """What a fold does with a row."""
+
+    TRAINING = 0
+    HELD_OUT = 1
+    SET_ASIDE = 2
+    """A training row on which boosting only checks whether to stop."""
+    NONE = 3
+
+
 class Sampler:
     """Divides rows by their *lots*: 64-bit numbers that follow from the seed and the ID alone."""
 
-    def __init__(self, ids: NDArray[np.object_], settings: TrainingSettings) -> None:
-        self._ids, self._settings = ids, settings
+    def __init__(
+        self, ids: NDArray[np.object_], usable: Ints, settings: TrainingSettings, held: Flags | None
+    ) -> None:
+        """Only the `usable` rows are used. `held` marks those that a `hold_out` test picked."""
+        self._ids, self._usable, self._settings, self._held = ids, usable, settings, held
 
-    def rows(self, fold: Fold) -> tuple[Ints, Ints]:
-        """The training rows and the held-out rows, each in the job's row order."""
-        train, held = self._outer
+    def uses(self, fold: Fold) -> Ints:
+        """(rows,), uint8: the `Use` of each row of the file."""
+        settings, (train, held), aside = self._settings, self._outer, self._usable[:0]
         if fold.number:
-            if len(train) < self._settings.folds:
+            if len(train) < settings.folds:
                 raise RefusalError(f"{len(train)} training rows are too few for that many folds")
-            train, held = self._hold_out(train, self._settings.folds, fold.number - 1)
+            train, held = self._hold_out(train, settings.folds, fold.number - 1)
         if fold.for_pruning:
             train, held = self._hold_out(train, PRUNING_SHARE, PRUNING_SHARE - 1)
-        return train, held
+        if settings.tree.is_boosting and BoostOptions.of(settings.tree).early_stopping:
+            train, aside = self._hold_out(train, STOPPING_SHARE, STOPPING_SHARE - 1)
+        uses = np.full(len(self._ids), Use.NONE, np.uint8)
+        uses[train], uses[held], uses[aside] = Use.TRAINING, Use.HELD_OUT, Use.SET_ASIDE
+        return uses
 
     @cached_property
-    def _outer(self) -> tuple[Ints, Ints]:
-        fraction = self._settings.test_fraction
-        held = self._lots < fraction * 2.0**64 if fraction else np.zeros(len(self._ids), bool)
-        if held.all() or (fraction and not held.any()):
-            raise RefusalError(
-                f"test_fraction {fraction} holds out {'all' if held.all() else 'none'} of the "
-                f"{len(held)} rows; change it or the seed"
-            )
-        return np.flatnonzero(~held), np.flatnonzero(held)
-
-    def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:
-        """Rank the rows by lot, and hold out those whose rank is `held` modulo `parts`."""
-        rank = np.argsort(np.argsort(self._lots[rows]))
-        return rows[rank % parts != held], rows[rank % parts == held]
-
-    @cached_property
-    def _lots(self) -> Ints:
+    def lots(self) -> Ints:
+        """(rows,), uint64"""
         prefix = f"{self._settings.seed}:"
         digests = (blake2b((prefix + text).encode(), digest_size=8).digest() for text in self._ids)
         return np.frombuffer(b"".join(digests), "<u8")
+
+    @cached_property
+    def _outer(self) -> tuple[Ints, Ints]:
+        fraction, usable = self._settings.test_fraction, self._usable
+        if self._held is not None:
+            held, what, remedy = self._held[usable], "hold_out", "change its test"
+        elif fraction:
+            held = self.lots[usable] < fraction * 2.0**64
+            what, remedy = f"test_fraction {fraction}", "change it or the seed"
+        else:
+            return usable, usable[:0]
+        if held.all() or not held.any():
+            share = "all" if held.all() else "none"
+            raise RefusalError(f"{what} holds out {share} of the {len(held)} rows; {remedy}")
+        return usable[~held], usable[held]
+
+    def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:
+        """Rank the rows by lot, and hold out those whose rank is `held` modulo `parts`."""
+        rank = np.argsort(np.argsort(self.lots[rows]))
+        return rows[rank % parts != held], rows[rank % parts == held]

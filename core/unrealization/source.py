@@ -11,8 +11,8 @@ from itertools import chain
 import numpy as np
 
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.histogram import Histogram, HistogramBuilder
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.histogram import Histogram, HistogramBuilder, Statistics
+from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.partition import Move, RowPartition
 from vertree.core.tree.splitters import Batch, HistogramSource
 from vertree.core.unrealization.sets import Unrealized
@@ -41,7 +41,7 @@ class SignedTuples:
 class UnrealizedSource(HistogramSource):
     """The real rows' histograms, without the real rows."""
 
-    def __init__(self, learner: Learner, tuples: SignedTuples) -> None:
+    def __init__(self, learner: BaseLearner, tuples: SignedTuples) -> None:
         self._learner, self._tuples = learner, tuples
         self._partition = RowPartition(len(tuples.classes))
 
@@ -49,7 +49,7 @@ class UnrealizedSource(HistogramSource):
         """The tuples' histograms, with those of Du subtracted."""
         tuples, shapes = self._tuples, self._learner.schema.columns
         node, width = self._partition.node, 2 * tuples.class_count
-        builder = HistogramBuilder(node, batch.nodes, tuples.classes, width)
+        builder = HistogramBuilder(node, batch.nodes, Statistics.of_classes(tuples.classes, width))
 
         def histogram(column: int) -> Histogram:
             both = builder.histogram(tuples.bins[column], shapes[column].bins)

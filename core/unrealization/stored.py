@@ -13,7 +13,7 @@ from vertree.core.model.parts import Record
 from vertree.core.model.storage import load_record
 from vertree.core.prepare.binning import Bins, CategoryBins, OrderedBins
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.targets import ClassLabels
+from vertree.core.prepare.labels import ClassLabels
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.table import Column, ColumnType
 from vertree.core.tables.write import csv_text
@@ -88,11 +88,14 @@ class UnrealizedTable(Record):
         label, labels = dataset.table.label, dataset.labels
         if label is None or not isinstance(labels, ClassLabels):
             raise InputError("un-realizing needs classes; pass --task classification if they are")
-        every_row = np.arange(len(dataset.table))
-        binned, classes = dataset.binned(every_row), labels.names
+        if dataset.settings.tree.is_boosting or dataset.table.weights is not None:
+            raise InputError(
+                "un-realized sets hold counts only, so they take no boosting or weights"
+            )
+        binned, classes = dataset.binned(for_number=False).take(dataset.usable), labels.names
         columns = tuple(map(Domain.of, binned.columns, binned.cuts))
         universe = Universe((*(column.size for column in columns), len(classes)))
-        rows = universe.places([*binned.bins, labels.targets(every_row).classes])
+        rows = universe.places([*binned.bins, labels.classes[dataset.usable]])
         sets = unrealize(rows, universe, algorithm)
         stored = cls(
             algorithm=algorithm,
@@ -111,7 +114,7 @@ class UnrealizedTable(Record):
     @classmethod
     def load(cls, folder: Path) -> Self:
         """From a folder that `unrealize` wrote."""
-        stored = load_record(folder / SETS_FILE, lambda values: cls)
+        stored = load_record(folder / SETS_FILE, cls)
         try:
             sets = stored.sets()
             taken = sets.dp.lacking + sets.dropped.lacking

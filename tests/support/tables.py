@@ -1,10 +1,15 @@
 """Small tables, and trees grown from them pooled and jointly."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from support import shared
 from vertree.core.fit import pooled
+from vertree.core.model.pooled_prediction import leaves_of
+from vertree.core.model.predictions import Answers, Question
 from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.folds import Use
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import summary
@@ -71,7 +76,14 @@ def settings_of(**given):
 
 
 def fit(table, **settings):
-    return pooled.fit(Dataset(table, settings_of(**settings), ReadSettings()))[0]
+    """Under a named protocol it resolves defaults, and estimates errors, as that protocol does."""
+    chosen = settings_of(**{"protocol": "plain"} | settings)
+    if "protocol" not in settings:
+        return pooled.fit(Dataset(table, chosen, ReadSettings()))[0]
+    dataset = Dataset(table, chosen.spelled_out(), ReadSettings())
+    return pooled.fit_joined(
+        {"pooled": dataset}, counts_only=PROTOCOLS[chosen.protocol].counts_only
+    )[0]
 
 
 def setups(table, owners):
@@ -84,6 +96,8 @@ def joint(table, owners=2, backend=in_memory, **settings):
 
 
 def without_owners(node):
+    if isinstance(node, list):
+        return [*map(without_owners, node)]
     node = {key: value for key, value in node.items() if key != "owner"}
     if "branches" in node:
         node["branches"] = [it | {"node": without_owners(it["node"])} for it in node["branches"]]
@@ -92,7 +106,8 @@ def without_owners(node):
 
 def assert_same(model, reference):
     ours, theirs = summary(model), summary(reference)
-    assert without_owners(ours["tree"]) == theirs["tree"]
+    key = "trees" if model.is_boosted else "tree"
+    assert without_owners(ours[key]) == without_owners(theirs[key])
     assert model.coordinator.same_tree(reference.coordinator)
     assert ours["metrics"] == theirs["metrics"]
 
@@ -102,7 +117,7 @@ def groups(leaves):
 
 
 def partition(model, table):
-    return groups(pooled.leaves_of(model, table))
+    return groups(leaves_of(model, table))
 
 
 def metrics(model, rows="train"):
@@ -111,3 +126,18 @@ def metrics(model, rows="train"):
 
 def files_of(table, owners):
     return {own.name: (own.data, ReadSettings()) for own in setups(table, owners)}
+
+
+def leaf_values(model):
+    return np.array(Answers.of_tree(Question(), model.owners["pooled"], None).values)
+
+
+def divided(table, fold, **settings):
+    """The training rows and the held-out rows."""
+    uses = Dataset(table, settings_of(**settings), ReadSettings()).sampler.uses(fold)
+    return np.flatnonzero(uses == Use.TRAINING), np.flatnonzero(uses == Use.HELD_OUT)
+
+
+def weighted(table, seed=0):
+    """With a few distinct row weights, so that ties are still common."""
+    return replace(table, weights=np.random.default_rng(seed).choice([0.5, 1, 1, 3], len(table)))

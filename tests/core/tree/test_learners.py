@@ -14,6 +14,7 @@ from support.tables import (
     fit,
     groups,
     joint,
+    leaf_values,
     metrics,
     numbers,
     partition,
@@ -21,9 +22,9 @@ from support.tables import (
     table_of,
 )
 from vertree.core.errors import InputError
-from vertree.core.fit import pooled
 from vertree.core.hiding.trees import RecipientTree
-from vertree.core.model.predictions import leaf_values
+from vertree.core.model.pooled_prediction import leaves_of
+from vertree.core.model.predictions import leaf_outcomes
 from vertree.core.render.summary import column_importance, summary
 from vertree.core.system import memory
 from vertree.core.tree import pruning, splitters
@@ -98,7 +99,7 @@ def test_the_cost_complexity_path_is_scikit_learns():
     theirs, _ = unique_partition(DecisionTreeClassifier, values, labels, **shape)
     prices = theirs.cost_complexity_pruning_path(values, labels).ccp_alphas
     part = fit(table, max_bins=0, max_depth=4, min_leaf=20).coordinator
-    links = pruning.weakest_links(part.root(), part.objective)
+    links = pruning.weakest_links(part.trees[0].root(), part.objective)
     assert [price for price, _ in links] == pytest.approx(prices[1:])
     for alpha in prices * 1.001:
         model = fit(
@@ -128,9 +129,7 @@ def test_regression_on_few_values_is_scikit_learns(alpha):
     model = fit(table, max_bins=0, max_depth=4, min_leaf=15, prune="cost_complexity", alpha=alpha)
     assert summary(model)["alpha"] == pytest.approx(alpha)
     assert partition(model, table) == expected
-    assert leaf_values(model.label)[pooled.leaves_of(model, table)] == pytest.approx(
-        theirs.predict(values)
-    )
+    assert leaf_values(model)[leaves_of(model, table)] == pytest.approx(theirs.predict(values))
     assert metrics(model)["r2"] == pytest.approx(theirs.score(values, target))
 
 
@@ -144,7 +143,7 @@ def test_regression_works_at_any_scale(warp):
     model = fit(table, max_bins=0)
     theirs = DecisionTreeRegressor(max_depth=6, min_samples_leaf=5)
     scaled = (target - target.mean()) / target.std()
-    ours = r2_score(target, leaf_values(model.label)[pooled.leaves_of(model, table)])
+    ours = r2_score(target, leaf_values(model)[leaves_of(model, table)])
     assert ours > theirs.fit(values, scaled).score(values, scaled) - 0.005
     assert metrics(model)["r2"] == pytest.approx(ours, abs=0.005)
 
@@ -152,7 +151,7 @@ def test_regression_works_at_any_scale(warp):
 def test_metrics_are_scikit_learns():
     table = numbers(*tie_free(4, classes=2))
     model = fit(table, max_depth=3)
-    chances = np.array(model.label.outcomes)[pooled.leaves_of(model, table)]
+    chances = leaf_outcomes(model.owners["pooled"])[leaves_of(model, table)]
     truth, guess, ours = table.label.values, chances.argmax(axis=1), metrics(model)
     assert ours["auc"] == pytest.approx(roc_auc_score(truth, chances[:, 1]))
     assert ours["kappa"] == pytest.approx(cohen_kappa_score(truth, guess))

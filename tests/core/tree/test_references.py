@@ -12,8 +12,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from support import shared
-from support.tables import FULL, fit, metrics, partition, public, settings_of
-from vertree.core.prepare.folds import Fold, Sampler
+from support.tables import FULL, divided, fit, metrics, partition, public
+from vertree.core.prepare.folds import Fold
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.read.reader import read_table
 from vertree.scenarios.data.join import pool
@@ -106,10 +106,12 @@ def held_out_accuracies(table, seed=0):
             for column in table.columns
         ]
     )
-    train, test = Sampler(table.ids, settings_of(test_fraction=0.25, seed=seed)).rows(Fold())
+    train, test = divided(table, Fold(), test_fraction=0.25, seed=seed)
     theirs = DecisionTreeClassifier(max_depth=6, min_samples_leaf=5, random_state=0)
     theirs.fit(values[train], table.label.values[train])
-    ours = metrics(fit(table, test_fraction=0.25, seed=seed), "test")["accuracy"]
+    # Bins come from the whole table, so their edges' luck averages out only if their number varies.
+    chosen = {"test_fraction": 0.25, "seed": seed, "max_bins": 32 - seed % 5}
+    ours = metrics(fit(table, **chosen), "test")["accuracy"]
     return ours, theirs.score(values[test], table.label.values[test])
 
 

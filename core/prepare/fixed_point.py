@@ -1,0 +1,30 @@
+"""Turning weights and targets into integers."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from vertree.core.system.arrays import Floats, Ints
+
+
+def scale_for(ratios: Floats, top: int) -> int:
+    """A factor of at most `top`, and above half of it, for `ratios` that lie from 0 to 1.
+
+    If they are all fractions with a small common denominator, as counts and prices are, it is a
+    multiple of that. Rounding then changes no proportion, so what ties in the data still ties.
+    """
+    denominator = 1
+    while (inexact := np.abs((scaled := ratios * denominator) - np.rint(scaled)) > 1e-7).any():
+        most = min(top, 2**20) // denominator
+        factor = Fraction(float(scaled[inexact].min())).limit_denominator(max(most, 1)).denominator
+        if factor == 1:
+            return top
+        denominator *= factor
+    return top // denominator * denominator
+
+
+def whole_weights(weights: Floats, top: int) -> Ints:
+    """Integers from 1 to `top` in the proportions of these positive weights, in lowest terms."""
+    ratios = weights / weights.max()
+    whole = np.maximum(np.rint(ratios * scale_for(ratios, top)), 1).astype(np.int64)
+    return np.asarray(whole // np.gcd.reduce(whole))

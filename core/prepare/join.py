@@ -1,0 +1,26 @@
+"""Matching rows by their IDs, for someone who holds every table."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from vertree.core.prepare.dataset import ABSENT
+from vertree.core.settings.training import Join
+from vertree.core.system.arrays import Ints
+
+
+def joined_rows(
+    ids: Sequence[Iterable[str]], label_owner: int, usable: Ints, join: Join
+) -> list[Ints]:
+    """For each table, its row for each of the job's rows, or `ABSENT`.
+
+    The job's rows are the label owner's `usable` ones: all, or those that every table has.
+    """
+    if len(ids) == 1:
+        return [usable]
+    wanted, rows = np.array(list(ids[label_owner]), object)[usable], []
+    for own in ids:
+        row_of = {text: row for row, text in enumerate(own)}
+        rows.append(np.array([row_of.get(text, ABSENT) for text in wanted], np.int64))
+    kept = np.all([own != ABSENT for own in rows], axis=0) | (join == "left")
+    return [own[kept] for own in rows]

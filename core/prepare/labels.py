@@ -1,0 +1,122 @@
+"""The label owner's label: named classes, or a quantity. Arrays cover every row of its file."""
+
+import math
+
+import numpy as np
+
+from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.prepare.fixed_point import scale_for
+from vertree.core.prepare.levels import k_means
+from vertree.core.settings.training import TreeSettings
+from vertree.core.system.arrays import Floats, Ints, narrow
+from vertree.core.tables.table import Column, Table, category_finder
+from vertree.core.tree.objectives import TARGET_TOP
+
+MAX_CLASSES = 10_000
+_MOST_NUMBERED_CLASSES = 32
+_QUANTITIES = ("number", "duration")
+
+
+class ClassLabels:
+    """A label that names classes."""
+
+    def __init__(self, column: Column, usable: Ints, settings: TreeSettings) -> None:
+        self._settings, self._column = settings, column
+        if column.declared:
+            self.names, classes = column.categories, column.values[usable]
+        else:
+            values, classes = np.unique(column.values[usable], return_inverse=True)
+            self.names = tuple(class_name(column, value) for value in values.tolist())
+        if len(self.names) > MAX_CLASSES:
+            raise InputError(
+                f"the label {quoted(column.name)} has {len(self.names):,} classes; "
+                f"the limit is {MAX_CLASSES:,}"
+            )
+        self.classes = narrow(np.zeros(len(column.values), np.uint8), len(self.names))
+        """(rows,), and 0 for a row that is not used."""
+        self.classes[usable] = classes
+
+    def weights(self, train: Ints, row_weights: Floats | Ints | None) -> Floats:
+        """(classes,): their weights, given the training rows and every row's own weight."""
+        own = None if row_weights is None else row_weights[train]
+        sizes = np.bincount(self.classes[train], own, len(self.names))
+        return class_weights(self._settings, self.names, self._column.type.keep_case, sizes)
+
+
+class NumberLabels:
+    """A label that is a quantity. It is scaled to [0, 1], so that its unit stays with its owner."""
+
+    def __init__(self, column: Column, usable: Ints, settings: TreeSettings) -> None:
+        if column.type.kind not in _QUANTITIES:
+            raise InputError(
+                f"regression needs numbers, and the label {quoted(column.name)} has none"
+            )
+        if settings.class_weight != "none":
+            raise InputError(
+                f"class_weight needs classes; the label {quoted(column.name)} is a number"
+            )
+        values, self._level_count = column.values[usable], settings.target_bins
+        self.low = float(values.min())
+        width = float(values.max()) - self.low or 1.0
+        if math.isinf(2 * width):
+            raise InputError(
+                f"the label {quoted(column.name)} has too wide a range to compute with"
+            )
+        scale = scale_for(ratios := (values - self.low) / width, TARGET_TOP)
+        self.span = width / scale * TARGET_TOP
+        """The label is `low` at 0 and `low + span` at 1, which is `TARGET_TOP` as an integer."""
+        self.integers = np.zeros(len(column.values), np.int64)
+        """(rows,), and 0 for a row that is not used."""
+        self.integers[usable] = np.rint(ratios * scale)
+
+    def levels(self, train: Ints) -> tuple[Ints, Ints] | None:
+        """With `target_bins`: the levels that suit these training rows, and every row's nearest."""
+        if not self._level_count:
+            return None
+        distinct, repeats = np.unique(self.integers[train], return_counts=True)
+        starts = k_means(distinct / TARGET_TOP, repeats, self._level_count)
+        levels = np.add.reduceat(distinct * repeats, starts) // np.add.reduceat(repeats, starts)
+        edges = (distinct[starts[1:] - 1] + distinct[starts[1:]]) // 2
+        return levels, narrow(np.searchsorted(edges, self.integers), len(levels))
+
+
+Labels = ClassLabels | NumberLabels
+
+
+def labels_of(table: Table, usable: Ints, settings: TreeSettings) -> Labels:
+    """The label of the `usable` rows, as the task reads it."""
+    column = table.label
+    assert column is not None
+    is_number = settings.task == "auto" and _is_quantity(column.take(usable))
+    kind = NumberLabels if is_number or settings.task == "regression" else ClassLabels
+    return kind(column, usable, settings)
+
+
+def class_weights(
+    settings: TreeSettings, names: tuple[str, ...], keep_case: bool, sizes: Ints | Floats
+) -> Floats:
+    """A weight for each class, given the (classes,) `sizes` among the training rows."""
+    weights = np.ones(len(names))
+    if settings.class_weight == "balanced":
+        weights = sizes.max() / np.where(sizes > 0, sizes, sizes.max())
+    elif isinstance(settings.class_weight, dict):
+        number_of = category_finder(names, keep_case)
+        for name, weight in settings.class_weight.items():
+            if (number := number_of(name)) is None:
+                hint = suggestion(name, names)
+                raise InputError(f"class_weight: there is no class {quoted(name)}; {hint}")
+            weights[number] = weight
+    return weights
+
+
+def class_name(column: Column, value: float) -> str:
+    """The text of one of a label column's values."""
+    return column.type.text(value) if column.ordered else column.categories[int(value)]
+
+
+def _is_quantity(column: Column) -> bool:
+    if column.type.kind not in _QUANTITIES:
+        return False
+    values = np.unique(column.values)
+    many = min(_MOST_NUMBERED_CLASSES, max(10, len(column.values) // 2))
+    return len(values) > many or bool((values % 1).any())

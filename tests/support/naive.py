@@ -1,0 +1,158 @@
+"""CART and boosting as their definitions read: every candidate, row by row, in exact fractions.
+
+It shares only the bins, the rows' lots and the integer weights with the code that it checks.
+"""
+
+import math
+from fractions import Fraction
+from itertools import product
+
+
+def rounded(value):
+    return math.floor(value + Fraction(1, 2))
+
+
+def added(rows, statistics):
+    return [sum(column) for column in zip(*(statistics[row] for row in rows), strict=True)]
+
+
+def partition_of(rows, bins, candidates, merit, is_large, least, depth):
+    """A leaf's rows, or a split's column, left bins and two subtrees."""
+    best, best_merit = None, least(rows)
+    for column, own in enumerate(bins if depth else ()):
+        for members in candidates(column, rows):
+            left = [row for row in rows if own[row] in members]
+            right = [row for row in rows if own[row] not in members]
+            if is_large(left) and is_large(right) and merit(left) + merit(right) > best_merit:
+                best, best_merit = (column, members, left, right), merit(left) + merit(right)
+    if best is None:
+        return rows
+    column, members, *sides = best
+    grown = (
+        partition_of(side, bins, candidates, merit, is_large, least, depth - 1) for side in sides
+    )
+    return column, members, *grown
+
+
+def cart(bins, shapes, statistics, class_weights, min_leaf, depth):
+    """A set of nodes, each as its column and the rows on its two sides.
+
+    A row's statistics are its weight in its class's place or, without `class_weights`, (w·y, w).
+    """
+
+    def merit(rows):
+        sums = added(rows, statistics)
+        if not class_weights:
+            return Fraction(sums[0] ** 2, sums[1])
+        mass = [own * int(weight) for own, weight in zip(sums, class_weights, strict=True)]
+        return Fraction(sum(own**2 for own in mass), sum(mass))
+
+    def candidates(column, rows):
+        shape, own = shapes[column], bins[column]
+        if shape.ordered:
+            for cut in range(shape.missing):
+                if any(own[row] <= cut for row in rows):
+                    yield from ({*range(cut + 1)}, {*range(cut + 1), shape.missing})
+        elif shape.missing <= 10:
+            for mask in range(1, 2**shape.missing):
+                yield {number for number in range(shape.bins) if mask >> number & 1}
+        else:
+            sums = {
+                number: added([row for row in rows if own[row] == number], statistics)
+                for number in {own[row] for row in rows}
+            }
+            for ordering in range(len(class_weights) or 1):
+                keys = {
+                    number: (
+                        Fraction(cell[ordering], sum(cell) if class_weights else cell[1]),
+                        number,
+                    )
+                    for number, cell in sums.items()
+                }
+                for last in sorted(sums):
+                    yield {number for number in sums if keys[number] <= keys[last]}
+
+    def splits(node):
+        """Its splits less those that led to no gain, its leaves' merit, and its rows."""
+        if isinstance(node, list):
+            return set(), merit(node), frozenset(node)
+        (left, left_merit, left_rows), (right, right_merit, right_rows) = map(splits, node[2:])
+        rows, total = left_rows | right_rows, left_merit + right_merit
+        own = {(node[0], frozenset([left_rows, right_rows]))}
+        return (own | left | right if total > merit(rows) else set()), total, rows
+
+    everyone = list(range(len(statistics)))
+    tree = partition_of(
+        everyone,
+        bins,
+        candidates,
+        merit,
+        lambda rows: len(rows) >= min_leaf,
+        lambda rows: -1,
+        depth,
+    )
+    return splits(tree)[0]
+
+
+def dither(lot, round_number):
+    mixed = (lot + (round_number + 1) * 0x9E3779B97F4A7C15) % 2**64
+    mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    return (mixed ^ mixed >> 27) * 0x94D049BB133111EB % 2**64 >> 56
+
+
+def boosting_candidates(shape):
+    values = shape.missing
+    sets = [{*range(cut + 1)} for cut in range(values)]
+    if not shape.ordered and values <= 5:
+        sets = [{at for at in range(values) if mask >> at & 1} for mask in range(1, 2**values, 2)]
+    elif not shape.ordered:
+        sets = [{value} for value in range(values)] + sets
+    return sets + [members | {values} for members in sets]
+
+
+def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
+    """The (outputs, rows) scores after training on every row."""
+    certainty, objective, weights = setup.certainty, setup.objective, setup.weights.tolist()
+    scores = [[base] * len(weights) for base in setup.base.tolist()]
+    for round_number, output in product(range(trees), range(len(scores))):
+        statistics = []
+        for row, score in enumerate(scores[output]):
+            gradient, curvature = (score + 128) >> 8, 1
+            if certainty:
+                step = min(max((score >> 13) + 64, 0), 127)
+                s, noise = (
+                    1 / (1 + math.exp(-(step - 63.5) / 8)),
+                    dither(int(setup.lots[row]), round_number),
+                )
+                gradient = (rounded(256 * certainty * s) + noise) >> 8
+                curvature = (max(1, rounded(1024 * certainty * s * (1 - s))) + noise) >> 8
+            statistics.append(
+                [
+                    weights[row] * (gradient - int(setup.goals[output, row])),
+                    weights[row] * curvature,
+                ]
+            )
+
+        def merit(rows, statistics=statistics):
+            total, curvature = added(rows, statistics)
+            return Fraction(total**2, max(curvature + objective.l2, 1))
+
+        def is_large(rows, statistics=statistics):
+            return len(rows) >= min_leaf and added(rows, statistics)[1] >= objective.least
+
+        def candidates(column, rows):
+            return boosting_candidates(shapes[column])
+
+        nodes = [
+            partition_of(list(range(len(weights))), bins, candidates, merit, is_large, merit, depth)
+        ]
+        for node in nodes:
+            if isinstance(node, tuple):
+                nodes += node[2:]
+                continue
+            total, curvature = added(node, statistics)
+            step, cap = (2**18, 2**20) if certainty else (2**8, 2**27)
+            value = rounded(-Fraction(str(rate)) * step * total / max(curvature + objective.l2, 1))
+            for row in node:
+                scores[output][row] += min(max(value, -cap), cap)
+    return scores
