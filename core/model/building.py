@@ -1,75 +1,82 @@
-"""Putting a tree in numbers in terms of one party's own columns and classes, to be stored."""
+"""Putting trees in numbers in terms of one party's own columns and classes, to be stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from vertree.core.model.drift import profiles_of
-from vertree.core.model.parts import Fragment, LabelPart, OwnerPart, SplitTest, UsedColumn
-from vertree.core.prepare.binning import Bins, CategoryBins
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.targets import ClassLabels
+from vertree.core.model.parts import Boosting, LabelPart, OwnerPart, OwnTree, SplitTest, UsedColumn
+from vertree.core.prepare.binning import Bins, OrderedBins
+from vertree.core.prepare.dataset import BinnedColumns, Dataset
+from vertree.core.prepare.labels import ClassLabels
 from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.table import Column
-from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.tree import Route
 
+Skeleton = tuple[tuple[int, ...], Mapping[int, Route]]
+"""A tree's shape, and by node the routes on one party's columns, in that party's numbering."""
 
-def fragment_of(
-    columns: Sequence[Column],
-    cuts: Sequence[Bins],
-    shape: tuple[int, ...],
-    routes: Mapping[int, Route],
-) -> Fragment:
-    """Put a party's routes, by node, in terms of its own values."""
-    used, tests = {}, {}
-    for node, route in routes.items():
+
+def own_trees(
+    columns: Sequence[Column], cuts: Sequence[Bins], skeletons: Iterable[Skeleton]
+) -> tuple[dict[str, UsedColumn], tuple[OwnTree, ...]]:
+    """The columns that these trees use, and the trees with tests on values in place of bins."""
+    used: dict[str, UsedColumn] = {}
+
+    def test(route: Route) -> SplitTest:
         column, cut = columns[route.column], cuts[route.column]
-        if isinstance(cut, CategoryBins):
-            if column.name not in used:
-                bins = tuple(tuple(column.categories[at] for at in b) for b in cut.members)
-                used[column.name] = UsedColumn(type=column.type, bins=bins)
-            branches = route.branch_of(np.arange(cut.shape.bins + 1))
-            tests[node] = SplitTest(column=column.name, branches=tuple(branches.tolist()))
-        else:
+        if isinstance(cut, OrderedBins):
             used[column.name] = UsedColumn(type=column.type)
             threshold = cut.threshold(route.starts[1] - 1)
-            tests[node] = SplitTest(
-                column=column.name, threshold=threshold, branches=route.branches
-            )
-    return Fragment(shape=shape, columns=used, tests=tests)
+            return SplitTest(column=column.name, threshold=threshold, branches=route.branches)
+        if column.name not in used:
+            bins = tuple(tuple(column.categories[at] for at in members) for members in cut.members)
+            used[column.name] = UsedColumn(type=column.type, bins=bins)
+        branches = route.branch_of(np.arange(cut.shape.bins + 1))
+        return SplitTest(column=column.name, branches=tuple(branches.tolist()))
+
+    trees = tuple(
+        OwnTree(shape=shape, tests={node: test(route) for node, route in routes.items()})
+        for shape, routes in skeletons
+    )
+    return used, trees
 
 
 def owner_part(
     dataset: Dataset,
+    binned: BinnedColumns,
     job: str,
     owner: str,
-    fragment: Fragment,
-    outcomes: Floats,
-    alone: dict[str, Metrics],
+    skeletons: Iterable[Skeleton],
+    label: LabelPart | None,
 ) -> OwnerPart:
-    """What a party stores. Only the label owner has (leaves, outputs) `outcomes`, or `alone`."""
-    label = None
-    if dataset.table.label and (labels := dataset.labels):
-        classes = labels.names if isinstance(labels, ClassLabels) else None
-        low, span = (0, 1) if isinstance(labels, ClassLabels) else (labels.low, labels.span)
-        label = LabelPart(
-            name=dataset.table.label.name,
-            type=dataset.table.label.type,
-            classes=classes,
-            low=low,
-            span=span,
-            outcomes=outcomes.tolist(),
-            alone=alone,
-        )
+    """What a party stores."""
+    used, trees = own_trees(binned.columns, binned.cuts, skeletons)
     return OwnerPart(
         job=job,
         owner=owner,
         reading=only(ReadSettings, dataset.reading),
+        join=dataset.settings.join,
+        is_boosted=dataset.settings.tree.is_boosting,
         column_names=tuple(column.name for column in dataset.table.columns),
-        fragment=fragment,
+        columns=used,
+        profiles=profiles_of(dataset.table, used),
+        trees=trees,
         label=label,
-        profiles=profiles_of(dataset.table, fragment.columns),
     )
+
+
+def label_part(dataset: Dataset, values: Floats | Boosting) -> LabelPart:
+    """From a single tree's (nodes, outputs) outcomes, or a boosted model's values."""
+    column, labels = dataset.table.label, dataset.labels
+    assert column is not None and labels is not None
+    part = LabelPart(name=column.name, type=column.type, classes=None)
+    meaning = (
+        {"classes": labels.names}
+        if isinstance(labels, ClassLabels)
+        else {"low": labels.low, "span": labels.span}
+    )
+    learnt = {"boosting": values} if isinstance(values, Boosting) else {"outcomes": values.tolist()}
+    return LabelPart.model_validate(dict(part) | meaning | learnt)

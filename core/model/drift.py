@@ -12,7 +12,7 @@ import numpy as np
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.model.parts import ColumnProfile, OwnerPart, UsedColumn
-from vertree.core.model.predictor import _comparable
+from vertree.core.model.predictor import comparable
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.table import Column, Table, category_key
 from vertree.core.tree.objectives import x_log_x
@@ -40,7 +40,7 @@ def compare_with_training(part: OwnerPart, table: Table, accepted: Collection[st
     """
     notes, waived = list(table.notes), set(map(category_key, accepted))
     for column in table.columns:
-        used, profile = part.fragment.columns[column.name], part.profiles.get(column.name)
+        used, profile = part.columns[column.name], part.profiles.get(column.name)
         before = profile or _WITHOUT_PROFILE
         for rows, then, what in _differences(column, used, before):
             jumped = _has_jumped(then, before.rows, rows, len(table))
@@ -85,7 +85,7 @@ def _differences(
         if ratio and not 0.1 < ratio < 10:
             yield rows - missing, 0, "are on another scale, with or without a per cent sign"
     if not column.ordered:
-        unseen = column.values[_comparable(column, used) > len(used.bins)]
+        unseen = column.values[comparable(column, used) > len(used.bins)]
         if len(unseen):
             example = quoted(column.categories[np.bincount(unseen).argmax()])
             yield (

@@ -1,24 +1,28 @@
 """What each party keeps of a model. These classes are the stored format."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
 
+from vertree.core.errors import quoted
 from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import CriterionName, TrainingSettings
+from vertree.core.settings.training import CriterionName, Join, TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
+from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.metrics import Metrics, RegressionMetrics
-from vertree.core.tree.objectives import Objective, Target
+from vertree.core.tree.objectives import Impurity, Target
 from vertree.core.tree.trained import Trained
-from vertree.core.tree.tree import Node, Split, assemble
+from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
 
-FORMAT = 1
+FORMAT = 2
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+Score = Annotated[int, Field(ge=-(2**27), le=2**27)]
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
 
 
@@ -58,29 +62,11 @@ class SplitTest(Record):
     then missing, then unseen."""
 
 
-class Fragment(Record):
-    """One owner's splits, in a tree whose other splits are blanks."""
+class OwnTree(Record):
+    """One owner's splits, by node, in a tree whose other splits are blanks."""
 
     shape: tuple[Count, ...]
-    columns: dict[str, UsedColumn]
     tests: dict[int, SplitTest]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not is_shape(self.shape):
-            raise ValueError("the shape is not a tree's")
-        for node, test in self.tests.items():
-            column = self.columns.get(test.column)
-            if (
-                column is None
-                or (column.type.kind == "category" and not column.bins)
-                or (column.type.kind in ("number", "date") and column.bins)
-                or len(test.branches) != (len(column.bins) + 2 if column.bins else 3)
-                or not 0 <= node < len(self.shape)
-                or not set(test.branches) <= set(range(self.shape[node]))
-            ):
-                raise ValueError(f"the test of node {node} does not fit the tree")
-        return self
 
 
 class ColumnProfile(Record):
@@ -94,6 +80,20 @@ class ColumnProfile(Record):
     """Of a number: the median size of its values other than zero."""
 
 
+class Boosting(Record):
+    """The values that a boosted model adds up, as the scores of core/tree/gradients.py."""
+
+    base: Annotated[tuple[Score, ...], Field(min_length=1)]
+    """The starting score of each output. Tree t belongs to output t modulo their number."""
+    values: tuple[tuple[Score, ...], ...]
+    """By tree and node. An inner node has the value that it would have as a leaf."""
+    gains: tuple[tuple[FiniteFloat, ...], ...]
+    """By tree and node, what its split gained."""
+    origin: FiniteFloat = 0.0
+    unit: FiniteFloat = 1.0
+    """For a number: a score F stands for `origin + unit·F` on the coordinator's scale."""
+
+
 class LabelPart(Record):
     """What only the label owner keeps."""
 
@@ -104,41 +104,78 @@ class LabelPart(Record):
     low: FiniteFloat = 0.0
     span: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""
-    outcomes: tuple[tuple[FiniteFloat, ...], ...]
-    """For each leaf, its class probabilities, or its value on the coordinator's scale."""
+    outcomes: tuple[tuple[FiniteFloat, ...] | None, ...] = ()
+    """A single tree, by node: class probabilities, or a value on the coordinator's scale. Format 1
+    had none for inner nodes."""
+    boosting: Boosting | None = None
     alone: dict[str, Metrics] = {}
     """What the label owner reaches on the same held-out rows without its partners."""
 
     def value(self, scaled: float) -> float:
-        """A regression leaf's value in the label's units."""
+        """A regression's prediction in the label's units."""
         # The last digits are only the rounding of the two changes of scale.
         return float(f"{self.low + scaled * self.span:.15g}")
+
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        """Whether it has a value for every leaf of these trees."""
+        classes = len(self.classes or ())
+        if boosting := self.boosting:
+            sizes, outputs = [*map(len, shapes)], len(boosting.base)
+            lists_fit = [*map(len, boosting.values)] == [*map(len, boosting.gains)] == sizes
+            return lists_fit and outputs == outputs_for(classes) and len(shapes) % outputs == 0
+        return (
+            len(shapes) == 1
+            and len(self.outcomes) == len(shapes[0])
+            and all(
+                children if own is None else len(own) == (classes or 1)
+                for own, children in zip(self.outcomes, shapes[0], strict=True)
+            )
+        )
 
 
 class OwnerPart(Record):
     """An owner's model.json."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     role: Literal["owner"] = "owner"
     job: JobId
     owner: Name
     reading: ReadSettings
+    join: Join = "inner"
+    is_boosted: bool = False
     column_names: tuple[str, ...]
-    fragment: Fragment
-    label: LabelPart | None = None
+    columns: dict[str, UsedColumn]
     profiles: dict[str, ColumnProfile] = {}
-    """For the fragment's columns. Format 1 has none."""
+    """Of the same columns. Format 1 had none."""
+    trees: Annotated[tuple[OwnTree, ...], Field(min_length=1)]
+    label: LabelPart | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.fragment.columns.keys() <= set(self.column_names):
-            raise ValueError("a test uses a column that the owner does not have")
+        for name, column in self.columns.items():
+            if name not in self.column_names or (column.type.kind == "category") != bool(
+                column.bins
+            ):
+                raise ValueError(f"the column {quoted(name)} is unknown, or does not fit its type")
+        for tree in self.trees:
+            if not is_shape(tree.shape):
+                raise ValueError("the shape is not a tree's")
+            for node, test in tree.tests.items():
+                used = self.columns.get(test.column)
+                if (
+                    used is None
+                    or len(test.branches) != (len(used.bins) + 2 if used.bins else 3)
+                    or not 0 <= node < len(tree.shape)
+                    or not all(0 <= branch < tree.shape[node] for branch in test.branches)
+                ):
+                    raise ValueError(f"the test of node {node} does not fit the tree")
         if label := self.label:
-            outputs = 1 if label.classes is None else len(label.classes)
-            if [*map(len, label.outcomes)] != [outputs] * self.fragment.shape.count(0):
+            if not label.fits([tree.shape for tree in self.trees]) or self.is_boosted != bool(
+                label.boosting
+            ):
                 raise ValueError("the outcomes do not fit the leaves and classes")
             for metrics in label.alone.values():
-                _check_metrics(metrics, None if label.classes is None else outputs)
+                _check_metrics(metrics, len(label.classes or ()))
         return self
 
 
@@ -157,25 +194,44 @@ class UsedSettings(Record):
     model_config = ConfigDict(extra="allow")
 
     tree: UsedTreeSettings
+    join: Join = "inner"
+
+
+class NumberedTree(Record):
+    """A tree in numbers, node by node as `Node.walk` lists them."""
+
+    shape: tuple[Count, ...]
+    splits: tuple[Split | None, ...]
+    sums: tuple[tuple[Annotated[int, Field(ge=0, lt=2**63)], ...], ...] = ()
+    """A single tree's sums of statistics. A boosted tree's are not kept."""
+
+    @classmethod
+    def of(cls, root: Node, with_sums: bool) -> "NumberedTree":
+        """From linked nodes."""
+        nodes = root.walk()
+        sums = tuple(tuple(node.sums.tolist()) for node in nodes if with_sums)
+        return cls(shape=shape_of(root), splits=tuple(node.split for node in nodes), sums=sums)
+
+    def root(self) -> Node:
+        """A single tree as linked nodes."""
+        return assemble(self.shape, [np.array(sums) for sums in self.sums], self.splits)
 
 
 class CoordinatorPart(Record):
-    """The coordinator's model.json: the tree in numbers, node by node as `Node.walk` lists them."""
+    """The coordinator's model.json."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     role: Literal["coordinator"] = "coordinator"
     job: JobId
     protocol: str | None
-    """None for a tree grown from one table."""
+    """None for a model that `fit` grew."""
     settings: UsedSettings
     alpha: FiniteFloat | None
     owners: tuple[Name, ...]
     label_owner: int
     column_counts: tuple[Annotated[int, Field(ge=0, le=2**22)], ...]
     target: Target
-    shape: tuple[Count, ...]
-    counts: tuple[tuple[Count, ...], ...]
-    splits: tuple[Split | None, ...]
+    trees: Annotated[tuple[NumberedTree, ...], Field(min_length=1)]
     scores: dict[str, Metrics]
 
     @classmethod
@@ -189,8 +245,9 @@ class CoordinatorPart(Record):
         label_owner: int,
     ) -> "CoordinatorPart":
         """`column_counts` holds each owner's number of columns, in the job's order of owners."""
-        nodes, used = trained.root.walk(), settings.model_dump(mode="json", exclude={"protocol"})
-        used["tree"]["criterion"] = settings.tree.chosen_criterion
+        tree, used = settings.tree, settings.model_dump(mode="json", exclude={"protocol"})
+        used["tree"] |= tree.options.model_dump(mode="json")
+        used["tree"]["criterion"] = None if tree.is_boosting else tree.chosen_criterion
         return cls(
             job=job,
             protocol=protocol,
@@ -199,44 +256,56 @@ class CoordinatorPart(Record):
             owners=tuple(column_counts),
             label_owner=label_owner,
             column_counts=tuple(column_counts.values()),
-            target=trained.schema.target,
-            shape=tuple(len(node.children) for node in nodes),
-            counts=tuple(tuple(node.sums.tolist()) for node in nodes),
-            splits=tuple(node.split for node in nodes),
+            target=trained.target,
+            trees=tuple(NumberedTree.of(root, not tree.is_boosting) for root in trained.trees),
             scores=trained.metrics,
         )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not (is_shape(self.shape) and len(self.shape) == len(self.counts) == len(self.splits)):
-            raise ValueError("the shape, counts and splits are not one tree's")
+        target = self.target
         if not 0 <= self.label_owner < len(self.owners) == len(self.column_counts):
             raise ValueError("the owners do not fit their columns")
-        weights, levels = self.target.weights, self.target.levels
-        if not all(0 < weight < 1e150 for weight in weights) or not (
-            levels is None or (len(levels) == len(weights) and all(abs(x) <= 2 for x in levels))
+        if not all(
+            0 < size < 1e100 for size in (*target.weights, target.top, target.row_weight or 1)
         ):
-            raise ValueError("the target's weights or levels are impossible")
-        for node, (children, counts, split) in enumerate(
-            zip(self.shape, self.counts, self.splits, strict=True)
+            raise ValueError("the target's weights are impossible")
+        if (
+            len(self.trees) % outputs_for(target.classes)
+            if self.is_boosted
+            else len(self.trees) > 1
         ):
-            if len(counts) != len(weights) or not any(counts):
-                raise ValueError(f"the counts of node {node} do not fit the classes")
-            if bool(split) != bool(children) or (
-                split
-                and not (
-                    0 <= split.route.column < sum(self.column_counts)
-                    and min(split.seen, default=0) >= 0
-                )
-            ):
-                raise ValueError(f"the split of node {node} does not fit the tree")
+            raise ValueError("the number of trees does not fit the learner")
+        for tree in self.trees:
+            self._check_tree(tree)
         for metrics in self.scores.values():
-            _check_metrics(metrics, len(weights) if levels is None else None)
+            _check_metrics(metrics, target.classes)
         return self
 
+    def _check_tree(self, tree: NumberedTree) -> None:
+        nodes, columns = len(tree.shape), sum(self.column_counts)
+        if not is_shape(tree.shape) or len(tree.splits) != nodes:
+            raise ValueError("the shape and splits are not one tree's")
+        for node, (children, split) in enumerate(zip(tree.shape, tree.splits, strict=True)):
+            is_possible = (
+                split and 0 <= split.route.column < columns and min(split.seen, default=0) >= 0
+            )
+            if not (is_possible if children else split is None):
+                raise ValueError(f"the split of node {node} does not fit the tree")
+        if not self.is_boosted and (
+            [*map(len, tree.sums)] != [self.objective.width] * nodes
+            or not (self.objective.weight(self.sums) > 0).all()
+        ):
+            raise ValueError("the counts do not fit the nodes and classes")
+
     @property
-    def objective(self) -> Objective:
-        """The one that the tree was grown under."""
+    def is_boosted(self) -> bool:
+        """Whether its trees add up. Otherwise it has one."""
+        return self.settings.tree.learner == "boost"
+
+    @property
+    def objective(self) -> Impurity:
+        """The one that a single tree was grown under."""
         tree = self.settings.tree
         return self.target.objective(
             tree.criterion or ("gini" if tree.learner == "cart" else "entropy")
@@ -244,16 +313,12 @@ class CoordinatorPart(Record):
 
     @property
     def sums(self) -> Ints:
-        """(statistics, nodes), int64"""
-        return np.array(self.counts).T
-
-    def root(self) -> Node:
-        """The tree as linked nodes."""
-        return assemble(self.shape, [np.array(counts) for counts in self.counts], self.splits)
+        """(statistics, nodes), int64: of a single tree."""
+        return np.array(self.trees[0].sums).T
 
     def same_tree(self, other: "CoordinatorPart") -> bool:
-        """Whether both have the same splits and counts, whoever held the columns."""
-        return (self.shape, self.counts, self.splits) == (other.shape, other.counts, other.splits)
+        """Whether both have the same splits and sums, whoever held the columns."""
+        return self.trees == other.trees
 
     def owner_of(self, column: int) -> tuple[str, int]:
         """A column's owner, and its place among that owner's columns."""
@@ -261,11 +326,11 @@ class CoordinatorPart(Record):
         return self.owners[owner], column - sum(self.column_counts[:owner])
 
 
-def _check_metrics(metrics: Metrics, classes: int | None) -> None:
-    """`classes` is None in regression."""
+def _check_metrics(metrics: Metrics, classes: int) -> None:
+    """`classes` is 0 in regression."""
     if isinstance(metrics, RegressionMetrics):
-        fit = classes is None
+        fit = not classes
     else:
-        fit = all(0 <= number < (classes or 0) for cell in metrics.confusion for number in cell[:2])
+        fit = all(0 <= number < classes for cell in metrics.confusion for number in cell[:2])
     if not fit:
         raise ValueError("the metrics do not fit the classes")

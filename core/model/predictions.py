@@ -1,16 +1,19 @@
 """The label owner's side of using a model: from leaves to answers, and from labels to classes."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
-from vertree.core.model.parts import LabelPart, Record
-from vertree.core.prepare.targets import class_finder, class_name
+from vertree.core.model.parts import LabelPart, OwnerPart, Record
+from vertree.core.prepare.labels import class_name
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tables.table import Column, Table, number_text
+from vertree.core.tables.table import Column, Table, category_finder, number_text
 from vertree.core.tables.write import csv_text, id_columns
+from vertree.core.tree.gradients import ONE, likeliest_of, probabilities_of
 from vertree.core.tree.objectives import TIE, likeliest
 
 UNMATCHED = -1
@@ -56,33 +59,48 @@ class Predictions(Record):
 
 @dataclass(frozen=True)
 class Answers:
-    """What the label owner is to learn of a row: its class or, only if need be, its leaf."""
+    """What the label owner is to learn of a row: its class or, only if need be, more."""
 
-    of_leaf: Ints
-    """(leaves,): places in `values`."""
+    places: Ints
+    """For each leaf or row, a place in `values`."""
     values: list[str] | list[float]
     probabilities: dict[str, list[float]]
 
     @classmethod
-    def to(cls, question: Question, label: LabelPart, positive: str | None = None) -> "Answers":
-        """The answers to a question. `positive` names the class that a threshold is about."""
-        outcomes = np.array(label.outcomes)
+    def of_tree(cls, question: Question, part: OwnerPart, positive: str | None) -> "Answers":
+        """For each leaf of a single tree. `positive` names the class that a threshold is about."""
+        label, outcomes = part.label, leaf_outcomes(part)
+        assert label is not None
+        check_question(question, label, positive)
         if label.classes is None:
-            if question != Question():
-                raise RefusalError("a regression tree has no probabilities and takes no threshold")
-            return cls(np.arange(len(outcomes)), leaf_values(label).tolist(), {})
+            return cls(np.arange(len(outcomes)), [*map(label.value, outcomes[:, 0].tolist())], {})
         classes = likeliest(outcomes)
         if question.threshold is not None:
-            favoured = positive_class(label, positive)
-            others = np.where(np.arange(len(label.classes)) == favoured, -1.0, outcomes)
-            reached = outcomes[:, favoured] >= question.threshold - TIE
-            classes = np.where(reached, favoured, likeliest(others))
+            classes = _by_threshold(outcomes, question.threshold, positive_class(label, positive))
+        return cls._of_classes(question, label.classes, classes, outcomes)
+
+    @classmethod
+    def of_scores(
+        cls, question: Question, label: LabelPart, positive: str | None, scores: Ints
+    ) -> "Answers":
+        """For each row of a boosted model, from the (outputs, rows) scores."""
+        check_question(question, label, positive)
+        if label.classes is None:
+            return cls(np.arange(scores.shape[1]), values_of(label, scores).tolist(), {})
+        verdicts = verdicts_of(question, label, positive, scores)
+        return cls._of_classes(
+            question, label.classes, verdicts, probabilities_of(scores, len(label.classes))
+        )
+
+    @classmethod
+    def _of_classes(
+        cls, question: Question, names: Sequence[str], classes: Ints, probabilities: Floats
+    ) -> "Answers":
         if not question.probabilities:
-            return cls(classes, list(label.classes), {})
+            return cls(classes, list(names), {})
+        by_class = dict(zip(names, probabilities.T.tolist(), strict=True))
         return cls(
-            np.arange(len(outcomes)),
-            [label.classes[number] for number in classes],
-            dict(zip(label.classes, outcomes.T.tolist(), strict=True)),
+            np.arange(len(classes)), [names[number] for number in classes.tolist()], by_class
         )
 
     def for_rows(self, table: Table, matched: Ints, answers: Ints) -> Predictions:
@@ -104,19 +122,71 @@ def positive_class(label: LabelPart, name: str | None) -> int:
         if len(classes) != 2:
             raise RefusalError("a threshold needs two classes, or the positive class named")
         return 1
-    if (number := class_finder(classes, label.type.keep_case)(name)) is None:
+    if (number := category_finder(classes, label.type.keep_case)(name)) is None:
         raise InputError(f"there is no class {quoted(name)}; {suggestion(name, classes)}")
     return number
 
 
-def leaf_values(label: LabelPart) -> Floats:
-    """(leaves,): a regression's predictions, in the label's units."""
-    return np.array([label.value(value) for (value,) in label.outcomes])
+def check_question(question: Question, label: LabelPart, positive: str | None) -> None:
+    """Raise if this model cannot answer it."""
+    if label.classes is None and question != Question():
+        raise RefusalError("a regression has no probabilities and takes no threshold")
+    if question.threshold is not None:
+        positive_class(label, positive)
+
+
+def leaf_outcomes(part: OwnerPart) -> Floats:
+    """(leaves, outputs): from the label owner's part of a single tree."""
+    assert part.label is not None
+    by_node = zip(part.label.outcomes, part.trees[0].shape, strict=True)
+    return np.array([outcome for outcome, children in by_node if not children])
+
+
+def leaf_scores(part: OwnerPart) -> list[Ints]:
+    """For each tree, the (leaves,) values in the label owner's part of a boosted model."""
+    assert part.label is not None and part.label.boosting is not None
+    by_tree = zip(part.label.boosting.values, part.trees, strict=True)
+    return [np.array(values)[np.array(tree.shape) == 0] for values, tree in by_tree]
+
+
+def values_of(label: LabelPart, scores: Ints) -> Floats:
+    """(rows,): a boosted regression's predictions in the label's units, from (1, rows) scores."""
+    assert label.boosting is not None
+    return np.asarray(
+        label.low + label.span * (label.boosting.origin + label.boosting.unit * scores[0])
+    )
+
+
+def least_score(question: Question, label: LabelPart, positive: str | None) -> int:
+    """In a boosted model of two classes, the lowest score at which the second is predicted."""
+    if question.threshold is None:
+        return 1
+    chance = question.threshold
+    log_odds = (
+        (2 * chance - 1) * 2**30 if chance in (0, 1) else ONE * math.log(chance / (1 - chance))
+    )
+    return math.ceil(log_odds) if positive_class(label, positive) else 1 - math.ceil(log_odds)
+
+
+def verdicts_of(question: Question, label: LabelPart, positive: str | None, scores: Ints) -> Ints:
+    """(rows,): the classes that a boosted model predicts, from (outputs, rows) scores."""
+    classes = len(label.classes or ())
+    if classes == 2:
+        return np.asarray(scores[0] >= least_score(question, label, positive), np.int64)
+    if question.threshold is None:
+        return likeliest_of(scores, classes)
+    favoured = positive_class(label, positive)
+    return _by_threshold(probabilities_of(scores, classes), question.threshold, favoured)
+
+
+def _by_threshold(probabilities: Floats, threshold: float, favoured: int) -> Ints:
+    others = np.where(np.arange(probabilities.shape[1]) == favoured, -1.0, probabilities)
+    return np.where(probabilities[:, favoured] >= threshold - TIE, favoured, likeliest(others))
 
 
 def known_classes(label: LabelPart, column: Column, origin: str) -> Ints:
     """Each row's class, as training numbered them."""
-    number_of = class_finder(label.classes or (), label.type.keep_case)
+    number_of = category_finder(label.classes or (), label.type.keep_case)
     values, rows = np.unique(column.values, return_inverse=True)
     names = [class_name(column, value) for value in values.tolist()]
     for name in names:

@@ -1,71 +1,103 @@
 """Applying an owner's tests to its rows."""
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vertree.core.model.parts import Fragment, UsedColumn
+from vertree.core.model.parts import OwnerPart, SplitTest, UsedColumn
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.table import Column, Table, category_finder
-from vertree.core.tree.tree import children_in
+from vertree.core.tree.tree import Route, children_in
+
+RowTest = Callable[[Ints], Ints]
+"""From some rows to the branch that each takes at one node."""
 
 
+@dataclass(frozen=True)
 class Router:
-    """One owner's tests, applied to the rows of its table."""
+    """One tree, with the tests that are at hand by node."""
 
-    def __init__(self, fragment: Fragment, table: Table) -> None:
-        self.fragment = fragment
-        self.leaves = fragment.shape.count(0)
-        self._values = {
-            column.name: _comparable(column, fragment.columns[column.name])
-            for column in table.columns
-            if column.name in fragment.columns
-        }
+    shape: tuple[int, ...]
+    tests: Mapping[int, RowTest]
 
-    def branches(self, node: int, rows: Ints) -> Ints:
-        """The branch that each of these rows takes at one of this owner's nodes."""
-        test = self.fragment.tests[node]
-        values = self._values[test.column][rows]
-        if not self.fragment.columns[test.column].bins:
-            above = values > (np.inf if test.threshold is None else test.threshold)
-            values = np.where(np.isnan(values), 2, above)
-        return np.asarray(np.array(test.branches)[values])
+    @classmethod
+    def of_bins(
+        cls, shape: tuple[int, ...], routes: Mapping[int, Route], bins: Sequence[Ints]
+    ) -> "Router":
+        """For rows whose bins are known, as in training."""
+
+        def test(route: Route) -> RowTest:
+            column = bins[route.column]
+            branches = route.branch_of(np.arange(route.starts[-1] + 1))
+            return lambda rows: branches.take(column[rows], mode="clip")
+
+        return cls(shape, {node: test(route) for node, route in routes.items()})
+
+    @property
+    def leaves(self) -> int:
+        """Their number."""
+        return self.shape.count(0)
 
     def misses(self, rows: Ints) -> Flags:
-        """(rows, leaves): whether one of this owner's tests on the way to the leaf fails."""
-        shape = self.fragment.shape
-        missed = np.zeros((len(shape), len(rows)), bool)
-        for node, children in enumerate(children_in(shape)):
+        """(rows, leaves): whether one of these tests on the way to the leaf fails."""
+        missed = np.zeros((len(self.shape), len(rows)), bool)
+        for node, children in enumerate(children_in(self.shape)):
             below = missed[children.start : children.stop]
             below[:] = missed[node]
-            if node in self.fragment.tests:
-                below |= self.branches(node, rows) != np.arange(len(children))[:, None]
-        return np.ascontiguousarray(missed[np.array(shape) == 0].T)
+            if node in self.tests:
+                below |= self.tests[node](rows) != np.arange(len(children))[:, None]
+        return np.ascontiguousarray(missed[np.array(self.shape) == 0].T)
+
+    def leaves_reached(self, count: int) -> Ints:
+        """(count,): each row's leaf, for someone who holds every test."""
+        waiting: dict[int, Ints] = {0: np.arange(count)}
+        reached, leaf = np.zeros(count, np.int64), 0
+        for node, children in enumerate(children_in(self.shape)):
+            rows = waiting.pop(node)
+            if children:
+                branches = self.tests[node](rows)
+                waiting |= {
+                    child: rows[branches == branch] for branch, child in enumerate(children)
+                }
+            else:
+                reached[rows] = leaf
+                leaf += 1
+        return reached
 
 
-def leaves_reached(fragment: Fragment, table: Table) -> Ints:
-    """Each row's leaf, for someone who holds every test and every column."""
-    router = Router(fragment, table)
-    waiting: dict[int, Ints] = {0: np.arange(len(table))}
-    reached, leaf = np.zeros(len(table), np.int64), 0
-    for node, children in enumerate(children_in(fragment.shape)):
-        rows = waiting.pop(node)
-        if children:
-            branches = router.branches(node, rows)
-            waiting |= {child: rows[branches == branch] for branch, child in enumerate(children)}
-        else:
-            reached[rows] = leaf
-            leaf += 1
-    return reached
+def routers_for(part: OwnerPart, table: Table, rows: Ints | None = None) -> list[Router]:
+    """Each tree's, for these rows of a later table or else all. A row may be `ABSENT`."""
+    values = {
+        column.name: comparable(column, part.columns[column.name], rows)
+        for column in table.columns
+        if column.name in part.columns
+    }
+
+    def test(split: SplitTest) -> RowTest:
+        own, branches = values[split.column], np.array(split.branches)
+        if part.columns[split.column].bins:
+            return lambda rows: branches[own[rows]]
+        threshold = np.inf if split.threshold is None else split.threshold
+        return lambda rows: branches[np.where(np.isnan(own[rows]), 2, own[rows] > threshold)]
+
+    return [
+        Router(tree.shape, {node: test(split) for node, split in tree.tests.items()})
+        for tree in part.trees
+    ]
 
 
-def _comparable(column: Column, used: UsedColumn) -> NDArray[Any]:
-    """An ordered column as it is, and categories as places in a test's branches."""
+def comparable(column: Column, used: UsedColumn, rows: Ints | None = None) -> NDArray[Any]:
+    """An ordered column's values, or each category's bin. Missing and unseen follow the bins."""
+    values = column.values
+    if rows is not None:  # `ABSENT` finds the missing value that is put at the end.
+        values = np.append(values, np.nan if column.ordered else -1)[rows]
     if column.ordered:
-        return column.values
+        return values
     missing, unseen = len(used.bins), len(used.bins) + 1
     bin_of = [number for number, group in enumerate(used.bins) for _ in group]
     find = category_finder([text for group in used.bins for text in group], used.type.keep_case)
     found = [unseen if place is None else bin_of[place] for place in map(find, column.categories)]
-    return np.asarray(np.array([*found, missing])[column.values])
+    return np.asarray(np.array([*found, missing])[values])

@@ -27,7 +27,7 @@ def _reading_for(
     part: OwnerPart, changes: ReadSettings, labelled: bool
 ) -> tuple[ReadSettings, dict[str, ColumnType]]:
     given = changes.model_dump(exclude_unset=True, include=set(ReadSettings.model_fields))
-    types = {name: column.type for name, column in part.fragment.columns.items()}
+    types = {name: column.type for name, column in part.columns.items()}
     given["label"] = None
     if given.get("header"):
         given.setdefault("columns", ())

@@ -1,13 +1,14 @@
 """A model's parts on disk: one folder for each party, with a model.json in it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
 from vertree.core.errors import InputError
+from vertree.core.model.migration import from_format_1
 from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.settings.base import COORDINATOR, S, parse
 from vertree.core.system.files import read_bytes, write_private
@@ -33,7 +34,18 @@ class Model:
     @property
     def pooled(self) -> bool:
         """Whether it was grown from one table."""
-        return self.coordinator is not None and self.coordinator.protocol is None
+        whole = self.coordinator
+        return whole is not None and whole.protocol is None and len(whole.owners) == 1
+
+    @property
+    def is_boosted(self) -> bool:
+        """Whether its trees add up. Otherwise it has one."""
+        return (self.coordinator or next(iter(self.owners.values()))).is_boosted
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Each tree's `Shape`."""
+        return [tree.shape for tree in (self.coordinator or next(iter(self.owners.values()))).trees]
 
     def whole(self) -> tuple[CoordinatorPart, LabelPart]:
         """The coordinator's and the label's parts, provided that no part is absent."""
@@ -59,25 +71,35 @@ def save_part(folder: Path, part: Part) -> None:
 
 
 def load_part(path: Path) -> Part:
-    """Read a model.json, of whichever role."""
-    return load_record(  # type: ignore[return-value]
-        path, lambda values: CoordinatorPart if values.get("role") == COORDINATOR else OwnerPart
-    )
+    """Read a model.json, of whichever role and format."""
+    values = _read_json(path, newest=FORMAT)
+    if values["format"] == 1:
+        try:
+            values = from_format_1(values)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            raise InputError(f"{path} is damaged") from None
+    if values.get("role") == COORDINATOR:
+        return parse(CoordinatorPart, values, f"{path} is damaged")
+    return parse(OwnerPart, values, f"{path} is damaged")
 
 
-def load_record(path: Path, kind_of: Callable[[dict[str, Any]], type[S]]) -> S:
-    """Read stored JSON of the current format, as the class that `kind_of` picks for it."""
+def load_record(path: Path, kind: type[S]) -> S:
+    """Read other stored JSON, all of which has format 1."""
+    return parse(kind, _read_json(path, newest=1), f"{path} is damaged")
+
+
+def _read_json(path: Path, newest: int) -> dict[str, Any]:
     content = read_bytes(path)
     try:
-        values = from_json(content)
+        values: dict[str, Any] = from_json(content)
         version = values["format"]
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} was not written by vertree, or is damaged") from None
+        version = None
     if type(version) is not int or not 0 < version < 1000:
         raise InputError(f"{path} was not written by vertree, or is damaged")
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}, and this vertree reads {FORMAT}; upgrade")
-    return parse(kind_of(values), values, f"{path} is damaged")
+    if version > newest:
+        raise InputError(f"{path} has format {version}, and this vertree reads {newest}; upgrade")
+    return values
 
 
 def load_model(*folders: Path) -> Model:
@@ -104,21 +126,20 @@ def load_model(*folders: Path) -> Model:
 
 def _belongs(part: OwnerPart, model: Model) -> bool:
     """Parts of one job can disagree only if one was changed afterwards."""
-    whole, fragment = model.coordinator, part.fragment
+    whole, shapes = model.coordinator, [tree.shape for tree in part.trees]
     if whole is None:
-        return all(other.fragment.shape == fragment.shape for other in model.owners.values())
-    if part.owner not in whole.owners or fragment.shape != whole.shape:
+        return shapes == model.shapes
+    if part.owner not in whole.owners or shapes != model.shapes:
         return False
     number = whole.owners.index(part.owner)
-    own_nodes = {
-        node
-        for node, split in enumerate(whole.splits)
-        if split and whole.owner_of(split.route.column)[0] == part.owner
-    }
-    classes = whole.target.classes if whole.target.levels is None else None
+    for own, tree in zip(part.trees, whole.trees, strict=True):
+        splits = {node: split for node, split in enumerate(tree.splits) if split}
+        owners = {node: whole.owner_of(split.route.column)[0] for node, split in splits.items()}
+        if own.tests.keys() != {node for node, owner in owners.items() if owner == part.owner}:
+            return False
     return (
         len(part.column_names) == whole.column_counts[number]
-        and fragment.tests.keys() == own_nodes
+        and (part.is_boosted, part.join) == (whole.is_boosted, whole.settings.join)
         and (part.label is not None) == (number == whole.label_owner)
-        and (part.label is None or (part.label.classes and len(part.label.classes)) == classes)
+        and (part.label is None or len(part.label.classes or ()) == whole.target.classes)
     )

@@ -1,12 +1,14 @@
 """The tree in words, as far as the parts at hand can name it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from vertree.core.model.parts import Fragment, LabelPart
+from vertree.core.model.parts import LabelPart, SplitTest, UsedColumn
 from vertree.core.model.storage import Model
+from vertree.core.tree.gradients import ONE
 from vertree.core.tree.objectives import likeliest
 from vertree.core.tree.tree import children_in
 
@@ -17,8 +19,11 @@ class NamedNode:
 
     number: int
     rows: int | None = None
-    counts: dict[str, int] | None = None
+    counts: dict[str, float] | None = None
+    """Each class's rows or, if rows have weights, their weight."""
     prediction: str | float | None = None
+    value: float | None = None
+    """In a boosted tree, what it adds to the score."""
     column: str | None = None
     owner: str | None = None
     subject: str = "?"
@@ -56,7 +61,7 @@ class NamedNode:
         """The `tree` of the JSON output."""
         entries: dict[int, dict[str, Any]] = {}
         for node in reversed(self.depth_first()):
-            keys = ("rows", "counts", "prediction", "column", "owner")
+            keys = ("rows", "counts", "prediction", "value", "column", "owner")
             entry = {key: getattr(node, key) for key in keys if getattr(node, key) is not None}
             if node.children:
                 entry["branches"] = [
@@ -66,26 +71,30 @@ class NamedNode:
         return entries[self.number]
 
 
-def name_tree(model: Model) -> NamedNode:
-    """The root of the model's tree."""
-    coordinator = model.coordinator
-    shape = coordinator.shape if coordinator else next(iter(model.owners.values())).fragment.shape
+def name_tree(model: Model, index: int = 0) -> NamedNode:
+    """The root of the model's tree or, if it is boosted, of the one with this index."""
+    coordinator, shape = model.coordinator, model.shapes[index]
+    splits = coordinator.trees[index].splits if coordinator else (None,) * len(shape)
     nodes = [NamedNode(number) for number in range(len(shape))]
-    for node, children in zip(nodes, children_in(shape), strict=True):
+    for node, children, split in zip(nodes, children_in(shape), splits, strict=True):
         node.children = [nodes[child] for child in children]
         for branch, child in enumerate(node.children, 1):
             child.parent, child.test = node, f"takes branch {branch}"
-    _name_outcomes(model, nodes)
-    for node, split in zip(nodes, coordinator.splits if coordinator else (), strict=False):
         if coordinator and split:
             node.owner, place = coordinator.owner_of(split.route.column)
             node.column = node.subject = f"column {place + 1}"
+    if model.is_boosted:
+        _name_values(model.label, index, nodes)
+    else:
+        _name_outcomes(model, nodes)
     for owner, part in model.owners.items():
-        for number, test in part.fragment.tests.items():
-            node, split = nodes[number], coordinator.splits[number] if coordinator else None
+        for number, test in part.trees[index].tests.items():
+            node, split = nodes[number], splits[number]
             node.column, node.owner = test.column, None if model.pooled else owner
             node.subject = column_subject(model, owner, test.column)
-            texts = _tests(part.fragment, number, split.seen if split else None)
+            texts = _tests(
+                test, part.columns[test.column], shape[number], split.seen if split else None
+            )
             for child, text in zip(node.children, texts, strict=True):
                 child.test = text
     return nodes[0]
@@ -101,23 +110,42 @@ def class_names(model: Model) -> tuple[str, ...]:
     """Numbered without the label owner's part, and empty in regression."""
     if model.label or model.coordinator is None:
         return (model.label.classes if model.label else None) or ()
-    target = model.coordinator.target
-    return () if target.levels else tuple(f"class {at + 1}" for at in range(target.classes))
+    return tuple(f"class {at + 1}" for at in range(model.coordinator.target.classes))
+
+
+def score_unit(label: LabelPart) -> float:
+    """What a boosted score of 1 is, in log-odds or in the label's units."""
+    assert label.boosting is not None
+    return 1 / ONE if label.classes else label.boosting.unit * label.span
+
+
+def _name_values(label: LabelPart | None, index: int, nodes: list[NamedNode]) -> None:
+    if label and label.boosting:
+        for node, score in zip(nodes, label.boosting.values[index], strict=True):
+            node.value = score * score_unit(label)
 
 
 def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
     names, label = class_names(model), model.label
+    outcomes: list[Sequence[float] | None] = [*label.outcomes] if label else [None] * len(nodes)
     if coordinator := model.coordinator:
-        outcomes = coordinator.objective.values(coordinator.sums)
-        for node, counts in zip(nodes, coordinator.counts, strict=True):
-            node.rows = sum(counts)
-            node.counts = dict(zip(names, counts, strict=True)) if names else None
-    elif label:
-        outcomes, nodes = np.array(label.outcomes), [node for node in nodes if not node.children]
-    else:
-        return
-    for node, best, value in zip(nodes, likeliest(outcomes), outcomes[:, 0].tolist(), strict=True):
-        node.prediction = names[best] if names else _value(label, value)
+        objective, sums = coordinator.objective, coordinator.sums
+        row_weight = coordinator.target.row_weight
+        for node, own, rows, values in zip(
+            nodes,
+            sums.T.tolist(),
+            objective.rows(sums).tolist(),
+            objective.values(sums).tolist(),
+            strict=True,
+        ):
+            node.rows, outcomes[node.number] = rows, outcomes[node.number] or values
+            weighted = own if row_weight is None else [_tidy(count * row_weight) for count in own]
+            node.counts = dict(zip(names, weighted, strict=False)) if names else None
+    for node, outcome in zip(nodes, outcomes, strict=True):
+        if outcome and names:
+            node.prediction = names[int(likeliest(np.array([outcome]))[0])]
+        elif outcome:
+            node.prediction = _value(label, outcome[0])
 
 
 def _value(label: LabelPart | None, scaled: float) -> float | str:
@@ -128,12 +156,17 @@ def _value(label: LabelPart | None, scaled: float) -> float | str:
     return value
 
 
-def _tests(fragment: Fragment, node: int, seen: tuple[int, ...] | None) -> list[str]:
+def _tidy(weight: float) -> float:
+    rounded = float(f"{weight:.9g}")
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def _tests(
+    test: SplitTest, column: UsedColumn, branches: int, seen: tuple[int, ...] | None
+) -> list[str]:
     """Each branch's test. Given the bins `seen` in training, it names those and no others."""
-    test = fragment.tests[node]
-    column = fragment.columns[test.column]
     if column.bins:
-        groups: list[list[str]] = [[] for _ in range(fragment.shape[node])]
+        groups: list[list[str]] = [[] for _ in range(branches)]
         for number in range(len(column.bins)) if seen is None else seen:
             if number < len(column.bins):
                 groups[test.branches[number]] += column.bins[number]

@@ -1,13 +1,14 @@
 """A model's metrics and the importance of its columns, under the names that are at hand."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from vertree.core.model.storage import Model
-from vertree.core.render.naming import class_names, name_tree
+from vertree.core.render.naming import class_names, name_tree, score_unit
 from vertree.core.tree.metrics import Metrics, RegressionMetrics
 from vertree.core.tree.tree import children_in
 
@@ -16,9 +17,9 @@ Json = dict[str, Any]
 
 def summary(model: Model) -> Json:
     """All that the parts at hand say, as the JSON of `run` and `show` has it."""
-    described: Json = {"tree": name_tree(model).as_json()}
+    described = _ensemble(model) if model.is_boosted else {"tree": name_tree(model).as_json()}
     if coordinator := model.coordinator:
-        task = "classification" if coordinator.target.levels is None else "regression"
+        task = "classification" if coordinator.target.classes else "regression"
         alpha = coordinator.alpha
         if alpha and model.label:
             alpha = float(f"{alpha * model.label.span * model.label.span:.15g}")
@@ -57,14 +58,20 @@ def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
 
 
 def column_importance(model: Model) -> list[float]:
-    """Each column's share of the fall in impurity, as scikit-learn defines it."""
+    """Each column's share of the fall in impurity, as in scikit-learn, or of boosting's gain."""
     part = model.coordinator
     assert part is not None
-    losses = part.objective.loss(part.sums)
-    falls = np.zeros(sum(part.column_counts))
-    for own, split, children in zip(losses, part.splits, children_in(part.shape), strict=True):
-        if split:
-            falls[split.route.column] += max(0.0, own - losses[children].sum())
+    falls, gains = np.zeros(sum(part.column_counts)), list[Sequence[float]]()
+    if not part.is_boosted:
+        losses = part.objective.loss(part.sums, part.sums[:, 0])
+        below = [losses[children].sum() for children in children_in(part.trees[0].shape)]
+        gains = [(losses - below).tolist()]
+    elif model.label and model.label.boosting:
+        gains = list(model.label.boosting.gains)
+    for tree, own in zip(part.trees, gains, strict=False):
+        for split, gain in zip(tree.splits, own, strict=True):
+            if split:
+                falls[split.route.column] += max(0.0, gain)
     return list((falls / (falls.sum() or 1)).tolist())
 
 
@@ -84,6 +91,23 @@ def importance(model: Model) -> Json:
             )
     columns.sort(key=lambda entry: -entry["share"])  # type: ignore[operator]
     return {"columns": columns, "owners": {} if model.pooled else owners}
+
+
+def _ensemble(model: Model) -> Json:
+    """With `base`, the score that the trees' values add to: by class if there are over two."""
+    trees = [name_tree(model, index).as_json() for index in range(len(model.shapes))]
+    label, names = model.label, class_names(model)
+    if len(names) > 2:
+        trees = [{"class": names[index % len(names)]} | tree for index, tree in enumerate(trees)]
+    if label is None or label.boosting is None:
+        return {"trees": trees}
+    base = [score * score_unit(label) for score in label.boosting.base]
+    if not names:
+        return {"trees": trees, "base": label.value(label.boosting.origin)}
+    return {
+        "trees": trees,
+        "base": dict(zip(names, base, strict=True)) if len(base) > 1 else base[0],
+    }
 
 
 def _in_label_units(model: Model, scores: dict[str, Metrics]) -> Json:

@@ -18,13 +18,18 @@ def shortened(text: str, most: int) -> str:
 def outcome(node: NamedNode) -> str:
     """What a leaf predicts, and on how many training rows."""
     facts = [] if node.rows is None else [f"{node.rows:,} row{'' if node.rows == 1 else 's'}"]
-    if node.counts and node.rows and (wrong := node.rows - node.counts[str(node.prediction)]):
+    counts = node.counts or {}
+    if sum(counts.values()) == node.rows and (
+        wrong := sum(counts.values()) - counts[str(node.prediction)]
+    ):
         facts.append(f"{wrong:,} wrong")
     return prediction(node) + (f" ({', '.join(facts)})" if facts else "")
 
 
 def prediction(node: NamedNode) -> str:
     """A class, a value, or a question mark without the part that knows."""
+    if node.value is not None:
+        return f"{node.value:+.4g}"
     if isinstance(node.prediction, float):
         return f"{node.prediction:.6g}"
     return "?" if node.prediction is None else node.prediction

@@ -10,7 +10,7 @@ import pytest
 from support import tool
 from support.tables import FULL, fit, joint, random_table, table_of
 from vertree.core.errors import InputError
-from vertree.core.fit import pooled
+from vertree.core.model.pooled_prediction import leaves_of
 from vertree.core.model.storage import load_model
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_dot, as_svg
@@ -53,7 +53,7 @@ def test_parts_of_different_jobs_refuse_to_combine(tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:50], "damaged"),
-        (lambda text: text.replace('"format":1', '"format":2'), "format 2.*upgrade"),
+        (lambda text: text.replace('"format":2', '"format":3'), "format 3.*upgrade"),
         (lambda text: text.replace('"shape":[', '"shape":[0,'), "damaged"),
     ],
 )
@@ -76,9 +76,9 @@ def test_a_failed_job_leaves_earlier_output_alone(tmp_path):
 def test_unseen_and_missing_values_take_the_largest_branch():
     model = fit(table_of(list("aabbb"), x=list("ppqqq")), **FULL)
     later = table_of(list("aaa"), x=["p", "new", None])
-    assert pooled.leaves_of(model, later).tolist() == [0, 1, 1]
+    assert leaves_of(model, later).tolist() == [0, 1, 1]
     model = fit(table_of(list("aaabb"), x=[1, 2, 3, 4, 5]), **FULL)
-    assert pooled.leaves_of(model, table_of(list("aa"), x=[np.nan, 9])).tolist() == [0, 1]
+    assert leaves_of(model, table_of(list("aa"), x=[np.nan, 9])).tolist() == [0, 1]
 
 
 def test_a_long_set_of_categories_is_whole_only_in_rules():
