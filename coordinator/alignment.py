@@ -1,24 +1,29 @@
 """The start of every job: the owners agree on keys through the coordinator, which aligns rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from vertree.coordinator.rounds import Owners
-from vertree.core.crypto.tokens import TOKEN_BYTES, common_to_all, tokens_from
+from vertree.core.crypto.tokens import TOKEN_BYTES, TokenList, common_to_all, tokens_from
 from vertree.core.errors import RefusalError, expect
+from vertree.core.system.arrays import Flags
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Done
+from vertree.wire.generated.common_pb2 import Done, Numbers
 from vertree.wire.generated.job_pb2 import Agree, Align, Offer, Tokens
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """Who holds the label, how many rows each owner has, and how many all have."""
+    """Who holds the label, and how many rows there are."""
 
     label_owner: int
     owners_rows: dict[str, int]
     common: int
+    """The job's rows."""
+    matched: int
+    """Those that all owners have or, under a left join, that the worst-matching partner has."""
 
 
 def open_job(owners: Owners) -> Alignment:
@@ -33,8 +38,32 @@ def open_job(owners: Owners) -> Alignment:
     owners.relay_parcels(label_owners[0])
     lists = [reply.tokens for reply in owners.receive_all(Tokens)]
     expect(all(len(data) % TOKEN_BYTES == 0 for data in lists), "a list of tokens is cut short")
-    common = common_to_all([tokens_from(data) for data in lists])
-    marks = (Align(common=convert.write_numbers(flags.view(np.uint8))) for flags in common)
-    owners.ask(dict(enumerate(marks)), Done)
-    rows = {name: len(flags) for name, flags in zip(names, common, strict=True)}
-    return Alignment(label_owners[0], rows, int(common[0].sum()))
+    tokens, label_owner = [tokens_from(data) for data in lists], label_owners[0]
+    if owners.terms.task.join == "left":
+        replies = _left_join(tokens, label_owner)
+    else:
+        common = common_to_all(tokens)
+        replies = [Align(common=_written(flags), matched=int(flags.sum())) for flags in common]
+    owners.ask(dict(enumerate(replies)), Done)
+    rows = {name: len(own) for name, own in zip(names, tokens, strict=True)}
+    matched = replies[label_owner].matched
+    is_left = owners.terms.task.join == "left"
+    return Alignment(label_owner, rows, len(tokens[label_owner]) if is_left else matched, matched)
+
+
+def _left_join(tokens: Sequence[TokenList], label_owner: int) -> list[Align]:
+    """Each partner is matched with the label owner alone, and learns nothing of the others."""
+    replies = {}
+    for partner in set(range(len(tokens))) - {label_owner}:
+        own, present = common_to_all([tokens[partner], tokens[label_owner]])
+        replies[partner] = Align(
+            common=_written(own), present=_written(present), matched=int(own.sum())
+        )
+    fewest = min(reply.matched for reply in replies.values())
+    everything = _written(np.ones(len(tokens[label_owner]), bool))
+    replies[label_owner] = Align(common=everything, matched=fewest)
+    return [replies[owner] for owner in range(len(tokens))]
+
+
+def _written(flags: Flags) -> Numbers:
+    return convert.write_numbers(flags.view(np.uint8))

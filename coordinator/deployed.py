@@ -91,7 +91,9 @@ def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -
     part = load_part(paths[-1])
     if not isinstance(part, CoordinatorPart):
         raise InputError(f"{paths[-1]} is an owner's part, not the coordinator's")
-    task = PredictionTask(model_job=part.job, evaluate=evaluate, question=question)
+    task = PredictionTask(
+        model_job=part.job, evaluate=evaluate, join=part.settings.join, question=question
+    )
     with _dialled(config, part.owners, task) as owners:
         alignment = open_job(owners)
         metrics = use_model(owners, alignment, part)

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 
-from vertree.coordinator.layout import ColumnLayout
 from vertree.coordinator.rounds import Owners
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.learners import BaseLearner
 
 
 class CoordinatorHalf(ABC):
@@ -16,5 +16,5 @@ class CoordinatorHalf(ABC):
         self.owners, self.layout, self.settings = owners, layout, settings
 
     @abstractmethod
-    def splitter(self, learner: Learner) -> Splitter:
+    def splitter(self, learner: BaseLearner) -> Splitter:
         """For one tree. The owners' halves have just entered `grow`."""

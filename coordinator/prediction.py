@@ -1,19 +1,41 @@
 """The coordinator's half of using a tree: it adds the owners' shares, and finds the zeros."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
-from vertree.core.crypto.leaves import digits_for, summed, zeros_in
+from vertree.core.crypto.leaves import (
+    PRIME,
+    SCORE_DIGITS,
+    digits_for,
+    from_digits,
+    summed,
+    zeros_in,
+)
+from vertree.core.fit.training import evaluation_of
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.terms import PredictionTask
-from vertree.core.tree.metrics import LeafTable, Metrics, TestedTree, measure
+from vertree.core.system.arrays import Ints
+from vertree.core.tree.gradients import outputs_for
+from vertree.core.tree.metrics import (
+    ClassTable,
+    Metrics,
+    measure,
+    step_groups,
+)
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, TableShares, Tabulate
+from vertree.wire.generated.job_pb2 import (
+    AnswerShares,
+    Deliver,
+    Predict,
+    TableShares,
+    Tabulate,
+    Tally,
+)
 
 
 def use_model(
@@ -21,41 +43,72 @@ def use_model(
 ) -> Metrics | None:
     """Predictions, and the exact errors of a regression, go to the label owner alone.
 
-    `verdicts` are the leaves' classes under a threshold, for an evaluation.
+    `verdicts` are a single tree's classes by leaf under a threshold, for an evaluation.
     """
-    task, target, leaves = owners.terms.task, part.target, part.shape.count(0)
+    task, classes, label_owner = owners.terms.task, part.target.classes, alignment.label_owner
     assert isinstance(task, PredictionTask)
-    if task.evaluate and target.levels is None:
-        table = tabulate(owners, alignment.label_owner, alignment.common, leaves, target.classes)
-        return measure(
-            [TestedTree(part.root(), target, table, np.array(verdicts) if verdicts else None)]
-        )
-    by_leaf = task.question.probabilities or target.levels is not None
-    _predict(owners, alignment, leaves, digits_for(leaves if by_leaf else target.classes))
-    return None
+    leaves = [tree.shape.count(0) for tree in part.trees]
+    if task.evaluate and classes and not part.is_boosted:
+        counts, _, _ = tabulate(owners, label_owner, alignment.common, leaves[0], classes)
+        table = ClassTable.of_leaves(counts, part.trees[0].root(), part.target)
+        return measure([replace(table, verdicts=np.array(verdicts)) if verdicts else table])
+    owners.meter.phase = "prediction"
+    if not part.is_boosted:
+        answers = leaves[0] if task.question.probabilities or not classes else classes
+        relay_answers(owners, label_owner, alignment.common, leaves, digits_for(answers))
+        return None
+    relay_answers(owners, label_owner, alignment.common, leaves, SCORE_DIGITS, outputs_for(classes))
+    if not (task.evaluate and classes):
+        return None
+    tally = convert.read_tally(owners.receive(label_owner, Tally), step_groups(classes), classes)
+    return measure([evaluation_of(tally, None, part.target)])
 
 
-def tabulate(owners: Owners, label_owner: int, rows: int, leaves: int, classes: int) -> LeafTable:
-    """The leaf × class table of that many held-out or evaluated rows."""
+def tabulate(
+    owners: Owners, label_owner: int, rows: int, leaves: int, classes: int
+) -> tuple[Ints, Ints | None, float]:
+    """The (leaves, classes) counts of that many rows.
+
+    If `classes` is 0 they are by level, and the levels' values and the rows' spread come with them.
+    """
     owners.meter.phase = "evaluation"
     owners.send_all(Tabulate())
-    counts, spread = np.zeros((leaves, classes), np.int64), 0.0
+    counts: Ints = np.zeros((leaves, classes or 1), np.int64)
+    levels: Ints | None = None if classes else np.zeros(1, np.int64)
+    spread = 0.0
     for chunk in leaf_chunks(rows, leaves):
         size, replies = chunk.stop - chunk.start, owners.receive_all(TableShares)
         sums = summed([convert.read_bytes(reply.shares, size, leaves) for reply in replies])
         label = replies[label_owner]
-        np.add.at(counts, (zeros_in(sums), convert.read_numbers(label.classes, size, classes)), 1)
-        spread = label.spread
-    return LeafTable(counts, spread)
+        if not classes and not chunk.start:
+            levels, spread = convert.read_int64(label.levels, -1), label.spread
+            counts = np.zeros((leaves, len(levels)), np.int64)
+        np.add.at(
+            counts, (zeros_in(sums), convert.read_numbers(label.classes, size, counts.shape[1])), 1
+        )
+    return counts, levels, spread
 
 
-def _predict(owners: Owners, alignment: Alignment, leaves: int, digits: int) -> None:
-    owners.meter.phase = "prediction"
-    padded = [np.zeros((digits, 0), np.uint8)]
+def relay_answers(
+    owners: Owners,
+    label_owner: int,
+    rows: int,
+    leaves: Sequence[int],
+    digits: int,
+    outputs: int = 1,
+) -> None:
+    """Find each row's padded answer in trees of this many `leaves`, and deliver their sums."""
     owners.send_all(Predict(digits=digits))
-    for chunk in leaf_chunks(alignment.common, leaves):
-        size, replies = chunk.stop - chunk.start, owners.receive_all(AnswerShares)
-        sums = summed([convert.read_bytes(own.shares, 1 + digits, size, leaves) for own in replies])
-        padded.append(sums[1:, np.arange(size), zeros_in(sums[0])].astype(np.uint8))
-    answers = Deliver(padded_answers=np.concatenate(padded, axis=1).tobytes())
-    owners.ask({alignment.label_owner: answers}, Done)
+    padded = np.zeros((outputs, rows), np.int64)
+    for chunk in leaf_chunks(rows, max(leaves)):
+        size = chunk.stop - chunk.start
+        for tree, count in enumerate(leaves):
+            replies = owners.receive_all(AnswerShares)
+            sums = summed(
+                [convert.read_bytes(own.shares, 1 + digits, size, count) for own in replies]
+            )
+            padded[tree % outputs, chunk] += from_digits(
+                sums[1:, np.arange(size), zeros_in(sums[0])]
+            )
+    # Unreduced, a sum would show how often the trees' terms wrapped around, and so hint at them.
+    owners.send(label_owner, Deliver(padded_answers=convert.write_numbers(padded % PRIME**digits)))

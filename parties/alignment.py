@@ -10,6 +10,7 @@ from vertree.core.crypto.identity import Certificate
 from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import sorted_tokens
 from vertree.core.errors import RefusalError, expect
+from vertree.core.prepare.dataset import ABSENT
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
@@ -38,16 +39,33 @@ def agree_on_keys(
     return Keys(me, label_owners[0], pairs, SharedKey(Secret(group.key)))
 
 
-def align(job: Job, table: Table) -> Ints:
-    """The rows of `table` whose ID every owner has. All owners list them in this same order."""
-    tokens, rows = sorted_tokens(table.ids, job.keys.group.token_key)
+def align(job: Job, table: Table, usable: Ints) -> Ints:
+    """For each of the job's rows, in the order that all owners share, its row in `table`.
+
+    Only the `usable` rows are offered. Under a left join, a partner's row may be `ABSENT`.
+    """
+    ids = table.ids if len(usable) == len(table) else table.ids[usable]
+    tokens, order = sorted_tokens(ids, job.keys.group.token_key)
     job.channel.send(Tokens(tokens=tokens.tobytes()))
-    is_common = convert.read_numbers(job.channel.receive(Align).common, len(table), 2)
-    common = rows[np.flatnonzero(is_common)]
-    for note in table.notes:
-        job.note(note)
-    matching = Matching(len(table), len(common), describe_ids(table.ids), table.header)
-    job.admission.check_rows(matching)
-    if job.terms.needs_labels and not len(common):
+    reply = job.channel.receive(Align)
+    expect(
+        job.terms.task.join == "left" or not reply.HasField("present"), "the join is an inner one"
+    )
+    rows = job_rows(reply, usable[order])
+    matched = min(reply.matched, int((rows != ABSENT).sum()))
+    job.admission.check_rows(Matching(len(usable), matched, describe_ids(ids), table.header))
+    if job.terms.needs_labels and not matched:
         raise RefusalError("no ID is common to all owners")
-    return np.asarray(common)
+    return np.asarray(rows)
+
+
+def job_rows(reply: Align, offered: Ints) -> Ints:
+    """From an owner's rows in the order of their tokens, to its row for each of the job's."""
+    own = offered[np.flatnonzero(convert.read_numbers(reply.common, len(offered), 2))]
+    if not reply.HasField("present"):
+        return np.asarray(own)
+    present = convert.read_numbers(reply.present, None, 2).astype(bool)
+    expect(present.sum() == len(own), "the matched rows do not fit the job's")
+    rows = np.full(len(present), ABSENT)
+    rows[present] = own
+    return rows

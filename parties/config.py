@@ -25,11 +25,10 @@ class DatasetFile(ReadSettings):
 
     data: Path
     class_weight: dict[str, Weight] | None = None
-    positive: str | None = None
 
     def source(self) -> DataSource:
         """As a job takes it."""
-        return DataSource(self.data, only(ReadSettings, self), self.class_weight, self.positive)
+        return DataSource(self.data, only(ReadSettings, self), self.class_weight)
 
 
 class OwnerConfig(Settings):

@@ -47,6 +47,7 @@ class DeployedSite(Site):
         source, part = config.datasets[terms.dataset].source(), None
         if isinstance(terms.task, PredictionTask):
             part = state.part(terms.model, terms.task.model_job, self.name)
+            config.policy.check_model(part)
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
         return _Admission(self._pins(config, terms.owners), source, part, terms, config, state)
@@ -81,7 +82,13 @@ class _Admission(Admission):
         organisations = {name: peer.organisation for name, peer in config.peers.items()}
         organisations[config.name] = config.organisation
         coordinator = config.coordinator.organisation
-        check_independence(terms, coordinator, organisations, terms.owners[keys.label_owner])
+        check_independence(
+            terms,
+            coordinator,
+            organisations,
+            terms.owners[keys.label_owner],
+            bool(self.source.reading.hold_out),
+        )
 
     def check_rows(self, matching: Matching) -> None:
         policy, terms, state = self.config.policy, self.terms, self.state

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from vertree.core.errors import expect
 from vertree.core.prepare.dataset import BinnedColumns
-from vertree.core.prepare.folds import Fold
 from vertree.core.prepare.targets import Targets
 from vertree.core.protocols.terms import JobSettings
-from vertree.core.system.arrays import Ints
 from vertree.parties.job import Job
 
 
@@ -18,20 +16,10 @@ class OwnerFold:
 
     job: Job
     settings: JobSettings
-    fold: Fold
-    train: Ints
-    """(rows,): the training rows' places in the job's order."""
+    rows: int
+    """The number of training rows."""
     binned: BinnedColumns
-
-    @property
-    def rows(self) -> int:
-        """The number of training rows."""
-        return len(self.train)
-
-    @property
-    def name(self) -> str:
-        """Part of every label and subject, so that none serves two folds."""
-        return f"fold {self.fold.number}{' trial' if self.fold.for_pruning else ''}"
+    """Of the training rows, in the job's order."""
 
     def check_level(self, level: int) -> None:
         """Refuse a level beyond the job's terms, counting from 0 at the root."""
@@ -46,12 +34,14 @@ class OwnerHalf(ABC):
         self.fold, self.channel, self.keys = fold, fold.job.channel, fold.job.keys
 
     def disguised(self, targets: Targets) -> Targets:
-        """At the label owner, what the tree is grown on. Held-out rows keep their true labels."""
+        """At the label owner, what a tree is grown on in place of the training rows' `targets`."""
         return targets
 
     @abstractmethod
-    def grow(self, targets: Targets | None) -> None:
-        """Take part in growing one tree. Only the label owner has `targets`.
+    def grow(self, name: str, targets: Targets | None) -> None:
+        """Take part in growing one tree. Only the label owner has the rows' `targets`.
+
+        `name` is the tree's, once in the job. Put it in every label and subject.
 
         This is a straight program over `self.channel`, of any number of rounds. It runs once,
         even if connections drop, and returns when the next message is not one of its protocol's.

@@ -68,10 +68,6 @@ class Job:
     channel: Outlet
     keys: Keys
 
-    def note(self, text: str) -> None:
-        """Tell this owner's operator something."""
-        self.site.log(self.terms.job, "note", text)
-
     def neighbours(self, busy_owners: int) -> int:
         """Of the owners that take a step at the same time, those on this host."""
         return busy_owners if self.site.shares_host else 1

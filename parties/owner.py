@@ -1,6 +1,7 @@
 """An owner's jobs, each a straight program on a thread of its own. There is no network here."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -16,14 +17,12 @@ from vertree.core.errors import (
 )
 from vertree.core.model.rereading import read_later
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import JobSettings, Terms
-from vertree.core.tables.read.reader import read_table
-from vertree.core.tables.table import Table
-from vertree.parties.alignment import agree_on_keys, align
+from vertree.core.protocols.terms import JobSettings
+from vertree.parties.alignment import agree_on_keys
 from vertree.parties.job import Job, Outlet
 from vertree.parties.prediction import apply_part
 from vertree.parties.site import Admission, Ending, Site
-from vertree.parties.training import train_fold_by_fold
+from vertree.parties.training import dataset_for, train_fold_by_fold
 from vertree.wire import convert
 from vertree.wire.channel import Channel
 from vertree.wire.generated.common_pb2 import Done
@@ -75,19 +74,26 @@ class Owner:
         with self._lock:
             link.check()
             self._running[job_id] = admission
-        table, has_label = _read(admission, terms, site.name)
-        protocol = PROTOCOLS[terms.task.protocol] if isinstance(terms.task, JobSettings) else None
+        source, task, part = admission.source, terms.task, admission.part
+        protocol = PROTOCOLS[task.protocol] if isinstance(task, JobSettings) else None
         channel = Outlet(link, protocol, partial(site.log, job_id, "disclosed"))
-        me = terms.owners.index(site.name)
-        keys = agree_on_keys(channel, site, admission.pins, me, opening.terms, has_label)
-        admission.check_roles(keys)
-        job = Job(terms, site, admission, channel, keys)
-        common = align(job, table)
-        if isinstance(terms.task, JobSettings):
-            table = table.take(common)
-            train_fold_by_fold(job, terms.task, table)
+
+        def begin(has_label: bool, notes: Iterable[str]) -> Job:
+            me = terms.owners.index(site.name)
+            keys = agree_on_keys(channel, site, admission.pins, me, opening.terms, has_label)
+            admission.check_roles(keys)
+            for note in notes:
+                site.log(job_id, "note", note)
+            return Job(terms, site, admission, channel, keys)
+
+        if isinstance(task, JobSettings):
+            dataset = dataset_for(task, source, site.name)
+            train_fold_by_fold(begin(dataset.labels is not None, dataset.notes), task, dataset)
         else:
-            apply_part(job, terms.task, table, common)
+            assert part is not None
+            expect(task.join == part.join, "the model was trained under another join")
+            table = read_later(part, source.data, source.reading, labelled=task.evaluate)
+            apply_part(begin(part.label is not None, table.notes), task, part, table)
         channel.receive(Finish)
 
     def _end(self, job_id: str, cause: Exception | None) -> None:
@@ -115,13 +121,3 @@ def failure_for_peer(error: Exception) -> Failure:
     else:
         text = "it met a fault; its own log says which"
     return Failure(bad_input=isinstance(error, InputError), text=text)
-
-
-def _read(admission: Admission, terms: Terms, name: str) -> tuple[Table, bool]:
-    """The job's table, and whether this is the label owner."""
-    source, part = admission.source, admission.part
-    if part:
-        table = read_later(part, source.data, source.reading, labelled=terms.needs_labels)
-        return table, part.label is not None
-    table = read_table(source.data, source.reading, name=name).labelled()
-    return table, table.label is not None

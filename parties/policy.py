@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from vertree.core.errors import RefusalError
+from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName, Role
 from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Settings
@@ -36,6 +37,14 @@ class Policy(Settings):
                 "its policy allows no probabilities; that needs probabilities = true"
             )
 
+    def check_model(self, part: OwnerPart) -> None:
+        """Before a saved model is used."""
+        if part.is_boosted and not self.probabilities:
+            raise RefusalError(
+                "this boosted model shows the label owner each row's score, and its policy allows "
+                "no probabilities; that needs probabilities = true"
+            )
+
     def check_rows(self, terms: Terms, common: int) -> None:
         """Once the number of `common` rows is known."""
         if terms.needs_labels and common < self.min_rows:
@@ -59,7 +68,11 @@ class Policy(Settings):
             )
         for name in ("max_depth", "max_bins", "target_bins"):
             asked, limit = getattr(job.tree, name), getattr(self, name)
-            if limit and not 0 < asked <= limit:
+            # Allowing a protocol whose default is the exact target allows that too.
+            is_exact_target = (
+                name == "target_bins" and asked == PROTOCOLS[job.protocol].target_bins == 0
+            )
+            if limit and not 0 < asked <= limit and not is_exact_target:
                 raise RefusalError(
                     f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
                 )
@@ -70,7 +83,11 @@ class Policy(Settings):
 
 
 def check_independence(
-    terms: Terms, coordinator: str, organisations: Mapping[str, str], label_owner: str
+    terms: Terms,
+    coordinator: str,
+    organisations: Mapping[str, str],
+    label_owner: str,
+    holds_out: bool = False,
 ) -> None:
     """Refuse a coordinator whose organisation could combine its view with an owner's keys."""
     insiders = [
@@ -88,5 +105,5 @@ def check_independence(
             raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
     elif role not in PROTOCOLS[terms.task.protocol].may_coordinate:
         raise RefusalError(f"{runs_both}, which {terms.task.protocol} does not allow; {ways}")
-    elif terms.task.test_fraction and role != "label owner":
+    elif (terms.task.test_fraction or holds_out) and role != "label owner":
         raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")

@@ -1,64 +1,119 @@
 """An owner's program for using a saved model. Only the label owner learns any row's result."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from vertree.core.crypto import leaves
 from vertree.core.errors import expect
-from vertree.core.model.predictions import Answers, known_classes, leaf_values
-from vertree.core.model.predictor import Router
+from vertree.core.model.parts import OwnerPart
+from vertree.core.model.pooled_prediction import evaluate_scores
+from vertree.core.model.predictions import (
+    Answers,
+    check_question,
+    known_classes,
+    leaf_scores,
+)
+from vertree.core.model.predictor import Router, routers_for
+from vertree.core.prepare.targets import Targets
 from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.metrics import regression_metrics
+from vertree.core.tree.histogram import Statistics
+from vertree.core.tree.metrics import ClassTable, measure, regression_metrics
+from vertree.core.tree.objectives import Target
+from vertree.parties.alignment import align
 from vertree.parties.evaluation import send_table_shares
 from vertree.parties.job import Job
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabulate
 
-_MOST_DIGITS = 4
 
-
-def apply_part(job: Job, task: PredictionTask, table: Table, common: Ints) -> None:
-    """`table` is in the file's order, and `common` lists its rows in the job's."""
-    channel, part = job.channel, job.admission.part
-    assert part is not None
-    label, answers, classes = part.label, None, None
+def apply_part(job: Job, task: PredictionTask, part: OwnerPart, table: Table) -> None:
+    """Predict or evaluate the rows of `table`, which is in the file's order."""
+    label, question = part.label, task.question
+    positive = job.admission.source.reading.positive or part.reading.positive
     if label:
-        answers = Answers.to(task.question, label, job.admission.source.positive)
-        if label.classes and table.label:
-            classes = known_classes(label, table.label.take(common), table.origin)
-    channel.send(Done())
-    if task.evaluate and channel.next_is(Tabulate):
-        send_table_shares(job, "evaluation", part.fragment, table.take(common), classes)
-        return
-    pads = _send_answer_shares(job, Router(part.fragment, table), common, answers)
-    if not (label and answers):
-        return
-    padded = convert.read_bytes(channel.receive(Deliver).padded_answers, *pads.shape)
-    found = leaves.unpadded(padded, pads)
-    expect((found < len(answers.values)).all(), "the owners' parts are not of one tree")
-    if table.label:
-        expect(label.classes is None, "classes are evaluated by a table, not row by row")
-        job.admission.keep(
-            regression_metrics(table.label.values[common], leaf_values(label)[found])
+        check_question(question, label, positive)
+    rows = align(job, table, np.arange(len(table)))
+    routers, everyone = routers_for(part, table, rows), np.arange(len(rows))
+    classes = None
+    if label and label.classes and table.label:
+        classes = known_classes(label, table.label.take(rows), table.origin)
+    job.channel.send(Done())
+    if task.evaluate and not part.is_boosted and job.channel.next_is(Tabulate):
+        expect(label is None or classes is not None, "a regression is evaluated by its label owner")
+        targets = (
+            None
+            if classes is None
+            else Targets(Target(), Statistics.of_classes(classes, 0), classes)
         )
+        send_table_shares(job, "evaluation", routers[0], everyone, targets)
+    elif label is None:
+        sum_answers(job, "predictions", routers, everyone, None)
+    elif label.boosting:
+        base = np.array(label.boosting.base)[:, None]
+        scores = base + sum_answers(
+            job, "predictions", routers, everyone, leaf_scores(part), len(base)
+        )
+        if not task.evaluate:
+            answers = Answers.of_scores(question, label, positive, scores)
+            job.admission.keep(answers.for_rows(table, rows, answers.places))
+            return
+        evaluation = evaluate_scores(question, label, positive, table, rows, scores)
+        job.admission.keep(measure([evaluation]))
+        if isinstance(evaluation, ClassTable):
+            job.channel.send(convert.write_tally(evaluation.counts))
     else:
-        job.admission.keep(answers.for_rows(table, common, found))
-    channel.send(Done())
+        expect(classes is None, "classes are evaluated by a table, not row by row")
+        answers = Answers.of_tree(question, part, positive)
+        (found,) = sum_answers(job, "predictions", routers, everyone, [answers.places])
+        expect((found < len(answers.values)).all(), "the owners' parts are not of one tree")
+        if table.label:
+            predicted = np.array(answers.values)[found]
+            job.admission.keep(regression_metrics(table.label.values[rows], predicted))
+        else:
+            job.admission.keep(answers.for_rows(table, rows, found))
 
 
-def _send_answer_shares(job: Job, router: Router, rows: Ints, answers: Answers | None) -> Ints:
-    """Returns the (digits, rows) pads that the answers will come back under."""
-    digits = job.channel.receive(Predict).digits
-    of_leaf = answers.of_leaf if answers else np.zeros(1, int)
-    fewest = leaves.digits_for(int(of_leaf.max()) + 1)
-    expect(fewest <= digits <= _MOST_DIGITS, "the answers do not fit their digits")
-    pads: list[Ints] = [np.zeros((digits, 0), np.uint8)]
-    for chunk in leaf_chunks(len(rows), router.leaves):
-        masks = leaves.Masks(job.keys, f"predictions from row {chunk.start}")
-        shares, own_pads = masks.for_prediction(router.misses(rows[chunk]), of_leaf, digits)
-        pads.append(own_pads)
-        job.channel.send(AnswerShares(shares=shares.tobytes()))
-    return np.concatenate(pads, axis=1)
+def find_leaves(job: Job, name: str, router: Router, rows: Ints) -> Ints:
+    """(rows,): at the label owner, each row's leaf. The other owners learn nothing."""
+    numbers = [np.arange(router.leaves)] if job.keys.has_label else None
+    found = sum_answers(job, name, [router], rows, numbers)[0]
+    expect((found < router.leaves).all(), "the owners' parts are not of one tree")
+    return np.asarray(found)
+
+
+def sum_answers(
+    job: Job,
+    name: str,
+    routers: Sequence[Router],
+    rows: Ints,
+    answers: Sequence[Ints] | None,
+    outputs: int = 1,
+) -> Ints:
+    """(outputs, rows): at the label owner, the sum over the trees of the answer at each row's leaf.
+
+    Only it has each tree's (leaves,) `answers`. Tree t adds to output t modulo `outputs`. Sums are
+    signed if they have `SCORE_DIGITS` digits. `name` is unique in the job.
+    """
+    channel = job.channel
+    digits = channel.receive(Predict).digits
+    fewest = leaves.digits_for(int(answers[0].max()) + 1) if answers else 1
+    expect(fewest <= digits <= leaves.SCORE_DIGITS, "the answers do not fit their digits")
+    modulus, sums = leaves.PRIME**digits, np.zeros((outputs, len(rows)), np.int64)
+    chunks = leaf_chunks(len(rows), max(router.leaves for router in routers))
+    for chunk in chunks:
+        for tree, router in enumerate(routers):
+            masks = leaves.Masks(job.keys, f"{name}, tree {tree}, from row {chunk.start}")
+            own = answers[tree] % modulus if answers else None
+            shares, pads = masks.for_prediction(router.misses(rows[chunk]), own, digits)
+            sums[tree % outputs, chunk] -= pads
+            channel.send(AnswerShares(shares=shares.tobytes()))
+    if not answers:
+        return np.zeros_like(sums)
+    sums += convert.read_int64(channel.receive(Deliver).padded_answers, *sums.shape)
+    lowest = -(modulus // 2) if digits == leaves.SCORE_DIGITS else 0
+    return np.asarray((sums - lowest) % modulus + lowest)

@@ -14,14 +14,14 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tree.metrics import RegressionMetrics
+from vertree.core.tree.metrics import Metrics
 
 Ending = Literal["finished", "failed", "abandoned"]
 """A job is abandoned when its coordinator falls silent, perhaps after committing the model."""
 
 Event = Literal["note", "disclosed"] | Ending
 
-Product = OwnerPart | Predictions | RegressionMetrics
+Product = OwnerPart | Predictions | Metrics
 """What a job leaves with an owner."""
 
 
@@ -32,8 +32,6 @@ class DataSource:
     data: Path | pa.Table
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
-    positive: str | None = None
-    """The class that a threshold is about."""
 
 
 @dataclass(frozen=True)

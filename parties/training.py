@@ -3,88 +3,205 @@
 import numpy as np
 
 from vertree.core.errors import expect
-from vertree.core.fit import pooled
-from vertree.core.model.building import fragment_of, owner_part
-from vertree.core.model.parts import Fragment, is_shape
+from vertree.core.fit.label_side import BoostingSide, TreeSide, label_side, rows_used
+from vertree.core.fit.pooled import metrics_alone
+from vertree.core.fit.rows import facts_of
+from vertree.core.model.building import Skeleton, label_part, owner_part
+from vertree.core.model.parts import is_shape
+from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.folds import Fold, schedule
-from vertree.core.prepare.targets import Targets
-from vertree.core.protocols.protocol import PROTOCOLS, imported
-from vertree.core.protocols.terms import JobSettings
-from vertree.core.system.arrays import Floats
-from vertree.core.tables.table import Table
-from vertree.core.tree.tree import depth_of
+from vertree.core.prepare.folds import Fold, Use, schedule
+from vertree.core.protocols.protocol import PROTOCOLS, imported, needs_outcomes
+from vertree.core.protocols.terms import JobSettings, check_served
+from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tree.boost import BoostOptions
+from vertree.core.tree.gradients import outputs_for
+from vertree.core.tree.objectives import Gradients, Target
+from vertree.core.tree.tree import Shape, depth_of
+from vertree.parties.alignment import align
 from vertree.parties.evaluation import send_table_shares
 from vertree.parties.half import OwnerFold, OwnerHalf
 from vertree.parties.job import Job
+from vertree.parties.prediction import find_leaves
+from vertree.parties.site import DataSource
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import Grow, Prepare, Prepared, Publish, Stage
+from vertree.wire.generated.job_pb2 import (
+    Division,
+    Grow,
+    Improved,
+    Measure,
+    NextTree,
+    Prepare,
+    Prepared,
+    Publish,
+    Root,
+    Stage,
+    Tabulate,
+)
 
 
-def train_fold_by_fold(job: Job, settings: JobSettings, table: Table) -> None:
-    """Grow each fold's tree, and store this owner's part of the last.
+def dataset_for(settings: JobSettings, source: DataSource, name: str) -> Dataset:
+    """An owner's file, or a `RefusalError` if it needs more than the protocol can do."""
+    own = (
+        settings.changed(tree={"class_weight": source.class_weight})
+        if source.class_weight
+        else settings
+    )
+    dataset = Dataset.read(source.data, own, source.reading, name)
+    check_served(settings, dataset)
+    return dataset
 
-    `table` holds the common rows, in the job's order.
-    """
-    channel, source = job.channel, job.admission.source
-    if source.class_weight:
-        settings = settings.changed(tree={"class_weight": source.class_weight})
-    dataset = Dataset(table, settings, source.reading)
-    for note in dataset.notes:
-        job.note(note)
+
+def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> None:
+    """Grow each fold's model, and store this owner's part of the last."""
+    channel, rows = job.channel, align(job, dataset.table, dataset.usable)
     channel.send(Done())
     for fold in schedule(settings):
-        fragment, outcomes = _take_part_in(job, settings, dataset, fold)
-    channel.receive(Stage)
-    alone = pooled.held_out_metrics(dataset) if job.keys.has_label else {}
-    job.admission.keep(owner_part(dataset, job.terms.job, job.site.name, fragment, outcomes, alone))
+        own = _FoldProgram(job, settings, dataset, fold, rows)
+        skeletons = own.boost() if settings.tree.is_boosting else [own.grow_single_tree()]
+    kept, label = channel.receive(Stage).trees, None
+    expect(0 < kept <= len(skeletons) and kept % own.outputs == 0, "those trees were never grown")
+    if own.side:
+        values = (
+            own.side.ensemble.stored(kept) if isinstance(own.side, BoostingSide) else own.outcomes
+        )
+        alone = metrics_alone(dataset, rows, PROTOCOLS[settings.protocol].counts_only)
+        label = label_part(dataset, values).model_copy(update={"alone": alone})
+    part = owner_part(dataset, own.binned, job.terms.job, job.site.name, skeletons[:kept], label)
+    job.admission.keep(part)
     channel.send(Done())
 
 
-def _take_part_in(
-    job: Job, settings: JobSettings, dataset: Dataset, fold: Fold
-) -> tuple[Fragment, Floats]:
-    channel = job.channel
-    channel.receive(Prepare)
-    train, held_out = dataset.sampler.rows(fold)
-    own = OwnerFold(job, settings, fold, train, dataset.binned(train, job.threads(job.keys.owners)))
-    half: OwnerHalf = imported(PROTOCOLS[settings.protocol].owner_half)(own)
-    targets = dataset.targets(train) if job.keys.has_label else None
-    grown_on = targets and half.disguised(targets)
-    channel.send(_prepared(own, len(held_out), grown_on))
-    if channel.next_is(Grow):
-        channel.receive(Grow)
-        half.grow(grown_on)
-    fragment, outcomes = _published(own, channel.receive(Publish), targets)
-    if not fold.is_final or settings.test_fraction:
-        classes = targets.classes[held_out] if targets else None
-        spread = targets.spread(held_out) if targets else 0.0
-        send_table_shares(job, own.name, fragment, dataset.table.take(held_out), classes, spread)
-    return fragment, outcomes
+class _FoldProgram:
+    """One fold. Making it takes the first steps, which divide the rows and describe the columns."""
 
+    def __init__(
+        self, job: Job, settings: JobSettings, dataset: Dataset, fold: Fold, rows: Ints
+    ) -> None:
+        self._job, self._channel, self._settings, self._fold = job, job.channel, settings, fold
+        self._name = f"fold {fold.number}{' trial' if fold.for_pruning else ''}"
+        self._protocol = PROTOCOLS[settings.protocol]
+        self._channel.receive(Prepare)
+        self.side = label_side(dataset, fold, rows) if dataset.labels else None
+        division = self._division()
+        self._uses, self.outputs = (
+            convert.read_numbers(division.uses, len(rows), len(Use)),
+            division.outputs,
+        )
+        self.binned = dataset.binned(division.is_regression, job.threads(job.keys.owners)).take(
+            rows
+        )
+        train = np.flatnonzero(self._uses == Use.TRAINING)
+        training = self.binned if len(train) == len(rows) else self.binned.take(train)
+        self._own = OwnerFold(job, settings, len(train), training)
+        self._half: OwnerHalf = imported(self._protocol.owner_half)(self._own)
+        self.outcomes: Floats = np.empty((0, 0))
+        prepared = Prepared(columns=map(convert.write_shape, self.binned.shapes))
+        if self.side:
+            facts = facts_of(dataset, self.side, self.binned.shapes)
+            prepared.target.CopyFrom(convert.write_target(facts.target))
+            prepared.training_rows, prepared.held_out_rows = (
+                facts.training_rows,
+                facts.held_out_rows,
+            )
+            prepared.used_rows = int((self._uses != Use.NONE).sum())
+            prepared.holds_out, prepared.span = facts.holds_out, facts.span
+        self._channel.send(prepared)
 
-def _prepared(own: OwnerFold, held_out: int, targets: Targets | None) -> Prepared:
-    shapes = own.binned.shapes
-    reply = Prepared(columns=map(convert.write_shape, shapes), held_out=held_out)
-    if targets:
-        schema = targets.schema(shapes, own.train)
-        reply.target.CopyFrom(convert.write_target(schema.target))
-        reply.totals[:], reply.spread, reply.span = schema.totals, schema.spread, schema.span
-    return reply
+    def grow_single_tree(self) -> Skeleton:
+        """Grow the tree, and then take part in measuring it."""
+        self._channel.receive(NextTree)
+        shape, routes = self._grow(self._name)
+        router, side = Router.of_bins(shape, routes, self.binned.bins), self.side
+        assert not isinstance(side, BoostingSide)
+        for request in self._channel.each(Measure):
+            rows = rows_used(self._uses, request.held_out)
+            name = f"{self._name}, {'held out' if request.held_out else 'training'}"
+            if self._channel.next_is(Tabulate):
+                expect(side is None or side.targets.classes is not None, "the target has no levels")
+                labels = side and (side.targets.take(rows), side.spread(rows))
+                send_table_shares(self._job, name, router, rows, *labels or ())
+                continue
+            expect(
+                not self._protocol.counts_only, "this protocol shows the label owner no row's leaf"
+            )
+            leaves = find_leaves(self._job, name, router, rows)
+            if side and request.for_pruning:
+                self._channel.send(convert.write_tally(side.leaf_sums(rows, leaves, router.leaves)))
+            elif side:
+                outcomes = self._leaf_outcomes(shape, side.target)
+                self._channel.send(convert.write_tally(side.tally(rows, leaves, outcomes)))
+        return shape, routes
 
+    def boost(self) -> list[Skeleton]:
+        """Grow trees for as long as the coordinator does and the terms allow."""
+        side, options, skeletons = self.side, BoostOptions.of(self._settings.tree), list[Skeleton]()
+        assert not isinstance(side, TreeSide)
+        used = np.flatnonzero(self._uses != Use.NONE)
+        for _ in self._channel.each(NextTree):
+            expect(
+                len(skeletons) < options.trees * self.outputs,
+                "a tree beyond the job's terms was asked for",
+            )
+            name = f"{self._name}, tree {len(skeletons)}"
+            skeletons.append(self._grow(name))
+            router = Router.of_bins(*skeletons[-1], self.binned.bins)
+            found = find_leaves(self._job, name, router, used)
+            if side:
+                leaves = np.zeros(len(self._uses), np.int64)
+                leaves[used] = found
+                side.add(router.shape, leaves)
+                if options.early_stopping and len(skeletons) % self.outputs == 0:
+                    self._channel.send(Improved(improved=side.improved()))
+        if side:
+            for request in self._channel.each(Measure):
+                self._channel.send(
+                    convert.write_tally(side.tally(rows_used(self._uses, request.held_out)))
+                )
+        return skeletons
 
-def _published(own: OwnerFold, tree: Publish, targets: Targets | None) -> tuple[Fragment, Floats]:
-    """This owner's tests, and the (leaves, outputs) outcomes, of which it may get none."""
-    binned, shape = own.binned, tuple(tree.shape)
-    expect(is_shape(shape) and len(shape) < 2 * own.rows, "the shape is no tree's")
-    own.check_level(depth_of(shape) - 1)
-    routes = convert.read_routes(tree.routes, len(shape), binned.shapes)
-    fit = all(max(route.branches) < shape[node] for node, route in routes.items())
-    expect(fit, "a split does not fit the tree")
-    outputs = 0
-    if targets and own.fold.is_final:
-        outputs = 1 if targets.target.levels else targets.target.classes
-    expect(len(tree.outcomes) == shape.count(0) * outputs, "the outcomes do not fit the tree")
-    outcomes = np.array(tree.outcomes).reshape(shape.count(0), outputs)
-    return fragment_of(binned.columns, binned.cuts, shape, routes), outcomes
+    def _division(self) -> Division:
+        group, subject = self._job.keys.group, f"division, {self._name}"
+        if self.side is None:
+            division = self._channel.receive_sealed(group, subject, Division)
+            expect(division.outputs, "a round has no trees")
+            return division
+        classes = self.side.target.classes
+        division = Division(
+            uses=convert.write_numbers(self.side.uses),
+            is_regression=self._settings.tree.is_boosting and not classes,
+            outputs=outputs_for(classes) if self._settings.tree.is_boosting else 1,
+        )
+        self._channel.send_sealed(group, subject, division)
+        return division
+
+    def _grow(self, name: str) -> Skeleton:
+        targets = self._half.disguised(self.side.next_targets()) if self.side else None
+        if targets:
+            root = Root(totals=targets.statistics.totals().tolist())
+            if isinstance(targets.target, Gradients):
+                root.gradients.CopyFrom(convert.write_gradients(targets.target))
+            self._channel.send(root)
+        if self._channel.next_is(Grow):
+            self._channel.receive(Grow)
+            self._half.grow(name, targets)
+        tree = self._channel.receive(Publish)
+        shape = tuple(tree.shape)
+        expect(is_shape(shape) and len(shape) < 2 * self._own.rows, "the shape is no tree's")
+        self._own.check_level(depth_of(shape) - 1)
+        routes = convert.read_routes(tree.routes, len(shape), self.binned.shapes)
+        fit = all(max(route.branches) < shape[node] for node, route in routes.items())
+        expect(fit, "a split does not fit the tree")
+        if isinstance(self.side, TreeSide) and needs_outcomes(
+            self._protocol, self._fold, self.side.target
+        ):
+            outputs = self.side.target.classes or 1
+            expect(len(tree.outcomes) == len(shape) * outputs, "the outcomes do not fit the tree")
+            self.outcomes = np.array(tree.outcomes).reshape(len(shape), outputs)
+        return shape, routes
+
+    def _leaf_outcomes(self, shape: Shape, target: Target) -> Floats:
+        """A table of classes needs only the number of leaves."""
+        is_leaf = np.array(shape) == 0
+        return np.zeros((is_leaf.sum(), 0)) if target.classes else self.outcomes[is_leaf]

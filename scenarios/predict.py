@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
-from vertree.core.fit import pooled
 from vertree.core.model.parts import new_job_id
-from vertree.core.model.predictions import Answers, Predictions, Question
+from vertree.core.model.pooled_prediction import evaluate_pooled, predict_pooled
+from vertree.core.model.predictions import Answers, Predictions, Question, check_question
 from vertree.core.model.rereading import read_later
 from vertree.core.model.storage import Model
 from vertree.core.protocols.terms import PredictionTask, Terms
@@ -53,16 +52,21 @@ def predict(
 ) -> Predicted:
     """Predict each row of the label owner's file. `positive` is the class of a threshold."""
     coordinator, label = model.whole()
-    answers = Answers.to(question, label, positive)
-    if model.pooled:
-        table = _pooled_table(model, files, labelled=False)
-        found = answers.of_leaf[pooled.leaves_of(model, table)]
-        return Predicted(answers.for_rows(table, np.arange(len(table)), found), table.notes)
-    task = PredictionTask(model_job=coordinator.job, question=question)
+    positive = positive or _positive_of(model, files)
+    check_question(question, label, positive)
+    if coordinator.protocol is None:
+        tables = _tables(model, files, labelled=False)
+        return _predicted(predict_pooled(model, tables, question, positive), _notes_in(tables))
+    task = PredictionTask(
+        model_job=coordinator.job, join=coordinator.settings.join, question=question
+    )
     reports = _jointly(model, files, task, positive, backend)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
-    notes = notes_of(reports)
+    return _predicted(predictions, notes_of(reports))
+
+
+def _predicted(predictions: Predictions, notes: tuple[str, ...]) -> Predicted:
     if lacking := predictions.unanswered:
         rows = f"{lacking:,} of {len(predictions.answer_of_row):,} rows"
         notes = (f"{rows} have no prediction, because another owner lacks their ID", *notes)
@@ -78,28 +82,56 @@ def evaluate(
 ) -> Evaluated:
     """Measure the model on the labelled rows that all the files have."""
     coordinator, label = model.whole()
-    verdicts = Answers.to(question, label, positive).of_leaf
-    if model.pooled:
-        table = _pooled_table(model, files, labelled=True)
-        scores = pooled.evaluate(model, table, verdicts)
-        return Evaluated(metrics(scores, class_names(model)), table.notes)
-    task = PredictionTask(model_job=coordinator.job, evaluate=True)
-    reports = _jointly(model, files, task, None, backend, tuple(verdicts.tolist()))
+    positive = positive or _positive_of(model, files)
+    check_question(question, label, positive)
+    if coordinator.protocol is None:
+        tables = _tables(model, files, labelled=True)
+        scores = evaluate_pooled(model, tables, question, positive)
+        return Evaluated(metrics(scores, class_names(model)), _notes_in(tables))
+    verdicts: tuple[int, ...] = ()
+    if not model.is_boosted:  # The coordinator's table of leaves serves any threshold.
+        part = model.owners[coordinator.owners[coordinator.label_owner]]
+        verdicts, question = (
+            tuple(Answers.of_tree(question, part, positive).places.tolist()),
+            Question(),
+        )
+    task = PredictionTask(
+        model_job=coordinator.job, evaluate=True, join=coordinator.settings.join, question=question
+    )
+    reports = _jointly(model, files, task, positive, backend, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
     measured = reports.coordinator.metrics or label_owner.result
     assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
     notes = notes_of(reports)
-    if lacking := label_owner.matching.rows - label_owner.matching.common:
+    if lacking := label_owner.matching.rows - measured.rows:
         notes = (f"left out {lacking:,} labelled rows whose ID another owner lacks", *notes)
     return Evaluated(metrics(measured, class_names(model)), notes)
 
 
-def _pooled_table(model: Model, files: Files, labelled: bool) -> Table:
-    data, changes = files[pooled.POOLED]
-    table = read_later(model.owners[pooled.POOLED], data, changes, labelled)
-    if not len(table):
-        raise InputError(f"{table.origin} has no row with a label")
-    return table
+def _positive_of(model: Model, files: Files) -> str | None:
+    """As the label owner's settings name it, now or in training."""
+    name, part = next(item for item in model.owners.items() if item[1].label)
+    return (files[name][1].positive if name in files else None) or part.reading.positive
+
+
+def _tables(model: Model, files: Files, labelled: bool) -> dict[str, Table]:
+    _check_owners(model, files)
+    return {name: read_later(part, *files[name], labelled) for name, part in model.owners.items()}
+
+
+def _notes_in(tables: Mapping[str, Table]) -> tuple[str, ...]:
+    return tuple(note for table in tables.values() for note in table.notes)
+
+
+def _check_owners(model: Model, files: Files) -> None:
+    for name in files:
+        if name not in model.owners:
+            raise InputError(
+                f"the model has no owner {quoted(name)}; {suggestion(name, model.owners)}"
+            )
+    for name in model.whole()[0].owners:
+        if name not in files:
+            raise InputError(f"every owner takes part, so add --data {name}=FILE")
 
 
 def _jointly(
@@ -111,19 +143,12 @@ def _jointly(
     verdicts: tuple[int, ...] = (),
 ) -> Reports:
     coordinator, _ = model.whole()
-    for name in files:
-        if name not in coordinator.owners:
-            hint = suggestion(name, coordinator.owners)
-            raise InputError(f"the model has no owner {quoted(name)}; {hint}")
+    _check_owners(model, files)
     setups = []
     for name in coordinator.owners:
-        if name not in files:
-            raise InputError(f"every owner takes part, so add --data {name}=FILE")
-        data, reading = files[name]
-        setup = OwnerSetup(name=name, data=data, reading=reading)
-        setup.part = model.owners[name]
-        setup.positive = positive if setup.part.label else None
-        setups.append(setup)
+        (data, reading), part = files[name], model.owners[name]
+        reading = reading.changed(positive=positive) if part.label else reading
+        setups.append(OwnerSetup(name=name, data=data, reading=reading, part=part))
     terms = Terms(job=new_job_id(), owners=coordinator.owners, task=task)
     reports = backend(
         CoordinatorSetup(terms=terms, part=coordinator, verdicts=verdicts), setups, quiet

@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from vertree.coordinator.alignment import Alignment
 from vertree.core.model.storage import RESULT_FILE, Model
+from vertree.core.render.ensemble import as_overview
 from vertree.core.render.naming import name_tree
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.text import as_text
@@ -30,7 +32,14 @@ class Result:
     @property
     def tree(self) -> Any:
         """The tree as nested dictionaries, with its columns and classes named."""
+        if self.model.is_boosted:
+            raise AttributeError("a boosted model has trees, not one tree")
         return self._summary["tree"]
+
+    @property
+    def trees(self) -> Any:
+        """A boosted model's trees in that form, or the single tree in a list."""
+        return self._summary["trees"] if self.model.is_boosted else [self.tree]
 
     @property
     def metrics(self) -> Any:
@@ -51,14 +60,19 @@ class Result:
         return self
 
     def __repr__(self) -> str:
-        return as_text(name_tree(self.model))
+        return as_overview(self.model) if self.model.is_boosted else as_text(name_tree(self.model))
 
 
-def row_counts(model: Model, aligned: int) -> Json:
-    """How many of the `aligned` rows the model trained on, and how many it held out."""
+def row_counts(model: Model, alignment: Alignment | None = None) -> Json:
+    """How many rows the job had, trained on and held out, and with an `alignment` each owner's."""
     assert model.coordinator is not None
-    train = sum(model.coordinator.counts[0])
-    return {"aligned": aligned, "train": train, "test": aligned - train}
+    train, test = (
+        getattr(model.coordinator.scores.get(name), "rows", 0) for name in ("train", "test")
+    )
+    rows: Json = {"aligned": train + test, "train": train, "test": test}
+    if alignment and model.coordinator.settings.join == "left":
+        rows["matched"] = alignment.matched
+    return rows | {"owners": alignment.owners_rows} if alignment else rows
 
 
 def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:

@@ -14,7 +14,7 @@ from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.render.summary import Json
-from vertree.core.settings.base import COORDINATOR
+from vertree.core.settings.base import COORDINATOR, only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.toml import load
 from vertree.core.settings.training import TrainingSettings
@@ -37,7 +37,7 @@ PathLike = str | os.PathLike[str]
 def run(
     scenario: PathLike, *, out: PathLike | None = None, overwrite: bool = False, **settings: Any
 ) -> Result:
-    """Start a scenario's owners and coordinator as processes, and grow its tree.
+    """Start a scenario's owners and coordinator as processes, and grow its model.
 
     `settings` override the file's, as in `protocol="paillier", max_depth=4`. With `out`, the model
     and the result are saved in that folder.
@@ -87,8 +87,8 @@ def train(
     assert alignment is not None
     cost = cost_of(reports, time.perf_counter() - start, time.process_time() - cpu_start)
     cost |= PROTOCOLS[settings.protocol].machinery()
-    rows = row_counts(model, alignment.common) | {"owners": alignment.owners_rows}
-    return Result(model, rows, cost, notes_of(reports))
+    rows = row_counts(model, alignment)
+    return Result(model, rows, cost, (*notes_of(reports), *_idle_options(settings)))
 
 
 def fit(
@@ -97,17 +97,49 @@ def fit(
     settings: TrainingSettings,
     progress: Progress = quiet,
 ) -> Result:
-    """Grow the tree of one pooled table, in this process."""
-    from vertree.core.fit import pooled
+    """Grow the model of one pooled table, in this process."""
+    from vertree.core.fit.pooled import POOLED
+
+    return _fit_here(settings, [OwnerSetup(name=POOLED, data=data, reading=reading)], progress)
+
+
+def fit_scenario(
+    settings: JobSettings, owners: Sequence[OwnerSetup], progress: Progress = quiet
+) -> Result:
+    """Pool the owners' files in this process: the reference that `train` must equal."""
+    counts_only = PROTOCOLS[settings.protocol].counts_only and not settings.tree.is_boosting
+    is_weighted = any(owner.reading.weight for owner in owners)
+    return _fit_here(
+        only(TrainingSettings, settings.spelled_out()),
+        owners,
+        progress,
+        counts_only and not is_weighted,
+    )
+
+
+def _fit_here(
+    settings: TrainingSettings,
+    owners: Sequence[OwnerSetup],
+    progress: Progress,
+    counts_only: bool = False,
+) -> Result:
+    from vertree.core.fit.pooled import fit_joined
     from vertree.core.prepare.dataset import Dataset
-    from vertree.core.tables.read.reader import read_table
 
     start, cpu_start = time.perf_counter(), time.process_time()
-    table = read_table(data, reading).labelled()
-    dataset = Dataset(table, settings, reading)
-    model, trained = pooled.fit(dataset, progress)
+    datasets = {own.name: Dataset.read(own.data, settings, own.reading) for own in owners}
+    model, trained = fit_joined(datasets, progress, counts_only)
+    rows, notes = row_counts(model), [note for own in datasets.values() for note in own.notes]
+    if len(owners) > 1:
+        rows["owners"] = {name: len(dataset.usable) for name, dataset in datasets.items()}
     cost = local_cost(start, cpu_start, trained.seconds)
-    return Result(model, row_counts(model, len(table)), cost, (*table.notes, *dataset.notes))
+    return Result(model, rows, cost, (*notes, *_idle_options(settings)))
+
+
+def _idle_options(settings: TrainingSettings) -> list[str]:
+    tree = settings.tree
+    idle = (tree.model_extra or {}).keys() - type(tree.options).model_fields.keys()
+    return [f"{key} has no effect under learner {tree.learner}" for key in sorted(idle)]
 
 
 def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from vertree.coordinator.layout import ColumnLayout
 from vertree.coordinator.rounds import Owners
+from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.partition import Move, routes_by_node
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Descent, Partition, Sealed

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from vertree.coordinator.half import CoordinatorHalf
-from vertree.coordinator.layout import ColumnLayout
 from vertree.coordinator.protocols.membership import descend_openly
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.paillier.packing import Packing
@@ -16,7 +16,8 @@ from vertree.core.protocols.paillier import PaillierOptions, row_chunks
 from vertree.core.system.memory import require_memory
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.partition import Move
 from vertree.core.tree.siblings import Siblings
 from vertree.core.tree.splitters import Batch, HistogramSource, HistogramSplitter
@@ -24,26 +25,36 @@ from vertree.core.tree.tree import Schema
 from vertree.wire import convert
 from vertree.wire.generated import common_pb2
 from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.paillier_pb2 import Count, Encrypt, Sums, Tables
+from vertree.wire.generated.paillier_pb2 import Count, Key, Lanes, Sums, Tables
 
 
 class PaillierCoordinator(CoordinatorHalf):
-    """It makes a key for each tree."""
+    """It makes a key for each fold."""
 
-    def splitter(self, learner: Learner) -> Splitter:
-        """Relay the encrypted labels, each chunk while the label owner encrypts the next."""
+    def splitter(self, learner: BaseLearner) -> Splitter:
+        """Relay the encrypted statistics, each chunk while the label owner encrypts the next."""
         owners, label_owner, schema = self.owners, self.layout.label_owner, learner.schema
         # Unlike the other sources, this one holds every column's histogram at once.
         cells = sum(min(shape.bins, schema.rows) for shape in schema.columns)
         require_memory(
-            60 * cells * learner.objective.width, "lower max_bins, or use protocol shuffle"
+            60 * cells * learner.objective.width, "lower max_bins, or use another protocol"
         )
-        bits = PaillierOptions.of(self.settings).key_bits
-        key, packing = PrivateKey(bits), Packing(bits, schema.target.classes, schema.rows)
-        owners.send(label_owner, Encrypt(modulus=key.public.n.to_bytes(bits // 8, "little")))
+        key, lanes = self._key, owners.receive(label_owner, Lanes)
+        fit = 0 <= learner.objective.width - lanes.count <= 1 and lanes.value_bits <= 64
+        expect(lanes.count and fit, "the lanes do not fit the statistics")
+        packing = Packing(key.public.bits, lanes.count, schema.rows, lanes.value_bits)
         for _ in row_chunks(schema.rows, packing.sheets):
             owners.send_all(owners.receive(label_owner, Sealed), self.layout.others)
         return HistogramSplitter(learner, _Decrypting(owners, self.layout, schema, key, packing))
+
+    @cached_property
+    def _key(self) -> PrivateKey:
+        bits = PaillierOptions.of(self.settings).key_bits
+        key = PrivateKey(bits)
+        self.owners.send(
+            self.layout.label_owner, Key(modulus=key.public.n.to_bytes(bits // 8, "little"))
+        )
+        return key
 
 
 class _Decrypting(HistogramSource):
@@ -84,7 +95,7 @@ class _Decrypting(HistogramSource):
             shapes = schema.columns[len(histograms) :][: self._layout.column_counts[owner]]
             if owner == self._layout.label_owner:
                 columns = owners.receive(owner, Tables).columns
-                histograms += _read(columns, len(groups), shapes, schema.target.classes)
+                histograms += _read(columns, len(groups), shapes, len(schema.totals))
             else:
                 histograms += self._decrypt(owners.receive(owner, Sums), len(groups), shapes)
         return histograms
@@ -94,8 +105,15 @@ class _Decrypting(HistogramSource):
             return []
         cell_rows = np.concatenate([own.sums[0] for own in cells])
         counts = self._packing.decode(self._key.decrypt(sums.bundles), cell_rows)
+        if not self._packing.value_bits:  # The first class has the rows that the others leave.
+            counts = np.vstack([cell_rows - counts.sum(axis=0), counts])
+        elif len(counts) < len(self._schema.totals):
+            counts = np.vstack([counts, cell_rows])
         columns = np.split(counts, np.cumsum([len(own.node) for own in cells[:-1]]), axis=1)
-        return [replace(own, sums=found) for own, found in zip(cells, columns, strict=True)]
+        return [
+            replace(own, sums=found).where(np.asarray(found.any(axis=0)))
+            for own, found in zip(cells, columns, strict=True)
+        ]
 
 
 def _read(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from vertree.coordinator.half import CoordinatorHalf
-from vertree.coordinator.layout import ColumnLayout
 from vertree.coordinator.protocols.membership import descend_openly
 from vertree.coordinator.rounds import Owners
 from vertree.core.errors import expect
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.partition import Move
 from vertree.core.tree.splitters import Batch, CandidateSplitter
 from vertree.wire import convert
@@ -20,7 +20,7 @@ from vertree.wire.generated.plain_pb2 import Proposals, Propose
 class PlainCoordinator(CoordinatorHalf):
     """It sees no histogram, only each column's best splits."""
 
-    def splitter(self, learner: Learner) -> Splitter:
+    def splitter(self, learner: BaseLearner) -> Splitter:
         """Relay the labels, after which the owners can propose."""
         labels = self.owners.receive(self.layout.label_owner, Sealed)
         self.owners.send_all(labels, self.layout.others)
@@ -28,7 +28,7 @@ class PlainCoordinator(CoordinatorHalf):
 
 
 class _ProposingOwners(CandidateSplitter):
-    def __init__(self, learner: Learner, owners: Owners, layout: ColumnLayout) -> None:
+    def __init__(self, learner: BaseLearner, owners: Owners, layout: ColumnLayout) -> None:
         super().__init__(learner)
         self._owners, self._layout = owners, layout
 

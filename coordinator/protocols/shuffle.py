@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from vertree.coordinator.half import CoordinatorHalf
-from vertree.coordinator.layout import ColumnLayout
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
@@ -16,41 +15,50 @@ from vertree.core.system.bitplanes import from_planes, planes_for, to_planes
 from vertree.core.system.memory import require_memory
 from vertree.core.system.threads import ALL_THREADS
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder
-from vertree.core.tree.learners import Learner
+from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder, Statistics
+from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.learners import BaseLearner
+from vertree.core.tree.objectives import SquaredError
 from vertree.core.tree.partition import Move, RowPartition, by_column, routes_by_node
-from vertree.core.tree.splitters import Batch, HistogramSource, HistogramSplitter
+from vertree.core.tree.splitters import Batch, HistogramSource, HistogramSplitter, LevelSums
 from vertree.wire import convert
 from vertree.wire.generated.shuffle_pb2 import Deal, Lists, Mix, Mixed
 
 
 @dataclass(frozen=True)
 class _Column:
-    """Bin, class and node of every row, in an order that no other column shares."""
+    """Bin, statistics and node of every row, in an order that no other column shares."""
 
     shape: ColumnShape
     bins: Ints
-    classes: Ints
+    statistics: Statistics
     partition: RowPartition
+
+    def builder(self, batch: Batch) -> HistogramBuilder:
+        return HistogramBuilder(self.partition.node, batch.nodes, self.statistics)
 
 
 class ShuffleCoordinator(CoordinatorHalf):
     """It holds every column, but cannot tell which of their entries are one row's."""
 
-    def splitter(self, learner: Learner) -> Splitter:
+    def splitter(self, learner: BaseLearner) -> Splitter:
         """Collect the owners' shuffled lists."""
-        return HistogramSplitter(learner, _ShuffledColumns(self.owners, self.layout, learner))
+        columns = _ShuffledColumns(self.owners, self.layout, learner)
+        return HistogramSplitter(
+            learner, columns if columns.levels is None else LevelSums(columns, columns.levels)
+        )
 
 
 class _ShuffledColumns(HistogramSource):
-    def __init__(self, owners: Owners, layout: ColumnLayout, learner: Learner) -> None:
+    def __init__(self, owners: Owners, layout: ColumnLayout, learner: BaseLearner) -> None:
         self._owners, self._learner, self._mixers = owners, learner, mixers(layout.label_owner)
         schema = learner.schema
         self._rows, self._threads = schema.rows, ALL_THREADS.for_rows(schema.rows)
         # As many planes as any split could need, so that lengths do not show what won.
         self._planes = planes_for(learner.most_branches)
         require_memory(
-            (12 + self._planes) * schema.rows * len(schema.columns), "use fewer rows or columns"
+            (12 + self._planes) * schema.rows * len(schema.columns),
+            "use fewer rows or columns",
         )
         owners.send(layout.label_owner, Deal(columns=layout.column_counts))
         owners.relay_parcels(layout.label_owner)
@@ -60,11 +68,18 @@ class _ShuffledColumns(HistogramSource):
         expect(
             len(bins) == len(classes) == len(schema.columns), "the lists do not match the columns"
         )
+        self.levels: Ints | None = None
+        class_count = learner.objective.width
+        if isinstance(learner.objective, SquaredError):
+            self.levels = convert.read_int64(lists[layout.label_owner].levels, -1)
+            class_count = len(self.levels)
         self._columns = [
             _Column(
                 shape,
                 convert.read_numbers(bins[number], schema.rows, shape.bins),
-                convert.read_numbers(classes[number], schema.rows, schema.target.classes),
+                Statistics.of_classes(
+                    convert.read_numbers(classes[number], schema.rows, class_count), class_count
+                ),
                 RowPartition(schema.rows),
             )
             for number, shape in enumerate(schema.columns)
@@ -72,9 +87,8 @@ class _ShuffledColumns(HistogramSource):
 
     def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
         def histogram(number: int) -> Histogram:
-            column, width = self._columns[number], self._learner.objective.width
-            builder = HistogramBuilder(column.partition.node, batch.nodes, column.classes, width)
-            return builder.histogram(column.bins, column.shape.bins)
+            column = self._columns[number]
+            return column.builder(batch).histogram(column.bins, column.shape.bins)
 
         return histogram
 

@@ -15,6 +15,9 @@ from vertree.core.system.arrays import Flags, Ints
 PRIME = 251
 """Above the number of owners, so that misses never add up to it."""
 
+SCORE_DIGITS = 5
+"""Enough for any boosted score, with its sign."""
+
 _NUMBERS_AT_ONCE = 2**22
 
 
@@ -48,13 +51,13 @@ class Masks:
         factors = 1 + self._common("factors", PRIME - 1, *misses.shape)
         return self._shared(factors * misses)
 
-    def for_prediction(self, misses: Flags, answers: Ints, digits: int) -> tuple[Ints, Ints]:
-        """The (1 + digits, rows, leaves) uint8 shares, and the answers' (digits, rows) uint8 pads.
+    def for_prediction(self, misses: Flags, answers: Ints | None, digits: int) -> tuple[Ints, Ints]:
+        """The (1 + digits, rows, leaves) uint8 shares, and the (rows,) int64 pads on the answers.
 
-        `misses` is (rows, leaves) bool. `answers` holds an integer for each leaf, and only the
-        label owner's is read. In the owners' sum, the first layer is 0 at the row's leaf, and the
-        others hold the digits of its answer there. That shows the coordinator nothing, because each
-        row's leaves are rotated in secret and the digits are padded.
+        `misses` is (rows, leaves) bool, and only the label owner has the (leaves,) `answers`. In
+        the owners' sum, the first layer is 0 at the row's leaf, and the others hold the digits of
+        its answer plus its pad, modulo `PRIME ** digits`. That shows the coordinator nothing, since
+        each row's leaves are rotated in secret, but it can add up several trees' padded answers.
         """
         rows, leaves = misses.shape
         rotations = self._common("rotations", leaves, rows)
@@ -66,11 +69,14 @@ class Masks:
         # Noise covers the answer at every leaf that the row misses.
         terms[1:] = self._common("veils", PRIME, digits, rows, leaves) * misses
         pads = self._common("pads", PRIME, digits, rows)
-        if self._keys.has_label:
+        if answers is not None:
+            carry = np.zeros((rows, leaves), np.uint16)
             for digit, pad in enumerate(pads):
                 values = np.tile(answers // PRIME**digit % PRIME, 2).astype(np.uint16)
-                terms[1 + digit] += sliding_window_view(values, leaves)[rotations] + pad[:, None]
-        return self._shared(terms), pads
+                total = sliding_window_view(values, leaves)[rotations] + pad[:, None] + carry
+                carry = (total >= PRIME).astype(np.uint16)
+                terms[1 + digit] += total
+        return self._shared(terms), from_digits(pads)
 
     def _common(self, purpose: str, limit: int, *shape: int) -> Ints:
         """Random numbers below `limit` that all owners draw alike."""
@@ -106,10 +112,9 @@ def zeros_in(sums: Ints) -> Ints:
     return places
 
 
-def unpadded(padded: Ints, pads: Ints) -> Ints:
-    """The (rows,) int64 answers, from their (digits, rows) padded digits and the pads."""
-    digits = (padded.astype(np.int64) - pads) % PRIME
-    return np.asarray(PRIME ** np.arange(len(digits)) @ digits)
+def from_digits(digits: Ints) -> Ints:
+    """The (rows,) int64 numbers with these (digits, rows) digits in base `PRIME`, lowest first."""
+    return np.asarray(PRIME ** np.arange(len(digits)) @ digits.astype(np.int64))
 
 
 def _reduced(numbers: Ints) -> Ints:

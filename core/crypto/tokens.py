@@ -15,16 +15,16 @@ from vertree.core.system.arrays import Flags, Ints, run_starts
 
 TOKEN_BYTES = 16
 
-Tokens = NDArray[np.uint64]
+TokenList = NDArray[np.uint64]
 """(rows, 2) uint64. Byte strings would not do: numpy drops their trailing zeros."""
 
 
-def tokens_from(data: bytes) -> Tokens:
+def tokens_from(data: bytes) -> TokenList:
     """View bytes, `TOKEN_BYTES` for each row, as (rows, 2) uint64 tokens."""
     return np.frombuffer(data, "<u8").reshape(-1, 2)
 
 
-def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[Tokens, Ints]:
+def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
     """The IDs' (rows, 2) uint64 tokens, sorted, and the (rows,) int64 row that each came from.
 
     Sorting hides the order of the owner's file.
@@ -41,7 +41,7 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[Tokens, Ints]:
     return tokens.take(rows, axis=0), rows
 
 
-def common_to_all(lists: Sequence[Tokens]) -> list[Flags]:
+def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:
     """For each of two or more lists of distinct tokens, (rows,) bool: which are in every list."""
     tokens = np.concatenate(lists)
     order = _order(tokens)
@@ -55,7 +55,7 @@ def common_to_all(lists: Sequence[Tokens]) -> list[Flags]:
     return np.split(common, np.cumsum([len(tokens) for tokens in lists[:-1]]))
 
 
-def _order(tokens: Tokens) -> Ints:
+def _order(tokens: TokenList) -> Ints:
     # The first half alone nearly always settles the order, and sorts several times faster.
     order = np.argsort(tokens[:, 0])
     high, low = tokens.take(order, axis=0).T

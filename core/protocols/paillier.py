@@ -41,14 +41,16 @@ PAILLIER = Protocol(
     seen_by_role={
         "label owner": "which rows are in each node",
         "other owners": "encrypted labels, and which rows are in each node (which betrays many)",
-        "coordinator": "class counts by node, column and bin, without IDs or names",
+        "coordinator": "class counts or sums by node, column and bin, without IDs or names",
     },
     discloses={
-        "Ciphertexts": "to the other owners, encrypted classes",
-        "Tables": "to the coordinator, count tables",
-        "Sums": "to the coordinator, count tables under its key",
+        "Lanes": "",
+        "Ciphertexts": "to the other owners, encrypted labels or gradients",
+        "Tables": "to the coordinator, histograms",
+        "Sums": "to the coordinator, histograms under its key",
         "Codes": CODES_DISCLOSE,
     },
+    counts_only=False,
     may_coordinate=frozenset({"label owner"}),
     machinery=_machinery,
 )

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
+from vertree.core.prepare.folds import Fold
 from vertree.core.settings.options import Options
 from vertree.core.settings.registry import Registry
 from vertree.core.settings.training import TrainingSettings
+from vertree.core.tree.objectives import Target
 
 Role = Literal["label owner", "other owners", "coordinator"]
 
@@ -19,6 +21,10 @@ DISCLOSED_IN_EVERY_JOB = {
     "Offer": "",
     "GroupKey": "",
     "Done": "",
+    "Root": "",
+    "Division": "to the other owners, which rows train and which are held out",
+    "Improved": "to the coordinator, whether each round gained on the rows set aside",
+    "Tally": "to the coordinator, the totals that metrics need",
     "Tokens": "to the coordinator, keyed hashes of the IDs",
     "Prepared": "to the coordinator, each column's number of bins and any class totals",
     "TableShares": "to the coordinator, a share of a leaf × class table",
@@ -41,6 +47,11 @@ class Protocol:
     """For each kind of message that an owner sends, sealed or not, what it gives away and to whom.
     The owner logs that text, unless it is empty, and will send no other kind."""
     options: type[Options] = Options
+    counts_only: bool = True
+    """Whether it can only count rows by class or level, and so serves neither boosting nor row
+    weights. One that can add up any statistics lets the label owner learn each row's leaf."""
+    target_bins: int = 32
+    """The levels of a regression's target, unless the job says. 0 leaves the target as it is."""
     may_coordinate: frozenset[Role] = frozenset()
     """The owners whose organisation may also run the coordinator. A third party always may."""
     objection: Callable[[TrainingSettings], str | None] = lambda settings: None
@@ -73,3 +84,8 @@ def _registered(name: str) -> str:
 
 
 ProtocolName = Annotated[str, AfterValidator(_registered)]
+
+
+def needs_outcomes(protocol: Protocol, fold: Fold, target: Target) -> bool:
+    """Whether the label owner is told a single tree's outcomes: to keep, or to work errors out."""
+    return fold.is_final or not (protocol.counts_only or target.classes or fold.for_pruning)

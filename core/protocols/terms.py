@@ -4,12 +4,15 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from vertree.core.errors import RefusalError
 from vertree.core.model.parts import JobId, Record
 from vertree.core.model.predictions import Question
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.labels import NumberLabels
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import COORDINATOR, Name, parse
 from vertree.core.settings.options import Extensible
-from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.settings.training import Join, TrainingSettings, TreeSettings
 
 MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
@@ -25,7 +28,10 @@ class JobSettings(TrainingSettings, Extensible):
 
     @model_validator(mode="after")
     def _check_served(self) -> Self:
-        if objection := PROTOCOLS[self.protocol].objection(self):
+        protocol = PROTOCOLS[self.protocol]
+        if protocol.counts_only and self.tree.is_boosting:
+            raise ValueError(only_counts(self.protocol, "boost"))
+        if objection := protocol.objection(self):
             raise ValueError(objection)
         return self
 
@@ -43,6 +49,8 @@ class JobSettings(TrainingSettings, Extensible):
         tree = self.tree.model_dump(include=set(TreeSettings.model_fields)) | dict(
             self.tree.options
         )
+        if tree["target_bins"] is None:
+            tree["target_bins"] = PROTOCOLS[self.protocol].target_bins
         return parse(JobSettings, job | {"tree": tree})
 
 
@@ -51,6 +59,7 @@ class PredictionTask(Record):
 
     model_job: JobId
     evaluate: bool = False
+    join: Join = "inner"
     question: Question = Field(default_factory=Question)
 
 
@@ -83,6 +92,11 @@ class Terms(Record):
         return isinstance(self.task, JobSettings) or self.task.evaluate
 
 
+def only_counts(protocol: str, deed: str) -> str:
+    """Why such a protocol cannot do something, and what to use."""
+    return f"{protocol} only counts rows, so it cannot {deed}; use protocol paillier or plain"
+
+
 def checked_owners(owners: tuple[str, ...]) -> tuple[str, ...]:
     """These names, or a `ValueError` if they cannot be one job's owners."""
     if not 2 <= len(owners) <= MAX_OWNERS:
@@ -91,3 +105,12 @@ def checked_owners(owners: tuple[str, ...]) -> tuple[str, ...]:
     if len({name.casefold() for name in (*owners, COORDINATOR)}) <= len(owners):
         raise ValueError(f"names must differ by more than case, and none may be {COORDINATOR}")
     return owners
+
+
+def check_served(settings: JobSettings, dataset: Dataset) -> None:
+    """Refuse what only the label owner's file shows the protocol to be unable to do."""
+    if PROTOCOLS[settings.protocol].counts_only and dataset.labels:
+        if dataset.table.weights is not None:
+            raise RefusalError(only_counts(settings.protocol, "take row weights"))
+        if isinstance(dataset.labels, NumberLabels) and not settings.tree.target_bins:
+            raise RefusalError(only_counts(settings.protocol, "take target_bins = 0"))

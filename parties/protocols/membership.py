@@ -14,8 +14,8 @@ from vertree.wire.generated.common_pb2 import Codes, Descent, Partition
 class Membership:
     """An owner's copy of the rows' nodes, for one tree."""
 
-    def __init__(self, fold: OwnerFold) -> None:
-        self._fold, self._level = fold, 0
+    def __init__(self, fold: OwnerFold, name: str) -> None:
+        self._fold, self._name, self._level = fold, name, 0
         self.partition = RowPartition(fold.rows)
         self._above: Ints = self.partition.node
         self._nodes_above = 0
@@ -65,4 +65,4 @@ class Membership:
 
     @property
     def _subject(self) -> str:
-        return f"codes, {self._fold.name}, level {self._level}"
+        return f"codes, {self._name}, level {self._level}"

@@ -1,12 +1,12 @@
 """An owner's half of `paillier`: the other owners add up labels that they cannot read.
 
 The label owner seals its ciphertexts to them, because the coordinator holds the private key.
-Node membership goes to all owners, and count tables to the coordinator.
+Node membership goes to all owners, and histograms to the coordinator.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from google.protobuf.message import Message
@@ -20,13 +20,21 @@ from vertree.core.prepare.targets import Targets
 from vertree.core.protocols.paillier import PaillierOptions, row_chunks
 from vertree.core.system.arrays import Ints
 from vertree.core.system.memory import require_memory
-from vertree.core.tree.histogram import Histogram, HistogramBuilder
+from vertree.core.tree.boost import BoostOptions
+from vertree.core.tree.histogram import Histogram, HistogramBuilder, Statistics
 from vertree.parties.half import OwnerHalf
 from vertree.parties.protocols.membership import Membership
 from vertree.wire import convert
-from vertree.wire.generated.paillier_pb2 import Ciphertexts, Count, Encrypt, Sums, Tables
+from vertree.wire.generated.paillier_pb2 import (
+    Ciphertexts,
+    Count,
+    Key,
+    Lanes,
+    Sums,
+    Tables,
+)
 
-_LIGHTER = "use protocol shuffle, or fewer rows or classes"
+_LIGHTER = "use another protocol, or fewer rows or classes"
 
 
 @dataclass(frozen=True)
@@ -41,39 +49,57 @@ class _EncryptedLabels:
 class PaillierOwner(OwnerHalf):
     """Counts its own columns: the label owner in the clear, and the others under encryption."""
 
-    def grow(self, targets: Targets | None) -> None:
-        """Send or take in the encrypted labels, and then count each level."""
+    _encryptor: Encryptor | None = None
+    """Its table serves all of a fold's trees."""
+
+    def grow(self, name: str, targets: Targets | None) -> None:
+        """Send or take in the encrypted statistics, and then add up each level."""
         count: Callable[[Ints, int], Message]
         if targets:
-            classes = targets.classes[self.fold.train]
-            self._send_labels(classes, targets.target.classes)
-            count = partial(self._count, classes, targets.target.classes)
+            self._send_labels(name, targets.statistics)
+            count = partial(self._count, targets.statistics)
         else:
-            count = partial(self._sum, self._receive_labels())
-        membership = Membership(self.fold)
+            count = partial(self._sum, self._receive_labels(name))
+        membership = Membership(self.fold, name)
         while True:
             for request in self.channel.each(Count):
                 self.channel.send(count(_places(membership, request), len(request.groups)))
             if not membership.descend():
                 return
 
-    def _send_labels(self, classes: Ints, class_count: int) -> None:
-        fold, modulus = self.fold, self.channel.receive(Encrypt).modulus
-        key, packing = self._key_and_packing(modulus, class_count)
-        require_memory(3 * TABLE_BYTES, _LIGHTER)
-        uses = fold.rows * packing.sheets
-        encryptor = Encryptor(key, packing.plaintexts(), uses, fold.job.threads(1))
-        for rows in row_chunks(fold.rows, packing.sheets):
-            ciphertexts = encryptor.encrypt(packing.encode(classes[rows]))
-            chunk = Ciphertexts(modulus=modulus, classes=class_count, ciphertexts=ciphertexts)
-            self.channel.send_sealed(self.keys.group, self._subject(rows.start), chunk)
+    @cached_property
+    def _modulus(self) -> bytes:
+        return self.channel.receive(Key).modulus
 
-    def _receive_labels(self) -> _EncryptedLabels:
+    def _send_labels(self, name: str, statistics: Statistics) -> None:
+        fold, lanes = self.fold, _lanes(statistics)
+        key, packing = self._key_and_packing(self._modulus, lanes)
+        self.channel.send(lanes)
+        if self._encryptor is None:
+            require_memory(3 * TABLE_BYTES, _LIGHTER)
+            tree = fold.settings.tree
+            trees = BoostOptions.of(tree).trees if tree.is_boosting else 1
+            self._encryptor = Encryptor(
+                key, trees * fold.rows * packing.sheets, fold.job.threads(1)
+            )
+        for rows in row_chunks(fold.rows, packing.sheets):
+            own = statistics.take(rows)
+            if own.classes is not None and not lanes.value_bits:
+                # The first class needs no lane, since each cell's number of rows is known.
+                encoded = packing.encode_ones(own.classes.astype(np.int64) - 1)
+            else:
+                encoded = packing.encode(own.dense()[: lanes.count])
+            chunk = Ciphertexts(
+                modulus=self._modulus, lanes=lanes, ciphertexts=self._encryptor.encrypt(*encoded)
+            )
+            self.channel.send_sealed(self.keys.group, _subject(name, rows.start), chunk)
+
+    def _receive_labels(self, name: str) -> _EncryptedLabels:
         def chunk_from(row: int) -> Ciphertexts:
-            return self.channel.receive_sealed(self.keys.group, self._subject(row), Ciphertexts)
+            return self.channel.receive_sealed(self.keys.group, _subject(name, row), Ciphertexts)
 
         fold, partners, first = self.fold, self.keys.owners - 1, chunk_from(0)
-        key, packing = self._key_and_packing(first.modulus, first.classes)
+        key, packing = self._key_and_packing(first.modulus, first.lanes)
         arithmetic = key.arithmetic(fold.job.threads(partners))
         each = (packing.sheets + 3) * fold.rows * key.bits / 3
         require_memory(each * fold.job.neighbours(partners), _LIGHTER)
@@ -88,17 +114,17 @@ class PaillierOwner(OwnerHalf):
                 sheet[rows] = ciphertexts[number :: packing.sheets]
         return _EncryptedLabels(key, packing, arithmetic, sheets)
 
-    def _count(self, classes: Ints, class_count: int, place: Ints, groups: int) -> Tables:
+    def _count(self, statistics: Statistics, place: Ints, groups: int) -> Tables:
         """The label owner has no need to encrypt what the coordinator would decrypt."""
-        builder = HistogramBuilder(place, range(groups), classes, class_count)
+        builder = HistogramBuilder(place, range(groups), statistics)
         return Tables(columns=map(convert.write_histogram, self._histograms(builder)))
 
     def _sum(self, labels: _EncryptedLabels, place: Ints, groups: int) -> Sums:
         columns, arithmetic = self.fold.binned.bins, labels.arithmetic
         if not columns:
             return Sums()
-        one_class = np.zeros(len(place), np.uint8)
-        cells = self._histograms(HistogramBuilder(place, range(groups), one_class, 1))
+        one_class = Statistics.of_classes(np.zeros(len(place), np.uint8), 1)
+        cells = self._histograms(HistogramBuilder(place, range(groups), one_class))
         layout = labels.packing.bundles(np.concatenate([own.sums[0] for own in cells]))
         rows, bundles = np.flatnonzero(place < groups), []
         for sheet in labels.sheets:
@@ -111,15 +137,24 @@ class PaillierOwner(OwnerHalf):
         binned = self.fold.binned
         return [*map(builder.histogram, binned.bins, (shape.bins for shape in binned.shapes))]
 
-    def _key_and_packing(self, modulus: bytes, classes: int) -> tuple[PublicKey, Packing]:
+    def _key_and_packing(self, modulus: bytes, lanes: Lanes) -> tuple[PublicKey, Packing]:
         key = PublicKey(int.from_bytes(modulus, "little"))
         agreed = PaillierOptions.of(self.fold.settings).key_bits
         expect(key.bits == agreed, "the key is not of the agreed size")
-        expect(classes > 1, "a single class needs no counting")
-        return key, Packing(key.bits, classes, self.fold.rows)
+        expect(lanes.count and lanes.value_bits <= 64, "the lanes have no possible size")
+        return key, Packing(key.bits, lanes.count, self.fold.rows, lanes.value_bits)
 
-    def _subject(self, first_row: int) -> str:
-        return f"ciphertexts, {self.fold.name}, from row {first_row}"
+
+def _lanes(statistics: Statistics) -> Lanes:
+    if not len(statistics.amounts):
+        return Lanes(count=statistics.class_count - 1)
+    # In whole bytes, so that the size says little about the numbers.
+    bits = int(np.abs(statistics.amounts).max()).bit_length() + 1
+    return Lanes(count=statistics.width - statistics.counted, value_bits=-(-bits // 8) * 8)
+
+
+def _subject(name: str, first_row: int) -> str:
+    return f"ciphertexts, {name}, from row {first_row}"
 
 
 def _places(membership: Membership, request: Count) -> Ints:

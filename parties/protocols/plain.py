@@ -4,17 +4,14 @@ Columns stay home. Labels and node membership go to all owners, and the best can
 column to the coordinator.
 """
 
-import numpy as np
-
 from vertree.core.errors import expect
 from vertree.core.prepare.targets import Targets
-from vertree.core.system.arrays import Ints
-from vertree.core.tree.histogram import Histogram, HistogramBuilder
-from vertree.core.tree.learners import Learner, learner_for
-from vertree.core.tree.objectives import Target
+from vertree.core.tree.boost import Boost
+from vertree.core.tree.histogram import Histogram, HistogramBuilder, Statistics
+from vertree.core.tree.learners import BaseLearner, learner_for
+from vertree.core.tree.objectives import Gradients, SquaredError
 from vertree.core.tree.partition import RowPartition
 from vertree.core.tree.splitters import Batch, propose_all, require_memory_to_grow
-from vertree.core.tree.tree import Schema
 from vertree.parties.half import OwnerHalf
 from vertree.parties.protocols.membership import Membership
 from vertree.wire import convert
@@ -24,44 +21,69 @@ from vertree.wire.generated.plain_pb2 import Labels, Proposals, Propose
 class PlainOwner(OwnerHalf):
     """Proposes its own columns' best splits."""
 
-    def grow(self, targets: Targets | None) -> None:
-        """Share or learn the labels, and then score each level."""
-        fold, channel = self.fold, self.channel
-        target, classes = self._labels(targets)
-        totals = tuple(np.bincount(classes, minlength=target.classes).tolist())
-        learner = learner_for(fold.settings.tree, Schema(fold.binned.shapes, target, totals))
+    def grow(self, name: str, targets: Targets | None) -> None:
+        """Share or learn the rows' statistics, and then score each level."""
+        fold, channel, subject = self.fold, self.channel, f"labels, {name}"
+        if targets:
+            channel.send_sealed(self.keys.group, subject, _written(targets))
+        else:
+            targets = _read(channel.receive_sealed(self.keys.group, subject, Labels), fold.rows)
+        tree, schema = fold.settings.tree, targets.schema(fold.binned.shapes)
+        expect(tree.is_boosting == isinstance(schema.target, Gradients), "the labels do not fit")
+        learner = Boost(tree, schema) if tree.is_boosting else learner_for(tree, schema)
         owners = self.keys.owners
         busy = fold.job.threads(owners).for_rows(fold.rows).count * fold.job.neighbours(owners)
         require_memory_to_grow(learner, busy)
-        membership = Membership(fold)
+        membership = Membership(fold, name)
         while True:
             for request in channel.each(Propose):
-                channel.send(self._proposals(request, learner, classes, membership.partition))
+                channel.send(
+                    self._proposals(request, learner, targets.statistics, membership.partition)
+                )
             if not membership.descend():
                 return
 
-    def _labels(self, targets: Targets | None) -> tuple[Target, Ints]:
-        """The target, and the (rows,) classes of the training rows."""
-        subject = f"labels, {self.fold.name}"
-        if targets is None:
-            labels = self.channel.receive_sealed(self.keys.group, subject, Labels)
-            target = convert.read_target(labels.target)
-            return target, convert.read_numbers(labels.classes, self.fold.rows, target.classes)
-        target, classes = targets.target, targets.classes[self.fold.train]
-        labels = Labels(target=convert.write_target(target), classes=convert.write_numbers(classes))
-        self.channel.send_sealed(self.keys.group, subject, labels)
-        return target, classes
-
     def _proposals(
-        self, request: Propose, learner: Learner, classes: Ints, partition: RowPartition
+        self,
+        request: Propose,
+        learner: BaseLearner,
+        statistics: Statistics,
+        partition: RowPartition,
     ) -> Proposals:
         binned, nodes = self.fold.binned, range(request.start, request.stop)
         expect(nodes and nodes.stop <= partition.nodes, "nodes outside the level were asked for")
-        builder = HistogramBuilder(partition.node, nodes, classes, learner.objective.width)
+        builder = HistogramBuilder(partition.node, nodes, statistics)
 
         def histogram(column: int) -> Histogram:
-            return builder.histogram(binned.bins[column], binned.cuts[column].shape.bins)
+            return builder.histogram(binned.bins[column], binned.shapes[column].bins)
 
         batch, threads = Batch(nodes, builder.totals()), self.fold.job.threads(self.keys.owners)
-        columns = propose_all(learner, batch, histogram, threads)
+        settled = builder.has_one_mean() if isinstance(learner.objective, SquaredError) else None
+        columns = propose_all(learner, batch, histogram, threads, settled)
         return Proposals(columns=map(convert.write_candidates, columns))
+
+
+def _written(targets: Targets) -> Labels:
+    target, statistics = targets.target, targets.statistics
+    labels = Labels(amounts=convert.write_numbers(statistics.amounts))
+    if isinstance(target, Gradients):
+        labels.gradients.CopyFrom(convert.write_gradients(target))
+    else:
+        labels.target.CopyFrom(convert.write_target(target))
+    if statistics.classes is not None:
+        labels.classes.CopyFrom(convert.write_numbers(statistics.classes))
+    return labels
+
+
+def _read(labels: Labels, rows: int) -> Targets:
+    if labels.HasField("gradients"):
+        gradients = convert.read_gradients(labels.gradients)
+        amounts = convert.read_int64(labels.amounts, 2, rows)
+        return Targets(gradients, Statistics(amounts, counted=gradients.is_weighted))
+    target = convert.read_target(labels.target)
+    is_weighted = target.row_weight is not None
+    amounts = convert.read_int64(labels.amounts, is_weighted + (not target.classes), rows)
+    if not target.classes:
+        return Targets(target, Statistics(amounts, counted=True))
+    classes = convert.read_numbers(labels.classes, rows, target.classes)
+    return Targets(target, Statistics(amounts, classes, target.classes, is_weighted))

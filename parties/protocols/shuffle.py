@@ -29,10 +29,10 @@ _MOST_COLUMNS = 2**20
 class ShuffleOwner(OwnerHalf):
     """Hands in its shuffled columns and, if it is a mixer, carries the branches between them."""
 
-    def grow(self, targets: Targets | None) -> None:
+    def grow(self, name: str, targets: Targets | None) -> None:
         """Learn the columns' orders, send the lists, and mix after each level."""
         fold, channel, both_mixers = self.fold, self.channel, mixers(self.keys.label_owner)
-        seeds = self._seeds()
+        seeds = self._seeds(name)
         each = 8 * fold.rows * len(seeds.seeds)
         require_memory(each * fold.job.neighbours(len(both_mixers)), "use fewer rows or columns")
         orders = self._threads.map(
@@ -42,22 +42,23 @@ class ShuffleOwner(OwnerHalf):
         expect(len(own) == len(fold.binned.bins), "the seeds do not match this owner's columns")
         # πⱼ(bins) for this owner's columns and, from the label owner, πⱼ(classes) for all.
         lists = Lists(bins=map(convert.write_numbers, map(np.take, fold.binned.bins, own)))
-        if targets:
-            classes = targets.classes[fold.train]
+        if targets and targets.levels is not None:
+            lists.levels.CopyFrom(convert.write_numbers(targets.levels))
+        if targets and (classes := targets.classes) is not None:
             lists.classes.extend(convert.write_numbers(classes.take(order)) for order in orders)
         channel.send(lists)
         if self.keys.me in both_mixers:
             for level, request in enumerate(channel.each(Mix), 1):
                 fold.check_level(level)
-                channel.send(self._mixed(request, orders, level))
+                channel.send(self._mixed(request, orders, name, level))
 
     @property
     def _threads(self) -> Threads:
         return self.fold.job.threads(busy_owners=2).for_rows(self.fold.rows)
 
-    def _seeds(self) -> Seeds:
+    def _seeds(self, name: str) -> Seeds:
         """The label owner draws a seed for each column's order: for its owner, and both mixers."""
-        keys, subject = self.keys, f"seeds, {self.fold.name}"
+        keys, subject = self.keys, f"seeds, {name}"
         if not keys.has_label:
             return self.channel.receive_sealed(keys.pairs[keys.label_owner], subject, Seeds)
         columns = list(self.channel.receive(Deal).columns)
@@ -73,7 +74,7 @@ class ShuffleOwner(OwnerHalf):
         self.channel.send_parcels(keys.pairs, subject, seeds_for)
         return seeds_for(keys.me)
 
-    def _mixed(self, request: Mix, orders: Sequence[Ints], level: int) -> Mixed:
+    def _mixed(self, request: Mix, orders: Sequence[Ints], name: str, level: int) -> Mixed:
         """From a share of each column's own codes, to a share of all codes in every order."""
         rows, planes = self.fold.rows, request.planes
         expect(1 <= planes <= MAX_PLANES, "the codes have no possible size")
@@ -91,7 +92,7 @@ class ShuffleOwner(OwnerHalf):
 
         def reordered(column: int) -> Planes:
             # πⱼ(c) ⊕ Zⱼ. Without Zⱼ, which the partner's reply cancels, a reply would show πⱼ.
-            stream = self.keys.pairs[partner].randomness.draw(self.fold.name, level, column)
+            stream = self.keys.pairs[partner].randomness.draw(name, level, column)
             return to_planes(combined.take(orders[column]), planes) ^ stream.pad(planes, rows)
 
         return Mixed(codes=np.stack(self._threads.map(reordered, range(len(orders)))).tobytes())

@@ -77,7 +77,7 @@ class PinnedRows(Attack):
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
         """None if the audit cannot tell what the coordinator sees."""
-        if view.evidence is None:
+        if view.evidence is None or view.settings.tree.is_boosting:
             return None
         return examiner.records({row for batch in view.evidence for row in _lone_rows(batch)})
 
@@ -96,14 +96,16 @@ ATTACKS: Registry[type[Attack]] = Registry(
 
 def _lone_rows(evidence: Evidence) -> Iterator[tuple[int, ...]]:
     """Class and bins of each row that is alone in its class in a node, if all its bins show."""
-    alone = evidence.totals == 1
+    tables = [own if isinstance(own, Histogram) else own.branches for own in evidence.columns]
+    nodes = max(int(own.node.max(initial=0)) for own in tables) + 1
+    alone = np.max([own.totals(nodes) for own in tables], axis=0) == 1
     bins = np.full((len(evidence.columns), *alone.shape), -1)
     for own, column, shape in zip(bins, evidence.columns, evidence.shapes, strict=True):
         cells = column if isinstance(column, Histogram) else _single_bin_branches(column, shape)
         classes, places = np.nonzero(cells.sums)
         own[classes, cells.node[places]] = cells.bin[places]
-    classes, nodes = np.nonzero(alone & (bins >= 0).all(axis=0))
-    return zip(classes.tolist(), *bins[:, classes, nodes].tolist(), strict=True)
+    classes, lone = np.nonzero(alone & (bins >= 0).all(axis=0))
+    return zip(classes.tolist(), *bins[:, classes, lone].tolist(), strict=True)
 
 
 def _single_bin_branches(candidates: Candidates, shape: ColumnShape) -> Histogram:

@@ -8,14 +8,15 @@ from google.protobuf.message import Message
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.model.parts import OwnerPart
-from vertree.core.model.predictor import Router
+from vertree.core.model.predictor import routers_for
 from vertree.core.protocols.shuffle import pad_of
 from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, from_planes
 from vertree.core.tree.partition import RowPartition
-from vertree.scenarios.audit.view import View
+from vertree.scenarios.audit.view import View, cut_before
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Codes, Descent, Numbers
+from vertree.wire.generated.job_pb2 import Grow
 from vertree.wire.generated.shuffle_pb2 import Mix, Seeds
 
 Trail = list[Ints]
@@ -29,6 +30,7 @@ def trails_in_view(view: View) -> list[Trail]:
     assert view.table is not None
     trails = []
     for rows, received, sent in view.folds():
+        received = next(iter(cut_before(Grow, received)), [])  # In boosting, the first tree.
         # The most seeds in one message that the owner received or dealt.
         held = (own.seeds for own in view.opened([*received, *sent]) if isinstance(own, Seeds))
         seeds: Sequence[bytes] = max(held, key=len, default=())
@@ -42,20 +44,21 @@ def trails_in_view(view: View) -> list[Trail]:
 def trail_of_own_splits(view: View) -> Trail:
     """From its part of the finished model: the leaves that its own tests leave open to each row."""
     assert view.table is not None and isinstance(view.part, OwnerPart)
-    fragment, table = view.part.fragment, view.table
-    router, rows = Router(fragment, table), np.arange(len(table))
-    step = max(1, 2**24 // len(fragment.shape))
+    router, rows = routers_for(view.part, view.table)[0], np.arange(len(view.table))
+    step = max(1, 2**24 // len(router.shape))
     chunks = (rows[start : start + step] for start in range(0, len(rows), step))
     misses = np.concatenate([np.packbits(router.misses(chunk), axis=1) for chunk in chunks])
-    first_tests = [router.branches(node, rows) for node in sorted(fragment.tests)[:1]]
+    first_tests = [router.tests[node](rows) for node in sorted(router.tests)[:1]]
     return [*first_tests, np.unique(misses, axis=0, return_inverse=True)[1]] if first_tests else []
 
 
 def _lists(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:
-    """Any list with a number for each training row."""
+    """Any list with a number for each training row, as it is and as high or low."""
     for message in view.opened(received):
-        if isinstance(message, Numbers) and message.count == rows:
-            yield np.unique(convert.read_numbers(message, None), return_inverse=True)[1]
+        if isinstance(message, Numbers) and message.count in (rows, 2 * rows):
+            numbers = convert.read_numbers(message, None)[:rows]
+            yield np.unique(numbers, return_inverse=True)[1]
+            yield np.asarray(numbers > np.median(numbers), np.int64)
 
 
 def _memberships(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:

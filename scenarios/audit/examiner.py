@@ -1,6 +1,6 @@
 """Scoring what an attack found against the truth, which only the examiner holds."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -8,9 +8,12 @@ import numpy as np
 
 from vertree.core.errors import InputError
 from vertree.core.fit import pooled
+from vertree.core.fit.label_side import TreeSide, label_side
+from vertree.core.model.pooled_prediction import leaves_of
+from vertree.core.model.predictions import leaf_outcomes
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold
-from vertree.core.prepare.targets import ClassLabels
+from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import Json
 from vertree.core.settings.reading import ReadSettings
@@ -20,6 +23,7 @@ from vertree.core.tables.table import Column, ColumnType, Table
 from vertree.core.tree.metrics import ClassMetrics
 from vertree.core.tree.objectives import likeliest
 from vertree.scenarios.audit.clues import Trail
+from vertree.scenarios.audit.recording import Recording
 from vertree.scenarios.audit.view import View
 
 KNOWN_ROWS = 100
@@ -39,28 +43,36 @@ class Score:
 class Examiner:
     """Holds every owner's rows. Its scores are on the kept tree's training rows."""
 
-    def __init__(self, settings: JobSettings, views: Iterable[View]) -> None:
-        self._tables = {view.party: view.table for view in views if view.table}
-        self._datasets = [_every_column(table, settings) for table in self._tables.values()]
-        self._labelled = next(dataset for dataset in self._datasets if dataset.labels)
-        self._train, _ = self._labelled.sampler.rows(Fold())
+    def __init__(self, settings: JobSettings, recording: Recording) -> None:
+        self._files = recording.files
+        self._tables = {name: view.table for name, view in recording.views.items() if view.table}
+        self._label_owner = next(name for name, table in self._tables.items() if table.label)
+        labelled = self._files[self._label_owner]
+        side = label_side(labelled.dataset, Fold(), labelled.rows)
+        self._train, self._classes = (
+            side.train,
+            side.targets.classes if isinstance(side, TreeSide) else None,
+        )
         if len(self._train) < 2:
             raise InputError("an audit needs at least two training rows")
         # In the order of their IDs, so that the seed alone decides which rows the attacker knows.
-        by_id = self._train[np.argsort(self._labelled.table.ids[self._train])]
+        by_id = self._train[np.argsort(self._tables[self._label_owner].ids[self._train])]
         rows = np.random.default_rng(settings.seed).permutation(by_id)
         self.known, self.unknown = np.split(rows, [min(KNOWN_ROWS, len(rows) // 2)])
-        self._learner = settings.tree.changed(
+        tree = TreeSettings() if settings.tree.is_boosting else settings.tree
+        self._learner = tree.changed(
             task="classification", class_weight="none", prune="none", alpha=None
         )
 
     def labels(self, view: View, trails: Sequence[Trail]) -> Score:
         """How well an owner guesses labels from these trails, given those of the known rows."""
-        dataset = self._labelled
-        assert dataset.table.label is not None
-        if isinstance(dataset.labels, ClassLabels):
-            return self._guesser(view).guess(dataset.targets(self._train).classes, trails)
-        return self._guesser(view).guess(_two_valued(dataset.table.label), trails)
+        file, label = self._files[self._label_owner], self._tables[self._label_owner].label
+        assert label is not None
+        labels = file.dataset.labels
+        secret = (
+            labels.classes[file.rows] if isinstance(labels, ClassLabels) else _two_valued(label)
+        )
+        return self._guesser(view).guess(secret, trails)
 
     def values(self, view: View, trails: Sequence[Trail]) -> Score | None:
         """The same for each of the other owners' columns. None if they have none."""
@@ -82,11 +94,19 @@ class Examiner:
             {"owner": owner, "column": name, "attack": worst.attack, "baseline": worst.baseline},
         )
 
-    def records(self, claimed: Collection[tuple[int, ...]]) -> Score:
-        """The share of training rows that are named in full: class, and every column's bin."""
-        bins = (own.tolist() for data in self._datasets for own in data.binned(self._train).bins)
-        classes = self._labelled.targets(self._train).classes[self._train].tolist()
-        return Score(len(set(zip(classes, *bins, strict=True)) & set(claimed)) / len(classes), 0.0)
+    def records(self, claimed: Collection[tuple[int, ...]]) -> Score | None:
+        """The share of training rows that are named in full: class, and every column's bin.
+
+        None if rows have no class or level.
+        """
+        if self._classes is None:
+            return None
+        parties = (
+            file.dataset.binned(False).take(file.rows[self._train]) for file in self._files.values()
+        )
+        bins = (own.tolist() for binned in parties for own in binned.bins)
+        truth = set(zip(self._classes[self._train].tolist(), *bins, strict=True))
+        return Score(len(truth & set(claimed)) / len(self._train), 0.0)
 
     def _guesser(self, view: View) -> "_Guesser":
         table = self._tables[view.party]
@@ -121,8 +141,8 @@ class _Guesser:
         settings = TrainingSettings(folds=folds, tree=self.learner)
         model, trained = pooled.fit(_every_column(known, settings))
         scores = trained.metrics.get("cv")
-        of_leaf = likeliest(np.array(model.whole()[1].outcomes))
-        guesses = of_leaf[pooled.leaves_of(model, self.own.take(self.unknown))]
+        of_leaf = likeliest(leaf_outcomes(model.owners[pooled.POOLED]))
+        guesses = of_leaf[leaves_of(model, self.own.take(self.unknown))]
         return scores.accuracy if isinstance(scores, ClassMetrics) else 0.0, guesses
 
     def _by_trail(self, trail: Trail, told: Ints) -> tuple[float, Ints]:

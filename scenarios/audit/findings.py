@@ -30,8 +30,8 @@ def audit(
 ) -> Json:
     """The JSON of `vertree audit`: under `parties`, each attack's score or None for each party."""
     attacks = configured(options or {})
-    views = record(settings, owners).views
-    examiner = Examiner(settings, views.values())
+    recording = record(settings, owners)
+    views, examiner = recording.views, Examiner(settings, recording)
     parties: Json = {}
     for party, view in views.items():
         parties[party] = {"role": "owner" if view.role == "other owners" else view.role}

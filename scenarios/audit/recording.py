@@ -1,7 +1,7 @@
 """A run with the parties joined in memory, keeping every message and every key."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,16 +10,23 @@ from google.protobuf.message import Message
 from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.crypto.tokens import sorted_tokens
-from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.settings.base import COORDINATOR
+from vertree.core.system.arrays import Ints
 from vertree.core.system.threads import ALL_THREADS
-from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Table
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.partition import Move
-from vertree.core.tree.splitters import Batch, CandidateSplitter, HistogramSplitter, propose_all
+from vertree.core.tree.splitters import (
+    Batch,
+    CandidateSplitter,
+    HistogramSplitter,
+    LevelSums,
+    propose_all,
+)
+from vertree.parties.alignment import job_rows
 from vertree.parties.site import Admission
 from vertree.scenarios.audit.view import Evidence, View, unpacked
 from vertree.scenarios.local.in_memory import in_memory
@@ -27,7 +34,6 @@ from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.local.roles import LocalAdmission, LocalSite
 from vertree.scenarios.results import Result
 from vertree.scenarios.train import train
-from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Align, Grow
 from vertree.wire.link import MemoryLink
 
@@ -52,11 +58,35 @@ class Tap(MemoryLink):
 
 
 @dataclass(frozen=True)
+class AlignedFile:
+    """An owner's file, and its row for each of the job's."""
+
+    dataset: Dataset
+    rows: Ints
+
+    def table(self) -> Table:
+        """In the job's order. A row that the file lacks has missing values, and no ID."""
+        table, absent = self.dataset.table.take(self.rows), self.rows == ABSENT
+        blanked = (
+            replace(own, values=np.where(absent, np.nan if own.ordered else -1, own.values))
+            for own in table.columns
+        )
+        return replace(
+            table,
+            columns=tuple(blanked),
+            ids=np.where(absent, "", table.ids).astype(object),
+            weights=None,
+        )
+
+
+@dataclass(frozen=True)
 class Recording:
     """A run's result, and each party's view by its name."""
 
     result: Result
     views: dict[str, View]
+    files: dict[str, AlignedFile]
+    """The truth, which only an examiner may read."""
 
 
 def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
@@ -73,9 +103,10 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     site_of = partial(_KeyKeepingSite, keys)
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
     result = train(settings, owners, backend)
-    views = {}
+    views, files = {}, {}
     for owner in owners:
         tap, own = taps[owner.name], keys[owner.name]
+        files[owner.name] = _aligned(owner, settings, own, tap)
         views[owner.name] = View(
             owner.name,
             "label owner" if own.has_label else "other owners",
@@ -84,7 +115,7 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
             tap.to_owner,
             tap.from_owner,
             [own.group, *own.pairs.values()],
-            _aligned_table(owner, settings, own, tap),
+            files[owner.name].table(),
         )
     *_, (_, last_fold, _) = views[owners[0].name].folds()
     evidence: list[Evidence] | None = []
@@ -96,15 +127,14 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     views[COORDINATOR] = View(
         COORDINATOR, "coordinator", settings, part, received, sent, evidence=evidence
     )
-    return Recording(result, views)
+    return Recording(result, views, files)
 
 
-def _aligned_table(owner: OwnerSetup, settings: JobSettings, keys: Keys, tap: Tap) -> Table:
-    table = read_table(owner.data, owner.reading, name=owner.name).labelled()
-    _, rows = sorted_tokens(table.ids, keys.group.token_key)
-    align = next(message for message in tap.to_owner if isinstance(message, Align))
-    common = rows[np.flatnonzero(convert.read_numbers(align.common, len(table), 2))]
-    return Dataset(table.take(common), settings, owner.reading).table
+def _aligned(owner: OwnerSetup, settings: JobSettings, keys: Keys, tap: Tap) -> AlignedFile:
+    dataset = Dataset.read(owner.data, settings.spelled_out(), owner.reading, owner.name)
+    _, order = sorted_tokens(dataset.table.ids[dataset.usable], keys.group.token_key)
+    reply = next(message for message in tap.to_owner if isinstance(message, Align))
+    return AlignedFile(dataset, job_rows(reply, dataset.usable[order]))
 
 
 class _KeyKeepingSite(LocalSite):
@@ -136,10 +166,13 @@ class _Watched(CandidateSplitter):
         splitter, shapes = self._splitter, self.learner.schema.columns
         if not isinstance(splitter, HistogramSplitter):
             candidates = splitter.candidates(batch)
-            self.evidence.append(Evidence(batch.totals, shapes, candidates))
+            self.evidence.append(Evidence(shapes, candidates))
             return candidates
         histograms = [*map(splitter.source.histograms(batch), range(len(shapes)))]
-        self.evidence.append(Evidence(batch.totals, shapes, histograms))
+        seen = histograms
+        if isinstance(splitter.source, LevelSums):  # Its counts by level show more than their sums.
+            seen = [*map(splitter.source.counts.histograms(batch), range(len(shapes)))]
+        self.evidence.append(Evidence(shapes, seen))
         return propose_all(self.learner, batch, histograms.__getitem__, ALL_THREADS)
 
     def descend(self, moves: Sequence[Move]) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
+import numpy as np
 from google.protobuf import symbol_database
 from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
@@ -12,23 +13,22 @@ from google.protobuf.message import Message
 from vertree.core.crypto.agreement import SharedKey
 from vertree.core.errors import ProtocolError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
-from vertree.core.prepare.folds import Sampler, schedule
+from vertree.core.prepare.folds import Use
 from vertree.core.protocols.protocol import Role
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.job_pb2 import Prepare, Prepared
+from vertree.wire.generated.job_pb2 import Division, Prepare, Prepared
 
 
 @dataclass(frozen=True)
 class Evidence:
     """What the coordinator's half worked out about a batch of nodes, to decide their splits."""
 
-    totals: Ints
-    """(statistics, nodes)"""
     shapes: Sequence[ColumnShape]
     columns: Sequence[Histogram | Candidates]
 
@@ -49,7 +49,7 @@ class View:
     table: Table | None = None
     """An owner's aligned rows, in the job's order."""
     evidence: Sequence[Evidence] | None = None
-    """For the kept tree. None if the coordinator's splitter is of a kind that hides it from us."""
+    """For the last tree. None if the coordinator's splitter is of a kind that hides it from us."""
 
     def opened(self, messages: Iterable[Message]) -> Iterator[Message]:
         """These messages and all within them, including any that this party can unseal."""
@@ -57,11 +57,25 @@ class View:
 
     def folds(self) -> Iterator[tuple[Ints, list[Message], list[Message]]]:
         """For an owner: each fold's training rows, and what it received and sent for that fold."""
-        assert self.table is not None
-        sampler = Sampler(self.table.ids, self.settings)
-        received, sent = _cut_before(Prepare, self.received), _cut_before(Prepared, self.sent)
-        for fold, inwards, outwards in zip(schedule(self.settings), received, sent, strict=True):
-            yield sampler.rows(fold)[0], inwards, outwards
+        for received, sent in zip(
+            cut_before(Prepare, self.received), self._sent_by_fold(), strict=True
+        ):
+            division = next(
+                own for own in self.opened([*received, *sent]) if isinstance(own, Division)
+            )
+            yield (
+                np.flatnonzero(convert.read_numbers(division.uses, None) == Use.TRAINING),
+                received,
+                sent,
+            )
+
+    def _sent_by_fold(self) -> list[list[Message]]:
+        """The label owner's first message of a fold is its division, just before `Prepared`."""
+        early = self.role == "label owner"
+        starts = [
+            at - early for at, message in enumerate(self.sent) if isinstance(message, Prepared)
+        ]
+        return [list(self.sent[start:stop]) for start, stop in pairwise([*starts, len(self.sent)])]
 
 
 def unpacked(data: bytes) -> Message:
@@ -85,6 +99,7 @@ def contents(message: Message, keys: Sequence[SharedKey]) -> Iterator[Message]:
                 yield from contents(inner, keys)
 
 
-def _cut_before(kind: type[Message], messages: Sequence[Message]) -> list[list[Message]]:
+def cut_before(kind: type[Message], messages: Sequence[Message]) -> list[list[Message]]:
+    """The runs of messages that each begin with one of this kind."""
     starts = [place for place, message in enumerate(messages) if isinstance(message, kind)]
     return [list(messages[start:stop]) for start, stop in pairwise([*starts, len(messages)])]

@@ -16,6 +16,7 @@ from vertree.core.fit import pooled
 from vertree.core.model.parts import Record
 from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import Dataset, identifies_rows
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import MAX_OWNERS, JobSettings
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
@@ -199,7 +200,9 @@ def _run(cell: Cell, data: bytes) -> CellResult:
         delay = cell.network.delay(result.cost["rounds"], result.cost["critical_bytes"])
         result.cost["network_seconds"] = delay
     return CellResult(
-        result={key: value for key, value in result.as_json().items() if key != "tree"},
+        result={
+            key: value for key, value in result.as_json().items() if key not in ("tree", "trees")
+        },
         pooled_metrics=summary(everything)["metrics"]["test"],
         equals_pooled=result.model.whole()[0].same_tree(reference.whole()[0]),
         audit=audit(cell.settings, setups, cell.attacks) if cell.audit else None,
@@ -209,4 +212,6 @@ def _run(cell: Cell, data: bytes) -> CellResult:
 
 def _pooled(cell: Cell, table: Table, order: list[int]) -> Model:
     chosen = replace(table, columns=tuple(table.columns[place] for place in order))
-    return pooled.fit(Dataset(chosen, cell.settings, cell.reading))[0]
+    dataset = Dataset(chosen, cell.settings.spelled_out(), cell.reading)
+    counts_only = PROTOCOLS[cell.settings.protocol].counts_only
+    return pooled.fit_joined({pooled.POOLED: dataset}, counts_only=counts_only)[0]

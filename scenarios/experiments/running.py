@@ -134,7 +134,7 @@ def _saved(out: Path, cell: Cell, digests: Iterable[str]) -> CellResult | None:
     for digest in digests:
         path = _path(out, cell, digest)
         if path.exists():
-            outcome = load_record(path, lambda _: CellResult)
+            outcome = load_record(path, CellResult)
             if not outcome.error:
                 return outcome
     return None

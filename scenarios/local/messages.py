@@ -16,7 +16,7 @@ from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import Progress
-from vertree.core.tree.metrics import Metrics, RegressionMetrics
+from vertree.core.tree.metrics import Metrics
 from vertree.parties.site import Matching
 
 
@@ -52,7 +52,6 @@ class OwnerSetup(LocalMessage):
     """A `Path`, or an Arrow table. That becomes bytes only if it has to leave this process."""
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
-    positive: str | None = None
     part: OwnerPart | None = None
 
     @field_serializer("data", when_used="json")
@@ -100,7 +99,7 @@ class OwnerReport(Report):
     notes: list[str] = []
     matching: Matching | None = None
     part: OwnerPart | None = None
-    result: Predictions | RegressionMetrics | None = None
+    result: Predictions | Metrics | None = None
 
 
 class CoordinatorReport(Report):

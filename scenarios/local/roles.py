@@ -43,7 +43,7 @@ class LocalSite(Site):
     def admit(self, terms: Terms) -> Admission:
         """With the data and the part that the user gave this owner."""
         setup = self._setup
-        source = DataSource(setup.data, setup.reading, setup.class_weight, setup.positive)
+        source = DataSource(setup.data, setup.reading, setup.class_weight)
         return LocalAdmission(self._pins, source, setup.part, self.report)
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:

@@ -51,4 +51,4 @@ def fit(folder: Path, settings: TreeSettings) -> Result:
     start, cpu_start = time.perf_counter(), time.process_time()
     model, trained = fit_unrealized(UnrealizedTable.load(folder), settings)
     cost = local_cost(start, cpu_start, trained.seconds)
-    return Result(model, row_counts(model, trained.schema.rows), cost, ())
+    return Result(model, row_counts(model), cost, ())

@@ -15,8 +15,8 @@ from vertree.core.settings.options import Options
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.candidates import Candidates, Decision
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder
-from vertree.core.tree.learners import NO_COLUMN, Cart, Learner
+from vertree.core.tree.histogram import ColumnShape, Histogram, HistogramBuilder, Statistics
+from vertree.core.tree.learners import NO_COLUMN, BaseLearner, Cart, Learner
 from vertree.core.tree.partition import Move, RowPartition
 from vertree.core.tree.splitters import Batch, CandidateSplitter, HistogramSource, HistogramSplitter
 from vertree.core.tree.splitting import SplitFinder
@@ -39,6 +39,7 @@ __all__ = [
     "PLAIN",
     "SHUFFLE",
     "Attack",
+    "BaseLearner",
     "Batch",
     "CandidateSplitter",
     "Candidates",
@@ -74,6 +75,7 @@ __all__ = [
     "ShuffleOwner",
     "SplitFinder",
     "Splitter",
+    "Statistics",
     "Targets",
     "Trail",
     "View",

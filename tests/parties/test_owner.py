@@ -117,7 +117,7 @@ def test_a_mangled_message_ends_in_a_tree_or_a_named_failure(protocol, number, p
         return [body.SerializeToString()]
 
     try:
-        assert run_with(meddle, protocol=protocol, max_depth=2).coordinator.shape
+        assert run_with(meddle, protocol=protocol, max_depth=2).shapes[0]
     except VertreeError as error:
         assert "met a fault" not in str(error)
 
@@ -126,9 +126,9 @@ def test_an_abandoned_job_is_freed(monkeypatch):
     tables, threads, start = [], [], Owner.start
     train = owners.train_fold_by_fold
 
-    def watched(job, settings, table):
-        tables.append(weakref.ref(table))
-        train(job, settings, table)
+    def watched(job, settings, dataset):
+        tables.append(weakref.ref(dataset))
+        train(job, settings, dataset)
 
     class Vanishing(MemoryLink):
         def send(self, message):

@@ -46,7 +46,7 @@ def test_a_job_outside_policy_is_refused_and_the_owner_serves_on(tmp_path, polic
                 "max_bins": 0,
             }
             sites.write(name)
-        assert train(sites, tree={"max_depth": 0, "max_bins": 0}).part.shape.count(0) > 10
+        assert train(sites, tree={"max_depth": 0, "max_bins": 0}).part.trees[0].shape.count(0) > 10
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from support import each_protocol, shared
 from support.tables import (
     FULL,
     assert_same,
+    divided,
     files_of,
     fit,
     joint,
@@ -26,10 +27,10 @@ from support.tables import (
     table_of,
 )
 from vertree.core.crypto import leaves
-from vertree.core.fit import pooled
+from vertree.core.model.pooled_prediction import leaves_of
 from vertree.core.model.predictions import Answers, Question
 from vertree.core.model.storage import load_model
-from vertree.core.prepare.folds import Fold, Sampler
+from vertree.core.prepare.folds import Fold
 from vertree.core.protocols import paillier
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tree import splitters
@@ -63,8 +64,8 @@ def two_files(name, key, label):
 
 def assert_same_predictions(model, reference, table, owners, question):
     found = using.predict(model, files_of(table, owners), question, backend=in_memory).predictions
-    answers = Answers.to(question, reference.label)
-    expected = answers.of_leaf[pooled.leaves_of(reference, table)]
+    answers = Answers.of_tree(question, reference.owners["pooled"], None)
+    expected = answers.places[leaves_of(reference, table)]
     assert found == answers.for_rows(table, np.arange(len(table)), expected)
 
 
@@ -80,7 +81,7 @@ def assert_same_predictions(model, reference, table, owners, question):
 def test_random_tables(protocol, seed, learner, owners, max_bins, in_batches):
     table = random_table(seed, columns=7 + seed % 3, regression="task" in learner)
     chosen = learner | {"max_bins": max_bins, "min_leaf": 1 + seed % 3, "max_depth": seed % 5}
-    reference = fit(table, **chosen)
+    reference = fit(table, protocol=protocol, **chosen)
     with pytest.MonkeyPatch.context() as patch:
         if in_batches:
             patch.setattr(splitters, "SUMS_AT_ONCE", 400)
@@ -103,8 +104,8 @@ def test_held_out_rows_and_folds(protocol, regression):
         "target_bins": 5,
     }
     result = joint(table, 3, protocol=protocol, **chosen)
-    assert_same(result.model, fit(table, **chosen))
-    alone = fit(replace(table, columns=table.columns[:2]), **chosen)
+    assert_same(result.model, fit(table, protocol=protocol, **chosen))
+    alone = fit(replace(table, columns=table.columns[:2]), protocol=protocol, **chosen)
     assert result.as_json()["label_owner_alone"]["test"] == metrics(alone, "test")
 
 
@@ -134,7 +135,9 @@ def test_real_tables_across_processes(protocol, owners, name):
 @each_protocol
 def test_motor_speed(protocol):
     table = pool(two_files("motor", "idx", "motor_speed")).table
-    assert joint(table, 2, protocol=protocol).model.coordinator.same_tree(fit(table).coordinator)
+    assert joint(table, 2, protocol=protocol).model.coordinator.same_tree(
+        fit(table, protocol=protocol).coordinator
+    )
 
 
 def test_motor_speed_is_predicted_as_well_as_by_exact_splits():
@@ -143,7 +146,7 @@ def test_motor_speed_is_predicted_as_well_as_by_exact_splits():
     ours, theirs = np.zeros((2, 5, len(table)))
     # One division into folds moves either figure by 0.005, so five are averaged.
     for seed, number in product(range(5), range(1, 6)):
-        train, test = Sampler(table.ids, settings_of(folds=5, seed=seed)).rows(Fold(number))
+        train, test = divided(table, Fold(number), folds=5, seed=seed)
         model, files = joint(table.take(train)).model, files_of(table.take(test), 2)
         found = using.predict(model, files, Question(), backend=in_memory).predictions
         ours[seed, test] = np.array(found.answers, float)[found.answer_of_row]
@@ -168,7 +171,7 @@ def test_motor_speed_is_predicted_as_well_as_by_exact_splits():
 def test_degenerate_tables(protocol, table, hands, nodes):
     model = joint(table, hands, protocol=protocol, min_leaf=1).model
     assert_same(model, fit(table, min_leaf=1))
-    assert len(model.coordinator.shape) == nodes
+    assert len(model.shapes[0]) == nodes
 
 
 @each_protocol
@@ -190,7 +193,7 @@ def test_hundreds_of_classes_leaves_and_branches(protocol, tmp_path):
     joint(table, 2, protocol=protocol, **chosen).model.save(tmp_path)
     model = load_model(tmp_path)
     assert_same(model, reference)
-    assert model.coordinator.shape.count(0) > 256
+    assert model.shapes[0].count(0) > 256
     for question in (Question(), Question(probabilities=True)):
         assert_same_predictions(model, reference, table, 2, question)
 
@@ -213,7 +216,9 @@ def test_joint_evaluation_is_the_pooled_one(regression):
         joint(training).model, files_of(later, 2), question, backend=in_memory
     ).metrics
     whole = setups(later, {"pooled": range(4)})[0].data
-    theirs = using.evaluate(fit(training), {"pooled": (whole, ReadSettings())}, question).metrics
+    theirs = using.evaluate(
+        fit(training, protocol="shuffle"), {"pooled": (whole, ReadSettings())}, question
+    ).metrics
     assert ours == (pytest.approx(theirs) if regression else theirs)
     assert ours["rows"] == 100
 

@@ -64,7 +64,7 @@ class Site:
         path.write_text(path.read_text().replace(old, new))
 
     def stop_flipping(self):
-        self.edit("round(share * len(train))", "0")
+        self.edit("round(share * len(classes))", "0")
 
 
 @pytest.fixture

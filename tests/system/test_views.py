@@ -47,7 +47,7 @@ def recorded(table=TABLE, owners=3, **settings):
 
 
 def classes_in(view):
-    return Dataset(view.table, view.settings, ReadSettings()).labels.targets(np.arange(2)).classes
+    return Dataset(view.table, view.settings, ReadSettings()).labels.classes
 
 
 def owners_in(recording):
@@ -75,7 +75,7 @@ def coordinator_gets_no_names(protocol):
         table, 2, protocol=protocol, test_fraction=0.2, class_weight={"defaulted": 2}
     )
     thresholds = [
-        it.threshold for it in recording.result.model.owners["owner1"].fragment.tests.values()
+        it.threshold for it in recording.result.model.owners["owner1"].trees[0].tests.values()
     ]
     words = [
         "person-",
@@ -107,12 +107,12 @@ def sums_are_rerandomised():
     )
     (sums,) = only(Sums, tap.sent)
     arithmetic = paillier.PublicKey(int.from_bytes(stored.modulus, "little")).arithmetic(Threads(1))
-    binned = Dataset(tap.table, tap.settings, ReadSettings()).binned(np.arange(300))
+    binned = Dataset(tap.table, tap.settings, ReadSettings()).binned(False)
     labels, bins = arithmetic.load(stored.ciphertexts), binned.bins
     bare = owners_paillier._sums_by_cell(
         arithmetic, labels, np.arange(300), np.zeros(300, int), bins
     )
-    layout = Packing(2048, 2, 300).bundles(np.concatenate([np.bincount(own) for own in bins]))
+    layout = Packing(2048, 1, 300).bundles(np.concatenate([np.bincount(own) for own in bins]))
     bare = arithmetic.dump(paillier.bundled(arithmetic, bare, *layout))
     assert len(bare) == len(sums.bundles) and bare != sums.bundles
 

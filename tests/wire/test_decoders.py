@@ -34,7 +34,7 @@ TERMS = [
 ]
 DECODERS = [
     (convert.write_numbers(np.arange(20)), lambda it: convert.read_numbers(it, None)),
-    (convert.write_target(Target((1.0, 2.0), (0.0, 1.0))), convert.read_target),
+    (convert.write_target(Target((1.0, 2.0), row_weight=0.5)), convert.read_target),
     (convert.write_histogram(TABLE), lambda it: convert.read_histogram(it, 2, 5, 2)),
     (convert.write_candidates(CANDIDATES), lambda it: convert.read_candidates(it, 2, SHAPE, 2)),
     (

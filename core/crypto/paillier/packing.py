@@ -1,10 +1,11 @@
-"""Where counts lie in a Paillier plaintext, such that no sum can run into its neighbour.
+"""Where sums lie in a Paillier plaintext, such that none can run into its neighbour.
 
-A row's label is a 1 in its class's *slot*. The first class needs no slot, since a cell's rows are
-known. With many classes the slots spill over into several plaintexts, called *sheets*.
+Each of a row's numbers has a *lane*: g and h, say, or a 0 or 1 for a class. Each lane gets a *slot*
+of a plaintext, and many lanes spill over into several plaintexts, called *sheets*. A signed number
+of b bits is raised by 2ᵇ⁻¹, so that it borrows from no other.
 
-A sum over the r rows of a cell needs only the low bit_length(r) bits of each slot. So the cells of
-a *bundle* are shifted side by side within the slots, and travel in one ciphertext for each sheet.
+A sum over the r rows of a cell needs only the low b + bit_length(r) bits of each slot. So the
+cells of a *bundle* are shifted side by side within the slots, and share a ciphertext in each sheet.
 """
 
 import math
@@ -19,37 +20,48 @@ from vertree.core.system.arrays import Ints
 
 @dataclass(frozen=True)
 class Packing:
-    """The layout for counting up to `rows` rows of `classes` classes under a key of `key_bits`."""
+    """The layout for adding up to `rows` rows of `lanes` numbers, under a key of `key_bits`."""
 
     key_bits: int
-    classes: int
+    lanes: int
     rows: int
+    value_bits: int = 0
+    """Of each number, with its sign. 0 means that each is 0 or 1."""
 
     @property
     def sheets(self) -> int:
-        """How many plaintexts one row's label takes."""
+        """How many plaintexts one row takes."""
         # Any number of key_bits − 1 bits is below the modulus.
-        most_slots = (self.key_bits - 1) // self.rows.bit_length()
-        return math.ceil((self.classes - 1) / most_slots)
+        most_slots = (self.key_bits - 1) // (self.rows.bit_length() + self.value_bits)
+        return math.ceil(self.lanes / most_slots)
 
     @property
     def slots(self) -> int:
         """How many slots each sheet has."""
-        return math.ceil((self.classes - 1) / self.sheets)
+        return math.ceil(self.lanes / self.sheets)
 
     @property
     def slot_bits(self) -> int:
-        """How wide each slot is. It has room for a count of all the rows, at least."""
+        """How wide each slot is. It has room for the sum of all the rows, at least."""
         return (self.key_bits - 1) // self.slots
 
-    def plaintexts(self) -> list[int]:
-        """Every plaintext that a label can need: zero, and then a 1 in each slot in turn."""
-        return [0, *(1 << (slot * self.slot_bits) for slot in range(self.slots))]
+    def encode_ones(self, lane: Ints) -> tuple[list[int], Ints]:
+        """For rows with a 1 in at most one lane, which is −1 for none: the distinct plaintexts, and
+        the (rows, sheets) indices into them."""
+        sheet, slot = np.divmod(lane.astype(np.int64), self.slots)
+        plaintexts = [0, *(1 << (place * self.slot_bits) for place in range(self.slots))]
+        return plaintexts, np.where(sheet[:, None] == np.arange(self.sheets), slot[:, None] + 1, 0)
 
-    def encode(self, classes: Ints) -> Ints:
-        """From (rows,) class numbers to (rows, sheets) int64 indices into `plaintexts()`."""
-        sheet, slot = np.divmod(classes.astype(np.int64) - 1, self.slots)
-        return np.where(sheet[:, None] == np.arange(self.sheets), slot[:, None] + 1, 0)
+    def encode(self, values: Ints) -> tuple[list[int], Ints]:
+        """The same for any (lanes, rows) numbers. One that needs more bits raises an error."""
+        half, rows = 1 << self.value_bits - 1, values.shape[1]
+        if not -half <= int(values.min()) <= int(values.max()) < half:
+            raise OverflowError("a number does not fit its lane")
+        plaintexts = np.zeros((rows, self.sheets), object)
+        for lane, numbers in enumerate(values):
+            sheet, slot = divmod(lane, self.slots)
+            plaintexts[:, sheet] += (numbers.astype(object) + half) << slot * self.slot_bits
+        return plaintexts.ravel().tolist(), np.arange(plaintexts.size).reshape(plaintexts.shape)
 
     def bundles(self, cell_rows: Ints) -> tuple[Ints, Ints]:
         """Group consecutive cells into bundles that fit a slot, given each cell's number of rows.
@@ -58,7 +70,7 @@ class Packing:
         each bundle.
         """
         # A float's binary exponent is the integer's bit length.
-        bits = np.frexp(cell_rows.astype(float))[1].astype(np.int64)
+        bits = np.frexp(cell_rows.astype(float))[1].astype(np.int64) + self.value_bits
         ends, starts, start = np.cumsum(bits), [], 0
         while start < len(bits):
             starts.append(start)
@@ -67,10 +79,9 @@ class Packing:
         return bits, np.array(starts, np.int64)
 
     def decode(self, plaintexts: Sequence[int], cell_rows: Ints) -> Ints:
-        """The (classes, cells) int64 counts in the decrypted bundles.
+        """The (lanes, cells) int64 sums in the decrypted bundles.
 
-        `plaintexts` lists the first sheet's bundles, then the second's, and so on. The first class
-        gets what the others leave of the (cells,) `cell_rows`.
+        `plaintexts` lists the first sheet's bundles, then the second's, and so on.
         """
         bits, starts = self.bundles(cell_rows)
         sizes, ends = np.diff(starts, append=len(bits)), np.cumsum(bits)
@@ -84,9 +95,10 @@ class Packing:
         digits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little").reshape(shape)
         lowest = shift + self.slot_bits * np.arange(self.slots)[:, None]
         counts = np.zeros((self.sheets, self.slots, len(bits)), np.int64)
-        for bit in range(bits.max(initial=0)):
+        for bit in range(min(bits.max(initial=0), 64)):
             wide = np.flatnonzero(bits > bit)
             found = digits[:, bundle[wide], lowest[:, wide] + bit]
             counts[:, :, wide] |= found.astype(np.int64) << bit
-        others = counts.reshape(self.sheets * self.slots, len(bits))[: self.classes - 1]
-        return np.vstack([cell_rows.astype(np.int64) - others.sum(axis=0), others])
+        sums = counts.reshape(self.sheets * self.slots, len(bits))[: self.lanes]
+        # Both terms may have wrapped around, and their difference is right all the same.
+        return sums - (cell_rows.astype(np.int64) << self.value_bits - 1 if self.value_bits else 0)

@@ -71,36 +71,33 @@ class PrivateKey(Unexportable):
 
 
 class Encryptor:
-    """Encrypts a few known plaintexts many times, as (1 + m·n) · (hⁿ)ᵅ.
+    """Encrypts many plaintexts, as (1 + m·n) · (hⁿ)ᵅ.
 
     This is the form of Damgård, Jurik and Nielsen: h = −x², and α has at least half the bits of n.
     As the base is fixed, a table holds its power for every value of every window of α. `uses`, the
     number of ciphertexts to expect, decides only how large a table pays.
     """
 
-    def __init__(
-        self, key: PublicKey, plaintexts: Sequence[int], uses: int, threads: Threads
-    ) -> None:
-        if not all(0 <= plaintext < key.n for plaintext in plaintexts):
-            raise OverflowError("a plaintext does not fit under the modulus")
-        self._arithmetic = key.arithmetic(threads)
+    def __init__(self, key: PublicKey, uses: int, threads: Threads) -> None:
+        self._key, self._arithmetic = key, key.arithmetic(threads)
         self._window = _best_window(key, uses)
         self._windows = _window_count(key, self._window)
-        factors = self._arithmetic.of(1 + plaintext * key.n for plaintext in plaintexts)
-        self._values = np.concatenate([self._table(key), factors])
+        self._powers = self._table(key)
 
-    def encrypt(self, choices: Ints) -> bytes:
-        """A fresh ciphertext for each index into the plaintexts, as by `Arithmetic.dump`.
+    def encrypt(self, plaintexts: Sequence[int], choices: Ints) -> bytes:
+        """A fresh ciphertext for each index into `plaintexts`, as by `Arithmetic.dump`.
 
         `choices` is an integer array of any shape, and is taken in row-major order.
         """
+        arithmetic, n = self._arithmetic, self._key.n
+        if not all(0 <= plaintext < n for plaintext in plaintexts):
+            raise OverflowError("a plaintext does not fit under the modulus")
         noise = np.frombuffer(secrets.token_bytes(2 * choices.size * self._windows), np.uint16)
         digits = noise.reshape(-1, self._windows).astype(np.int64) % 2**self._window
-        powers = digits * self._windows + np.arange(self._windows)
-        # The factors 1 + m·n follow the table of powers in `_values`.
-        table_size = self._windows << self._window
-        steps = np.column_stack([table_size + choices.ravel(), powers])
-        return self._arithmetic.dump(self._arithmetic.rows(self._values, steps))
+        masks = arithmetic.rows(self._powers, digits * self._windows + np.arange(self._windows))
+        factors = arithmetic.of(1 + plaintext * n for plaintext in plaintexts)
+        steps = np.column_stack([np.arange(len(masks)), len(masks) + choices.ravel()])
+        return arithmetic.dump(arithmetic.rows(np.concatenate([masks, factors]), steps))
 
     def _table(self, key: PublicKey) -> Residues:
         """The base's powers: entry digit · windows + i is for that digit in window i of α."""

@@ -130,7 +130,7 @@ def coordinator(
         from vertree.scenarios.results import Result, local_cost, row_counts
 
         held, alignment = Model(outcome.part, {}), outcome.alignment
-        rows = row_counts(held, alignment.common) | {"owners": alignment.owners_rows}
+        rows = row_counts(held, alignment)
         cost = local_cost(start, cpu_start, outcome.fit_seconds)
         cost |= {"bytes": outcome.traffic.bytes, "rounds": outcome.traffic.rounds}
         print_result(

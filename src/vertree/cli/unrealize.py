@@ -35,7 +35,6 @@ def unrealize(
     Example: vertree unrealize diabetes.arff --label class --max-bins 3 --out sets
     """
     from vertree.core.prepare.dataset import Dataset
-    from vertree.core.tables.read.reader import read_table
     from vertree.core.unrealization.stored import SETS_FILE
     from vertree.scenarios.studies.unrealizing import size_rows, study
 
@@ -44,12 +43,12 @@ def unrealize(
     settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
     stale = ("du.csv", "dp.csv", "dropped.csv")
     with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):
-        dataset = Dataset(read_table(table, own).labelled(), settings, own)
+        dataset = Dataset.read(table, settings, own)
         stored, found = study(dataset, algorithm)
         files = {SETS_FILE: stored.model_dump_json()} | (stored.plain_tables() if tables else {})
         for name, content in files.items():
             write_private(folder / name, content)
-    say_notes([*dataset.table.notes, *dataset.notes])
+    say_notes(dataset.notes)
     if as_json:
         print_json(found)
         return

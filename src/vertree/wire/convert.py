@@ -1,6 +1,8 @@
 """Between the core's types and messages. A reader raises `ProtocolError` at anything malformed."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +16,8 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, from_planes, plane_bytes, planes_for, to_planes
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.objectives import Target
+from vertree.core.tree.metrics import ErrorSums
+from vertree.core.tree.objectives import Gradients, Target
 from vertree.core.tree.tree import Route
 from vertree.wire.generated import common_pb2, job_pb2, plain_pb2
 
@@ -57,17 +60,55 @@ def read_bytes(data: bytes, *shape: int) -> Planes:
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
+def read_int64(message: common_pb2.Numbers, *shape: int) -> Ints:
+    """Any numbers, as int64 of this shape. The first size may be −1."""
+    numbers, known = read_numbers(message, None).astype(np.int64), abs(math.prod(shape))
+    fits = len(numbers) % known == 0 if shape[0] < 0 and known else len(numbers) == known
+    expect(fits, "a list has the wrong length")
+    return numbers.reshape(shape)
+
+
 def write_target(target: Target) -> common_pb2.Target:
-    """Class weights, or levels."""
-    return common_pb2.Target(weights=target.weights, levels=target.levels)
+    """Its class weights, and the scale of any row weights."""
+    return common_pb2.Target(weights=target.weights, row_weight=target.row_weight)
 
 
 def read_target(message: common_pb2.Target) -> Target:
-    """With positive weights and finite levels."""
-    weights, levels = tuple(message.weights), tuple(message.levels)
-    expect(weights and all(0 < weight < np.inf for weight in weights), "a weight is not positive")
-    expect(len(levels) in (0, len(weights)) and np.isfinite(levels).all(), "the levels do not fit")
-    return Target(weights, levels or None)
+    """With whole, positive class weights."""
+    weights = tuple(message.weights)
+    row_weight = message.row_weight if message.HasField("row_weight") else None
+    are_whole = all(1 <= weight < 2**53 and weight.is_integer() for weight in weights)
+    expect(are_whole and (row_weight is None or 0 < row_weight < 1e100), "a weight is impossible")
+    return Target(weights, row_weight=row_weight)
+
+
+def write_gradients(objective: Gradients) -> common_pb2.Gradients:
+    """Boosting's constants."""
+    return common_pb2.Gradients(**vars(objective))
+
+
+def read_gradients(message: common_pb2.Gradients) -> Gradients:
+    """With constants that fit beside the sums."""
+    expect(message.l2 < 2**62 and 0 < message.least < 2**62, "boosting's constants are impossible")
+    return Gradients(message.l2, message.least, message.is_weighted)
+
+
+def write_tally(tally: Ints | ErrorSums) -> job_pb2.Tally:
+    """A table of any shape, or exact errors."""
+    if isinstance(tally, ErrorSums):
+        return job_pb2.Tally(errors=astuple(tally)[:5])
+    return job_pb2.Tally(table=write_numbers(tally))
+
+
+def read_tally(message: job_pb2.Tally, groups: int, classes: int) -> Ints | ErrorSums:
+    """(groups, classes) counts or, if `classes` is 0, a regression's errors."""
+    if classes:
+        return read_int64(message.table, groups, classes)
+    expect(
+        len(message.errors) == 5 and np.isfinite(message.errors).all(), "the errors are malformed"
+    )
+    rows, mean, variation, absolute, squared = message.errors
+    return ErrorSums(int(rows), mean, variation, absolute, squared)
 
 
 def write_shape(shape: ColumnShape) -> job_pb2.ColumnShape:
@@ -123,10 +164,10 @@ def read_histogram(message: common_pb2.Histogram, nodes: int, bins: int, width: 
     """A histogram within these numbers of nodes and bins, with `width` statistics."""
     node = read_numbers(message.node, None, nodes).astype(np.int64)
     cell_bin = read_numbers(message.bin, len(node), bins).astype(np.int64)
-    sums = read_numbers(message.sums, width * len(node), ANY_SIZE).astype(np.int64)
-    table = Histogram(node, cell_bin, sums.reshape(width, len(node)))
+    sums = read_int64(message.sums, width, len(node))
+    table = Histogram(node, cell_bin, sums)
     in_order = (np.diff(node * bins + cell_bin) > 0).all()
-    expect(in_order and table.sums.any(axis=0).all(), "a table's cells are empty or disordered")
+    expect(in_order and table.sums.any(axis=0).all(), "a histogram's cells are empty or disordered")
     return table
 
 
@@ -152,8 +193,10 @@ def read_candidates(
     expect(len(placed) % 3 == 0, "a list has the wrong length")
     placed = placed.reshape(3, -1)
     expect((placed[1:] < shape.bins).all(), "a candidate does not fit its column")
-    cut = read_numbers(message.cut, nodes, shape.bins).astype(np.int64)
-    return Candidates(gain, cut, placed, read_histogram(message.branches, nodes, shape.bins, width))
+    cut = read_numbers(message.cut, nodes, 4 * shape.bins + 32).astype(np.int64)
+    return Candidates(
+        gain, cut, placed, read_histogram(message.branches, nodes, max(shape.bins, 2), width)
+    )
 
 
 def write_offer(offer: Offer) -> job_pb2.Offer:

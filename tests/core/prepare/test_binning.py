@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.tables import column, fit, table_of
-from vertree.core.fit import pooled
+from vertree.core.model.pooled_prediction import leaves_of
 from vertree.core.prepare.binning import make_bins
 
 
@@ -41,7 +41,7 @@ def test_thresholds_divide_the_rows_as_their_bins_do(cells, most):
 
 def test_a_value_at_the_threshold_passes_the_test():
     model = fit(table_of(list("ab"), x=[1, 2]), min_leaf=1)
-    assert pooled.leaves_of(model, table_of(list("aa"), x=[1.5, 1.5001])).tolist() == [0, 1]
+    assert leaves_of(model, table_of(list("aa"), x=[1.5, 1.5001])).tolist() == [0, 1]
 
 
 def test_the_rarest_categories_share_a_bin():

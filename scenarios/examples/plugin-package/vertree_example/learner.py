@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from pydantic import Field
 
 from vertree.plugins import Candidates, Cart, Ints, Options
@@ -21,5 +20,5 @@ class Cautious(Cart):
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
         """(nodes,): the column with the highest gain, if that is high enough."""
-        gains = np.stack([column.gain for column in columns])
-        return self.first_best(gains, above=CautiousOptions.of(self.settings).min_gain)
+        least = CautiousOptions.of(self.settings).min_gain
+        return self.best_column(columns, above=least, tie=self.tie)

@@ -1,7 +1,6 @@
 """`flip`: `plain`, on labels of which the label owner has changed a share at random."""
 
 import secrets
-from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -20,13 +19,14 @@ class FlippingOwner(PlainOwner):
 
     def disguised(self, targets: Targets) -> Targets:
         """Give each chosen training row another class."""
-        train, class_count = self.fold.train, targets.target.classes
+        assert targets.classes is not None
+        classes, class_count = targets.classes.astype(np.int64), targets.class_count
         share = FlipOptions.of(self.fold.settings).flip_share if class_count > 1 else 0
         # Not from the job's seed, with which any owner could flip the labels back.
-        chance, classes = secrets.SystemRandom(), targets.classes.astype(np.int64)
-        for row in chance.sample(train.tolist(), round(share * len(train))):
+        chance = secrets.SystemRandom()
+        for row in chance.sample(range(len(classes)), round(share * len(classes))):
             classes[row] = (classes[row] + chance.randrange(1, class_count)) % class_count
-        return replace(targets, classes=classes)
+        return targets.relabelled(classes)
 
 
 FLIP = Protocol(

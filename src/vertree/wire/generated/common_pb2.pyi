@@ -44,12 +44,22 @@ class Done(_message.Message):
     def __init__(self) -> None: ...
 
 class Target(_message.Message):
-    __slots__ = ("weights", "levels")
+    __slots__ = ("weights", "row_weight")
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
-    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    ROW_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     weights: _containers.RepeatedScalarFieldContainer[float]
-    levels: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, weights: _Optional[_Iterable[float]] = ..., levels: _Optional[_Iterable[float]] = ...) -> None: ...
+    row_weight: float
+    def __init__(self, weights: _Optional[_Iterable[float]] = ..., row_weight: _Optional[float] = ...) -> None: ...
+
+class Gradients(_message.Message):
+    __slots__ = ("l2", "least", "is_weighted")
+    L2_FIELD_NUMBER: _ClassVar[int]
+    LEAST_FIELD_NUMBER: _ClassVar[int]
+    IS_WEIGHTED_FIELD_NUMBER: _ClassVar[int]
+    l2: int
+    least: int
+    is_weighted: bool
+    def __init__(self, l2: _Optional[int] = ..., least: _Optional[int] = ..., is_weighted: _Optional[bool] = ...) -> None: ...
 
 class Route(_message.Message):
     __slots__ = ("column", "starts", "branches")

@@ -50,14 +50,28 @@ class Tokens(_message.Message):
     def __init__(self, tokens: _Optional[bytes] = ...) -> None: ...
 
 class Align(_message.Message):
-    __slots__ = ("common",)
+    __slots__ = ("common", "present", "matched")
     COMMON_FIELD_NUMBER: _ClassVar[int]
+    PRESENT_FIELD_NUMBER: _ClassVar[int]
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
     common: _common_pb2.Numbers
-    def __init__(self, common: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
+    present: _common_pb2.Numbers
+    matched: int
+    def __init__(self, common: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., present: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., matched: _Optional[int] = ...) -> None: ...
 
 class Prepare(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Division(_message.Message):
+    __slots__ = ("uses", "is_regression", "outputs")
+    USES_FIELD_NUMBER: _ClassVar[int]
+    IS_REGRESSION_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    uses: _common_pb2.Numbers
+    is_regression: bool
+    outputs: int
+    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., is_regression: _Optional[bool] = ..., outputs: _Optional[int] = ...) -> None: ...
 
 class ColumnShape(_message.Message):
     __slots__ = ("bins", "ordered", "near")
@@ -70,20 +84,34 @@ class ColumnShape(_message.Message):
     def __init__(self, bins: _Optional[int] = ..., ordered: _Optional[bool] = ..., near: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Prepared(_message.Message):
-    __slots__ = ("columns", "held_out", "target", "totals", "spread", "span")
+    __slots__ = ("columns", "target", "training_rows", "held_out_rows", "used_rows", "holds_out", "span")
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
-    HELD_OUT_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
-    TOTALS_FIELD_NUMBER: _ClassVar[int]
-    SPREAD_FIELD_NUMBER: _ClassVar[int]
+    TRAINING_ROWS_FIELD_NUMBER: _ClassVar[int]
+    HELD_OUT_ROWS_FIELD_NUMBER: _ClassVar[int]
+    USED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_OUT_FIELD_NUMBER: _ClassVar[int]
     SPAN_FIELD_NUMBER: _ClassVar[int]
     columns: _containers.RepeatedCompositeFieldContainer[ColumnShape]
-    held_out: int
     target: _common_pb2.Target
-    totals: _containers.RepeatedScalarFieldContainer[int]
-    spread: float
+    training_rows: int
+    held_out_rows: int
+    used_rows: int
+    holds_out: bool
     span: float
-    def __init__(self, columns: _Optional[_Iterable[_Union[ColumnShape, _Mapping]]] = ..., held_out: _Optional[int] = ..., target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., totals: _Optional[_Iterable[int]] = ..., spread: _Optional[float] = ..., span: _Optional[float] = ...) -> None: ...
+    def __init__(self, columns: _Optional[_Iterable[_Union[ColumnShape, _Mapping]]] = ..., target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., training_rows: _Optional[int] = ..., held_out_rows: _Optional[int] = ..., used_rows: _Optional[int] = ..., holds_out: _Optional[bool] = ..., span: _Optional[float] = ...) -> None: ...
+
+class NextTree(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Root(_message.Message):
+    __slots__ = ("totals", "gradients")
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    GRADIENTS_FIELD_NUMBER: _ClassVar[int]
+    totals: _containers.RepeatedScalarFieldContainer[int]
+    gradients: _common_pb2.Gradients
+    def __init__(self, totals: _Optional[_Iterable[int]] = ..., gradients: _Optional[_Union[_common_pb2.Gradients, _Mapping]] = ...) -> None: ...
 
 class Grow(_message.Message):
     __slots__ = ()
@@ -106,19 +134,43 @@ class Publish(_message.Message):
     outcomes: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, shape: _Optional[_Iterable[int]] = ..., routes: _Optional[_Mapping[int, _common_pb2.Route]] = ..., outcomes: _Optional[_Iterable[float]] = ...) -> None: ...
 
+class Improved(_message.Message):
+    __slots__ = ("improved",)
+    IMPROVED_FIELD_NUMBER: _ClassVar[int]
+    improved: bool
+    def __init__(self, improved: _Optional[bool] = ...) -> None: ...
+
+class Measure(_message.Message):
+    __slots__ = ("held_out", "for_pruning")
+    HELD_OUT_FIELD_NUMBER: _ClassVar[int]
+    FOR_PRUNING_FIELD_NUMBER: _ClassVar[int]
+    held_out: bool
+    for_pruning: bool
+    def __init__(self, held_out: _Optional[bool] = ..., for_pruning: _Optional[bool] = ...) -> None: ...
+
+class Tally(_message.Message):
+    __slots__ = ("table", "errors")
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    table: _common_pb2.Numbers
+    errors: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, table: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., errors: _Optional[_Iterable[float]] = ...) -> None: ...
+
 class Tabulate(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class TableShares(_message.Message):
-    __slots__ = ("shares", "classes", "spread")
+    __slots__ = ("shares", "classes", "levels", "spread")
     SHARES_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     SPREAD_FIELD_NUMBER: _ClassVar[int]
     shares: bytes
     classes: _common_pb2.Numbers
+    levels: _common_pb2.Numbers
     spread: float
-    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spread: _Optional[float] = ...) -> None: ...
+    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spread: _Optional[float] = ...) -> None: ...
 
 class Predict(_message.Message):
     __slots__ = ("digits",)
@@ -135,12 +187,14 @@ class AnswerShares(_message.Message):
 class Deliver(_message.Message):
     __slots__ = ("padded_answers",)
     PADDED_ANSWERS_FIELD_NUMBER: _ClassVar[int]
-    padded_answers: bytes
-    def __init__(self, padded_answers: _Optional[bytes] = ...) -> None: ...
+    padded_answers: _common_pb2.Numbers
+    def __init__(self, padded_answers: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Stage(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("trees",)
+    TREES_FIELD_NUMBER: _ClassVar[int]
+    trees: int
+    def __init__(self, trees: _Optional[int] = ...) -> None: ...
 
 class Finish(_message.Message):
     __slots__ = ()

@@ -25,21 +25,23 @@ _sym_db = _symbol_database.Default()
 from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%vertree/wire/generated/paillier.proto\x12\x10vertree.paillier\x1a#vertree/wire/generated/common.proto\"\x1a\n\x07\x45ncrypt\x12\x0f\n\x07modulus\x18\x01 \x01(\x0c\"D\n\x0b\x43iphertexts\x12\x0f\n\x07modulus\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63lasses\x18\x02 \x01(\r\x12\x13\n\x0b\x63iphertexts\x18\x03 \x01(\x0c\"\x17\n\x05\x43ount\x12\x0e\n\x06groups\x18\x01 \x03(\r\"-\n\x06Tables\x12#\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x12.vertree.Histogram\":\n\x04Sums\x12!\n\x05\x63\x65lls\x18\x01 \x03(\x0b\x32\x12.vertree.Histogram\x12\x0f\n\x07\x62undles\x18\x02 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%vertree/wire/generated/paillier.proto\x12\x10vertree.paillier\x1a#vertree/wire/generated/common.proto\"\x16\n\x03Key\x12\x0f\n\x07modulus\x18\x01 \x01(\x0c\"*\n\x05Lanes\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\x12\n\nvalue_bits\x18\x02 \x01(\r\"[\n\x0b\x43iphertexts\x12\x0f\n\x07modulus\x18\x01 \x01(\x0c\x12&\n\x05lanes\x18\x02 \x01(\x0b\x32\x17.vertree.paillier.Lanes\x12\x13\n\x0b\x63iphertexts\x18\x03 \x01(\x0c\"\x17\n\x05\x43ount\x12\x0e\n\x06groups\x18\x01 \x03(\r\"-\n\x06Tables\x12#\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x12.vertree.Histogram\":\n\x04Sums\x12!\n\x05\x63\x65lls\x18\x01 \x03(\x0b\x32\x12.vertree.Histogram\x12\x0f\n\x07\x62undles\x18\x02 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vertree.wire.generated.paillier_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ENCRYPT']._serialized_start=96
-  _globals['_ENCRYPT']._serialized_end=122
-  _globals['_CIPHERTEXTS']._serialized_start=124
-  _globals['_CIPHERTEXTS']._serialized_end=192
-  _globals['_COUNT']._serialized_start=194
-  _globals['_COUNT']._serialized_end=217
-  _globals['_TABLES']._serialized_start=219
-  _globals['_TABLES']._serialized_end=264
-  _globals['_SUMS']._serialized_start=266
-  _globals['_SUMS']._serialized_end=324
+  _globals['_KEY']._serialized_start=96
+  _globals['_KEY']._serialized_end=118
+  _globals['_LANES']._serialized_start=120
+  _globals['_LANES']._serialized_end=162
+  _globals['_CIPHERTEXTS']._serialized_start=164
+  _globals['_CIPHERTEXTS']._serialized_end=255
+  _globals['_COUNT']._serialized_start=257
+  _globals['_COUNT']._serialized_end=280
+  _globals['_TABLES']._serialized_start=282
+  _globals['_TABLES']._serialized_end=327
+  _globals['_SUMS']._serialized_start=329
+  _globals['_SUMS']._serialized_end=387
 # @@protoc_insertion_point(module_scope)

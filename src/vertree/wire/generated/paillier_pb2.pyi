@@ -7,21 +7,29 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class Encrypt(_message.Message):
+class Key(_message.Message):
     __slots__ = ("modulus",)
     MODULUS_FIELD_NUMBER: _ClassVar[int]
     modulus: bytes
     def __init__(self, modulus: _Optional[bytes] = ...) -> None: ...
 
+class Lanes(_message.Message):
+    __slots__ = ("count", "value_bits")
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_BITS_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    value_bits: int
+    def __init__(self, count: _Optional[int] = ..., value_bits: _Optional[int] = ...) -> None: ...
+
 class Ciphertexts(_message.Message):
-    __slots__ = ("modulus", "classes", "ciphertexts")
+    __slots__ = ("modulus", "lanes", "ciphertexts")
     MODULUS_FIELD_NUMBER: _ClassVar[int]
-    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    LANES_FIELD_NUMBER: _ClassVar[int]
     CIPHERTEXTS_FIELD_NUMBER: _ClassVar[int]
     modulus: bytes
-    classes: int
+    lanes: Lanes
     ciphertexts: bytes
-    def __init__(self, modulus: _Optional[bytes] = ..., classes: _Optional[int] = ..., ciphertexts: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, modulus: _Optional[bytes] = ..., lanes: _Optional[_Union[Lanes, _Mapping]] = ..., ciphertexts: _Optional[bytes] = ...) -> None: ...
 
 class Count(_message.Message):
     __slots__ = ("groups",)

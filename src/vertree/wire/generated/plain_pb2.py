@@ -25,19 +25,19 @@ _sym_db = _symbol_database.Default()
 from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"vertree/wire/generated/plain.proto\x12\rvertree.plain\x1a#vertree/wire/generated/common.proto\"L\n\x06Labels\x12\x1f\n\x06target\x18\x01 \x01(\x0b\x32\x0f.vertree.Target\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\"&\n\x07Propose\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"7\n\tProposals\x12*\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x19.vertree.plain.Candidates\"\x81\x01\n\nCandidates\x12\x0c\n\x04gain\x18\x01 \x03(\x01\x12\x1d\n\x03\x63ut\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12 \n\x06placed\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\x12$\n\x08\x62ranches\x18\x04 \x01(\x0b\x32\x12.vertree.Histogramb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"vertree/wire/generated/plain.proto\x12\rvertree.plain\x1a#vertree/wire/generated/common.proto\"\xa7\x01\n\x06Labels\x12!\n\x06target\x18\x01 \x01(\x0b\x32\x0f.vertree.TargetH\x00\x12\'\n\tgradients\x18\x02 \x01(\x0b\x32\x12.vertree.GradientsH\x00\x12!\n\x07\x63lasses\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\x12!\n\x07\x61mounts\x18\x04 \x01(\x0b\x32\x10.vertree.NumbersB\x0b\n\tobjective\"&\n\x07Propose\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"7\n\tProposals\x12*\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x19.vertree.plain.Candidates\"\x81\x01\n\nCandidates\x12\x0c\n\x04gain\x18\x01 \x03(\x01\x12\x1d\n\x03\x63ut\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12 \n\x06placed\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\x12$\n\x08\x62ranches\x18\x04 \x01(\x0b\x32\x12.vertree.Histogramb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vertree.wire.generated.plain_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LABELS']._serialized_start=90
-  _globals['_LABELS']._serialized_end=166
-  _globals['_PROPOSE']._serialized_start=168
-  _globals['_PROPOSE']._serialized_end=206
-  _globals['_PROPOSALS']._serialized_start=208
-  _globals['_PROPOSALS']._serialized_end=263
-  _globals['_CANDIDATES']._serialized_start=266
-  _globals['_CANDIDATES']._serialized_end=395
+  _globals['_LABELS']._serialized_start=91
+  _globals['_LABELS']._serialized_end=258
+  _globals['_PROPOSE']._serialized_start=260
+  _globals['_PROPOSE']._serialized_end=298
+  _globals['_PROPOSALS']._serialized_start=300
+  _globals['_PROPOSALS']._serialized_end=355
+  _globals['_CANDIDATES']._serialized_start=358
+  _globals['_CANDIDATES']._serialized_end=487
 # @@protoc_insertion_point(module_scope)

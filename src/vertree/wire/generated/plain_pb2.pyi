@@ -8,12 +8,16 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Labels(_message.Message):
-    __slots__ = ("target", "classes")
+    __slots__ = ("target", "gradients", "classes", "amounts")
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
+    AMOUNTS_FIELD_NUMBER: _ClassVar[int]
     target: _common_pb2.Target
+    gradients: _common_pb2.Gradients
     classes: _common_pb2.Numbers
-    def __init__(self, target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
+    amounts: _common_pb2.Numbers
+    def __init__(self, target: _Optional[_Union[_common_pb2.Target, _Mapping]] = ..., gradients: _Optional[_Union[_common_pb2.Gradients, _Mapping]] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., amounts: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Propose(_message.Message):
     __slots__ = ("start", "stop")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$vertree/wire/generated/shuffle.proto\x12\x0fvertree.shuffle\x1a#vertree/wire/generated/common.proto\"\x17\n\x04\x44\x65\x61l\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\r\")\n\x05Seeds\x12\r\n\x05seeds\x18\x01 \x03(\x0c\x12\x11\n\tfirst_own\x18\x02 \x01(\r\"J\n\x05Lists\x12\x1e\n\x04\x62ins\x18\x01 \x03(\x0b\x32\x10.vertree.Numbers\x12!\n\x07\x63lasses\x18\x02 \x03(\x0b\x32\x10.vertree.Numbers\"J\n\x03Mix\x12\x0e\n\x06planes\x18\x01 \x01(\r\x12\x12\n\x08pad_seed\x18\x02 \x01(\x0cH\x00\x12\x16\n\x0cpadded_codes\x18\x03 \x01(\x0cH\x00\x42\x07\n\x05share\"\x16\n\x05Mixed\x12\r\n\x05\x63odes\x18\x01 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$vertree/wire/generated/shuffle.proto\x12\x0fvertree.shuffle\x1a#vertree/wire/generated/common.proto\"\x17\n\x04\x44\x65\x61l\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\r\")\n\x05Seeds\x12\r\n\x05seeds\x18\x01 \x03(\x0c\x12\x11\n\tfirst_own\x18\x02 \x01(\r\"l\n\x05Lists\x12\x1e\n\x04\x62ins\x18\x01 \x03(\x0b\x32\x10.vertree.Numbers\x12!\n\x07\x63lasses\x18\x02 \x03(\x0b\x32\x10.vertree.Numbers\x12 \n\x06levels\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\"J\n\x03Mix\x12\x0e\n\x06planes\x18\x01 \x01(\r\x12\x12\n\x08pad_seed\x18\x02 \x01(\x0cH\x00\x12\x16\n\x0cpadded_codes\x18\x03 \x01(\x0cH\x00\x42\x07\n\x05share\"\x16\n\x05Mixed\x12\r\n\x05\x63odes\x18\x01 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,9 +37,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SEEDS']._serialized_start=119
   _globals['_SEEDS']._serialized_end=160
   _globals['_LISTS']._serialized_start=162
-  _globals['_LISTS']._serialized_end=236
-  _globals['_MIX']._serialized_start=238
-  _globals['_MIX']._serialized_end=312
-  _globals['_MIXED']._serialized_start=314
-  _globals['_MIXED']._serialized_end=336
+  _globals['_LISTS']._serialized_end=270
+  _globals['_MIX']._serialized_start=272
+  _globals['_MIX']._serialized_end=346
+  _globals['_MIXED']._serialized_start=348
+  _globals['_MIXED']._serialized_end=370
 # @@protoc_insertion_point(module_scope)

@@ -22,12 +22,14 @@ class Seeds(_message.Message):
     def __init__(self, seeds: _Optional[_Iterable[bytes]] = ..., first_own: _Optional[int] = ...) -> None: ...
 
 class Lists(_message.Message):
-    __slots__ = ("bins", "classes")
+    __slots__ = ("bins", "classes", "levels")
     BINS_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     bins: _containers.RepeatedCompositeFieldContainer[_common_pb2.Numbers]
     classes: _containers.RepeatedCompositeFieldContainer[_common_pb2.Numbers]
-    def __init__(self, bins: _Optional[_Iterable[_Union[_common_pb2.Numbers, _Mapping]]] = ..., classes: _Optional[_Iterable[_Union[_common_pb2.Numbers, _Mapping]]] = ...) -> None: ...
+    levels: _common_pb2.Numbers
+    def __init__(self, bins: _Optional[_Iterable[_Union[_common_pb2.Numbers, _Mapping]]] = ..., classes: _Optional[_Iterable[_Union[_common_pb2.Numbers, _Mapping]]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Mix(_message.Message):
     __slots__ = ("planes", "pad_seed", "padded_codes")

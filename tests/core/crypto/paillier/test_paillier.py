@@ -1,5 +1,6 @@
 import random
 import secrets
+from itertools import product
 
 import gmpy2
 import numpy as np
@@ -30,7 +31,7 @@ def test_phe_decrypts_our_ciphertexts(bits, kind):
     assert (p % 4, q % 4, ours.public.bits) == (3, 3, bits)
     theirs = phe.PaillierPrivateKey(phe.PaillierPublicKey(p * q), p, q)
     plaintexts, choices, width = [0, 1, p * q - 1], [0, 1, 2, 2, 0], bits // 4
-    data = Encryptor(ours.public, plaintexts, 5, Threads(1)).encrypt(np.array(choices))
+    data = Encryptor(ours.public, 5, Threads(1)).encrypt(plaintexts, np.array(choices))
     ciphertexts = [int.from_bytes(data[at:][:width], "little") for at in range(0, len(data), width)]
     assert [*map(theirs.raw_decrypt, ciphertexts)] == [plaintexts[at] for at in choices]
     assert len(set(ciphertexts)) == 5
@@ -41,7 +42,7 @@ def test_the_exponent_has_half_the_keys_bits(key, kind, uses, monkeypatch):
     n, drawn = key.public.n, []
     monkeypatch.setattr(secrets, "randbelow", lambda limit: 41)
     base = gmpy2.powmod(-(42**2) % n, n, n**2)
-    encryptor = Encryptor(key.public, [0], uses, Threads(1))
+    encryptor = Encryptor(key.public, uses, Threads(1))
     window = encryptor._window
 
     def exponent_under(source):
@@ -52,7 +53,7 @@ def test_the_exponent_has_half_the_keys_bits(key, kind, uses, monkeypatch):
             return drawn[-1]
 
         monkeypatch.setattr(secrets, "token_bytes", token_bytes)
-        ciphertext = int.from_bytes(encryptor.encrypt(np.array([0])), "little")
+        ciphertext = int.from_bytes(encryptor.encrypt([0], np.array([0])), "little")
         words = np.frombuffer(drawn.pop(), np.uint16).tolist()
         exponent = sum((word % 2**window) << (place * window) for place, word in enumerate(words))
         assert ciphertext == gmpy2.powmod(base, exponent, n**2)
@@ -68,41 +69,58 @@ def test_short_keys_and_large_plaintexts_are_refused(key):
     with pytest.raises(InputError, match=r"key_bits: .*2048"):
         JobSettings().changed(key_bits=1024)
     with pytest.raises(OverflowError):
-        Encryptor(key.public, [key.public.n], 1, Threads(1))
+        Encryptor(key.public, 1, Threads(1)).encrypt([key.public.n], np.array([0]))
+
+
+def round_trip(packing, encoded, cell_rows):
+    """Decode the bundles of cells whose rows are all the one that is `encoded`."""
+    (plaintexts, (places,)), (bits, starts), bundles = encoded, packing.bundles(cell_rows), []
+    for place in places:
+        for cells in np.split(np.arange(len(bits)), starts[1:]):
+            packed = 0
+            for cell in cells:
+                packed = (packed << int(bits[cell])) + int(cell_rows[cell]) * plaintexts[place]
+            bundles.append(packed)
+    assert max(bundles) < 2**2047
+    return packing.decode(bundles, cell_rows)
+
+
+def fullest_cells(rows):
+    return np.array([rows, *(2**bits - 1 for bits in range(1, rows.bit_length())), rows] * 3)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 255, 256, 2**23 - 1, 2**23, 2**32 - 1])
-@pytest.mark.parametrize("classes", [2, 3, 90, 91, 256, 257, 2048, 2049])
-def test_full_slots_never_overflow(rows, classes):
-    packing = Packing(2048, classes, rows)
-    cell_rows = np.array([rows, *(2**bits - 1 for bits in range(1, rows.bit_length())), rows] * 3)
-    bits, starts = packing.bundles(cell_rows)
-    for full in {0, 1, packing.slots, min(packing.slots + 1, classes - 1), classes - 1}:
-        plaintexts = []
-        for place in packing.encode(np.array([full]))[0]:
-            for cells in np.split(np.arange(len(bits)), starts[1:]):
-                packed = 0
-                for cell in cells:
-                    packed <<= int(bits[cell])
-                    packed += int(cell_rows[cell]) * packing.plaintexts()[place]
-                plaintexts.append(packed)
-        assert max(plaintexts) < 2**2047
-        expected = np.outer(np.arange(classes) == full, cell_rows)
-        assert np.array_equal(packing.decode(plaintexts, cell_rows), expected)
+@pytest.mark.parametrize("lanes", [1, 2, 89, 90, 255, 256, 2047, 2048])
+def test_full_slots_of_counts_never_overflow(rows, lanes):
+    packing, cell_rows = Packing(2048, lanes, rows), fullest_cells(rows)
+    for full in {-1, 0, packing.slots - 1, min(packing.slots, lanes - 1), lanes - 1}:
+        found = round_trip(packing, packing.encode_ones(np.array([full])), cell_rows)
+        assert np.array_equal(found, np.outer(np.arange(lanes) == full, cell_rows))
 
 
-def test_bundled_sums_decrypt_to_the_counts(key, kind):
-    rng, packing = np.random.default_rng(0), Packing(2048, 30, 400)
-    classes, cells = rng.integers(0, 30, 400), rng.integers(0, 60, 400) ** 2 // 60
+@pytest.mark.parametrize(("rows", "bits"), [(1, 64), (255, 8), (256, 16), (2**23, 40), (2**31, 32)])
+@pytest.mark.parametrize("lanes", [1, 2, 70])
+def test_full_slots_of_signed_numbers_never_overflow(rows, bits, lanes):
+    packing, cell_rows = Packing(2048, lanes, rows, bits), fullest_cells(rows)
+    lowest, highest = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
+    for pair in product([lowest, -1, 0, highest], repeat=2):
+        values = np.resize(pair, lanes)
+        found = round_trip(packing, packing.encode(values[:, None]), cell_rows)
+        assert np.array_equal(found, np.outer(values, cell_rows))
+    with pytest.raises(OverflowError):
+        Packing(2048, 1, rows, 8).encode(np.array([[128]]))
+
+
+def test_bundled_sums_of_g_and_h_decrypt_from_one_plaintext_for_each_row(key, kind):
+    rng, packing = np.random.default_rng(0), Packing(2048, 2, 400, 16)
+    values, cells = rng.integers(-4096, 4096, (2, 400)), rng.integers(0, 90, 400) ** 2 // 90
     arithmetic = key.public.arithmetic(Threads(2))
-    data = Encryptor(key.public, packing.plaintexts(), 400, Threads(2)).encrypt(
-        packing.encode(classes)
-    )
+    data = Encryptor(key.public, 400, Threads(2)).encrypt(*packing.encode(values))
+    assert len(data) == 400 * 512
     found, sums = arithmetic.products(arithmetic.load(data), np.arange(400), cells)
-    expected = np.stack(
-        [np.bincount(classes[cells == cell], minlength=30) for cell in found], axis=1
-    )
-    packed = paillier.bundled(arithmetic, sums, *packing.bundles(expected.sum(axis=0)))
+    cell_rows = np.bincount(cells)[found]
+    packed = paillier.bundled(arithmetic, sums, *packing.bundles(cell_rows))
     exports = [paillier.export(key.public, arithmetic, packed) for _ in range(2)]
     assert len({*exports, arithmetic.dump(packed)}) == 3
-    assert np.array_equal(packing.decode(key.decrypt(exports[0]), expected.sum(axis=0)), expected)
+    expected = [np.bincount(cells, own)[found] for own in values]
+    assert np.array_equal(packing.decode(key.decrypt(exports[0]), cell_rows), expected)
