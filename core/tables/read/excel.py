@@ -10,6 +10,7 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.read.arrow import distinct, floats, from_numpy, strings, to_numpy
+from vertree.core.tables.read.footers import count_footer_rows
 from vertree.core.tables.read.raw import HEAD_ROWS, Cells, RawTable, find_layout, holds, named_in
 from vertree.core.tables.read.workbook import Sheet, load_workbook
 from vertree.core.tables.read.workbook_process import EMPTY, NUMBER
@@ -51,6 +52,12 @@ def read_excel(path: Path, settings: ReadSettings) -> RawTable:
     for top, left, bottom, right in areas:
         for grid in (sheet.codes, sheet.numbers):
             grid[top : bottom + 1, left : right + 1] = grid[top, left]
+    tail = body[-HEAD_ROWS:]
+    gaps = [False, *(np.diff(tail) > 1)]
+    if count := count_footer_rows([row[:width] for row in _texts(sheet, tail)], gaps, width):
+        line = sheet.top + body[-count] + 1
+        notes.append(f"{path}: left out {count} footer row(s), from row {line}")
+        body = body[:-count]
     columns = [
         Cells(name, _column(sheet, body, position - sheet.left), position)
         for position, name in enumerate(names)
@@ -89,12 +96,16 @@ def _filled(sheet: Sheet) -> Flags:
 def _head(sheet: Sheet) -> list[list[str]]:
     """The first rows that are not empty, as text, from the sheet's column A."""
     rows = np.flatnonzero(_filled(sheet).any(axis=1))[:HEAD_ROWS]
+    return [[""] * sheet.left + row for row in _texts(sheet, rows)]
+
+
+def _texts(sheet: Sheet, rows: Ints) -> list[list[str]]:
+    """These rows of the sheet's grids, as text."""
     codes = sheet.codes[rows]
     used = np.unique(codes[codes != NUMBER])
     text_of = dict(zip(used.tolist(), sheet.texts.take(from_numpy(used)).to_pylist(), strict=True))
     return [
-        [""] * sheet.left
-        + [
+        [
             number_text(number) if code == NUMBER else text_of[code]
             for code, number in zip(row_codes.tolist(), row_numbers.tolist(), strict=True)
         ]

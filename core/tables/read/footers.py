@@ -21,9 +21,24 @@ def count_footer_rows(tail: Sequence[Sequence[str]], gaps: Sequence[bool], width
         absent = [sign for sign in (_LETTER, _SPACE, _RULE) if not any(map(sign.search, above))]
         # A gap says nothing in a file that has them between its rows.
         set_apart = gaps[start] and not any(gaps[1:start])
-        if all(_is_remark(row, width, set_apart, absent) for row in tail[start:]):
+        if all(
+            _is_remark(row, width, set_apart, absent) or _is_total(row, tail[:start])
+            for row in tail[start:]
+        ):
             return len(tail) - start
     return 0
+
+
+def _is_total(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
+    """Among other names, Total is told by having only numbers, and a gap where no row has one."""
+    if not _TOTAL.fullmatch(row[0].strip()) or any(map(_LETTER.search, row[1:])):
+        return False
+    if any(_TOTAL.fullmatch(other[0].strip()) for other in above):
+        return False
+    return any(
+        not own.strip() and all(map(str.strip, others))
+        for own, *others in zip(row, *above, strict=False)
+    )
 
 
 def _is_remark(

@@ -254,3 +254,12 @@ def test_one_long_string_in_many_cells_is_refused(read):
     parts["xl/sharedStrings.xml"] = f'<sst xmlns="{MAIN}"><si><t>{"x" * 30_000}</t></si></sst>'
     with pytest.raises(InputError, match="needs more than the limit of 800 MB"):
         read(zipped(parts))
+
+
+@pytest.mark.parametrize("footer", [[["Total", 3, None]], [[], ["Printed on Monday"]]])
+def test_a_footer_is_left_out_with_a_note(read, footer):
+    book = book_of(["id", "x", "y"], ["p1", 1, "a"], ["p2", 2, "b"], *footer)
+    book.save(content := io.BytesIO())
+    table = read(content.getvalue(), id="id")
+    assert list(table.ids) == ["p1", "p2"]
+    assert f"left out 1 footer row(s), from row {3 + len(footer)}" in table.notes[0]

@@ -131,6 +131,15 @@ def test_a_row_cut_short_is_no_footer(read, text):
         read(text)
 
 
+@pytest.mark.parametrize(
+    ("last", "kept"),
+    [("Total,3,", False), ("Grand total,,", False), ("Total,3,4", True), ("Total,,b", True)],
+)
+def test_a_total_below_names_is_told_from_a_firm_of_that_name(read, last, kept):
+    raw = read(f"firm,x,y\nAcme Oil,1,a\nBorealis,2,b\n{last}\n")
+    assert (len(raw.lines), len(raw.notes)) == ((3, 0) if kept else (2, 1))
+
+
 def test_a_last_row_with_only_its_id_is_kept(read):
     assert rows(read("id,x,y\np1,1,a\n\np2,,\n"))[-1] == ["p2", "", ""]
 
