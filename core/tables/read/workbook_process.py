@@ -108,22 +108,20 @@ def _encoded(sheet: CalamineSheet, top: int) -> tuple[list[str], list[bytes], li
     # The rows start at the top of the sheet, but the columns at the first that is used.
     rows: Iterator[Any] = islice(sheet.iter_rows(preserve_errors=True), top, None)
     while cells := list(chain.from_iterable(islice(rows, _BLOCK_CELLS // sheet.width + 1))):
-        if not {int, CellError}.isdisjoint(map(type, cells)):
-            cells = [_plain(cell) for cell in cells]
-        own_codes = [NUMBER if type(cell) is float else code_of[cell] for cell in cells]
-        own_numbers = [cell for cell in cells if type(cell) is float]
+        own_codes, own_numbers = [], []
+        for cell in cells:
+            kind = type(cell)
+            if kind is float or kind is int:
+                own_codes.append(NUMBER)
+                own_numbers.append(cell)
+            else:
+                own_codes.append(code_of[cell.value if kind is CellError else cell])
         codes.append(struct.pack(f"{len(own_codes)}i", *own_codes))
         numbers.append(struct.pack(f"{len(own_numbers)}d", *own_numbers))
     texts = [
         value if type(value) is str else str(value).removesuffix(" 00:00:00") for value in code_of
     ]
     return texts, codes, numbers
-
-
-def _plain(cell: Any) -> Any:
-    if type(cell) is int:
-        return float(cell)
-    return cell.value if type(cell) is CellError else cell
 
 
 if __name__ == "__main__":

@@ -186,7 +186,7 @@ def test_unlabelled_rows_and_names_are_left_out_with_notes(read):
     table = read(f"id,name,x,y\n{rows}").labelled()
     dataset = Dataset(table, TrainingSettings(), ReadSettings())
     assert "left out 1 of 30 rows" in table.notes[0]
-    assert "left out column 'name'" in dataset.notes[0]
+    assert "left out column 'name'" in dataset.notes[-1]
     assert fit(table).owners["pooled"].column_names == ("x",)
 
 
