@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from vertree.core.crypto.encoding import Part, encode
 from vertree.core.crypto.secret import Secret, Unexportable
@@ -28,6 +28,10 @@ class Stream(Unexportable):
         """Uniform bits to XOR onto the planes of `rows` numbers: (planes, bytes) uint8."""
         size = plane_bytes(rows)
         return self._words(planes * size, np.uint8).view(np.uint8).reshape(planes, size)
+
+    def octets(self, count: int) -> NDArray[np.uint8]:
+        """(count,) uniform bytes."""
+        return self._words(count, np.uint8).view(np.uint8)
 
     def below(self, limit: int, *shape: int) -> Ints:
         """Uniform numbers below `limit`, of this shape: uint8 if `limit` < 256, else uint32."""

@@ -84,7 +84,7 @@ class Dataset:
         return cls(table, settings, reading, held)
 
     def binned(self, for_number: bool, threads: Threads = ALL_THREADS) -> BinnedColumns:
-        """Every row's bins, for a regression or not. They are cut once, from all the file's rows."""
+        """Every row's bins, for a regression or not. They are cut once, from the whole file."""
         tree = self.settings.tree
 
         def binned(column: Column) -> tuple[Bins, Ints]:

@@ -1,0 +1,123 @@
+/* The two matrix products that take most of a masked job's time: in words, and in bits.
+ *
+ * The loops are plain C, written so that a compiler vectorises them. On x86-64 each is compiled for
+ * AVX-512, for AVX2 and for any CPU, and the best that this CPU has is picked at run time.
+ */
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { ROWS = 8, STRIP_BYTES = 512 };
+
+/* out (lefts, width) += left (lefts, rows) times right (rows, width), modulo the word's size.
+ * `right` is far larger than any cache, so it is read once: eight rows at a time, for all of `left`.
+ */
+#define WORD_PRODUCT(name, word)                                                                   \
+    INLINE void name(const word *restrict left, const word *restrict right, word *restrict out,    \
+                     int64_t lefts, int64_t rows, int64_t width)                                   \
+    {                                                                                              \
+        int64_t row = 0;                                                                           \
+        for (; row + ROWS <= rows; row += ROWS)                                                    \
+            for (int64_t i = 0; i < lefts; i++) {                                                  \
+                const word *factors = left + i * rows + row, *block = right + row * width;         \
+                for (int64_t j = 0; j < width; j++) {                                              \
+                    word sum = out[i * width + j];                                                 \
+                    for (int k = 0; k < ROWS; k++) sum += factors[k] * block[k * width + j];       \
+                    out[i * width + j] = sum;                                                      \
+                }                                                                                  \
+            }                                                                                      \
+        for (; row < rows; row++)                                                                  \
+            for (int64_t i = 0; i < lefts; i++)                                                    \
+                for (int64_t j = 0; j < width; j++)                                                \
+                    out[i * width + j] += left[i * rows + row] * right[row * width + j];           \
+    }
+
+WORD_PRODUCT(product32, uint32_t)
+WORD_PRODUCT(product64, uint64_t)
+
+/* The same modulo 2: `left` has a bit in each byte, and `right` and `out` have eight.
+ * It goes strip by strip, so that a strip of `right` stays in the cache for all of `left`. */
+INLINE void product1(const uint8_t *restrict left, const uint8_t *restrict right,
+                     uint8_t *restrict out, int64_t lefts, int64_t rows, int64_t width)
+{
+    for (int64_t start = 0; start < width; start += STRIP_BYTES) {
+        const int64_t stop = start + STRIP_BYTES < width ? start + STRIP_BYTES : width;
+        for (int64_t i = 0; i < lefts; i++)
+            for (int64_t row = 0; row < rows; row++) {
+                const uint8_t chosen = -left[i * rows + row];
+                for (int64_t j = start; j < stop; j++)
+                    out[i * width + j] ^= chosen & right[row * width + j];
+            }
+    }
+}
+
+#define PRODUCT(name, target)                                                                      \
+    target static void name(int size, const void *left, const void *right, void *out,              \
+                            int64_t lefts, int64_t rows, int64_t width)                            \
+    {                                                                                              \
+        if (size == 1) product1(left, right, out, lefts, rows, width);                             \
+        else if (size == 4) product32(left, right, out, lefts, rows, width);                       \
+        else product64(left, right, out, lefts, rows, width);                                      \
+    }
+
+PRODUCT(on_any_cpu, )
+#ifdef __x86_64__
+PRODUCT(with_avx2, __attribute__((target("avx2"))))
+PRODUCT(with_avx512, __attribute__((target("avx512f,avx512dq,avx512bw"))))
+
+static int widest_vectors(void)
+{
+    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) return 512;
+    return __builtin_cpu_supports("avx2") ? 256 : 128;
+}
+#else
+#define with_avx2 on_any_cpu
+#define with_avx512 on_any_cpu
+static int widest_vectors(void) { return 128; }
+#endif
+
+static int holds(const Py_buffer *buffer, int64_t rows, int64_t columns, int size)
+{
+    const int64_t items = buffer->len / size;
+    return buffer->len % size == 0 && (uintptr_t)buffer->buf % size == 0 &&
+           items % columns == 0 && items / columns == rows;
+}
+
+static PyObject *vector_bits(PyObject *module, PyObject *unused)
+{
+    return PyLong_FromLong(widest_vectors());
+}
+
+static PyObject *add_product(PyObject *module, PyObject *arguments)
+{
+    Py_buffer left, right, out;
+    long long lefts, rows, width;
+    int size, vectors;
+    if (!PyArg_ParseTuple(arguments, "y*y*w*LLLii", &left, &right, &out, &lefts, &rows, &width,
+                          &size, &vectors))
+        return NULL;
+    const int valid = (size == 1 || size == 4 || size == 8) && rows > 0 && width > 0 &&
+                      vectors <= widest_vectors() && holds(&left, lefts, rows, size) &&
+                      holds(&right, rows, width, size) && holds(&out, lefts, width, size);
+    Py_BEGIN_ALLOW_THREADS
+    if (valid)
+        (vectors == 512 ? with_avx512 : vectors == 256 ? with_avx2 : on_any_cpu)(
+            size, left.buf, right.buf, out.buf, lefts, rows, width);
+    Py_END_ALLOW_THREADS
+    Py_buffer *buffers[] = {&left, &right, &out};
+    for (int i = 0; i < 3; i++) PyBuffer_Release(buffers[i]);
+    if (!valid) return PyErr_Format(PyExc_ValueError, "the matrices do not fit, or the CPU does not");
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"vector_bits", vector_bits, METH_NOARGS, "The width of this CPU's vectors."},
+    {"add_product", add_product, METH_VARARGS, "Add the product of two matrices to a third."},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_products", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__products(void) { return PyModuleDef_Init(&definition); }

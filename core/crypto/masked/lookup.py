@@ -1,0 +1,117 @@
+"""Secret indices: one-hot vectors, and look-ups in tables.
+
+For an index x = m − λ, the dealer deals something rotated by λ, and the evaluators rotate it by m.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Moduli, Ring
+from vertree.core.crypto.masked.values import Masked, Shares
+from vertree.core.system.arrays import Ints
+
+TABLE_LENGTH = 128
+_WORDS = TABLE_LENGTH // 64
+
+
+def one_hot(indices: Masked, ring: Ring) -> Shares:
+    """From (rows, columns) `Moduli` to (rows, Σ (modulus − 1)) indicators, at no trip.
+
+    A column's last value gets no indicator, since it follows from the others.
+    """
+    assert isinstance(indices.ring, Moduli)
+    party, moduli, rows = (
+        indices.party,
+        indices.ring.moduli.astype(np.int64),
+        np.arange(len(indices)),
+    )
+    starts = np.cumsum(moduli) - moduli
+
+    def of_minus_mask() -> Elements:
+        hot = np.zeros((len(rows), moduli.sum()), ring.dtype)
+        hot[rows[:, None], starts + -indices.mask.astype(np.int64) % moduli] = 1
+        return hot
+
+    dealt = party.share_out(ring, (len(rows), int(moduli.sum())), of_minus_mask)
+    shape = len(rows), int(moduli.sum()) - len(moduli)
+    if indices.m is None:
+        return Shares(party, ring, ring.zeros(shape))
+    term = np.empty(shape, ring.dtype)
+    for column, (start, modulus) in enumerate(zip(starts.tolist(), moduli.tolist(), strict=True)):
+        # Window w of a row written out twice is that row rotated left by w.
+        twice = np.tile(dealt[:, start : start + modulus], 2)
+        windows = sliding_window_view(twice, modulus - 1, axis=1)
+        term[:, start - column : start - column + modulus - 1] = windows[
+            rows, modulus - indices.m[:, column]
+        ]
+    return Shares(party, ring, term)
+
+
+class BitTables:
+    """Tables of `TABLE_LENGTH` bits, with every rotation laid out as the look-ups need it."""
+
+    def __init__(self, bits: Ints) -> None:
+        """`bits` is (tables, TABLE_LENGTH), and public."""
+        places = np.arange(TABLE_LENGTH)
+        # Entry j of rotation r is the table at r − j, and so of reflection r at j − r.
+        self.rotations = _as_words(bits[:, (places[:, None] - places) % TABLE_LENGTH])
+        self.reflections = _as_words(bits[:, (places - places[:, None]) % TABLE_LENGTH])
+
+    @classmethod
+    def of_numbers(cls, numbers: Ints, bits: int) -> "BitTables":
+        """A table for each of the low `bits` of each (…, TABLE_LENGTH) row of `numbers` in turn."""
+        return cls(
+            (numbers[..., None, :] >> np.arange(bits)[:, None] & 1).reshape(-1, TABLE_LENGTH)
+        )
+
+
+def look_up(indices: Masked, tables: BitTables) -> Shares:
+    """(tables, count) `FLAGS`: every table at (count,) indices, modulo its length. No trip.
+
+    The dealer deals the one-hot of λ, and its inner product with the table rotated by m is entry x.
+    """
+    party, shape = indices.party, (len(tables.rotations), len(indices))
+    hot = _dealt_words(party, (len(indices),), lambda: _ONE_HOT[indices.mask % TABLE_LENGTH])
+    if indices.m is None:
+        return Shares(party, FLAGS, FLAGS.zeros(shape))
+    rotation = (indices.m % TABLE_LENGTH).astype(np.intp)
+    return Shares(
+        party,
+        FLAGS,
+        np.stack([_parity(hot & table.take(rotation, axis=0)) for table in tables.rotations]),
+    )
+
+
+def look_up_chosen(
+    indices: Masked, tables: BitTables, count: int, chosen: Callable[[], Ints]
+) -> Shares:
+    """(count, indices) `FLAGS`, from tables that the dealer has `chosen` in that shape. No trip.
+
+    The dealer deals each table moved along by λ, so that entry x lies at place m.
+    """
+    party, shape = indices.party, (count, len(indices))
+    moved = _dealt_words(
+        party, shape, lambda: tables.reflections[chosen(), indices.mask % TABLE_LENGTH]
+    )
+    if indices.m is None:
+        return Shares(party, FLAGS, FLAGS.zeros(shape))
+    return Shares(party, FLAGS, _parity(moved & _ONE_HOT.take(indices.m % TABLE_LENGTH, axis=0)))
+
+
+def _as_words(bits: Ints) -> Elements:
+    return np.ascontiguousarray(np.packbits(bits.astype(np.uint8), axis=-1)).view(np.uint64)
+
+
+def _dealt_words(party: Party, shape: tuple[int, ...], words: Callable[[], Elements]) -> Elements:
+    octets = party.share_out(PACKED, (*shape, 8 * _WORDS), lambda: words().view(np.uint8))
+    return octets if party.is_dealer else octets.view(np.uint64)
+
+
+def _parity(words: Elements) -> Elements:
+    return np.asarray(np.bitwise_count(words[..., 0] ^ words[..., 1]) & 1)
+
+
+_ONE_HOT = _as_words(np.eye(TABLE_LENGTH, dtype=np.uint8))

@@ -1,0 +1,123 @@
+"""Integers modulo 2¹²⁸ and beyond, for comparing fractions exactly."""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vertree.core.crypto.masked.rings import WORD32, WORD64, Elements, Ring
+
+_HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
+
+
+class Wide(Ring):
+    """An element is some 64-bit limbs, lowest first, as one opaque item of a numpy array."""
+
+    def __init__(self, limbs: int) -> None:
+        self.dtype, self.bits, self._count = np.dtype(f"V{8 * limbs}"), 64 * limbs, limbs
+
+    def add(self, left: Elements, right: Elements) -> Elements:
+        """With carries."""
+        sums, carry = [], None
+        for one, other in zip(self._limbs(left), self._limbs(right), strict=True):
+            total = one + other
+            sums.append(total if carry is None else total + carry)
+            if len(sums) < self._count:
+                carry = total < one if carry is None else (total < one) | (sums[-1] < total)
+        return self._joined(sums)
+
+    def subtract(self, left: Elements, right: Elements) -> Elements:
+        """With borrows."""
+        differences, borrow = [], None
+        for one, other in zip(self._limbs(left), self._limbs(right), strict=True):
+            rest = one - other
+            differences.append(rest if borrow is None else rest - borrow)
+            if len(differences) < self._count:
+                borrow = one < other if borrow is None else (one < other) | (differences[-1] > rest)
+        return self._joined(differences)
+
+    def multiply(self, left: Elements, right: Elements) -> Elements:
+        """Schoolbook, on half limbs, whose products fit a limb."""
+        ones, others = self._limbs(left), self._limbs(right)
+        top = self._count - 1
+        # The top limb needs only the low halves of its products, which whole limbs give at once.
+        last = reduce(np.add, (ones[at] * others[top - at] for at in range(self._count)))
+        columns: list[Any] = [np.uint64(0)] * (2 * self._count)
+        theirs = [half for limb in others[:top] for half in (limb & _LOW_HALF, limb >> _HALF)]
+        for i, half in enumerate(
+            half for limb in ones[:top] for half in (limb & _LOW_HALF, limb >> _HALF)
+        ):
+            for j in range(2 * (top - i // 2)):
+                partial_product = half * theirs[j]
+                columns[i + j] = columns[i + j] + (partial_product & _LOW_HALF)
+                columns[i + j + 1] = columns[i + j + 1] + (partial_product >> _HALF)
+        limbs = self._carried(columns)
+        return self._joined([*limbs[:top], limbs[top] + last])
+
+    def sum(self, values: Elements, axis: int) -> Elements:
+        """Half limbs add up without overflow, and are carried once."""
+        halves = self._halves(values).sum(axis % values.ndim, np.uint64)
+        return self._joined(self._carried(list(np.moveaxis(halves[None], -1, 0))))[0, ...]
+
+    def cumsum(self, values: Elements, axis: int) -> Elements:
+        """As in `sum`."""
+        halves = self._halves(values).cumsum(axis % values.ndim, np.uint64)
+        return self._joined(self._carried(list(np.moveaxis(halves, -1, 0))))
+
+    def of(self, integers: ArrayLike) -> Elements:
+        """From machine integers, signed or not, or from Python's."""
+        values = np.atleast_1d(integers)
+        if values.dtype == object:
+            shifted = (values >> 64 * at & 2**64 - 1 for at in range(self._count))
+            return self._joined([limb.astype(np.uint64) for limb in shifted])
+        sign = -(values < 0).astype(np.uint64)
+        return self._joined([values.astype(np.uint64), *[sign] * (self._count - 1)])
+
+    def _limbs(self, values: Elements) -> list[Elements]:
+        limbs = np.atleast_1d(values)[..., None].view("<u8")
+        return [limbs[..., at] for at in range(self._count)]
+
+    def _halves(self, values: Elements) -> Elements:
+        return values[..., None].view("<u4")
+
+    def _carried(self, columns: Sequence[Elements]) -> list[Elements]:
+        """Limbs, from sums of half limbs that have outgrown 32 bits."""
+        limbs, carry = [], np.uint64(0)
+        for low, high in zip(columns[::2], columns[1::2], strict=True):
+            low = low + carry
+            high = high + (low >> _HALF)
+            limbs.append(low & _LOW_HALF | high << _HALF)
+            carry = high >> _HALF
+        return limbs
+
+    def _joined(self, limbs: Sequence[Elements]) -> Elements:
+        joined = np.empty((*limbs[-1].shape, self._count), "<u8")
+        for at, limb in enumerate(limbs):
+            joined[..., at] = limb
+        return joined.view(self.dtype)[..., 0]
+
+
+@cache
+def _wide(limbs: int) -> Wide:
+    return Wide(limbs)
+
+
+def ring_for(bound: int) -> Ring:
+    """The narrowest ring from which numbers of size up to `bound` can still be widened."""
+    bits = bound.bit_length() + 2
+    return WORD32 if bits <= 32 else WORD64 if bits <= 64 else _wide(-(-bits // 64))
+
+
+def signed(values: Elements) -> NDArray[Any]:
+    """Elements of `Words` as int64, or of `Wide` as Python's integers, in two's complement."""
+    if values.dtype.kind == "u":
+        return np.ascontiguousarray(values).view(f"<i{values.itemsize}").astype(np.int64)
+    numbers = [int.from_bytes(item, "little", signed=True) for item in values.ravel().tolist()]
+    return np.array(numbers, object).reshape(values.shape)
+
+
+def low_bytes(values: Elements) -> NDArray[np.uint8]:
+    """(…, bytes): each element of `Words` or `Wide`, lowest byte first."""
+    return values[..., None].view(np.uint8)

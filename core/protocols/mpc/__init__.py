@@ -1,0 +1,1 @@
+"""`mpc`: three parties compute on masked values, and nobody sees a table."""

@@ -1,0 +1,189 @@
+"""Each step against plain integers, at the edges of its ring."""
+
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.three import SHOWN, computed, run_three
+from vertree.core.crypto.masked import comparison, knockout, products
+from vertree.core.crypto.masked.bits import all_of, as_number, times_bit, weighted_sum
+from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
+from vertree.core.crypto.masked.knockout import first_greatest_of
+from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen, one_hot
+from vertree.core.crypto.masked.party import Disclosure, Seat
+from vertree.core.crypto.masked.products import bit_product, word_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD16, WORD32, WORD64, Moduli
+from vertree.core.crypto.masked.values import Masked
+from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.crypto.randomness import Stream
+from vertree.core.crypto.secret import Secret
+from vertree.core.system.threads import Threads
+
+RINGS = [WORD32, WORD64, ring_for(2**100), ring_for(2**150), ring_for(2**300)]
+each_ring = pytest.mark.parametrize("ring", RINGS, ids=lambda ring: str(ring.bits))
+
+
+def edges(bits, count=40):
+    """Signed numbers of this many bits, around every limb's and half limb's edge."""
+    near = [2**at + step for at in range(0, bits - 1, 16) for step in (-1, 0, 1)]
+    chance = random.Random(bits)
+    some = [chance.getrandbits(bits - 1) for _ in range(count)]
+    sizes = [0, 2 ** (bits - 1) - 1, *near, *some]
+    return np.array([*sizes, *(-size for size in sizes)], object if bits > 64 else np.int64)
+
+
+def wrapped(values, ring):
+    return [
+        (int(value) + 2 ** (ring.bits - 1)) % 2**ring.bits - 2 ** (ring.bits - 1)
+        for value in np.ravel(values)
+    ]
+
+
+@pytest.fixture(params=["uniform", "all ones", "zero"])
+def masks(request, monkeypatch):
+    """Masks at the ring's edges make carries run as far as they can."""
+    if request.param != "uniform":
+        octet = 255 * (request.param == "all ones")
+        monkeypatch.setattr(Stream, "octets", lambda stream, count: np.full(count, octet, np.uint8))
+
+
+@each_ring
+def test_sums_and_products(ring, masks):
+    left = edges(ring.bits, count=5)[:, None]
+    right = left.T
+    big_left, big_right = left.astype(object), right.astype(object)
+    for secret, plain in (
+        (lambda x, y: x * y, big_left * big_right),
+        (lambda x, y: x + y - 7, big_left + big_right - 7),
+        (lambda x, y: (-x - y).times(-3), 3 * (big_left + big_right)),
+        (lambda x, y: y.dot(x), big_right @ big_left),
+        (lambda x, y: (x + y).cumsum(1), (big_left + big_right).cumsum(1)),
+        (lambda x, y: (x * y).sum(0) + 1, (big_left * big_right).sum(0) + 1),
+    ):
+        assert computed(secret, (ring, left), (ring, right)).ravel().tolist() == wrapped(
+            plain, ring
+        )
+
+
+@each_ring
+@pytest.mark.parametrize("few", [0, 10**6], ids=["narrow gates", "wide gates"])
+def test_signs(ring, masks, few, monkeypatch):
+    monkeypatch.setattr(comparison, "_FEW", few)
+    for bits in {2, 5, 6, 9, 21, ring.bits - 1, ring.bits}:
+        values = edges(bits)
+        values = values[abs(values) < 2 ** (bits - 1)]
+        found = computed(partial(is_negative, bound=2 ** (bits - 1) - 1), (ring, values))
+        assert found.tolist() == (values < 0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("ring", "bits", "narrow"), [(WORD32, 13, WORD16), (WORD64, 8, WORD32), (WORD32, 1, WORD16)]
+)
+def test_shifts_are_exact(ring, bits, narrow, masks):
+    values = np.concatenate([edges(ring.bits), np.arange(-(2**bits) - 2, 2**bits + 2)])
+    found = computed(lambda x: shift_right(x, bits, narrow), (ring, values))
+    assert found.tolist() == wrapped(values >> bits, narrow)
+
+
+@pytest.mark.parametrize("narrow", [WORD32, WORD64], ids=["32", "64"])
+@each_ring
+def test_widening_keeps_the_integer(narrow, ring, masks):
+    values = edges(narrow.bits - 1)
+    assert computed(lambda x: widened(x, ring), (narrow, values)).tolist() == wrapped(values, ring)
+
+
+@each_ring
+def test_bits_times_numbers(ring, masks):
+    values = edges(ring.bits)
+    flags = np.random.default_rng(0).integers(0, 2, (len(values), 9))
+    picked = flags * values.astype(object)[:, None]
+    assert computed(lambda b: as_number(b, ring), (FLAGS, flags)).tolist() == flags.tolist()
+    assert computed(times_bit, (FLAGS, flags), (ring, values[:, None])).tolist() == picked.tolist()
+    found = computed(lambda b: weighted_sum(b, ring, lambda: values), (FLAGS, flags))
+    assert found.tolist() == wrapped(picked.sum(axis=0), ring)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 9])
+def test_ands_of_every_pattern(count, masks):
+    patterns = np.arange(2**count) >> np.arange(count)[:, None] & 1
+    assert computed(all_of, (FLAGS, patterns)).tolist() == patterns.all(axis=0).tolist()
+
+
+@pytest.mark.parametrize("ring", [WORD32, WORD64, FLAGS], ids=["32", "64", "bits"])
+def test_one_hot(ring, masks):
+    moduli = np.array([1, 2, 33, 258])
+    bins = np.arange(300)[:, None] % moduli
+    expected = np.hstack(
+        [own[:, None] == np.arange(size - 1) for own, size in zip(bins.T, moduli, strict=True)]
+    )
+    assert (
+        computed(lambda x: one_hot(x, ring), (Moduli(moduli), bins)).tolist() == expected.tolist()
+    )
+
+
+def test_look_ups(masks):
+    bits, indices = np.random.default_rng(0).integers(0, 2, (5, 128)), np.arange(128).repeat(3)
+    tables, chosen = BitTables(bits), np.arange(2 * 384).reshape(2, -1) % 5
+    assert (
+        computed(lambda x: look_up(x, tables), (WORD16, indices)).tolist()
+        == bits[:, indices].tolist()
+    )
+    found = computed(lambda x: look_up_chosen(x, tables, 2, lambda: chosen), (WORD16, indices))
+    assert found.tolist() == bits[chosen, indices].tolist()
+
+
+@given(st.integers(0, 10**6), st.integers(1, 70), st.sampled_from([0, 60, 10**6]))
+def test_the_first_greatest_fraction_wins(seed, entrants, worth):
+    rng = np.random.default_rng(seed)
+    numerators, denominators = rng.integers(-1, 7, (3, entrants)), rng.integers(1, 4, (3, entrants))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(knockout, "_COMPARISONS_WORTH_A_ROUND", worth)
+        found = computed(
+            partial(first_greatest_of, bound=21), (WORD32, numerators), (WORD32, denominators)
+        )
+        plain = computed(lambda x: first_greatest_of(x, None, 7), (WORD32, numerators))
+    assert found.tolist() == (6 * numerators // denominators).argmax(axis=1).tolist()
+    assert plain.tolist() == numerators.argmax(axis=1).tolist()
+
+
+def test_a_reveal_reaches_only_its_recipient_and_may_hide_the_order():
+    values, for_dealer = np.arange(-50, 50), Disclosure("for the dealer", (Seat.DEALER,))
+
+    def program(party):
+        secret = Masked.dealt(party, WORD32, (100,), lambda: values)
+        secret = (secret * secret).masked()
+        return secret.reveal(SHOWN), secret.reveal(for_dealer), secret.reveal_unordered(SHOWN)
+
+    found = run_three(program)
+    assert [[own is not None for own in found[seat]] for seat in Seat] == [
+        [0, 1, 0],
+        [1, 0, 1],
+        [0, 0, 0],
+    ]
+    ordered, _, unordered = found[Seat.COORDINATOR]
+    assert ordered.tolist() == found[Seat.DEALER][1].tolist() == (values**2).tolist()
+    assert sorted(unordered) == sorted(ordered) and np.mean(unordered == ordered) < 0.3
+
+
+@pytest.mark.parametrize("vectors", [0, 128, 256, 512], ids=["BLAS", "any CPU", "AVX2", "AVX-512"])
+@pytest.mark.parametrize(
+    ("lefts", "rows", "width"), [(1, 1, 1), (3, 7, 33), (4, 70, 1030), (2, 9, 0)]
+)
+def test_large_products(vectors, lefts, rows, width, monkeypatch):
+    if vectors > products.VECTOR_BITS:
+        pytest.skip("the kernel is not built, or this CPU lacks these vectors")
+    monkeypatch.setattr(products, "VECTOR_BITS", vectors)
+    monkeypatch.setattr(products, "_ELEMENTS_WORTH_A_THREAD", 100)
+    monkeypatch.setattr(products, "_BLAS_ELEMENTS_AT_ONCE", 9000)
+    stream = Stream(Secret.fresh())
+    for ring in (WORD32, WORD64):
+        left, right = ring.random(stream, (lefts, rows)), ring.random(stream, (rows, width))
+        left[0], right[:, :1] = ring.of(-1), ring.of(-1)
+        assert np.array_equal(word_product(left, right, Threads(2)), left @ right)
+    flags, packed = FLAGS.random(stream, (lefts, rows)), PACKED.random(stream, (rows, width))
+    expected = np.packbits(flags @ np.unpackbits(packed, axis=1) & 1, axis=1)
+    assert np.array_equal(bit_product(flags, packed), expected)
