@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from vertree.core.errors import InputError, RefusalError, quoted
+from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
-from vertree.core.prepare.labels import labels_of
+from vertree.core.prepare.labels import ClassLabels, labels_of
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.threads import ALL_THREADS, Threads
-from vertree.core.tables.table import Column, Table, category_key
+from vertree.core.tables.table import Column, Table, category_finder, category_key
 from vertree.core.tree.histogram import ColumnShape
 
 ABSENT = -1
@@ -61,6 +61,7 @@ class Dataset:
         self.usable = self._usable_rows()
         """The rows that can take part: at the label owner, those with a label and a weight."""
         self.labels = labels_of(table, self.usable, settings.tree) if table.label else None
+        self._check_positive()
         if self.labels and len(self.usable) < 2 * settings.tree.min_leaf:
             self.notes.append(
                 f"too few rows for any split; lower min_leaf from {settings.tree.min_leaf}"
@@ -98,6 +99,17 @@ class Dataset:
             cuts, bins = tuple(cut for cut, _ in columns), tuple(bins for _, bins in columns)
             self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes_for(tree, cuts))
         return self._binned
+
+    def _check_positive(self) -> None:
+        """Now, since a model that stored a misspelt class would fail only when it is used."""
+        name, label = self.reading.positive, self.table.label
+        if name is None or label is None:
+            return
+        if not isinstance(self.labels, ClassLabels):
+            raise InputError(f"positive needs classes; the label {quoted(label.name)} is a number")
+        if category_finder(self.labels.names, label.type.keep_case)(name) is None:
+            hint = suggestion(name, self.labels.names)
+            raise InputError(f"positive: there is no class {quoted(name)}; {hint}")
 
     def _usable_rows(self) -> Ints:
         table, usable = self.table, np.ones(len(self.table), bool)
