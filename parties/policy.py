@@ -18,7 +18,7 @@ class Policy(Settings):
     protocols: tuple[ProtocolName, ...] = Field(min_length=1)
     max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
     max_bins: int = Field(default=32, ge=0, description="0 allows a bin for every value.")
-    target_bins: int = Field(default=32, ge=2)
+    target_bins: int = Field(default=32, ge=0, description="0 allows the target as it is.")
     # Listed rather than bounded. Whoever knows the IDs can work out which rows are held out, and
     # could otherwise ask for two jobs that differ by one chosen row.
     seeds: tuple[int, ...] = Field(default=(0,), min_length=1)
