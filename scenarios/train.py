@@ -125,12 +125,15 @@ def _fit_here(
 ) -> Result:
     from vertree.core.fit.pooled import fit_joined
     from vertree.core.prepare.dataset import Dataset
+    from vertree.core.prepare.join import fewest_matched
 
     start, cpu_start = time.perf_counter(), time.process_time()
     datasets = {own.name: Dataset.read(own.data, settings, own.reading) for own in owners}
     model, trained = fit_joined(datasets, progress, counts_only)
     rows, notes = row_counts(model), [note for own in datasets.values() for note in own.notes]
     if len(owners) > 1:
+        if settings.join == "left":
+            rows["matched"] = fewest_matched(list(datasets.values()), settings.join)
         rows["owners"] = {name: len(dataset.usable) for name, dataset in datasets.items()}
     cost = local_cost(start, cpu_start, trained.seconds)
     return Result(model, rows, cost, (*notes, *_idle_options(settings)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from vertree.core.prepare.dataset import ABSENT
+from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.settings.training import Join
 from vertree.core.system.arrays import Ints
 
@@ -24,3 +24,11 @@ def joined_rows(
         rows.append(np.array([row_of.get(text, ABSENT) for text in wanted], np.int64))
     kept = np.all([own != ABSENT for own in rows], axis=0) | (join == "left")
     return [own[kept] for own in rows]
+
+
+def fewest_matched(datasets: Sequence[Dataset], join: Join) -> int:
+    """How many of the job's rows the owner with the fewest has."""
+    label_owner = next(number for number, dataset in enumerate(datasets) if dataset.labels)
+    ids = [dataset.table.ids for dataset in datasets]
+    rows = joined_rows(ids, label_owner, datasets[label_owner].usable, join)
+    return min(int((own != ABSENT).sum()) for own in rows)
