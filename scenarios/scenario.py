@@ -1,13 +1,20 @@
 """A scenario file: a job's settings, and each owner's file."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
+from vertree.core.prepare.special_columns import hold_out_tests
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, checked_owners
-from vertree.core.settings.base import Name, only
+from vertree.core.settings.base import Name, only, parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.toml import load
+
+LABEL_OWNER_SETTINGS = ("weight", "hold_out", "positive")
+OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding")
+"""The reading settings that a flag or a keyword can give to a scenario."""
 
 
 class OwnerFile(ReadSettings):
@@ -39,9 +46,62 @@ class Scenario(JobSettings):
         if len(labelled) != 1:
             found = " and ".join(labelled) or "none"
             raise ValueError(f"exactly one owner must set a label; found: {found}")
+        for name, owner in self.owners.items():
+            for key in LABEL_OWNER_SETTINGS if owner.label is None else ():
+                if getattr(owner, key):
+                    raise ValueError(f"{key} is for {labelled[0]}, which has the label, not {name}")
         return self
 
     @property
     def settings(self) -> JobSettings:
         """The job's settings and options, without the owners."""
         return only(JobSettings, self)
+
+    @property
+    def label_owner(self) -> OwnerFile:
+        """The file that has the label."""
+        return next(owner for owner in self.owners.values() if owner.label is not None)
+
+    def with_settings(self, **settings: Any) -> Self:
+        """A checked copy, given the job's, the tree's and any `OWNER_SETTINGS` side by side.
+
+        `encoding` goes to every owner, and the other three to the label owner. `hold_out` may be
+        text such as "opened >= 2024-01-01", and replaces the scenario's `test_fraction`.
+        """
+        given = {key: settings.pop(key) for key in OWNER_SETTINGS if key in settings}
+        if isinstance(given.get("hold_out"), str):
+            given["hold_out"] = hold_out_tests([given["hold_out"]])
+        if given.get("hold_out"):
+            settings.setdefault("test_fraction", 0.0)
+        for_partners = {key: given[key] for key in given.keys() - set(LABEL_OWNER_SETTINGS)}
+        owners = {
+            name: owner.changed(**(for_partners if owner.label is None else given))
+            for name, owner in self.owners.items()
+        }
+        return super().with_settings(**{"owners": owners} | settings)
+
+
+class ScenarioFile(Scenario):
+    """A scenario as it is written. Its protocol need not serve its job: a flag may yet change
+    either, and some commands use no protocol."""
+
+    @model_validator(mode="after")
+    def _check_served(self) -> Self:
+        return self
+
+    def for_run(self) -> Scenario:
+        """Raises `InputError` if the protocol cannot serve the job."""
+        return parse(Scenario, self.model_dump(exclude_unset=True))
+
+    def for_fit(self) -> Scenario:
+        """Under `plain`, if no protocol is named and the default cannot boost or weigh as asked."""
+        needs_sums = self.tree.is_boosting or self.label_owner.weight is not None
+        is_default = "protocol" not in self.model_fields_set
+        if is_default and needs_sums and PROTOCOLS[self.protocol].counts_only:
+            return self.changed(protocol="plain").for_run()
+        return self.for_run()
+
+
+def load_scenario(path: Path, /, **settings: Any) -> ScenarioFile:
+    """A scenario's file, with `settings` as `Scenario.with_settings` takes them."""
+    return load(ScenarioFile, path).with_settings(**settings)

@@ -16,7 +16,6 @@ from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import COORDINATOR, only
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.toml import load
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder
 from vertree.core.system.progress import Progress, quiet
@@ -29,7 +28,7 @@ from vertree.scenarios.local.messages import (
     id_patterns,
 )
 from vertree.scenarios.results import Result, local_cost, row_counts
-from vertree.scenarios.scenario import Scenario
+from vertree.scenarios.scenario import Scenario, load_scenario
 
 PathLike = str | os.PathLike[str]
 
@@ -39,10 +38,11 @@ def run(
 ) -> Result:
     """Start a scenario's owners and coordinator as processes, and grow its model.
 
-    `settings` override the file's, as in `protocol="paillier", max_depth=4`. With `out`, the model
-    and the result are saved in that folder.
+    `settings` override the file's, as in `protocol="paillier", max_depth=4`. They may include the
+    label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
+    model and the result are saved in that folder.
     """
-    loaded = load(Scenario, Path(scenario)).with_settings(**settings)
+    loaded = load_scenario(Path(scenario), **settings).for_run()
     with saving(Path(out) if out else None, overwrite) as save:
         return save(train(loaded.settings, setups_of(loaded)))
 

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from vertree.core.system.arrays import Flags
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Column, Table, category_finder, category_key
 
-_TEST = re.compile(r"\s*(<=|>=|!=|==?|<|>)\s*(.+?)\s*")
+_TEST = re.compile(r"\s*([<=>]=?+|!=)\s*(\S.*?)\s*")
+_COLUMN_AND_TEST = re.compile(r"(.+?)((?:!=|[<=>]).*)")
 _COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -24,6 +26,26 @@ _COMPARISONS = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+_EXAMPLES = {
+    "number": "a number, such as 2.5",
+    "date": "a date with one meaning, such as 2024-01-31",
+    "duration": "a duration, such as 90 minutes",
+}
+
+
+def hold_out_tests(texts: Iterable[str]) -> dict[str, str]:
+    """From texts such as "opened >= 2024-01-01" to the `hold_out` setting."""
+    tests: dict[str, str] = {}
+    for text in texts:
+        if not (parts := _COLUMN_AND_TEST.fullmatch(text.strip())):
+            raise InputError(
+                "hold_out takes a column, a comparison and a value, such as "
+                f"'opened >= 2024-01-01', not {quoted(text)}"
+            )
+        if (column := parts[1].strip()) in tests:
+            raise InputError(f"hold_out takes one test of {quoted(column)}, and has two")
+        tests[column] = parts[2]
+    return tests
 
 
 def read_for_training(
@@ -31,45 +53,49 @@ def read_for_training(
 ) -> tuple[Table, Flags | None]:
     """The table, with the weight column as its weights, and the (rows,) that `hold_out` picks.
 
-    A column that `hold_out` tests is still one to learn from, unless it is ignored.
+    Those are the rows that pass all its tests. A column that it tests is still one to learn from,
+    unless it is ignored.
     """
     special = {category_key(text) for text in (reading.weight, *reading.hold_out) if text}
-    if not special:
+    if reading.weight is None and not reading.hold_out:
         return read_table(data, reading, name=name), None
     if reading.label is None:
         raise InputError(f"{name}: weight and hold_out are for the owner that has the label")
-    ignored = [text for text in reading.ignore if category_key(text) not in special]
-    table = read_table(data, reading.changed(ignore=ignored), name=name)
-    held, unused = (
-        None,
-        [_find(table, text, "ignore") for text in set(reading.ignore) - set(ignored)],
-    )
+    unread = [text for text in reading.ignore if category_key(text) not in special]
+    table, held = read_table(data, reading.changed(ignore=unread), name=name), None
     for text, test in reading.hold_out.items():
         passes = _passes(_find(table, text, "hold_out"), test, reading)
         held = passes if held is None else held & passes
+    unused = {_find(table, text, "ignore").name for text in reading.ignore if text not in unread}
     if reading.weight is not None:
-        unused.append(weights := _find(table, reading.weight, "weight"))
-        if weights.type.kind not in ("number", "duration"):
-            raise InputError(
-                f"{table.origin}: the weights in {quoted(weights.name)} are not numbers"
-            )
-        table = replace(table, weights=weights.values)
-    names = {column.name for column in unused}
-    return replace(table, columns=tuple(c for c in table.columns if c.name not in names)), held
+        weights = _find(table, reading.weight, "weight")
+        _check_weights(table, weights)
+        table, unused = replace(table, weights=weights.values), unused | {weights.name}
+    columns = tuple(column for column in table.columns if column.name not in unused)
+    return replace(table, columns=columns), held
+
+
+def _check_weights(table: Table, weights: Column) -> None:
+    if table.weights is not None:
+        raise InputError(f"{table.origin} gives its rows weights of its own, so leave weight out")
+    if weights.type.kind not in ("number", "duration"):
+        raise InputError(f"{table.origin}: the weights in {quoted(weights.name)} are not numbers")
 
 
 def _find(table: Table, name: str, setting: str) -> Column:
     names = [column.name for column in table.columns]
-    if (
-        place := category_finder(names, keep_case=False)(name)
-        if name not in names
-        else names.index(name)
-    ) is None:
+    place = names.index(name) if name in names else category_finder(names, keep_case=False)(name)
+    if place is not None:
+        return table.columns[place]
+    taken = (*table.id_names, *([table.label.name] if table.label else []))
+    if category_key(name) in map(category_key, taken):
         raise InputError(
             f"{table.origin}: {setting} needs a column other than the ID and the label, "
-            f"and there is no {quoted(name)}; {suggestion(name, names)}"
+            f"not {quoted(name)}"
         )
-    return table.columns[place]
+    raise InputError(
+        f"{table.origin} has no column {quoted(name)} for {setting}; {suggestion(name, names)}"
+    )
 
 
 def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
@@ -78,14 +104,28 @@ def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
     if not (parts := _TEST.fullmatch(test)):
         raise InputError(f"{place}: write a comparison and a value, such as '>= 2024-01-01'")
     compare, text = _COMPARISONS[parts[1]], parts[2]
+    value: float | None
     if column.ordered:
-        own = ReadSettings(decimal=reading.decimal, dates=reading.dates)
-        cell = read_table(pa.table({column.name: [text]}), own, {column.name: column.type}, place)
-        value = None if cell.columns[0].missing[0] else cell.columns[0].values[0]
+        value = _ordered_value(column, text, reading)
     elif compare in (operator.eq, operator.ne):
         value = category_finder(column.categories, column.type.keep_case)(text)
     else:
         raise InputError(f"{place}: categories have no order, so compare with = or !=")
+    if value is None and column.type.kind in ("category", "ordinal"):
+        hint = suggestion(text, column.categories)
+        raise InputError(f"{place}: there is no value {quoted(text)}; {hint}")
     if value is None:
-        raise InputError(f"{place}: the column cannot hold {quoted(text)}")
+        raise InputError(f"{place}: {quoted(text)} is not {_EXAMPLES[column.type.kind]}")
     return np.asarray(compare(column.values, value) & ~column.missing)
+
+
+def _ordered_value(column: Column, text: str, reading: ReadSettings) -> float | None:
+    """What `text` would be as one of the column's cells, or None if it could not be one."""
+    own = ReadSettings(decimal=reading.decimal, dates=reading.dates, zones=reading.zones)
+    try:
+        (cell,) = read_table(
+            pa.table({column.name: [text]}), own, {column.name: column.type}
+        ).columns
+    except InputError:  # Its advice is about files.
+        return None
+    return None if cell.missing[0] else float(cell.values[0])

@@ -21,6 +21,7 @@ class NamedNode:
     rows: int | None = None
     counts: dict[str, float] | None = None
     """Each class's rows or, if rows have weights, their weight."""
+    is_weighted: bool = False
     prediction: str | float | None = None
     value: float | None = None
     """In a boosted tree, what it adds to the score."""
@@ -139,6 +140,7 @@ def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
             strict=True,
         ):
             node.rows, outcomes[node.number] = rows, outcomes[node.number] or values
+            node.is_weighted = row_weight is not None
             weighted = own if row_weight is None else [_tidy(count * row_weight) for count in own]
             node.counts = dict(zip(names, weighted, strict=False)) if names else None
     for node, outcome in zip(nodes, outcomes, strict=True):

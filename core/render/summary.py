@@ -15,9 +15,17 @@ from vertree.core.tree.tree import children_in
 Json = dict[str, Any]
 
 
-def summary(model: Model) -> Json:
-    """All that the parts at hand say, as the JSON of `run` and `show` has it."""
-    described = _ensemble(model) if model.is_boosted else {"tree": name_tree(model).as_json()}
+def summary(model: Model, index: int | None = None) -> Json:
+    """All that the parts at hand say, as the JSON of `run` and `show` has it.
+
+    Given an `index`, a boosted model has that one `tree` in place of its `trees`.
+    """
+    described: Json = _ensemble(model) if model.is_boosted else {"tree": name_tree(model).as_json()}
+    if model.is_boosted and index is not None:
+        described["tree"] = described.pop("trees")[index]
+    for part in model.owners.values():
+        if part.reading.weight is not None:
+            described["weight"] = part.reading.weight
     if coordinator := model.coordinator:
         task = "classification" if coordinator.target.classes else "regression"
         alpha = coordinator.alpha
@@ -79,6 +87,8 @@ def importance(model: Model) -> Json:
     """The importance of the columns that have any, highest first, and of each owner."""
     part = model.coordinator
     assert part is not None
+    if part.is_boosted and model.label is None:  # Only the label owner keeps the gains.
+        return {"columns": [], "owners": {}}
     columns, owners = [], dict.fromkeys(part.owners, 0.0)
     for number, share in enumerate(column_importance(model)):
         owner, place = part.owner_of(number)

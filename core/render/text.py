@@ -19,10 +19,11 @@ def outcome(node: NamedNode) -> str:
     """What a leaf predicts, and on how many training rows."""
     facts = [] if node.rows is None else [f"{node.rows:,} row{'' if node.rows == 1 else 's'}"]
     counts = node.counts or {}
-    if sum(counts.values()) == node.rows and (
-        wrong := sum(counts.values()) - counts[str(node.prediction)]
-    ):
-        facts.append(f"{wrong:,} wrong")
+    total = sum(counts.values())
+    if counts and (wrong := total - counts[str(node.prediction)]):
+        facts.append(
+            f"{_share(wrong, total)} wrong by weight" if node.is_weighted else f"{wrong:,} wrong"
+        )
     return prediction(node) + (f" ({', '.join(facts)})" if facts else "")
 
 
@@ -61,7 +62,16 @@ def _heading(root: NamedNode) -> str:
     if root.rows is None:
         return "all rows"
     if root.counts is None:
-        return f"{root.rows:,} rows, mean {prediction(root)}"
+        mean = "weighted mean" if root.is_weighted else "mean"
+        return f"{root.rows:,} rows, {mean} {prediction(root)}"
     if len(root.counts) > _MOST_CLASSES_LISTED:
         return f"{root.rows:,} rows in {len(root.counts):,} classes"
+    if root.is_weighted:
+        total = sum(root.counts.values())
+        shares = (f"{name} ({_share(weight, total)})" for name, weight in root.counts.items())
+        return f"{root.rows:,} rows, by weight: {', '.join(shares)}"
     return f"{root.rows:,} rows: " + ", ".join(f"{name} ({n:,})" for name, n in root.counts.items())
+
+
+def _share(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.3g}%"

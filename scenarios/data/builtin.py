@@ -1,6 +1,6 @@
 """Tables that need no file: those that scikit-learn ships, and synthetic ones."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ def bundled(name: Bundled) -> Table:
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()
-    label = _numbers("target", bunch.target)
+    label = number_column("target", bunch.target)
     if "target_names" in bunch:
         classes, codes = np.unique(
             np.array(bunch.target_names, str)[bunch.target], return_inverse=True
@@ -23,7 +23,7 @@ def bundled(name: Bundled) -> Table:
         label = Column(
             "class", ColumnType(kind="category", rules=RULES), codes, tuple(classes.tolist())
         )
-    columns = tuple(map(_numbers, map(str, bunch.feature_names), bunch.data.T))
+    columns = tuple(map(number_column, map(str, bunch.feature_names), bunch.data.T))
     return Table(name, row_numbers(len(bunch.data)), (), columns, label)
 
 
@@ -39,9 +39,10 @@ def synthetic(rows: int, columns: int, classes: int) -> Table:
         n_classes=classes,
         random_state=0,
     )
-    named = tuple(_numbers(f"x{number}", column) for number, column in enumerate(values.T))
-    return Table("synthetic", row_numbers(rows), (), named, _numbers("y", labels))
+    named = tuple(number_column(f"x{number}", column) for number, column in enumerate(values.T))
+    return Table("synthetic", row_numbers(rows), (), named, number_column("y", labels))
 
 
-def _numbers(name: str, values: NDArray[np.floating]) -> Column:
+def number_column(name: str, values: NDArray[Any]) -> Column:
+    """From (rows,) numbers or flags."""
     return Column(name, ColumnType(kind="number", rules=RULES), np.ascontiguousarray(values, float))

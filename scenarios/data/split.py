@@ -13,10 +13,13 @@ from vertree.core.errors import InputError
 from vertree.core.prepare.dataset import identifies_rows
 from vertree.core.protocols.terms import MAX_OWNERS
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.arrays import Flags
 from vertree.core.system.files import write_private
 from vertree.core.tables.read.columns import DEFAULT_MISSING
+from vertree.core.tables.read.reader import tidy_name
 from vertree.core.tables.table import Column, Table, category_key
 from vertree.core.tables.write import id_columns, table_csv
+from vertree.scenarios.data.builtin import number_column
 from vertree.scenarios.local.messages import OwnerSetup
 
 SCENARIO_FILE = "scenario.toml"
@@ -60,19 +63,44 @@ def blocks(columns: Sequence[int], owners: int) -> dict[str, list[int]]:
 
 
 def cut(
-    table: Table, reading: ReadSettings, places: Mapping[str, Sequence[int]]
+    table: Table,
+    reading: ReadSettings,
+    places: Mapping[str, Sequence[int]],
+    held: Flags | None = None,
 ) -> dict[str, Share]:
-    """Each owner gets the columns at these places, and the first owner the label."""
-    names = (column.name for column in table.label_and_columns)
+    """Each owner gets the columns at these places, and the first owner the label.
+
+    The first also gets a column for the table's weights and one for the (rows,) `held` out, if
+    there are any. So a column that `hold_out` tested may go to any owner.
+    """
+    names = [column.name for column in table.label_and_columns]
+    names += [reading.weight] if reading.weight else []
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
     useless = {column.name for column in labelled.columns if identifies_rows(column, reading)}
     shares: dict[str, Share] = {}
     for name, owned in places.items():
         columns = tuple(table.columns[place] for place in owned)
-        own = replace(table, columns=columns, label=None if shares else table.label)
-        shares[name] = Share(own, _reading(own, useless))
+        own = replace(table, columns=columns, label=None if shares else table.label, weights=None)
+        share = Share(own, _reading(own, useless))
+        shares[name] = share if shares else _steering(share, table, reading, held)
     return shares
+
+
+def _steering(share: Share, whole: Table, reading: ReadSettings, held: Flags | None) -> Share:
+    """The label owner's share, with the columns and settings that steer training."""
+    taken = [*whole.id_names, *(column.name for column in whole.label_and_columns)]
+    columns, changes = list(share.table.columns), dict[str, Any]()
+    if reading.positive is not None:
+        changes["positive"] = reading.positive
+    if whole.weights is not None:
+        taken.append(name := free_name(tidy_name(reading.weight or "weight"), taken))
+        columns.append(number_column(name, whole.weights))
+        changes["weight"] = name
+    if held is not None:
+        columns.append(number_column(name := free_name("held_out", taken), held))
+        changes |= {"hold_out": {name: "= 1"}, "ignore": (name,)}
+    return Share(replace(share.table, columns=tuple(columns)), share.reading.changed(**changes))
 
 
 def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **settings: Any) -> None:
@@ -93,7 +121,7 @@ def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **setti
 def free_name(name: str, others: Iterable[str]) -> str:
     """`name`, prefixed with `row_` until it differs from all `others` by more than case."""
     taken = set(map(category_key, others))
-    while name in taken:
+    while category_key(name) in taken:
         name = f"row_{name}"
     return name
 

@@ -1,6 +1,7 @@
 """One cell of a grid: what it is, and running it. A cell needs nothing but its table's bytes."""
 
 import json
+import math
 import platform
 from dataclasses import replace
 from functools import partial
@@ -11,28 +12,27 @@ from typing import Any, Literal
 
 import numpy as np
 
-from vertree.core.errors import InputError, VertreeError
-from vertree.core.fit import pooled
+from vertree.core.errors import InputError, RefusalError, VertreeError
+from vertree.core.fit.pooled import POOLED
 from vertree.core.model.parts import Record
 from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import Dataset, identifies_rows
-from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import MAX_OWNERS, JobSettings
+from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.special_columns import read_for_training
+from vertree.core.protocols.terms import MAX_OWNERS, JobSettings, check_served
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
-from vertree.core.render.summary import Json, column_importance, summary
+from vertree.core.render.summary import Json, column_importance
 from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tables.read.reader import read_table
-from vertree.core.tables.table import Table
 from vertree.scenarios.audit.findings import audit
 from vertree.scenarios.data.split import blocks, cut
 from vertree.scenarios.experiments.plan import Deal, Plan, TableSource
 from vertree.scenarios.experiments.provenance import Uses, code_digest
 from vertree.scenarios.local.launcher import as_processes
-from vertree.scenarios.local.messages import arrow_bytes, arrow_table
+from vertree.scenarios.local.messages import OwnerSetup, arrow_bytes, arrow_table
 from vertree.scenarios.local.network import NETWORKS, Network
-from vertree.scenarios.train import train
+from vertree.scenarios.train import fit_scenario, train
 
 MAIN_SETTINGS = (
     "protocol",
@@ -57,6 +57,8 @@ class Cell(Record):
     owners: int
     taking_part: int
     deal: Deal
+    overlap: float = 1.0
+    """The share of the rows that the label owner's partners have. They all have the same."""
     network: Network | None
     repeat: int
     """Counted from 1."""
@@ -77,7 +79,7 @@ class Cell(Record):
     def setting(self, key: str) -> Any:
         """A setting or option as a number or text. None if the cell's job does not take it."""
         job = self.settings.model_dump(mode="json")
-        value = (job | job["tree"]).get(key)
+        value = (job | job["tree"] | {"overlap": self.overlap}).get(key)
         return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
     def axes(self) -> Json:
@@ -105,6 +107,7 @@ class CellResult(Record):
     equals_pooled: bool | None = None
     audit: Json | None = None
     tree_svg: str = ""
+    """Of the single tree, or the first of a boosted model."""
     versions: dict[str, str] = {}
     code: str = ""
     """The digest of the code that made it. Empty if that is not known."""
@@ -112,7 +115,9 @@ class CellResult(Record):
 
 def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Cell]]:
     """A table's Arrow bytes and its cells. An impossible cell is an error, before any has run."""
-    grid, jobs, table = plan.grid, plan.jobs(), source.read()
+    grid, jobs, (table, held) = plan.grid, plan.jobs(), source.read()
+    if held is not None:
+        jobs = [job.changed(test_fraction=0) for job in jobs]
     usable = [
         place for place, column in enumerate(table.columns) if not identifies_rows(column, source)
     ]
@@ -122,7 +127,10 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
         raise InputError(f"grid: {taking_part} of {owners} owners cannot take part")
     if (rows := max(grid.rows or [0])) > len(table):
         raise InputError(f"grid: {name} has {len(table):,} labelled rows, not {rows:,}")
-    share = cut(table, only(ReadSettings, source), {name: usable})[name]
+    reading = only(ReadSettings, source)
+    for job in jobs:
+        _check_possible(job, Dataset(table, job, reading, held), name)
+    share = cut(table, reading, {name: usable}, held)[name]
     data = arrow_bytes(share.arrow())
     table_digest = sha256(data).hexdigest()
     participation = [
@@ -132,9 +140,10 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
         if taking_part <= owners
     ]
     samples = grid.rows or [len(table)]
-    points = product(range(grid.repeats), samples, grid.network, grid.deal, participation, jobs)
+    dealings = product(grid.deal, grid.overlap or [1.0])
+    points = product(range(grid.repeats), samples, grid.network, dealings, participation, jobs)
     cells = []
-    for repeat, rows, network, deal, (owners, taking_part), job in points:
+    for repeat, rows, network, (deal, overlap), (owners, taking_part), job in points:
         audited = plan.audit and repeat == 0
         cell = Cell(
             table=name,
@@ -144,6 +153,7 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
             owners=owners,
             taking_part=taking_part,
             deal=deal,
+            overlap=overlap,
             network=network,
             repeat=repeat + 1,
             settings=job.changed(seed=job.seed + repeat),
@@ -172,6 +182,14 @@ def run_cell(cell_json: str, data: bytes) -> str:
     return outcome.model_copy(update={"versions": versions, "code": code}).model_dump_json()
 
 
+def _check_possible(job: JobSettings, dataset: Dataset, table: str) -> None:
+    try:
+        check_served(job, dataset)
+        dataset.sampler.uses(Fold())
+    except RefusalError as error:
+        raise InputError(f"grid: on {table}, {error}") from None
+
+
 def _network_name(network: Network | None) -> str:
     if network is None:
         return "local"
@@ -182,20 +200,13 @@ def _network_name(network: Network | None) -> str:
 
 
 def _run(cell: Cell, data: bytes) -> CellResult:
-    generator = np.random.default_rng(cell.settings.seed)
-    table = read_table(arrow_table(data), cell.reading)
-    table = table.take(np.sort(generator.permutation(len(table))[: cell.rows]))
-    order = list(range(len(table.columns)))
-    if cell.deal == "random":
-        generator.shuffle(order)
-    elif cell.deal == "skewed":
-        order = np.argsort(column_importance(_pooled(cell, table, order)), kind="stable").tolist()
-    places = dict(list(blocks(order, cell.owners).items())[: cell.taking_part])
-    setups = [share.setup(name) for name, share in cut(table, cell.reading, places).items()]
+    everyone = _dealt_out(cell, data)
+    setups = everyone[: cell.taking_part]
     result = train(cell.settings, setups, partial(as_processes, network=cell.network))
-    dealt = [place for owned in places.values() for place in owned]
-    reference = _pooled(cell, table, dealt)
-    everything = reference if dealt == order else _pooled(cell, table, order)
+    reference = fit_scenario(cell.settings, setups)
+    everything = (
+        reference if cell.taking_part == cell.owners else fit_scenario(cell.settings, everyone)
+    )
     if cell.network:
         delay = cell.network.delay(result.cost["rounds"], result.cost["critical_bytes"])
         result.cost["network_seconds"] = delay
@@ -203,15 +214,35 @@ def _run(cell: Cell, data: bytes) -> CellResult:
         result={
             key: value for key, value in result.as_json().items() if key not in ("tree", "trees")
         },
-        pooled_metrics=summary(everything)["metrics"]["test"],
-        equals_pooled=result.model.whole()[0].same_tree(reference.whole()[0]),
+        pooled_metrics=everything.metrics["test"],
+        equals_pooled=_are_equal(result.model, reference.model),
         audit=audit(cell.settings, setups, cell.attacks) if cell.audit else None,
         tree_svg=as_svg(name_tree(result.model)) if cell.repeat == 1 else "",
     )
 
 
-def _pooled(cell: Cell, table: Table, order: list[int]) -> Model:
-    chosen = replace(table, columns=tuple(table.columns[place] for place in order))
-    dataset = Dataset(chosen, cell.settings.spelled_out(), cell.reading)
-    counts_only = PROTOCOLS[cell.settings.protocol].counts_only
-    return pooled.fit_joined({pooled.POOLED: dataset}, counts_only=counts_only)[0]
+def _dealt_out(cell: Cell, data: bytes) -> list[OwnerSetup]:
+    """Every owner's share of the cell's sample, whether or not it takes part."""
+    generator = np.random.default_rng(cell.settings.seed)
+    table, held = read_for_training(arrow_table(data), cell.reading)
+    rows = np.sort(generator.permutation(len(table))[: cell.rows])
+    table, held = table.take(rows), None if held is None else held[rows]
+    order = list(range(len(table.columns)))
+    if cell.deal == "random":
+        generator.shuffle(order)
+    elif cell.deal == "skewed":
+        (whole,) = cut(table, cell.reading, {POOLED: order}, held).values()
+        model = fit_scenario(cell.settings, [whole.setup(POOLED)]).model
+        order = np.argsort(column_importance(model), kind="stable").tolist()
+    shares = cut(table, cell.reading, blocks(order, cell.owners), held)
+    known = np.sort(generator.permutation(len(table))[: math.ceil(cell.overlap * len(table))])
+    return [
+        (share if share.table.label else replace(share, table=share.table.take(known))).setup(name)
+        for name, share in shares.items()
+    ]
+
+
+def _are_equal(model: Model, reference: Model) -> bool:
+    """Split for split and leaf for leaf. A boosted model's leaves are with the label owner."""
+    (trees, label), (pooled_trees, pooled_label) = model.whole(), reference.whole()
+    return trees.same_tree(pooled_trees) and label.boosting == pooled_label.boosting

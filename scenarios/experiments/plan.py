@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from vertree.core.errors import InputError
+from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.settings.base import Name, Settings, only, parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import LEARNERS, TreeSettings
-from vertree.core.tables.read.reader import read_table
+from vertree.core.system.arrays import Flags
 from vertree.core.tables.table import Table
 from vertree.scenarios.audit.findings import AttackOptions, configured
 from vertree.scenarios.data import builtin
@@ -66,15 +67,19 @@ class TableSource(ReadSettings):
             raise ValueError("a table needs exactly one of data, bundled and synthetic")
         if self.data and self.label is None:
             raise ValueError("label must name the column to predict")
+        if not self.data and (self.weight is not None or self.hold_out):
+            raise ValueError("weight and hold_out name columns of a file, so they need data")
         return self
 
-    def read(self) -> Table:
-        """The table's labelled rows."""
+    def read(self) -> tuple[Table, Flags | None]:
+        """The table's labelled rows, and the (rows,) of them that its `hold_out` picks."""
         if self.data:
-            return read_table(self.data, only(ReadSettings, self)).labelled()
+            table, held = read_for_training(self.data, only(ReadSettings, self))
+            assert table.label is not None
+            return table.labelled(), None if held is None else held[~table.label.missing]
         if self.bundled:
-            return builtin.bundled(self.bundled)
-        return builtin.synthetic(**dict(self.synthetic or ()))
+            return builtin.bundled(self.bundled), None
+        return builtin.synthetic(**dict(self.synthetic or ())), None
 
 
 class Grid(Settings):
@@ -89,6 +94,9 @@ class Grid(Settings):
     protocol: Axis[ProtocolName] = ("shuffle",)
     learner: Axis[str] | None = None
     rows: Axis[Count] | None = None
+    overlap: Axis[Annotated[float, Field(gt=0, le=1)]] | None = Field(
+        default=None, description="The share of the label owner's rows that its partners have."
+    )
     network: Axis[Annotated[Network | None, BeforeValidator(_named_network)]] = (None,)
     repeats: int = Field(default=1, ge=1)
 
@@ -128,6 +136,13 @@ class Plan(TableSource):
         if self.tables and self.model_fields_set & TableSource.model_fields.keys():
             raise ValueError("with [tables], each table's settings go under its own name")
         return self if self.tables else self.checked()
+
+    @model_validator(mode="after")
+    def _check_holding_out(self) -> Self:
+        has_fraction = "test_fraction" in {*self.model_fields_set, *self.grid.setting_axes}
+        if has_fraction and all(source.hold_out for source in self.named_tables.values()):
+            raise ValueError("hold_out takes the place of test_fraction, so leave that out")
+        return self
 
     @model_validator(mode="after")
     def _check_attacks(self) -> Self:

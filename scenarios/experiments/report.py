@@ -190,7 +190,8 @@ def _trees(done: Runs) -> list[Section]:
         headline = tables.headline(run.outcome.result).splitlines()[0]
         text = f"From the run {_title(run, axes)}, {run.cell.taking_part} owners.\n{headline}"
         pictures = {f"tree-{number}": run.outcome.tree_svg}
-        sections.append(Section(f"The tree on {table}", text, pictures=pictures))
+        which = "first tree" if run.cell.settings.tree.is_boosting else "tree"
+        sections.append(Section(f"The {which} on {table}", text, pictures=pictures))
     return sections
 
 

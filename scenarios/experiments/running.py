@@ -119,7 +119,7 @@ def run_plan(
 
 def _further_axes(plan: Plan, cells: Sequence[Cell]) -> list[str]:
     """The grid's settings and the options in effect, unless every results.csv lists them."""
-    keys = list(plan.grid.setting_axes)
+    keys = [*plan.grid.setting_axes, *(["overlap"] if plan.grid.overlap else [])]
     for cell in cells:
         keys += [*dict(cell.settings.options), *dict(cell.settings.tree.options)]
     return [key for key in dict.fromkeys(keys) if key not in (*MAIN_SETTINGS, "seed")]

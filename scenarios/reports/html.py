@@ -9,6 +9,7 @@ import jinja2
 
 from vertree.core.errors import printable
 from vertree.core.model.storage import Model
+from vertree.core.render import ensemble
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json
@@ -45,7 +46,7 @@ def run_page(model: Model, result: Json) -> str:
     notes = [f"Note: {printable(note)}" for note in result["notes"]]
     sections = [
         Section("", "\n".join([tables.headline(result), *notes])),
-        Section("The tree", pictures={"The tree": as_svg(name_tree(model))}),
+        _trees(model),
         Section("How good it is", tables=tables.findings(result)),
     ]
     costs = [tables.costs({protocol or "pooled": cost})]
@@ -53,6 +54,14 @@ def run_page(model: Model, result: Json) -> str:
         costs += [tables.bytes_by_phase(cost), tables.parties(cost)]
     sections.append(Section("What it cost", tables=costs))
     if protocol:
-        seen = [tables.disclosures(protocol)]
+        seen = [tables.disclosures(protocol, result["settings"]["join"])]
         sections.append(Section("Who saw what", tables=seen, text_columns=2))
     return page(f"vertree: {f'a run under {protocol}' if protocol else 'a pooled fit'}", sections)
+
+
+def _trees(model: Model) -> Section:
+    picture = as_svg(name_tree(model))
+    if not model.is_boosted:
+        return Section("The tree", pictures={"The tree": picture})
+    lines = (ensemble.as_overview(model), ensemble.HOW_TO_DRAW, ensemble.caption(model, 0))
+    return Section("The trees", "\n".join(lines), pictures={"The first tree": picture})

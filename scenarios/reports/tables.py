@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
+from vertree.core.settings.training import Join
 
 Rows = list[list[str]]
 """The first row is the header."""
@@ -22,6 +24,10 @@ _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
 AUDIT_TEXT = (
     "The baseline is what a party reaches without the run. A stronger attack may reach more."
 )
+_SEEN_UNDER_A_LEFT_JOIN = {
+    "every owner": "the tree's shape, and its own splits",
+    "other owners, by the join": "which of their IDs the label owner has, and its number of rows",
+}
 _MOST_CLASSES, _MOST_COLUMNS = 12, 10
 
 
@@ -31,11 +37,23 @@ def headline(result: Json) -> str:
     text = f"{result['task'].capitalize()} by {tree['learner']} on {rows['train']:,} rows"
     text += f", with {rows['test']:,} held out" if rows["test"] else ""
     text += f", pruned at alpha {result['alpha']:.4g}" if result["alpha"] is not None else ""
-    return f"{text}.\n{matched_rows(rows)}" if "owners" in rows else f"{text}."
+    lines = [f"{text}."]
+    if "owners" in rows:
+        lines.append(matched_rows(rows))
+    if "weight" in result:
+        lines.append(f"Rows count by {result['weight']} in training, and once each in the metrics.")
+    return "\n".join(map(printable, lines))
 
 
 def matched_rows(rows: Json) -> str:
-    """A sentence on how many of each owner's rows all owners have."""
+    """A sentence on how many rows matched, under either join."""
+    if "matched" in rows:
+        files = ", ".join(f"{count:,} at {name}" for name, count in rows["owners"].items())
+        who = "the other owner has" if len(rows["owners"]) == 2 else "each other owner has at least"
+        return (
+            f"Left join: {who} {rows['matched']:,} of the label owner's {rows['aligned']:,} rows, "
+            f"and all are kept. Rows: {files}."
+        )
     each = (f"{rows['aligned']:,} of {count:,} at {name}" for name, count in rows["owners"].items())
     return f"Matched rows: {', '.join(each)}."
 
@@ -93,9 +111,11 @@ def parties(cost: Json) -> Rows:
     ]
 
 
-def disclosures(protocol: str) -> Rows:
-    """A row for each role, with what it sees under this protocol."""
+def disclosures(protocol: str, join: Join = "inner") -> Rows:
+    """A row for each role, with what it sees under this protocol and join."""
     seen = [*PROTOCOLS[protocol].seen_by_role.items(), ("every owner", SEEN_BY_EVERY_OWNER)]
+    if join == "left":
+        seen[-1:] = _SEEN_UNDER_A_LEFT_JOIN.items()
     return [[f"under {protocol}", "got to see"], *map(list, seen)]
 
 

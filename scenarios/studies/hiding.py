@@ -31,6 +31,13 @@ class Subject:
     @classmethod
     def of(cls, files: dict[str, OwnerFile], settings: TreeSettings) -> "Subject":
         """Pool the files and grow their tree without binning. The label must be classes."""
+        if settings.is_boosting:
+            raise InputError("hiding needs the rules of a single tree, so it takes no boosting")
+        if any(file.weight is not None or file.hold_out for file in files.values()):
+            raise InputError(
+                "a recipient may train on every row alike, so hiding takes no weight or hold_out; "
+                "list such a column under ignore"
+            )
         pooled, exact = pool(files), settings.changed(max_bins=0)
         tree = RecipientTree.on(pooled.table, exact)
         if tree.model.whole()[1].classes is None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vertree.cli.flags import Given, from_flag, pair
+from vertree.cli.flags import Given, flag_of, from_flag, pair
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.settings.training import TreeSettings
@@ -25,7 +25,7 @@ def assigned(texts: list[str] | None, flagged: Given) -> Given:
     for text in texts or ():
         key, value = map(str.strip, pair(text, "--set", "KEY=VALUE"))
         if key in flagged:
-            raise InputError(f"{key} is given twice: by --set and by --{key.replace('_', '-')}")
+            raise InputError(f"{key} is given twice: by --set and by {flag_of(key)}")
         settings[key] = _value(key, value)
     return settings
 

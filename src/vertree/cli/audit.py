@@ -1,12 +1,11 @@
 """The command that attacks a recorded run."""
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, take_attack_options
-from vertree.cli.flags import JOB, TREE, AsJson, Given, ScenarioPath, flags
+from vertree.cli.flags import JOB, OWNERS, TREE, AsJson, Given, ScenarioPath, flags
 from vertree.cli.output import print_json, print_table, showing_progress
-from vertree.core.settings.toml import load
 
 
-@flags(job=JOB, tree=TREE)
+@flags(job=JOB, tree=TREE, owners=OWNERS)
 def audit(
     scenario: ScenarioPath,
     *,
@@ -14,6 +13,7 @@ def audit(
     assignments: Assignments = None,
     job: Given,
     tree: Given,
+    owners: Given,
 ) -> None:
     """Attack what each party receives in a run, and score the attacks against the truth.
 
@@ -23,13 +23,13 @@ def audit(
     """
     from vertree.scenarios.audit import findings
     from vertree.scenarios.reports import tables
-    from vertree.scenarios.scenario import Scenario
+    from vertree.scenarios.scenario import load_scenario
     from vertree.scenarios.train import setups_of
 
     settings = assigned(assignments, job | tree)
     attack_options = take_attack_options(settings)
     job, tree = job_and_tree(settings, job, tree)
-    loaded = load(Scenario, scenario).changed(**job, tree=tree)
+    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
     with showing_progress("recording a run, and attacking it"):
         found = findings.audit(loaded.settings, setups_of(loaded), attack_options)
     if as_json:

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree
-from vertree.cli.flags import JOB, TREE, AsJson, Given, Overwrite, ScenarioPath, flags, pair
+from vertree.cli.flags import (
+    JOB,
+    TREE,
+    AsJson,
+    Given,
+    Overwrite,
+    ScenarioPath,
+    flag_of,
+    flags,
+    pair,
+)
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.predict import Probabilities, Threshold
 from vertree.cli.train import print_result
@@ -113,7 +123,7 @@ def coordinator(
     if action != "predict" and question != Question():
         raise InputError("--probabilities and --threshold are for predict")
     if action != "train" and (job or tree):
-        raise InputError(f"--{next(iter(job | tree)).replace('_', '-')} is for train")
+        raise InputError(f"{flag_of(next(iter(job | tree)))} is for train")
     if action != "train" and assignments:
         raise InputError("--set is for train")
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
@@ -186,6 +196,8 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
 
     alignment, part = outcome.alignment, outcome.part
     rows = {"aligned": alignment.common, "owners": alignment.owners_rows}
+    if part.settings.join == "left":
+        rows["matched"] = alignment.matched
     described = {"job": outcome.job, "model": part.job, "rows": rows}
     found = (
         {"test": metrics(outcome.metrics, class_names(Model(part, {})))} if outcome.metrics else {}

@@ -10,10 +10,13 @@ import typer
 from pydantic.fields import FieldInfo
 
 from vertree.core.errors import InputError, quoted
+from vertree.core.prepare.special_columns import hold_out_tests
 from vertree.core.protocols.paillier import PaillierOptions
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TreeSettings
+from vertree.core.tree.boost import BoostOptions
+from vertree.scenarios.scenario import OWNER_SETTINGS
 
 Given = dict[str, Any]
 """The settings that were given as flags."""
@@ -31,7 +34,8 @@ def _picked(fields: Fields, names: Iterable[str]) -> Fields:
     return {name: fields[name] for name in names}
 
 
-TREE = TreeSettings.model_fields
+SINGLE_TREE = TreeSettings.model_fields
+TREE = SINGLE_TREE | BoostOptions.model_fields
 READING = ReadSettings.model_fields
 REREADING = _picked(
     READING,
@@ -41,11 +45,13 @@ REREADING = _picked(
     ),
 )
 SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
-JOB = _picked(JobSettings.model_fields, ("protocol",)) | PaillierOptions.model_fields | SAMPLING
+JOB = _picked(JobSettings.model_fields, ("protocol", "join"))
+JOB |= PaillierOptions.model_fields | SAMPLING
+OWNERS = _picked(READING, OWNER_SETTINGS)
 
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
-    *("keep_case", "fold_case", "zones", "accept_drift"),
+    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out"),
 }
 
 
@@ -82,6 +88,11 @@ def pair(text: str, flag: str, form: str, last: bool = False) -> tuple[str, str]
     return key, value
 
 
+def flag_of(name: str) -> str:
+    """How a setting is typed on the command line."""
+    return f"--{name.replace('_', '-')}"
+
+
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kinds = (field.annotation, *get_args(field.annotation))
     choices = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
@@ -92,9 +103,9 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kind: Any = list[str] if name in _REPEATED else str
     if field.annotation is bool:
         kind = bool
-    default = (
-        "" if field.default in (None, (), {}) or kind is bool else f" Default: {field.default}."
-    )
+    # A default that depends on other settings is told in the description.
+    has_no_default = field.default_factory or field.default in (None, (), {}) or kind is bool
+    default = "" if has_no_default else f" Default: {field.default}."
     option = typer.Option(
         help=f"{field.description}{default}", metavar=None if kind is bool else metavar
     )
@@ -119,6 +130,8 @@ def from_flag(name: str, value: Any) -> Any:
             for text in value:
                 column, _, word = text.rpartition("=")
                 tables.setdefault(column or "*", []).append(word)
+        case "hold_out":
+            return hold_out_tests(value)
         case "zones":
             return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
         case "order" | "ordinal":

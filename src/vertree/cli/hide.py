@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
-from vertree.cli.flags import READING, TREE, AsJson, Given, Overwrite, flags
+from vertree.cli.flags import READING, SINGLE_TREE, AsJson, Given, Overwrite, flags
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.cli.train import labelled_reading
+from vertree.cli.train import is_scenario, labelled_reading
 from vertree.core.errors import InputError, printable
 from vertree.core.settings.base import parse
-from vertree.core.settings.toml import load
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.files import new_folder, refuse_existing_file, write_private
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from vertree.scenarios.scenario import Scenario
 
 _BINNING = {"max_bins", "target_bins"}
-_EXACT_TREE = {name: field for name, field in TREE.items() if name not in _BINNING}
+_EXACT_TREE = {name: field for name, field in SINGLE_TREE.items() if name not in _BINNING}
 _LEARNERS = {"c45": "C4.5", "cart": "CART"}
 
 
@@ -56,16 +55,18 @@ def hide(
     Example: vertree hide t.csv --label y --rule "a = t and b <= 3.5" --out shared.csv
     """
     from vertree.core.render.text import as_rules
-    from vertree.scenarios.scenario import OwnerFile, Scenario
+    from vertree.scenarios.scenario import OwnerFile, load_scenario
     from vertree.scenarios.studies.hiding import Subject
 
     if not listing and not (rule and out):
         raise InputError("name a --rule and an --out, or pass --list to see the rules")
     job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
     refuse([*job, *tree.keys() & _BINNING], "hide")
-    scenario = load(Scenario, table).changed(tree=tree) if table.suffix == ".toml" else None
+    scenario = load_scenario(table, tree=tree) if is_scenario(table) else None
     if scenario and reading:
         raise InputError("a scenario has its own reading settings, so leave those flags out")
+    if scenario and scenario.join != "inner":
+        raise InputError('hiding edits the rows that all files have, so it needs join = "inner"')
     if scenario:
         subject = Subject.of(scenario.owners, scenario.tree)
     else:

@@ -10,7 +10,6 @@ from vertree.cli.output import print_json, print_table, say, say_notes, showing_
 from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.toml import load
 from vertree.core.system.files import refuse_existing_file, write_private
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 RunDir = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that --out wrote.")]
 Data = Annotated[
     list[str] | None,
-    typer.Option(metavar="OWNER=FILE", help="Once for each owner. For a model from fit: FILE."),
+    typer.Option(metavar="OWNER=FILE", help="Once for each owner. After fit TABLE: FILE."),
 ]
 FromScenario = Annotated[
     Path | None,
@@ -40,7 +39,10 @@ Threshold = Annotated[
 
 Positive = Annotated[
     str | None,
-    typer.Option(metavar="CLASS", help="What --threshold is about. Default: the second of two."),
+    typer.Option(
+        metavar="CLASS",
+        help="What --threshold is about. Default: as in training, or the second of two.",
+    ),
 ]
 
 
@@ -134,28 +136,41 @@ def show(
     form: Annotated[
         Literal["text", "rules", "dot", "svg", "json"], typer.Option("--format", help="How.")
     ] = "text",
+    tree: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="One of a boosted model's trees, from 1.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a saved tree, as far as the parts at hand can name it.
+    """Print a saved tree or sum up a boosted model, as far as the parts at hand can name it.
 
     Example: vertree show model --format svg > tree.svg
     """
     from vertree.core.model.storage import load_model
-    from vertree.core.render import pictures, text
+    from vertree.core.render import ensemble, pictures, text
     from vertree.core.render.naming import name_tree
     from vertree.core.render.summary import summary
 
     model = load_model(*run_dirs)
+    if tree and tree > len(model.shapes):
+        raise InputError(f"there is no tree {tree}; the model has {len(model.shapes):,}")
+    index = tree - 1 if tree else 0
     if as_json or form == "json":
-        print_json(summary(model))
+        print_json(summary(model, index if tree else None))
         return
+    if model.is_boosted and form == "text" and not tree:
+        print(ensemble.as_overview(model), ensemble.HOW_TO_DRAW, sep="\n")
+        return
+    if model.is_boosted and form == "text":
+        print(ensemble.caption(model, index))
+    elif model.is_boosted:  # The other forms are read by programs, so they get no extra line.
+        say(ensemble.caption(model, index) + ("" if tree else f" {ensemble.HOW_TO_DRAW}"))
     forms = {
         "text": text.as_text,
         "rules": text.as_rules,
         "dot": pictures.as_dot,
         "svg": pictures.as_svg,
     }
-    print(forms[form](name_tree(model)))
+    print(forms[form](name_tree(model, index)))
 
 
 def _question(probabilities: bool, threshold: float | None, positive: str | None) -> "Question":
@@ -182,15 +197,15 @@ def _files(
     model: "Model", data: list[str] | None, scenario: Path | None, reading: Given
 ) -> "Files":
     from vertree.core.fit.pooled import POOLED
-    from vertree.scenarios.scenario import Scenario
+    from vertree.scenarios.scenario import load_scenario
 
     changes = parse(ReadSettings, reading)
     if model.pooled:
         if scenario or len(data or ()) != 1:
-            raise InputError("a model from fit takes one --data FILE")
+            raise InputError("a model from one table takes one --data FILE")
         return {POOLED: (Path((data or [""])[0]), changes)}
     files = {}
-    for name, owner in load(Scenario, scenario).owners.items() if scenario else ():
+    for name, owner in load_scenario(scenario).owners.items() if scenario else ():
         files[name] = owner.data, owner.reading.changed(**reading)
     named = [pair(text, "--data", "OWNER=FILE") for text in data or ()]
     if len(dict(named)) < len(named):

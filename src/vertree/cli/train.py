@@ -10,6 +10,7 @@ import typer
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
 from vertree.cli.flags import (
     JOB,
+    OWNERS,
     READING,
     SAMPLING,
     TREE,
@@ -18,6 +19,7 @@ from vertree.cli.flags import (
     Overwrite,
     ScenarioPath,
     TablePath,
+    flag_of,
     flags,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
@@ -25,9 +27,9 @@ from vertree.core.errors import InputError, VertreeError
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.toml import load
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder
+from vertree.core.system.progress import Progress
 
 if TYPE_CHECKING:
     from vertree.scenarios.results import Result
@@ -53,7 +55,7 @@ def demo(
     from vertree.scenarios.data.demo import write_demo
     from vertree.scenarios.data.split import SCENARIO_FILE
     from vertree.scenarios.reports import tables
-    from vertree.scenarios.scenario import Scenario
+    from vertree.scenarios.scenario import load_scenario
 
     job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
     refuse(job.keys() & {"protocol"}, "demo, which runs each of vertree's own protocols")
@@ -63,22 +65,26 @@ def demo(
             folder = stack.enter_context(new_folder(out, overwrite, SCENARIO_FILE))
         else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        path = write_demo(folder)
-        scenario = load(Scenario, path).changed(**job, tree=tree)
+        scenario = load_scenario(write_demo(folder), **job, tree=tree)
         progress = stack.enter_context(showing_progress(STARTING))
         for protocol in PROTOCOLS.builtin:
+            if scenario.tree.is_boosting and PROTOCOLS[protocol].counts_only:
+                continue
             progress(f"starting three owners and a coordinator: {protocol}")
-            settings = scenario.settings.changed(protocol=protocol)
+            settings = scenario.changed(protocol=protocol).for_run().settings
             results[protocol] = train.train(settings, train.setups_of(scenario))
-    first = results["shuffle"]
-    if any(result.tree != first.tree for result in results.values()):
+    first = next(iter(results.values()))
+    if any(result.trees != first.trees for result in results.values()):
         raise VertreeError("the protocols grew different trees, which is a bug in vertree")
     costs = {name: result.cost for name, result in results.items()}
     if as_json:
         print_json(first.as_json() | {"protocols": costs})
         return
     print_findings(first)
-    print("All three protocols grew this same tree.\n")
+    if first.model.is_boosted:
+        print("Every protocol that can boost grew these same trees.\n")
+    else:
+        print("Every protocol grew this same tree.\n")
     print_table(tables.costs(costs))
     for protocol in results:
         print_table(tables.disclosures(protocol), text_columns=2)
@@ -99,13 +105,13 @@ def split(
 
     Example: vertree split iris.arff --label class --owners 3 --out iris
     """
-    from vertree.core.tables.read.reader import read_table
+    from vertree.core.prepare.special_columns import read_for_training
     from vertree.scenarios.data.split import SCENARIO_FILE, blocks, cut, write_scenario
 
     settings = labelled_reading(reading)
     with new_folder(out, overwrite, SCENARIO_FILE) as folder:
-        whole = read_table(table, settings)
-        shares = cut(whole, settings, blocks(range(len(whole.columns)), owners))
+        whole, held = read_for_training(table, settings)
+        shares = cut(whole, settings, blocks(range(len(whole.columns)), owners), held)
         write_scenario(folder, shares, seed)
     say_notes(whole.notes)
     columns = {
@@ -117,7 +123,7 @@ def split(
         print(out / SCENARIO_FILE)
 
 
-@flags(job=JOB, tree=TREE)
+@flags(job=JOB, tree=TREE, owners=OWNERS)
 def run(
     scenario: ScenarioPath,
     *,
@@ -127,24 +133,31 @@ def run(
     assignments: Assignments = None,
     job: Given,
     tree: Given,
+    owners: Given,
 ) -> None:
-    """Start a scenario's parties as processes, and grow its tree.
+    """Start a scenario's parties as processes, and grow its model.
+
+    --encoding is for every owner's file, and --weight, --hold-out and --positive for the label
+    owner's.
 
     Example: vertree run iris/scenario.toml --protocol paillier --test-fraction 0.25 --out model
     """
     from vertree.scenarios import train
-    from vertree.scenarios.scenario import Scenario
+    from vertree.scenarios.scenario import load_scenario
 
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
-    loaded = load(Scenario, scenario).changed(**job, tree=tree)
+    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
     with train.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
         result = save(train.train(loaded.settings, train.setups_of(loaded), progress=progress))
     print_result(result, out, as_json)
 
 
-@flags(reading=READING, sampling=SAMPLING, tree=TREE)
+@flags(reading=READING, job=JOB, tree=TREE)
 def fit(
-    table: Annotated[Path | None, typer.Argument(metavar="TABLE", help="The pooled table.")] = None,
+    table: Annotated[
+        Path | None,
+        typer.Argument(metavar="TABLE|SCENARIO", help="The pooled table, or a scenario's TOML."),
+    ] = None,
     *,
     unrealized: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use the output of unrealize as the table.")
@@ -154,32 +167,54 @@ def fit(
     as_json: AsJson = False,
     assignments: Assignments = None,
     reading: Given,
-    sampling: Given,
+    job: Given,
     tree: Given,
 ) -> None:
-    """Grow the same tree from one pooled table.
+    """Grow the same model in one process, from one table or from a scenario's files pooled.
+
+    With a scenario it takes the flags of run, and is the reference that run must equal.
 
     Example: vertree fit iris.arff --label class --learner c45 --folds 10
     """
     from vertree.scenarios import train
 
     if (table is None) == (unrealized is None):
-        raise InputError("name either a TABLE or --unrealized DIR")
-    sampling, tree = job_and_tree(assigned(assignments, sampling | tree), sampling, tree)
-    refuse(sampling.keys() - SAMPLING.keys(), "fit, which uses no protocol")
-    settings = parse(TrainingSettings, sampling | {"tree": tree})
+        raise InputError("name either a TABLE, a SCENARIO or --unrealized DIR")
+    flagged = [*job]
+    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     with train.saving(out, overwrite) as save, showing_progress("reading") as progress:
-        if table:
+        if table and is_scenario(table):
+            result = save(_fit_scenario(table, reading, job | {"tree": tree}, progress))
+        elif table:
+            if for_owners := [name for name in flagged if name not in SAMPLING]:
+                raise InputError(f"{flag_of(for_owners[0])} needs a scenario, not one table")
+            refuse(job.keys() - SAMPLING.keys(), "fit of one table, which has no owners")
+            settings = parse(TrainingSettings, job | {"tree": tree})
             result = save(train.fit(table, labelled_reading(reading), settings, progress))
-        elif reading or sampling:
-            flag = next(iter(reading | sampling)).replace("_", "-")
-            raise InputError(f"--{flag} needs the rows, which --unrealized does not have")
+        elif reading or job:
+            flag = flag_of(next(iter(reading | job)))
+            raise InputError(f"{flag} needs the rows, which --unrealized does not have")
         else:
             from vertree.scenarios.studies import unrealizing
 
             assert unrealized is not None
-            result = save(unrealizing.fit(unrealized, settings.tree))
+            result = save(unrealizing.fit(unrealized, parse(TrainingSettings, {"tree": tree}).tree))
     print_result(result, out, as_json)
+
+
+def _fit_scenario(path: Path, reading: Given, settings: Given, progress: Progress) -> "Result":
+    from vertree.scenarios import train
+    from vertree.scenarios.scenario import load_scenario
+
+    if per_owner := [name for name in reading if name not in OWNERS]:
+        raise InputError(f"with a scenario, set {per_owner[0]} under [owners.NAME], not as a flag")
+    scenario = load_scenario(path, **settings, **reading).for_fit()
+    return train.fit_scenario(scenario.settings, train.setups_of(scenario), progress)
+
+
+def is_scenario(path: Path) -> bool:
+    """For a command that takes either a table or a scenario."""
+    return path.suffix.lower() == ".toml"
 
 
 def labelled_reading(reading: Given) -> ReadSettings:
@@ -190,7 +225,7 @@ def labelled_reading(reading: Given) -> ReadSettings:
 
 
 def print_findings(result: "Result") -> None:
-    """Print the tree, its metrics and its columns' importance."""
+    """Print the model, its metrics and its columns' importance."""
     from vertree.scenarios.reports import tables
 
     described = result.as_json()
@@ -208,9 +243,10 @@ def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
         print_json(result.as_json())
         return
     print_findings(result)
-    protocol = result.as_json()["protocol"]
+    described = result.as_json()
+    protocol = described["protocol"]
     print_table(tables.costs({protocol or "pooled": result.cost}))
     if protocol:
-        print_table(tables.disclosures(protocol), text_columns=2)
+        print_table(tables.disclosures(protocol, described["settings"]["join"]), text_columns=2)
     if out:
         say(f"saved in {out}")

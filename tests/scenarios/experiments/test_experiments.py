@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -103,6 +104,20 @@ def test_every_axis_and_a_failing_cell(plan, tmp_path):
         ("[grid]", "[grid]\ntest_fraction = [0.2, 0]", "test_fraction must be above 0"),
         ("[grid]", "[grid]\nkey_bits = 3072", "no cell takes key_bits, which is an option of pail"),
         ("[grid]", "[grid]\nlearner = 'kart'", "did you mean 'cart'"),
+        (
+            "[grid]",
+            "[grid]\nlearner = ['cart', 'boost']",
+            "shuffle only counts rows, so it cannot b",
+        ),
+        (
+            "[grid]",
+            "weight = 'id'\n[grid]",
+            "on table.csv, shuffle only counts rows, so it cannot t",
+        ),
+        ("[grid]", "hold_out.id = '> 999'\n[grid]", "hold_out holds out none of the 200 rows"),
+        ("[grid]", "hold_out.id = '> 9'\ntest_fraction = 0.1\n[grid]", "takes the place of test_f"),
+        ('data = "table.csv"', "bundled = 'iris'\nweight = 'w'", "so they need data"),
+        ("[grid]", "[grid]\noverlap = 0", "should be greater than 0"),
         ("[grid]", "key_bits = 1024\n[grid]", "key_bits: should be greater"),
         ("[grid]", "folds = 3\n[grid]", "folds belongs under [grid]"),
         ("[grid]", "[attacks.own_split]\n[grid]", "did you mean 'own_splits'"),
@@ -111,6 +126,57 @@ def test_every_axis_and_a_failing_cell(plan, tmp_path):
 def test_an_impossible_cell_is_reported_before_anything_runs(plan, tmp_path, old, new, message):
     assert message in one_line_error(*plan(PLAN.replace(old, new)))
     assert not (tmp_path / "out").exists()
+
+
+def test_boosting_weights_and_joins_equal_their_references(plan, tmp_path):
+    text = """
+        data = "table.csv"
+        label = "y"
+        weight = "id"
+        hold_out = { id = "> 150" }
+        [tree]
+        trees = 3
+        [grid]
+        protocol = "plain"
+        learner = ["cart", "boost"]
+        join = ["inner", "left"]
+        overlap = 0.6
+        deal = "skewed"
+    """
+    assert "4 grew exactly" in vertree(*plan(text)).stdout
+    for row in results(tmp_path):
+        assert row["accuracy"] == row["pooled_accuracy"] and row["overlap"] == "0.6"
+        assert row["trees"] == ("3" if row["learner"] == "boost" else "")
+        cell = json.loads((tmp_path / "out" / "cells" / f"{row['cell']}.json").read_text())
+        rows = cell["result"]["rows"]
+        assert cell["result"]["weight"] == "id" and rows["owners"]["owner2"] == 120
+        if row["join"] == "left":
+            assert (rows["train"], rows["test"]) == (150, 50)
+        else:
+            assert rows["aligned"] == 120
+    assert "The first tree on" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_boosted_regression_with_some_owners_and_an_audit(plan, tmp_path):
+    text = """
+        bundled = "diabetes"
+        audit = true
+        tree = { learner = "boost", trees = 2, max_depth = 2 }
+        grid = { protocol = "paillier", owners = 3, taking_part = 2, rows = 150 }
+    """
+    (run,) = vertree_json(*plan(text))["runs"]
+    assert run["equals_pooled"] and run["r2"] != run["pooled_r2"]
+
+
+def test_the_row_weights_of_arff_decide_a_cells_tree(plan, tmp_path):
+    """Three rows in four are a, but b weighs more."""
+    rows = "".join("0,0,a\n" if at % 4 else "0,0,b,{9}\n" for at in range(200))
+    header = "@relation t\n@attribute u real\n@attribute v real\n@attribute y {a,b}\n@data\n"
+    (tmp_path / "t.arff").write_text(header + rows)
+    text = "data = 't.arff'\nlabel = 'y'\ngrid.protocol = '{}'"
+    assert "cannot take row weights" in one_line_error(*plan(text.format("shuffle")))
+    (run,) = vertree_json(*plan(text.format("plain")))["runs"]
+    assert run["equals_pooled"] and run["accuracy"] < 0.5
 
 
 def test_any_setting_is_an_axis(plan, tmp_path):
