@@ -15,13 +15,15 @@ import yaml
 
 from vertree.core.crypto.identity import KEY_FILE, Identity
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.join import fewest_matched
 from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.terms import check_served
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import reading, write_private
 from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
-from vertree.scenarios.data.join import pool
 from vertree.scenarios.scenario import Scenario
 
 COMPOSE_FILE = "compose.yaml"
@@ -72,6 +74,8 @@ class Bundle:
                 )
         if self.addresses and self.party is None:
             raise InputError("--address needs --party; in one bundle, services find each other")
+        for dataset in self._datasets.values():
+            check_served(self.scenario.settings.spelled_out(), dataset)
 
     @property
     def everyone(self) -> list[str]:
@@ -140,12 +144,13 @@ class Bundle:
         }
 
     def _policy(self) -> Policy:
-        scenario, tree = self.scenario, self.scenario.tree
+        scenario, tree = self.scenario, self.scenario.settings.spelled_out().tree
+        assert tree.target_bins is not None
         policy = Policy(
             protocols=(scenario.protocol,),
             max_depth=tree.max_depth,
             max_bins=tree.max_bins,
-            target_bins=tree.target_bins or 32,
+            target_bins=tree.target_bins,
             probabilities=tree.is_boosting,
             seeds=(scenario.seed,),
             folds=(scenario.folds,),
@@ -157,7 +162,19 @@ class Bundle:
 
     @cached_property
     def _common_rows(self) -> int:
-        return len(pool(self.scenario.owners).table)
+        if not (common := fewest_matched(list(self._datasets.values()), self.scenario.join)):
+            raise InputError("no row with a label is common to all files")
+        return common
+
+    @cached_property
+    def _datasets(self) -> dict[str, Dataset]:
+        """Of the owners in this bundle."""
+        settings, files = self.scenario.settings.spelled_out(), self.scenario.owners
+        return {
+            name: Dataset.read(file.data, settings, file.reading)
+            for name, file in files.items()
+            if name in self.parties
+        }
 
     def _coordinator(self) -> dict[str, Any]:
         # A scenario may keep options for a plug-in that it does not choose, and the image lacks.
