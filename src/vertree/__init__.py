@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vertree.core.errors import InputError, VertreeError, VertreeWarning
-    from vertree.scenarios.estimators import VerticalTreeClassifier, VerticalTreeRegressor
+    from vertree.scenarios.estimators.boosting import (
+        VerticalBoostingClassifier,
+        VerticalBoostingRegressor,
+    )
+    from vertree.scenarios.estimators.trees import VerticalTreeClassifier, VerticalTreeRegressor
     from vertree.scenarios.results import Result
     from vertree.scenarios.train import run
 
@@ -13,6 +17,8 @@ __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "Result",
+    "VerticalBoostingClassifier",
+    "VerticalBoostingRegressor",
     "VerticalTreeClassifier",
     "VerticalTreeRegressor",
     "VertreeError",
@@ -24,8 +30,10 @@ __all__ = [
 _HOMES = {
     "InputError": "core.errors",
     "Result": "scenarios.results",
-    "VerticalTreeClassifier": "scenarios.estimators",
-    "VerticalTreeRegressor": "scenarios.estimators",
+    "VerticalBoostingClassifier": "scenarios.estimators.boosting",
+    "VerticalBoostingRegressor": "scenarios.estimators.boosting",
+    "VerticalTreeClassifier": "scenarios.estimators.trees",
+    "VerticalTreeRegressor": "scenarios.estimators.trees",
     "VertreeError": "core.errors",
     "VertreeWarning": "core.errors",
     "run": "scenarios.train",

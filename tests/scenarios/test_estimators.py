@@ -4,14 +4,22 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_classifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from support import each_protocol
-from vertree import InputError, VerticalTreeClassifier, VerticalTreeRegressor
+from vertree import (
+    InputError,
+    VerticalBoostingClassifier,
+    VerticalBoostingRegressor,
+    VerticalTreeClassifier,
+    VerticalTreeRegressor,
+)
 from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.terms import JobSettings
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +40,95 @@ def data():
     )
 
 
-@pytest.mark.parametrize("kind", [VerticalTreeClassifier, VerticalTreeRegressor])
-def test_scikit_learns_own_checks(kind):
-    results = check_estimator(kind(), on_fail=None, on_skip=None)
-    assert len(results) > 40
-    assert {it["check_name"]: it["exception"] for it in results if it["status"] == "failed"} == {}
+KINDS = [
+    VerticalTreeClassifier,
+    VerticalTreeRegressor,
+    VerticalBoostingClassifier,
+    VerticalBoostingRegressor,
+]
+WEIGHT_IS_REPETITION = {
+    f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")
+}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "failing"),
+    [
+        # min_leaf counts rows, so a repeated row fills a leaf that a heavy one does not.
+        (VerticalTreeClassifier(), WEIGHT_IS_REPETITION),
+        (VerticalTreeRegressor(), WEIGHT_IS_REPETITION),
+        # One row of a light class may be a leaf. The check spares scikit-learn's own tree that, by
+        # setting its min_weight_fraction_leaf.
+        (VerticalTreeClassifier(min_leaf=1), {"check_class_weight_classifiers"}),
+        (VerticalTreeRegressor(min_leaf=1), set()),
+        # l2 and min_leaf are in rows of average weight, and rounding follows the rows.
+        (VerticalBoostingClassifier(trees=8), WEIGHT_IS_REPETITION),
+        (VerticalBoostingRegressor(trees=8), WEIGHT_IS_REPETITION),
+    ],
+    ids=lambda value: str(value) if hasattr(value, "fit") else "",
+)
+def test_scikit_learns_own_checks_fail_only_where_the_manual_says(estimator, failing):
+    results = check_estimator(estimator.set_params(protocol="plain"), on_fail=None, on_skip=None)
+    assert len(results) > 50
+    assert {check["check_name"] for check in results if check["status"] == "failed"} == failing
+
+
+def weighable(kind):
+    return kind(protocol="plain", **({"trees": 3} if "trees" in kind().get_params() else {}))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_of_weight_zero_is_as_good_as_absent_even_for_the_bins(kind):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 2)), columns=["sample_weight", "label"])
+    labels, weights = (frame.sum(axis=1) > 0).astype(int), rng.choice([0, 1, 2.5], 300)
+    kept = weights > 0
+    model = weighable(kind).fit(frame, labels, sample_weight=weights)
+    without = weighable(kind).fit(frame[kept], labels[kept], sample_weight=weights[kept])
+    assert model.result_.trees == without.result_.trees
+    assert model.result_.trees != weighable(kind).fit(frame[kept], labels[kept]).result_.trees
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_heavy_rows_decide(kind):
+    values, labels = np.zeros((40, 2)), np.arange(40) % 4 == 0
+    predicted = weighable(kind).fit(values, labels, np.where(labels, 9, 1)).predict(values)
+    assert predicted == pytest.approx(np.full(40, 1 if is_classifier(kind()) else 0.75), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, -1], "negative"),
+        ([1, None], "missing"),
+        ([1, "heavy"], "a number for each row"),
+        ([0, 0], "above zero"),
+        ([1, 1, 1], "X has 2 rows"),
+    ],
+)
+def test_bad_weights_are_named(weights, message):
+    with pytest.raises(InputError, match=f"sample_weight .*{message}"):
+        weighable(VerticalTreeClassifier).fit([[0, 1], [1, 0]], [0, 1], weights)
+
+
+def test_no_protocol_means_the_jobs_default_and_so_do_target_bins(data):
+    frame, _ = data
+    assert all(kind().protocol is None for kind in KINDS)
+    default = VerticalTreeRegressor().fit(frame, frame.id).result_.as_json()
+    assert default["protocol"] == JobSettings().protocol
+    for protocol in ("shuffle", "plain"):
+        result = VerticalTreeRegressor(protocol=protocol).fit(frame, frame.id).result_
+        assert result.metrics["train"]["estimated"] == (protocol == "shuffle")
+
+
+def test_boosting_takes_frames_and_its_own_parameters(data):
+    frame, labels = data
+    model = VerticalBoostingClassifier(3, protocol="plain", trees=6, learning_rate=0.9, l2=0.5)
+    assert model.fit(frame, labels).score(frame, labels) == 1
+    assert np.array_equal(model.classes_[model.predict_proba(frame).argmax(axis=1)], labels)
+    used = model.result_.as_json()["settings"]["tree"]
+    assert (len(model.result_.trees), used["learning_rate"], used["l2"]) == (6, 0.9, 0.5)
+    assert model.feature_importances_.argmax() == 1
 
 
 @each_protocol

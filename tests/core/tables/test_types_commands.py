@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from support import vertree, vertree_json
-from vertree.scenarios.estimators import VerticalTreeClassifier
+from vertree import VerticalTreeClassifier
 
 STAGES = ("--ordinal", "x=low,mid,high,top")
 

@@ -1,0 +1,196 @@
+"""What all the estimators share: dealing the columns out, training and predicting."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_is_fitted,
+)
+
+from vertree.core.errors import InputError, VertreeWarning, quoted, suggestion
+from vertree.core.model.predictions import Predictions, Question
+from vertree.core.protocols.terms import JobSettings
+from vertree.core.render.summary import column_importance
+from vertree.core.settings.base import parse
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.arrays import Floats
+from vertree.core.tables.read.reader import tidy_name
+from vertree.core.tables.table import category_key
+from vertree.scenarios.data.split import blocks, free_name
+from vertree.scenarios.estimators.inputs import (
+    advising_on_frames,
+    columns_of,
+    targets_of,
+    weights_of,
+)
+from vertree.scenarios.local.in_memory import in_memory
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.messages import Backend, OwnerSetup
+from vertree.scenarios.predict import predict
+from vertree.scenarios.train import train
+
+OwnerColumns = int | Mapping[str, Sequence[str | int]]
+
+_NOT_SETTINGS = {"owners", "processes", "options", "accept_drift"}
+
+
+class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
+    """A subclass's parameters are `owners`, `processes`, `options`, `accept_drift` and settings."""
+
+    owners: OwnerColumns
+    processes: bool
+    accept_drift: str | Sequence[str]
+    _fixed_settings: ClassVar[Mapping[str, Any]] = {}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit(
+        self,
+        columns: pa.Table,
+        labels: pa.Array,
+        classes: Sequence[str],
+        sample_weight: Any,
+        **tree: Any,
+    ) -> Self:
+        """`classes` lists the values of `labels` in order, and is empty in regression."""
+        self._names = names = [tidy_name(name) for name in columns.column_names]
+        if not all(names) or len(set(names)) < len(names):
+            raise InputError("every column of X needs a name of its own")
+        self._hands, label = self._deal(columns.column_names), free_name("label", names)
+        setups, weights = list[OwnerSetup](), None
+        if sample_weight is not None:
+            weights = weights_of(sample_weight, len(columns))
+            # Dropped here, or their values would still place the bins' edges.
+            rows = np.flatnonzero(weights)
+            columns, labels, weights = columns.take(rows), labels.take(rows), weights[rows]
+        for owner, table in self._tables(columns).items():
+            id_name, *own = table.column_names
+            # As everywhere in scikit-learn, values that differ only in case are different values.
+            reading = ReadSettings(id=(id_name,), keep_case=tuple(own))
+            if not setups:
+                table = table.append_column(label, labels)
+                order = {label: classes} if classes else {}
+                reading = reading.changed(label=label, order=order, keep_case=(*own, label))
+                if weights is not None:
+                    weight = free_name("sample_weight", names)
+                    table = table.append_column(weight, pa.array(weights))
+                    reading = reading.changed(weight=weight)
+            setups.append(OwnerSetup(name=owner, data=table, reading=reading))
+        with advising_on_frames():
+            self.result_ = train(self._settings(tree), setups, self._backend)
+        parts = self.result_.model.owners
+        kept = [names.index(name) for owner in self._hands for name in parts[owner].column_names]
+        self.feature_importances_ = np.zeros(len(names))
+        self.feature_importances_[kept] = column_importance(self.result_.model)
+        return self
+
+    def _predict(self, X: Any, probabilities: bool = False) -> Predictions:
+        check_is_fitted(self, "result_")
+        tables = self._tables(columns_of(self, X, reset=False))
+        changes = parse(ReadSettings, {"accept_drift": self.accept_drift})
+        files = {owner: (table, changes) for owner, table in tables.items()}
+        model, question = self.result_.model, Question(probabilities=probabilities)
+        with advising_on_frames():
+            predicted = predict(model, files, question, backend=self._backend)
+        for note in predicted.notes:
+            warnings.warn(note, VertreeWarning, stacklevel=3)
+        return predicted.predictions
+
+    def _tables(self, columns: pa.Table) -> dict[str, pa.Table]:
+        """Each owner's columns, after a column of row numbers that serves as the ID."""
+        ids = {free_name("id", self._names): pa.array(np.arange(1, len(columns) + 1))}
+        return {
+            owner: pa.table(ids | {self._names[place]: columns[place] for place in places})
+            for owner, places in self._hands.items()
+        }
+
+    def _deal(self, names: list[str]) -> dict[str, list[int]]:
+        if not isinstance(self.owners, Mapping):
+            return blocks(range(len(names)), self.owners)
+
+        def place(column: str | int) -> int:
+            if str(column) in names:
+                return names.index(str(column))
+            if isinstance(column, int | np.integer) and 0 <= column < len(names):
+                return int(column)
+            raise InputError(
+                f"owners: X has no column {column!r}; {suggestion(str(column), names)}"
+            )
+
+        hands = {owner: [*map(place, columns)] for owner, columns in self.owners.items()}
+        holders = np.bincount([at for hand in hands.values() for at in hand], minlength=len(names))
+        for name, count in zip(names, holders, strict=True):
+            if count != 1:
+                raise InputError(f"owners: column {quoted(name)} needs one owner, and has {count}")
+        return hands
+
+    def _settings(self, tree: dict[str, Any]) -> JobSettings:
+        given = self.get_params() | {"max_depth": self.get_params()["max_depth"] or 0}
+        if given["protocol"] is None:
+            del given["protocol"]
+        if given.get("alpha") is not None and given["prune"] == "none":
+            given["prune"] = "cost_complexity"  # As scikit-learn's ccp_alpha implies.
+        settings = {key: given[key] for key in given.keys() - _NOT_SETTINGS}
+        settings |= {**(given["options"] or {}), **self._fixed_settings, **tree}
+        return JobSettings().with_settings(**settings)
+
+    @property
+    def _backend(self) -> Backend:
+        return as_processes if self.processes else in_memory
+
+
+class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[misc]
+    """Classes, by whichever learner the parameters name."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`X` is a frame or a (rows, columns) array, and `y` and `sample_weight` are (rows,)."""
+        columns = columns_of(self, X, reset=True)
+        targets = targets_of(self, y, len(columns), dtype=None)
+        check_classification_targets(targets)
+        self.classes_, codes = np.unique(targets, return_inverse=True)
+        names = [category_key(str(value), keep_case=True) for value in self.classes_]
+        if len(set(filter(None, names))) < len(names):
+            names = [f"class {number + 1}" for number in range(len(names))]
+        weights = self.class_weight or "none"
+        if isinstance(weights, Mapping):
+            name_of = dict(zip(self.classes_.tolist(), names, strict=True))
+            weights = {name_of.get(value, str(value)): weight for value, weight in weights.items()}
+        labels = pa.array(names).take(codes)
+        return self._fit(
+            columns, labels, names, sample_weight, task="classification", class_weight=weights
+        )
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """(rows,): the likeliest of `classes_`."""
+        numbers = self._predict(X).answer_of_row
+        return np.asarray(self.classes_[numbers])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes), in the order of `classes_`."""
+        predictions = self._predict(X, probabilities=True)
+        return np.array(list(predictions.probabilities.values())).T[predictions.answer_of_row]
+
+
+class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc]
+    """A number, by whichever learner the parameters name."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`X` is a frame or a (rows, columns) array, and `y` and `sample_weight` are (rows,)."""
+        columns = columns_of(self, X, reset=True)
+        labels = pa.array(targets_of(self, y, len(columns), dtype=float))
+        return self._fit(columns, labels, (), sample_weight, task="regression")
+
+    def predict(self, X: Any) -> Floats:
+        """(rows,), float64"""
+        predictions = self._predict(X)
+        return np.array(predictions.answers)[predictions.answer_of_row]

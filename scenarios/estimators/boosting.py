@@ -1,0 +1,74 @@
+"""The estimators that boost."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from vertree.scenarios.estimators.base import OwnerColumns, VerticalClassifier, VerticalRegressor
+
+
+class VerticalBoostingClassifier(VerticalClassifier):
+    """Gradient-boosted trees for classes, grown and applied across owners.
+
+    `trees` is the number of rounds, and `l2` defaults to 10, or 1 with more than two classes. The
+    `protocol` must be one that can boost. For the other parameters see `VerticalTreeClassifier`.
+    """
+
+    _fixed_settings: ClassVar[Mapping[str, Any]] = {"learner": "boost"}
+
+    def __init__(
+        self,
+        owners: OwnerColumns = 2,
+        *,
+        protocol: str | None = None,
+        trees: int = 50,
+        learning_rate: float = 0.2,
+        l2: float | None = None,
+        early_stopping: int = 0,
+        max_depth: int = 4,
+        min_leaf: int = 5,
+        max_bins: int = 32,
+        class_weight: str | Mapping[Any, float] | None = None,
+        key_bits: int = 2048,
+        seed: int = 0,
+        processes: bool = False,
+        options: Mapping[str, Any] | None = None,
+        accept_drift: str | Sequence[str] = (),
+    ) -> None:
+        self.owners, self.protocol, self.processes = owners, protocol, processes
+        self.trees, self.learning_rate, self.l2 = trees, learning_rate, l2
+        self.early_stopping, self.class_weight = early_stopping, class_weight
+        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
+        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.accept_drift = accept_drift
+
+
+class VerticalBoostingRegressor(VerticalRegressor):
+    """Gradient-boosted trees for a number. See `VerticalBoostingClassifier`."""
+
+    _fixed_settings: ClassVar[Mapping[str, Any]] = {"learner": "boost"}
+
+    def __init__(
+        self,
+        owners: OwnerColumns = 2,
+        *,
+        protocol: str | None = None,
+        trees: int = 50,
+        learning_rate: float = 0.2,
+        l2: float | None = None,
+        early_stopping: int = 0,
+        max_depth: int = 4,
+        min_leaf: int = 5,
+        max_bins: int = 32,
+        target_bins: int | None = None,
+        key_bits: int = 2048,
+        seed: int = 0,
+        processes: bool = False,
+        options: Mapping[str, Any] | None = None,
+        accept_drift: str | Sequence[str] = (),
+    ) -> None:
+        self.owners, self.protocol, self.processes = owners, protocol, processes
+        self.trees, self.learning_rate, self.l2 = trees, learning_rate, l2
+        self.early_stopping, self.target_bins = early_stopping, target_bins
+        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
+        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.accept_drift = accept_drift

@@ -1,0 +1,73 @@
+"""The estimators that grow a single tree."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vertree.scenarios.estimators.base import OwnerColumns, VerticalClassifier, VerticalRegressor
+
+
+class VerticalTreeClassifier(VerticalClassifier):
+    """A classification tree, grown and applied across owners.
+
+    `owners` is a count, or maps each owner to its columns; the first owner holds the label.
+    `processes` starts the parties as processes instead of joining them in memory. The other
+    parameters are a scenario's settings, and `options` holds any that a plug-in adds. None as
+    `protocol` or `target_bins` means a scenario's default.
+    `accept_drift` names the columns that may differ widely from training's, or is `"*"`.
+
+    After `fit`, `result_` is as from `vertree.run`.
+    """
+
+    def __init__(
+        self,
+        owners: OwnerColumns = 2,
+        *,
+        protocol: str | None = None,
+        learner: str = "cart",
+        criterion: str | None = None,
+        max_depth: int | None = 6,
+        min_leaf: int = 5,
+        max_bins: int = 32,
+        class_weight: str | Mapping[Any, float] | None = None,
+        prune: str = "none",
+        alpha: float | None = None,
+        binary: bool = False,
+        key_bits: int = 2048,
+        seed: int = 0,
+        processes: bool = False,
+        options: Mapping[str, Any] | None = None,
+        accept_drift: str | Sequence[str] = (),
+    ) -> None:
+        self.owners, self.protocol, self.processes = owners, protocol, processes
+        self.learner, self.criterion, self.binary = learner, criterion, binary
+        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
+        self.class_weight, self.prune, self.alpha = class_weight, prune, alpha
+        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.accept_drift = accept_drift
+
+
+class VerticalTreeRegressor(VerticalRegressor):
+    """A CART regression tree, grown and applied across owners. See `VerticalTreeClassifier`."""
+
+    def __init__(
+        self,
+        owners: OwnerColumns = 2,
+        *,
+        protocol: str | None = None,
+        max_depth: int | None = 6,
+        min_leaf: int = 5,
+        max_bins: int = 32,
+        target_bins: int | None = None,
+        prune: str = "none",
+        alpha: float | None = None,
+        key_bits: int = 2048,
+        seed: int = 0,
+        processes: bool = False,
+        options: Mapping[str, Any] | None = None,
+        accept_drift: str | Sequence[str] = (),
+    ) -> None:
+        self.owners, self.protocol, self.processes = owners, protocol, processes
+        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
+        self.target_bins, self.prune, self.alpha = target_bins, prune, alpha
+        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.accept_drift = accept_drift
