@@ -1,4 +1,4 @@
-"""The decision tree of a pooled table, grown without pooling it."""
+"""The decision tree or boosted trees of a pooled table, grown without pooling it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -15,7 +15,7 @@ from vertree.core.errors import VertreeError
 _DEEPEST_TREE = 20_000
 
 app = typer.Typer(
-    help="Grow the decision tree of a pooled table without pooling it.",
+    help="Grow the decision tree or boosted trees of a pooled table without pooling it.",
     epilog="Example: vertree demo",
     add_completion=False,
     pretty_exceptions_enable=False,
