@@ -1,12 +1,22 @@
 """vertree beside its peers. Each ratio comes from one run on one machine.
 
-python benchmarks/speed.py [fate] [phe] [pooled] [parties] [demo]
+python benchmarks/speed.py [fate] [phe] [pooled] [parties] [boost] [classes] [demo] [sgb] [ss_xgb]
 """
 
 import sys
 
 import peers
-from workload import Timing, Workload, median, peak_memory, print_row, timed
+from workload import (
+    BoostingCost,
+    Timing,
+    Workload,
+    boosting,
+    many_classes,
+    median,
+    peak_memory,
+    print_row,
+    timed,
+)
 
 from vertree.core.crypto.paillier.modular import HAS_KERNEL
 
@@ -66,13 +76,50 @@ def parties() -> None:
         compare("plain, 100,000 rows, 8 owners", ours, f"XGBoost, {name}", theirs, "total")
 
 
+def boost() -> None:
+    workload = Workload(100_000, depth=4)
+    ours, theirs = workload.fit(*boosting(50)), peers.scikit_learn_boosting(workload, 50)
+    for measure in ("fit", "cpu"):
+        compare("fit, 50 trees, 100,000 rows", ours, "scikit-learn", theirs, measure)
+
+
+def classes() -> None:
+    text, numbers = (
+        median([timed(["fit", str(path), "--label", "y"]) for _ in range(3)])
+        for path in (many_classes(as_text=True), many_classes(as_text=False))
+    )
+    for measure in ("fit", "cpu"):
+        compare("1,000 classes, numeric columns", numbers, "text columns", text, measure)
+
+
+def sgb() -> None:
+    workload = Workload(100_000, owners=2, depth=4)
+    theirs = peers.secretflow(workload, "sgb")
+    print_cost("SGB, 100,000 rows", theirs)
+    for name, kernel in ARITHMETICS.items():
+        ours = workload.boosting_cost("paillier", kernel=kernel)
+        print_cost(f"paillier, 100,000 rows, {name}", ours)
+        print(
+            f"A tree takes {ours.each_tree.cpu / theirs.each_tree.cpu:.2f}× the CPU time of SGB's."
+        )
+
+
+def ss_xgb() -> None:
+    print_cost("SS-XGB, 10,000 rows", peers.secretflow(Workload(10_000, 2, depth=4), "ss-xgb"))
+
+
+def print_cost(name: str, cost: BoostingCost) -> None:
+    print(f"{name}: set-up {cost.set_up}; each tree {cost.each_tree}.", flush=True)
+
+
 def demo() -> None:
     timing = median([timed(["demo"]) for _ in range(3)])
     print(f"The demo takes {timing.total:.1f} s, and {timing.cpu:.1f} CPU s.")
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (fate, phe, pooled, parties, demo)}
+    every = fate, phe, pooled, parties, boost, classes, demo, sgb, ss_xgb
+    sections = {section.__name__: section for section in every}
     print_row("vertree", "s (CPU s)", "peer", "s (CPU s)", "ratio")
     for name in sys.argv[1:] or sections:
         sections[name]()

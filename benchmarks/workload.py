@@ -30,6 +30,31 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Spent:
+    """CPU seconds and bytes sent, of all parties together."""
+
+    cpu: float
+    bytes: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu:.1f} CPU s, {self.bytes / 1e6:.1f} MB"
+
+
+@dataclass(frozen=True)
+class BoostingCost:
+    """What a boosting job spends once, and what it spends on each tree."""
+
+    set_up: Spent
+    each_tree: Spent
+
+    @classmethod
+    def between(cls, first: Spent, last: Spent, trees: int) -> "BoostingCost":
+        """From what has been spent by the end of the first tree, and of the last of `trees`."""
+        each = Spent((last.cpu - first.cpu) / (trees - 1), (last.bytes - first.bytes) / (trees - 1))
+        return cls(Spent(first.cpu - each.cpu, first.bytes - each.bytes), each)
+
+
+@dataclass(frozen=True)
 class Workload:
     rows: int
     owners: int = 3
@@ -55,8 +80,16 @@ class Workload:
             [timed([*words, "--max-depth", str(self.depth)], kernel) for _ in range(repeats)]
         )
 
-    def fit(self) -> Timing:
-        words = ["fit", str(self.folder / "pooled.parquet"), "--label", "y"]
+    def boosting_cost(self, protocol: str, trees: int = 4, kernel: bool = True) -> BoostingCost:
+        """From a job of one tree and a job of `trees`."""
+        jobs = (
+            self.run(protocol, *boosting(count), kernel=kernel, repeats=1) for count in (1, trees)
+        )
+        first, last = (Spent(job.cpu, job.cost["bytes"]) for job in jobs)
+        return BoostingCost.between(first, last, trees)
+
+    def fit(self, *flags: str) -> Timing:
+        words = ["fit", str(self.folder / "pooled.parquet"), "--label", "y", *flags]
         return median([timed([*words, "--max-depth", str(self.depth)]) for _ in range(3)])
 
     def _write(self, folder: Path) -> None:
@@ -78,6 +111,11 @@ def _arrays(rows: int, columns: int, classes: int) -> tuple[np.ndarray, np.ndarr
     return make_classification(
         rows, columns, n_informative=15, n_redundant=5, n_classes=classes, random_state=0
     )
+
+
+def boosting(trees: int) -> list[str]:
+    """The flags for that many rounds."""
+    return ["--learner", "boost", "--set", f"trees={trees}"]
 
 
 def timed(words: list[str], kernel: bool = True) -> Timing:
@@ -103,3 +141,20 @@ def peak_memory(timing: Timing) -> str:
 
 def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def many_classes(as_text: bool, rows: int = 20_000, classes: int = 1000) -> Path:
+    """A Parquet file with ten columns of 30 values, on which the label `y` partly depends."""
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=rows)
+    typical = random.integers(30, size=(10, classes))[:, labels]
+    values = np.where(
+        random.random(typical.shape) < 0.5, typical, random.integers(30, size=typical.shape)
+    )
+    named = {
+        f"x{at}": np.char.add("v", own.astype(str)) if as_text else own
+        for at, own in enumerate(values)
+    }
+    path = Path(_SCRATCH.name, f"classes-{as_text}.parquet")
+    pq.write_table(pa.table(named | {"y": np.char.add("c", labels.astype(str))}), path)
+    return path
