@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from vertree.core.system.arrays import Flags, Floats, Ints, run_starts
+from vertree.core.system.arrays import Flags, Floats, Ints, narrow, run_starts
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.exact import first_greatest, sort_keys, summed_fractions
 from vertree.core.tree.histogram import ColumnShape, Histogram
@@ -136,14 +136,12 @@ class SplitFinder:
 
     def _best_prefixes(self, sums: Ints, nodes: Ints) -> tuple[Ints, Floats, Flags]:
         """The same among the prefixes of each ordering: by ordering, and then by their last bin."""
-        numerators, denominators = self.objective.orderings(sums)
-        orders = np.argsort(sort_keys(numerators, denominators), axis=2, kind="stable")
-        # Many classes sort the bins alike, and only the first of them could win.
-        flat = orders.reshape(len(orders), -1)
-        orders = orders[np.sort(np.unique(flat, axis=0, return_index=True)[1])]
-        ranks = np.argsort(orders, axis=2).transpose(1, 0, 2)  # (nodes, orderings, cells)
+        orders = _distinct_orders(*self.objective.orderings(sums))
+        ranks = np.empty_like(orders)
+        np.put_along_axis(ranks, orders, np.arange(sums.shape[2]), axis=2)
+        ranks = ranks.transpose(1, 0, 2)  # (nodes, orderings, cells)
         if isinstance(self.objective, Gini) and self.objective.width > sums.shape[2]:
-            gains = self._gini_of_prefixes(self.objective, sums, nodes, ranks)
+            gains = self._gini_of_prefixes(self.objective, sums, nodes, orders, ranks)
         else:
             gains = np.empty(ranks.shape)
             for number, order in enumerate(orders):
@@ -163,34 +161,35 @@ class SplitFinder:
         node, gains = nodes.repeat(gains[0].size), gains.ravel()
         # Different orderings often share their best prefix, which need be looked at only once.
         tied = self._shortlist(gains, node)
-        distinct = tied[np.unique(np.column_stack(members(tied)), axis=0, return_index=True)[1]]
+        distinct = tied[_first_of_each(np.column_stack(members(tied)))]
         gains[np.setdiff1d(tied, distinct)] = -np.inf
         _, best = self._first_best(gains, node, left_of)
         places, flags = members(best)
         return places, gains[best], flags
 
-    def _gini_of_prefixes(self, gini: Gini, sums: Ints, nodes: Ints, ranks: Ints) -> Floats:
+    def _gini_of_prefixes(
+        self, gini: Gini, sums: Ints, nodes: Ints, orders: Ints, ranks: Ints
+    ) -> Floats:
         """(nodes, orderings, cells) gains, without adding up every class for every prefix.
 
         Σsₖ² of a set of cells is the sum of their inner products, which serve every ordering.
         """
         gains = np.empty(ranks.shape)
         for place, node in enumerate(nodes.tolist()):
-            mass, rank = gini.mass(sums[:, place]), ranks[place]
-            inner, whole = mass.T @ mass, mass.sum()
-            order, before = np.argsort(rank, axis=1), rank[:, None, :] < rank[:, :, None]
-            added = 2 * np.einsum("oij,ij->oi", before, inner) + inner.diagonal()
-            taken = 2 * np.einsum("oji,ij->oi", before, inner) + inner.diagonal()
-            # By rank: each quantity over the prefix that ends there, and over the rest.
-            (squares, _), (weight, other_weight), (rows, other_rows), (_, other_squares) = (
-                _prefix_and_rest(
-                    np.take_along_axis(np.broadcast_to(own, rank.shape), order, axis=1)
-                )
-                for own in (added, mass.sum(axis=0), gini.rows(sums[:, place]), taken)
+            mass, order, rank = gini.mass(sums[:, place]), orders[:, place], ranks[place]
+            mass = mass[mass.any(axis=1)]
+            # Not a matrix product, for which BLAS would keep threads spinning between nodes.
+            inner, weights = np.einsum("ki,kj->ij", mass, mass), mass.sum(axis=0)
+            # By rank: what a cell adds to the squares of the cells before it, or of those after it.
+            added = 2 * _sums_over_earlier(inner, order) + inner.diagonal()[order]
+            taken = 2 * inner.sum(axis=1)[order] - added
+            weight, other_weight = weights[order].cumsum(axis=1), _sums_after(weights[order])
+            merits = added.cumsum(axis=1) / weight + _sums_after(taken) / np.maximum(
+                other_weight, 1
             )
-            merits = squares / weight + other_squares / np.maximum(other_weight, 1)
-            by_rank = merits / whole - self._own_merit[node]
-            by_rank[np.minimum(rows, other_rows) < self.min_leaf] = -np.inf
+            by_rank = merits / weights.sum() - self._own_merit[node]
+            rows = gini.rows(sums[:, place])[order].cumsum(axis=1)
+            by_rank[np.minimum(rows, self.rows[node] - rows) < self.min_leaf] = -np.inf
             gains[place] = np.take_along_axis(by_rank, rank, axis=1)
         return gains
 
@@ -275,9 +274,36 @@ def subsets_without_last(size: int) -> Ints:
     return np.asarray((np.arange(1, 2 ** (size - 1))[:, None] >> np.arange(size)) & 1)
 
 
-def _prefix_and_rest(values: Floats) -> tuple[Floats, Floats]:
-    """Along the second axis, the sums up to each place and after it. Neither is a difference,
+def _distinct_orders(numerators: Ints, denominators: Ints) -> Ints:
+    """(orderings, nodes, cells): the cells in rising order of each ordering's fractions.
+
+    Many classes sort the bins alike, above all those without rows, and only the first could win.
+    """
+    is_wanted = np.asarray(numerators.any(axis=(1, 2)))
+    is_wanted[is_wanted.argmin()] = True
+    orders = np.argsort(sort_keys(numerators[is_wanted], denominators), axis=2, kind="stable")
+    return orders[_first_of_each(narrow(orders.reshape(len(orders), -1), orders.shape[2]))]
+
+
+def _first_of_each(rows: Ints) -> Ints:
+    """In rising order, the place of the first of each distinct row of a matrix."""
+    # As strings of bytes, rows sort many times faster than with `unique(axis=0)`.
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def _sums_over_earlier(pairs: Floats, order: Ints) -> Floats:
+    """(orderings, cells), by rank: a cell's (cells, cells) `pairs`, summed over earlier cells."""
+    sums, running, every = np.empty(order.shape), np.zeros(order.shape), np.arange(len(order))
+    for rank, cell in enumerate(order.T):
+        sums[:, rank] = running[every, cell]
+        running += pairs.take(cell, axis=0)
+    return sums
+
+
+def _sums_after(values: Floats) -> Floats:
+    """Along the second axis, the sums after each place. They are no differences from the total,
     which would lose the precision of a small side."""
     rest = np.zeros(values.shape)
     rest[:, :-1] = values[:, :0:-1].cumsum(axis=1)[:, ::-1]
-    return values.cumsum(axis=1), rest
+    return rest
