@@ -115,7 +115,7 @@ def _arrays(rows: int, columns: int, classes: int) -> tuple[np.ndarray, np.ndarr
 
 def boosting(trees: int) -> list[str]:
     """The flags for that many rounds."""
-    return ["--learner", "boost", "--set", f"trees={trees}"]
+    return ["--learner", "boost", "--trees", str(trees)]
 
 
 def timed(words: list[str], kernel: bool = True) -> Timing:
