@@ -26,8 +26,8 @@ class Alignment:
     """Those that all owners have or, under a left join, that the worst-matching partner has."""
 
 
-def open_job(owners: Owners) -> Alignment:
-    """Put the terms to the owners, relay their keys, and tell each which of its rows all have."""
+def collect_tokens(owners: Owners) -> tuple[int, list[TokenList]]:
+    """Put the terms to the owners, and relay their keys. Returns the label owner and the tokens."""
     names = owners.terms.owners
     offers = owners.ask_all(convert.write_terms(owners.terms), Offer)
     label_owners = [owner for owner in owners.everyone if offers[owner].has_label]
@@ -38,7 +38,12 @@ def open_job(owners: Owners) -> Alignment:
     owners.relay_parcels(label_owners[0])
     lists = [reply.tokens for reply in owners.receive_all(Tokens)]
     expect(all(len(data) % TOKEN_BYTES == 0 for data in lists), "a list of tokens is cut short")
-    tokens, label_owner = [tokens_from(data) for data in lists], label_owners[0]
+    return label_owners[0], [tokens_from(data) for data in lists]
+
+
+def align_openly(owners: Owners) -> Alignment:
+    """Tell each owner which of its rows all have."""
+    names, (label_owner, tokens) = owners.terms.owners, collect_tokens(owners)
     if owners.terms.task.join == "left":
         replies = _left_join(tokens, label_owner)
     else:

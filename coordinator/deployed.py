@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import Field
 
-from vertree.coordinator.alignment import Alignment, open_job
+from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.client import GrpcLink
-from vertree.coordinator.prediction import use_model
+from vertree.coordinator.jobs import program_for
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
-from vertree.coordinator.training import train_across
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError
 from vertree.core.model.parts import CoordinatorPart, new_job_id
@@ -21,6 +20,7 @@ from vertree.core.model.storage import PART_FILE, load_part, save_part
 from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
 from vertree.core.system.progress import Progress
+from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
 
 
@@ -68,8 +68,8 @@ def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
     except OSError as error:
         raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
     with _dialled(config, list(config.owners), only(JobSettings, config)) as owners:
-        alignment = open_job(owners)
-        trained = train_across(owners, alignment, progress)
+        program = program_for(owners, Workspace(config.folder))
+        alignment, trained = program.align(), program.train(progress)
         notes = owners.finish(
             commit=lambda: save_part(config.models / trained.part.job, trained.part)
         )
@@ -91,12 +91,10 @@ def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -
     part = load_part(paths[-1])
     if not isinstance(part, CoordinatorPart):
         raise InputError(f"{paths[-1]} is an owner's part, not the coordinator's")
-    task = PredictionTask(
-        model_job=part.job, evaluate=evaluate, join=part.settings.join, question=question
-    )
+    task = PredictionTask.of(part, question, evaluate)
     with _dialled(config, part.owners, task) as owners:
-        alignment = open_job(owners)
-        metrics = use_model(owners, alignment, part)
+        program = program_for(owners, Workspace(config.folder))
+        alignment, metrics = program.align(), program.apply(part)
         notes = owners.finish()
     return FinishedJob(
         owners.terms.job, alignment, owners.meter.traffic, part, metrics=metrics, notes=notes

@@ -1,12 +1,31 @@
 """What the coordinator's half of a protocol is given, and what it must do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
+from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.terms import JobSettings
+from vertree.core.system.progress import Progress
+from vertree.core.system.workspace import Workspace
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.learners import BaseLearner
+from vertree.core.tree.metrics import Metrics
+
+Watcher = Callable[[Splitter], Splitter]
+"""Stands between the grower and each tree's splitter, as an audit does to see what passes."""
+
+
+@dataclass(frozen=True)
+class TrainedPart:
+    """The coordinator's part of a new model."""
+
+    part: CoordinatorPart
+    seconds: float
+    """From aligned rows to the finished model."""
 
 
 class CoordinatorHalf(ABC):
@@ -18,3 +37,25 @@ class CoordinatorHalf(ABC):
     @abstractmethod
     def splitter(self, learner: BaseLearner) -> Splitter:
         """For one tree. The owners' halves have just entered `grow`."""
+
+
+class CoordinatorJobs(ABC):
+    """The coordinator's program for one whole job: `align`, and then `train` or `apply`."""
+
+    def __init__(self, owners: Owners, workspace: Workspace) -> None:
+        self.owners, self.workspace = owners, workspace
+
+    @abstractmethod
+    def align(self) -> Alignment:
+        """Open the job, and match the owners' rows."""
+
+    @abstractmethod
+    def train(self, progress: Progress, watcher: Watcher | None = None) -> TrainedPart:
+        """On return every owner has stored its part. Storing this one commits the model."""
+
+    @abstractmethod
+    def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
+        """Predict or evaluate. Metrics come back only if the coordinator is to learn them.
+
+        `verdicts` are a single tree's classes by leaf under a threshold, for an evaluation.
+        """

@@ -60,6 +60,7 @@ class Owners:
         """Wait for an owner's next message. Its refusal or failure is raised under its name."""
         channel, name = self._channels[owner], self.terms.owners[owner]
         before = channel.bytes_received
+        self._while_waiting_for(name, 0.0)  # An owner may go while only others are being heard.
         try:
             message = (
                 channel.receive(Failure) if channel.next_is(Failure) else channel.receive(kind)

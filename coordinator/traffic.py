@@ -13,6 +13,8 @@ class Traffic:
     """The bytes to and from each owner."""
     rounds: int = 0
     """The round trips that the coordinator had to wait for, one after another."""
+    trips: int = 0
+    """Under `mpc`, the exchanges between the two evaluators. Each takes a one-way latency."""
     critical_bytes: int = 0
     """The sum over rounds of the bytes on the busiest link, which is what bandwidth delays."""
 

@@ -1,12 +1,9 @@
 """A training job, as the coordinator runs it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
 from vertree.coordinator.alignment import Alignment
-from vertree.coordinator.half import CoordinatorHalf
+from vertree.coordinator.half import CoordinatorHalf, TrainedPart, Watcher
 from vertree.coordinator.prediction import relay_answers, tabulate
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.leaves import digits_for
@@ -40,18 +37,6 @@ from vertree.wire.generated.job_pb2 import (
     Root,
     Stage,
 )
-
-Watcher = Callable[[Splitter], Splitter]
-"""Stands between the grower and each tree's splitter, as an audit does to see what passes."""
-
-
-@dataclass(frozen=True)
-class TrainedPart:
-    """The coordinator's part of a new model."""
-
-    part: CoordinatorPart
-    seconds: float
-    """From aligned rows to the finished tree."""
 
 
 def train_across(

@@ -11,6 +11,7 @@ from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
+from vertree.core.protocols.mpc.protocol import MPC
 from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.settings.toml import load
 from vertree.parties.config import OwnerConfig
@@ -28,6 +29,7 @@ class DeployedSite(Site):
         pin = Certificate.load(config.coordinator.certificate)
         super().__init__(config.name, Identity.load(config.identity), pin)
         self._path, self._state = path, State(config.folder, say)
+        self.scratch = config.folder
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
 
@@ -77,6 +79,13 @@ class _Admission(Admission):
     state: State
     is_closed: bool = False
 
+    @property
+    def min_rows(self) -> int:
+        return self.config.policy.min_rows
+
+    def check_probabilities(self) -> None:
+        self.config.policy.check_probabilities()
+
     def check_roles(self, keys: Keys) -> None:
         config, terms = self.config, self.terms
         organisations = {name: peer.organisation for name, peer in config.peers.items()}
@@ -89,6 +98,8 @@ class _Admission(Admission):
             terms.owners[keys.label_owner],
             bool(self.source.reading.hold_out),
         )
+        if terms.protocol is MPC:
+            config.policy.check_computing_roles(terms, organisations, config.name, keys.label_owner)
 
     def check_rows(self, matching: Matching) -> None:
         policy, terms, state = self.config.policy, self.terms, self.state

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from vertree.core.errors import expect
-from vertree.core.prepare.dataset import BinnedColumns
+from vertree.core.model.parts import OwnerPart
+from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.targets import Targets
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.terms import JobSettings, PredictionTask
+from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 
 
@@ -46,3 +48,18 @@ class OwnerHalf(ABC):
         This is a straight program over `self.channel`, of any number of rounds. It runs once,
         even if connections drop, and returns when the next message is not one of its protocol's.
         """
+
+
+class OwnerJobs(ABC):
+    """An owner's program for one whole job, once the keys are agreed."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @abstractmethod
+    def train(self, settings: JobSettings, dataset: Dataset) -> None:
+        """Take part in training, and store this owner's part."""
+
+    @abstractmethod
+    def apply(self, task: PredictionTask, part: OwnerPart, table: Table) -> None:
+        """Take part in predicting or evaluating the rows of `table`."""

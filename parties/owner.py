@@ -15,10 +15,14 @@ from vertree.core.errors import (
     VertreeError,
     expect,
 )
+from vertree.core.model.parts import OwnerPart
 from vertree.core.model.rereading import read_later
-from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.protocol import imported
+from vertree.core.protocols.terms import JobSettings, PredictionTask
+from vertree.core.tables.table import Table
 from vertree.parties.alignment import agree_on_keys
+from vertree.parties.half import OwnerJobs
 from vertree.parties.job import Job, Outlet
 from vertree.parties.prediction import apply_part
 from vertree.parties.site import Admission, Ending, Site
@@ -75,25 +79,29 @@ class Owner:
             link.check()
             self._running[job_id] = admission
         source, task, part = admission.source, terms.task, admission.part
-        protocol = PROTOCOLS[task.protocol] if isinstance(task, JobSettings) else None
+        protocol = terms.protocol
+        kind: type[OwnerJobs] = (
+            imported(protocol.owner_half) if protocol and protocol.has_own_jobs else _OpenJoinJobs
+        )
         channel = Outlet(link, protocol, partial(site.log, job_id, "disclosed"))
 
-        def begin(has_label: bool, notes: Iterable[str]) -> Job:
+        def begin(has_label: bool, notes: Iterable[str]) -> OwnerJobs:
             me = terms.owners.index(site.name)
             keys = agree_on_keys(channel, site, admission.pins, me, opening.terms, has_label)
             admission.check_roles(keys)
             for note in notes:
                 site.log(job_id, "note", note)
-            return Job(terms, site, admission, channel, keys)
+            return kind(Job(terms, site, admission, channel, keys))
 
         if isinstance(task, JobSettings):
             dataset = dataset_for(task, source, site.name)
-            train_fold_by_fold(begin(dataset.labels is not None, dataset.notes), task, dataset)
+            begin(dataset.labels is not None, dataset.notes).train(task, dataset)
         else:
             assert part is not None
             expect(task.join == part.join, "the model was trained under another join")
+            expect(task.protocol == part.protocol, "the model was trained under another protocol")
             table = read_later(part, source.data, source.reading, labelled=task.evaluate)
-            apply_part(begin(part.label is not None, table.notes), task, part, table)
+            begin(part.label is not None, table.notes).apply(task, part, table)
         channel.receive(Finish)
 
     def _end(self, job_id: str, cause: Exception | None) -> None:
@@ -110,6 +118,16 @@ class Owner:
             admission.close(ending)
         with suppress(OSError):  # Even if it cannot be logged, the job is freed.
             self.site.log(job_id, ending, cause or "as agreed")
+
+
+class _OpenJoinJobs(OwnerJobs):
+    """For the protocols that only grow trees."""
+
+    def train(self, settings: JobSettings, dataset: Dataset) -> None:
+        train_fold_by_fold(self.job, settings, dataset)
+
+    def apply(self, task: PredictionTask, part: OwnerPart, table: Table) -> None:
+        apply_part(self.job, task, part, table)
 
 
 def failure_for_peer(error: Exception) -> Failure:

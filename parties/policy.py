@@ -6,9 +6,10 @@ from pydantic import Field
 
 from vertree.core.errors import RefusalError
 from vertree.core.model.parts import OwnerPart
+from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName, Role
-from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
-from vertree.core.settings.base import Settings
+from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.settings.base import Name, Settings
 from vertree.core.tables.table import category_key
 
 
@@ -26,23 +27,48 @@ class Policy(Settings):
     folds: tuple[int, ...] = Field(default=(0,), min_length=1)
     min_rows: int = Field(default=100, ge=1, description="Common rows, to train or evaluate.")
     jobs_per_dataset: int = Field(default=20, ge=1)
+    evaluators: tuple[Name, ...] = Field(
+        default=(), description="mpc: the other owners that may compute on this one's table."
+    )
     probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
 
     def check_terms(self, terms: Terms) -> None:
         """Before the owner reads its file."""
         if isinstance(terms.task, JobSettings):
             self._check_training(terms.task)
-        elif terms.task.question.probabilities and not self.probabilities:
+        elif terms.task.question.probabilities:
+            self.check_probabilities()
+
+    def check_probabilities(self) -> None:
+        """Before the label owner learns more of a row than its class."""
+        if not self.probabilities:
             raise RefusalError(
                 "its policy allows no probabilities; that needs probabilities = true"
             )
 
     def check_model(self, part: OwnerPart) -> None:
         """Before a saved model is used."""
-        if part.is_boosted and not self.probabilities:
+        if part.is_boosted and part.protocol is None and not self.probabilities:
             raise RefusalError(
                 "this boosted model shows the label owner each row's score, and its policy allows "
                 "no probabilities; that needs probabilities = true"
+            )
+
+    def check_computing_roles(
+        self, terms: Terms, organisations: Mapping[str, str], me: str, label_owner: int
+    ) -> None:
+        """Under `mpc`, any two of the three that compute could read all that was handed in."""
+        dealer, evaluator = terms.owners[label_owner], terms.owners[evaluator_for(label_owner)]
+        of = {name: category_key(organisation) for name, organisation in organisations.items()}
+        if of[dealer] == of[evaluator]:
+            raise RefusalError(
+                f"one organisation runs both {dealer} and {evaluator}, which mpc does not allow; "
+                "list another organisation's owner first among those without the label"
+            )
+        if of[me] not in (of[dealer], of[evaluator]) and evaluator not in self.evaluators:
+            raise RefusalError(
+                f"{evaluator} would compute on its table, which its policy does not allow; "
+                f'that needs evaluators = ["{evaluator}"]'
             )
 
     def check_rows(self, terms: Terms, common: int) -> None:
@@ -100,10 +126,11 @@ def check_independence(
     runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
     ways = f"let a third party coordinate, or use paillier and let {label_owner} coordinate"
     role: Role = "label owner" if label_owner in insiders else "other owners"
-    if isinstance(terms.task, PredictionTask):
+    has_test_fraction = isinstance(terms.task, JobSettings) and terms.task.test_fraction > 0
+    if terms.protocol is None:
         if role != "label owner":
             raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
-    elif role not in PROTOCOLS[terms.task.protocol].may_coordinate:
+    elif role not in terms.protocol.may_coordinate:
         raise RefusalError(f"{runs_both}, which {terms.task.protocol} does not allow; {ways}")
-    elif (terms.task.test_fraction or holds_out) and role != "label owner":
+    elif role != "label owner" and (holds_out or has_test_fraction):
         raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")

@@ -59,6 +59,14 @@ class Admission(ABC):
     part: OwnerPart | None
     """This owner's part of the model, if the job is to use one."""
 
+    @property
+    def min_rows(self) -> int:
+        """The fewest matched rows that it trains on, for a protocol that checks them in secret."""
+        return 0
+
+    def check_probabilities(self) -> None:  # noqa: B027
+        """Called if the label owner is to learn each row's scores. May raise a `RefusalError`."""
+
     def check_roles(self, keys: Keys) -> None:  # noqa: B027
         """Called once the owners know who holds the label. May raise a `RefusalError`."""
 
@@ -78,6 +86,9 @@ class Site(ABC):
 
     shares_host = False
     """Whether the other owners draw on the same cores and memory."""
+
+    scratch: Path | None = None
+    """The folder for a matrix that is too large for memory, if not the system's."""
 
     def __init__(self, name: str, identity: Identity, coordinator: Certificate) -> None:
         self.name, self.identity, self.coordinator = name, identity, coordinator

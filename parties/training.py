@@ -131,7 +131,7 @@ class _FoldProgram:
                 self._channel.send(convert.write_tally(side.leaf_sums(rows, leaves, router.leaves)))
             elif side:
                 outcomes = self._leaf_outcomes(shape, side.target)
-                self._channel.send(convert.write_tally(side.tally(rows, leaves, outcomes)))
+                self._channel.send(convert.write_tally(side.scored(rows, leaves, outcomes).tally()))
         return shape, routes
 
     def boost(self) -> list[Skeleton]:
@@ -157,7 +157,9 @@ class _FoldProgram:
         if side:
             for request in self._channel.each(Measure):
                 self._channel.send(
-                    convert.write_tally(side.tally(rows_used(self._uses, request.held_out)))
+                    convert.write_tally(
+                        side.scored(rows_used(self._uses, request.held_out)).tally()
+                    )
                 )
         return skeletons
 

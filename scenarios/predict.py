@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.model.hidden import with_used_columns
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.pooled_prediction import evaluate_pooled, predict_pooled
 from vertree.core.model.predictions import Answers, Predictions, Question, check_question
@@ -57,9 +58,7 @@ def predict(
     if coordinator.protocol is None:
         tables = _tables(model, files, labelled=False)
         return _predicted(predict_pooled(model, tables, question, positive), _notes_in(tables))
-    task = PredictionTask(
-        model_job=coordinator.job, join=coordinator.settings.join, question=question
-    )
+    task = PredictionTask.of(coordinator, question, evaluate=False)
     reports = _jointly(model, files, task, positive, backend)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
@@ -95,9 +94,7 @@ def evaluate(
             tuple(Answers.of_tree(question, part, positive).places.tolist()),
             Question(),
         )
-    task = PredictionTask(
-        model_job=coordinator.job, evaluate=True, join=coordinator.settings.join, question=question
-    )
+    task = PredictionTask.of(coordinator, question, evaluate=True)
     reports = _jointly(model, files, task, positive, backend, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
     measured = reports.coordinator.metrics or label_owner.result
@@ -147,6 +144,7 @@ def _jointly(
     setups = []
     for name in coordinator.owners:
         (data, reading), part = files[name], model.owners[name]
+        part = with_used_columns(part, coordinator)  # Whoever holds every part may know those.
         reading = reading.changed(positive=positive) if part.label else reading
         setups.append(OwnerSetup(name=name, data=data, reading=reading, part=part))
     terms = Terms(job=new_job_id(), owners=coordinator.owners, task=task)

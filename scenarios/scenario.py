@@ -6,7 +6,6 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from vertree.core.prepare.special_columns import hold_out_tests
-from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, checked_owners
 from vertree.core.settings.base import Name, only, parse
 from vertree.core.settings.reading import ReadSettings
@@ -94,10 +93,13 @@ class ScenarioFile(Scenario):
         return parse(Scenario, self.model_dump(exclude_unset=True))
 
     def for_fit(self) -> Scenario:
-        """Under `plain`, if no protocol is named and the default cannot boost or weigh as asked."""
+        """Under `plain`, if no protocol is named and `run` would have to ask for one."""
         needs_sums = self.tree.is_boosting or self.label_owner.weight is not None
-        is_default = "protocol" not in self.model_fields_set
-        if is_default and needs_sums and PROTOCOLS[self.protocol].counts_only:
+        if (
+            "protocol" not in self.model_fields_set
+            and needs_sums
+            and self.objection_of(self.protocol)
+        ):
             return self.changed(protocol="plain").for_run()
         return self.for_run()
 

@@ -73,6 +73,7 @@ def train(
 ) -> Result:
     """Run one training job on `backend`, and gather every party's part into one model."""
     start, cpu_start = time.perf_counter(), time.process_time()
+    settings, stand_in = settings.for_local_job()
     if isinstance(weights := settings.tree.class_weight, dict):
         # Class names stay with the label owner, so its weights cannot be in the terms.
         settings = settings.changed(tree={"class_weight": "none"})
@@ -88,7 +89,7 @@ def train(
     cost = cost_of(reports, time.perf_counter() - start, time.process_time() - cpu_start)
     cost |= PROTOCOLS[settings.protocol].machinery()
     rows = row_counts(model, alignment)
-    return Result(model, rows, cost, (*notes_of(reports), *_idle_options(settings)))
+    return Result(model, rows, cost, (*stand_in, *notes_of(reports), *_idle_options(settings)))
 
 
 def fit(
@@ -107,6 +108,7 @@ def fit_scenario(
     settings: JobSettings, owners: Sequence[OwnerSetup], progress: Progress = quiet
 ) -> Result:
     """Pool the owners' files in this process: the reference that `train` must equal."""
+    settings, _ = settings.for_local_job()
     counts_only = PROTOCOLS[settings.protocol].counts_only and not settings.tree.is_boosting
     is_weighted = any(owner.reading.weight for owner in owners)
     return _fit_here(
@@ -155,6 +157,7 @@ def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:
         "cpu_seconds": own_cpu_seconds + reports.startup_cpu_seconds + parties_cpu,
         "bytes": traffic.bytes,
         "rounds": traffic.rounds,
+        "trips": traffic.trips or 2 * traffic.rounds,
         "critical_bytes": traffic.critical_bytes,
         "bytes_by_phase": traffic.by_phase,
         "parties": {

@@ -4,6 +4,7 @@ Pooled training and the protocols that show node membership share it. Rows are t
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,12 +25,37 @@ from vertree.core.tree.gradients import (
     steps_of,
 )
 from vertree.core.tree.histogram import Statistics
-from vertree.core.tree.metrics import ErrorSums, cross_table, error_moments, step_counts
+from vertree.core.tree.metrics import (
+    ErrorSums,
+    cross_table,
+    error_moments,
+    step_group_of,
+    step_groups,
+)
 from vertree.core.tree.objectives import TARGET_TOP, Target
 from vertree.core.tree.tree import Shape, children_in, node_sums
 
 Tally = Ints | ErrorSums
 """What metrics need of some rows: (groups, classes) counts, or their errors."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Some rows' truth beside what a model says of them: a class and a group, or two integers."""
+
+    truth: Ints
+    said: Ints
+    table: tuple[int, int] | None = None
+    """For classes, the number of groups and of classes."""
+    origin: float = 0.0
+    unit: float = 1 / TARGET_TOP
+    """For a number, as in `ErrorSums.of`."""
+
+    def tally(self) -> Tally:
+        """Over all these rows."""
+        if self.table:
+            return cross_table(self.said, self.truth, *self.table)
+        return ErrorSums.of(error_moments(self.truth, self.said), self.origin, self.unit)
 
 
 class LabelSide(ABC):
@@ -77,15 +103,12 @@ class TreeSide(LabelSide):
         """(statistics, leaves), of these rows in these leaves."""
         return self.targets.statistics.take(rows).summed(leaves, leaf_count)
 
-    def tally(self, rows: Ints, leaves: Ints, outcomes: Floats) -> Tally:
-        """Of these rows in these leaves, given the (leaves, outputs) outcomes."""
+    def scored(self, rows: Ints, leaves: Ints, outcomes: Floats) -> Scored:
+        """These rows in these leaves, given the (leaves, outputs) outcomes."""
         if self.target.classes:
             assert self.targets.classes is not None
-            return cross_table(
-                leaves, self.targets.classes[rows], len(outcomes), self.target.classes
-            )
-        moments = error_moments(self.exact[rows], whole_predictions(outcomes)[leaves])
-        return ErrorSums.of(moments, 0.0, 1 / TARGET_TOP)
+            return Scored(self.targets.classes[rows], leaves, (len(outcomes), self.target.classes))
+        return Scored(self.exact[rows], whole_predictions(outcomes)[leaves])
 
 
 def whole_predictions(outcomes: Floats) -> Ints:
@@ -181,12 +204,13 @@ class BoostingSide(LabelSide):
         self._lowest_loss, self._kept_scores = loss, self._scores.copy()
         return True
 
-    def tally(self, rows: Ints) -> Tally:
-        """Of these rows, under the rounds that are kept."""
+    def scored(self, rows: Ints) -> Scored:
+        """These rows, under the rounds that are kept."""
         setup, scores, truth = self._setup, self._kept_scores[:, rows], self._setup.truth[rows]
         if classes := setup.class_count:
-            return step_counts(scores, likeliest_of(scores, classes), truth, classes)
-        return ErrorSums.of(error_moments(truth, scores[0]), setup.origin, setup.unit)
+            groups = step_group_of(scores, likeliest_of(scores, classes), classes)
+            return Scored(truth, groups, (step_groups(classes), classes))
+        return Scored(truth, scores[0], None, setup.origin, setup.unit)
 
 
 def label_side(

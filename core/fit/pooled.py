@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from vertree.core.errors import InputError
-from vertree.core.fit.label_side import BoostingSide, Tally, TreeSide, label_side, rows_used
+from vertree.core.fit.label_side import BoostingSide, Scored, Tally, TreeSide, label_side, rows_used
 from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
 from vertree.core.fit.training import train
 from vertree.core.model.building import label_part, owner_part
@@ -17,7 +17,7 @@ from vertree.core.prepare.dataset import ABSENT, BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.labels import NumberLabels
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
@@ -95,16 +95,22 @@ class PooledRows(TrainingRows):
     def tally(self, held_out: bool) -> Tally:
         """By walking each row down the tree."""
         side, rows = self.side, rows_used(self.side.uses, held_out)
-        if isinstance(side, BoostingSide):
-            return side.tally(rows)
-        outcomes = side.target.objective().values(sums_of(self._root.leaves()))
-        leaves, classes, levels = self._leaves()[rows], side.targets.classes, side.targets.levels
-        if self._counts_only and levels is not None and classes is not None:
-            counts = cross_table(leaves, classes[rows], len(outcomes), len(levels))
-            return ErrorSums.of_levels(
-                counts, levels / TARGET_TOP, outcomes[:, 0], side.spread(rows)
-            )
-        return side.tally(rows, leaves, outcomes)
+        if self._counts_only and isinstance(side, TreeSide):
+            classes, levels = side.targets.classes, side.targets.levels
+            if levels is not None and classes is not None:
+                values = self._outcomes()[:, 0]
+                counts = cross_table(self._leaves()[rows], classes[rows], len(values), len(levels))
+                return ErrorSums.of_levels(counts, levels / TARGET_TOP, values, side.spread(rows))
+        return self.scored(rows).tally()
+
+    def scored(self, rows: Ints) -> Scored:
+        """These of the job's rows, under the fold's finished model."""
+        if isinstance(self.side, BoostingSide):
+            return self.side.scored(rows)
+        return self.side.scored(rows, self._leaves()[rows], self._outcomes())
+
+    def _outcomes(self) -> Floats:
+        return self.side.target.objective().values(sums_of(self._root.leaves()))
 
 
 def fit(dataset: Dataset, progress: Progress = quiet) -> tuple[Model, Trained]:

@@ -75,10 +75,14 @@ class TrainingRows(ABC):
 
 def facts_of(dataset: Dataset, side: LabelSide, columns: tuple[ColumnShape, ...]) -> FoldFacts:
     """As the label owner knows them."""
-    labels, has_alpha = dataset.labels, dataset.settings.tree.alpha is not None
-    span = labels.span if has_alpha and isinstance(labels, NumberLabels) else 1.0
-    held_out = len(rows_used(side.uses, held_out=True))
+    held_out, span = len(rows_used(side.uses, held_out=True)), span_of(dataset)
     return FoldFacts(columns, side.target, len(side.train), held_out, dataset.holds_out, span)
+
+
+def span_of(dataset: Dataset) -> float:
+    """`FoldFacts.span`."""
+    labels, has_alpha = dataset.labels, dataset.settings.tree.alpha is not None
+    return labels.span if has_alpha and isinstance(labels, NumberLabels) else 1.0
 
 
 def grow_on(rows: TrainingRows, learner: BaseLearner, progress: Progress = quiet) -> Node:

@@ -10,7 +10,7 @@ from vertree.core.prepare.folds import schedule
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree import pruning
-from vertree.core.tree.learners import learner_for
+from vertree.core.tree.learners import Learner, learner_for
 from vertree.core.tree.metrics import ClassTable, ErrorSums, Evaluation, measure
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.trained import Trained
@@ -34,12 +34,8 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
                 alpha = pruning.best_alpha(root, learner.objective, rows.held_out_sums())
                 continue
             price = None if alpha is None else alpha / facts.span**2
-            if price is not None:
-                root = pruning.cost_complexity(root, learner.objective, price)
-            elif tree.prune == "pessimistic":
-                root = pruning.pessimistic(root, learner.objective)
-            rows.publish(root)
-            trees = [root]
+            trees = [pruned(root, learner, price)]
+            rows.publish(trees[0])
         single = None if tree.is_boosting else trees[0]
         if not fold.is_final:
             tested.append(evaluation_of(rows.tally(held_out=True), single, facts.target))
@@ -55,6 +51,14 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
     if tested:
         metrics["cv"] = measure(tested)
     return Trained(trees, facts.target, facts.columns, metrics, seconds, price)
+
+
+def pruned(root: Node, learner: Learner, price: float | None) -> Node:
+    """By cost and complexity if there is a `price`, and otherwise as the settings say."""
+    if price is not None:
+        return pruning.cost_complexity(root, learner.objective, price)
+    is_pessimistic = learner.settings.prune == "pessimistic"
+    return pruning.pessimistic(root, learner.objective) if is_pessimistic else root
 
 
 def evaluation_of(tally: Tally, single_tree: Node | None, target: Target) -> Evaluation:

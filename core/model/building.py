@@ -1,6 +1,7 @@
 """Putting trees in numbers in terms of one party's own columns and classes, to be stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -32,8 +33,7 @@ def own_trees(
             threshold = cut.threshold(route.starts[1] - 1)
             return SplitTest(column=column.name, threshold=threshold, branches=route.branches)
         if column.name not in used:
-            bins = tuple(tuple(column.categories[at] for at in members) for members in cut.members)
-            used[column.name] = UsedColumn(type=column.type, bins=bins)
+            used[column.name] = used_column(column, cut)
         branches = route.branch_of(np.arange(cut.shape.bins + 1))
         return SplitTest(column=column.name, branches=tuple(branches.tolist()))
 
@@ -42,6 +42,15 @@ def own_trees(
         for shape, routes in skeletons
     )
     return used, trees
+
+
+def used_column(column: Column, cut: Bins) -> UsedColumn:
+    """With all its bins."""
+    if isinstance(cut, OrderedBins):
+        thresholds = (cut.threshold(number) for number in range(len(cut.tops)))
+        return UsedColumn(type=column.type, thresholds=cast(tuple[float, ...], tuple(thresholds)))
+    bins = tuple(tuple(column.categories[at] for at in members) for members in cut.members)
+    return UsedColumn(type=column.type, bins=bins)
 
 
 def owner_part(

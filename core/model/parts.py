@@ -44,11 +44,13 @@ class Record(BaseModel):
 
 
 class UsedColumn(Record):
-    """A column that some test uses."""
+    """A column that some test uses, or may use."""
 
     type: ColumnType
     bins: tuple[tuple[str, ...], ...] = ()
     """The categories in each bin."""
+    thresholds: tuple[FiniteFloat, ...] = ()
+    """Between the bins of an ordered column, if its owner does not know its tests."""
 
 
 class SplitTest(Record):
@@ -147,12 +149,19 @@ class OwnerPart(Record):
     columns: dict[str, UsedColumn]
     profiles: dict[str, ColumnProfile] = {}
     """Of the same columns. Format 1 had none."""
-    trees: Annotated[tuple[OwnTree, ...], Field(min_length=1)]
+    protocol: str | None = None
+    """The one that trained it, if no other can apply it."""
+    trees: tuple[OwnTree, ...]
+    """Empty at a partner that does not know its splits."""
     label: LabelPart | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if bool(self.trees) == (self.protocol is not None and self.label is None):
+            raise ValueError("the trees do not fit the protocol")
         for name, column in self.columns.items():
+            if sorted(column.thresholds) != list(column.thresholds):
+                raise ValueError(f"the thresholds of {quoted(name)} are out of order")
             if name not in self.column_names or (column.type.kind == "category") != bool(
                 column.bins
             ):

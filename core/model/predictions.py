@@ -149,6 +149,12 @@ def leaf_scores(part: OwnerPart) -> list[Ints]:
     return [np.array(values)[np.array(tree.shape) == 0] for values, tree in by_tree]
 
 
+def base_scores(part: OwnerPart) -> Ints:
+    """(outputs,): the starting scores in the label owner's part of a boosted model."""
+    assert part.label is not None and part.label.boosting is not None
+    return np.array(part.label.boosting.base)
+
+
 def values_of(label: LabelPart, scores: Ints) -> Floats:
     """(rows,): a boosted regression's predictions in the label's units, from (1, rows) scores."""
     assert label.boosting is not None

@@ -8,8 +8,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from vertree.core.errors import InputError
+from vertree.core.model.hidden import trees_of
 from vertree.core.model.migration import from_format_1
-from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
+from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart, OwnTree
 from vertree.core.settings.base import COORDINATOR, S, parse
 from vertree.core.system.files import read_bytes, write_private
 
@@ -44,8 +45,15 @@ class Model:
 
     @cached_property
     def shapes(self) -> list[tuple[int, ...]]:
-        """Each tree's `Shape`."""
-        return [tree.shape for tree in (self.coordinator or next(iter(self.owners.values()))).trees]
+        """Each tree's `Shape`, or none if the parts at hand do not know them."""
+        known = self.coordinator or max(self.owners.values(), key=lambda part: len(part.trees))
+        return [tree.shape for tree in known.trees]
+
+    @cached_property
+    def own_trees(self) -> dict[str, tuple[OwnTree, ...]]:
+        """Each owner's tests, as far as the parts at hand show them."""
+        found = {name: trees_of(part, self.coordinator) for name, part in self.owners.items()}
+        return {name: trees for name, trees in found.items() if trees}
 
     def whole(self) -> tuple[CoordinatorPart, LabelPart]:
         """The coordinator's and the label's parts, provided that no part is absent."""
@@ -126,13 +134,19 @@ def load_model(*folders: Path) -> Model:
 
 def _belongs(part: OwnerPart, model: Model) -> bool:
     """Parts of one job can disagree only if one was changed afterwards."""
-    whole, shapes = model.coordinator, [tree.shape for tree in part.trees]
+    whole = model.coordinator
     if whole is None:
-        return shapes == model.shapes
-    if part.owner not in whole.owners or shapes != model.shapes:
+        return not part.trees or [tree.shape for tree in part.trees] == model.shapes
+    if part.owner not in whole.owners:
+        return False
+    try:
+        trees = trees_of(part, whole)
+    except LookupError:
+        return False
+    if [tree.shape for tree in trees] != model.shapes:
         return False
     number = whole.owners.index(part.owner)
-    for own, tree in zip(part.trees, whole.trees, strict=True):
+    for own, tree in zip(trees, whole.trees, strict=True):
         splits = {node: split for node, split in enumerate(tree.splits) if split}
         owners = {node: whole.owner_of(split.route.column)[0] for node, split in splits.items()}
         if own.tests.keys() != {node for node, owner in owners.items() if owner == part.owner}:

@@ -55,8 +55,8 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     mean_weight = MEAN_WEIGHT if is_weighted else 1
     weights = np.maximum(np.rint(relative * mean_weight), 1).astype(np.int64)
     classes = len(labels.names) if isinstance(labels, ClassLabels) else 0
-    certainty, l2 = certainty_for(len(dataset.usable)) if classes else 0, BoostOptions.of(tree).l2
-    l2 = (1 if classes > 2 else 10) if l2 is None else l2
+    certainty = certainty_for(len(dataset.usable)) if classes else 0
+    l2 = l2_for(BoostOptions.of(tree), classes)
     # h is Q at s = ½, where the loss's true curvature is ¼. For a number it is 1.
     penalty = math.floor(l2 * (4 * certainty or 1) * mean_weight * heaviest_class + 0.5)
     objective = Gradients(penalty, tree.min_leaf * (certainty or 1) * mean_weight, is_weighted)
@@ -87,6 +87,11 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     return BoostingSetup(objective, zero, weights, no_lots, 0, truth, goals[None], 0, origin, unit)
 
 
+def l2_for(options: BoostOptions, classes: int) -> float:
+    """As given, or the default for this many classes."""
+    return (1 if classes > 2 else 10) if options.l2 is None else options.l2
+
+
 def _weights(labels: Labels, given: Floats | None, train: Ints, rows: int) -> tuple[Floats, float]:
     """Each row's weight times its class's, with a training mean of 1, and the heaviest class's."""
     own = np.ones(rows) if given is None else np.nan_to_num(given).clip(0) / given[train].max()
@@ -98,7 +103,7 @@ def _weights(labels: Labels, given: Floats | None, train: Ints, rows: int) -> tu
     weights = own * by_class[classes]
     total = math.fsum(weights[train])
     heaviest = by_class[classes[train]].max() * math.fsum(own[train]) / total
-    return (weights * len(train) / total).clip(max=len(train)), float(heaviest)
+    return (weights * len(train) / total).clip(max=len(train)), min(float(heaviest), len(train))
 
 
 def _log_odds(part: float, whole: float) -> int:

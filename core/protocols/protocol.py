@@ -46,6 +46,9 @@ class Protocol:
     discloses: Mapping[str, str]
     """For each kind of message that an owner sends, sealed or not, what it gives away and to whom.
     The owner logs that text, unless it is empty, and will send no other kind."""
+    has_own_jobs: bool = False
+    """Whether it does its own join and prediction too. Its halves are then subclasses of
+    `OwnerJobs` and `CoordinatorJobs`."""
     options: type[Options] = Options
     counts_only: bool = True
     """Whether it can only count rows by class or level, and so serves neither boosting nor row
@@ -71,6 +74,7 @@ PROTOCOLS: Registry[Protocol] = Registry(
     "protocol",
     base=f"{__name__}:Protocol",
     builtin={
+        "mpc": "vertree.core.protocols.mpc.protocol:MPC",
         "shuffle": "vertree.core.protocols.shuffle:SHUFFLE",
         "paillier": "vertree.core.protocols.paillier:PAILLIER",
         "plain": "vertree.core.protocols.plain:PLAIN",

@@ -5,17 +5,19 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from vertree.core.errors import RefusalError
-from vertree.core.model.parts import JobId, Record
+from vertree.core.model.parts import CoordinatorPart, JobId, Record
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import NumberLabels
-from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.protocol import PROTOCOLS, Protocol, ProtocolName
 from vertree.core.settings.base import COORDINATOR, Name, parse
 from vertree.core.settings.options import Extensible
 from vertree.core.settings.training import Join, TrainingSettings, TreeSettings
 
 MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
+
+_STAND_IN = "shuffle"
 
 
 class JobSettings(TrainingSettings, Extensible):
@@ -24,16 +26,40 @@ class JobSettings(TrainingSettings, Extensible):
     model_config = Extensible.model_config
     registry = PROTOCOLS
 
-    protocol: str = Field(default="shuffle", description="shuffle, paillier, plain, or a plug-in.")
+    protocol: str = Field(default="mpc", description="mpc, shuffle, paillier, plain, or a plug-in.")
 
     @model_validator(mode="after")
     def _check_served(self) -> Self:
-        protocol = PROTOCOLS[self.protocol]
-        if protocol.counts_only and self.tree.is_boosting:
-            raise ValueError(only_counts(self.protocol, "boost"))
-        if objection := protocol.objection(self):
-            raise ValueError(objection)
+        """Only if it is named. `for_local_job` and `spelled_out` settle the default."""
+        if "protocol" in self.model_fields_set and (objection := self.objection_of(self.protocol)):
+            raise ValueError(f"{objection}; {self.alternatives()}")
         return self
+
+    def objection_of(self, name: str) -> str | None:
+        """Why that protocol cannot serve these settings, if it cannot."""
+        if PROTOCOLS[name].counts_only and self.tree.is_boosting:
+            return only_counts(name, "boost")
+        return PROTOCOLS[name].objection(self)
+
+    def alternatives(self, needs_sums: bool = False) -> str:
+        """Asks for one of the built-in protocols that serve these settings."""
+        names = [
+            name
+            for name in PROTOCOLS.builtin
+            if not self.objection_of(name) and not (needs_sums and PROTOCOLS[name].counts_only)
+        ]
+        return f"use protocol {', '.join(names[:-1])} or {names[-1]}"
+
+    def for_local_job(self) -> tuple[Self, list[str]]:
+        """With the protocol named, and a note if that is not the default.
+
+        Where one user holds every file, `shuffle` stands in for a default that cannot serve.
+        """
+        objection = self.objection_of(self.protocol)
+        if objection is None or self.objection_of(_STAND_IN):
+            return self.changed(protocol=self.protocol), []
+        note = f"{objection}, so this job used {_STAND_IN}, whose coordinator sees count tables"
+        return self.changed(protocol=_STAND_IN), [note]
 
     def with_settings(self, **settings: Any) -> Self:
         """A checked copy, given the job's and the tree's settings side by side."""
@@ -61,6 +87,17 @@ class PredictionTask(Record):
     evaluate: bool = False
     join: Join = "inner"
     question: Question = Field(default_factory=Question)
+    protocol: ProtocolName | None = None
+    """The one that trained the model, if that does its own prediction."""
+
+    @classmethod
+    def of(cls, part: CoordinatorPart, question: Question, evaluate: bool) -> Self:
+        """For the model that this is a part of. A plug-in that trained it need not be installed."""
+        has_own_jobs = part.protocol in PROTOCOLS.names and PROTOCOLS[part.protocol].has_own_jobs
+        protocol, join = part.protocol if has_own_jobs else None, part.settings.join
+        return cls(
+            model_job=part.job, evaluate=evaluate, join=join, question=question, protocol=protocol
+        )
 
 
 class Terms(Record):
@@ -87,14 +124,19 @@ class Terms(Record):
         return task.spelled_out()
 
     @property
+    def protocol(self) -> Protocol | None:
+        """None for a prediction that is the same under every protocol."""
+        return None if self.task.protocol is None else PROTOCOLS[self.task.protocol]
+
+    @property
     def needs_labels(self) -> bool:
         """Whether the label owner reads its label, and leaves out the rows without one."""
         return isinstance(self.task, JobSettings) or self.task.evaluate
 
 
 def only_counts(protocol: str, deed: str) -> str:
-    """Why such a protocol cannot do something, and what to use."""
-    return f"{protocol} only counts rows, so it cannot {deed}; use protocol paillier or plain"
+    """Why such a protocol cannot do something."""
+    return f"{protocol} only counts rows, so it cannot {deed}"
 
 
 def checked_owners(owners: tuple[str, ...]) -> tuple[str, ...]:
@@ -110,7 +152,10 @@ def checked_owners(owners: tuple[str, ...]) -> tuple[str, ...]:
 def check_served(settings: JobSettings, dataset: Dataset) -> None:
     """Refuse what only the label owner's file shows the protocol to be unable to do."""
     if PROTOCOLS[settings.protocol].counts_only and dataset.labels:
+        remedy = settings.alternatives(needs_sums=True)
         if dataset.table.weights is not None:
-            raise RefusalError(only_counts(settings.protocol, "take row weights"))
+            raise RefusalError(f"{only_counts(settings.protocol, 'take row weights')}; {remedy}")
         if isinstance(dataset.labels, NumberLabels) and not settings.tree.target_bins:
-            raise RefusalError(only_counts(settings.protocol, "take target_bins = 0"))
+            raise RefusalError(
+                f"{only_counts(settings.protocol, 'take target_bins = 0')}; {remedy}"
+            )

@@ -88,8 +88,9 @@ def name_tree(model: Model, index: int = 0) -> NamedNode:
         _name_values(model.label, index, nodes)
     else:
         _name_outcomes(model, nodes)
-    for owner, part in model.owners.items():
-        for number, test in part.trees[index].tests.items():
+    for owner, trees in model.own_trees.items():
+        part = model.owners[owner]
+        for number, test in trees[index].tests.items():
             node, split = nodes[number], splits[number]
             node.column, node.owner = test.column, None if model.pooled else owner
             node.subject = column_subject(model, owner, test.column)

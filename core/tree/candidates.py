@@ -33,17 +33,31 @@ class Candidates:
     """The sums of each branch, with the branch in the place of the bin."""
 
     def decision(self, node: int, column: int, shape: ColumnShape, objective: Impurity) -> Decision:
-        """The split of one node. Values that none of its rows has take the largest branch."""
+        """The split of one node."""
         sums = self.branches.sums[:, self.branches.cells_of(node)]
         first, stop = self.placed[0].searchsorted((node, node + 1))
         _, seen, taken = self.placed[:, first:stop]
-        largest = int(objective.instances(sums).argmax())
-        if shape.ordered:
-            missing = int(taken[0]) if len(taken) else largest
-            route = Route(column, (0, int(self.cut[node]) + 1, shape.missing), (0, 1, missing))
-        else:
-            every = np.full(shape.bins + 1, largest)
-            every[seen] = taken
-            starts = run_starts(every)
-            route = Route(column, tuple(starts.tolist()), tuple(every[starts].tolist()))
-        return Decision(Split(route, tuple(seen.tolist())), sums.T.copy())
+        return decision_of(column, shape, objective, sums, int(self.cut[node]), seen, taken)
+
+
+def decision_of(
+    column: int,
+    shape: ColumnShape,
+    objective: Impurity,
+    sums: Ints,
+    cut: int,
+    seen: Ints,
+    taken: Ints,
+) -> Decision:
+    """From the (statistics, branches) `sums`, an ordered column's `cut`, and the branch `taken` by
+    each category or missing bin that is `seen` in the node. The others take the largest branch."""
+    largest = int(objective.instances(sums).argmax())
+    if shape.ordered:
+        missing = int(taken[0]) if len(taken) else largest
+        route = Route(column, (0, cut + 1, shape.missing), (0, 1, missing))
+    else:
+        every = np.full(shape.bins + 1, largest)
+        every[seen] = taken
+        starts = run_starts(every)
+        route = Route(column, tuple(starts.tolist()), tuple(every[starts].tolist()))
+    return Decision(Split(route, tuple(seen.tolist())), sums.T.copy())

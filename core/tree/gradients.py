@@ -23,7 +23,7 @@ MEAN_WEIGHT = 2**10
 """u, if rows or classes have weights. Otherwise each row weighs 1."""
 LOSS_UNIT = 2**10
 
-_LARGEST_LEAF = {"log-odds": 16 * ONE, "number": 512 * DEVIATION}
+LARGEST_LEAF = {"log-odds": 16 * ONE, "number": 512 * DEVIATION}
 _SIGMOID = [1 / (1 + math.exp((63.5 - step) / 8)) for step in range(STEPS)]
 
 LOG_LOSS = np.array([[round(-LOSS_UNIT * math.log(p)) for p in (1 - s, s)] for s in _SIGMOID])
@@ -71,7 +71,7 @@ def score_changes(sums: Ints, objective: Gradients, rate: float, of_number: bool
     Halves round up. A value is capped, so that scores fit their ring whatever the data.
     """
     step = -Fraction(str(rate)) * (2**8 if of_number else 4 * ONE)
-    cap, values = _LARGEST_LEAF["number" if of_number else "log-odds"], []
+    cap, values = LARGEST_LEAF["number" if of_number else "log-odds"], []
     for gradient, curvature in sums[:2].T.tolist():
         value = _rounded(step * gradient / max(curvature + objective.l2, 1))
         values.append(min(max(value, -cap), cap))

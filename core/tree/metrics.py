@@ -153,13 +153,14 @@ def step_groups(classes: int) -> int:
 
 
 def step_counts(scores: Ints, verdicts: Ints, classes: Ints, class_count: int) -> Ints:
-    """For `ClassTable.of_steps`, from boosting's (outputs, rows) scores and each row's verdict.
+    """For `ClassTable.of_steps`, from boosting's (outputs, rows) scores and each row's verdict."""
+    groups = step_group_of(scores, verdicts, class_count)
+    return cross_table(groups, classes, step_groups(class_count), class_count)
 
-    With two classes a group is a verdict and a step of the score. With more it is a verdict.
-    """
-    if class_count != 2:
-        return cross_table(verdicts, classes, class_count, class_count)
-    return cross_table(verdicts * STEPS + steps_of(scores[0]), classes, 2 * STEPS, 2)
+
+def step_group_of(scores: Ints, verdicts: Ints, class_count: int) -> Ints:
+    """(rows,): with two classes a group is a verdict and a step of the score, else a verdict."""
+    return verdicts * STEPS + steps_of(scores[0]) if class_count == 2 else verdicts
 
 
 def error_moments(targets: Ints, predictions: Ints) -> list[int]:

@@ -91,7 +91,7 @@ class Grid(Settings):
     owners: Axis[Count] = (2,)
     taking_part: Axis[Count] | None = Field(default=None, description="Only the first k owners.")
     deal: Axis[Deal] = ("blocks",)
-    protocol: Axis[ProtocolName] = ("shuffle",)
+    protocol: Axis[ProtocolName] = ("mpc",)
     learner: Axis[str] | None = None
     rows: Axis[Count] | None = None
     overlap: Axis[Annotated[float, Field(gt=0, le=1)]] | None = Field(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from vertree.coordinator.training import Watcher
+from vertree.coordinator.half import Watcher
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.system.progress import Progress
 from vertree.parties.owner import Owner

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from vertree.coordinator.alignment import open_job
-from vertree.coordinator.prediction import use_model
+from vertree.coordinator.half import Watcher
+from vertree.coordinator.jobs import program_for
 from vertree.coordinator.rounds import Owners
-from vertree.coordinator.training import Watcher, train_across
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import AbortError
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.progress import Progress
+from vertree.core.system.workspace import Workspace
 from vertree.parties.site import Admission, DataSource, Event, Matching, Product, Site
 from vertree.scenarios.local.messages import (
     CoordinatorReport,
@@ -86,11 +86,12 @@ def coordinate(
     try:
         with Owners(setup.terms, links, step_seconds=math.inf) as owners:
             report.traffic = owners.meter.traffic
-            report.alignment = open_job(owners)
+            program = program_for(owners, Workspace(sharers=3))
+            report.alignment = program.align()
             if setup.part:
-                report.metrics = use_model(owners, report.alignment, setup.part, setup.verdicts)
+                report.metrics = program.apply(setup.part, setup.verdicts)
             else:
-                trained = train_across(owners, report.alignment, progress, watcher)
+                trained = program.train(progress, watcher)
                 report.part, report.fit_seconds = trained.part, trained.seconds
             owners.finish()
     except Exception as error:

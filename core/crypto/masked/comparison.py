@@ -43,7 +43,7 @@ def widened(numbers: Masked, ring: Ring) -> Masked:
     if ring.bits <= numbers.ring.bits:
         return numbers if ring is numbers.ring else numbers.narrowed(ring)
     party, bits = numbers.party, numbers.ring.bits
-    raised = numbers + 2 ** (bits - 2)
+    raised = numbers + (1 << bits - 2)
     own = _own_half(raised)
     top = (own >> bits - 1).astype(np.uint8)
     # As 0 ≤ m − λ < 2ᵏ⁻¹, it wrapped around just if λ has its top bit and m has not.
@@ -55,7 +55,7 @@ def widened(numbers: Masked, ring: Ring) -> Masked:
     wrapped = Shares(
         party, ring, wrap if party.is_dealer else ring.where(top, ring.zeros((1,)), wrap)
     )
-    return (_difference(party, ring, ring.of(own)) + wrapped - 2 ** (bits - 2)).masked()
+    return (_difference(party, ring, ring.of(own)) + wrapped - (1 << bits - 2)).masked()
 
 
 def _own_half(numbers: Masked) -> Elements:

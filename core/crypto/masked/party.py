@@ -52,6 +52,14 @@ class Party:
         self.is_dealer, self.is_coordinator = seat is Seat.DEALER, seat is Seat.COORDINATOR
         self.trips = 0
 
+    def at_dealer(self, value: Callable[[], T]) -> T:
+        """A step that only the dealer takes. The others get None, and must not use it."""
+        return value() if self.is_dealer else cast(T, None)
+
+    def at_coordinator(self, value: Callable[[], T]) -> T:
+        """The same for the coordinator."""
+        return value() if self.is_coordinator else cast(T, None)
+
     def share_out(
         self, ring: Ring, shape: tuple[int, ...], values: Callable[[], Elements]
     ) -> Elements:
@@ -123,17 +131,15 @@ class Party:
         self._lines[Seat.COORDINATOR].send(ring.write(padded), what.name)
         return None
 
-    def tell(
-        self, what: Disclosure, sender: Seat, kind: type[T], value: Callable[[], T]
-    ) -> T | None:
-        """Plain data from the dealer or the coordinator, at the sender and its recipients."""
+    def tell(self, what: Disclosure, sender: Seat, kind: type[T], value: Callable[[], T]) -> T:
+        """Plain data from the dealer or the coordinator. Only it and the recipients may use it."""
         if self.seat is sender:
             told = value()
-            for seat in what.to:
+            for seat in set(what.to) - {sender}:
                 self._lines[seat].send(_adapter(kind).dump_json(told), what.name)
             return told
         if self.seat not in what.to:
-            return None
+            return cast(T, None)
         try:
             return cast(T, _adapter(kind).validate_json(self._lines[sender].receive(what.name)))
         except ValidationError:
@@ -141,7 +147,7 @@ class Party:
 
     def announce(self, what: Disclosure, kind: type[T], value: Callable[[], T]) -> T:
         """Plain data from the coordinator to both others, which may then steer the program."""
-        return cast(T, self.tell(what, Seat.COORDINATOR, kind, value))
+        return self.tell(what, Seat.COORDINATOR, kind, value)
 
     def _receive(
         self, sender: Seat, ring: Ring, shape: tuple[int, ...], disclosure: str = ""

@@ -6,7 +6,7 @@ into `Masked` takes a trip, so a program adds up all that it can first.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, Self, TypeVar, cast
 
@@ -273,15 +273,18 @@ class Masked(Secrets):
             self.ring.subtract(self.m if self.party.is_coordinator else zeros, self.mask),
         )
 
-    def reveal(self, what: Disclosure) -> NDArray[Any] | None:
-        """The signed integers at the one party that `what` is for, and None at the others."""
-        values = self.party.opened(what, self.ring, self.m, self.mask)
-        return None if values is None else signed(values)
+    def reveal(self, what: Disclosure) -> NDArray[Any]:
+        """The signed integers, at the one party that `what` is for. The others get None."""
+        return _integers(self.party.opened(what, self.ring, self.m, self.mask))
 
-    def reveal_unordered(self, what: Disclosure) -> NDArray[Any] | None:
+    def reveal_unordered(self, what: Disclosure) -> NDArray[Any]:
         """The same for a (rows,) list, in an order that the coordinator does not know."""
-        values = self.party.opened_unordered(what, self.ring, self.m, self.mask)
-        return None if values is None else signed(values)
+        return _integers(self.party.opened_unordered(what, self.ring, self.m, self.mask))
+
+    def reveal_to_all(self, what: Disclosure) -> list[int]:
+        """A few (count,) integers, which may then steer the program."""
+        values = self.reveal(replace(what, to=(Seat.COORDINATOR,)))
+        return self.party.announce(what, list[int], lambda: values.tolist())
 
 
 def concatenate(parts: Sequence[V], axis: int = 0) -> V:
@@ -296,3 +299,7 @@ def stack(parts: Sequence[V], axis: int = 0) -> V:
 
 def _not_here() -> NoReturn:
     raise AssertionError("only the dealer is asked for what it deals")
+
+
+def _integers(values: Elements | None) -> NDArray[Any]:
+    return cast(NDArray[Any], None) if values is None else signed(values)

@@ -1,0 +1,128 @@
+"""The coordinator under `mpc`: it matches the tokens, and then is the first evaluator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from vertree.coordinator.alignment import Alignment, collect_tokens
+from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
+from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.randomness import Stream
+from vertree.core.crypto.secret import Secret
+from vertree.core.crypto.tokens import common_to_all
+from vertree.core.errors import expect
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.mpc.folds import LabelledRows
+from vertree.core.protocols.mpc.join import Disguise, Joined, join
+from vertree.core.protocols.mpc.prediction import Asker, is_tabulated, predict
+from vertree.core.protocols.mpc.protocol import evaluator_for
+from vertree.core.protocols.mpc.training import matrix_for, train
+from vertree.core.protocols.terms import JobSettings, PredictionTask
+from vertree.core.system.arrays import Ints
+from vertree.core.system.progress import Progress
+from vertree.core.tree.metrics import ClassTable, Metrics, measure
+from vertree.wire import convert
+from vertree.wire.generated.common_pb2 import Done, Sealed
+from vertree.wire.generated.job_pb2 import Stage
+from vertree.wire.generated.mpc_pb2 import Columns, Matched, Positions, Seating, Task
+from vertree.wire.masked import MessageLine, read_sizes, read_task
+
+
+class MpcCoordinator(CoordinatorJobs):
+    """Only it learns which tokens match."""
+
+    def align(self) -> Alignment:
+        """Each owner hears a number of matches, and no more."""
+        owners, is_left = self.owners, self.owners.terms.task.join == "left"
+        label_owner, tokens = collect_tokens(owners)
+        self._label_owner, self._row_counts = label_owner, [*map(len, tokens)]
+        rows, self._matches = len(tokens[label_owner]), dict[int, Ints]()
+        for partner in owners.everyone:
+            if partner != label_owner:
+                # Both lists are sorted, so their common tokens come in the same order.
+                theirs, ours = common_to_all([tokens[partner], tokens[label_owner]])
+                self._matches[partner] = np.full(rows, ABSENT)
+                self._matches[partner][ours] = np.flatnonzero(theirs)
+        found = np.stack([own != ABSENT for own in self._matches.values()])
+        self._found = np.atleast_2d(found if is_left else found.all(axis=0))
+        counts = self._found.sum(axis=1).tolist()
+        matched = dict(zip(self._matches, counts, strict=True)) if is_left else {}
+        self._seeds = [Secret.fresh() for _ in owners.everyone]
+        for owner, seed in enumerate(self._seeds):
+            owners.send(
+                owner,
+                Matched(matched=matched.get(owner, min(counts)), rows=rows, seed=seed.reveal()),
+            )
+        task = owners.receive(label_owner, Task)
+        owners.send_all(task, self._matches)
+        self._columns = owners.receive_all(Columns)
+        self._sizes = read_sizes(
+            read_task(task), rows, self._columns, label_owner, owners.terms.task.join
+        )
+        by_name = dict(zip(owners.terms.owners, self._row_counts, strict=True))
+        return Alignment(label_owner, by_name, rows if is_left else min(counts), min(counts))
+
+    def train(self, progress: Progress, watcher: Watcher | None = None) -> TrainedPart:
+        """There is no splitter for a `watcher` to watch: the coordinator sees no histogram."""
+        owners, terms, settings = self.owners, self.owners.terms, self.owners.terms.task
+        assert isinstance(settings, JobSettings)
+        matrix = matrix_for(self._sizes, settings.tree, self.workspace)
+        joined = self._join()
+        owners.meter.phase = "growing"
+        trained = train(matrix, joined, cast(LabelledRows, None), settings, progress).trained
+        owners.meter.phase, owners.meter.traffic.trips = "model", joined.party.trips
+        owners.ask_all(Stage(trees=len(trained.trees)), Done)
+        counts = {
+            name: len(own.shapes) for name, own in zip(terms.owners, self._columns, strict=True)
+        }
+        part = CoordinatorPart.of(
+            trained, terms.job, settings.protocol, settings, counts, self._label_owner
+        )
+        return TrainedPart(part, trained.seconds)
+
+    def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
+        """Only a table of classes comes to the coordinator."""
+        task, classes = self.owners.terms.task, self._sizes.task.classes
+        assert isinstance(task, PredictionTask)
+        counts = tuple(len(own.shapes) for own in self._columns)
+        expect(
+            (counts, classes) == (part.column_counts, part.target.classes),
+            "the parts are not of one model",
+        )
+        joined = self._join()
+        self.owners.meter.phase = "evaluation" if task.evaluate else "prediction"
+        table = predict(joined, task, part.is_boosted, part, cast(Asker, None))
+        self.owners.meter.traffic.trips = joined.party.trips
+        if not is_tabulated(task, classes, part.is_boosted):
+            return None
+        if part.is_boosted:
+            return measure([ClassTable.of_steps(table)])
+        by_leaf = ClassTable.of_leaves(table, part.trees[0].root(), part.target)
+        return measure([replace(by_leaf, verdicts=np.array(verdicts)) if verdicts else by_leaf])
+
+    def _join(self) -> Joined:
+        """Relay each partner's sealed table, and keep the pads at the positions that it names."""
+        owners, sizes, dealer, pads = self.owners, self._sizes, self._label_owner, []
+        owners.meter.phase, seats = (
+            "set-up",
+            {Seat.DEALER: dealer, Seat.PARTNER: evaluator_for(dealer)},
+        )
+        owners.send_all(Seating(owners=self._columns), seats.values())
+        for partner, matches in self._matches.items():
+            disguise = Disguise(self._seeds[partner], self._row_counts[partner], sizes.rows)
+            positions = disguise.positions(matches)
+            owners.send(dealer, Positions(positions=convert.write_numbers(positions)))
+            for number, shape in enumerate(self._columns[partner].shapes):
+                if shape.bins > 1:
+                    owners.send(dealer, owners.receive(partner, Sealed))
+                pads.append(disguise.pad(number, shape.bins)[positions])
+        lines = {
+            seat: MessageLine(partial(owners.send, owner), partial(owners.receive, owner))
+            for seat, owner in seats.items()
+        }
+        party = Party(Seat.COORDINATOR, lines, {Seat.DEALER: Stream(self._seeds[dealer])})
+        return join(party, sizes, owners.terms.task.join == "left", pads, self._found)

@@ -1,0 +1,234 @@
+"""Boosting. A round's trees grow side by side. Each is complete, so its shape stays hidden."""
+
+import math
+
+import numpy as np
+
+from vertree.core.crypto.masked.bits import times_bit, weighted_sum
+from vertree.core.crypto.masked.comparison import is_negative, widened
+from vertree.core.crypto.masked.rings import FLAGS, WORD32
+from vertree.core.crypto.masked.values import Masked, concatenate, stack
+from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.fit.boosting import Rounds
+from vertree.core.fit.label_side import Ensemble, Tally
+from vertree.core.model.parts import Boosting
+from vertree.core.prepare.folds import Use
+from vertree.core.prepare.scores import boosting_setup, l2_for
+from vertree.core.protocols.mpc import frames
+from vertree.core.protocols.mpc.choosing import (
+    NO_SPLIT,
+    WORDS_PER_CANDIDATE,
+    both_sides,
+    merits_of,
+    winners,
+)
+from vertree.core.protocols.mpc.disclosures import IMPROVED, LEAF_SUMS
+from vertree.core.protocols.mpc.folds import Division
+from vertree.core.protocols.mpc.levels import Level, children_of, siblings
+from vertree.core.protocols.mpc.matrix import Matrix, goes_left
+from vertree.core.protocols.mpc.measuring import class_table, error_sums
+from vertree.core.protocols.mpc.scores import ScoreRange, log_losses, rounded, sigmoid
+from vertree.core.protocols.mpc.sizes import Bounds, Sizes, blocks
+from vertree.core.settings.training import TreeSettings
+from vertree.core.system.arrays import Ints
+from vertree.core.system.progress import Progress
+from vertree.core.tree.boost import BoostOptions, left_sums, split_of
+from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT, certainty_for, dither, outputs_for
+from vertree.core.tree.metrics import step_groups
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.tree import Node, Split, assemble, node_sums
+
+
+class Booster:
+    """One fold's boosted model. The coordinator has its `trees`, and the dealer their values."""
+
+    @staticmethod
+    def bounds(sizes: Sizes, settings: TreeSettings) -> Bounds:
+        """For a number, Σ|g| is bounded because the squared error starts at 1 and never rises, but
+        for each round's rounding."""
+        task, options = sizes.task, BoostOptions.of(settings)
+        certainty = certainty_for(sizes.rows) if task.classes else 0
+        weight = MEAN_WEIGHT + 1 if task.weighs_rows or task.weighs_classes else 1
+        curvature = sizes.rows * weight * (certainty or 1)
+        sums = curvature * (1 if task.classes else 2 * ((DEVIATION >> 8) + options.trees))
+        heaviest = sizes.rows if task.weighs_classes else 1
+        l2 = math.ceil(l2_for(options, task.classes) * (4 * certainty or 1) * weight * heaviest)
+        return Bounds(sums, sums**2 * (curvature + l2), (curvature // 2 + l2 + 1) ** 2)
+
+    @staticmethod
+    def working_bytes(sizes: Sizes, settings: TreeSettings) -> int:
+        """An estimate of the memory that a round takes, besides the matrix."""
+        leaves, bins = 1 << settings.max_depth, sum(shape.bins for shape in sizes.shapes)
+        each_tree = sizes.rows * (200 + 4 * leaves) + 100 * leaves * bins
+        return outputs_for(sizes.task.classes) * each_tree
+
+    def __init__(
+        self, matrix: Matrix, division: Division, settings: TreeSettings, progress: Progress
+    ) -> None:
+        """Runs all the rounds."""
+        self._matrix, self._division, self._settings = matrix, division, settings
+        self._party = party = division.joined.party
+        sizes, options, labelled = matrix.sizes, BoostOptions.of(settings), division.labelled
+        task, outputs = sizes.task, outputs_for(sizes.task.classes)
+        self._bounds, self._range = (
+            self.bounds(sizes, settings),
+            ScoreRange(task.classes, options.trees),
+        )
+        self._is_weighted = task.weighs_rows or task.weighs_classes
+        self._certainty = certainty_for(sizes.rows) if task.classes else 0
+        self._setup = setup = party.at_dealer(
+            lambda: boosting_setup(
+                labelled.dataset, np.flatnonzero(division.uses == Use.TRAINING)
+            ).take(labelled.rows)
+        )
+        self._ensemble = party.at_dealer(lambda: Ensemble(setup, options.learning_rate))
+        self._l2 = Masked.dealt(
+            party, ring_for(self._bounds.lead), (1,), lambda: np.array([setup.objective.l2], object)
+        )
+        self._goals = Masked.dealt(party, matrix.ring, (outputs, sizes.rows), lambda: setup.goals)
+        own = Masked.dealt(
+            party, matrix.ring, (2, sizes.rows), lambda: [setup.weights, setup.weights > 0]
+        )
+        self._weights, self._counts = times_bit(division.rows_for(Use.TRAINING), own).masked()
+        self._lowest_loss: Masked | None = None
+
+        base = Masked.dealt(party, self._range.ring, (outputs, 1), lambda: setup.base[:, None])
+        self._scores = scores = base + np.zeros(sizes.rows, np.int64)
+        trees, rounds = list[Node](), Rounds(settings, progress)
+        for number in rounds:
+            grown, changes = self._grow(self._statistics(scores, number))
+            trees, scores = trees + grown, scores + changes
+            rounds.finish(lambda: self._improved(scores))
+            if rounds.kept == rounds.done:
+                self._scores = scores
+        self._kept = rounds.kept * outputs
+        self.trees, self.target = trees[: self._kept], Target((1.0,) * task.classes)
+
+    def values(self) -> Boosting:
+        """At the dealer, what it stores."""
+        return self._party.at_dealer(lambda: self._ensemble.stored(self._kept))
+
+    def tally(self, used: Masked) -> Tally:
+        """At the coordinator, of these rows under the rounds that are kept."""
+        setup, scores, classes = self._setup, self._scores, self._range.classes
+        if not classes:
+            return error_sums(
+                scores[0], lambda: setup.truth, used, lambda: (setup.origin, setup.unit)
+            )
+        groups = self._range.groups(scores, self._range.verdicts(scores))
+        return class_table(groups, lambda: setup.truth, used, (step_groups(classes), classes))
+
+    def _statistics(self, scores: Masked, round_number: int) -> Masked:
+        """(trees, statistics, rows): w·g, w·h, and with weights a count."""
+        party, ring, (outputs, rows) = self._party, self._matrix.ring, scores.shape
+        if self._certainty:
+            r = party.at_dealer(lambda: np.tile(dither(self._setup.lots, round_number), outputs))
+            steps = self._range.steps(scores).reshape(-1)
+            predicted, curvature = sigmoid(steps, self._certainty, r, ring).reshape(
+                2, outputs, rows
+            )
+            weighted: list[Masked] = [
+                *(stack([predicted - self._goals, curvature]) * self._weights).masked()
+            ]
+        else:
+            gradients = widened(rounded(scores), ring) - self._goals
+            weighted = [(gradients * self._weights).masked(), self._weights]
+        return stack([*weighted, self._counts][: 2 + self._is_weighted], axis=1)
+
+    def _grow(self, statistics: Masked) -> tuple[list[Node], Masked]:
+        """A tree for each output at the coordinator, and the (trees, rows) changes of score."""
+        party, matrix, trees = self._party, self._matrix, len(statistics)
+        level, splits = Level.of_roots(matrix, statistics), list[Split | None]()
+        for depth in range(1, self._settings.max_depth + 1):
+            nodes = len(level.members)
+            chosen = self._best_splits(level.sums.reshape(nodes * trees, *level.sums.shape[2:]))
+            splits += chosen
+            selections = Masked.from_coordinator(
+                party,
+                matrix.ring,
+                (nodes * trees, matrix.places.count),
+                lambda: matrix.places.selections([own.route if own else None for own in chosen]),
+            ).reshape(nodes, trees, -1)
+            tests = goes_left(selections.narrowed(FLAGS), matrix.planes).masked()
+            children = children_of(level.members, tests)
+            if depth < self._settings.max_depth:
+                level = level.below(np.arange(nodes), children)
+        # The last level's histograms hold the leaves' sums already.
+        sums = level.sums[:, :, :2]
+        left = (sums * selections[:, :, None]).sum(axis=3).masked()
+        leaf_sums = siblings(sums[..., 0], left).reveal(LEAF_SUMS)
+        changes = [
+            weighted_sum(
+                children[:, tree].unpacked(matrix.sizes.rows),
+                self._range.ring,
+                lambda: self._leaf_values(leaf_sums[:, tree].T),
+            )
+            for tree in range(trees)
+        ]
+        grown = [_tree_of(splits[tree::trees]) for tree in range(trees) if party.is_coordinator]
+        return grown, stack(changes).masked()
+
+    def _best_splits(self, sums: Masked) -> list[Split | None]:
+        """At the coordinator, for each of the (nodes, statistics, places) histograms."""
+        places, bounds, splits = self._matrix.places, self._bounds, list[Split | None]()
+        if not places.alike:
+            return [None] * len(sums)
+        unit = (self._certainty or 1) * (MEAN_WEIGHT if self._is_weighted else 1)
+        least = [min(self._settings.min_leaf * own, bounds.sums + 1) for own in (unit, 1)]
+        for batch in blocks(len(sums), 2 * places.count * WORDS_PER_CANDIDATE, multiple=1):
+            own = sums[batch].transpose(1, 0, 2)
+            tables = places.by_shape(own).items()
+            candidates = places.listing(
+                [left_sums(table, shape, concatenate) for shape, table in tables]
+            )
+            listed = concatenate([own[..., :1], candidates.values], axis=2)
+            margins = both_sides(listed[1:]) - np.array(least[: len(own) - 1])[:, None, None]
+            gradient, curvature = widened(listed[:2], self._l2.ring)
+            merits = merits_of(both_sides(gradient[None]), both_sides(curvature) + self._l2)
+            whole = gradient[:, :1]
+            unsplit = stack([(whole * whole).masked(), curvature[:, :1] + self._l2])
+            best = winners(merits, margins, unsplit, bounds)
+            for at in best.tolist() if self._party.is_coordinator else ():
+                column, candidate = int(candidates.column[at]), int(candidates.within[at])
+                splits.append(
+                    None if at == NO_SPLIT else split_of(candidate, column, places.shapes[column])
+                )
+        return splits
+
+    def _leaf_values(self, sums: Ints) -> Ints:
+        """At the dealer, from a complete tree's (2, leaves) sums. A split leaves H on its right."""
+        frame, values = frames.complete(self._settings.max_depth), np.zeros(sums.shape[1], np.int64)
+        shape = frames.shape_within((node_sums(frame, sums)[1, 2::2] > 0).tolist())
+        leaves = frames.leaves_in(frame, shape)
+        values[leaves] = self._ensemble.add(shape, sums[:, leaves])
+        return values
+
+    def _improved(self, scores: Masked) -> bool:
+        """Whether the loss on the rows set aside is the lowest so far. All three learn that bit."""
+        party, setup, (outputs, rows) = self._party, self._setup, scores.shape
+        heaviest = rows * MEAN_WEIGHT if self._is_weighted else 1
+        bound = outputs * rows * heaviest * (2**14 if self._certainty else 2**60)
+        ring = ring_for(bound)
+        if self._certainty:
+            has_class = party.at_dealer(lambda: setup.goals.ravel() // self._certainty)
+            steps = self._range.steps(scores).reshape(-1)
+            losses = log_losses(steps, has_class, ring).reshape(outputs, rows).sum(axis=0)
+        else:
+            errors = widened(rounded(scores[0]) - self._goals[0].narrowed(WORD32), ring)
+            losses = errors * errors
+        weights = Masked.dealt(party, ring, (rows,), lambda: setup.weights)
+        weights = times_bit(self._division.rows_for(Use.SET_ASIDE), weights).masked()
+        loss = (losses.masked() * weights)[None].sum(axis=1).masked()
+        lowest = self._lowest_loss
+        if lowest is not None and not is_negative(loss - lowest, bound).reveal_to_all(IMPROVED)[0]:
+            return False
+        self._lowest_loss = loss
+        return True
+
+
+def _tree_of(splits: list[Split | None]) -> Node:
+    """From the splits of a complete tree's inner nodes. The coordinator knows no sums."""
+    shape = frames.shape_within([split is not None for split in splits])
+    nodes = frames.nodes_in(frames.complete(len(splits).bit_length()), shape)
+    own = [splits[node] if children else None for node, children in zip(nodes, shape, strict=True)]
+    return assemble(shape, [np.empty(0, np.int64)] * len(shape), own)

@@ -1,0 +1,80 @@
+"""Which rows train and which are held out. The label owner decides, and tells nobody."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vertree.core.crypto.masked.bits import all_of, as_number
+from vertree.core.crypto.masked.comparison import is_negative
+from vertree.core.crypto.masked.rings import FLAGS, WORD32
+from vertree.core.crypto.masked.values import Masked, stack
+from vertree.core.errors import RefusalError
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.folds import Fold, Use
+from vertree.core.protocols.mpc.disclosures import ENOUGH_ROWS
+from vertree.core.protocols.mpc.join import Joined
+from vertree.core.system.arrays import Ints
+
+HELD_OUT_SHARE = 10
+"""Of `min_rows`, one part in this many must be held out, if any rows are."""
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """What only the dealer has."""
+
+    dataset: Dataset
+    rows: Ints
+    """The job's rows, as places in its file."""
+
+
+@dataclass(frozen=True)
+class Division:
+    """One fold's use of the rows. Only the dealer has `labelled`, and so `uses`."""
+
+    fold: Fold
+    joined: Joined
+    labelled: LabelledRows
+
+    @cached_property
+    def uses(self) -> Ints:
+        """The `Use` of each row of the label owner's file."""
+        return self.labelled.dataset.sampler.uses(self.fold)
+
+    def rows_for(self, *uses: Use) -> Masked:
+        """(rows,) `FLAGS`: those that the join keeps, and that have one of these uses."""
+        return (self.dealt(*uses) & self.joined.kept).masked()
+
+    def dealt(self, *uses: Use) -> Masked:
+        """The same, whether or not the join keeps them."""
+        party, shape = self.joined.party, self.joined.kept.shape
+        return Masked.dealt(
+            party, FLAGS, shape, lambda: np.isin(self.uses[self.labelled.rows], uses)
+        )
+
+
+def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
+    """Refuse unless every fold has a row to train on, and the last has what the policies ask.
+
+    Otherwise a label owner could hold out all of a partner's rows but one, and learn that one.
+    """
+    joined, final = divisions[-1].joined, divisions[-1]
+    sizes, some = joined.sizes, 0 if is_left else 1
+    least_held = max(sizes.min_rows // HELD_OUT_SHARE, some) * sizes.task.holds_out
+    least = np.array([*[some] * (len(divisions) - 1), max(sizes.min_rows, some), least_held])
+    uses = stack([*(own.dealt(Use.TRAINING) for own in divisions), final.dealt(Use.HELD_OUT)])
+    counts = as_number((uses[:, None] & joined.matches).masked(), WORD32).sum(axis=2).masked()
+    is_enough = ~is_negative(counts - least.clip(max=sizes.rows + 1)[:, None], sizes.rows + 1)
+    verdicts = stack([all_of(part.reshape(-1, 1)) for part in (is_enough[:-1], is_enough[-1])])
+    trains, holds_out = verdicts.reshape(2).reveal_to_all(ENOUGH_ROWS)
+    if trains and holds_out:
+        return
+    if sizes.min_rows > 1:
+        raise RefusalError(
+            f"too few matched rows {'are held out' if trains else 'train'}: a policy has "
+            f"min_rows = {sizes.min_rows}, so that many must train, and {least_held} be held out"
+        )
+    share = "none" if trains else "all"
+    raise RefusalError(f"{share} of the matched rows are held out; change the share or the seed")

@@ -1,0 +1,90 @@
+"""The hidden join, after which the three hold the partners' bins of the label owner's rows.
+
+A partner adds a blank row for each of the label owner's, shuffles and pads its table under a seed
+that it shares with the coordinator, and seals it to the label owner. The coordinator, which matched
+the tokens, names a position for each of the label owner's rows: its match, or its own blank. To the
+label owner those are distinct random positions of random bins, and a partner hears nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.rings import FLAGS, Moduli
+from vertree.core.crypto.masked.values import Masked, Shares
+from vertree.core.crypto.randomness import Randomness
+from vertree.core.crypto.secret import Secret
+from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.mpc.sizes import Sizes
+from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tree.histogram import ColumnShape
+
+
+@dataclass(frozen=True)
+class HandedColumn:
+    """One of a partner's columns, before it is handed in."""
+
+    bins: Ints
+    """(rows,), in the order of their tokens."""
+    shape: ColumnShape
+    blank: int
+    """The bin of a row that the partner lacks."""
+
+
+class Disguise:
+    """The shuffle and the pads of one partner's table, which it and the coordinator draw alike."""
+
+    def __init__(self, seed: Secret, rows: int, blanks: int) -> None:
+        self._randomness, self._rows, self._size = Randomness(seed), rows, rows + blanks
+        self._positions = self._randomness.draw("shuffle").permutation(self._size)
+
+    def padded(self, number: int, column: HandedColumn) -> Ints:
+        """At the partner: its column of this number, as the label owner is to get it."""
+        shuffled, modulus = np.full(self._size, column.blank, "<u2"), column.shape.bins
+        shuffled[self._positions[: self._rows]] = column.bins
+        return np.asarray((shuffled + self.pad(number, modulus)) % modulus, "<u2")
+
+    def positions(self, matches: Ints) -> Ints:
+        """At the coordinator: for each of the label owner's rows, given its match or `ABSENT`."""
+        blanks = self._rows + np.arange(len(matches))
+        return np.asarray(self._positions[np.where(matches == ABSENT, blanks, matches)])
+
+    def pad(self, column: int, modulus: int) -> Ints:
+        """A number below `modulus` for each position."""
+        return self._randomness.draw("pad", column).below(modulus, self._size)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The partners' side of the label owner's rows."""
+
+    sizes: Sizes
+    bins: Masked
+    """(rows, partners' columns), each modulo its number of bins."""
+    matches: Masked
+    """(joins, rows) `FLAGS`."""
+    kept: Masked
+    """(rows,) `FLAGS`: the rows that the join keeps."""
+
+    @property
+    def party(self) -> Party:
+        """Whose view this is."""
+        return self.bins.party
+
+
+def join(
+    party: Party, sizes: Sizes, is_left: bool, halves: Sequence[Ints], matches: Flags
+) -> Joined:
+    """`halves` holds, for each partner's column, what lies at the rows' positions: padded bins at
+    the dealer, and pads at the coordinator, which alone has the (joins, rows) `matches`."""
+    ring = Moduli(np.array([sizes.shapes[column].bins for column in sizes.joined], np.int64))
+    shape = sizes.rows, len(sizes.joined)
+    padded, pads = (
+        Shares.known_to(party, seat, ring, shape, lambda: np.reshape(halves, shape[::-1]).T)
+        for seat in (Seat.DEALER, Seat.COORDINATOR)
+    )
+    found = Masked.from_coordinator(party, FLAGS, (sizes.joins, sizes.rows), lambda: matches)
+    kept = Masked.public(party, FLAGS, np.ones(sizes.rows)) if is_left else found[0]
+    return Joined(sizes, (padded - pads).masked(), found, kept)

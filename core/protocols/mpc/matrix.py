@@ -1,0 +1,110 @@
+"""A: the one-hot matrix of every row's bins, made once for all trees and folds.
+
+A level's histograms are one product with it, whose traffic does not grow with the rows. Its product
+with a split's selection of bins, modulo 2, is every row's branch.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from vertree.core.crypto.masked.bits import times_bit
+from vertree.core.crypto.masked.lookup import one_hot
+from vertree.core.crypto.masked.products import bit_product, word_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
+from vertree.core.protocols.mpc.join import Joined
+from vertree.core.protocols.mpc.places import Places
+from vertree.core.protocols.mpc.sizes import Sizes, blocks
+from vertree.core.system.arrays import Ints
+from vertree.core.system.progress import Progress
+from vertree.core.system.workspace import Workspace
+
+_ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name another protocol"
+
+
+class Matrix:
+    """In words for histograms, and in bits for routing."""
+
+    def __init__(self, sizes: Sizes, ring: Ring, workspace: Workspace, working: int) -> None:
+        """Reserve its room and `working` bytes more, or raise a `RefusalError`."""
+        self.sizes, self.ring, self.places = sizes, ring, Places(sizes)
+        rows, width, joined = sizes.rows, self.places.count - 1, self.places.first_dealt - 1
+        stored = ring.size((rows, width + joined))
+        room = workspace.reserve(stored, working + rows * width // 2, _ADVICE).view(ring.dtype)
+        self._threads = workspace.threads
+        # An evaluator has its additive share of A, and m, which is 0 in the label owner's columns.
+        # The dealer has λ in place of the share.
+        self._own = room[: rows * width].reshape(rows, width)
+        self._m = room[rows * width :].reshape(rows, joined)
+
+    def fill(self, joined: Joined, dealt: Sequence[Ints], progress: Progress) -> None:
+        """From the partners' bins, and the bins of the label owner's columns, which only it has."""
+        party, places, bits = joined.party, self.places, []
+        for rows in blocks(self.sizes.rows, places.count):
+            progress(f"masking the table: {rows.start / self.sizes.rows:.0%}")
+            theirs = one_hot(joined.bins[rows], self.ring).masked()
+            shape = len(theirs), places.count - places.first_dealt
+            own = Masked.dealt(party, self.ring, shape, lambda: self._one_hot(dealt, rows))
+            halves = self._own[rows, : theirs.shape[1]], self._own[rows, theirs.shape[1] :]
+            for half, part in zip(halves, (theirs, own), strict=True):
+                half[:] = part.mask if party.is_dealer else part.shares().term
+            if theirs.m is not None:
+                self._m[rows] = theirs.m
+            bits.append(as_planes([theirs.narrowed(FLAGS), own.narrowed(FLAGS)]))
+        self.planes = concatenate(bits, axis=1)
+        """(places, bytes) `PACKED`"""
+
+    def histograms(self, statistics: Masked, members: Masked | None = None) -> Masked:
+        """(nodes, trees, statistics, places), from the (trees, statistics, rows) statistics.
+
+        `members` holds the (nodes, trees, bytes) `PACKED` rows of each node, or is None for roots.
+        """
+        shape = 1 if members is None else len(members), *statistics.shape[:2]
+
+        def of_block(rows: slice) -> Shares:
+            inside = statistics[..., rows]
+            if members is not None:
+                inside = times_bit(flags_of(members, rows)[:, :, None], inside).masked()
+            flat = inside.reshape(math.prod(shape), -1)
+            products = Shares(flat.party, self.ring, self._term(flat, rows), with_dealer=True)
+            return concatenate([flat.sum(axis=1)[:, None].shares(), products], axis=1)
+
+        sums = reduce(add, map(of_block, blocks(self.sizes.rows, math.prod(shape))))
+        return sums.masked().reshape(*shape, self.places.count)
+
+    def _term(self, values: Masked, rows: slice) -> Elements:
+        """This party's term of `Masked.product`, by the kernel and without the m's that are 0."""
+        if values.m is None:
+            return word_product(values.mask, self._own[rows], self._threads)
+        term = word_product(values.m, self._own[rows], self._threads)
+        term[:, : self._m.shape[1]] -= word_product(values.mask, self._m[rows], self._threads)
+        return term
+
+    def _one_hot(self, dealt: Sequence[Ints], rows: slice) -> Ints:
+        hot = [
+            bins[rows, None] == np.arange(self.sizes.shapes[column].bins - 1, dtype=bins.dtype)
+            for column, bins in zip(self.sizes.dealt, dealt, strict=True)
+        ]
+        return np.hstack([np.empty((rows.stop - rows.start, 0), bool), *hot])
+
+
+def as_planes(parts: Sequence[Masked]) -> Masked:
+    """From (rows, some places) `FLAGS` to (places, bytes) `PACKED`, with place 0 put in front."""
+    everyone = Masked.public(parts[0].party, FLAGS, np.ones((len(parts[0]), 1)))
+    flags = concatenate([everyone, *parts], axis=1)
+    return flags.map(lambda own: np.packbits(np.ascontiguousarray(own.T), axis=1), PACKED)
+
+
+def goes_left(selections: Masked, planes: Masked) -> Shares:
+    """(…, bytes) `PACKED`: every row's answer to each of the (…, places) `FLAGS` selections."""
+    tests = selections.reshape(-1, len(planes)).product(planes, bit_product)
+    return tests.map(lambda own: own.reshape(*selections.shape[:-1], planes.shape[1]), PACKED)
+
+
+def flags_of(packed: Masked, rows: slice) -> Masked:
+    """`FLAGS` for a block of the rows in (…, bytes) `PACKED`."""
+    return packed[..., rows.start // 8 : -(-rows.stop // 8)].unpacked(rows.stop - rows.start)

@@ -1,0 +1,55 @@
+"""`mpc` as the registry knows it."""
+
+from vertree.core.crypto.masked.products import kernel_bits
+from vertree.core.protocols.protocol import Protocol
+from vertree.core.settings.training import TrainingSettings
+
+MAX_BINS = 256
+MAX_BOOSTED_DEPTH = 12
+
+
+def evaluator_for(label_owner: int) -> int:
+    """The first other owner."""
+    return 1 if label_owner == 0 else 0
+
+
+def _objection(settings: TrainingSettings) -> str | None:
+    tree = settings.tree
+    if tree.is_boosting and tree.max_depth > MAX_BOOSTED_DEPTH:
+        return f"mpc boosts complete trees, so its max_depth is at most {MAX_BOOSTED_DEPTH}"
+    if not tree.is_boosting and (tree.learner, tree.chosen_criterion) != ("cart", "gini"):
+        other = tree.learner if tree.learner != "cart" else tree.chosen_criterion
+        return f"mpc serves cart with gini or squared error, and boost, but not {other}"
+    if not 0 < tree.max_bins <= MAX_BINS:
+        return (
+            f"mpc serves max_bins up to {MAX_BINS}, not {tree.max_bins or 'a bin for every value'}"
+        )
+    return None
+
+
+def _machinery() -> dict[str, str]:
+    bits = kernel_bits()
+    return {"matrix_product": f"C kernel, {bits}-bit vectors" if bits else "BLAS"}
+
+
+MPC = Protocol(
+    owner_half="vertree.parties.protocols.mpc:MpcOwner",
+    coordinator_half="vertree.coordinator.protocols.mpc:MpcCoordinator",
+    has_own_jobs=True,
+    seen_by_role={
+        "label owner": "its own splits, and each leaf's outcome or sums",
+        "other owners": "sizes, the number of matches and a single tree's shape: no ID, no split",
+        "coordinator": "which hashed IDs match, the splits in numbers, and totals by node or score",
+    },
+    discloses={
+        "Task": "to all, the number of classes, and whether rows are weighted or held out",
+        "Columns": "to the three that compute, each column's number of bins, and min_rows",
+        "PaddedColumn": "to the label owner, its table in a secret order and under one-time pads",
+        "Uniform": "",
+        "Disclosed": "",  # Each is logged under its own name.
+    },
+    counts_only=False,
+    target_bins=0,
+    objection=_objection,
+    machinery=_machinery,
+)

@@ -1,0 +1,71 @@
+from vertree.wire.generated import common_pb2 as _common_pb2
+from vertree.wire.generated import job_pb2 as _job_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Matched(_message.Message):
+    __slots__ = ("matched", "rows", "seed")
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    matched: int
+    rows: int
+    seed: bytes
+    def __init__(self, matched: _Optional[int] = ..., rows: _Optional[int] = ..., seed: _Optional[bytes] = ...) -> None: ...
+
+class Task(_message.Message):
+    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out")
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHS_ROWS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHS_CLASSES_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_OUT_FIELD_NUMBER: _ClassVar[int]
+    classes: int
+    weighs_rows: bool
+    weighs_classes: bool
+    holds_out: bool
+    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ...) -> None: ...
+
+class Columns(_message.Message):
+    __slots__ = ("shapes", "min_rows")
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    MIN_ROWS_FIELD_NUMBER: _ClassVar[int]
+    shapes: _containers.RepeatedCompositeFieldContainer[_job_pb2.ColumnShape]
+    min_rows: int
+    def __init__(self, shapes: _Optional[_Iterable[_Union[_job_pb2.ColumnShape, _Mapping]]] = ..., min_rows: _Optional[int] = ...) -> None: ...
+
+class Seating(_message.Message):
+    __slots__ = ("owners",)
+    OWNERS_FIELD_NUMBER: _ClassVar[int]
+    owners: _containers.RepeatedCompositeFieldContainer[Columns]
+    def __init__(self, owners: _Optional[_Iterable[_Union[Columns, _Mapping]]] = ...) -> None: ...
+
+class Positions(_message.Message):
+    __slots__ = ("positions",)
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    positions: _common_pb2.Numbers
+    def __init__(self, positions: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
+
+class PaddedColumn(_message.Message):
+    __slots__ = ("bins",)
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    bins: bytes
+    def __init__(self, bins: _Optional[bytes] = ...) -> None: ...
+
+class Uniform(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class Disclosed(_message.Message):
+    __slots__ = ("name", "data")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    data: bytes
+    def __init__(self, name: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
