@@ -44,6 +44,8 @@ def trails_in_view(view: View) -> list[Trail]:
 def trail_of_own_splits(view: View) -> Trail:
     """From its part of the finished model: the leaves that its own tests leave open to each row."""
     assert view.table is not None and isinstance(view.part, OwnerPart)
+    if not view.part.trees:
+        return []
     router, rows = routers_for(view.part, view.table)[0], np.arange(len(view.table))
     step = max(1, 2**24 // len(router.shape))
     chunks = (rows[start : start + step] for start in range(0, len(rows), step))

@@ -30,6 +30,7 @@ def audit(
 ) -> Json:
     """The JSON of `vertree audit`: under `parties`, each attack's score or None for each party."""
     attacks = configured(options or {})
+    settings, _ = settings.for_local_job()
     recording = record(settings, owners)
     views, examiner = recording.views, Examiner(settings, recording)
     parties: Json = {}

@@ -11,6 +11,8 @@ from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.crypto.tokens import sorted_tokens
 from vertree.core.prepare.dataset import ABSENT, Dataset
+from vertree.core.prepare.join import joined_rows
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.settings.base import COORDINATOR
 from vertree.core.system.arrays import Ints
@@ -91,6 +93,7 @@ class Recording:
 
 def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     """Train under the real protocol."""
+    settings, _ = settings.for_local_job()
     taps, keys = {owner.name: Tap() for owner in owners}, dict[str, Keys]()
     splitters: list[Splitter] = []
 
@@ -103,10 +106,12 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     site_of = partial(_KeyKeepingSite, keys)
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
     result = train(settings, owners, backend)
-    views, files = {}, {}
+    views = {}
+    files = {own.name: _aligned(own, settings, keys[own.name], taps[own.name]) for own in owners}
+    if PROTOCOLS[settings.protocol].has_own_jobs:
+        files = _joined(files, settings)
     for owner in owners:
         tap, own = taps[owner.name], keys[owner.name]
-        files[owner.name] = _aligned(owner, settings, own, tap)
         views[owner.name] = View(
             owner.name,
             "label owner" if own.has_label else "other owners",
@@ -118,7 +123,7 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
             files[owner.name].table(),
         )
     *_, (_, last_fold, _) = views[owners[0].name].folds()
-    evidence: list[Evidence] | None = []
+    evidence: list[Evidence] | None = None if PROTOCOLS[settings.protocol].has_own_jobs else []
     if any(isinstance(message, Grow) for message in last_fold):
         evidence = splitters[-1].evidence if isinstance(splitters[-1], _Watched) else None
     received = [message for tap in taps.values() for message in tap.from_owner]
@@ -133,8 +138,18 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
 def _aligned(owner: OwnerSetup, settings: JobSettings, keys: Keys, tap: Tap) -> AlignedFile:
     dataset = Dataset.read(owner.data, settings.spelled_out(), owner.reading, owner.name)
     _, order = sorted_tokens(dataset.table.ids[dataset.usable], keys.group.token_key)
-    reply = next(message for message in tap.to_owner if isinstance(message, Align))
-    return AlignedFile(dataset, job_rows(reply, dataset.usable[order]))
+    reply = next((message for message in tap.to_owner if isinstance(message, Align)), None)
+    offered = dataset.usable[order]
+    return AlignedFile(dataset, offered if reply is None else job_rows(reply, offered))
+
+
+def _joined(files: dict[str, AlignedFile], settings: JobSettings) -> dict[str, AlignedFile]:
+    """Under a hidden join no message says which rows matched, so the IDs must."""
+    own = list(files.values())
+    labelled = next(number for number, file in enumerate(own) if file.dataset.labels)
+    ids = [file.dataset.table.ids for file in own]
+    rows = joined_rows(ids, labelled, own[labelled].rows, settings.join)
+    return {name: replace(files[name], rows=at) for name, at in zip(files, rows, strict=True)}
 
 
 class _KeyKeepingSite(LocalSite):

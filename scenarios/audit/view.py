@@ -57,6 +57,9 @@ class View:
 
     def folds(self) -> Iterator[tuple[Ints, list[Message], list[Message]]]:
         """For an owner: each fold's training rows, and what it received and sent for that fold."""
+        if self.table and not cut_before(Prepare, self.received):
+            yield np.arange(len(self.table)), list(self.received), list(self.sent)
+            return
         for received, sent in zip(
             cut_before(Prepare, self.received), self._sent_by_fold(), strict=True
         ):
