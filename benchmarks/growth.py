@@ -48,7 +48,7 @@ def networks() -> None:
             for it in (None, wan)
         )
         seconds = near["seconds"]["total"], far["seconds"]["total"]
-        times = (*seconds, seconds[1] - seconds[0], wan.delay(far["rounds"], far["critical_bytes"]))
+        times = (*seconds, seconds[1] - seconds[0], wan.delay(far["trips"], far["critical_bytes"]))
         print_row(
             protocol, f"{far['bytes'] / 1e6:.1f}", far["rounds"], *(f"{it:.1f}" for it in times)
         )

@@ -23,6 +23,11 @@ class Traffic:
         """In all."""
         return sum(sum(owners.values()) for owners in self.by_phase.values())
 
+    @property
+    def one_way_trips(self) -> int:
+        """How often the job waits for a message to cross a link, under any protocol."""
+        return self.trips or 2 * self.rounds
+
 
 class Meter:
     """Keeps a `Traffic` up to date.

@@ -83,4 +83,5 @@ def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:
         "cpu_seconds": time.process_time() - cpu_start,
         "bytes": 0,
         "rounds": 0,
+        "trips": 0,
     }

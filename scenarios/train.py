@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from vertree.core.errors import VertreeWarning
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.protocols.protocol import PROTOCOLS
@@ -40,11 +42,20 @@ def run(
 
     `settings` override the file's, as in `protocol="paillier", max_depth=4`. They may include the
     label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
-    model and the result are saved in that folder.
+    model and the result are saved in that folder. If no protocol is named and `shuffle` has to
+    stand in for `mpc`, a `VertreeWarning` says so.
     """
     loaded = load_scenario(Path(scenario), **settings).for_run()
     with saving(Path(out) if out else None, overwrite) as save:
-        return save(train(loaded.settings, setups_of(loaded)))
+        result = save(train(loaded.settings, setups_of(loaded)))
+    warn_of_stand_in(loaded.settings, stacklevel=2)
+    return result
+
+
+def warn_of_stand_in(settings: JobSettings, stacklevel: int) -> None:
+    """Warn if `train` replaces the default protocol. `stacklevel` counts from the caller."""
+    for note in settings.for_local_job()[1]:
+        warnings.warn(note, VertreeWarning, stacklevel=stacklevel + 1)
 
 
 @contextmanager
@@ -157,7 +168,7 @@ def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:
         "cpu_seconds": own_cpu_seconds + reports.startup_cpu_seconds + parties_cpu,
         "bytes": traffic.bytes,
         "rounds": traffic.rounds,
-        "trips": traffic.trips or 2 * traffic.rounds,
+        "trips": traffic.one_way_trips,
         "critical_bytes": traffic.critical_bytes,
         "bytes_by_phase": traffic.by_phase,
         "parties": {

@@ -35,6 +35,8 @@ class ClassLabels:
         self.classes = narrow(np.zeros(len(column.values), np.uint8), len(self.names))
         """(rows,), and 0 for a row that is not used."""
         self.classes[usable] = classes
+        if isinstance(settings.class_weight, dict):
+            self.weights(usable, None)  # Refuses a misspelt class before the job begins.
 
     def weights(self, train: Ints, row_weights: Floats | Ints | None) -> Floats:
         """(classes,): their weights, given the training rows and every row's own weight."""

@@ -33,7 +33,7 @@ from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import Backend, OwnerSetup
 from vertree.scenarios.predict import predict
-from vertree.scenarios.train import train
+from vertree.scenarios.train import train, warn_of_stand_in
 
 OwnerColumns = int | Mapping[str, Sequence[str | int]]
 
@@ -87,7 +87,9 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
                     reading = reading.changed(weight=weight)
             setups.append(OwnerSetup(name=owner, data=table, reading=reading))
         with advising_on_frames():
-            self.result_ = train(self._settings(tree), setups, self._backend)
+            settings = self._settings(tree)
+            self.result_ = train(settings, setups, self._backend)
+        warn_of_stand_in(settings, stacklevel=3)
         parts = self.result_.model.owners
         kept = [names.index(name) for owner in self._hands for name in parts[owner].column_names]
         self.feature_importances_ = np.zeros(len(names))

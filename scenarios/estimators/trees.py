@@ -12,7 +12,8 @@ class VerticalTreeClassifier(VerticalClassifier):
     `owners` is a count, or maps each owner to its columns; the first owner holds the label.
     `processes` starts the parties as processes instead of joining them in memory. The other
     parameters are a scenario's settings, and `options` holds any that a plug-in adds. None as
-    `protocol` or `target_bins` means a scenario's default.
+    `protocol` or `target_bins` means a scenario's default. That is `mpc`, or with a
+    `VertreeWarning` `shuffle` where `mpc` cannot serve the settings.
     `accept_drift` names the columns that may differ widely from training's, or is `"*"`.
 
     After `fit`, `result_` is as from `vertree.run`.

@@ -208,7 +208,7 @@ def _run(cell: Cell, data: bytes) -> CellResult:
         reference if cell.taking_part == cell.owners else fit_scenario(cell.settings, everyone)
     )
     if cell.network:
-        delay = cell.network.delay(result.cost["rounds"], result.cost["critical_bytes"])
+        delay = cell.network.delay(result.cost["trips"], result.cost["critical_bytes"])
         result.cost["network_seconds"] = delay
     return CellResult(
         result={

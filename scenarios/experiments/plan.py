@@ -91,7 +91,7 @@ class Grid(Settings):
     owners: Axis[Count] = (2,)
     taking_part: Axis[Count] | None = Field(default=None, description="Only the first k owners.")
     deal: Axis[Deal] = ("blocks",)
-    protocol: Axis[ProtocolName] = ("mpc",)
+    protocol: Axis[ProtocolName] | None = None
     learner: Axis[str] | None = None
     rows: Axis[Count] | None = None
     overlap: Axis[Annotated[float, Field(gt=0, le=1)]] | None = Field(
@@ -179,19 +179,29 @@ class Plan(TableSource):
 
         Raises `InputError` at an impossible combination, or at an axis that no job takes.
         """
+        return [job.for_local_job()[0].spelled_out() for job in self._jobs_as_written()]
+
+    def notes(self) -> list[str]:
+        """Why some cells of a plan that names no protocol do not run under the default."""
+        notes = (note for job in self._jobs_as_written() for note in job.for_local_job()[1])
+        return list(dict.fromkeys(notes))
+
+    def _jobs_as_written(self) -> list[JobSettings]:
         jobs, unused = [], self.grid.setting_axes
         learners = self.grid.learner or [self.tree.learner]
-        for learner, protocol in product(learners, self.grid.protocol):
-            job_keys = {*JobSettings.model_fields, *PROTOCOLS[protocol].options.model_fields}
+        for learner, protocol in product(learners, self.grid.protocol or [None]):
+            options = PROTOCOLS[protocol or JobSettings().protocol].options
+            job_keys = {*JobSettings.model_fields, *options.model_fields}
             tree_keys = {*TreeSettings.model_fields, *LEARNERS[learner].options.model_fields}
             unused = {key: unused[key] for key in unused if key not in job_keys | tree_keys}
             for point in self._points(job_keys | tree_keys):
-                job = {"test_fraction": self.test_fraction, "seed": self.seed, "protocol": protocol}
+                job: dict[str, Any] = {"test_fraction": self.test_fraction, "seed": self.seed}
+                job |= {"protocol": protocol} if protocol else {}
                 job |= self.model_extra or {}
                 job |= {key: point[key] for key in point if key in job_keys}
                 tree = self.tree.model_dump(exclude_unset=True) | {"learner": learner}
                 tree |= {key: point[key] for key in point if key in tree_keys}
-                jobs.append(parse(JobSettings, job | {"tree": tree}, "grid").spelled_out())
+                jobs.append(parse(JobSettings, job | {"tree": tree}, "grid"))
         if unused:
             key = next(iter(unused))
             takers = " or ".join(JobSettings.takers_of(key) + TreeSettings.takers_of(key))

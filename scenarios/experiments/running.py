@@ -17,6 +17,7 @@ from vertree.scenarios.experiments.workers import workers_at
 
 RESULTS_FILE = "results.csv"
 _CELLS = "cells"
+_COSTS = ("network_seconds", "cpu_seconds", "bytes", "rounds", "trips")
 _SCORES = ("accuracy", "auc", "kappa", "r2", "rmse")
 
 
@@ -53,7 +54,7 @@ class Finished:
             "status": "failed" if outcome.error else "done",
             "seconds": cost["seconds"].get("total"),
             "fit_seconds": cost["seconds"].get("fit"),
-            **{key: cost.get(key) for key in ("network_seconds", "cpu_seconds", "bytes", "rounds")},
+            **{key: cost.get(key) for key in _COSTS},
             "peak_memory": max((party["peak_memory"] for party in parties.values()), default=None),
             "equals_pooled": outcome.equals_pooled,
         }
@@ -66,7 +67,7 @@ class Finished:
             scores_by_prefix["cv_"] = metrics.get("cv", {})
         for prefix, scores in scores_by_prefix.items():
             row |= {prefix + key: scores.get(key) for key in _SCORES}
-        row["arithmetic"] = cost.get("arithmetic")
+        row |= {key: cost.get(key) for key in ("arithmetic", "matrix_product")}
         row["error"] = outcome.error
         row["cell"] = self.cell.key(outcome.code)
         row |= {f"{name}_version": version for name, version in outcome.versions.items()}

@@ -21,9 +21,9 @@ class Network(Settings):
     latency_ms: float = Field(default=0, ge=0, le=5_000, description="There and back.")
     mbit_per_s: float = Field(default=10**6, gt=0, description="In each direction.")
 
-    def delay(self, rounds: int, critical_bytes: int) -> float:
-        """The seconds that this network should add to a job."""
-        return rounds * self.latency_ms / 1e3 + 8 * critical_bytes / (self.mbit_per_s * 1e6)
+    def delay(self, trips: int, critical_bytes: int) -> float:
+        """The seconds that this network should add to a job with so many one-way trips."""
+        return trips * self.latency_ms / 2e3 + 8 * critical_bytes / (self.mbit_per_s * 1e6)
 
 
 NETWORKS = {

@@ -24,9 +24,14 @@ _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
 AUDIT_TEXT = (
     "The baseline is what a party reaches without the run. A stronger attack may reach more."
 )
-_SEEN_UNDER_A_LEFT_JOIN = {
-    "every owner": "the tree's shape, and its own splits",
-    "other owners, by the join": "which of their IDs the label owner has, and its number of rows",
+_SEEN_BY_JOIN = {
+    "inner": {"every owner": SEEN_BY_EVERY_OWNER},
+    "left": {
+        "every owner": "the tree's shape, and its own splits",
+        "other owners, by the join": (
+            "which of their IDs the label owner has, and its number of rows"
+        ),
+    },
 }
 _MOST_CLASSES, _MOST_COLUMNS = 12, 10
 
@@ -60,7 +65,7 @@ def matched_rows(rows: Json) -> str:
 
 def findings(result: Json) -> list[Rows]:
     """The tables of metrics, of classes and of importance, as far as `result` has them."""
-    tables = [_metrics(result)]
+    tables = [metrics(result)]
     sets = result["metrics"]
     most_telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
     if 0 < len(sets[most_telling].get("classes", ())) <= _MOST_CLASSES:
@@ -80,7 +85,7 @@ def findings(result: Json) -> list[Rows]:
 
 def costs(by_protocol: Mapping[str, Json]) -> Rows:
     """A row of time and traffic for each protocol's cost."""
-    rows = [["cost", "seconds", "of which fit", "CPU seconds", "sent", "rounds"]]
+    rows = [["cost", "seconds", "of which fit", "CPU seconds", "sent", "rounds", "trips"]]
     for protocol, cost in by_protocol.items():
         name = f"{protocol} ({cost['arithmetic']})" if "arithmetic" in cost else protocol
         times = (cost["seconds"]["total"], cost["seconds"]["fit"], cost["cpu_seconds"])
@@ -89,7 +94,8 @@ def costs(by_protocol: Mapping[str, Json]) -> Rows:
                 name,
                 *(f"{seconds:.2f}" for seconds in times),
                 size(cost["bytes"]),
-                str(cost["rounds"]),
+                f"{cost['rounds']:,}",
+                f"{cost['trips']:,}",
             ]
         )
     return rows
@@ -113,9 +119,9 @@ def parties(cost: Json) -> Rows:
 
 def disclosures(protocol: str, join: Join = "inner") -> Rows:
     """A row for each role, with what it sees under this protocol and join."""
-    seen = [*PROTOCOLS[protocol].seen_by_role.items(), ("every owner", SEEN_BY_EVERY_OWNER)]
-    if join == "left":
-        seen[-1:] = _SEEN_UNDER_A_LEFT_JOIN.items()
+    seen: list[tuple[str, str]] = [*PROTOCOLS[protocol].seen_by_role.items()]
+    if not PROTOCOLS[protocol].has_own_jobs:  # The join and the splits are open to the owners.
+        seen += _SEEN_BY_JOIN[join].items()
     return [[f"under {protocol}", "got to see"], *map(list, seen)]
 
 
@@ -152,7 +158,8 @@ def figure(value: float | None) -> str:
     return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.4g}"
 
 
-def _metrics(result: Json) -> Rows:
+def metrics(result: Json) -> Rows:
+    """A row for each set of rows that was measured, and for the label owner alone."""
     sets = {_SETS[name]: scores for name, scores in result["metrics"].items()}
     for name, scores in result.get("label_owner_alone", {}).items():
         sets[f"{_SETS[name]}, label owner alone"] = scores

@@ -95,15 +95,14 @@ def test_a_weighted_tree_gives_shares_of_weight(here):
 @pytest.mark.parametrize("weight", [(), ("--weight", "exposure")])
 def test_fit_resolves_a_regressions_defaults_as_the_run_that_can_serve_it(here, weight):
     (here / "s.toml").write_text(SCENARIO.replace('"default"', '"income"'))
-    protocol = ("--protocol", "plain") if weight else ()
-    joint = vertree_json("run", "s.toml", *weight, *protocol)
+    joint = vertree_json("run", "s.toml", *weight)
     pooled = vertree_json("fit", "s.toml", *weight)
     assert (joint["tree"], joint["metrics"]) == (pooled["tree"], pooled["metrics"])
 
 
-def test_a_file_that_boosts_may_leave_the_protocol_to_a_flag(here):
-    (here / "s.toml").write_text(SCENARIO + "[tree]\nlearner = 'boost'\ntrees = 2\n")
-    assert "cannot boost; use protocol" in one_line_error("run", "s.toml")
+def test_a_file_that_the_default_cannot_serve_may_leave_the_protocol_to_a_flag(here):
+    (here / "s.toml").write_text(SCENARIO + "[tree]\nlearner = 'boost'\ntrees = 2\nmax_bins = 0")
+    assert "every value; use protocol" in one_line_error("run", "s.toml")
     joint = vertree_json("run", "s.toml", "--protocol", "plain", "--out", "m")
     assert joint["trees"] == vertree_json("fit", "s.toml")["trees"]
     assert vertree_json("evaluate", "m", "--scenario", "s.toml")["rows"]["aligned"] == 210

@@ -47,12 +47,63 @@ def test_every_command_has_help_with_an_example():
 def test_the_demo():
     text = vertree("demo").stdout
     assert all(f"[{owner}]" in text for owner in ("clinic", "lab", "imaging"))
-    assert "512 of 550" in text and text.count("got to see") == 3
+    assert "512 of 550" in text and text.count("got to see") == 4
+    assert "Every protocol grew this same tree" in text and "6 boosted trees" in text
+
+
+@pytest.mark.parametrize("join", ["inner", "left"])
+def test_a_run_says_that_only_under_mpc_a_partner_sees_no_match_and_no_split(here, join):
+    for protocol in ("mpc", "shuffle"):
+        text = vertree("run", "s.toml", "--protocol", protocol, "--join", join).stdout
+        for seen in ("IDs all owners have" if join == "inner" else "IDs the label", "every owner"):
+            assert (seen in text) == (protocol == "shuffle")
+        assert "trips" in text
+
+
+def test_shuffle_stands_in_for_the_default_and_says_so(here):
+    note = "but not c45, so this job used shuffle"
+    done = vertree("run", "s.toml", "--learner", "c45")
+    assert note in done.stderr and "under shuffle" in done.stdout
+    with pytest.warns(package.VertreeWarning, match=note) as caught:
+        assert package.run("s.toml", learner="c45").as_json()["protocol"] == "shuffle"
+    assert caught[0].filename == __file__
+    assert (
+        "note" not in vertree("run", "s.toml", "--learner", "c45", "--protocol", "shuffle").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run s.toml --protocol mpc --learner c45", "not c45; use protocol shuffle, paillier or"),
+        ("run s.toml --learner boost --max-bins 0", "every value; use protocol paillier or plain"),
+        ("run s.toml --learner c45 --weight score", "row weights; use protocol paillier or plain"),
+        ("deploy c45.toml --out bundle", "not c45; use protocol shuffle, paillier or plain"),
+    ],
+)
+def test_where_nothing_may_stand_in_a_protocol_is_asked_for(here, words, message):
+    (here / "c45.toml").write_text("tree.learner = 'c45'\n" + SCENARIO)
+    assert message in one_line_error(*words.split())
+
+
+@pytest.mark.parametrize("learner", ["--learner=cart", "--learner=boost --trees=2"])
+def test_a_partners_part_shows_its_splits_only_beside_the_coordinators(here, learner):
+    vertree("run", "s.toml", "--out", "m", *learner.split())
+    for form in ("text", "json", "svg"):
+        assert "lab's part holds its bins and no" in one_line_error(
+            "show", "m/lab", "--format", form
+        )
+    for command in ("predict", "evaluate"):
+        line = one_line_error(command, "m/lab", "--scenario", "s.toml")
+        assert "the coordinator's part of the model is absent" in line
+    assert "score > 1.5" in vertree("show", "m/lab", "m/coordinator", "--format", "rules").stdout
+    unnamed = vertree("show", "m/lab", "m/clinic", "--format", "rules").stdout
+    assert "takes branch" in unnamed and "1.5" not in unnamed
 
 
 def test_run_save_show_predict_and_evaluate(here):
     result = vertree_json("run", "s.toml", "--out", "m", "--test-fraction", 0.2, "--folds", 2)
-    assert result["protocol"] == "shuffle" and result["rows"]["aligned"] == 90
+    assert result["protocol"] == "mpc" and result["rows"]["aligned"] == 90
     assert (
         result["metrics"]["test"]["accuracy"] == 1 > result["label_owner_alone"]["test"]["accuracy"]
     )

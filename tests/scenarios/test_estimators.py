@@ -17,6 +17,7 @@ from vertree import (
     VerticalBoostingRegressor,
     VerticalTreeClassifier,
     VerticalTreeRegressor,
+    VertreeWarning,
 )
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings
@@ -74,7 +75,7 @@ def test_scikit_learns_own_checks_fail_only_where_the_manual_says(estimator, fai
 
 
 def weighable(kind):
-    return kind(protocol="plain", **({"trees": 3} if "trees" in kind().get_params() else {}))
+    return kind(**({"trees": 3} if "trees" in kind().get_params() else {}))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,9 +122,17 @@ def test_no_protocol_means_the_jobs_default_and_so_do_target_bins(data):
         assert result.metrics["train"]["estimated"] == (protocol == "shuffle")
 
 
+def test_shuffle_stands_in_for_the_default_with_a_warning(data):
+    with pytest.warns(VertreeWarning, match="but not entropy, so this job used shuffle") as caught:
+        model = VerticalTreeClassifier(criterion="entropy").fit(*data)
+    assert model.result_.as_json()["protocol"] == "shuffle" and caught[0].filename == __file__
+    with pytest.raises(InputError, match="but not entropy; use protocol shuffle"):
+        model.set_params(protocol="mpc").fit(*data)
+
+
 def test_boosting_takes_frames_and_its_own_parameters(data):
     frame, labels = data
-    model = VerticalBoostingClassifier(3, protocol="plain", trees=6, learning_rate=0.9, l2=0.5)
+    model = VerticalBoostingClassifier(3, trees=6, learning_rate=0.9, l2=0.5)
     assert model.fit(frame, labels).score(frame, labels) == 1
     assert np.array_equal(model.classes_[model.predict_proba(frame).argmax(axis=1)], labels)
     used = model.result_.as_json()["settings"]["tree"]

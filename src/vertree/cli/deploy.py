@@ -142,7 +142,8 @@ def coordinator(
         held, alignment = Model(outcome.part, {}), outcome.alignment
         rows = row_counts(held, alignment)
         cost = local_cost(start, cpu_start, outcome.fit_seconds)
-        cost |= {"bytes": outcome.traffic.bytes, "rounds": outcome.traffic.rounds}
+        traffic = outcome.traffic
+        cost |= {"bytes": traffic.bytes, "rounds": traffic.rounds, "trips": traffic.one_way_trips}
         print_result(
             Result(held, rows, cost, tuple(outcome.notes)), own.models / outcome.job, as_json
         )

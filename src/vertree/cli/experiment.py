@@ -7,7 +7,7 @@ import typer
 
 from vertree.cli.assignments import Assignments, assigned, take_attack_options
 from vertree.cli.flags import TREE, AsJson, Given, flags
-from vertree.cli.output import print_json, print_table, say, showing_progress
+from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import VertreeError
 from vertree.core.settings.toml import load
 
@@ -42,6 +42,7 @@ def experiment(
     with showing_progress("reading the tables") as progress:
         finished, skipped = run_plan(loaded, out, scheduler, progress, rerun)
         report.write_report(out, finished)
+    say_notes(loaded.notes())
     done = [run for run in finished if not run.outcome.error]
     if as_json:
         paths = {"results": str(out / RESULTS_FILE), "report": str(out / REPORT_FILE)}

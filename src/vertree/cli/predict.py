@@ -151,6 +151,12 @@ def show(
     from vertree.core.render.summary import summary
 
     model = load_model(*run_dirs)
+    if not model.shapes:
+        part = next(iter(model.owners.values()))
+        raise InputError(
+            f"{part.owner}'s part holds its bins and no tree, since under {part.protocol} a "
+            "partner does not learn its splits; add the coordinator's or the label owner's part"
+        )
     if tree and tree > len(model.shapes):
         raise InputError(f"there is no tree {tree}; the model has {len(model.shapes):,}")
     index = tree - 1 if tree else 0

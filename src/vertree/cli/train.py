@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save the model and result here.")]
 STARTING = "starting the parties and aligning their rows"
+_DEMO_BOOSTING = {"learner": "boost", "trees": 6, "learning_rate": 0.7, "max_depth": 3}
 
 
 @flags(tree=TREE)
@@ -47,7 +48,7 @@ def demo(
     assignments: Assignments = None,
     tree: Given,
 ) -> None:
-    """Grow one tree across three owners, under each protocol.
+    """Grow one tree across three owners under each protocol, and then boost under mpc.
 
     Example: vertree demo --out demo
     """
@@ -59,35 +60,43 @@ def demo(
 
     job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
     refuse(job.keys() & {"protocol"}, "demo, which runs each of vertree's own protocols")
-    results = {}
+    results, boosted = {}, None
     with ExitStack() as stack:
         if out:
             folder = stack.enter_context(new_folder(out, overwrite, SCENARIO_FILE))
         else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        scenario = load_scenario(write_demo(folder), **job, tree=tree)
+        path = write_demo(folder)
+        scenario = load_scenario(path, **job, tree=tree)
         progress = stack.enter_context(showing_progress(STARTING))
         for protocol in PROTOCOLS.builtin:
-            if scenario.tree.is_boosting and PROTOCOLS[protocol].counts_only:
+            if scenario.objection_of(protocol):
                 continue
             progress(f"starting three owners and a coordinator: {protocol}")
             settings = scenario.changed(protocol=protocol).for_run().settings
             results[protocol] = train.train(settings, train.setups_of(scenario))
+        if not scenario.tree.is_boosting:
+            progress("starting three owners and a coordinator: boosting under mpc")
+            boosting = load_scenario(path, **job, protocol="mpc", tree=_DEMO_BOOSTING).for_run()
+            boosted = train.train(boosting.settings, train.setups_of(boosting))
     first = next(iter(results.values()))
     if any(result.trees != first.trees for result in results.values()):
         raise VertreeError("the protocols grew different trees, which is a bug in vertree")
     costs = {name: result.cost for name, result in results.items()}
     if as_json:
-        print_json(first.as_json() | {"protocols": costs})
+        print_json(first.as_json() | {"protocols": costs, "boosted": boosted and boosted.as_json()})
         return
     print_findings(first)
-    if first.model.is_boosted:
-        print("Every protocol that can boost grew these same trees.\n")
-    else:
-        print("Every protocol grew this same tree.\n")
+    able = "" if len(results) == len(PROTOCOLS.builtin) else " that serves these settings"
+    grown = "these same trees" if first.model.is_boosted else "this same tree"
+    print(f"Every protocol{able} grew {grown}.\n")
     print_table(tables.costs(costs))
     for protocol in results:
-        print_table(tables.disclosures(protocol), text_columns=2)
+        print_table(tables.disclosures(protocol, scenario.join), text_columns=2)
+    if boosted:
+        print(f"The same owners then boosted under mpc.\n{boosted}\n")
+        print_table(tables.metrics(boosted.as_json()))
+        print_table(tables.costs({"mpc": boosted.cost}))
 
 
 @flags(reading=READING)

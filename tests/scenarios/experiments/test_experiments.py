@@ -137,7 +137,6 @@ def test_boosting_weights_and_joins_equal_their_references(plan, tmp_path):
         [tree]
         trees = 3
         [grid]
-        protocol = "plain"
         learner = ["cart", "boost"]
         join = ["inner", "left"]
         overlap = 0.6
@@ -196,7 +195,14 @@ def test_any_setting_is_an_axis(plan, tmp_path):
         assert float(rows[0][column]) < 0.7 < float(rows[1][column])
     assert all(row["equals_pooled"] == "True" for row in rows)
     for shown in (printed, (tmp_path / "out" / "report.html").read_text()):
-        assert "shuffle, max_depth = 2, class_weight = none" in shown
+        assert "mpc, max_depth = 2, class_weight = none" in shown
+
+
+def test_shuffle_stands_in_only_where_no_protocol_is_named(plan, tmp_path):
+    command = plan("bundled = 'iris'\ngrid.learner = ['cart', 'c45']")
+    assert "but not c45, so this job used shuffle" in vertree(*command).stderr
+    assert [row["protocol"] for row in results(tmp_path)] == ["mpc", "shuffle"]
+    assert "but not c45; use protocol" in one_line_error(*command, "--set", "protocol=mpc")
 
 
 def test_an_option_multiplies_only_the_jobs_that_take_it():
@@ -222,14 +228,14 @@ def test_the_command_line_replaces_an_axis(plan):
     ]
 
 
-def test_rerun_runs_saved_cells_again_and_the_columns_are_those_of_format_1(plan, tmp_path):
+def test_rerun_runs_saved_cells_again_and_the_columns_of_format_1_remain(plan, tmp_path):
     command = plan("bundled = 'iris'")
     (first,) = vertree_json(*command)["runs"]
     again = vertree_json(*command, "--rerun")
     assert again["skipped"] == 0 and again["runs"][0]["seconds"] != first["seconds"]
     assert vertree_json(*command) == again | {"skipped": 1}
     stored = results(ROOT / "tests" / "stored" / "format-1" / "experiment")
-    assert list(results(tmp_path)[0]) == list(stored[0])
+    assert [column for column in results(tmp_path)[0] if column in stored[0]] == list(stored[0])
 
 
 @pytest.mark.parametrize("edited", ["core/tree/grower.py", "core/crypto/paillier/_montgomery.c"])

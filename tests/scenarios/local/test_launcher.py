@@ -68,15 +68,22 @@ def test_sixteen_owners():
 @pytest.mark.parametrize("network", [Network(latency_ms=200), Network(mbit_per_s=1)])
 def test_a_slow_network_holds_the_traffic_back(network):
     """Only the lower bound can hold on a busy machine. The benchmarks measure the agreement."""
-    cost = joint(wide(10_000), 2, partial(as_processes, network=network), max_depth=3).cost
-    assert cost["seconds"]["total"] > network.delay(cost["rounds"], cost["critical_bytes"]) > 1.5
+    backend = partial(as_processes, network=network)
+    cost = joint(wide(10_000), 2, backend, protocol="shuffle", max_depth=3).cost
+    assert cost["seconds"]["total"] > network.delay(cost["trips"], cost["critical_bytes"]) > 1.5
+
+
+def test_each_trip_of_mpc_takes_a_one_way_latency():
+    network = Network(latency_ms=80)
+    cost = joint(wide(100), 2, partial(as_processes, network=network), max_depth=1).cost
+    assert cost["seconds"]["total"] > network.delay(cost["trips"], cost["critical_bytes"]) > 1.5
 
 
 COUNT_ON_LOOPBACK = """
 import subprocess, psutil
 from scenarios.local.test_launcher import as_processes, joint, wide
 subprocess.run("ip link set lo up".split(), check=True)
-for protocol, rows in (("shuffle", 50_000), ("plain", 50_000), ("paillier", 3_000)):
+for protocol, rows in dict(mpc=3_000, shuffle=50_000, plain=50_000, paillier=3_000).items():
     before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
     counted = joint(wide(rows), 3, as_processes, protocol=protocol, max_depth=3).cost["bytes"]
     print(counted / (psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before))
@@ -88,4 +95,4 @@ def test_byte_counts_agree_with_the_loopback_interface():
     command = ["unshare", "--net", sys.executable, "-P", "-c", COUNT_ON_LOOPBACK]
     environment = os.environ | {"PYTHONPATH": f"{ROOT / 'tests'}:{ROOT / 'src'}"}
     ratios = subprocess.check_output(command, env=environment, text=True).split()
-    assert [float(ratio) for ratio in ratios] == pytest.approx([1, 1, 1], abs=0.1)
+    assert [float(ratio) for ratio in ratios] == pytest.approx([1] * 4, abs=0.1)
