@@ -1,4 +1,7 @@
-"""What each party receives. Every check is also run with its safeguard removed, and must fail."""
+"""What each party receives. Every check is also run with its safeguard removed, and must fail.
+
+The protocol is `shuffle` unless a check names another. test_mpc_views.py has the checks of `mpc`.
+"""
 
 import struct
 import threading
@@ -8,7 +11,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from support import each_protocol
 from support.tables import files_of, joint, numbers, settings_of, setups, table_of
 from vertree.coordinator.protocols import shuffle
 from vertree.core.crypto import leaves
@@ -37,13 +39,16 @@ from vertree.wire.generated.job_pb2 import AnswerShares, TableShares
 from vertree.wire.generated.paillier_pb2 import Ciphertexts, Sums
 from vertree.wire.generated.shuffle_pb2 import Lists, Mix, Mixed, Seeds
 
+OPEN_JOIN = [name for name in PROTOCOLS.names if not PROTOCOLS[name].has_own_jobs]
 ROWS = 4000
 VALUES = np.random.default_rng(0).normal(size=(ROWS, 6))
 TABLE = numbers(VALUES, VALUES[:, 0] + VALUES[:, 3] + VALUES[:, 5] > 0)
 
 
 def recorded(table=TABLE, owners=3, **settings):
-    return record(settings_of(**{"max_depth": 3} | settings), setups(table, owners))
+    return record(
+        settings_of(**{"protocol": "shuffle", "max_depth": 3} | settings), setups(table, owners)
+    )
 
 
 def classes_in(view):
@@ -185,13 +190,13 @@ def nothing_is_drawn_twice(protocol):
         patch.setattr(Stream, "__init__", counting)
         for job in range(2):  # noqa: B007
             joint(table, 3, protocol=protocol, prune="cost_complexity", **chosen)
-    assert len(drawn) > 50
+    assert len(drawn) > (10 if PROTOCOLS[protocol].has_own_jobs else 50)
     for uses in drawn.values():
         assert len(set(uses)) == len(uses) and len({job for job, _ in uses}) == 1
 
 
 def predictions_look_uniform():
-    model, taps = joint(TABLE, 3, max_depth=3).model, []
+    model, taps = joint(TABLE, 3, protocol="shuffle", max_depth=3).model, []
     same_leaf = numbers(np.ones((20_000, 6)), np.ones(20_000))
     files = files_of(same_leaf, 3)
     backend = partial(in_memory, link_to=lambda owner: taps.append(Tap()) or taps[-1])
@@ -274,10 +279,7 @@ def with_planes_to_fit_the_winner(patch):
 
 
 SAFEGUARDS = [
-    *(
-        (partial(coordinator_gets_no_names, protocol), without_sealing)
-        for protocol in PROTOCOLS.names
-    ),
+    *((partial(coordinator_gets_no_names, protocol), without_sealing) for protocol in OPEN_JOIN),
     (sums_are_rerandomised, without_rerandomising),
     (shares_are_uniform, with_pads(np.zeros_like)),
     (shares_are_uniform, with_pads(lambda pad: pad[:1].repeat(len(pad), axis=0))),
@@ -307,7 +309,7 @@ def test_the_check_fails_without_its_safeguard(check, remove_safeguard, monkeypa
         check()
 
 
-@each_protocol
+@pytest.mark.parametrize("protocol", OPEN_JOIN)
 def test_an_owner_sends_just_what_its_protocol_declares(protocol, monkeypatch):
     table, declared = TABLE.take(np.arange(200)), PROTOCOLS[protocol].discloses
     views = owners_in(recorded(table, protocol=protocol))

@@ -1,0 +1,178 @@
+"""Jobs under `mpc` with chosen keys, and all that each party receives in them."""
+
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from itertools import count
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from support.tables import settings_of
+from vertree.core.crypto.agreement import Agreement, SharedKey
+from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.secret import Secret
+from vertree.core.model.predictions import Question
+from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios import predict as using
+from vertree.scenarios.audit.view import contents, unpacked
+from vertree.scenarios.local.in_memory import in_memory
+from vertree.scenarios.local.messages import OwnerSetup
+from vertree.scenarios.train import train
+from vertree.wire.link import MemoryLink
+
+OWNERS = LABEL_OWNER, EVALUATOR, FURTHER_OWNER = "bank", "shop", "clinic"
+COORDINATOR = "coordinator"
+PARTIES = (*OWNERS, COORDINATOR)
+ROWS, MATCHED, PARTNER_ROWS = 601, 400, 500
+BINS = 5
+"""Of each number: four values, and missing."""
+
+HOLDERS = {
+    # The coordinator lacks this one. Fixing it keeps the rows in one order, and only helps it.
+    "group": set(PARTIES),
+    **{f"seed {number}": {owner, COORDINATOR} for number, owner in enumerate(OWNERS)},
+    **{f"pair {a} {b}": {OWNERS[a], OWNERS[b]} for a, b in ((0, 1), (0, 2), (1, 2))},
+}
+"""Every key of a job, and who holds it."""
+
+
+@dataclass(frozen=True)
+class World:
+    """The owners' secrets. All worlds have the same public sizes."""
+
+    causes: tuple[str, ...] = ("shop a", "clinic a")
+    """The columns that the label follows, and so the winners."""
+    noise: float = 0.6
+    labels: int = 0
+    columns: int = 0
+    matches: int = 0
+    """Seeds. `columns` and `matches` leave the evaluator's file as it is."""
+
+    def files(self, is_regression=False):
+        """Each owner's Arrow table."""
+        people, cells = np.arange(1000), {}
+        for number, owner in enumerate(OWNERS):
+            rng = np.random.default_rng([number, 0 if owner == EVALUATOR else self.columns])
+            cells |= {f"{owner} {name}": rng.integers(0, BINS - 1, 1000) for name in "ab"}
+            cells[f"{owner} kind"] = np.array([*"klmnopqrstuv"])[rng.permutation(people) % 12]
+        label = sum(cells[name] for name in self.causes) / len(self.causes)
+        label = label + np.random.default_rng([3, self.labels]).normal(0, self.noise, 1000)
+        cells["bank y"] = label if is_regression else np.where(label > 1.4, "yes", "no")
+        shared = np.random.default_rng(self.matches).permutation(PARTNER_ROWS)[:MATCHED]
+        rows = {
+            LABEL_OWNER: np.r_[shared, 500 : 500 + ROWS - MATCHED],
+            EVALUATOR: people[:PARTNER_ROWS],
+            FURTHER_OWNER: np.r_[shared, 800 : 800 + PARTNER_ROWS - MATCHED],
+        }
+        return {
+            owner: pa.table(
+                {"id": [f"person-{person}" for person in own]}
+                | {name: values[own] for name, values in cells.items() if name.startswith(owner)}
+            )
+            for owner, own in rows.items()
+        }
+
+
+@dataclass
+class Run:
+    """One job, as its parties saw it."""
+
+    to_owner: dict = field(default_factory=lambda: {owner: [] for owner in OWNERS})
+    from_owner: dict = field(default_factory=lambda: {owner: [] for owner in OWNERS})
+    masked: dict = field(default_factory=lambda: {party: [] for party in PARTIES})
+    """The bytes of each m, which an evaluator gets by adding what it sends to what it receives."""
+    keys: dict = field(default_factory=lambda: {party: [] for party in PARTIES})
+    model: object = None
+
+    def received(self, party):
+        """In order, with what the party can unseal in place of its box."""
+        if party == COORDINATOR:
+            return [message for owner in OWNERS for message in self.from_owner[owner]]
+        return [
+            [*contents(message, self.keys[party])][1]
+            if message.DESCRIPTOR.name == "Sealed"
+            else message
+            for message in self.to_owner[party]
+        ]
+
+
+class _Tap(MemoryLink):
+    def __init__(self, run, owner):
+        super().__init__()
+        self._to, self._from = run.to_owner[owner], run.from_owner[owner]
+
+    def send(self, message):
+        self._to.append(unpacked(message))
+        super().send(message)
+
+    def receive(self):
+        self._from.append(unpacked(message := super().receive()))
+        return message
+
+
+@contextmanager
+def _watching(fixed_for, draw):
+    """Yields a `Run` and its backend. Keys that nobody in `fixed_for` holds change with `draw`."""
+    run, seeds, coordinators_thread = Run(), count(), threading.current_thread()
+    pair_keys, masked = Agreement.pair_keys, Party.masked
+
+    def secret(name):
+        version = "fixed" if HOLDERS[name] & set(fixed_for) else draw
+        return Secret(sha256(f"{name}, {version}".encode()).digest())
+
+    def fresh():
+        is_seed = threading.current_thread() is coordinators_thread
+        return secret(f"seed {next(seeds)}" if is_seed else "group")
+
+    def chosen_pairs(agreement, offers, pins):
+        others = pair_keys(agreement, offers, pins).keys()
+        (me,) = set(range(len(OWNERS))) - others
+        keys = {to: SharedKey(secret(f"pair {min(me, to)} {max(me, to)}")) for to in others}
+        run.keys[OWNERS[me]] += keys.values()
+        return keys
+
+    def keeping_m(party, ring, *given, **named):
+        m, mask = masked(party, ring, *given, **named)
+        if m is not None:
+            run.masked[EVALUATOR if party.seat is Seat.PARTNER else COORDINATOR].append(
+                bytes(ring.write(m))
+            )
+        return m, mask
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Secret, "fresh", fresh)
+        patch.setattr(Agreement, "pair_keys", chosen_pairs)
+        patch.setattr(Party, "masked", keeping_m)
+        # As on separate hosts, a partner brings all its columns to a prediction.
+        patch.setattr(using, "with_used_columns", lambda part, whole: part)
+        yield run, partial(in_memory, link_to=partial(_Tap, run))
+
+
+def trained(world, settings, fixed_for=(), draw=0):
+    """The `Run` of a training job."""
+    files = world.files(settings.get("task") == "regression")
+    setups = [
+        OwnerSetup(
+            name=owner,
+            data=table,
+            reading=ReadSettings(id="id", **{"label": "bank y"} if owner == LABEL_OWNER else {}),
+        )
+        for owner, table in files.items()
+    ]
+    with _watching(fixed_for, draw) as (run, backend):
+        run.model = train(settings_of(protocol="mpc", **settings), setups, backend).model
+    return run
+
+
+def applied(use, model, world, fixed_for=(), draw=0):
+    """The `Run` of a job that is to "predict" or "evaluate"."""
+    tables = world.files(is_regression=not model.coordinator.target.classes)
+    files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
+    with _watching(fixed_for, draw) as (run, backend):
+        getattr(using, use)(model, files, Question(), backend=backend)
+    run.model = model
+    return run

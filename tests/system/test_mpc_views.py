@@ -1,0 +1,500 @@
+"""What each party receives under `mpc`. Every check also runs without a safeguard, and must fail.
+
+A party's own keys stay fixed while the others change. Whatever it could unmask by itself would then
+come out the same twice, so the difference between two such runs must be uniform.
+"""
+
+import json
+import threading
+from functools import cache, partial
+from itertools import combinations
+
+import numpy as np
+import pyarrow.csv
+import pytest
+
+from support.mpc_views import (
+    BINS,
+    COORDINATOR,
+    EVALUATOR,
+    FURTHER_OWNER,
+    LABEL_OWNER,
+    MATCHED,
+    PARTIES,
+    PARTNER_ROWS,
+    ROWS,
+    World,
+    applied,
+    trained,
+)
+from support.sites import Sites
+from vertree.coordinator.deployed import apply_model, train_model
+from vertree.core.crypto.agreement import SharedKey
+from vertree.core.crypto.masked.party import Disclosure, Party
+from vertree.core.crypto.randomness import Stream
+from vertree.core.errors import VertreeError
+from vertree.core.model.predictions import Question
+from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.mpc import disclosures, frames, prediction
+from vertree.core.protocols.mpc.join import Disguise
+from vertree.core.protocols.mpc.protocol import MPC
+from vertree.core.system.progress import quiet
+from vertree.wire import convert
+
+BOOST = {"learner": "boost", "trees": 2}
+SETTINGS = {
+    name: {"max_depth": 2, "test_fraction": 0.25} | own
+    for name, own in {
+        "tree": {},
+        "boosted": BOOST,
+        "regression tree": {"task": "regression", "join": "left"},
+        "boosted regression": BOOST | {"task": "regression"},
+        "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
+        "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
+    }.items()
+}
+JOBS = [
+    *((name, "train") for name in SETTINGS),
+    *((name, "predict") for name in ("tree", "boosted")),
+    *((name, "evaluate") for name in ("boosted", "boosted regression")),
+]
+TREE, BOOSTED, PREDICTION = ("tree", "train"), ("boosted", "train"), ("boosted", "predict")
+
+BASE = World()
+OTHER_WORLDS = [
+    World(labels=1),
+    World(columns=1),
+    World(matches=1),
+    World(causes=("bank a", "bank b")),
+    World(causes=("clinic b", "shop b"), labels=2, columns=2, matches=2),
+]
+STUMPS = World(causes=("shop a",), noise=0)
+"""One split explains the label, so each boosted tree stops there."""
+
+REVEALS = {own.name: name for name, own in vars(disclosures).items() if isinstance(own, Disclosure)}
+PLAIN_REVEALS = {"TARGET", "ERRORS", "OUTCOMES", "ALONE", "OWN_SPLITS"}
+"""They travel as text, whose length is a part of what their one recipient learns."""
+
+
+@cache
+def model_of(name, world):
+    return trained(world, SETTINGS[name]).model
+
+
+def run_of(job, world=BASE, fixed_for=(), draw=0):
+    name, use = job
+    if use == "train":
+        return trained(world, SETTINGS[name], fixed_for, draw)
+    return applied(use, model_of(name, world), world, fixed_for, draw)
+
+
+def only(kind, messages):
+    return [message for message in messages if message.DESCRIPTOR.name == kind]
+
+
+def revealed(name, messages):
+    return [own.data for own in only("Disclosed", messages) if REVEALS[own.name] == name]
+
+
+def assert_uniform(values, limit):
+    """Chi-squared, wide enough to fail by chance less than once in a million times."""
+    counts = np.bincount(np.ravel(values), minlength=limit)
+    chi_squared = ((counts - counts.mean()) ** 2 / counts.mean()).sum()
+    assert len(counts) == limit and chi_squared < limit + 8 * np.sqrt(2 * limit) + 40
+
+
+def assert_uniform_bins(one, other, bins):
+    for values in (one, (one.astype(int) - other) % bins):
+        assert_uniform(values, bins)
+
+
+def partners_bins(run):
+    (seating,) = only("Seating", run.received(LABEL_OWNER))
+    return [shape.bins for owner in seating.owners[1:] for shape in owner.shapes]
+
+
+def steps_are_uniform(party, job, fixed_for=None):
+    """At an evaluator: each message and each m, and its difference from that of a second run."""
+    runs = [run_of(job, BASE, fixed_for or [party], draw) for draw in (1, 2)]
+    steps = (
+        [own.data for own in only("Uniform", run.received(party))] + run.masked[party]
+        for run in runs
+    )
+    bins, pooled, joins = partners_bins(runs[0]), [], 0
+    for pair in zip(*steps, strict=True):
+        one, other = (np.frombuffer(data, np.uint8) for data in pair)
+        # The join's steps are modulo each column's number of bins.
+        if len(one) == 2 * ROWS * len(bins) and one.view("<u2").max() < max(bins):
+            joins += 1
+            columns = (own.view("<u2").reshape(ROWS, -1).T for own in (one, other))
+            for column in zip(*columns, bins, strict=True):
+                assert_uniform_bins(*column)
+            continue
+        for octets in (one[:-1], (one ^ other)[:-1]):  # Bits may leave the last byte part empty.
+            ones = int(np.bitwise_count(octets).sum())
+            assert abs(ones - 4 * len(octets)) <= 6.5 * np.sqrt(2 * len(octets))
+            pooled.append(octets)
+    assert joins == (3 if party == COORDINATOR else 2) and len(pooled) > 10
+    assert_uniform(np.concatenate(pooled), 256)
+
+
+def at_label_owner(job):
+    """The `Positions` and `PaddedColumn`s of two runs that differ in the keys that it lacks."""
+    runs = [run_of(job, BASE, [LABEL_OWNER], draw) for draw in (1, 2)]
+    return runs, [run.received(LABEL_OWNER) for run in runs]
+
+
+def handed_tables_are_uniform(job):
+    runs, views = at_label_owner(job)
+    tables = [
+        [np.frombuffer(own.bins, "<u2") for own in only("PaddedColumn", view)] for view in views
+    ]
+    bins = partners_bins(runs[0])
+    for column in zip(*tables, bins, strict=True):
+        assert len(column[0]) == ROWS + PARTNER_ROWS
+        assert_uniform_bins(*column)
+    numbers = [column for column, count in zip(tables[0], bins, strict=True) if count == BINS]
+    assert len(numbers) == 4
+    for one, other in combinations(numbers, 2):  # One pad for two columns would cancel here.
+        assert_uniform_bins(one, other, BINS)
+
+
+def positions_show_no_match(job):
+    """They are distinct, spread over the whole table, and unrelated between partners and runs."""
+    lists = [
+        convert.read_numbers(own.positions, ROWS).astype(int)
+        for view in at_label_owner(job)[1]
+        for own in only("Positions", view)
+    ]
+    size = ROWS + PARTNER_ROWS
+    assert [len(set(positions)) for positions in lists] == [ROWS] * 4
+    for positions in (*lists, *((one - other) % size for one, other in combinations(lists, 2))):
+        assert_uniform(positions * 10 // size, 10)
+
+
+def the_rest_follows_from_the_label_owners_keys_and_results(job):
+    """It gets no step of the program, and a reveal's m is the result plus its own masks."""
+    _, views = at_label_owner(job)
+    varying = ("Open", "Agree", "Positions", "PaddedColumn")
+    one, other = ([own for own in view if own.DESCRIPTOR.name not in varying] for view in views)
+    assert one == other and only("Disclosed", one) and not only("Uniform", one)
+
+
+def outline(run, party):
+    """Each message's kind, with its content if that is public, and otherwise its length."""
+    for message in run.received(party):
+        kind = message.DESCRIPTOR.name
+        name = REVEALS[message.name] if kind == "Disclosed" else kind
+        if name in ("Open", "Offer", "Agree", *PLAIN_REVEALS):  # Signatures vary in length.
+            yield name
+        elif name in ("Matched", "Task", "Columns", "Seating", "Stage", "SHAPE"):
+            yield name, message.SerializeToString()
+        else:
+            yield name, message.ByteSize()
+
+
+def lengths_do_not_depend_on_secrets(job, worlds):
+    base, others = run_of(job), [run_of(job, world) for world in worlds]
+    for run in others:
+        assert run.model.coordinator.trees != base.model.coordinator.trees
+        for party in PARTIES:
+            assert [*outline(run, party)] == [*outline(base, party)]
+
+
+def boosted_trees_hide_their_shapes(job):
+    shapes = [
+        {tree.shape for tree in model_of("boosted", own).coordinator.trees}
+        for own in (BASE, STUMPS)
+    ]
+    assert shapes == [{frames.complete(2)}, {frames.complete(1)}]
+    lengths_do_not_depend_on_secrets(job, [STUMPS])
+
+
+def a_further_owner_gets_only_sizes(job):
+    kinds = [own.DESCRIPTOR.name for own in run_of(job).received(FURTHER_OWNER)]
+    stage = ["Stage"] * (job[1] == "train")
+    assert kinds == ["Open", "Agree", "GroupKey", "Matched", "Task", *stage, "Finish"]
+
+
+def table_halves(draw):
+    """A run, and the partner's and the dealer's half of its first table."""
+    run = run_of(TREE, BASE, [COORDINATOR], draw)
+    halves = (revealed("TABLE", run.from_owner[owner])[0] for owner in (EVALUATOR, LABEL_OWNER))
+    return run, *(np.frombuffer(half, "<u4") for half in halves)
+
+
+def a_table_comes_in_a_secret_order():
+    one, other = (partners - dealers for _, partners, dealers in map(table_halves, (1, 2)))
+    assert sorted(one) == sorted(other) and 0 < np.count_nonzero(one) < MATCHED
+    assert np.mean(one == other) < 0.5
+
+
+def a_table_cannot_be_lined_up_with_the_rows():
+    """The coordinator has each row's m, and would find it again in the partner's half."""
+    run, partners, _ = table_halves(1)
+    known = [np.frombuffer(m, "<u4") for m in run.masked[COORDINATOR] if len(m) == 4 * ROWS]
+    assert known and np.isin(partners, known).mean() < 0.01
+
+
+def the_coordinator_gets_no_names_and_no_key():
+    run = run_of(TREE)
+    seen = b"".join(message.SerializeToString() for message in run.received(COORDINATOR))
+    seen += run.model.coordinator.model_dump_json().encode()
+    secrets = [word.encode() for word in ("person-", "bank a", "shop kind", "clinic b", '"yes"')]
+    secrets += [own.key for own in only("GroupKey", run.received(EVALUATOR))]
+    secrets += [own.bins for own in only("PaddedColumn", run.received(LABEL_OWNER))]
+    assert len(secrets) == 12 and not [secret for secret in secrets if secret in seen]
+
+
+def during(step, method, replacement):
+    """Replaces a method of `Stream`, but only for the draws that this step of `Party` makes."""
+
+    def remove(patch):
+        current, original = threading.local(), getattr(Stream, method)
+
+        def marking(name, function):
+            def marked(*given, **named):
+                outer, current.step = getattr(current, "step", None), name
+                try:
+                    return function(*given, **named)
+                finally:
+                    current.step = outer
+
+            return marked
+
+        def drawing(stream, count):
+            is_removed = getattr(current, "step", None) == step
+            return replacement(count) if is_removed else original(stream, count)
+
+        for name in ("share_out", "masked", "opened_unordered"):
+            patch.setattr(Party, name, marking(name, getattr(Party, name)))
+        patch.setattr(Stream, method, drawing)
+
+    return remove
+
+
+zeros = partial(np.zeros, dtype=np.uint8)
+without_fresh_masks = during("masked", "octets", zeros)
+without_the_partners_share = during("share_out", "octets", zeros)
+without_the_tables_pad = during("opened_unordered", "octets", zeros)
+without_the_tables_shuffle = during("opened_unordered", "permutation", np.arange)
+
+
+def without_pads(patch):
+    pad = Disguise.pad
+    patch.setattr(Disguise, "pad", lambda *given: np.zeros_like(pad(*given)))
+
+
+def with_one_pad_for_all_columns(patch):
+    first = cache(lambda disguise, modulus, pad=Disguise.pad: pad(disguise, -modulus, modulus))
+    patch.setattr(Disguise, "pad", lambda disguise, column, modulus: first(disguise, modulus))
+
+
+def without_shuffles(patch):
+    patch.setattr(Stream, "permutation", lambda stream, count: np.arange(count))
+
+
+def with_one_blank_for_all(patch):
+    positions = Disguise.positions
+
+    def sharing(disguise, matches):
+        found, is_absent = positions(disguise, matches), matches == ABSENT
+        return np.where(is_absent, found[is_absent][0], found)
+
+    patch.setattr(Disguise, "positions", sharing)
+
+
+def with_frames_to_fit_the_trees(patch):
+    def fitted(whole):
+        return max((tree.shape for tree in whole.trees), key=len), len(whole.trees)
+
+    patch.setattr(prediction, "_frame_of", fitted)
+
+
+def without_sealing(patch):
+    patch.setattr(SharedKey, "seal", lambda key, subject, content: content)
+    patch.setattr(SharedKey, "unseal", lambda key, subject, box: box)
+
+
+each_job = pytest.mark.parametrize("job", JOBS, ids="-".join)
+
+
+@each_job
+@pytest.mark.parametrize("party", [COORDINATOR, EVALUATOR])
+def test_an_evaluator_receives_uniform_steps_given_its_own_keys(party, job):
+    steps_are_uniform(party, job)
+
+
+@pytest.mark.parametrize("job", [TREE, BOOSTED, PREDICTION], ids="-".join)
+@pytest.mark.parametrize(
+    "check",
+    [
+        handed_tables_are_uniform,
+        positions_show_no_match,
+        the_rest_follows_from_the_label_owners_keys_and_results,
+        a_further_owner_gets_only_sizes,
+    ],
+)
+def test_the_other_owners_views_are_as_promised(check, job):
+    check(job)
+
+
+@pytest.mark.parametrize("job", [TREE, BOOSTED, ("tree", "predict"), PREDICTION], ids="-".join)
+def test_lengths_do_not_depend_on_labels_columns_matches_or_winners(job):
+    lengths_do_not_depend_on_secrets(job, OTHER_WORLDS)
+
+
+@pytest.mark.parametrize("name", ["regression tree", "boosted regression"])
+def test_nor_do_a_regressions_lengths(name):
+    lengths_do_not_depend_on_secrets((name, "train"), OTHER_WORLDS[-1:])
+
+
+@pytest.mark.parametrize("job", [BOOSTED, PREDICTION], ids="-".join)
+def test_boosted_trees_hide_their_shapes(job):
+    boosted_trees_hide_their_shapes(job)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        a_table_comes_in_a_secret_order,
+        a_table_cannot_be_lined_up_with_the_rows,
+        the_coordinator_gets_no_names_and_no_key,
+    ],
+)
+def test_the_coordinators_view_is_as_promised(check):
+    check()
+
+
+SAFEGUARDS = {
+    "the coordinator's masks": (
+        partial(steps_are_uniform, EVALUATOR, BOOSTED),
+        without_fresh_masks,
+    ),
+    "the partner's masks": (partial(steps_are_uniform, COORDINATOR, TREE), without_fresh_masks),
+    "masks in prediction": (partial(steps_are_uniform, EVALUATOR, PREDICTION), without_fresh_masks),
+    "a deal's share": (partial(steps_are_uniform, COORDINATOR, TREE), without_the_partners_share),
+    "the join's pads": (partial(handed_tables_are_uniform, TREE), without_pads),
+    "distinct pads": (partial(handed_tables_are_uniform, TREE), with_one_pad_for_all_columns),
+    "the join's shuffle": (partial(positions_show_no_match, PREDICTION), without_shuffles),
+    "distinct blanks": (partial(positions_show_no_match, PREDICTION), with_one_blank_for_all),
+    "a table's shuffle": (a_table_comes_in_a_secret_order, without_the_tables_shuffle),
+    "a table's pad": (a_table_cannot_be_lined_up_with_the_rows, without_the_tables_pad),
+    "complete trees": (
+        partial(boosted_trees_hide_their_shapes, PREDICTION),
+        with_frames_to_fit_the_trees,
+    ),
+    "sealing": (the_coordinator_gets_no_names_and_no_key, without_sealing),
+}
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_the_check_fails_without_its_safeguard(safeguard, monkeypatch):
+    """The job itself still runs to its end, or the error would be a `VertreeError`."""
+    check, remove = SAFEGUARDS[safeguard]
+    remove(monkeypatch)
+    with pytest.raises(AssertionError):
+        check()
+
+
+@pytest.mark.parametrize("party", [COORDINATOR, EVALUATOR])
+def test_the_steps_are_not_uniform_given_the_label_owners_keys_too(party):
+    with pytest.raises(AssertionError):
+        steps_are_uniform(party, PREDICTION, fixed_for=[party, LABEL_OWNER])
+
+
+def reveals_in(job):
+    """For the label owner, the evaluator and the coordinator: the names that reach it."""
+    run = run_of(job)
+    return tuple(
+        " ".join(sorted({REVEALS[own.name] for own in only("Disclosed", run.received(party))}))
+        for party in (LABEL_OWNER, EVALUATOR, COORDINATOR)
+    )
+
+
+def test_these_are_all_the_reveals_and_their_recipients():
+    """The coordinator announces the shape, and so never receives it."""
+    tree = "ENOUGH_ROWS OUTCOMES OWN_SPLITS SHAPE", "ENOUGH_ROWS SHAPE"
+    growing = "ENOUGH_ROWS NODE_TOTALS OCCUPIED"
+    expected = {
+        ("tree", "train"): (f"ALONE {tree[0]}", tree[1], f"{growing} TABLE TARGET WINNER"),
+        ("pruned tree", "train"): (
+            f"ALONE {tree[0]}",
+            tree[1],
+            f"{growing} PRUNING_SUMS TABLE TARGET WINNER",
+        ),
+        ("regression tree", "train"): (
+            "ENOUGH_ROWS MOMENTS OUTCOMES OWN_SPLITS SHAPE",
+            tree[1],
+            "ENOUGH_ROWS ERRORS NODE_TOTALS OCCUPIED TARGET WINNER",
+        ),
+        ("boosted", "train"): (
+            "ALONE ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
+            "ENOUGH_ROWS",
+            "ENOUGH_ROWS TABLE WINNER",
+        ),
+        ("boosted regression", "train"): (
+            "ENOUGH_ROWS LEAF_SUMS MOMENTS OWN_SPLITS",
+            "ENOUGH_ROWS",
+            "ENOUGH_ROWS ERRORS WINNER",
+        ),
+        ("stopped early", "train"): (
+            "ENOUGH_ROWS IMPROVED LEAF_SUMS OWN_SPLITS",
+            "ENOUGH_ROWS IMPROVED",
+            "ENOUGH_ROWS IMPROVED TABLE WINNER",
+        ),
+        ("tree", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
+        ("boosted", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
+        ("boosted", "evaluate"): ("SHAPE", "SHAPE", "TABLE"),
+        ("boosted regression", "evaluate"): ("ANSWERS SHAPE", "SHAPE", ""),
+    }
+    assert {job: reveals_in(job) for job in JOBS} == expected
+    listed = {name for row in expected.values() for names in row for name in names.split()}
+    assert listed == set(REVEALS.values())
+
+
+@pytest.mark.parametrize("kind", MPC.discloses)
+def test_an_owner_sends_just_what_the_protocol_declares(kind, monkeypatch):
+    monkeypatch.delitem(MPC.discloses, kind)
+    with pytest.raises(VertreeError, match=f"what {kind} discloses"):
+        run_of(TREE)
+
+
+def left_with_the_partner(folder, world, protocol, tree):
+    """A deployed partner's files and log after training and predicting, and the winning columns."""
+    sites, jobs = Sites(folder, probabilities=True), []
+    for owner in (LABEL_OWNER, EVALUATOR):
+        pyarrow.csv.write_csv(world.files()[owner], folder / owner / "data.csv")
+        label = {"label": "bank y"} if owner == LABEL_OWNER else {}
+        sites.configs[owner]["datasets"]["training"] = {"data": "data.csv", "id": "id", **label}
+        sites.write(owner)
+    with sites.serving():
+        config = sites.coordinator(protocol=protocol, test_fraction=0.25, tree=tree)
+        jobs += train_model(config, quiet), apply_model(config, Question(), evaluate=False)
+    state = folder / EVALUATOR / "state"
+    files = {str(own.relative_to(state)): own.read_text() for own in state.rglob("*.json")}
+    log = [(entry["event"], entry["text"]) for entry in sites.log(EVALUATOR)]
+    kept = json.dumps([files, log]).replace(jobs[0].job, "the job")
+    assert len(files) == 1 and [event for event, _ in log].count("finished") == 2
+    return kept, jobs[0].part.trees[0].splits[0].route.column
+
+
+@pytest.mark.parametrize(
+    ("protocol", "tree", "is_same"),
+    [("mpc", {}, True), ("mpc", BOOST, True), ("shuffle", {}, False)],
+    ids=["tree", "boosted", "but not under shuffle"],
+)
+def test_a_partners_part_and_log_show_no_winner_and_no_match(tmp_path, protocol, tree, is_same):
+    worlds = [
+        World(causes=(cause,), matches=number)
+        for number, cause in enumerate(("shop a", "shop b", "bank a"))
+    ]
+    kept, winners = zip(
+        *(
+            left_with_the_partner(tmp_path / str(number), world, protocol, tree | {"max_depth": 2})
+            for number, world in enumerate(worlds)
+        ),
+        strict=True,
+    )
+    assert winners == (3, 4, 0)
+    assert len(set(kept)) == (1 if is_same else 3)
