@@ -82,7 +82,8 @@ def probabilities_of(scores: Ints, classes: int) -> Floats:
     """(rows, classes), from (outputs, rows) log-odds. Two classes have one output."""
     if classes == 2:
         scores = np.concatenate([-scores, scores])
-    logarithms = -np.logaddexp(0, -scores.T / ONE)
+    # numpy's order of adding depends on the layout, and would show in the last digit.
+    logarithms = -np.logaddexp(0, -np.ascontiguousarray(scores.T) / ONE)
     shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 

@@ -1,22 +1,21 @@
 """On files that only partly overlap, `train` equals `fit_scenario`: model and predictions."""
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import each_protocol
-from support.tables import assert_same, public, random_table, settings_of, setups, table_of
+from support.joins import assert_run_equals_fit, overlapping
+from support.tables import public, random_table, settings_of, setups, table_of
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
-from vertree.core.model.storage import load_model
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.launcher import as_processes
-from vertree.scenarios.predict import evaluate, predict
-from vertree.scenarios.train import fit_scenario, train
+from vertree.scenarios.predict import predict
+from vertree.scenarios.train import train
 
 TASKS = [
     {},
@@ -28,37 +27,6 @@ TASKS = [
     {"learner": "boost", "task": "regression"},
     {"learner": "boost", "task": "regression", "early_stopping": 1, "learning_rate": 1},
 ]
-
-
-def overlapping(table, owners, seed, has_weights=False):
-    """Each owner lacks some rows, and the label owner's place depends on the seed."""
-    rng, shares = np.random.default_rng(seed), []
-    for setup in setups(table, owners):
-        data = setup.data.filter(rng.random(len(table)) < 1 - 0.4 / owners)
-        if has_weights and setup.reading.label:
-            data = data.append_column("w", pa.array(rng.choice([0, 0.5, 1, 1, 3], len(data))))
-            setup.reading = setup.reading.changed(weight="w")
-        shares.append(setup.model_copy(update={"data": data}))
-    shares.insert(seed % owners, shares.pop(0))
-    return shares
-
-
-def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
-    job = settings_of(**chosen)
-    ours, reference = train(job, shares, backend), fit_scenario(job, shares)
-    assert_same(ours.model, reference.model)
-    for key in ("importance", "label_owner_alone", "base", "alpha"):
-        assert ours.as_json().get(key) == reference.as_json().get(key)
-    ours.model.save(folder)
-    model, files = load_model(folder), {own.name: (own.data, ReadSettings()) for own in shares}
-    classes = model.label.classes or ()
-    questions = [Question(), *[Question(probabilities=True)] * bool(classes)]
-    for question in questions + [Question(threshold=0.3)] * (len(classes) == 2):
-        found = predict(model, files, question, backend=backend).predictions
-        assert found.csv() == predict(reference.model, files, question).predictions.csv()
-    found = evaluate(model, files, Question(), backend=backend).metrics
-    assert found == evaluate(reference.model, files, Question()).metrics
-    return ours
 
 
 @each_protocol

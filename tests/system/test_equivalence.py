@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
@@ -57,6 +57,10 @@ LEARNERS = st.sampled_from(
 )
 
 
+def serves(protocol, chosen):
+    return not settings_of(**chosen).objection_of(protocol)
+
+
 def two_files(name, key, label):
     guest = OwnerFile(data=shared(f"{name}_hetero_guest.csv"), id=key, label=label)
     return {"guest": guest, "host": OwnerFile(data=shared(f"{name}_hetero_host.csv"), id=key)}
@@ -81,6 +85,7 @@ def assert_same_predictions(model, reference, table, owners, question):
 def test_random_tables(protocol, seed, learner, owners, max_bins, in_batches):
     table = random_table(seed, columns=7 + seed % 3, regression="task" in learner)
     chosen = learner | {"max_bins": max_bins, "min_leaf": 1 + seed % 3, "max_depth": seed % 5}
+    assume(serves(protocol, chosen))
     reference = fit(table, protocol=protocol, **chosen)
     with pytest.MonkeyPatch.context() as patch:
         if in_batches:
@@ -114,6 +119,7 @@ def test_held_out_rows_and_folds(protocol, regression):
 @pytest.mark.parametrize("name", ["breast", "default_credit", "car", "vote", "contact-lenses"])
 def test_real_tables_across_processes(protocol, owners, name):
     chosen = {"learner": "id3", "min_leaf": 1} if name in ("car", "contact-lenses") else {}
+    chosen = chosen if serves(protocol, chosen) else {"min_leaf": 1}
     if name in ("breast", "default_credit"):
         files = two_files(name, "id", "y")
         table = pool(files).table
@@ -147,7 +153,9 @@ def test_motor_speed_is_predicted_as_well_as_by_exact_splits():
     # One division into folds moves either figure by 0.005, so five are averaged.
     for seed, number in product(range(5), range(1, 6)):
         train, test = divided(table, Fold(number), folds=5, seed=seed)
-        model, files = joint(table.take(train)).model, files_of(table.take(test), 2)
+        # Its target is rounded to levels, which is the harder case.
+        model = joint(table.take(train), protocol="shuffle").model
+        files = files_of(table.take(test), 2)
         found = using.predict(model, files, Question(), backend=in_memory).predictions
         ours[seed, test] = np.array(found.answers, float)[found.answer_of_row]
         exact = DecisionTreeRegressor(max_depth=6, min_samples_leaf=5, random_state=0)
@@ -189,6 +197,8 @@ def test_hundreds_of_classes_leaves_and_branches(protocol, tmp_path):
         [f"k{at % 300}" for at in rows], odd=rows % 7 % 2, kind=[f"v{at % 290}" for at in rows]
     )
     chosen = FULL | {"learner": "id3", "max_depth": 2}
+    if not serves(protocol, chosen):
+        pytest.skip("it grows no multiway splits")
     reference = fit(table, **chosen)
     joint(table, 2, protocol=protocol, **chosen).model.save(tmp_path)
     model = load_model(tmp_path)
@@ -198,26 +208,28 @@ def test_hundreds_of_classes_leaves_and_branches(protocol, tmp_path):
         assert_same_predictions(model, reference, table, 2, question)
 
 
+@pytest.mark.parametrize("protocol", ["mpc", "shuffle"])
 @pytest.mark.parametrize("rows", [1, 100_000])
-def test_batches_of_any_size(rows, tmp_path):
+def test_batches_of_any_size(protocol, rows, tmp_path):
     values = np.random.default_rng(0).normal(size=(100_000, 3))
     table = numbers(values, values.sum(axis=1) > 0)
     training, batch = table.take(np.arange(2000)), table.take(np.arange(rows))
-    joint(training, 3).model.save(tmp_path)
+    joint(training, 3, protocol=protocol).model.save(tmp_path)
     assert_same_predictions(load_model(tmp_path), fit(training), batch, 3, Question(threshold=0.2))
 
 
+@pytest.mark.parametrize("protocol", ["mpc", "shuffle"])
 @pytest.mark.parametrize("regression", [False, True])
-def test_joint_evaluation_is_the_pooled_one(regression):
+def test_joint_evaluation_is_the_pooled_one(protocol, regression):
     table = random_table(2, rows=400, columns=4, regression=regression)
     training, later = table.take(np.arange(300)), table.take(np.arange(300, 400))
     question = Question()
     ours = using.evaluate(
-        joint(training).model, files_of(later, 2), question, backend=in_memory
+        joint(training, protocol=protocol).model, files_of(later, 2), question, backend=in_memory
     ).metrics
     whole = setups(later, {"pooled": range(4)})[0].data
     theirs = using.evaluate(
-        fit(training, protocol="shuffle"), {"pooled": (whole, ReadSettings())}, question
+        fit(training, protocol=protocol), {"pooled": (whole, ReadSettings())}, question
     ).metrics
     assert ours == (pytest.approx(theirs) if regression else theirs)
     assert ours["rows"] == 100

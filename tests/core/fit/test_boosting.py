@@ -7,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from support.tables import divided, fit, metrics, numbers
 from vertree.core.prepare.folds import Fold
 from vertree.core.render.summary import summary
+from vertree.core.tree.gradients import ONE, probabilities_of
 from vertree.scenarios.data.builtin import bundled
 
 
@@ -55,3 +56,10 @@ def test_early_stopping_keeps_the_best_rounds_and_beats_going_on(classes, output
     score, unstopped = "accuracy" if classes else "r2", fit(table, **chosen, trees=60)
     assert metrics(stopped, "test")[score] > metrics(unstopped, "test")[score]
     assert metrics(stopped)["rows"] == metrics(unstopped)["rows"]
+
+
+def test_a_rows_probabilities_do_not_depend_on_its_batch():
+    scores = np.random.default_rng(0).integers(-4 * ONE, 4 * ONE, (12, 50))
+    alone = [probabilities_of(scores[:, [row]], 12)[0].tolist() for row in range(50)]
+    for batch in (scores, np.asfortranarray(scores)):
+        assert probabilities_of(batch, 12).tolist() == alone

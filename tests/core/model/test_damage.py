@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support import one_line_error
-from support.tables import files_of, fit, table_of
+from support.tables import files_of, fit, joint, table_of
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import load_model
@@ -58,6 +58,25 @@ def test_a_hand_edited_part_gives_a_result_or_one_message(tmp_path, party, regre
             assert "\n" not in str(error)
             refused += 1
     assert refused > 300
+
+
+@pytest.mark.parametrize("party", ["coordinator", "owner2"])
+def test_so_do_the_parts_from_which_a_partners_tests_follow(tmp_path, party):
+    rows = np.arange(60)
+    label, kinds = rows % 4 + (rows > 30) > 1, [f"v{row % 4}" for row in rows]
+    table = table_of(label, size=rows, kind=kinds)
+    joint(table, {"owner1": [], "owner2": [0, 1]}, protocol="mpc", max_depth=2).model.save(tmp_path)
+    path, refused = tmp_path / party / "model.json", 0
+    for values in damaged(json.loads(path.read_text())):
+        path.write_text(json.dumps(values))
+        try:
+            model = load_model(tmp_path)
+            json.dumps(summary(model))
+            as_svg(name_tree(model))
+        except InputError as error:
+            assert "\n" not in str(error)
+            refused += 1
+    assert refused > 200
 
 
 @pytest.mark.parametrize(

@@ -28,18 +28,22 @@ def test_a_saved_model_loads_whole_and_is_private(tmp_path):
     assert {stat.S_IMODE(it.stat().st_mode) for it in tmp_path.rglob("*")} == {0o600, 0o700}
 
 
-def test_each_part_holds_only_its_own_names(tmp_path):
+@pytest.mark.parametrize(
+    ("protocol", "needed"), [("shuffle", ["owner2"]), ("mpc", ["owner2", "coordinator"])]
+)
+def test_each_part_holds_only_its_own_names(tmp_path, protocol, needed):
     table = table_of(
         list("pqqq") * 9, first=["red", "red", "blue", "blue"] * 9, second=["up", "down"] * 18
     )
-    joint(table).model.save(tmp_path)
+    joint(table, protocol=protocol).model.save(tmp_path)
     words = ('"first"', '"red"', '"p"', '"second"', '"up"')
     held = {
         it.parent.name: [word for word in words if word in it.read_text()]
         for it in tmp_path.glob("*/model.json")
     }
     assert held == {"coordinator": [], "owner1": list(words[:3]), "owner2": list(words[3:])}
-    assert "second = up" in as_text(name_tree(load_model(tmp_path / "owner2")))
+    model = load_model(*(tmp_path / party for party in needed))
+    assert "second = up" in as_text(name_tree(model))
 
 
 def test_parts_of_different_jobs_refuse_to_combine(tmp_path):

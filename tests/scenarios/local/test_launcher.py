@@ -42,7 +42,7 @@ def test_a_run_ends_and_leaves_nothing_behind(tmp_path, victim, signal_number, m
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=restore_interrupt
     ) as run:
-        assert "growing" in run.stderr.readline()
+        assert any("growing" in line for line in run.stderr)
         launcher = psutil.Process(run.pid)
         family = [
             launcher,

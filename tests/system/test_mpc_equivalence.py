@@ -1,0 +1,186 @@
+"""`mpc` equals `fit_scenario` on the tables and hosts that take its own code down other paths."""
+
+import shutil
+import tempfile
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from support.joins import assert_run_equals_fit, overlapping
+from support.tables import column, files_of, numbers, random_table, settings_of, setups, table_of
+from vertree.core.errors import InputError
+from vertree.core.model.predictions import Question
+from vertree.core.protocols.mpc import sizes
+from vertree.core.system import memory, workspace
+from vertree.core.tree.tree import depth_of
+from vertree.scenarios.local.in_memory import in_memory
+from vertree.scenarios.predict import predict
+from vertree.scenarios.train import fit_scenario, train
+
+CART = {"protocol": "mpc", "max_depth": 3, "min_leaf": 2}
+BOOST = CART | {"learner": "boost", "trees": 2, "max_depth": 2}
+each_learner = pytest.mark.parametrize("learner", [CART, BOOST], ids=["cart", "boost"])
+each_task = pytest.mark.parametrize("regression", [False, True], ids=["classes", "number"])
+
+
+def splitting_owners(result):
+    return {owner for owner, share in result.as_json()["importance"]["owners"].items() if share}
+
+
+@each_learner
+@pytest.mark.parametrize(
+    ("owners", "place"), [(2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (8, 0), (8, 4), (8, 7)]
+)
+def test_the_label_owner_in_any_place(learner, owners, place, tmp_path):
+    values = np.random.default_rng(0).integers(0, 5, size=(200, 8))
+    shares = overlapping(numbers(values, values[:, [0, 7]].sum(axis=1) > 4), owners, seed=place)
+    assert shares[place].reading.label
+    join = "left" if place % 2 else "inner"
+    result = assert_run_equals_fit(shares, tmp_path, **learner, join=join, test_fraction=0.2)
+    assert len(splitting_owners(result)) > 1
+
+
+@each_learner
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
+    rng = np.random.default_rng(classes)
+    codes = {name: rng.integers(0, count, 400) for name, count in (("a", 11), ("b", 12), ("c", 40))}
+    signal = sum(rng.normal(size=40)[own] for own in codes.values())
+    label = np.argsort(np.argsort(signal)) * classes // 400 if classes else signal
+    cells = {name: [f"v{code}" if code else None for code in own] for name, own in codes.items()}
+    shares = overlapping(table_of(label, **cells), 3, seed=1)
+    assert "in {" in str(assert_run_equals_fit(shares, tmp_path, **learner).trees)
+
+
+@pytest.mark.parametrize(("learner", "classes"), [(CART, 300), (BOOST, 12)], ids=["cart", "boost"])
+def test_many_classes(learner, classes, tmp_path):
+    rows = np.arange(600)
+    labels = [f"k{at}" for at in rows % classes]
+    table = table_of(labels, x=rows % 4, kind=[f"v{at}" for at in rows % 3], z=rows % classes // 5)
+    result = assert_run_equals_fit(overlapping(table, 2, seed=0), tmp_path, **learner)
+    assert len(result.model.label.classes) > 0.9 * classes and splitting_owners(result)
+
+
+@each_task
+def test_unlimited_depth(regression, tmp_path):
+    shares = overlapping(random_table(4, rows=120, columns=6, regression=regression), 3, seed=2)
+    result = assert_run_equals_fit(shares, tmp_path, **CART | {"max_depth": 0, "min_leaf": 1})
+    assert depth_of(result.model.shapes[0]) > 6
+
+
+def test_the_most_bins(tmp_path):
+    values = np.random.default_rng(0).normal(size=(800, 2))
+    values[::50] = np.nan
+    shares = overlapping(numbers(values, ~(values.sum(axis=1) < 2)), 2, seed=0)
+    result = assert_run_equals_fit(shares, tmp_path, **CART, max_bins=256)
+    assert len(result.model.owners["owner2"].columns["x1"].thresholds) == 255
+
+
+@pytest.mark.parametrize(
+    ("regression", "pruning"),
+    [
+        (False, {"prune": "pessimistic"}),
+        (False, {"prune": "cost_complexity"}),
+        (False, {"prune": "cost_complexity", "alpha": 0.02}),
+        (True, {"prune": "cost_complexity"}),
+        (True, {"prune": "cost_complexity", "alpha": 0.1}),
+    ],
+)
+def test_pruning(regression, pruning, tmp_path):
+    values = np.random.default_rng(0).normal(size=(200, 4))
+    signal = values @ [1, 0, 2, 1.5]
+    shares = overlapping(numbers(values[:, :3], signal if regression else signal > 0), 3, seed=1)
+    chosen = CART | {"max_depth": 5, "test_fraction": 0.2}
+    pruned = assert_run_equals_fit(shares, tmp_path, **chosen, **pruning).model.shapes[0]
+    assert 1 < len(pruned) < len(fit_scenario(settings_of(**chosen), shares).model.shapes[0])
+
+
+@each_learner
+@pytest.mark.parametrize("idle", ["label", "evaluator", "further"])
+@pytest.mark.parametrize(
+    "held", [[], [2], [3, 4]], ids=["no column", "blank", "constant and names"]
+)
+def test_an_owner_with_nothing_to_split_on(learner, idle, held, tmp_path):
+    x, z = np.random.default_rng(0).integers(0, 4, (2, 100))
+    table = table_of(x + z > 3, x=x, z=z, blank=[np.nan] * 100, same=["k"] * 100)
+    names = replace(column("name", [f"n{at}" for at in range(100)]), declared=False)
+    table, useful = replace(table, columns=(*table.columns, names)), iter([[0], [1]])
+    hands = {
+        name: held if name == idle else next(useful) for name in ("label", "evaluator", "further")
+    }
+    result = assert_run_equals_fit(setups(table, hands), tmp_path, **learner, test_fraction=0.2)
+    assert splitting_owners(result) == hands.keys() - {idle}
+
+
+def assert_a_weighted_job_equals_fit(learner, regression, folder):
+    table = random_table(7, rows=150, columns=6, regression=regression)
+    shares = overlapping(table, 3, seed=1, has_weights=True)
+    return assert_run_equals_fit(shares, folder, **learner, max_bins=8, test_fraction=0.2)
+
+
+@each_learner
+@each_task
+def test_without_the_kernel(learner, regression, tmp_path, monkeypatch):
+    monkeypatch.setenv("VERTREE_NO_KERNEL", "1")
+    result = assert_a_weighted_job_equals_fit(learner, regression, tmp_path)
+    assert result.cost["matrix_product"] == "BLAS"
+
+
+@each_learner
+@each_task
+def test_in_small_blocks(learner, regression, tmp_path, monkeypatch):
+    whole = assert_a_weighted_job_equals_fit(learner, regression, tmp_path)
+    monkeypatch.setattr(sizes, "ELEMENTS_AT_ONCE", 300)
+    in_blocks = assert_a_weighted_job_equals_fit(learner, regression, tmp_path)
+    assert in_blocks.cost["trips"] > whole.cost["trips"]
+
+
+@each_learner
+def test_with_the_matrix_on_disk(learner, tmp_path, monkeypatch):
+    files, open_file = [], tempfile.TemporaryFile
+
+    def watched(**options):
+        files.append(open_file(**options))
+        return files[-1]
+
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(workspace, "MOST_IN_MEMORY", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(tempfile, "TemporaryFile", watched)
+    assert_a_weighted_job_equals_fit(learner, False, tmp_path / "model")
+    assert len(files) == 3 and not list(scratch.iterdir())
+
+
+@each_learner
+@pytest.mark.parametrize("short_of", ["of memory", "on disk"])
+def test_a_job_that_cannot_fit_is_refused_before_it_begins(learner, short_of, monkeypatch):
+    if short_of == "on disk":
+        monkeypatch.setattr(workspace, "MOST_IN_MEMORY", 0)
+        monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
+    else:
+        monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
+    shares, steps = setups(random_table(7, rows=150, columns=6), 3), []
+    with pytest.raises(InputError, match=f"needs about [0-9.]+ GB {short_of}, .* lower max_bins"):
+        train(settings_of(**learner), shares, in_memory, steps.append)
+    assert not steps
+
+
+@each_learner
+@each_task
+def test_a_row_gets_the_same_answer_alone_and_among_100_000(learner, regression):
+    values = np.random.default_rng(0).normal(size=(100_000, 3))
+    table = numbers(values, values.sum(axis=1) if regression else values.sum(axis=1) > 0)
+    job, shares = settings_of(**learner, max_bins=8), setups(table.take(np.arange(500)), 3)
+    model, question = train(job, shares, in_memory).model, Question(probabilities=not regression)
+
+    def lines(model, files):
+        return predict(model, files, question, backend=in_memory).predictions.csv().splitlines()
+
+    everyone = files_of(table, 3)
+    together = lines(model, everyone)
+    assert together == lines(fit_scenario(job, shares).model, everyone)
+    for row in (0, 99_999):
+        alone = files_of(table.take(np.array([row])), 3)
+        assert lines(model, alone) == [together[0], together[1 + row]]
