@@ -141,7 +141,9 @@ def _belongs(part: OwnerPart, model: Model) -> bool:
         return False
     try:
         trees = trees_of(part, whole)
-    except LookupError:
+        if not part.trees:  # Tests that follow from two parts get the checks of stored ones.
+            OwnerPart.model_validate(dict(part) | {"trees": trees, "protocol": None})
+    except (ArithmeticError, LookupError, ValueError):
         return False
     if [tree.shape for tree in trees] != model.shapes:
         return False
