@@ -11,7 +11,7 @@ from vertree.core.errors import RefusalError, expect
 from vertree.core.system.arrays import Flags
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done, Numbers
-from vertree.wire.generated.job_pb2 import Agree, Align, Offer, Tokens
+from vertree.wire.generated.job_pb2 import Agree, Align, Offer, Overlap, Tokens
 
 
 @dataclass(frozen=True)
@@ -44,30 +44,31 @@ def collect_tokens(owners: Owners) -> tuple[int, list[TokenList]]:
 def align_openly(owners: Owners) -> Alignment:
     """Tell each owner which of its rows all have."""
     names, (label_owner, tokens) = owners.terms.owners, collect_tokens(owners)
-    if owners.terms.task.join == "left":
-        replies = _left_join(tokens, label_owner)
+    is_left = owners.terms.task.join == "left"
+    if is_left:
+        replies, counts = _left_join(tokens, label_owner)
     else:
         common = common_to_all(tokens)
-        replies = [Align(common=_written(flags), matched=int(flags.sum())) for flags in common]
+        replies, counts = (
+            [Align(common=_written(own)) for own in common],
+            [int(own.sum()) for own in common],
+        )
+    owners.ask({owner: Overlap(matched=count) for owner, count in enumerate(counts)}, Done)
     owners.ask(dict(enumerate(replies)), Done)
-    rows = {name: len(own) for name, own in zip(names, tokens, strict=True)}
-    matched = replies[label_owner].matched
-    is_left = owners.terms.task.join == "left"
+    rows, matched = dict(zip(names, map(len, tokens), strict=True)), counts[label_owner]
     return Alignment(label_owner, rows, len(tokens[label_owner]) if is_left else matched, matched)
 
 
-def _left_join(tokens: Sequence[TokenList], label_owner: int) -> list[Align]:
+def _left_join(tokens: Sequence[TokenList], label_owner: int) -> tuple[list[Align], list[int]]:
     """Each partner is matched with the label owner alone, and learns nothing of the others."""
-    replies = {}
-    for partner in set(range(len(tokens))) - {label_owner}:
+    replies, counts = [], []
+    for partner in (*range(label_owner), *range(label_owner + 1, len(tokens))):
         own, present = common_to_all([tokens[partner], tokens[label_owner]])
-        replies[partner] = Align(
-            common=_written(own), present=_written(present), matched=int(own.sum())
-        )
-    fewest = min(reply.matched for reply in replies.values())
-    everything = _written(np.ones(len(tokens[label_owner]), bool))
-    replies[label_owner] = Align(common=everything, matched=fewest)
-    return [replies[owner] for owner in range(len(tokens))]
+        replies.append(Align(common=_written(own), present=_written(present)))
+        counts.append(int(own.sum()))
+    replies.insert(label_owner, Align(common=_written(np.ones(len(tokens[label_owner]), bool))))
+    counts.insert(label_owner, min(counts))
+    return replies, counts
 
 
 def _written(flags: Flags) -> Numbers:

@@ -17,7 +17,8 @@ from vertree.core.tables.table import Table
 from vertree.parties.job import Job, Outlet
 from vertree.parties.site import Matching, Site
 from vertree.wire import convert
-from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, Tokens
+from vertree.wire.generated.common_pb2 import Done
+from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, Overlap, Tokens
 
 
 def agree_on_keys(
@@ -47,15 +48,18 @@ def align(job: Job, table: Table, usable: Ints) -> Ints:
     ids = table.ids if len(usable) == len(table) else table.ids[usable]
     tokens, order = sorted_tokens(ids, job.keys.group.token_key)
     job.channel.send(Tokens(tokens=tokens.tobytes()))
-    reply = job.channel.receive(Align)
-    expect(
-        job.terms.task.join == "left" or not reply.HasField("present"), "the join is an inner one"
-    )
-    rows = job_rows(reply, usable[order])
-    matched = min(reply.matched, int((rows != ABSENT).sum()))
+    matched = job.channel.receive(Overlap).matched
     job.admission.check_rows(Matching(len(usable), matched, describe_ids(ids), table.header))
     if job.terms.needs_labels and not matched:
         raise RefusalError("no ID is common to all owners")
+    job.channel.send(Done())
+    reply, is_left = job.channel.receive(Align), job.terms.task.join == "left"
+    expect(is_left or not reply.HasField("present"), "the join is an inner one")
+    rows = job_rows(reply, usable[order])
+    is_counted = (rows != ABSENT).sum() == (
+        len(usable) if is_left and job.keys.has_label else matched
+    )
+    expect(is_counted, "the matched rows are not as many as was said")
     return np.asarray(rows)
 
 

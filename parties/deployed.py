@@ -3,7 +3,7 @@
 import json
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from vertree.core.crypto.agreement import Keys
@@ -11,13 +11,13 @@ from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
-from vertree.core.protocols.mpc.protocol import MPC
+from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.settings.toml import load
 from vertree.parties.config import OwnerConfig
-from vertree.parties.policy import check_independence
-from vertree.parties.site import Admission, Ending, Event, Matching, Product, Site
-from vertree.parties.state import State
+from vertree.parties.roles import Roles
+from vertree.parties.site import Admission, Ending, Event, LabelUse, Matching, Product, Site
+from vertree.parties.state import Batch, State
 
 
 class DeployedSite(Site):
@@ -44,15 +44,23 @@ class DeployedSite(Site):
             raise RefusalError(f"its config has no peer called {min(strangers)}")
         if terms.dataset not in config.datasets:
             raise RefusalError(f"its config has no dataset called {terms.dataset}")
-        config.policy.check_terms(terms)
-        config.policy.check_jobs(terms.dataset, state.jobs_on(terms.dataset))
-        source, part = config.datasets[terms.dataset].source(), None
+        config.policy.check_terms(terms, [self.name, *config.peers])
+        file, part = config.datasets[terms.dataset], None
+        source = file.source()
         if isinstance(terms.task, PredictionTask):
             part = state.part(terms.model, terms.task.model_job, self.name)
-            config.policy.check_model(part)
+            config.policy.check_model(terms.task, part)
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
-        return _Admission(self._pins(config, terms.owners), source, part, terms, config, state)
+        elif source.reading.label:
+            fewest = config.policy.min_class_rows if terms.shows_tables else 1
+            source = replace(source, guards=Guards(state.lot_key(), fewest))
+        digest = file.digest() if terms.needs_labels else ""
+        admission = _Admission(
+            self._pins(config, terms.owners), source, part, terms, config, state, digest
+        )
+        admission.check_budget(rows=0)
+        return admission
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
         """An error that vertree did not raise on purpose is logged with its traceback."""
@@ -77,6 +85,7 @@ class _Admission(Admission):
     terms: Terms
     config: OwnerConfig
     state: State
+    digest: str
     is_closed: bool = False
 
     @property
@@ -86,30 +95,41 @@ class _Admission(Admission):
     def check_probabilities(self) -> None:
         self.config.policy.check_probabilities()
 
+    def check_label_use(self, use: LabelUse) -> None:
+        self.config.policy.check_label_use(use)
+
     def check_roles(self, keys: Keys) -> None:
         config, terms = self.config, self.terms
         organisations = {name: peer.organisation for name, peer in config.peers.items()}
         organisations[config.name] = config.organisation
-        coordinator = config.coordinator.organisation
-        check_independence(
-            terms,
-            coordinator,
-            organisations,
-            terms.owners[keys.label_owner],
-            bool(self.source.reading.hold_out),
-        )
-        if terms.protocol is MPC:
-            config.policy.check_computing_roles(terms, organisations, config.name, keys.label_owner)
+        label_owner, coordinator = terms.owners[keys.label_owner], config.coordinator.organisation
+        roles = Roles(terms, config.name, label_owner, organisations, coordinator)
+        roles.check(config.policy, holds_out=bool(self.source.reading.hold_out))
+
+    def check_budget(self, rows: int) -> None:
+        """Once when the job is admitted, and again for its matched `rows` as it is counted."""
+        policy, terms, task = self.config.policy, self.terms, self.terms.task
+        if terms.needs_labels:
+            policy.check_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
+        if isinstance(task, PredictionTask) and task.answers_rows:
+            batches = self.state.predictions_by(task.model_job)
+            policy.check_threshold(task.question.threshold, [own.threshold for own in batches])
+            policy.check_predicted(sum(own.rows for own in batches), rows)
 
     def check_rows(self, matching: Matching) -> None:
-        policy, terms, state = self.config.policy, self.terms, self.state
+        policy, terms, state, task = self.config.policy, self.terms, self.state, self.terms.task
         text = f"{matching.common:,} of {matching.rows:,} rows are common to all owners"
         if matching.is_poor or matching.common < policy.min_rows:
             text += f"; the IDs here: {matching.id_pattern}"
         state.log(terms.job, "aligned", text)
         with state.lock:
-            policy.check_jobs(terms.dataset, state.jobs_on(terms.dataset))
-            state.count_job(terms.dataset, terms.job)
+            self.check_budget(matching.common)
+            if terms.needs_labels:  # Even if too few match, since that number tells something.
+                shows_tables = terms.shows_tables and matching.common >= policy.min_rows
+                state.count_job(terms.dataset, terms.job, self.digest, shows_tables)
+            if isinstance(task, PredictionTask) and task.answers_rows:
+                batch = Batch(rows=matching.common, threshold=task.question.threshold)
+                state.count_batch(task.model_job, terms.job, batch)
         policy.check_rows(terms, matching.common)
 
     def keep(self, product: Product) -> None:

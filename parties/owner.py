@@ -99,6 +99,8 @@ class Owner:
         else:
             assert part is not None
             expect(task.join == part.join, "the model was trained under another join")
+            is_as_said = part.label is None or task.is_regression == (part.label.classes is None)
+            expect(is_as_said, "the model was trained for another task")
             expect(task.protocol == part.protocol, "the model was trained under another protocol")
             table = read_later(part, source.data, source.reading, labelled=task.evaluate)
             begin(part.label is not None, table.notes).apply(task, part, table)

@@ -1,43 +1,119 @@
-"""What an owner agrees to take part in. Each refusal says what would have been accepted."""
+"""What an owner agrees to take part in. Each refusal says what would have been accepted.
 
-from collections.abc import Mapping
+A policy is an owner's only defence, so a setting that it neither bounds nor lists must be at its
+default. Even a harmless one would give whoever repeats a job another look at the same rows.
+"""
 
-from pydantic import Field
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Annotated, Any
 
-from vertree.core.errors import RefusalError
+from pydantic import Field, field_validator
+
+from vertree.core.errors import RefusalError, quoted, suggestion
 from vertree.core.model.parts import OwnerPart
-from vertree.core.protocols.mpc.protocol import evaluator_for
-from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName, Role
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
+from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Name, Settings
-from vertree.core.tables.table import category_key
+from vertree.core.settings.training import TreeSettings
+from vertree.core.tree.boost import BoostOptions
+from vertree.parties.site import LabelUse
+from vertree.parties.state import Spent
+
+Value = bool | int | float | str
+
+_BOUNDED = {"max_depth", "max_bins", "target_bins", "min_leaf", "trees"}
+_LISTED = {"seed": "seeds", "test_fraction": "test_fractions", "folds": "folds"}
+_CHECKED_APART = {*_BOUNDED, *_LISTED, "protocol", "tree", "task"}
 
 
 class Policy(Settings):
     """Each check raises a `RefusalError`, or returns nothing."""
 
-    protocols: tuple[ProtocolName, ...] = Field(min_length=1)
+    protocols: tuple[ProtocolName, ...] = Field(default=("mpc",), min_length=1)
     max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
     max_bins: int = Field(default=32, ge=0, description="0 allows a bin for every value.")
     target_bins: int = Field(default=32, ge=0, description="0 allows the target as it is.")
-    # Listed rather than bounded. Whoever knows the IDs can work out which rows are held out, and
-    # could otherwise ask for two jobs that differ by one chosen row.
+    trees: int = Field(default=50, ge=1, description="The most rounds of boosting.")
+    min_leaf: int = Field(default=5, ge=1)
+    # Listed rather than bounded, since two jobs that differ by a few rows expose those rows.
     seeds: tuple[int, ...] = Field(default=(0,), min_length=1)
     test_fractions: tuple[float, ...] = Field(default=(0.0, 0.25), min_length=1)
     folds: tuple[int, ...] = Field(default=(0,), min_length=1)
-    min_rows: int = Field(default=100, ge=1, description="Common rows, to train or evaluate.")
-    jobs_per_dataset: int = Field(default=20, ge=1)
+    allow: dict[str, tuple[Value, ...]] = Field(
+        default={}, description="For any other setting, the values allowed besides its default."
+    )
+
+    groups: tuple[tuple[Name, ...], ...] = Field(
+        default=(), description="Groups of owners that may train without this one's other peers."
+    )
     evaluators: tuple[Name, ...] = Field(
         default=(), description="mpc: the other owners that may compute on this one's table."
     )
-    probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
+    coordinating_owners: tuple[Name, ...] = Field(
+        default=(), description="The owners whose organisation may also coordinate a training."
+    )
 
-    def check_terms(self, terms: Terms) -> None:
-        """Before the owner reads its file."""
-        if isinstance(terms.task, JobSettings):
-            self._check_training(terms.task)
-        elif terms.task.question.probabilities:
+    min_rows: int = Field(default=100, ge=1, description="Common rows, to train or evaluate.")
+    min_class_rows: int = Field(default=5, ge=1, description="Of a class or level, in tables.")
+    jobs_per_dataset: int = Field(default=20, ge=1, description="Trainings and evaluations.")
+    table_jobs: int = Field(default=3, ge=0, description="Of those, trainings that show tables.")
+    predicted_rows: int = Field(default=1_000_000, ge=0, description="For each trained model.")
+
+    probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
+    values: bool = Field(default=False, description="So do a regression's predictions.")
+    thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
+        default=(), description="Allowed besides the one that a model first predicts with."
+    )
+
+    @field_validator("allow")
+    @classmethod
+    def _check_keys(cls, allow: dict[str, Any]) -> dict[str, Any]:
+        every = {*JobSettings.known_keys(), *TreeSettings.known_keys(), "weight", "hold_out"}
+        for key in allow.keys() - (known := every - _CHECKED_APART):
+            if key in _BOUNDED or key in _LISTED:
+                raise ValueError(f"{key} is set by the policy's own {_LISTED.get(key, key)}")
+            raise ValueError(f"unknown setting {quoted(key)}; {suggestion(key, sorted(known))}")
+        return allow
+
+    @classmethod
+    def for_job(cls, job: JobSettings, use: LabelUse) -> "Policy":
+        """The policy that allows this training and the use of its model, and little else."""
+        job = job.spelled_out()
+        tree, defaults = job.tree, _defaults_for(job)
+        asked = _other_settings(job) | dict.fromkeys(use.settings, True)
+        return cls(
+            protocols=(job.protocol,),
+            max_depth=tree.max_depth,
+            max_bins=tree.max_bins,
+            target_bins=tree.target_bins or 0,
+            trees=BoostOptions.of(tree).trees,
+            min_leaf=tree.min_leaf,
+            seeds=(job.seed,),
+            test_fractions=(job.test_fraction,),
+            folds=(job.folds,),
+            allow={key: (own,) for key, own in asked.items() if own not in defaults.get(key, ())},
+            probabilities=tree.is_boosting and PROTOCOLS[job.protocol].shows_tables,
+        )
+
+    def check_terms(self, terms: Terms, everyone: Collection[str]) -> None:
+        """Before the owner reads its file. `everyone` is this owner and all its peers."""
+        task = terms.task
+        if isinstance(task, JobSettings):
+            self._check_group(terms.owners, everyone)
+            self._check_bounds(task)
+            defaults = _defaults_for(task)
+            for key, value in _other_settings(task).items():
+                self._check_allowed(key, value, defaults[key])
+        elif task.is_regression and not self.values:
+            raise RefusalError("its policy allows no regression values; that needs values = true")
+        elif task.question.probabilities:
             self.check_probabilities()
+
+    def check_label_use(self, use: LabelUse) -> None:
+        """With weights or a choice of held-out rows, a label owner can single people out."""
+        for key in use.settings:
+            self._check_allowed(key, True, (False,))
 
     def check_probabilities(self) -> None:
         """Before the label owner learns more of a row than its class."""
@@ -46,91 +122,108 @@ class Policy(Settings):
                 "its policy allows no probabilities; that needs probabilities = true"
             )
 
-    def check_model(self, part: OwnerPart) -> None:
+    def check_model(self, task: PredictionTask, part: OwnerPart) -> None:
         """Before a saved model is used."""
-        if part.is_boosted and part.protocol is None and not self.probabilities:
+        shows_scores = part.is_boosted and part.protocol is None and not task.is_regression
+        if shows_scores and not self.probabilities:
             raise RefusalError(
                 "this boosted model shows the label owner each row's score, and its policy allows "
                 "no probabilities; that needs probabilities = true"
             )
 
-    def check_computing_roles(
-        self, terms: Terms, organisations: Mapping[str, str], me: str, label_owner: int
-    ) -> None:
-        """Under `mpc`, any two of the three that compute could read all that was handed in."""
-        dealer, evaluator = terms.owners[label_owner], terms.owners[evaluator_for(label_owner)]
-        of = {name: category_key(organisation) for name, organisation in organisations.items()}
-        if of[dealer] == of[evaluator]:
+    def check_threshold(self, asked: float | None, earlier: Sequence[float | None]) -> None:
+        """Each further threshold narrows down every row's leaf. None is the likeliest class."""
+        listed = (*self.thresholds, *[None] * (0.5 in self.thresholds))
+        unlisted = [own for own in earlier if own not in listed]
+        if not (self.probabilities or asked in listed or unlisted[:1] in ([], [asked])):
+            used = "no threshold" if unlisted[0] is None else f"threshold {unlisted[0]}"
             raise RefusalError(
-                f"one organisation runs both {dealer} and {evaluator}, which mpc does not allow; "
-                "list another organisation's owner first among those without the label"
-            )
-        if of[me] not in (of[dealer], of[evaluator]) and evaluator not in self.evaluators:
-            raise RefusalError(
-                f"{evaluator} would compute on its table, which its policy does not allow; "
-                f'that needs evaluators = ["{evaluator}"]'
+                f"this model has predicted with {used}, and its policy allows no other; "
+                f"that needs thresholds = [{0.5 if asked is None else asked}]"
             )
 
     def check_rows(self, terms: Terms, common: int) -> None:
-        """Once the number of `common` rows is known."""
+        """Once the number of `common` rows is known, and before anyone learns which they are."""
         if terms.needs_labels and common < self.min_rows:
             raise RefusalError(
                 f"{common:,} IDs are common to all owners, and its policy has min_rows = "
                 f"{self.min_rows}; each owner's log describes its IDs"
             )
 
-    def check_jobs(self, dataset: str, earlier_jobs: int) -> None:
-        """Against the dataset's budget."""
-        if earlier_jobs >= self.jobs_per_dataset:
+    def check_jobs(self, terms: Terms, spent: Spent) -> None:
+        """A training or an evaluation, against the budget of the dataset's file."""
+        if spent.jobs >= self.jobs_per_dataset:
             raise RefusalError(
-                f"dataset {dataset} has had the {self.jobs_per_dataset} jobs that its policy's "
-                "jobs_per_dataset allows"
+                f"dataset {terms.dataset} has had the {self.jobs_per_dataset} jobs that its "
+                "policy's jobs_per_dataset allows"
+            )
+        if terms.shows_tables and spent.table_jobs >= self.table_jobs:
+            raise RefusalError(
+                f"dataset {terms.dataset} has had the {self.table_jobs} trainings that show tables "
+                "that its policy's table_jobs allows; protocol mpc shows none"
             )
 
-    def _check_training(self, job: JobSettings) -> None:
+    def check_predicted(self, earlier: int, rows: int) -> None:
+        """A prediction, against the model's budget."""
+        if earlier + rows > self.predicted_rows:
+            raise RefusalError(
+                f"this model has predicted {earlier:,} rows, and {rows:,} more would pass its "
+                f"policy's predicted_rows = {self.predicted_rows}"
+            )
+
+    def _check_group(self, owners: Collection[str], everyone: Collection[str]) -> None:
+        """Two jobs, with and without an owner that lacks one ID, would differ by that person."""
+        if set(owners) not in map(set, (everyone, *self.groups)):
+            raise RefusalError(
+                "the job leaves out one of its peers, which its policy does not allow; "
+                f"that needs groups = [{json.dumps(sorted(owners), ensure_ascii=False)}]"
+            )
+
+    def _check_bounds(self, job: JobSettings) -> None:
+        tree = job.tree
         if job.protocol not in self.protocols:
             raise RefusalError(
                 f"its policy allows {' or '.join(self.protocols)}, not {job.protocol}"
             )
-        for name in ("max_depth", "max_bins", "target_bins"):
-            asked, limit = getattr(job.tree, name), getattr(self, name)
-            # Allowing a protocol whose default is the exact target allows that too.
-            is_exact_target = (
-                name == "target_bins" and asked == PROTOCOLS[job.protocol].target_bins == 0
-            )
-            if limit and not 0 < asked <= limit and not is_exact_target:
+        most = {name: getattr(tree, name) for name in ("max_depth", "max_bins", "target_bins")}
+        # Allowing a protocol whose default is the exact target allows that too.
+        if tree.target_bins == PROTOCOLS[job.protocol].target_bins == 0:
+            del most["target_bins"]
+        if tree.is_boosting:
+            most["trees"] = BoostOptions.of(tree).trees
+        for name, asked in most.items():
+            if (limit := getattr(self, name)) and not 0 < asked <= limit:
                 raise RefusalError(
                     f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
                 )
-        listed = {"seed": self.seeds, "test_fraction": self.test_fractions, "folds": self.folds}
-        for name, values in listed.items():
-            if getattr(job, name) not in values:
+        if tree.min_leaf < self.min_leaf:
+            raise RefusalError(
+                f"its policy allows min_leaf from {self.min_leaf}, not {tree.min_leaf}"
+            )
+        for name, key in _LISTED.items():
+            if getattr(job, name) not in (values := getattr(self, key)):
                 raise RefusalError(f"its policy allows {name} {' or '.join(map(str, values))}")
 
+    def _check_allowed(self, key: str, value: Any, defaults: Collection[Any]) -> None:
+        if value not in (*defaults, *self.allow.get(key, ())):
+            text = json.dumps(value, ensure_ascii=False)
+            raise RefusalError(
+                f"its policy does not allow that {key}; that needs allow.{key} = [{text}]"
+            )
 
-def check_independence(
-    terms: Terms,
-    coordinator: str,
-    organisations: Mapping[str, str],
-    label_owner: str,
-    holds_out: bool = False,
-) -> None:
-    """Refuse a coordinator whose organisation could combine its view with an owner's keys."""
-    insiders = [
-        owner
-        for owner in terms.owners
-        if category_key(organisations[owner]) == category_key(coordinator)
-    ]
-    if not insiders:
-        return
-    runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
-    ways = f"let a third party coordinate, or use paillier and let {label_owner} coordinate"
-    role: Role = "label owner" if label_owner in insiders else "other owners"
-    has_test_fraction = isinstance(terms.task, JobSettings) and terms.task.test_fraction > 0
-    if terms.protocol is None:
-        if role != "label owner":
-            raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
-    elif role not in terms.protocol.may_coordinate:
-        raise RefusalError(f"{runs_both}, which {terms.task.protocol} does not allow; {ways}")
-    elif role != "label owner" and (holds_out or has_test_fraction):
-        raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")
+
+def _other_settings(job: JobSettings) -> dict[str, Any]:
+    """Of spelled-out settings, all but those that have a check of their own."""
+    given = job.model_dump(mode="json") | job.tree.model_dump(mode="json")
+    given["criterion"] = job.tree.chosen_criterion
+    return {key: value for key, value in given.items() if key not in _CHECKED_APART}
+
+
+def _defaults_for(job: JobSettings) -> Mapping[str, tuple[Any, ...]]:
+    """What needs no listing. Whoever sees the tables of many trees can solve for rows."""
+    protocol, tree = PROTOCOLS[job.protocol], TreeSettings(learner=job.tree.learner)
+    values = JobSettings().model_dump(mode="json") | protocol.options().model_dump(mode="json")
+    values |= tree.model_dump(mode="json") | tree.options.model_dump(mode="json")
+    defaults = {key: (value,) for key, value in values.items()}
+    learners = ("cart",) if protocol.shows_tables else ("cart", "boost")
+    return defaults | {"learner": learners, "criterion": (tree.chosen_criterion,)}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -12,9 +12,13 @@ from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import TaskName
 from vertree.core.tree.metrics import Metrics
+from vertree.wire.generated import job_pb2
 
 Ending = Literal["finished", "failed", "abandoned"]
 """A job is abandoned when its coordinator falls silent, perhaps after committing the model."""
@@ -32,6 +36,39 @@ class DataSource:
     data: Path | pa.Table
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
+    task: TaskName | None = None
+    """None leaves it to the job."""
+    guards: Guards = field(default_factory=Guards)
+
+
+@dataclass(frozen=True)
+class LabelUse:
+    """What the label owner's own dataset adds to a job's terms. It tells the other owners."""
+
+    weight: bool = False
+    class_weight: bool = False
+    """By class name."""
+    hold_out: bool = False
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "LabelUse":
+        """At the label owner."""
+        by_name = isinstance(dataset.settings.tree.class_weight, dict)
+        return cls(dataset.table.weights is not None, by_name, bool(dataset.reading.hold_out))
+
+    @classmethod
+    def read(cls, message: job_pb2.LabelUse) -> "LabelUse":
+        """At the others."""
+        return cls(message.weight, message.class_weight, message.hold_out)
+
+    def written(self) -> job_pb2.LabelUse:
+        """For the others."""
+        return job_pb2.LabelUse(**asdict(self))
+
+    @property
+    def settings(self) -> list[str]:
+        """The names of those that it uses."""
+        return [name for name, is_used in asdict(self).items() if is_used]
 
 
 @dataclass(frozen=True)
@@ -67,11 +104,14 @@ class Admission(ABC):
     def check_probabilities(self) -> None:  # noqa: B027
         """Called if the label owner is to learn each row's scores. May raise a `RefusalError`."""
 
+    def check_label_use(self, use: LabelUse) -> None:  # noqa: B027
+        """Called at the other owners before their cells count. May raise a `RefusalError`."""
+
     def check_roles(self, keys: Keys) -> None:  # noqa: B027
         """Called once the owners know who holds the label. May raise a `RefusalError`."""
 
     def check_rows(self, matching: Matching) -> None:  # noqa: B027
-        """Called before anything about the cells leaves. May raise a `RefusalError`."""
+        """Called before anyone learns which rows match. May raise a `RefusalError`."""
 
     @abstractmethod
     def keep(self, product: Product) -> None:

@@ -1,19 +1,38 @@
-"""A deployed owner's folder: its log, its count of jobs, its parts and its predictions."""
+"""A deployed owner's folder: its log, its spent budgets, its parts and its predictions."""
 
 import json
 import shutil
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
+from vertree.core.crypto.secret import SECRET_BYTES, Secret
 from vertree.core.errors import InputError, RefusalError, expect
-from vertree.core.model.parts import OwnerPart
+from vertree.core.model.parts import OwnerPart, Record
 from vertree.core.model.predictions import Predictions
-from vertree.core.model.storage import PART_FILE, load_part, save_part
-from vertree.core.system.files import write_private
+from vertree.core.model.storage import PART_FILE, load_part, load_record, save_part
+from vertree.core.system.files import read_bytes, write_private
 
 LOG_FILE = "jobs.log"
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The trainings and evaluations that have reached alignment on one file."""
+
+    jobs: int
+    table_jobs: int
+
+
+class Batch(Record):
+    """One job's predictions."""
+
+    format: Literal[1] = 1
+    rows: int
+    threshold: float | None
 
 
 class State:
@@ -37,14 +56,38 @@ class State:
             log.write(json.dumps(entry) + "\n")
         self._say(f"job {entry['job']} {event}: {text}")
 
-    def jobs_on(self, dataset: str) -> int:
-        """How many jobs have reached alignment on this dataset."""
-        return len(list((self._folder / "jobs" / dataset).glob("[0-9]*")))
+    def spent_on(self, dataset: str, digest: str) -> Spent:
+        """By the dataset of this name, and by any other whose file had this `digest`."""
+        marks = {path: read_bytes(path).split() for path in self._folder.glob("jobs/*/[0-9]*")}
+        own = [
+            words
+            for path, words in marks.items()
+            if path.parent.name == dataset or digest.encode() in words
+        ]
+        return Spent(len(own), sum(b"tables" in words for words in own))
 
-    def count_job(self, dataset: str, job: str) -> None:
-        """Record one more. A job's name works once, or reusing it would dodge the count."""
-        expect(not (self._folder / "jobs" / dataset / job).exists(), "that job is over")
-        write_private(self._folder / "jobs" / dataset / job, "")
+    def count_job(self, dataset: str, job: str, digest: str, shows_tables: bool) -> None:
+        """Record one more training or evaluation."""
+        self._mark(self._folder / "jobs" / dataset / job, digest + " tables" * shows_tables)
+
+    def predictions_by(self, model_job: str) -> list[Batch]:
+        """Those that one trained model has made, oldest first."""
+        paths = sorted((self._folder / "batches" / model_job).glob("[0-9]*"))
+        return [load_record(path, Batch) for path in paths]
+
+    def count_batch(self, model_job: str, job: str, batch: Batch) -> None:
+        """Record one more prediction."""
+        self._mark(self._folder / "batches" / model_job / job, batch.model_dump_json())
+
+    def lot_key(self) -> Secret:
+        """What the label owner mixes into the lots. It lasts, so jobs hold out the same rows."""
+        path = self._folder / "lots.key"
+        with self.lock:
+            if not path.exists():
+                write_private(path, Secret.fresh().reveal())
+            if len(material := read_bytes(path)) != SECRET_BYTES:
+                raise InputError(f"{path} is damaged; restore it, or remove it to draw new lots")
+        return Secret(material)
 
     def stage(self, model: str, part: OwnerPart) -> None:
         """Store a part as pending."""
@@ -78,6 +121,11 @@ class State:
         path = self._folder / "predictions" / f"{dataset}-{job}.csv"
         write_private(path, predictions.csv())
         return path
+
+    def _mark(self, path: Path, text: str) -> None:
+        """A job's name works once, or reusing it would dodge the count."""
+        expect(not path.exists(), "that job is over")
+        write_private(path, text)
 
     def _pending(self, model: str, job: str) -> Path:
         return self._folder / "models" / model / f".pending-{job}"

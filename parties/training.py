@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vertree.core.errors import expect
+from vertree.core.errors import RefusalError, expect
 from vertree.core.fit.label_side import BoostingSide, TreeSide, label_side, rows_used
 from vertree.core.fit.pooled import metrics_alone
 from vertree.core.fit.rows import facts_of
@@ -11,6 +11,7 @@ from vertree.core.model.parts import is_shape
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold, Use, schedule
+from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.protocol import PROTOCOLS, imported, needs_outcomes
 from vertree.core.protocols.terms import JobSettings, check_served
 from vertree.core.system.arrays import Floats, Ints
@@ -23,7 +24,7 @@ from vertree.parties.evaluation import send_table_shares
 from vertree.parties.half import OwnerFold, OwnerHalf
 from vertree.parties.job import Job
 from vertree.parties.prediction import find_leaves
-from vertree.parties.site import DataSource
+from vertree.parties.site import DataSource, LabelUse
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import (
@@ -43,12 +44,12 @@ from vertree.wire.generated.job_pb2 import (
 
 def dataset_for(settings: JobSettings, source: DataSource, name: str) -> Dataset:
     """An owner's file, or a `RefusalError` if it needs more than the protocol can do."""
-    own = (
-        settings.changed(tree={"class_weight": source.class_weight})
-        if source.class_weight
-        else settings
-    )
-    dataset = Dataset.read(source.data, own, source.reading, name)
+    own = {"class_weight": source.class_weight, "task": source.task}
+    chosen = settings.changed(tree={key: value for key, value in own.items() if value})
+    dataset = Dataset.read(source.data, chosen, source.reading, name, source.guards)
+    task = "classification" if isinstance(dataset.labels, ClassLabels) else "regression"
+    if dataset.labels and settings.tree.task not in ("auto", task):
+        raise RefusalError(f"its dataset is for {task}, which a job cannot change")
     check_served(settings, dataset)
     return dataset
 
@@ -56,6 +57,7 @@ def dataset_for(settings: JobSettings, source: DataSource, name: str) -> Dataset
 def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> None:
     """Grow each fold's model, and store this owner's part of the last."""
     channel, rows = job.channel, align(job, dataset.table, dataset.usable)
+    _check_classes(dataset, rows)
     channel.send(Done())
     for fold in schedule(settings):
         own = _FoldProgram(job, settings, dataset, fold, rows)
@@ -71,6 +73,17 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
     part = owner_part(dataset, own.binned, job.terms.job, job.site.name, skeletons[:kept], label)
     job.admission.keep(part)
     channel.send(Done())
+
+
+def _check_classes(dataset: Dataset, rows: Ints) -> None:
+    fewest, labels = dataset.guards.fewest_rows, dataset.labels
+    if fewest > 1 and isinstance(labels, ClassLabels):
+        training = rows[dataset.sampler.uses(Fold())[rows] == Use.TRAINING]
+        if ((sizes := np.bincount(labels.classes[training])) < fewest)[sizes > 0].any():
+            raise RefusalError(
+                f"a class has fewer training rows than its policy's min_class_rows = {fewest}, and "
+                "count tables would give those rows away; merge it with rename, or use protocol mpc"
+            )
 
 
 class _FoldProgram:
@@ -168,11 +181,13 @@ class _FoldProgram:
         if self.side is None:
             division = self._channel.receive_sealed(group, subject, Division)
             expect(division.outputs, "a round has no trees")
+            self._job.admission.check_label_use(LabelUse.read(division.use))
             return division
         classes = self.side.target.classes
         division = Division(
             uses=convert.write_numbers(self.side.uses),
             is_regression=self._settings.tree.is_boosting and not classes,
+            use=LabelUse.of(self.side.dataset).written(),
             outputs=outputs_for(classes) if self._settings.tree.is_boosting else 1,
         )
         self._channel.send_sealed(group, subject, division)

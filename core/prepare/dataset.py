@@ -9,6 +9,7 @@ import pyarrow as pa
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
+from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import ClassLabels, labels_of
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
@@ -52,15 +53,21 @@ class Dataset:
         settings: TrainingSettings,
         reading: ReadSettings,
         held: Flags | None = None,
+        guards: Guards | None = None,
     ) -> None:
         """`held` marks the rows that the label owner's `hold_out` picks."""
         self.settings, self.reading, self.notes = settings, reading, list(table.notes)
         self.table = replace(
             table, columns=tuple(c for c in table.columns if self._keeps(table, c))
         )
+        self.guards = guards = guards or Guards()
         self.usable = self._usable_rows()
         """The rows that can take part: at the label owner, those with a label and a weight."""
-        self.labels = labels_of(table, self.usable, settings.tree) if table.label else None
+        self.labels = (
+            labels_of(table, self.usable, settings.tree, guards.fewest_rows)
+            if table.label
+            else None
+        )
         self._check_positive()
         if self.labels and len(self.usable) < 2 * settings.tree.min_leaf:
             self.notes.append(
@@ -69,7 +76,7 @@ class Dataset:
         if held is not None and settings.test_fraction:
             raise RefusalError("hold_out takes the place of test_fraction, so set that to 0")
         self.holds_out = held is not None or bool(settings.test_fraction)
-        self.sampler = Sampler(table.ids, self.usable, settings, held)
+        self.sampler = Sampler(table.ids, self.usable, settings, held, guards.lot_key)
         self._binned: BinnedColumns | None = None
 
     @classmethod
@@ -79,10 +86,11 @@ class Dataset:
         settings: TrainingSettings,
         reading: ReadSettings,
         name: str = "the table",
+        guards: Guards | None = None,
     ) -> "Dataset":
         """From a file, or a table in memory that messages call `name`."""
         table, held = read_for_training(data, reading, name)
-        return cls(table, settings, reading, held)
+        return cls(table, settings, reading, held, guards)
 
     def binned(self, for_number: bool, threads: Threads = ALL_THREADS) -> BinnedColumns:
         """Every row's bins, for a regression or not. They are cut once, from the whole file."""

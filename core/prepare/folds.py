@@ -8,6 +8,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from vertree.core.crypto.secret import Secret
 from vertree.core.errors import RefusalError
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
@@ -56,13 +57,19 @@ class Use(IntEnum):
 
 
 class Sampler:
-    """Divides rows by their *lots*: 64-bit numbers that follow from the seed and the ID alone."""
+    """Divides rows by their *lots*: 64-bit numbers that follow from the seed, ID and any key."""
 
     def __init__(
-        self, ids: NDArray[np.object_], usable: Ints, settings: TrainingSettings, held: Flags | None
+        self,
+        ids: NDArray[np.object_],
+        usable: Ints,
+        settings: TrainingSettings,
+        held: Flags | None,
+        key: Secret | None = None,
     ) -> None:
         """Only the `usable` rows are used. `held` marks those that a `hold_out` test picked."""
         self._ids, self._usable, self._settings, self._held = ids, usable, settings, held
+        self._key = key
 
     def uses(self, fold: Fold) -> Ints:
         """(rows,), uint8: the `Use` of each row of the file."""
@@ -81,9 +88,16 @@ class Sampler:
 
     @cached_property
     def lots(self) -> Ints:
-        """(rows,), uint64"""
-        prefix = f"{self._settings.seed}:"
-        digests = (blake2b((prefix + text).encode(), digest_size=8).digest() for text in self._ids)
+        """(rows,), uint64, without the key: for uses that show nobody anything."""
+        return self._drawn(b"")
+
+    @cached_property
+    def _keyed_lots(self) -> Ints:
+        return self._drawn(self._key.reveal()) if self._key else self.lots
+
+    def _drawn(self, key: bytes) -> Ints:
+        texts = (f"{self._settings.seed}:{text}".encode() for text in self._ids)
+        digests = (blake2b(text, digest_size=8, key=key).digest() for text in texts)
         return np.frombuffer(b"".join(digests), "<u8")
 
     @cached_property
@@ -92,7 +106,7 @@ class Sampler:
         if self._held is not None:
             held, what, remedy = self._held[usable], "hold_out", "change its test"
         elif fraction:
-            held = self.lots[usable] < fraction * 2.0**64
+            held = self._keyed_lots[usable] < fraction * 2.0**64
             what, remedy = f"test_fraction {fraction}", "change it or the seed"
         else:
             return usable, usable[:0]
@@ -103,5 +117,5 @@ class Sampler:
 
     def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:
         """Rank the rows by lot, and hold out those whose rank is `held` modulo `parts`."""
-        rank = np.argsort(np.argsort(self.lots[rows]))
+        rank = np.argsort(np.argsort(self._keyed_lots[rows]))
         return rows[rank % parts != held], rows[rank % parts == held]

@@ -6,7 +6,7 @@ import numpy as np
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.fixed_point import scale_for
-from vertree.core.prepare.levels import k_means
+from vertree.core.prepare.levels import k_means, without_rare
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow
 from vertree.core.tables.table import Column, Table, category_finder
@@ -48,7 +48,11 @@ class ClassLabels:
 class NumberLabels:
     """A label that is a quantity. It is scaled to [0, 1], so that its unit stays with its owner."""
 
-    def __init__(self, column: Column, usable: Ints, settings: TreeSettings) -> None:
+    def __init__(
+        self, column: Column, usable: Ints, settings: TreeSettings, fewest: int = 1
+    ) -> None:
+        """No level will have fewer than `fewest` training rows."""
+        self._fewest = fewest
         if column.type.kind not in _QUANTITIES:
             raise InputError(
                 f"regression needs numbers, and the label {quoted(column.name)} has none"
@@ -77,6 +81,7 @@ class NumberLabels:
             return None
         distinct, repeats = np.unique(self.integers[train], return_counts=True)
         starts = k_means(distinct / TARGET_TOP, repeats, self._level_count)
+        starts = without_rare(starts, distinct, repeats, self._fewest)
         levels = np.add.reduceat(distinct * repeats, starts) // np.add.reduceat(repeats, starts)
         edges = (distinct[starts[1:] - 1] + distinct[starts[1:]]) // 2
         return levels, narrow(np.searchsorted(edges, self.integers), len(levels))
@@ -85,13 +90,14 @@ class NumberLabels:
 Labels = ClassLabels | NumberLabels
 
 
-def labels_of(table: Table, usable: Ints, settings: TreeSettings) -> Labels:
-    """The label of the `usable` rows, as the task reads it."""
+def labels_of(table: Table, usable: Ints, settings: TreeSettings, fewest: int = 1) -> Labels:
+    """The label of the `usable` rows, as the task reads it. `fewest` is for a number's levels."""
     column = table.label
     assert column is not None
     is_number = settings.task == "auto" and _is_quantity(column.take(usable))
-    kind = NumberLabels if is_number or settings.task == "regression" else ClassLabels
-    return kind(column, usable, settings)
+    if is_number or settings.task == "regression":
+        return NumberLabels(column, usable, settings, fewest)
+    return ClassLabels(column, usable, settings)
 
 
 def class_weights(

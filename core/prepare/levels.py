@@ -39,3 +39,14 @@ def k_means(distinct: Floats, repeats: Ints, levels: int) -> Ints:
     for choice in reversed(choices):
         firsts.append(int(choice[firsts[-1] - 1]))
     return starts[[0, *reversed(firsts[1:])]]
+
+
+def without_rare(starts: Ints, values: Ints, repeats: Ints, fewest: int) -> Ints:
+    """The `starts` of groups of sorted values, once each group of fewer than `fewest` rows has
+    joined the neighbour across its narrower gap."""
+    while len(starts) > 1 and (sizes := np.add.reduceat(repeats, starts)).min() < fewest:
+        rarest = int(sizes.argmin())
+        borders = [at for at in (rarest, rarest + 1) if 0 < at < len(starts)]
+        gaps = values[starts[borders]] - values[starts[borders] - 1]
+        starts = np.delete(starts, borders[gaps.argmin()])
+    return starts

@@ -53,6 +53,8 @@ class Protocol:
     counts_only: bool = True
     """Whether it can only count rows by class or level, and so serves neither boosting nor row
     weights. One that can add up any statistics lets the label owner learn each row's leaf."""
+    shows_tables: bool = True
+    """Whether some party sees sums by column and bin. Policies then allow few trainings."""
     target_bins: int = 32
     """The levels of a regression's target, unless the job says. 0 leaves the target as it is."""
     may_coordinate: frozenset[Role] = frozenset()

@@ -87,6 +87,7 @@ class PredictionTask(Record):
     evaluate: bool = False
     join: Join = "inner"
     question: Question = Field(default_factory=Question)
+    is_regression: bool = False
     protocol: ProtocolName | None = None
     """The one that trained the model, if that does its own prediction."""
 
@@ -96,8 +97,18 @@ class PredictionTask(Record):
         has_own_jobs = part.protocol in PROTOCOLS.names and PROTOCOLS[part.protocol].has_own_jobs
         protocol, join = part.protocol if has_own_jobs else None, part.settings.join
         return cls(
-            model_job=part.job, evaluate=evaluate, join=join, question=question, protocol=protocol
+            model_job=part.job,
+            evaluate=evaluate,
+            join=join,
+            question=question,
+            is_regression=not part.target.classes,
+            protocol=protocol,
         )
+
+    @property
+    def answers_rows(self) -> bool:
+        """Whether the label owner may learn each row's answer. It measures a regression itself."""
+        return self.is_regression or not self.evaluate or self.question != Question()
 
 
 class Terms(Record):
@@ -127,6 +138,11 @@ class Terms(Record):
     def protocol(self) -> Protocol | None:
         """None for a prediction that is the same under every protocol."""
         return None if self.task.protocol is None else PROTOCOLS[self.task.protocol]
+
+    @property
+    def shows_tables(self) -> bool:
+        """Whether it is a training under a protocol that does."""
+        return isinstance(self.task, JobSettings) and PROTOCOLS[self.task.protocol].shows_tables
 
     @property
     def needs_labels(self) -> bool:

@@ -11,6 +11,7 @@ from vertree.core.settings.base import Settings, Weight
 from vertree.core.settings.options import Extensible
 from vertree.core.settings.registry import Registry
 
+TaskName = Literal["auto", "classification", "regression"]
 CriterionName = Literal["gini", "entropy", "gain_ratio"]
 Join = Literal["inner", "left"]
 MIN_KEY_BITS = 2048
@@ -34,7 +35,7 @@ class TreeSettings(Extensible):
     registry = LEARNERS
 
     learner: str = Field(default="cart", description="cart, boost, id3, c45, or a plug-in.")
-    task: Literal["auto", "classification", "regression"] = Field(
+    task: TaskName = Field(
         default="auto", description="auto: regression for fractional or many-valued numbers."
     )
     criterion: CriterionName | None = Field(

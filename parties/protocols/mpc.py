@@ -36,7 +36,7 @@ from vertree.core.tables.table import Table
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.metrics import measure, regression_metrics
 from vertree.parties.half import OwnerJobs
-from vertree.parties.site import Matching, Product
+from vertree.parties.site import LabelUse, Matching, Product
 from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
 from vertree.wire.generated.common_pb2 import Done
@@ -52,7 +52,9 @@ class MpcOwner(OwnerJobs):
         """A partner's part holds all its bins, and so is the same whatever won."""
         job, name = self.job, self.job.site.name
         rows = self._offer(dataset.table, dataset.usable)
-        task = self._share(_task_of(dataset) if dataset.labels else None)
+        task = (
+            self._tell(_task_of(dataset), LabelUse.of(dataset)) if dataset.labels else self._hear()
+        )
         binned = dataset.binned(not task.classes, job.threads(job.keys.owners))
         columns = [
             HandedColumn(bins[rows], shape, shape.missing)
@@ -79,7 +81,7 @@ class MpcOwner(OwnerJobs):
         if label:
             check_question(question, label, positive)
         rows = self._offer(table, np.arange(len(table)))
-        target = self._share(Task(len(label.classes or ())) if label else None)
+        target = self._tell(Task(len(label.classes or ())), LabelUse()) if label else self._hear()
         if part.is_boosted and target.classes and shows_scores(question, target.classes):
             job.admission.check_probabilities()
         # The label owner deals its tests, and so needs no bins.
@@ -117,11 +119,14 @@ class MpcOwner(OwnerJobs):
             raise RefusalError("no ID is common to all owners")
         return np.asarray(usable[order])
 
-    def _share(self, own: Task | None) -> Task:
-        if own is None:
-            return read_task(self.job.channel.receive(mpc_pb2.Task))
-        self.job.channel.send(mpc_pb2.Task(**asdict(own)))
-        return own
+    def _tell(self, task: Task, use: LabelUse) -> Task:
+        self.job.channel.send(mpc_pb2.Task(**asdict(task), use=use.written()))
+        return task
+
+    def _hear(self) -> Task:
+        message = self.job.channel.receive(mpc_pb2.Task)
+        self.job.admission.check_label_use(LabelUse.read(message.use))
+        return read_task(message)
 
     def _hand_in(self, task: Task, columns: Sequence[HandedColumn]) -> Sizes | None:
         """A partner seals its table. Returns the job's sizes, if this owner is to compute."""

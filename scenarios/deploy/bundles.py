@@ -17,6 +17,8 @@ from vertree.core.crypto.identity import KEY_FILE, Identity
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.join import fewest_matched
+from vertree.core.prepare.labels import NumberLabels
+from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import check_served
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
@@ -24,6 +26,7 @@ from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import reading, write_private
 from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
+from vertree.parties.site import LabelUse
 from vertree.scenarios.scenario import Scenario
 
 COMPOSE_FILE = "compose.yaml"
@@ -125,6 +128,8 @@ class Bundle:
                 write_private(copy, source.read_bytes())
         dataset = file.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         dataset["data"] = f"data/{copy_name}"
+        if file.label is not None:
+            dataset["task"] = scenario.tree.task
         if file.label is not None and isinstance(scenario.tree.class_weight, dict):
             dataset["class_weight"] = scenario.tree.class_weight
 
@@ -139,26 +144,41 @@ class Bundle:
             "folder": "/state/results",
             "coordinator": peer(COORDINATOR),
             "peers": {other: peer(other) for other in scenario.owners if other != name},
-            "policy": self._policy().model_dump(),
+            "policy": self._policy(name).model_dump(mode="json"),
             "datasets": {"training": dataset},
         }
 
-    def _policy(self) -> Policy:
-        scenario, tree = self.scenario, self.scenario.settings.spelled_out().tree
-        assert tree.target_bins is not None
-        policy = Policy(
-            protocols=(scenario.protocol,),
-            max_depth=tree.max_depth,
-            max_bins=tree.max_bins,
-            target_bins=tree.target_bins,
-            probabilities=tree.is_boosting,
-            seeds=(scenario.seed,),
-            folds=(scenario.folds,),
-            test_fractions=(scenario.test_fraction,),
+    def _policy(self, name: str) -> Policy:
+        scenario, owners = self.scenario, list(self.scenario.owners)
+        labelled = next(at for at, file in enumerate(scenario.owners.values()) if file.label)
+        settings, file = scenario.settings, scenario.label_owner
+        by_name = isinstance(settings.tree.class_weight, dict)
+        if by_name:  # They stay in the label owner's dataset.
+            settings = settings.changed(tree={"class_weight": "none"})
+        # Another host's bundle cannot see weights that are in the file itself, nor its label.
+        dataset = self._datasets.get(owners[labelled])
+        use = (
+            LabelUse.of(dataset)
+            if dataset
+            else LabelUse(bool(file.weight), by_name, bool(file.hold_out))
         )
+        is_number = (
+            isinstance(dataset.labels, NumberLabels)
+            if dataset
+            else settings.tree.task == "regression"
+        )
+        policy = Policy.for_job(settings, use).changed(values=is_number)
+        if scenario.protocol == "mpc" and name not in (
+            owners[labelled],
+            evaluator := owners[evaluator_for(labelled)],
+        ):
+            policy = policy.changed(evaluators=(evaluator,))
         if self.party:
             return policy
-        return policy.changed(min_rows=min(policy.min_rows, self._common_rows))
+        # Under mpc that many must train, and the label owner's secret decides who is held out.
+        is_divided = scenario.protocol == "mpc" and (scenario.test_fraction or file.hold_out)
+        most = self._common_rows * ((1 - scenario.test_fraction) / 2 if is_divided else 1)
+        return policy.changed(min_rows=min(policy.min_rows, max(1, int(most))))
 
     @cached_property
     def _common_rows(self) -> int:

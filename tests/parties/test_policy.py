@@ -14,7 +14,8 @@ from vertree.core.system.progress import quiet
 from vertree.parties import deployed
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner
-from vertree.parties.policy import Policy, check_independence
+from vertree.parties.policy import Policy
+from vertree.parties.roles import Roles
 
 
 def train(sites, **settings):
@@ -26,8 +27,18 @@ def train(sites, **settings):
     [
         ({"protocols": ["shuffle"]}, {"protocol": "plain"}, "allows shuffle, not plain"),
         ({}, {"tree": {"max_depth": 0}}, "max_depth up to 6, not unlimited"),
-        ({}, {"tree": {"max_bins": 0}}, "max_bins up to 32, not unlimited"),
+        ({}, {"protocol": "plain", "tree": {"max_bins": 0}}, "max_bins up to 32, not unlimited"),
         ({}, {"tree": {"max_depth": 7}}, "max_depth up to 6, not 7"),
+        ({}, {"tree": {"min_leaf": 4}}, "min_leaf from 5, not 4"),
+        ({}, {"tree": {"learner": "boost", "trees": 51}}, "trees up to 50, not 51"),
+        ({}, {"tree": {"learner": "boost", "l2": 0}}, r"allow.l2 = \[0.0\]"),
+        ({}, {"protocol": "plain", "tree": {"learner": "boost"}}, "allow.learner"),
+        ({}, {"protocol": "shuffle", "tree": {"learner": "id3"}}, "allow.learner"),
+        ({}, {"protocol": "shuffle", "tree": {"criterion": "entropy"}}, "allow.criterion"),
+        ({}, {"tree": {"class_weight": "balanced"}}, "allow.class_weight"),
+        ({}, {"tree": {"prune": "pessimistic"}}, "allow.prune"),
+        ({}, {"join": "left"}, r'allow.join = \["left"\]'),
+        ({}, {"tree": {"task": "regression"}}, "its dataset is for classification"),
         ({}, {"seed": 1}, "allows seed 0"),
         ({}, {"folds": 5}, "allows folds 0"),
         ({}, {"test_fraction": 0.2501}, "test_fraction 0.0 or 0.25"),
@@ -46,20 +57,26 @@ def test_a_job_outside_policy_is_refused_and_the_owner_serves_on(tmp_path, polic
                 "max_bins": 0,
             }
             sites.write(name)
-        assert train(sites, tree={"max_depth": 0, "max_bins": 0}).part.trees[0].shape.count(0) > 10
+        assert (
+            train(sites, protocol="shuffle", tree={"max_depth": 0, "max_bins": 0})
+            .part.trees[0]
+            .shape.count(0)
+            > 10
+        )
 
 
 @pytest.mark.parametrize(
     ("coordinator", "allowed"),
     [
-        ("notary", {"plain", "paillier", "shuffle"}),
+        ("notary", {"plain", "paillier", "shuffle", "mpc"}),
         ("Bank ", {"plain", "paillier"}),
         ("shop", {"plain"}),
     ],
 )
 def test_a_coordinator_must_be_independent_enough(tmp_path, coordinator, allowed):
-    with Sites(tmp_path, {"notary": coordinator}).serving() as sites:
-        for protocol in ("plain", "paillier", "shuffle"):
+    consent = {"coordinating_owners": ["bank", "shop"], "table_jobs": 9}
+    with Sites(tmp_path, {"notary": coordinator}, **consent).serving() as sites:
+        for protocol in ("mpc", "plain", "paillier", "shuffle"):
             if protocol in allowed:
                 assert (
                     train(sites, protocol=protocol, tree={"max_depth": 1}).part.protocol == protocol
@@ -84,18 +101,17 @@ def test_the_count_of_jobs_outlives_a_restart(tmp_path):
         train(sites)
 
 
-@pytest.mark.parametrize("key", ["policy", "organisation"])
-def test_a_config_must_name_protocols_and_organisations(tmp_path, key):
+def test_a_config_must_name_organisations(tmp_path):
     sites = Sites(tmp_path)
-    del sites.configs["bank"][key]
+    del sites.configs["bank"]["organisation"]
     sites.write("bank")
-    with pytest.raises(InputError, match=f"{key}: must be set"):
+    with pytest.raises(InputError, match="organisation: must be set"):
         DeployedSite(sites.path("bank"), print)
 
 
 def test_a_new_dataset_is_scored_without_a_restart(tmp_path):
     with Sites(tmp_path).serving() as sites:
-        train(sites, model="risk")
+        train(sites, model="risk", protocol="shuffle")
         for name, rows in (("bank", 6), ("shop", 4)):
             lines = (tmp_path / name / "data.csv").read_text().splitlines()
             (tmp_path / name / "march.csv").write_text("\n".join(lines[:rows]))
@@ -162,10 +178,10 @@ def test_a_protocol_that_names_nobody_needs_a_third_party(monkeypatch):
     monkeypatch.setitem(PROTOCOLS._loaded, "bare", bare)
     terms = Terms(job=new_job_id(), owners=("bank", "shop"), task=JobSettings(protocol="bare"))
     organisations = {"bank": "bank", "shop": "shop"}
-    check_independence(terms, "notary", organisations, "bank")
+    Roles(terms, "bank", "bank", organisations, "notary").check(Policy())
     for insider in organisations:
         with pytest.raises(InputError, match="which bare does not allow"):
-            check_independence(terms, insider, organisations, "bank")
+            Roles(terms, "bank", "bank", organisations, insider).check(Policy())
 
 
 def test_a_policy_cannot_name_an_unknown_protocol():

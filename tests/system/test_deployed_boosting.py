@@ -19,7 +19,8 @@ JOB = {"join": "left", "tree": {"learner": "boost", "trees": 2, "max_depth": 2}}
 
 def overlapping_sites(folder, **policy):
     """The bank weighs its 300 rows and holds 60 out, and the shop has 200 of them."""
-    sites = Sites(folder, **policy)
+    allow = {"learner": ["boost"], "join": ["left"], "weight": [True], "hold_out": [True]}
+    sites = Sites(folder, allow=allow, **policy)
     bank, shop = (pd.read_csv(folder / name / "data.csv", dtype=str) for name in OWNERS)
     bank.assign(w=1 + bank.index % 3, day=bank.index).to_csv(folder / "bank/data.csv", index=False)
     shop[shop.index % 3 > 0].to_csv(folder / "shop/data.csv", index=False)
@@ -38,7 +39,7 @@ def pooled_result(sites, job):
     return vertree_json("fit", "s.toml", "--out", "pooled", cwd=sites.folder)
 
 
-@pytest.mark.parametrize("protocol", ["plain", "paillier"])
+@pytest.mark.parametrize("protocol", ["mpc", "plain", "paillier"])
 def test_training_predicting_and_evaluating_equal_the_pooled_model(tmp_path, protocol):
     job, sites = JOB | {"protocol": protocol}, overlapping_sites(tmp_path, probabilities=True)
     with sites.serving():
@@ -101,8 +102,9 @@ def wine(tmp_path):
     return write
 
 
-def test_a_bundles_policies_allow_its_own_job(wine, tmp_path):
-    scenario = wine(protocol="paillier", join="left", tree=JOB["tree"] | {"target_bins": 0})
+@pytest.mark.parametrize("protocol", ["mpc", "paillier"])
+def test_a_bundles_policies_allow_its_own_job(wine, tmp_path, protocol):
+    scenario = wine(protocol=protocol, join="left", tree=JOB["tree"] | {"target_bins": 0})
     bundle, ports = tmp_path / "bundle", {}
     vertree("deploy", scenario, "--out", bundle)
 

@@ -63,8 +63,9 @@ def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
     joined, final = divisions[-1].joined, divisions[-1]
     sizes, some = joined.sizes, 0 if is_left else 1
     least_held = max(sizes.min_rows // HELD_OUT_SHARE, some) * sizes.task.holds_out
-    least = np.array([*[some] * (len(divisions) - 1), max(sizes.min_rows, some), least_held])
-    uses = stack([*(own.dealt(Use.TRAINING) for own in divisions), final.dealt(Use.HELD_OUT)])
+    least = np.array([*[some] * len(divisions), sizes.min_rows, least_held])
+    training = [own.dealt(Use.TRAINING) for own in divisions]
+    uses = stack([*training, final.dealt(Use.TRAINING, Use.SET_ASIDE), final.dealt(Use.HELD_OUT)])
     counts = as_number((uses[:, None] & joined.matches).masked(), WORD32).sum(axis=2).masked()
     is_enough = ~is_negative(counts - least.clip(max=sizes.rows + 1)[:, None], sizes.rows + 1)
     verdicts = stack([all_of(part.reshape(-1, 1)) for part in (is_enough[:-1], is_enough[-1])])

@@ -49,6 +49,7 @@ MPC = Protocol(
         "Disclosed": "",  # Each is logged under its own name.
     },
     counts_only=False,
+    shows_tables=False,
     target_bins=0,
     objection=_objection,
     machinery=_machinery,

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/job.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\"*\n\x07\x46\x61ilure\x12\x11\n\tbad_input\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x15\n\x04Open\x12\r\n\x05terms\x18\x01 \x01(\t\"A\n\x05Offer\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\thas_label\x18\x02 \x01(\x08\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\'\n\x05\x41gree\x12\x1e\n\x06offers\x18\x01 \x03(\x0b\x32\x0e.vertree.Offer\"\x17\n\x08GroupKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"\x18\n\x06Tokens\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\"]\n\x05\x41lign\x12 \n\x06\x63ommon\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12!\n\x07present\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0f\n\x07matched\x18\x03 \x01(\x04\"\t\n\x07Prepare\"R\n\x08\x44ivision\x12\x1e\n\x04uses\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12\x15\n\ris_regression\x18\x02 \x01(\x08\x12\x0f\n\x07outputs\x18\x03 \x01(\r\":\n\x0b\x43olumnShape\x12\x0c\n\x04\x62ins\x18\x01 \x01(\r\x12\x0f\n\x07ordered\x18\x02 \x01(\x08\x12\x0c\n\x04near\x18\x03 \x03(\r\"\xb4\x01\n\x08Prepared\x12%\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x1f\n\x06target\x18\x02 \x01(\x0b\x32\x0f.vertree.Target\x12\x15\n\rtraining_rows\x18\x03 \x01(\x04\x12\x15\n\rheld_out_rows\x18\x04 \x01(\x04\x12\x11\n\tused_rows\x18\x07 \x01(\x04\x12\x11\n\tholds_out\x18\x05 \x01(\x08\x12\x0c\n\x04span\x18\x06 \x01(\x01\"\n\n\x08NextTree\"=\n\x04Root\x12\x0e\n\x06totals\x18\x01 \x03(\x12\x12%\n\tgradients\x18\x02 \x01(\x0b\x32\x12.vertree.Gradients\"\x06\n\x04Grow\"\x97\x01\n\x07Publish\x12\r\n\x05shape\x18\x01 \x03(\r\x12,\n\x06routes\x18\x02 \x03(\x0b\x32\x1c.vertree.Publish.RoutesEntry\x12\x10\n\x08outcomes\x18\x03 \x03(\x01\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"\x1c\n\x08Improved\x12\x10\n\x08improved\x18\x01 \x01(\x08\"0\n\x07Measure\x12\x10\n\x08held_out\x18\x01 \x01(\x08\x12\x13\n\x0b\x66or_pruning\x18\x02 \x01(\x08\"8\n\x05Tally\x12\x1f\n\x05table\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06\x65rrors\x18\x02 \x03(\x01\"\n\n\x08Tabulate\"r\n\x0bTableShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12 \n\x06levels\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06spread\x18\x04 \x01(\x01\"\x19\n\x07Predict\x12\x0e\n\x06\x64igits\x18\x01 \x01(\r\"\x1e\n\x0c\x41nswerShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\"3\n\x07\x44\x65liver\x12(\n\x0epadded_answers\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x16\n\x05Stage\x12\r\n\x05trees\x18\x01 \x01(\r\"\x08\n\x06\x46inishb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/job.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\"*\n\x07\x46\x61ilure\x12\x11\n\tbad_input\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x15\n\x04Open\x12\r\n\x05terms\x18\x01 \x01(\t\"A\n\x05Offer\x12\x12\n\npublic_key\x18\x01 \x01(\x0c\x12\x11\n\thas_label\x18\x02 \x01(\x08\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\'\n\x05\x41gree\x12\x1e\n\x06offers\x18\x01 \x03(\x0b\x32\x0e.vertree.Offer\"\x17\n\x08GroupKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"\x18\n\x06Tokens\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\"\x1a\n\x07Overlap\x12\x0f\n\x07matched\x18\x01 \x01(\x04\"L\n\x05\x41lign\x12 \n\x06\x63ommon\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12!\n\x07present\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\"\t\n\x07Prepare\"B\n\x08LabelUse\x12\x0e\n\x06weight\x18\x01 \x01(\x08\x12\x14\n\x0c\x63lass_weight\x18\x02 \x01(\x08\x12\x10\n\x08hold_out\x18\x03 \x01(\x08\"r\n\x08\x44ivision\x12\x1e\n\x04uses\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12\x15\n\ris_regression\x18\x02 \x01(\x08\x12\x0f\n\x07outputs\x18\x03 \x01(\r\x12\x1e\n\x03use\x18\x04 \x01(\x0b\x32\x11.vertree.LabelUse\":\n\x0b\x43olumnShape\x12\x0c\n\x04\x62ins\x18\x01 \x01(\r\x12\x0f\n\x07ordered\x18\x02 \x01(\x08\x12\x0c\n\x04near\x18\x03 \x03(\r\"\xb4\x01\n\x08Prepared\x12%\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x1f\n\x06target\x18\x02 \x01(\x0b\x32\x0f.vertree.Target\x12\x15\n\rtraining_rows\x18\x03 \x01(\x04\x12\x15\n\rheld_out_rows\x18\x04 \x01(\x04\x12\x11\n\tused_rows\x18\x07 \x01(\x04\x12\x11\n\tholds_out\x18\x05 \x01(\x08\x12\x0c\n\x04span\x18\x06 \x01(\x01\"\n\n\x08NextTree\"=\n\x04Root\x12\x0e\n\x06totals\x18\x01 \x03(\x12\x12%\n\tgradients\x18\x02 \x01(\x0b\x32\x12.vertree.Gradients\"\x06\n\x04Grow\"\x97\x01\n\x07Publish\x12\r\n\x05shape\x18\x01 \x03(\r\x12,\n\x06routes\x18\x02 \x03(\x0b\x32\x1c.vertree.Publish.RoutesEntry\x12\x10\n\x08outcomes\x18\x03 \x03(\x01\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"\x1c\n\x08Improved\x12\x10\n\x08improved\x18\x01 \x01(\x08\"0\n\x07Measure\x12\x10\n\x08held_out\x18\x01 \x01(\x08\x12\x13\n\x0b\x66or_pruning\x18\x02 \x01(\x08\"8\n\x05Tally\x12\x1f\n\x05table\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06\x65rrors\x18\x02 \x03(\x01\"\n\n\x08Tabulate\"r\n\x0bTableShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\x12!\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12 \n\x06levels\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\x12\x0e\n\x06spread\x18\x04 \x01(\x01\"\x19\n\x07Predict\x12\x0e\n\x06\x64igits\x18\x01 \x01(\r\"\x1e\n\x0c\x41nswerShares\x12\x0e\n\x06shares\x18\x01 \x01(\x0c\"3\n\x07\x44\x65liver\x12(\n\x0epadded_answers\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x16\n\x05Stage\x12\r\n\x05trees\x18\x01 \x01(\r\"\x08\n\x06\x46inishb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,44 +46,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GROUPKEY']._serialized_end=280
   _globals['_TOKENS']._serialized_start=282
   _globals['_TOKENS']._serialized_end=306
-  _globals['_ALIGN']._serialized_start=308
-  _globals['_ALIGN']._serialized_end=401
-  _globals['_PREPARE']._serialized_start=403
-  _globals['_PREPARE']._serialized_end=412
-  _globals['_DIVISION']._serialized_start=414
-  _globals['_DIVISION']._serialized_end=496
-  _globals['_COLUMNSHAPE']._serialized_start=498
-  _globals['_COLUMNSHAPE']._serialized_end=556
-  _globals['_PREPARED']._serialized_start=559
-  _globals['_PREPARED']._serialized_end=739
-  _globals['_NEXTTREE']._serialized_start=741
-  _globals['_NEXTTREE']._serialized_end=751
-  _globals['_ROOT']._serialized_start=753
-  _globals['_ROOT']._serialized_end=814
-  _globals['_GROW']._serialized_start=816
-  _globals['_GROW']._serialized_end=822
-  _globals['_PUBLISH']._serialized_start=825
-  _globals['_PUBLISH']._serialized_end=976
-  _globals['_PUBLISH_ROUTESENTRY']._serialized_start=915
-  _globals['_PUBLISH_ROUTESENTRY']._serialized_end=976
-  _globals['_IMPROVED']._serialized_start=978
-  _globals['_IMPROVED']._serialized_end=1006
-  _globals['_MEASURE']._serialized_start=1008
-  _globals['_MEASURE']._serialized_end=1056
-  _globals['_TALLY']._serialized_start=1058
-  _globals['_TALLY']._serialized_end=1114
-  _globals['_TABULATE']._serialized_start=1116
-  _globals['_TABULATE']._serialized_end=1126
-  _globals['_TABLESHARES']._serialized_start=1128
-  _globals['_TABLESHARES']._serialized_end=1242
-  _globals['_PREDICT']._serialized_start=1244
-  _globals['_PREDICT']._serialized_end=1269
-  _globals['_ANSWERSHARES']._serialized_start=1271
-  _globals['_ANSWERSHARES']._serialized_end=1301
-  _globals['_DELIVER']._serialized_start=1303
-  _globals['_DELIVER']._serialized_end=1354
-  _globals['_STAGE']._serialized_start=1356
-  _globals['_STAGE']._serialized_end=1378
-  _globals['_FINISH']._serialized_start=1380
-  _globals['_FINISH']._serialized_end=1388
+  _globals['_OVERLAP']._serialized_start=308
+  _globals['_OVERLAP']._serialized_end=334
+  _globals['_ALIGN']._serialized_start=336
+  _globals['_ALIGN']._serialized_end=412
+  _globals['_PREPARE']._serialized_start=414
+  _globals['_PREPARE']._serialized_end=423
+  _globals['_LABELUSE']._serialized_start=425
+  _globals['_LABELUSE']._serialized_end=491
+  _globals['_DIVISION']._serialized_start=493
+  _globals['_DIVISION']._serialized_end=607
+  _globals['_COLUMNSHAPE']._serialized_start=609
+  _globals['_COLUMNSHAPE']._serialized_end=667
+  _globals['_PREPARED']._serialized_start=670
+  _globals['_PREPARED']._serialized_end=850
+  _globals['_NEXTTREE']._serialized_start=852
+  _globals['_NEXTTREE']._serialized_end=862
+  _globals['_ROOT']._serialized_start=864
+  _globals['_ROOT']._serialized_end=925
+  _globals['_GROW']._serialized_start=927
+  _globals['_GROW']._serialized_end=933
+  _globals['_PUBLISH']._serialized_start=936
+  _globals['_PUBLISH']._serialized_end=1087
+  _globals['_PUBLISH_ROUTESENTRY']._serialized_start=1026
+  _globals['_PUBLISH_ROUTESENTRY']._serialized_end=1087
+  _globals['_IMPROVED']._serialized_start=1089
+  _globals['_IMPROVED']._serialized_end=1117
+  _globals['_MEASURE']._serialized_start=1119
+  _globals['_MEASURE']._serialized_end=1167
+  _globals['_TALLY']._serialized_start=1169
+  _globals['_TALLY']._serialized_end=1225
+  _globals['_TABULATE']._serialized_start=1227
+  _globals['_TABULATE']._serialized_end=1237
+  _globals['_TABLESHARES']._serialized_start=1239
+  _globals['_TABLESHARES']._serialized_end=1353
+  _globals['_PREDICT']._serialized_start=1355
+  _globals['_PREDICT']._serialized_end=1380
+  _globals['_ANSWERSHARES']._serialized_start=1382
+  _globals['_ANSWERSHARES']._serialized_end=1412
+  _globals['_DELIVER']._serialized_start=1414
+  _globals['_DELIVER']._serialized_end=1465
+  _globals['_STAGE']._serialized_start=1467
+  _globals['_STAGE']._serialized_end=1489
+  _globals['_FINISH']._serialized_start=1491
+  _globals['_FINISH']._serialized_end=1499
 # @@protoc_insertion_point(module_scope)

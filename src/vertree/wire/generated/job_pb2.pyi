@@ -49,29 +49,45 @@ class Tokens(_message.Message):
     tokens: bytes
     def __init__(self, tokens: _Optional[bytes] = ...) -> None: ...
 
+class Overlap(_message.Message):
+    __slots__ = ("matched",)
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
+    matched: int
+    def __init__(self, matched: _Optional[int] = ...) -> None: ...
+
 class Align(_message.Message):
-    __slots__ = ("common", "present", "matched")
+    __slots__ = ("common", "present")
     COMMON_FIELD_NUMBER: _ClassVar[int]
     PRESENT_FIELD_NUMBER: _ClassVar[int]
-    MATCHED_FIELD_NUMBER: _ClassVar[int]
     common: _common_pb2.Numbers
     present: _common_pb2.Numbers
-    matched: int
-    def __init__(self, common: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., present: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., matched: _Optional[int] = ...) -> None: ...
+    def __init__(self, common: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., present: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Prepare(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class LabelUse(_message.Message):
+    __slots__ = ("weight", "class_weight", "hold_out")
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    CLASS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    HOLD_OUT_FIELD_NUMBER: _ClassVar[int]
+    weight: bool
+    class_weight: bool
+    hold_out: bool
+    def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ...) -> None: ...
+
 class Division(_message.Message):
-    __slots__ = ("uses", "is_regression", "outputs")
+    __slots__ = ("uses", "is_regression", "outputs", "use")
     USES_FIELD_NUMBER: _ClassVar[int]
     IS_REGRESSION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    USE_FIELD_NUMBER: _ClassVar[int]
     uses: _common_pb2.Numbers
     is_regression: bool
     outputs: int
-    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., is_regression: _Optional[bool] = ..., outputs: _Optional[int] = ...) -> None: ...
+    use: LabelUse
+    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., is_regression: _Optional[bool] = ..., outputs: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ...) -> None: ...
 
 class ColumnShape(_message.Message):
     __slots__ = ("bins", "ordered", "near")

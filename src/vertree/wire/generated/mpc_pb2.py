@@ -26,7 +26,7 @@ from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_
 from vertree.wire.generated import job_pb2 as vertree_dot_wire_dot_generated_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/mpc.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\x1a vertree/wire/generated/job.proto\"6\n\x07Matched\x12\x0f\n\x07matched\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0c\n\x04seed\x18\x03 \x01(\x0c\"W\n\x04Task\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\x13\n\x0bweighs_rows\x18\x02 \x01(\x08\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x12\x11\n\tholds_out\x18\x04 \x01(\x08\"A\n\x07\x43olumns\x12$\n\x06shapes\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\"+\n\x07Seating\x12 \n\x06owners\x18\x01 \x03(\x0b\x32\x10.vertree.Columns\"0\n\tPositions\x12#\n\tpositions\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x1c\n\x0cPaddedColumn\x12\x0c\n\x04\x62ins\x18\x01 \x01(\x0c\"\x17\n\x07Uniform\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\'\n\tDisclosed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/mpc.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\x1a vertree/wire/generated/job.proto\"6\n\x07Matched\x12\x0f\n\x07matched\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0c\n\x04seed\x18\x03 \x01(\x0c\"w\n\x04Task\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\x13\n\x0bweighs_rows\x18\x02 \x01(\x08\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x12\x11\n\tholds_out\x18\x04 \x01(\x08\x12\x1e\n\x03use\x18\x05 \x01(\x0b\x32\x11.vertree.LabelUse\"A\n\x07\x43olumns\x12$\n\x06shapes\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\"+\n\x07Seating\x12 \n\x06owners\x18\x01 \x03(\x0b\x32\x10.vertree.Columns\"0\n\tPositions\x12#\n\tpositions\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x1c\n\x0cPaddedColumn\x12\x0c\n\x04\x62ins\x18\x01 \x01(\x0c\"\x17\n\x07Uniform\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\'\n\tDisclosed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,17 +36,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MATCHED']._serialized_start=116
   _globals['_MATCHED']._serialized_end=170
   _globals['_TASK']._serialized_start=172
-  _globals['_TASK']._serialized_end=259
-  _globals['_COLUMNS']._serialized_start=261
-  _globals['_COLUMNS']._serialized_end=326
-  _globals['_SEATING']._serialized_start=328
-  _globals['_SEATING']._serialized_end=371
-  _globals['_POSITIONS']._serialized_start=373
-  _globals['_POSITIONS']._serialized_end=421
-  _globals['_PADDEDCOLUMN']._serialized_start=423
-  _globals['_PADDEDCOLUMN']._serialized_end=451
-  _globals['_UNIFORM']._serialized_start=453
-  _globals['_UNIFORM']._serialized_end=476
-  _globals['_DISCLOSED']._serialized_start=478
-  _globals['_DISCLOSED']._serialized_end=517
+  _globals['_TASK']._serialized_end=291
+  _globals['_COLUMNS']._serialized_start=293
+  _globals['_COLUMNS']._serialized_end=358
+  _globals['_SEATING']._serialized_start=360
+  _globals['_SEATING']._serialized_end=403
+  _globals['_POSITIONS']._serialized_start=405
+  _globals['_POSITIONS']._serialized_end=453
+  _globals['_PADDEDCOLUMN']._serialized_start=455
+  _globals['_PADDEDCOLUMN']._serialized_end=483
+  _globals['_UNIFORM']._serialized_start=485
+  _globals['_UNIFORM']._serialized_end=508
+  _globals['_DISCLOSED']._serialized_start=510
+  _globals['_DISCLOSED']._serialized_end=549
 # @@protoc_insertion_point(module_scope)

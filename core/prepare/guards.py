@@ -1,0 +1,15 @@
+"""What a deployed label owner does to its rows, so that others can work less out about them."""
+
+from dataclasses import dataclass
+
+from vertree.core.crypto.secret import Secret
+
+
+@dataclass(frozen=True)
+class Guards:
+    """The defaults change nothing, so that a local job follows from its settings alone."""
+
+    lot_key: Secret | None = None
+    """Mixed into the lots. Without it, whoever guesses IDs can tell who is held out."""
+    fewest_rows: int = 1
+    """Of a class or level. One with fewer would line its rows up across count tables."""
