@@ -67,7 +67,7 @@ def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
         config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
-    with _dialled(config, list(config.owners), only(JobSettings, config)) as owners:
+    with _dialled(config, list(config.owners), only(JobSettings, config).spelled_out()) as owners:
         program = program_for(owners, Workspace(config.folder))
         alignment, trained = program.align(), program.train(progress)
         notes = owners.finish(

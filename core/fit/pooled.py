@@ -22,7 +22,7 @@ from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.learners import BaseLearner
-from vertree.core.tree.metrics import ErrorSums, Metrics, cross_table
+from vertree.core.tree.metrics import ErrorSums, Metrics, cross_table, rounded
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.rows import RowSource
 from vertree.core.tree.splitters import HistogramSplitter
@@ -183,4 +183,4 @@ def metrics_alone(
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
     rows = Alone(dataset, dataset.usable, lambda: [binned.take(dataset.usable)], counts_only)
     metrics = train(rows, dataset.settings).metrics
-    return {name: own for name, own in metrics.items() if name != "train"}
+    return {name: rounded(own) for name, own in metrics.items() if name != "train"}

@@ -1,12 +1,16 @@
 """How a later file is read, so that its columns mean what they meant in training."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import pyarrow as pa
 
+from vertree.core.errors import InputError
 from vertree.core.model.drift import compare_with_training
 from vertree.core.model.parts import OwnerPart
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.files import read_bytes
+from vertree.core.tables.read.arrow import is_utf8
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import ColumnType, Table
 
@@ -19,8 +23,22 @@ def read_later(
     If `labelled`, the label owner also reads its label, and leaves out the rows without one.
     """
     reading, types = _reading_for(part, changes, labelled)
+    if isinstance(data, Path) and "encoding" not in changes.model_fields_set:
+        _check_inherited(data, reading.encoding)
     table = read_table(data, reading, types, part.owner).labelled()
     return compare_with_training(part, table, reading.accept_drift)
+
+
+def _check_inherited(path: Path, encoding: str) -> None:
+    """Most encodings would take UTF-8's bytes without a word, and turn Zürich into ZÃ¼rich."""
+    if encoding == ReadSettings().encoding or not path.is_file():
+        return
+    content = read_bytes(path)
+    if is_utf8(content) and not (content.isascii() or content.startswith(BOM_UTF8)):
+        raise InputError(
+            f"{path} is valid UTF-8, but the model was trained on {encoding}; "
+            "set encoding (--encoding) to the one that this file has"
+        )
 
 
 def _reading_for(

@@ -6,6 +6,7 @@ Every row counts once here, whatever its weight.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -134,6 +135,14 @@ def measure(parts: Sequence[Evaluation]) -> Metrics:
     if tables:
         return _class_metrics(tables)
     return _error_metrics([part for part in parts if isinstance(part, ErrorSums)])
+
+
+def rounded(metrics: Metrics) -> Metrics:
+    """To three digits. More would let whoever knows every row's error solve for the rows."""
+    floats = {key: own for key, own in vars(metrics).items() if isinstance(own, float)}
+    floats.pop("accuracy", None)  # It follows from the counts.
+    changes: dict[str, Any] = {key: float(f"{own:.3g}") for key, own in floats.items()}
+    return replace(metrics, **changes)
 
 
 def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:

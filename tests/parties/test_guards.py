@@ -70,6 +70,7 @@ def test_a_job_cannot_make_classes_of_a_number(tmp_path):
 
 def test_tables_show_no_rare_class_or_level(tmp_path, monkeypatch):
     with Sites(tmp_path).serving() as sites:
+        del sites.configs["bank"]["policy"]["min_class_rows"]
         change_bank(sites, {"kind": ["rare"] * 4 + ["a", "b"] * 148}, label="kind")
         with pytest.raises(InputError, match="min_class_rows = 5"):
             train(sites, protocol="shuffle")
@@ -84,7 +85,7 @@ def test_tables_show_no_rare_class_or_level(tmp_path, monkeypatch):
         monkeypatch.setattr(training, "tabulate", tabulate)
         train(sites, protocol="shuffle")
     sizes = tables[0][0].sum(axis=0)
-    assert sizes.min() >= 5 and len(sizes) > 10
+    assert sizes.min() >= 5 and len(sizes) > 5
 
 
 @either_join

@@ -29,6 +29,7 @@ TABLE = random_table(5, rows=100, columns=4)
 
 
 def run_with(meddle, **settings):
+    settings = {"protocol": "shuffle"} | settings
     """`meddle` turns each message for the second owner into the list that arrives in its place."""
 
     class Meddling(MemoryLink):
@@ -142,7 +143,9 @@ def test_an_abandoned_job_is_freed(monkeypatch):
     gc.disable()
     try:
         with pytest.raises(VertreeError, match="the coordinator left"):
-            joint(TABLE, 2, partial(in_memory, link_to=lambda owner: Vanishing()))
+            joint(
+                TABLE, 2, partial(in_memory, link_to=lambda owner: Vanishing()), protocol="shuffle"
+            )
         for thread in threads:
             thread.join(10)
         assert [table() for table in tables] == [None, None]

@@ -55,6 +55,7 @@ def test_a_job_outside_policy_is_refused_and_the_owner_serves_on(tmp_path, polic
                 "protocols": ["shuffle"],
                 "max_depth": 0,
                 "max_bins": 0,
+                "min_class_rows": 1,
             }
             sites.write(name)
         assert (

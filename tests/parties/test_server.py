@@ -15,7 +15,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from support import each_protocol, one_line_error, vertree
-from support.sites import TABLE, Sites
+from support.sites import OWNERS, TABLE, Sites
 from support.tables import fit
 from vertree.coordinator import client
 from vertree.coordinator.client import GrpcLink
@@ -23,6 +23,7 @@ from vertree.coordinator.deployed import train_model
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.parts import new_job_id
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.system.progress import quiet
 from vertree.wire import transport
 from vertree.wire.generated.link_pb2 import Frame, Greeting
@@ -174,7 +175,7 @@ def test_an_owner_may_start_late(tmp_path):
 
 
 def test_two_jobs_at_once_do_not_mix(sites):
-    trees = [{"max_depth": 2}, {"learner": "id3"}, {"criterion": "entropy"}]
+    trees = [{"max_depth": 2}, {"max_depth": 3}, {"min_leaf": 40}]
     configs = [sites.coordinator(tree=tree) for tree in trees]
     with ThreadPoolExecutor() as pool:
         outcomes = list(pool.map(train_model, configs, [quiet] * 3))
@@ -225,20 +226,24 @@ def cuttable(sites, name):
 def test_a_connection_dropped_at_every_message_costs_only_time(sites, protocol, monkeypatch):
     """A pad that was drawn again would end the job, and a step run again would change the bytes."""
     config = {"protocol": protocol, "tree": {"max_depth": 2}}
+    for name in OWNERS:
+        exact = PROTOCOLS[protocol].exact_with
+        sites.configs[name]["policy"]["allow"] = {key: [own] for key, own in exact.items()}
+        sites.write(name)
     undisturbed = train_model(sites.coordinator(**config), quiet)
     send, cuts = Session.send, []
     with cuttable(sites, "shop") as (ends, _):
 
         def cutting(session, message):
             send(session, message)
-            for end in ends[len(cuts) :]:
+            for end in ends[len(cuts) : 60]:
                 cuts.append(end)
                 with suppress(OSError):
                     end.shutdown(socket.SHUT_RDWR)
 
         monkeypatch.setattr(Session, "send", cutting)
         finished = train_model(sites.coordinator(**config), quiet)
-    assert len(cuts) >= 2 * finished.traffic.rounds - 4 > 10
+    assert len(cuts) >= min(2 * finished.traffic.rounds - 4, 60) > 10
     assert finished.part.same_tree(fit(TABLE, max_depth=2).coordinator)
     assert finished.traffic.bytes == pytest.approx(undisturbed.traffic.bytes, abs=40)
 

@@ -48,7 +48,7 @@ class Sites:
                 "folder": "state",
                 "coordinator": peer("notary"),
                 "peers": {other: peer(other) for other in OWNERS if other != name},
-                "policy": {"protocols": PROTOCOLS.names, **policy},
+                "policy": {"protocols": PROTOCOLS.names, "min_class_rows": 1, **policy},
                 "datasets": {"training": dataset},
             }
             self.write(name)

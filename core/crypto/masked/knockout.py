@@ -8,6 +8,8 @@ from vertree.core.crypto.masked.values import Masked, stack
 
 _COMPARISONS_WORTH_A_ROUND = 2**11
 _LARGEST_GROUP = 1 + FAN_IN**2
+_PLACE, _TOP, _BOTTOM = range(3)
+"""An entrant's fields."""
 
 
 def first_greatest_of(numerators: Masked, denominators: Masked | None, bound: int) -> Masked:
@@ -26,20 +28,22 @@ def first_greatest_of(numerators: Masked, denominators: Masked | None, bound: in
         # The last group is filled with copies of its last entrant, which lose their ties.
         seats = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size).T
         entrants = _winners(entrants[:, :, seats].transpose(2, 0, 1, 3), bound)
-    return entrants[0, :, 0]
+    return entrants[_PLACE, :, 0]
 
 
 def _winners(groups: Masked, bound: int) -> Masked:
     """From (size, fields, contests, groups) entrants to the best of each group."""
     size = len(groups)
     earlier, later = np.triu_indices(size, 1)
-    lead = groups[earlier, 1] - groups[later, 1]
-    if groups.shape[1] > 2:
+    lead = groups[earlier, _TOP] - groups[later, _TOP]
+    if groups.shape[1] > _BOTTOM:
         lead = (
-            groups[earlier, 1] * groups[later, 2] - groups[later, 1] * groups[earlier, 2]
+            groups[earlier, _TOP] * groups[later, _BOTTOM]
+            - groups[later, _TOP] * groups[earlier, _BOTTOM]
         ).masked()
     later_wins = is_negative(lead, bound)
-    # Entrant k ≥ 1 wins if it beats all before it, and none after it beats it.
+    # Entrant k ≥ 1 wins if it beats all before it, and none after it beats it. Adding a
+    # public 1 negates the bits of the pairs in which it is the earlier.
     pair = np.zeros((size, size), int)
     pair[earlier, later] = pair[later, earlier] = np.arange(len(earlier))
     rivals = np.array(

@@ -44,15 +44,19 @@ class Booster:
 
     @staticmethod
     def bounds(sizes: Sizes, settings: TreeSettings) -> Bounds:
-        """For a number, Σ|g| is bounded because the squared error starts at 1 and never rises, but
-        for each round's rounding."""
+        """From Σw·h over all rows. With classes, a row's |g| and h are both at most Q."""
         task, options = sizes.task, BoostOptions.of(settings)
         certainty = certainty_for(sizes.rows) if task.classes else 0
+        # Weights have a mean of u, and rounding adds at most 1 to each.
         weight = MEAN_WEIGHT + 1 if task.weighs_rows or task.weighs_classes else 1
         curvature = sizes.rows * weight * (certainty or 1)
+        # A number's root mean squared error starts at one deviation, and only rounding can raise
+        # it, by 1 in each round. It bounds the mean |g|, which is doubled for a margin.
         sums = curvature * (1 if task.classes else 2 * ((DEVIATION >> 8) + options.trees))
+        # Λ is multiplied by the heaviest class's weight, which is capped at the number of rows.
         heaviest = sizes.rows if task.weighs_classes else 1
         l2 = math.ceil(l2_for(options, task.classes) * (4 * certainty or 1) * weight * heaviest)
+        # The two sides share H, so the product of their denominators is largest at half each.
         return Bounds(sums, sums**2 * (curvature + l2), (curvature // 2 + l2 + 1) ** 2)
 
     @staticmethod
@@ -116,7 +120,7 @@ class Booster:
                 scores[0], lambda: setup.truth, used, lambda: (setup.origin, setup.unit)
             )
         groups = self._range.groups(scores, self._range.verdicts(scores))
-        return class_table(groups, lambda: setup.truth, used, (step_groups(classes), classes))
+        return class_table(groups, lambda: setup.truth, used, classes, step_groups(classes))
 
     def _statistics(self, scores: Masked, round_number: int) -> Masked:
         """(trees, statistics, rows): w·g, w·h, and with weights a count."""
@@ -206,6 +210,7 @@ class Booster:
     def _improved(self, scores: Masked) -> bool:
         """Whether the loss on the rows set aside is the lowest so far. All three learn that bit."""
         party, setup, (outputs, rows) = self._party, self._setup, scores.shape
+        # Λ is multiplied by the heaviest class's weight, which is capped at the number of rows.
         heaviest = rows * MEAN_WEIGHT if self._is_weighted else 1
         bound = outputs * rows * heaviest * (2**14 if self._certainty else 2**60)
         ring = ring_for(bound)

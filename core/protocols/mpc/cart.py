@@ -147,7 +147,7 @@ class SingleTree:
         if classes:
             numbers = value_by_leaf(leaves, len(used), WORD32, lambda: np.arange(len(leaves)))
             return class_table(
-                numbers, lambda: cast(Ints, side.targets.classes), used, (len(leaves), classes)
+                numbers, lambda: cast(Ints, side.targets.classes), used, classes, len(leaves)
             )
         outcomes, is_leaf = self._outcomes, np.array(self._shape) == 0
         predictions = value_by_leaf(

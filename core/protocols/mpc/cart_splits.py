@@ -167,12 +167,15 @@ class SplitSearch:
         lead = terms[..., high] * weight[..., low] - terms[..., low] * weight[..., high]
         pair = np.zeros((len(bins), len(bins)), np.intp)
         pair[low, high] = pair[high, low] = np.arange(len(low))
+        # Bin j comes before bin i if the pair is in order and j < i, or swapped and j > i. Adding
+        # a public 1 to a bit negates it, and puts each bin in its own prefix.
         is_swapped = is_negative(lead.masked(), bound)[..., pair].times(bins != bins[:, None])
         members = (is_swapped + (bins <= bins[:, None])).transpose(1, 2, 0, 3, 4)
         return members.reshape(*table.shape[1:3], -1, len(bins))
 
     def _chosen_subset(self, members: Masked, is_best: Masked) -> Ints:
         """At the coordinator, (nodes, bins): the winner's bins, or zeros if it is elsewhere."""
+        # At most one candidate is the best, so the XOR over all of them is that one's bins.
         listed = members.reshape(*is_best.shape, -1)
         return (listed & is_best[..., None]).sum(axis=1).masked().reveal(WINNER)
 
@@ -192,6 +195,7 @@ class SplitSearch:
         questions = Masked.from_coordinator(
             bins.values.party, FLAGS, (2, *bins.values.shape), asked
         )
+        # Only bins of one column are asked for, so the running sum stays 0 up to its next one.
         each, following = times_bit(questions, bins.values).masked()
         return is_negative(-stack([each, following.cumsum(axis=1)]), self.sizes.rows).reveal(
             OCCUPIED

@@ -56,19 +56,28 @@ class Division:
 
 
 def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
-    """Refuse unless every fold has a row to train on, and the last has what the policies ask.
+    """Refuse unless every fold has rows to train on and to hold out, as many as the policies ask.
 
     Otherwise a label owner could hold out all of a partner's rows but one, and learn that one.
     """
     joined, final = divisions[-1].joined, divisions[-1]
     sizes, some = joined.sizes, 0 if is_left else 1
-    least_held = max(sizes.min_rows // HELD_OUT_SHARE, some) * sizes.task.holds_out
-    least = np.array([*[some] * len(divisions), sizes.min_rows, least_held])
-    training = [own.dealt(Use.TRAINING) for own in divisions]
-    uses = stack([*training, final.dealt(Use.TRAINING, Use.SET_ASIDE), final.dealt(Use.HELD_OUT)])
-    counts = as_number((uses[:, None] & joined.matches).masked(), WORD32).sum(axis=2).masked()
-    is_enough = ~is_negative(counts - least.clip(max=sizes.rows + 1)[:, None], sizes.rows + 1)
-    verdicts = stack([all_of(part.reshape(-1, 1)) for part in (is_enough[:-1], is_enough[-1])])
+
+    def have(needs: list[tuple[Masked, int]]) -> Masked:
+        """(1,) `FLAGS`: whether under every list of matches, these rows are each that many."""
+        uses, least = stack([rows for rows, _ in needs]), np.array([own for _, own in needs])
+        counts = as_number((uses[:, None] & joined.matches).masked(), WORD32).sum(axis=2).masked()
+        spare = counts - least.clip(max=sizes.rows + 1)[:, None]
+        return all_of(~is_negative(spare, sizes.rows + 1).reshape(-1, 1))
+
+    least_held = sizes.min_rows // HELD_OUT_SHARE
+    to_train = [(own.dealt(Use.TRAINING), some) for own in divisions]
+    to_train.append((final.dealt(Use.TRAINING, Use.SET_ASIDE), sizes.min_rows))
+    to_test = [
+        (own.dealt(Use.HELD_OUT), least_held) for own in divisions[:-1] if not own.fold.for_pruning
+    ]
+    to_test.append((final.dealt(Use.HELD_OUT), max(least_held, some) * sizes.task.holds_out))
+    verdicts = stack([have(to_train), have(to_test)])
     trains, holds_out = verdicts.reshape(2).reveal_to_all(ENOUGH_ROWS)
     if trains and holds_out:
         return

@@ -3,6 +3,7 @@
 The label owner knows its own splits, and so deals their tests. The coordinator puts in the others.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,7 @@ from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import blocks
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.memory import require_memory
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.metrics import step_groups
 
@@ -102,7 +104,7 @@ def predict(
             verdicts = scale.verdicts(scores, least)
             answers = (scale.groups(scores, verdicts) if tabulates else verdicts)[None]
     if tabulates:
-        return class_table(answers[0], lambda: asker.classes, joined.kept, (groups, classes))
+        return class_table(answers[0], lambda: asker.classes, joined.kept, classes, groups)
     ones = Masked.public(party, answers.ring, np.ones((1, joined.sizes.rows), np.int64))
     return times_bit(joined.kept, concatenate([ones, answers])).masked().reveal(ANSWERS)
 
@@ -119,6 +121,7 @@ class _Forest:
         self.leaves = self._frame.count(0)
         self._inner_number = np.cumsum(np.array(self._frame) > 0) - 1
         shape = self.leaves - 1, self.trees, self._places.count
+        require_memory(8 * math.prod(shape), "the model has too many deep trees to apply under mpc")
         self._selections = Masked.from_coordinator(
             party, FLAGS, shape, lambda: self._selected(whole)
         )

@@ -37,7 +37,7 @@ MPC = Protocol(
     coordinator_half="vertree.coordinator.protocols.mpc:MpcCoordinator",
     has_own_jobs=True,
     seen_by_role={
-        "label owner": "its own splits, and each leaf's outcome or sums",
+        "label owner": "its own splits, each leaf's outcome or sums, and its own model's metrics",
         "other owners": "sizes, the number of matches and a single tree's shape: no ID, no split",
         "coordinator": "which hashed IDs match, the splits in numbers, and totals by node or score",
     },

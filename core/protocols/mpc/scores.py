@@ -22,6 +22,8 @@ class ScoreRange:
     def __init__(self, classes: int, rounds: int) -> None:
         self.classes = classes
         self.bound = LARGEST_LEAF["log-odds" if classes else "number"] * (rounds + 2)
+        # A number's errors, without their 8 extra bits, are widened from 32-bit words.
+        assert classes or (self.bound + 2**30) >> 8 < 2**30
         is_short = classes and self.bound >> STEP_BITS < 2**15
         self.ring, self._step_ring = (WORD32, WORD16) if is_short else (WORD64, WORD32)
 

@@ -104,3 +104,15 @@ def test_per_cent_signs_may_come_and_go_only_if_the_scale_stays(tmp_path, then, 
         assert vertree_json(*command)["metrics"]["test"]["accuracy"] == 1
     else:
         assert "column 'x': 80 of 80 rows are on another scale" in one_line_error(*command)
+
+
+def test_a_later_file_in_utf_8_is_not_read_in_the_encoding_of_training(tmp_path):
+    (tmp_path / "old.csv").write_text("town,y\n" + "Zürich,a\nBern,b\nBern,b\n" * 9, "cp1252")
+    vertree("fit", "old.csv", "--label", "y", "--encoding", "cp1252", "--out", "m", cwd=tmp_path)
+    predict = ("predict", "m", "--data", "new.csv")
+    (tmp_path / "new.csv").write_text("town\nZürich\n", "cp1252")
+    expected = vertree(*predict, cwd=tmp_path).stdout
+    (tmp_path / "new.csv").write_text("town\nZürich\n", "utf-8")
+    assert "is valid UTF-8" in one_line_error(*predict, cwd=tmp_path)
+    assert vertree(*predict, "--encoding", "utf-8", cwd=tmp_path).stdout == expected
+    assert expected.split()[-1].endswith("a")
