@@ -14,6 +14,7 @@ from support.tables import assert_same, fit, joint, random_table
 from vertree.core.crypto.agreement import Agreement
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import VertreeError
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.parties import owner as owners
 from vertree.parties.owner import Owner
 from vertree.scenarios.audit.view import unpacked
@@ -105,7 +106,8 @@ def test_a_level_beyond_the_agreed_depth_is_refused():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@each_protocol
+# Any bytes are a valid masked value, so mpc trusts its parties, and TLS, to change none.
+@pytest.mark.parametrize("protocol", sorted(set(PROTOCOLS.names) - {"mpc"}))
 @given(st.integers(0, 14), st.integers(0, 2000), st.binary(min_size=1, max_size=4))
 def test_a_mangled_message_ends_in_a_tree_or_a_named_failure(protocol, number, place, noise):
     numbers = iter(range(100))

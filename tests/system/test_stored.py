@@ -112,6 +112,8 @@ def test_owners_serve_their_model_and_keep_their_counts_and_logs(deployed):
         log = (deployed / name / "state" / "jobs.log").read_text()
         assert log.startswith(stored_text(f"deployed/{name}/state/jobs.log")) and job in log
     # The policy allows the dataset two jobs, and 0.1.0 counted the first.
+    command = ["coordinator", "evaluate", deployed / "notary" / "config.toml"]
+    vertree(*command, status=0)
     assert "jobs_per_dataset" in vertree(*command, status=2).stderr
 
 

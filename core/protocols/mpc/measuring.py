@@ -10,6 +10,7 @@ from vertree.core.crypto.masked.party import Seat
 from vertree.core.crypto.masked.rings import WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.errors import expect
 from vertree.core.protocols.mpc.disclosures import ERRORS, TABLE, TARGET
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.metrics import ErrorSums
@@ -28,9 +29,14 @@ def class_table(
     """
     cells = groups.times(classes) + Masked.dealt(used.party, WORD32, used.shape, truth)
     shown = times_bit(used, cells + 1).masked().reveal_unordered(TABLE)
-    return used.party.at_coordinator(
-        lambda: np.bincount(shown, minlength=1 + count * classes)[1:].reshape(count, classes)
-    )
+
+    def table() -> Ints:
+        expect(
+            ((shown >= 0) & (shown <= count * classes)).all(), "the parties' values do not add up"
+        )
+        return np.bincount(shown, minlength=1 + count * classes)[1:].reshape(count, classes)
+
+    return used.party.at_coordinator(table)
 
 
 def error_sums(
