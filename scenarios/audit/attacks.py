@@ -1,21 +1,29 @@
 """What an attack is, and the attacks that every audit runs."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
+from vertree.core.crypto.tokens import TokenList, common_to_all, tokens_from
+from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.protocol import Role
 from vertree.core.settings.options import Options
 from vertree.core.settings.registry import Registry
-from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.scenarios.audit import clues
+from vertree.core.system.arrays import Flags
+from vertree.core.tree.boost import BoostOptions
+from vertree.core.tree.gradients import certainty_for
+from vertree.core.tree.tree import Schema
+from vertree.scenarios.audit import clues, leaf_sums
+from vertree.scenarios.audit.evidence import SeenTree, tree_as_seen
 from vertree.scenarios.audit.examiner import Examiner, Score
-from vertree.scenarios.audit.view import Evidence, View
+from vertree.scenarios.audit.linking import linked_records
+from vertree.scenarios.audit.lists import lists_for_own_rows, open_lists, unmasked_lists
+from vertree.scenarios.audit.solving import solved_columns
+from vertree.scenarios.audit.view import View
+from vertree.wire import convert
+from vertree.wire.generated.job_pb2 import Tokens
+from vertree.wire.generated.mpc_pb2 import Columns, Matched
 
 
 class Attack(ABC):
@@ -25,6 +33,9 @@ class Attack(ABC):
     """What it tries to learn and from what, for the audit's table."""
     role: ClassVar[Role]
     """Who can try it."""
+    also_coordinates: ClassVar[bool] = False
+    """Whether the party needs the coordinator's `evidence` too. It then runs only under protocols
+    that let this role coordinate."""
     options: ClassVar[type[Options]] = Options
 
     def __init__(self, settings: Options) -> None:
@@ -37,31 +48,63 @@ class Attack(ABC):
 
 
 class LabelInference(Attack):
-    """From any per-row list, node membership or badly padded share."""
+    """From any per-row list, gradient's sign, node membership, or badly padded or masked share."""
 
-    aim = "labels, from what it received while the tree grew"
+    aim = "labels, from what it received while trees grew"
     role = "other owners"
 
-    def run(self, view: View, examiner: Examiner) -> Score:
-        """Scored by accuracy on the rows that the attacker does not know."""
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Scored on the rows that the attacker does not know."""
         return examiner.labels(view, clues.trails_in_view(view))
 
 
 class OwnSplits(Attack):
     """A split that won is a hint at the labels."""
 
-    aim = "labels, from its own splits in the finished tree"
+    aim = "labels, from its own splits in the finished model"
     role = "other owners"
 
-    def run(self, view: View, examiner: Examiner) -> Score:
-        """Scored by accuracy on the rows that the attacker does not know."""
-        return examiner.labels(view, [clues.trail_of_own_splits(view)])
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Scored on the rows that the attacker does not know."""
+        return examiner.labels(view, clues.own_split_trails(view))
+
+
+class SmallerBranch(Attack):
+    """Splits set the rarer class apart, so it tends to be on their smaller side."""
+
+    aim = "the rarest class, knowing no label, from smaller branches"
+    role = "other owners"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Its own splits count, and every root split or short list that it was shown."""
+        assert view.table is not None
+        trails = [*clues.trails_in_view(view), *clues.own_split_trails(view)]
+        return examiner.rarest_class(view, clues.rarity(trails, len(view.table)))
+
+
+class MatchedIds(Attack):
+    """An open join says so. A hidden one might, through any list about the owner's rows."""
+
+    aim = "which of its IDs matched, from what it received"
+    role: ClassVar[Role] = "other owners"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if all of them did."""
+        assert view.offered is not None
+        told = open_lists(view, view.received, len(view.offered))
+        return examiner.matches(view, clues.trails_of([*told, *lists_for_own_rows(view)]))
+
+
+class OwnMatchedIds(MatchedIds):
+    """The same at the label owner, whose positions and padded bins are such lists."""
+
+    role = "label owner"
 
 
 class ValueInference(Attack):
     """The clues of `LabelInference`, turned on the partners' columns."""
 
-    aim = "the others' values (high or low), mean over columns"
+    aim = "the others' values, from what it received"
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
@@ -69,17 +112,138 @@ class ValueInference(Attack):
         return examiner.values(view, clues.trails_in_view(view))
 
 
-class PinnedRows(Attack):
-    """A row that is alone in its class in a node stands out in each of that node's tables."""
+class LeafMatches(Attack):
+    """A node's value is a sum over the rows that matched."""
 
-    aim = "whole binned rows, without IDs, from the counts that it sees"
+    aim = "which of its IDs matched, from leaf sums"
+    role = "label owner"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """A left join keeps all rows, and shows only in the branches that missing values take."""
+        if view.settings.join == "left":
+            return examiner.matches(view, [], leaf_sums.partners_branches(view))
+        return examiner.matches_unaided(view, leaf_sums.chances_of_a_match(view))
+
+
+class LeafValues(Attack):
+    """A row's label says which leaf it is likelier to be in, and so which branches it took."""
+
+    aim = "the others' values, from leaf sums"
+    role = "label owner"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if the partners have no columns."""
+        places = view.places()
+        return examiner.values(view, [], [own[places] for own in leaf_sums.partners_branches(view)])
+
+
+class PredictedMatches(Attack):
+    """An unmatched row has no answer or, under a left join, the same as every other such row."""
+
+    aim = "which of its IDs matched, from predictions"
+    role = "label owner"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if all of them did."""
+        assert view.labelled is not None
+        answers = np.nan_to_num(view.labelled.answers[1:], nan=np.inf)
+        alike = np.unique(answers, axis=1, return_inverse=True)[1].ravel()
+        has_answer = ~np.isnan(view.labelled.answers[0])
+        return examiner.matches(view, [[has_answer * 1], [alike]])
+
+
+class PredictedValues(Attack):
+    """When all rows are given the same own values, answers differ by the partners' values alone."""
+
+    aim = "the others' values, from predictions"
+    role = "label owner"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """It asks for classes, never probabilities. A regression's answers are its values."""
+        assert view.labelled is not None
+        answers = np.nan_to_num(view.labelled.answers[:, view.places()])
+        return examiner.values(view, [], [*answers])
+
+
+class SolvedValues(Attack):
+    """Histograms are linear equations in the partners' bins, for one who knows the rows' nodes."""
+
+    aim = "the others' values, if it also coordinates"
+    role = "label owner"
+    also_coordinates = True
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if the coordinator sees no histogram."""
+        if not (columns := solved_columns(view)):
+            return None
+        return examiner.values(view, [], [own.hint() for own in columns])
+
+
+class SolvedRows(Attack):
+    """The same equations, scored by the rows that come out right in every column."""
+
+    aim = "the others' whole binned rows with IDs, if it also coordinates"
+    role = "label owner"
+    also_coordinates = True
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """None if the coordinator sees no histogram."""
+        if not (columns := solved_columns(view)):
+            return None
+        bins = np.column_stack([own.shares.argmax(axis=1) for own in columns])
+        return examiner.partners_records(view, bins)
+
+
+class PinnedRows(Attack):
+    """Subtracts children from parents, links cells by class or by sums, and peels what it finds."""
+
+    aim = "whole binned rows, without IDs, from the sums that it sees"
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
         """None if the audit cannot tell what the coordinator sees."""
-        if view.evidence is None or view.settings.tree.is_boosting:
+        part, settings = view.part, view.settings.tree
+        assert isinstance(part, CoordinatorPart)
+        if view.evidence is None:
             return None
-        return examiner.records({row for batch in view.evidence for row in _lone_rows(batch)})
+        if not part.is_boosted:
+            trees = [tree for fold in view.evidence for tree in fold] or _finished_tree(view, part)
+            return examiner.records(linked_records(trees))
+        trees, certainty, rate = view.evidence[-1], 0, 0.0
+        if not any(getattr(tree.schema.target, "is_weighted", False) for tree in trees):
+            if part.target.classes:
+                certainty = certainty_for(len(_tokens(view)[part.label_owner]))
+            else:
+                rate = BoostOptions.of(settings).learning_rate
+        return examiner.records(linked_records(trees, certainty, rate))
+
+
+class TokenLabels(Attack):
+    """The coordinator has a token for each row, and must not be able to put a label beside it."""
+
+    aim = "the label of each token, from any list that it received"
+    role = "coordinator"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """It takes every list as long as the job's rows to be in the order of their tokens."""
+        assert isinstance(view.part, CoordinatorPart)
+        matched = _matched_tokens(view, view.part.label_owner)
+        is_hidden = any(isinstance(message, Matched) for message in view.sent)
+        rows = len(matched) if is_hidden or view.settings.join == "left" else int(matched.sum())
+        lists = [*open_lists(view, view.received, rows), *unmasked_lists(view.received, rows)]
+        return examiner.labels(view, clues.trails_of(lists))
+
+
+class TokenIds(Attack):
+    """It learns which tokens match. That names IDs only if it can tell whose a token is."""
+
+    aim = "which of the label owner's IDs matched, given that list"
+    role = "coordinator"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """It takes the tokens to come in the order of the file."""
+        assert isinstance(view.part, CoordinatorPart)
+        return examiner.matches_unaided(view, _matched_tokens(view, view.part.label_owner) * 1.0)
 
 
 ATTACKS: Registry[type[Attack]] = Registry(
@@ -88,37 +252,35 @@ ATTACKS: Registry[type[Attack]] = Registry(
     builtin={
         "label_inference": f"{__name__}:LabelInference",
         "own_splits": f"{__name__}:OwnSplits",
+        "smaller_branch": f"{__name__}:SmallerBranch",
+        "matched_ids": f"{__name__}:MatchedIds",
+        "own_matched_ids": f"{__name__}:OwnMatchedIds",
         "value_inference": f"{__name__}:ValueInference",
+        "leaf_matches": f"{__name__}:LeafMatches",
+        "leaf_values": f"{__name__}:LeafValues",
+        "predicted_matches": f"{__name__}:PredictedMatches",
+        "predicted_values": f"{__name__}:PredictedValues",
+        "solved_values": f"{__name__}:SolvedValues",
+        "solved_rows": f"{__name__}:SolvedRows",
         "pinned_rows": f"{__name__}:PinnedRows",
+        "token_labels": f"{__name__}:TokenLabels",
+        "token_ids": f"{__name__}:TokenIds",
     },
 )
 
 
-def _lone_rows(evidence: Evidence) -> Iterator[tuple[int, ...]]:
-    """Class and bins of each row that is alone in its class in a node, if all its bins show."""
-    tables = [own if isinstance(own, Histogram) else own.branches for own in evidence.columns]
-    nodes = max(int(own.node.max(initial=0)) for own in tables) + 1
-    alone = np.max([own.totals(nodes) for own in tables], axis=0) == 1
-    bins = np.full((len(evidence.columns), *alone.shape), -1)
-    for own, column, shape in zip(bins, evidence.columns, evidence.shapes, strict=True):
-        cells = column if isinstance(column, Histogram) else _single_bin_branches(column, shape)
-        classes, places = np.nonzero(cells.sums)
-        own[classes, cells.node[places]] = cells.bin[places]
-    classes, lone = np.nonzero(alone & (bins >= 0).all(axis=0))
-    return zip(classes.tolist(), *bins[:, classes, lone].tolist(), strict=True)
+def _tokens(view: View) -> list[TokenList]:
+    return [tokens_from(own.tokens) for own in view.received if isinstance(own, Tokens)]
 
 
-def _single_bin_branches(candidates: Candidates, shape: ColumnShape) -> Histogram:
-    """The cells of a histogram that candidates give away: the branches that hold one bin."""
-    members = defaultdict(list)
-    for node, bin_number, branch in candidates.placed.T.tolist():
-        members[node, branch].append(bin_number)
-    for node, cut in enumerate(candidates.cut.tolist() if shape.ordered else ()):
-        members[node, 0] += range(cut + 1)[:2]
-        members[node, 1] += range(cut + 1, shape.missing)[:2]
-    branches = candidates.branches
-    held = [
-        members[cell] for cell in zip(branches.node.tolist(), branches.bin.tolist(), strict=True)
-    ]
-    firsts = np.array([own[0] for own in held], np.int64)
-    return replace(branches, bin=firsts).where(np.array([len(own) == 1 for own in held], bool))
+def _matched_tokens(view: View, owner: int) -> Flags:
+    return common_to_all(_tokens(view))[owner]
+
+
+def _finished_tree(view: View, part: CoordinatorPart) -> list[SeenTree]:
+    """Under `mpc` the coordinator sees no table, but a single tree's splits and totals."""
+    told = (own for own in view.received if isinstance(own, Columns))
+    shapes = tuple(convert.read_shape(shape) for own in told for shape in own.shapes)
+    root = part.trees[0].root()
+    schema = Schema(shapes, part.target, tuple(root.sums.tolist()), rows=0)
+    return [tree_as_seen(root, schema)] if shapes else []

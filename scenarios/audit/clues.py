@@ -1,6 +1,6 @@
 """What an owner can tell about single rows from its view. A *clue* sorts rows into groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from google.protobuf.message import Message
@@ -10,12 +10,13 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictor import routers_for
 from vertree.core.protocols.shuffle import pad_of
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.system.bitplanes import Planes, from_planes
 from vertree.core.tree.partition import RowPartition
+from vertree.scenarios.audit.lists import lists_for_own_rows, open_lists
 from vertree.scenarios.audit.view import View, cut_before
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Codes, Descent, Numbers
+from vertree.wire.generated.common_pb2 import Codes, Descent
 from vertree.wire.generated.job_pb2 import Grow
 from vertree.wire.generated.shuffle_pb2 import Mix, Seeds
 
@@ -23,55 +24,80 @@ Trail = list[Ints]
 """Clues from coarse to fine, each with a number for every row."""
 
 _SIGMAS = 6
+_MOST_SIDES = 11
+"""Ten branches or classes, and the rows that do not train."""
 
 
 def trails_in_view(view: View) -> list[Trail]:
-    """From what the owner received while trees grew, whether or not its own code looks at it."""
+    """From what an owner received while trees grew, whether or not its own code looks at it."""
     assert view.table is not None
     trails = []
     for rows, received, sent in view.folds():
-        received = next(iter(cut_before(Grow, received)), [])  # In boosting, the first tree.
         # The most seeds in one message that the owner received or dealt.
         held = (own.seeds for own in view.opened([*received, *sent]) if isinstance(own, Seeds))
         seeds: Sequence[bytes] = max(held, key=len, default=())
-        found = [[clue] for clue in _lists(view, received, len(rows))]
-        found.append(list(_memberships(view, received, len(rows))))
+        found = trails_of(open_lists(view, received, len(rows)))
+        found += [[*_memberships(view, tree, len(rows))] for tree in cut_before(Grow, received)]
         found.append(list(_unmasked_codes(received, seeds, len(rows))))
         trails += [[_spread(clue, rows, len(view.table)) for clue in own] for own in found if own]
+    return trails + trails_of(lists_for_own_rows(view))
+
+
+def trails_of(lists: Iterable[Ints]) -> list[Trail]:
+    """Each list as it is, by its sign (a gradient's is the label), and as high or low."""
+    trails: dict[bytes, Trail] = {}
+    for numbers in lists:
+        for groups in (numbers, numbers < 0, numbers > np.median(numbers)):
+            values, clue = np.unique(groups, return_inverse=True)
+            if 1 < len(values) <= max(2, len(numbers) // 2):
+                trails.setdefault(clue.tobytes(), [clue])
+    return list(trails.values())
+
+
+def own_split_trails(view: View) -> list[Trail]:
+    """For each finished tree: an owner's first test, and the leaves that its tests leave open."""
+    assert view.table is not None and isinstance(view.part, OwnerPart)
+    rows, trails = np.arange(len(view.table)), []
+    for router in (own for own in routers_for(view.part, view.table) if own.tests):
+        step = max(1, 2**24 // len(router.shape))
+        chunks = (rows[start : start + step] for start in range(0, len(rows), step))
+        misses = np.concatenate([np.packbits(router.misses(chunk), axis=1) for chunk in chunks])
+        first = router.tests[min(router.tests)](rows)
+        trails.append([first, np.unique(misses, axis=0, return_inverse=True)[1]])
     return trails
 
 
-def trail_of_own_splits(view: View) -> Trail:
-    """From its part of the finished model: the leaves that its own tests leave open to each row."""
-    assert view.table is not None and isinstance(view.part, OwnerPart)
-    if not view.part.trees:
-        return []
-    router, rows = routers_for(view.part, view.table)[0], np.arange(len(view.table))
-    step = max(1, 2**24 // len(router.shape))
-    chunks = (rows[start : start + step] for start in range(0, len(rows), step))
-    misses = np.concatenate([np.packbits(router.misses(chunk), axis=1) for chunk in chunks])
-    first_tests = [router.tests[node](rows) for node in sorted(router.tests)[:1]]
-    return [*first_tests, np.unique(misses, axis=0, return_inverse=True)[1]] if first_tests else []
+def rarity(trails: Sequence[Trail], rows: int) -> Floats:
+    """(rows,): higher for rows that are often on the smaller side of the trails' first steps."""
+    total = np.zeros(rows)
+    for trail in trails:
+        sizes = np.bincount(trail[0])
+        if np.count_nonzero(sizes) <= _MOST_SIDES:
+            total -= np.log(sizes[trail[0]] / rows)
+    return total
 
 
-def _lists(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:
-    """Any list with a number for each training row, as it is and as high or low."""
-    for message in view.opened(received):
-        if isinstance(message, Numbers) and message.count in (rows, 2 * rows):
-            numbers = convert.read_numbers(message, None)[:rows]
-            yield np.unique(numbers, return_inverse=True)[1]
-            yield np.asarray(numbers > np.median(numbers), np.int64)
+def nodes_by_level(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:
+    """From one tree's messages: (rows,) each training row's place in each level below the root."""
+    for _, partition in _descents(view, received, rows):
+        yield partition.node
 
 
 def _memberships(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:
     """Each level's branches. Rows that share nodes tend to share a class, as ID2Graph found."""
+    return (codes for codes, _ in _descents(view, received, rows))
+
+
+def _descents(
+    view: View, received: Sequence[Message], rows: int
+) -> Iterator[tuple[Ints, RowPartition]]:
     partition = RowPartition(rows)
     for descent in (message for message in received if isinstance(message, Descent)):
         codes = np.zeros(rows, np.int64)
         for told in (inner for inner in view.opened([descent]) if isinstance(inner, Codes)):
             codes[partition.rows_in(list(told.nodes))] = convert.read_numbers(told.codes, None)
         partition.advance(codes, list(descent.open_children))
-        yield codes
+        yield codes, partition
 
 
 def _unmasked_codes(

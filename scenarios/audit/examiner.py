@@ -1,176 +1,225 @@
 """Scoring what an attack found against the truth, which only the examiner holds."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Literal
 
 import numpy as np
 
 from vertree.core.errors import InputError
-from vertree.core.fit import pooled
-from vertree.core.fit.label_side import TreeSide, label_side
-from vertree.core.model.pooled_prediction import leaves_of
-from vertree.core.model.predictions import leaf_outcomes
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.dataset import ABSENT
+from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import Json
-from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import TrainingSettings, TreeSettings
-from vertree.core.system.arrays import Ints
-from vertree.core.tables.table import Column, ColumnType, Table
-from vertree.core.tree.metrics import ClassMetrics
-from vertree.core.tree.objectives import likeliest
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.table import Column
 from vertree.scenarios.audit.clues import Trail
+from vertree.scenarios.audit.guessing import Guesser, auc, standard_error
 from vertree.scenarios.audit.recording import Recording
 from vertree.scenarios.audit.view import View
 
 KNOWN_ROWS = 100
-_FOLDS = 5
+_MOST_CLASSES = 10
 
 
 @dataclass(frozen=True)
 class Score:
-    """The share that an attack got right, and what the party reaches without the run."""
+    """What an attack reached, and what the party reaches without the run."""
 
     attack: float
     baseline: float
     most_exposed: Json | None = None
     """Where these are means over columns: the owner, name and scores of the worst."""
+    measure: Literal["auc", "share"] = "share"
+    """AUC where one of two values is guessed, and otherwise the share of rows that are right."""
+    standard_error: float | None = None
+    """Of the AUC of a guess that knows nothing."""
+    wrong: int | None = None
+    """The records that an attack claimed, and that no row has."""
 
 
 class Examiner:
-    """Holds every owner's rows. Its scores are on the kept tree's training rows."""
+    """Holds every owner's rows. Labels and values are scored on the kept model's training rows.
+
+    Trails and hints cover the rows of the view's `table`. For the coordinator, those are the label
+    owner's. A *hint* is a (rows,) number that may rise or fall with the secret. A score is None if
+    all the scored rows have the same secret.
+    """
 
     def __init__(self, settings: JobSettings, recording: Recording) -> None:
-        self._files = recording.files
-        self._tables = {name: view.table for name, view in recording.views.items() if view.table}
+        self._settings, self._files, self._views = settings, recording.files, recording.views
+        self._tables = {name: file.table() for name, file in self._files.items()}
         self._label_owner = next(name for name, table in self._tables.items() if table.label)
-        labelled = self._files[self._label_owner]
-        side = label_side(labelled.dataset, Fold(), labelled.rows)
-        self._train, self._classes = (
-            side.train,
-            side.targets.classes if isinstance(side, TreeSide) else None,
-        )
+        labelled, self._ids = self._files[self._label_owner], self._tables[self._label_owner].ids
+        uses = labelled.dataset.sampler.uses(Fold())[labelled.rows]
+        self._train = np.flatnonzero(uses == Use.TRAINING)
         if len(self._train) < 2:
             raise InputError("an audit needs at least two training rows")
-        # In the order of their IDs, so that the seed alone decides which rows the attacker knows.
-        by_id = self._train[np.argsort(self._tables[self._label_owner].ids[self._train])]
-        rows = np.random.default_rng(settings.seed).permutation(by_id)
-        self.known, self.unknown = np.split(rows, [min(KNOWN_ROWS, len(rows) // 2)])
-        tree = TreeSettings() if settings.tree.is_boosting else settings.tree
-        self._learner = tree.changed(
-            task="classification", class_weight="none", prune="none", alpha=None
+        self.known, self.unknown = (
+            self._train[own] for own in self._divide(self._ids[self._train])
         )
 
-    def labels(self, view: View, trails: Sequence[Trail]) -> Score:
-        """How well an owner guesses labels from these trails, given those of the known rows."""
-        file, label = self._files[self._label_owner], self._tables[self._label_owner].label
-        assert label is not None
-        labels = file.dataset.labels
-        secret = (
-            labels.classes[file.rows] if isinstance(labels, ClassLabels) else _two_valued(label)
-        )
-        return self._guesser(view).guess(secret, trails)
+    def labels(self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()) -> Score:
+        """How well a party ranks rows by label, given the labels of the known rows.
 
-    def values(self, view: View, trails: Sequence[Trail]) -> Score | None:
-        """The same for each of the other owners' columns. None if they have none."""
-        guesser = self._guesser(view)
+        With more than two classes it is the mean over the commonest, each against the rest. If all
+        the scored rows have one class there is nothing to rank, and both figures are 0.5.
+        """
+        guesser, known, unknown = self._guesser(view, trails, hints)
+        classes = self._classes()
+        commonest = [own for own, _ in Counter(classes[self._train].tolist()).most_common()]
+        secrets = sorted(commonest[:_MOST_CLASSES])[len(commonest) == 2 :]
+        mean = _mean(_scored(guesser, classes == own, known, unknown) for own in secrets)
+        return mean or Score(0.5, 0.5, measure="auc")
+
+    def rarest_class(self, view: View, ranking: Floats) -> Score | None:
+        """How well a (rows,) ranking, made without any label, puts the rarest class on top.
+
+        A number has no rarer half, so there the ranking may run either way.
+        """
+        classes, places = self._classes()[self._train], self._places(view)[self._train]
+        values, counts = np.unique(classes, return_counts=True)
+        is_held = places != ABSENT
+        score = _unaided(ranking[places[is_held]], classes[is_held] == values[counts.argmin()])
+        if score and not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels):
+            return replace(score, attack=max(score.attack, 1 - score.attack))
+        return score
+
+    def values(
+        self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()
+    ) -> Score | None:
+        """The same as `labels`, for whether each of the other owners' columns is high or low."""
+        guesser, known, unknown = self._guesser(view, trails, hints)
         scores = {
-            (owner, column.name): guesser.guess(_two_valued(column), trails)
+            (owner, column.name): score
             for owner, table in self._tables.items()
             if owner != view.party
             for column in table.columns
+            if (score := _scored(guesser, _two_valued(column), known, unknown))
         }
-        if not scores:
+        if not (mean := _mean(scores.values())):
             return None
         (owner, name), worst = max(
             scores.items(), key=lambda item: item[1].attack - item[1].baseline
         )
-        return Score(
-            fmean(score.attack for score in scores.values()),
-            fmean(score.baseline for score in scores.values()),
-            {"owner": owner, "column": name, "attack": worst.attack, "baseline": worst.baseline},
-        )
+        figures = {"attack": worst.attack, "baseline": worst.baseline}
+        return replace(mean, most_exposed={"owner": owner, "column": name} | figures)
 
-    def records(self, claimed: Collection[tuple[int, ...]]) -> Score | None:
-        """The share of training rows that are named in full: class, and every column's bin.
+    def matches(
+        self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()
+    ) -> Score | None:
+        """The same for which IDs matched. Here the rows are those that an owner `offered`."""
+        assert view.offered is not None
+        known, unknown = self._divide(view.offered.ids)
+        guesser = Guesser(view.offered, known, unknown, trails, hints)
+        return _scored(guesser, self._matched(view.party, view.offered.ids), known, unknown)
 
-        None if rows have no class or level.
+    def matches_unaided(self, view: View, ranking: Floats) -> Score | None:
+        """How well a ranking, made without any known row, puts the IDs that matched on top.
+
+        It covers an owner's offered rows or, for the coordinator, the label owner's in file order.
         """
-        if self._classes is None:
-            return None
-        parties = (
-            file.dataset.binned(False).take(file.rows[self._train]) for file in self._files.values()
-        )
-        bins = (own.tolist() for binned in parties for own in binned.bins)
-        truth = set(zip(self._classes[self._train].tolist(), *bins, strict=True))
-        return Score(len(truth & set(claimed)) / len(self._train), 0.0)
+        if view.offered:
+            return _unaided(ranking, self._matched(view.party, view.offered.ids))
+        dataset = self._files[self._label_owner].dataset
+        ids = dataset.table.ids[dataset.usable]
+        return _unaided(ranking, self._matched(self._label_owner, ids))
 
-    def _guesser(self, view: View) -> "_Guesser":
-        table = self._tables[view.party]
-        columns = (*table.columns, table.label) if table.label else table.columns
-        own = replace(table, columns=columns, label=None)
-        return _Guesser(own, self.known, self.unknown, self._learner)
+    def records(self, claimed: Collection[tuple[int, ...]]) -> Score:
+        """The distinct records that are named in full, by every column's bin, per training row."""
+        truth = set(map(tuple, self._bins(self._files).tolist()))
+        right = len(truth & set(claimed))
+        return Score(right / len(self._train), 0.0, wrong=len(claimed) - right)
+
+    def partners_records(self, view: View, guesses: Ints) -> Score:
+        """The share of training rows that are right in the (rows, partners' columns) bins.
+
+        The baseline gives every row the commonest record.
+        """
+        truth = self._bins(name for name in self._files if name != self._label_owner)
+        is_right = (guesses[self._places(view)[self._train]] == truth).all(axis=1)
+        commonest = np.unique(truth, axis=0, return_counts=True)[1].max()
+        return Score(float(is_right.mean()), float(commonest / len(truth)))
+
+    def _bins(self, owners: Iterable[str]) -> Ints:
+        """(training rows, these owners' columns)"""
+        for_number = not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels)
+        files = (self._files[name] for name in owners)
+        binned = (file.dataset.binned(for_number).take(file.rows[self._train]) for file in files)
+        bins = [column for own in binned for column in own.bins]
+        return np.array(bins, np.int64).reshape(len(bins), len(self._train)).T
+
+    def _classes(self) -> Ints:
+        """For the job's rows. A number is above its median or not."""
+        file, label = self._files[self._label_owner], self._tables[self._label_owner].label
+        labels = file.dataset.labels
+        assert label is not None
+        if isinstance(labels, ClassLabels):
+            return np.asarray(labels.classes[file.rows])
+        return _two_valued(label).astype(np.int64)
+
+    def _matched(self, party: str, ids: Iterable[str]) -> Flags:
+        """Under a left join, a partner is matched with the label owner alone."""
+        is_pair = self._settings.join == "left" and party != self._label_owner
+        tables = [self._tables[party]] if is_pair else self._tables.values()
+        common = set.intersection(*(set(table.ids) for table in tables))
+        return np.array([text in common for text in ids])
+
+    def _places(self, view: View) -> Ints:
+        """For each of the job's rows, its place in the view's table, or `ABSENT`."""
+        table = view.table or self._views[self._label_owner].table
+        assert table is not None
+        place_of = {text: place for place, text in enumerate(table.ids)}
+        return np.array([place_of.get(text, ABSENT) for text in self._ids])
+
+    def _guesser(
+        self, view: View, trails: Sequence[Trail], hints: Sequence[Floats]
+    ) -> tuple[Guesser, Ints, Ints]:
+        """With the known and the unknown of the job's rows that the party has."""
+        places = self._places(view)
+        known, unknown = (own[places[own] != ABSENT] for own in (self.known, self.unknown))
+        return Guesser(view.table, places[known], places[unknown], trails, hints), known, unknown
+
+    def _divide(self, ids: Iterable[str]) -> list[Ints]:
+        """Known and unknown places. They follow the IDs' order, so the seed alone decides them."""
+        rows = np.random.default_rng(self._settings.seed).permutation(np.argsort(list(ids)))
+        return np.split(rows, [min(KNOWN_ROWS, len(rows) // 2)])
 
 
-@dataclass(frozen=True)
-class _Guesser:
-    own: Table
-    known: Ints
-    unknown: Ints
-    learner: TreeSettings
-
-    def guess(self, secret: Ints, trails: Sequence[Trail]) -> Score:
-        """The attacker uses whatever does best on the known rows, each left out in its turn."""
-        secret = np.unique(secret, return_inverse=True)[1]
-        told, truth = secret[self.known], secret[self.unknown]
-        by_own = self._by_own_columns(secret)
-        options = [*(self._by_trail(trail, told) for trail in trails), by_own]
-        options.append(self._by_trail([], told))
-        _, guesses = max(options, key=lambda option: option[0])
-        baseline = max(np.bincount(truth).max() / len(truth), (by_own[1] == truth).mean())
-        return Score(float((guesses == truth).mean()), float(baseline))
-
-    def _by_own_columns(self, secret: Ints) -> tuple[float, Ints]:
-        names = tuple(map(str, range(secret.max() + 1)))
-        label = Column("secret", ColumnType(kind="category"), secret, names, declared=True)
-        known = replace(self.own, label=label).take(self.known)
-        folds = min(_FOLDS, len(known)) if len(known) > 1 else 0
-        settings = TrainingSettings(folds=folds, tree=self.learner)
-        model, trained = pooled.fit(_every_column(known, settings))
-        scores = trained.metrics.get("cv")
-        of_leaf = likeliest(leaf_outcomes(model.owners[pooled.POOLED]))
-        guesses = of_leaf[leaves_of(model, self.own.take(self.unknown))]
-        return scores.accuracy if isinstance(scores, ClassMetrics) else 0.0, guesses
-
-    def _by_trail(self, trail: Trail, told: Ints) -> tuple[float, Ints]:
-        """The known rows of a row's group vote, and the coarser group has one more vote."""
-        values, told = np.unique(told, return_inverse=True)
-        ballots = np.eye(len(values))[told]
-        group = np.zeros(len(self.own), np.int64)
-        belief, left_out = np.zeros((len(self.unknown), len(values))), np.zeros_like(ballots)
-        for clue in (group, *trail):
-            finer = np.unique(group * (int(clue.max()) + 1) + clue, return_inverse=True)[1]
-            votes = np.zeros((finer.max() + 1, len(values)))
-            np.add.at(votes, finer[self.known], ballots)
-            belief += votes[finer[self.unknown]]
-            left_out += votes[finer[self.known]] - ballots
-            for shares in (belief, left_out):
-                shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
-            group = finer
-        return float((left_out.argmax(axis=1) == told).mean()), values[belief.argmax(axis=1)]
+def _scored(guesser: Guesser, secret: Flags, known: Ints, unknown: Ints) -> Score | None:
+    truth = secret[unknown]
+    if truth.all() or not truth.any() or not len(known):
+        return None
+    attack, baseline = (auc(own, truth) for own in guesser.rankings(secret[known]))
+    return Score(attack, baseline, measure="auc", standard_error=standard_error(truth))
 
 
-def _two_valued(column: Column) -> Ints:
+def _unaided(ranking: Floats, truth: Flags) -> Score | None:
+    if truth.all() or not truth.any():
+        return None
+    return Score(auc(ranking, truth), 0.5, measure="auc", standard_error=standard_error(truth))
+
+
+def _mean(scores: Iterable[Score | None]) -> Score | None:
+    if not (measured := [own for own in scores if own]):
+        return None
+    return Score(
+        fmean(own.attack for own in measured),
+        fmean(own.baseline for own in measured),
+        measure="auc",
+        standard_error=fmean(own.standard_error or 0 for own in measured),
+    )
+
+
+def _two_valued(column: Column) -> Flags:
     """Whether each value is above the median, or is the commonest category."""
-    if column.ordered:
-        present = column.values[~column.missing]
-        return np.asarray(column.values > (np.median(present) if len(present) else 0), int)
-    return np.asarray(column.values + 1 == np.bincount(column.values + 1).argmax(), int)
-
-
-def _every_column(table: Table, settings: TrainingSettings) -> Dataset:
-    names = tuple(column.name for column in table.columns)
-    return Dataset(table, settings, ReadSettings(categorical=names))
+    if not column.ordered:
+        return np.asarray(column.values + 1 == np.bincount(column.values + 1).argmax())
+    present = column.values[~column.missing]
+    median = np.median(present) if len(present) else 0
+    return np.asarray(
+        column.values > median if (present > median).any() else column.values == median
+    )

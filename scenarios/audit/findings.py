@@ -1,15 +1,16 @@
 """Running every attack on one recorded run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import Json
-from vertree.core.settings.base import parse
+from vertree.core.settings.base import COORDINATOR, parse
 from vertree.scenarios.audit.attacks import ATTACKS, Attack
-from vertree.scenarios.audit.examiner import Examiner
-from vertree.scenarios.audit.recording import record
+from vertree.scenarios.audit.examiner import Examiner, Score
+from vertree.scenarios.audit.recording import Recording, record
 from vertree.scenarios.local.messages import OwnerSetup
 
 AttackOptions = Mapping[str, Mapping[str, Any]]
@@ -28,23 +29,46 @@ def configured(options: AttackOptions) -> dict[str, Attack]:
 def audit(
     settings: JobSettings, owners: Sequence[OwnerSetup], options: AttackOptions | None = None
 ) -> Json:
-    """The JSON of `vertree audit`: under `parties`, each attack's score or None for each party."""
+    """Record a run, and return the `findings` of every registered attack."""
     attacks = configured(options or {})
-    settings, _ = settings.for_local_job()
-    recording = record(settings, owners)
-    views, examiner = recording.views, Examiner(settings, recording)
-    parties: Json = {}
-    for party, view in views.items():
+    return findings(record(settings, owners), attacks)
+
+
+def findings(recording: Recording, attacks: Mapping[str, Attack]) -> Json:
+    """The JSON of `vertree audit`: under `parties`, each attack's score or None for each party.
+
+    An attack that fails has no score, and its error is listed under `faults`.
+    """
+    coordinator = recording.views[COORDINATOR]
+    settings, parties, faults = coordinator.settings, dict[str, Json](), []
+    examiner, may_coordinate = (
+        Examiner(settings, recording),
+        PROTOCOLS[settings.protocol].may_coordinate,
+    )
+    for party, view in recording.views.items():
         parties[party] = {"role": "owner" if view.role == "other owners" else view.role}
+        both = replace(
+            view, evidence=coordinator.evidence, partners_columns=coordinator.partners_columns
+        )
         for name, attack in attacks.items():
-            if view.role == attack.role:
-                score = attack.run(view, examiner)
-                parties[party][name] = score and {
-                    key: value for key, value in asdict(score).items() if value is not None
-                }
+            is_barred = attack.also_coordinates and view.role not in may_coordinate
+            if view.role != attack.role or is_barred:
+                continue
+            try:
+                score = attack.run(both if attack.also_coordinates else view, examiner)
+                parties[party][name] = None if score is None else _written(score)
+            except Exception as error:  # A plug-in's fault must not cost the other findings.
+                parties[party][name] = None
+                faults.append({"party": party, "attack": name, "error": repr(error)})
     return {
         "protocol": settings.protocol,
         "rows": {"known": len(examiner.known), "scored": len(examiner.unknown)},
         "aims": {name: attack.aim for name, attack in attacks.items()},
         "parties": parties,
+        "faults": faults,
     }
+
+
+def _written(score: Score) -> Json:
+    given = {key: value for key, value in asdict(score).items() if value is not None}
+    return given | {"attack": float(score.attack), "baseline": float(score.baseline)}

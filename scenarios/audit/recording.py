@@ -1,6 +1,7 @@
 """A run with the parties joined in memory, keeping every message and every key."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,33 +11,29 @@ from google.protobuf.message import Message
 from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.crypto.tokens import sorted_tokens
+from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import ABSENT, Dataset
+from vertree.core.prepare.folds import schedule
 from vertree.core.prepare.join import joined_rows
-from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.settings.base import COORDINATOR
 from vertree.core.system.arrays import Ints
-from vertree.core.system.threads import ALL_THREADS
 from vertree.core.tables.table import Table
-from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.grower import Splitter
-from vertree.core.tree.partition import Move
+from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.splitters import (
-    Batch,
     CandidateSplitter,
-    HistogramSplitter,
-    LevelSums,
-    propose_all,
 )
-from vertree.parties.alignment import job_rows
 from vertree.parties.site import Admission
-from vertree.scenarios.audit.view import Evidence, View, unpacked
+from vertree.scenarios.audit.evidence import SeenTree, Watched
+from vertree.scenarios.audit.labelled import labelled
+from vertree.scenarios.audit.view import View, unpacked
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.local.roles import LocalAdmission, LocalSite
 from vertree.scenarios.results import Result
 from vertree.scenarios.train import train
-from vertree.wire.generated.job_pb2 import Align, Grow
+from vertree.wire.generated.job_pb2 import Align, Prepare
 from vertree.wire.link import MemoryLink
 
 
@@ -95,61 +92,71 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     """Train under the real protocol."""
     settings, _ = settings.for_local_job()
     taps, keys = {owner.name: Tap() for owner in owners}, dict[str, Keys]()
-    splitters: list[Splitter] = []
+    seen: dict[int, list[SeenTree | None]] = defaultdict(list)
 
     def watched(splitter: Splitter) -> Splitter:
-        splitters.append(
-            _Watched(splitter) if isinstance(splitter, CandidateSplitter) else splitter
-        )
-        return splitters[-1]
+        fold = sum(isinstance(own, Prepare) for own in taps[owners[0].name].to_owner) - 1
+        watching = Watched(splitter) if isinstance(splitter, CandidateSplitter) else None
+        seen[fold].append(watching.seen if watching else None)
+        return watching or splitter
 
     site_of = partial(_KeyKeepingSite, keys)
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
     result = train(settings, owners, backend)
-    views = {}
-    files = {own.name: _aligned(own, settings, keys[own.name], taps[own.name]) for own in owners}
-    if PROTOCOLS[settings.protocol].has_own_jobs:
-        files = _joined(files, settings)
-    for owner in owners:
-        tap, own = taps[owner.name], keys[owner.name]
-        views[owner.name] = View(
-            owner.name,
-            "label owner" if own.has_label else "other owners",
-            settings,
-            result.model.owners[owner.name],
-            tap.to_owner,
-            tap.from_owner,
-            [own.group, *own.pairs.values()],
-            files[owner.name].table(),
-        )
-    *_, (_, last_fold, _) = views[owners[0].name].folds()
-    evidence: list[Evidence] | None = None if PROTOCOLS[settings.protocol].has_own_jobs else []
-    if any(isinstance(message, Grow) for message in last_fold):
-        evidence = splitters[-1].evidence if isinstance(splitters[-1], _Watched) else None
-    received = [message for tap in taps.values() for message in tap.from_owner]
-    sent = [message for tap in taps.values() for message in tap.to_owner]
+    used = settings.spelled_out()
+    datasets = {own.name: Dataset.read(own.data, used, own.reading, own.name) for own in owners}
+    views, files = _owners_views(settings, result.model, datasets, taps, keys)
+    by_fold = [seen[fold] for fold in range(len(schedule(settings)))]
+    is_opaque = any(tree is None for trees in by_fold for tree in trees)
     part = result.model.whole()[0]
+    places = ColumnLayout(part.label_owner, part.column_counts).places
     views[COORDINATOR] = View(
-        COORDINATOR, "coordinator", settings, part, received, sent, evidence=evidence
+        COORDINATOR,
+        "coordinator",
+        settings,
+        part,
+        [message for tap in taps.values() for message in tap.from_owner],
+        [message for tap in taps.values() for message in tap.to_owner],
+        evidence=None if is_opaque else [[*filter(None, trees)] for trees in by_fold],
+        partners_columns=[at for at, (owner, _) in enumerate(places) if owner != part.label_owner],
     )
     return Recording(result, views, files)
 
 
-def _aligned(owner: OwnerSetup, settings: JobSettings, keys: Keys, tap: Tap) -> AlignedFile:
-    dataset = Dataset.read(owner.data, settings.spelled_out(), owner.reading, owner.name)
-    _, order = sorted_tokens(dataset.table.ids[dataset.usable], keys.group.token_key)
-    reply = next((message for message in tap.to_owner if isinstance(message, Align)), None)
-    offered = dataset.usable[order]
-    return AlignedFile(dataset, offered if reply is None else job_rows(reply, offered))
-
-
-def _joined(files: dict[str, AlignedFile], settings: JobSettings) -> dict[str, AlignedFile]:
-    """Under a hidden join no message says which rows matched, so the IDs must."""
-    own = list(files.values())
-    labelled = next(number for number, file in enumerate(own) if file.dataset.labels)
-    ids = [file.dataset.table.ids for file in own]
-    rows = joined_rows(ids, labelled, own[labelled].rows, settings.join)
-    return {name: replace(files[name], rows=at) for name, at in zip(files, rows, strict=True)}
+def _owners_views(
+    settings: JobSettings,
+    model: Model,
+    datasets: Mapping[str, Dataset],
+    taps: Mapping[str, Tap],
+    keys: Mapping[str, Keys],
+) -> tuple[dict[str, View], dict[str, AlignedFile]]:
+    offered = {
+        name: own.usable[sorted_tokens(own.table.ids[own.usable], keys[name].group.token_key)[1]]
+        for name, own in datasets.items()
+    }
+    label_owner = next(name for name in datasets if keys[name].has_label)
+    ids = [own.table.ids for own in datasets.values()]
+    joined = joined_rows(ids, keys[label_owner].me, offered[label_owner], settings.join)
+    rows = dict(zip(datasets, joined, strict=True))
+    files = {name: AlignedFile(datasets[name], own) for name, own in rows.items()}
+    is_open = any(isinstance(message, Align) for message in taps[label_owner].to_owner)
+    views = {}
+    for name, tap in taps.items():
+        own = datasets[name].table.take(offered[name])
+        views[name] = View(
+            name,
+            "label owner" if name == label_owner else "other owners",
+            settings,
+            model.owners[name],
+            tap.to_owner,
+            tap.from_owner,
+            [keys[name].group, *keys[name].pairs.values()],
+            files[name].table() if is_open else own,
+            own,
+        )
+    extras = labelled(model, datasets, offered[label_owner], rows if is_open else None)
+    views[label_owner] = replace(views[label_owner], labelled=extras)
+    return views, files
 
 
 class _KeyKeepingSite(LocalSite):
@@ -167,28 +174,3 @@ class _KeyKeepingSite(LocalSite):
                 kept[name] = keys
 
         return KeyKeeping(**vars(super().admit(terms)))
-
-
-class _Watched(CandidateSplitter):
-    """Sees what any such splitter decides from, so that no protocol has to report it."""
-
-    def __init__(self, splitter: CandidateSplitter) -> None:
-        super().__init__(splitter.learner)
-        self._splitter = splitter
-        self.evidence: list[Evidence] = []
-
-    def candidates(self, batch: Batch) -> Sequence[Candidates]:
-        splitter, shapes = self._splitter, self.learner.schema.columns
-        if not isinstance(splitter, HistogramSplitter):
-            candidates = splitter.candidates(batch)
-            self.evidence.append(Evidence(shapes, candidates))
-            return candidates
-        histograms = [*map(splitter.source.histograms(batch), range(len(shapes)))]
-        seen = histograms
-        if isinstance(splitter.source, LevelSums):  # Its counts by level show more than their sums.
-            seen = [*map(splitter.source.counts.histograms(batch), range(len(shapes)))]
-        self.evidence.append(Evidence(shapes, seen))
-        return propose_all(self.learner, batch, histograms.__getitem__, ALL_THREADS)
-
-    def descend(self, moves: Sequence[Move]) -> None:
-        self._splitter.descend(moves)

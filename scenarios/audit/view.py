@@ -18,19 +18,13 @@ from vertree.core.protocols.protocol import Role
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.histogram import ColumnShape, Histogram
+from vertree.parties.alignment import job_rows
+from vertree.scenarios.audit.evidence import SeenTree
+from vertree.scenarios.audit.labelled import Labelled
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.job_pb2 import Division, Prepare, Prepared
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the coordinator's half worked out about a batch of nodes, to decide their splits."""
-
-    shapes: Sequence[ColumnShape]
-    columns: Sequence[Histogram | Candidates]
+from vertree.wire.generated.job_pb2 import Align, Division, Prepare, Prepared
+from vertree.wire.generated.mpc_pb2 import Matched
 
 
 @dataclass(frozen=True)
@@ -47,16 +41,40 @@ class View:
     keys: Sequence[SharedKey] = ()
     """All that an owner shares with others."""
     table: Table | None = None
-    """An owner's aligned rows, in the job's order."""
-    evidence: Sequence[Evidence] | None = None
-    """For the last tree. None if the coordinator's splitter is of a kind that hides it from us."""
+    """An owner's rows in the job's order. Under a hidden join they are all that it `offered`."""
+    offered: Table | None = None
+    """An owner's rows that could have matched, in the order of their tokens."""
+    labelled: Labelled | None = None
+    """The label owner's."""
+    evidence: Sequence[list[SeenTree]] | None = None
+    """By fold, the coordinator's trees. None if its splitter is of a kind that hides them."""
+    partners_columns: Sequence[int] = ()
+    """Beside `evidence`: the numbers of the columns that are not the label owner's."""
+
+    @property
+    def matched(self) -> int:
+        """For an owner, the number of matches that it was told."""
+        return next(own for own in self.received if isinstance(own, Align | Matched)).matched
+
+    def places(self) -> Ints:
+        """For an owner, (rows,): where each row of `table` lies in `offered`, or `ABSENT`."""
+        assert self.offered is not None
+        rows = np.arange(len(self.offered))
+        return next((job_rows(own, rows) for own in self.received if isinstance(own, Align)), rows)
 
     def opened(self, messages: Iterable[Message]) -> Iterator[Message]:
         """These messages and all within them, including any that this party can unseal."""
         return chain.from_iterable(contents(message, self.keys) for message in messages)
 
+    def unsealed(self, sealed: Sealed) -> list[Message]:
+        """The message in a box, or none if this party lacks the key."""
+        return list(_unsealed(sealed, self.keys))
+
     def folds(self) -> Iterator[tuple[Ints, list[Message], list[Message]]]:
-        """For an owner: each fold's training rows, and what it received and sent for that fold."""
+        """For an owner: each fold's training rows, and what it received and sent for that fold.
+
+        Under a hidden join the messages show no folds, so there is one with all the rows.
+        """
         if self.table and not cut_before(Prepare, self.received):
             yield np.arange(len(self.table)), list(self.received), list(self.sent)
             return
@@ -91,9 +109,8 @@ def contents(message: Message, keys: Sequence[SharedKey]) -> Iterator[Message]:
     """A message and all those within it, including any that one of `keys` unseals."""
     yield message
     if isinstance(message, Sealed):
-        for key in keys:
-            with suppress(ProtocolError):
-                yield from contents(unpacked(key.unseal(message.subject, message.box)), keys)
+        for inner in _unsealed(message, keys):
+            yield from contents(inner, keys)
     for descriptor, value in message.ListFields():
         if descriptor.message_type:
             if descriptor.message_type.GetOptions().map_entry:
@@ -106,3 +123,9 @@ def cut_before(kind: type[Message], messages: Sequence[Message]) -> list[list[Me
     """The runs of messages that each begin with one of this kind."""
     starts = [place for place, message in enumerate(messages) if isinstance(message, kind)]
     return [list(messages[start:stop]) for start, stop in pairwise([*starts, len(messages)])]
+
+
+def _unsealed(sealed: Sealed, keys: Sequence[SharedKey]) -> Iterator[Message]:
+    for key in keys:
+        with suppress(ProtocolError):
+            yield unpacked(key.unseal(sealed.subject, sealed.box))

@@ -1,7 +1,13 @@
 """The command that attacks a recorded run."""
 
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, take_attack_options
-from vertree.cli.flags import JOB, OWNERS, TREE, AsJson, Given, ScenarioPath, flags
+from vertree.cli.flags import JOB, OWNERS, TREE, AsJson, Given, Overwrite, ScenarioPath, flags
 from vertree.cli.output import print_json, print_table, showing_progress
 
 
@@ -9,6 +15,10 @@ from vertree.cli.output import print_json, print_table, showing_progress
 def audit(
     scenario: ScenarioPath,
     *,
+    export: Annotated[
+        Path | None, typer.Option(help="Save each party's view in this folder, unsealed.")
+    ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
     assignments: Assignments = None,
     job: Given,
@@ -21,7 +31,11 @@ def audit(
 
     Example: vertree audit demo/scenario.toml --protocol paillier
     """
+    from vertree.core.errors import VertreeError
+    from vertree.core.system.files import new_folder
     from vertree.scenarios.audit import findings
+    from vertree.scenarios.audit.export import INDEX_FILE, VIEW_FILES, write_views
+    from vertree.scenarios.audit.recording import record
     from vertree.scenarios.reports import tables
     from vertree.scenarios.scenario import load_scenario
     from vertree.scenarios.train import setups_of
@@ -30,12 +44,22 @@ def audit(
     attack_options = take_attack_options(settings)
     job, tree = job_and_tree(settings, job, tree)
     loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
-    with showing_progress("recording a run, and attacking it"):
-        found = findings.audit(loaded.settings, setups_of(loaded), attack_options)
+    attacks = findings.configured(attack_options)
+    saving = new_folder(export, overwrite, INDEX_FILE, VIEW_FILES) if export else nullcontext()
+    with saving as folder, showing_progress("recording a run, and attacking it"):
+        recording = record(loaded.settings, setups_of(loaded))
+        found = findings.findings(recording, attacks)
+        if folder:
+            write_views(recording.views, folder)
     if as_json:
         print_json(found)
-        return
-    rows = found["rows"]
-    print(f"{found['protocol']}: knowing {rows['known']:,} rows, scored on {rows['scored']:,}\n")
-    print_table(tables.audit(found), text_columns=2)
-    print(tables.AUDIT_TEXT)
+    else:
+        known, scored = found["rows"]["known"], found["rows"]["scored"]
+        print(f"{found['protocol']}: knowing {known:,} rows, scored on {scored:,}\n")
+        print_table(tables.audit(found), text_columns=2)
+        print(tables.AUDIT_TEXT)
+    if found["faults"]:
+        failed = {own["attack"]: own["error"] for own in found["faults"]}
+        raise VertreeError(
+            "; ".join(f"attack {name} failed: {why}" for name, why in failed.items())
+        )

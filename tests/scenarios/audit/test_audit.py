@@ -1,51 +1,149 @@
+"""Each attack succeeds where a protocol leaks. Under mpc they fail, until a safeguard is gone."""
+
+import json
+from functools import cache
+
 import numpy as np
 import pytest
+from google.protobuf.json_format import ParseDict
+from sklearn.metrics import roc_auc_score
 
 from support.tables import numbers, settings_of, setups
 from vertree.coordinator.protocols import shuffle
 from vertree.coordinator.protocols.shuffle import ShuffleCoordinator
+from vertree.core.crypto.masked.rings import Ring
+from vertree.core.crypto.randomness import Stream
 from vertree.core.protocols.shuffle import pad_of
 from vertree.core.tree.grower import Splitter
 from vertree.parties.protocols import shuffle as owners_shuffle
-from vertree.scenarios.audit.findings import audit
+from vertree.scenarios.audit.attacks import LabelInference
+from vertree.scenarios.audit.export import write_views
+from vertree.scenarios.audit.findings import audit, configured, findings
+from vertree.scenarios.audit.guessing import auc
+from vertree.scenarios.audit.recording import record
+from vertree.wire import convert
+from vertree.wire.generated.common_pb2 import Numbers
+
+BOOST = {"learner": "boost", "trees": 4, "max_depth": 3}
 
 
-def audited(protocol, owners=3):
+def rare_class(rows=1000):
+    """One row in seven is positive. Of three owners, the last has columns that say nothing."""
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(5000, 12))
-    labels = (values[:, 0] + values[:, 1] + values[:, 4] > 0) ^ (rng.random(5000) < 0.05)
-    return audit(settings_of(protocol=protocol), setups(numbers(values, labels), owners))["parties"]
+    values = rng.normal(size=(rows, 6))
+    return numbers(values, values[:, 0] + 2 * values[:, 2] + rng.normal(size=rows) / 2 > 2.4)
+
+
+def quantity(rows=200):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(rows, 6))
+    return numbers(values, values[:, 0] + values[:, 1] + values[:, 3] + rng.normal(size=rows))
+
+
+def overlapping(table):
+    """Two owners, each of which lacks a quarter of the IDs."""
+    chance, rows = np.random.default_rng(1), len(table)
+    return [
+        own.model_copy(update={"data": own.data.filter(chance.random(rows) < 0.75)})
+        for own in setups(table, 2)
+    ]
+
+
+def attacked(owners, **settings):
+    found = audit(settings_of(**{"max_depth": 3} | settings), owners)
+    assert found["faults"] == []
+    return found["parties"]
+
+
+@cache
+def audited(protocol, boosts=False):
+    return attacked(setups(rare_class(), 3), protocol=protocol, **BOOST if boosts else {})
 
 
 def gain(score):
     return score["attack"] - score["baseline"]
 
 
-def test_plain_gives_every_label_away():
-    assert audited("plain")["owner3"]["label_inference"]["attack"] == 1
+def is_noise(score):
+    """The masks are new in every run, so this allows for rare luck."""
+    return gain(score) <= 5 * score.get("standard_error", 0)
 
 
-def test_paillier_gives_much_away_through_node_membership():
-    parties = audited("paillier")
-    assert gain(parties["owner3"]["label_inference"]) >= 0.15
-    exposed = parties["owner1"]["value_inference"]["most_exposed"]
-    assert exposed["column"] == "x4" and gain(exposed) > 0.1
+def test_auc_counts_ties_as_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    ranking, truth = rng.integers(5, size=200), rng.random(200) < 0.1
+    assert auc(ranking, truth) == pytest.approx(roc_auc_score(truth, ranking))
 
 
-def test_shuffle_gives_nothing_away_but_the_model():
+@pytest.mark.parametrize("settings", [{}, BOOST], ids=["one tree", "boost"])
+@pytest.mark.parametrize("table", [rare_class(), quantity()], ids=["classes", "number"])
+def test_under_mpc_no_partner_or_coordinator_gains(table, settings):
+    measured = {}
+    for owners in (overlapping(table), setups(table, 2)):
+        parties = attacked(owners, **settings)
+        for name, score in (parties["owner2"] | parties["coordinator"]).items():
+            if isinstance(score, dict):
+                measured[name] = score
+                assert is_noise(score), name
+    assert {"label_inference", "matched_ids", "pinned_rows", "token_ids"} <= measured.keys()
+
+
+def test_mpc_without_its_masks_is_caught(monkeypatch):
+    monkeypatch.setattr(Ring, "random", lambda ring, stream, shape: np.zeros(shape, ring.dtype))
+    parties = attacked(setups(rare_class(), 3))
+    assert parties["owner2"]["label_inference"]["attack"] > 0.99
+    assert parties["coordinator"]["token_labels"]["attack"] > 0.99
+
+
+def test_mpc_without_its_shuffles_is_caught(monkeypatch):
+    monkeypatch.setattr(Stream, "permutation", lambda stream, count: np.arange(count))
+    parties = attacked(overlapping(rare_class()))
+    assert parties["owner1"]["own_matched_ids"]["attack"] == 1
+    assert parties["coordinator"]["token_labels"]["attack"] > 0.95
+
+
+@pytest.mark.parametrize("boosts", [False, True])
+def test_plain_gives_every_label_away(boosts):
+    assert audited("plain", boosts)["owner3"]["label_inference"]["attack"] == 1
+
+
+@pytest.mark.parametrize("boosts", [False, True])
+def test_paillier_gives_much_away_through_node_membership(boosts):
+    parties = audited("paillier", boosts)
+    assert gain(parties["owner3"]["label_inference"]) >= 0.3
+    assert parties["owner1"]["value_inference"]["most_exposed"]["column"] == "x2"
+
+
+def test_under_shuffle_a_partner_that_knows_no_label_finds_the_rare_class():
     parties = audited("shuffle")
-    assert max(gain(parties[name]["label_inference"]) for name in ("owner2", "owner3")) <= 0.02
-    assert gain(parties["owner1"]["value_inference"]["most_exposed"]) <= 0.02
-    assert parties["owner2"]["own_splits"]["attack"] > 0.55
+    assert all(is_noise(parties[name]["label_inference"]) for name in ("owner2", "owner3"))
+    assert is_noise(parties["coordinator"]["token_labels"])
+    assert parties["owner2"]["smaller_branch"]["attack"] > 0.8
+    assert parties["owner3"]["smaller_branch"]["attack"] < 0.6
 
 
-@pytest.mark.parametrize(
-    ("protocol", "share"), [("plain", 0), ("paillier", 0.02), ("shuffle", 0.02)]
-)
-def test_count_tables_pin_down_a_row_that_is_alone_in_its_class(protocol, share):
-    table = numbers(np.random.default_rng(0).normal(size=(100, 4)), [0, 1, *[2, 3] * 49])
-    found = audit(settings_of(protocol=protocol, max_depth=1), setups(table, 2))
-    assert found["parties"]["coordinator"]["pinned_rows"]["attack"] == share
+@pytest.mark.parametrize("join", ["inner", "left"])
+def test_an_open_join_and_predictions_show_who_matched(join):
+    owners = overlapping(quantity(500))
+    assert attacked(owners, protocol="plain", join=join)["owner2"]["matched_ids"]["attack"] == 1
+    hidden = attacked(owners, join=join, **BOOST)["owner1"]
+    assert is_noise(hidden["own_matched_ids"]) and not is_noise(hidden["predicted_matches"])
+
+
+def test_leaf_sums_and_predictions_tell_the_label_owner_something_under_mpc():
+    own = attacked(overlapping(quantity()), learner="boost", trees=25, max_depth=4)["owner1"]
+    assert own["leaf_matches"]["attack"] > 0.6
+    assert gain(own["predicted_values"]) > 0.15
+
+
+def test_a_label_owner_that_coordinates_solves_for_rows_from_many_trees():
+    owners = setups(quantity(100), 2)
+    one, many = (
+        attacked(owners, protocol="paillier", learner="boost", trees=trees)["owner1"]
+        for trees in (1, 20)
+    )
+    assert one["solved_rows"]["attack"] < 0.5 < 0.9 < many["solved_rows"]["attack"]
+    assert "solved_rows" not in audited("mpc")["owner1"]
 
 
 @pytest.mark.parametrize(
@@ -56,13 +154,21 @@ def test_count_tables_pin_down_a_row_that_is_alone_in_its_class(protocol, share)
 def test_a_broken_shuffle_is_caught(broken, monkeypatch):
     for module in (shuffle, owners_shuffle):
         monkeypatch.setattr(module, "pad_of", lambda *given: broken(pad_of(*given)))
-    parties = audited("shuffle", {"label": range(8), "mixer": range(8, 12)})
-    assert gain(parties["mixer"]["label_inference"]) >= 0.15
+    owners = setups(rare_class(), {"label": range(4), "mixer": range(4, 6)})
+    assert gain(attacked(owners, protocol="shuffle")["mixer"]["label_inference"]) >= 0.3
 
 
 def pinned(table, **settings):
-    found = audit(settings_of(max_depth=1, min_leaf=1, **settings), setups(table, 2))
-    return found["parties"]["coordinator"]["pinned_rows"]
+    parties = attacked(setups(table, 2), **{"max_depth": 1, "min_leaf": 1} | settings)
+    return parties["coordinator"]["pinned_rows"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "share"), [("mpc", 0), ("plain", 0), ("paillier", 0.02), ("shuffle", 0.02)]
+)
+def test_count_tables_pin_down_a_row_that_is_alone_in_its_class(protocol, share):
+    table = numbers(np.random.default_rng(0).normal(size=(100, 4)), [0, 1, *[2, 3] * 49])
+    assert pinned(table, protocol=protocol)["attack"] == share
 
 
 @pytest.mark.parametrize(
@@ -74,6 +180,23 @@ def test_best_splits_pin_down_such_a_row_where_each_branch_is_one_bin(values, le
     assert pinned(table, protocol="plain", learner=learner)["attack"] == 0.02
 
 
+def test_a_closed_child_is_its_parent_less_its_sibling():
+    """The 6 rows with x0 = 0 are too few to split, and one of them is alone in its class."""
+    values = np.random.default_rng(0).normal(size=(100, 4))
+    values[:, 0] = np.arange(100) >= 6
+    table = numbers(values, [1, *[0] * 5, *[1, 2] * 47])
+    assert pinned(table, protocol="shuffle", max_depth=2, min_leaf=5)["attack"] == 0.01
+
+
+def test_exact_sums_link_the_columns_and_more_trees_peel_more():
+    table = quantity(150)
+    one, many = (
+        pinned(table, protocol="paillier", learner="boost", trees=trees, max_depth=4, target_bins=0)
+        for trees in (1, 10)
+    )
+    assert 0 < one["attack"] < 0.9 < many["attack"]
+
+
 def test_a_splitter_that_the_audit_cannot_see_into_is_not_called_safe(monkeypatch):
     class Opaque(Splitter):
         def __init__(self, inner):
@@ -83,4 +206,51 @@ def test_a_splitter_that_the_audit_cannot_see_into_is_not_called_safe(monkeypatc
 
     splitter = ShuffleCoordinator.splitter
     monkeypatch.setattr(ShuffleCoordinator, "splitter", lambda *given: Opaque(splitter(*given)))
-    assert pinned(numbers(np.arange(40).reshape(20, 2), [0, *[1] * 19])) is None
+    table = numbers(np.arange(40).reshape(20, 2), [0, *[1] * 19])
+    assert pinned(table, protocol="shuffle") is None
+
+
+@pytest.mark.parametrize("protocol", ["mpc", "paillier"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"folds": 2, "prune": "cost_complexity", "test_fraction": 0.25, "class_weight": "balanced"},
+        BOOST | {"early_stopping": 1, "join": "left", "test_fraction": 0.25},
+        {"min_leaf": 500},
+    ],
+    ids=["folds", "early stopping", "no split"],
+)
+def test_every_attack_copes_with_other_jobs(protocol, settings):
+    table = numbers(np.random.default_rng(0).normal(size=(150, 4)), [0, 1, 2] * 50)
+    parties = attacked(overlapping(table), protocol=protocol, **settings)
+    assert parties["owner1"]["predicted_values"]["measure"] == "auc"
+
+
+def test_a_faulty_attack_does_not_stop_the_others():
+    class Faulty(LabelInference):
+        def run(self, view, examiner):
+            raise KeyError("oops")
+
+    attacks = configured({})
+    attacks = {"faulty": Faulty(attacks["own_splits"].settings)} | attacks
+    found = findings(record(settings_of(protocol="plain"), setups(rare_class(200), 2)), attacks)
+    assert found["faults"] == [{"party": "owner2", "attack": "faulty", "error": "KeyError('oops')"}]
+    assert found["parties"]["owner2"]["label_inference"]["attack"] == 1
+
+
+def test_an_exported_view_is_enough_for_an_attack(tmp_path):
+    views = record(settings_of(protocol="plain"), setups(rare_class(200), 2)).views
+    write_views(views, tmp_path)
+
+    def unsealed(party):
+        lines = (tmp_path / party / "received.jsonl").read_text().splitlines()
+        return [own for line in lines for own in json.loads(line)["unsealed"]]
+
+    (labels,) = (own for own in unsealed("owner2") if own["kind"] == "vertree.plain.Labels")
+    classes = convert.read_numbers(ParseDict(labels["fields"]["classes"], Numbers()), None)
+    with np.load(tmp_path / "owner1" / "labelled.npz", allow_pickle=False) as arrays:
+        assert np.array_equal(classes, dict(arrays)["goals"][1])
+    assert unsealed("coordinator") == []
+    assert json.loads((tmp_path / "coordinator" / "nodes.jsonl").read_text().split("\n")[0])[
+        "split"
+    ]

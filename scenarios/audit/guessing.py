@@ -1,0 +1,138 @@
+"""How an attacker that knows a yes-or-no secret of some rows ranks the others."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.table import Table
+from vertree.scenarios.audit.clues import Trail
+
+_MOST_CATEGORIES = 20
+_RIDGES = (0.3, 3.0, 30.0)
+
+
+class Guesser:
+    """Every ranking covers the known rows, each as if it were unknown, and then the other rows.
+
+    So the attacker can tell from the known rows alone which ranking to trust.
+    """
+
+    def __init__(
+        self,
+        own: Table | None,
+        known: Ints,
+        unknown: Ints,
+        trails: Sequence[Trail],
+        hints: Sequence[Floats],
+    ) -> None:
+        """`known` and `unknown` are places in `own`, and in the arrays of `trails` and `hints`."""
+        self._known, rows = len(known), np.concatenate([known, unknown])
+        self._own = _features(own.take(rows)) if own else np.empty((len(rows), 0))
+        self._trails = [_nested([clue[rows] for clue in trail]) for trail in trails if trail]
+        self._hints = [_standardised(hint[rows]) for hint in hints if np.ptp(hint[rows])]
+
+    def rankings(self, told: Flags) -> tuple[Floats, Floats]:
+        """For the unknown rows, with the clues and without them, given the known rows' secret."""
+        centred = told - told.mean()
+
+        def merit(ranking: Floats) -> float:
+            """Its correlation with the secret, in standard errors."""
+            own = _standardised(ranking[: self._known])
+            return float(own @ _standardised(centred) / np.sqrt(self._known))
+
+        blind = max(_regressions(self._kernels[0], centred), key=merit)
+        clues = [_votes(trail, centred) for trail in self._trails]
+        clues += [hint * np.sign(merit(hint)) for hint in self._hints]
+        merits, options = np.array([*map(merit, clues)]), []
+        # The best of this many useless clues would reach about that much by luck.
+        if clues and merits.max() > np.sqrt(2 * np.log(2 * len(clues))):
+            weights = np.where(merits > merits.max() / 2, merits, 0)
+            options = [clues[merits.argmax()], weights @ np.array([*map(_standardised, clues)])]
+        options += [_standardised(own) + _standardised(blind) for own in options]
+        options += [own for kernel in self._kernels[1:] for own in _regressions(kernel, centred)]
+        return max([*options, blind], key=merit)[self._known :], blind[self._known :]
+
+    @cached_property
+    def _kernels(self) -> list[Floats]:
+        """Of the party's own columns and, if there are hints, of those and of both."""
+        own = _kernel(self._own, self._known)
+        if not self._hints:
+            return [own]
+        hinted = _kernel(np.column_stack(self._hints), self._known)
+        return [own, hinted, own + hinted]
+
+
+def auc(ranking: Floats, truth: Flags) -> float:
+    """The chance that a row with the secret ranks above one without. A tie counts half."""
+    positives, negatives = int(truth.sum()), int((~truth).sum())
+    above = _ranks(ranking)[truth].sum() - positives * (positives + 1) / 2
+    return float(above / (positives * negatives))
+
+
+def standard_error(truth: Flags) -> float:
+    """Of the AUC of a ranking that knows nothing."""
+    return float(np.sqrt((len(truth) + 1) / (12 * truth.sum() * (~truth).sum())))
+
+
+def _votes(trail: Trail, centred: Floats) -> Floats:
+    """The known rows of a row's group vote, and the coarser group has two more votes."""
+    known, belief = len(centred), np.zeros(len(trail[0]))
+    for group in trail:
+        votes, voters = (
+            np.bincount(group[:known], weights, len(group))[group].astype(float)
+            for weights in (centred, None)
+        )
+        votes[:known] -= centred
+        voters[:known] -= 1
+        belief = (votes + 2 * belief) / (voters + 2)
+    return belief
+
+
+def _nested(trail: Trail) -> Trail:
+    groups: Trail = [np.zeros(len(trail[0]), np.int64)]
+    for clue in trail:
+        groups.append(np.unique(groups[-1] * (int(clue.max()) + 1) + clue, return_inverse=True)[1])
+    return groups[1:]
+
+
+def _regressions(kernel: Floats, centred: Floats) -> list[Floats]:
+    """Kernel ridge regressions, whose leave-one-out predictions have a closed form."""
+    known, rankings = len(centred), []
+    for ridge in _RIDGES:
+        inverse = np.linalg.inv(kernel[:known] + ridge * np.eye(known))
+        weights = inverse @ centred
+        left_out = (centred - weights / np.diag(inverse)).round(12)
+        rankings.append(np.concatenate([left_out, kernel[known:] @ weights]))
+    return rankings
+
+
+def _kernel(features: Floats, known: int) -> Floats:
+    """(rows, known): linear plus Gaussian, for (rows, features) of about unit variance."""
+    if not features.any():
+        return np.zeros((len(features), known))
+    scaled = features / np.sqrt(features.var(axis=0).sum())
+    products, squares = scaled @ scaled[:known].T, (scaled**2).sum(axis=1)
+    return np.asarray(products + np.exp(products - squares[:, None] / 2 - squares[:known] / 2))
+
+
+def _features(table: Table) -> Floats:
+    features: list[Floats] = [np.zeros(len(table))]
+    for column in table.label_and_columns:
+        if column.ordered:
+            features.append(_standardised(_ranks(np.where(column.missing, -np.inf, column.values))))
+            continue
+        values, counts = np.unique(column.values, return_counts=True)
+        flags = (column.values == value for value in values[np.argsort(-counts)[:_MOST_CATEGORIES]])
+        features += [2 * (own - own.mean()) for own in flags]
+    return np.column_stack(features)
+
+
+def _ranks(values: Floats) -> Floats:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
+
+
+def _standardised(values: Floats) -> Floats:
+    return np.asarray((values - values.mean()) / values.std() if np.ptp(values) else 0 * values)

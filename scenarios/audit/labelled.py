@@ -1,0 +1,126 @@
+"""What the label owner has besides its messages: its targets, and the answers to its questions."""
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vertree.core.fit.label_side import BoostingSide, label_side
+from vertree.core.model.hidden import trees_of
+from vertree.core.model.pooled_prediction import predict_pooled
+from vertree.core.model.predictions import UNMATCHED, Question
+from vertree.core.model.predictor import Router, routers_for
+from vertree.core.model.storage import Model
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.folds import Fold, Use
+from vertree.core.prepare.labels import ClassLabels
+from vertree.core.prepare.scores import boosting_setup
+from vertree.core.prepare.targets import tree_targets
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.table import Table
+from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT
+from vertree.core.tree.objectives import TARGET_TOP
+
+PROBES = 20
+"""How often the label owner has its file scored again, with other values of its own."""
+MOST_PREDICTED_ROWS = 1_000_000
+"""The default policy's `predicted_rows`."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows are those that the label owner offered, unless a field says otherwise."""
+
+    training: Flags
+    """(rows,): those that train the kept model, if the join keeps them."""
+    goals: Floats
+    """(outputs, rows): 1 for a row's class or, for a number, its target on the model's scale."""
+    weights: Floats
+    """(rows,)"""
+    penalty: float
+    """In boosting, Λ for rows of these weights."""
+    statistics: Sequence[Ints]
+    """For each kept tree, (statistics, the job's training rows). Empty under a hidden join."""
+    answers: Floats
+    """(questions, rows): a predicted class's number or a value, and NaN for no answer. The first
+    question is about the rows as they are. In each later one, all have one row's own values."""
+
+
+def labelled(
+    model: Model, datasets: Mapping[str, Dataset], offered: Ints, rows: Mapping[str, Ints] | None
+) -> Labelled:
+    """`offered` are places in the label owner's file. `rows` holds every owner's row for each of
+    the job's, and is None if the label owner does not know the job's rows."""
+    whole, _ = model.whole()
+    parts = {
+        name: part.model_copy(update={"trees": trees_of(part, whole)})
+        for name, part in model.owners.items()
+    }
+    model, name = Model(whole, parts), whole.owners[whole.label_owner]
+    training = datasets[name].sampler.uses(Fold()) == Use.TRAINING
+    goals, weights, penalty = _targets(datasets[name], np.flatnonzero(training))
+    tables = {owner: dataset.table for owner, dataset in datasets.items()}
+    return Labelled(
+        training[offered],
+        goals[:, offered],
+        weights[offered],
+        penalty,
+        _statistics(model, datasets, name, rows) if rows else [],
+        _answers(model, tables, name)[:, offered],
+    )
+
+
+def _targets(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
+    labels = dataset.labels
+    assert labels is not None
+    if dataset.settings.tree.is_boosting:
+        setup = boosting_setup(dataset, train)
+        unit = MEAN_WEIGHT if setup.objective.is_weighted else 1
+        penalty = setup.objective.l2 / unit / (4 * setup.certainty or 1)
+        return setup.goals / (setup.certainty or DEVIATION >> 8), setup.weights / unit, penalty
+    own = dataset.table.weights
+    weights = np.ones(len(dataset.table)) if own is None else np.nan_to_num(own)
+    if isinstance(labels, ClassLabels):
+        goals = labels.classes == np.arange(len(labels.names))[:, None]
+        return goals * 1.0, weights * labels.weights(train, own)[labels.classes], 0.0
+    values = tree_targets(labels, None, dataset.usable, train).statistics.amounts
+    return values / TARGET_TOP, weights, 0.0
+
+
+def _statistics(
+    model: Model, datasets: Mapping[str, Dataset], name: str, rows: Mapping[str, Ints]
+) -> list[Ints]:
+    """Wherever the join is open, boosting tells the label owner each row's leaf in each tree."""
+    side, statistics = label_side(datasets[name], Fold(), rows[name]), []
+    by_owner = (routers_for(model.owners[own], datasets[own].table, rows[own]) for own in rows)
+    for routers in zip(*by_owner, strict=True):
+        statistics.append(side.next_targets().statistics.dense())
+        if isinstance(side, BoostingSide):
+            tree = Router(routers[0].shape, ChainMap(*(dict(own.tests) for own in routers)))
+            side.add(tree.shape, tree.leaves_reached(len(rows[name])))
+    return statistics
+
+
+def _answers(model: Model, tables: Mapping[str, Table], name: str) -> Floats:
+    """Pooled prediction gives the answers that every protocol does, at a fraction of the cost."""
+    table, (_, label) = tables[name], model.whole()
+
+    def ask(own: Table) -> Floats:
+        said = predict_pooled(model, {**tables, name: own}, Question(), None)
+        places = np.array(said.answer_of_row)
+        values = places if label.classes else np.array(said.answers)[places]
+        return np.where(places == UNMATCHED, np.nan, values)
+
+    def with_values_of(row: int) -> Table:
+        same = np.full(len(table), row)
+        return replace(table, columns=tuple(column.take(same) for column in table.columns))
+
+    first = ask(table)
+    probes = min(PROBES, MOST_PREDICTED_ROWS // len(table) - 1) if table.columns else 0
+    # Values that led to different answers are the likeliest to leave the verdict to the partners.
+    by_answer = [np.flatnonzero(first == own) for own in np.unique(first[~np.isnan(first)])]
+    turns = np.arange(probes)
+    chance = np.random.default_rng(0)
+    donors = [chance.choice(by_answer[turn * len(by_answer) // probes]) for turn in turns]
+    return np.stack([first, *(ask(with_values_of(row)) for row in donors)])

@@ -1,0 +1,157 @@
+"""What the values of a model's nodes tell the label owner, who knows only its own splits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictor import Router, routers_for
+from vertree.core.system.arrays import Flags, Floats
+from vertree.core.tree.boost import BoostOptions
+from vertree.core.tree.gradients import DEVIATION, ONE
+from vertree.core.tree.tree import children_in
+from vertree.scenarios.audit.view import View
+
+_MOST_SUMS = 1500
+_LEAST_VARIANCE = 1e-4
+_ROUNDING = 1e-4
+"""About the variance that integer arithmetic adds to a row's score in each round."""
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """One tree, as far as the label owner can follow its offered rows down it."""
+
+    router: Router
+    reach: Floats
+    """(nodes, rows): the chance that a row gets there, given its own values and its target."""
+    terms: Floats
+    """(nodes, outputs, rows): over a node's rows they add up to its `totals`."""
+    totals: Floats
+    """(nodes, outputs)"""
+    slopes: Floats
+    """(rows,): how much a row's terms change with its score."""
+    variances: Floats
+    """(rows,): of that score, from not knowing the row's leaves in earlier trees."""
+    output: int = 0
+
+    def own_nodes(self) -> list[int]:
+        """Those that are reached by the label owner's splits alone."""
+        nodes, children = [0], children_in(self.router.shape)
+        for node in nodes:
+            nodes += children[node] if node in self.router.tests else ()
+        return nodes
+
+
+def partners_branches(view: View) -> list[Floats]:
+    """For each partner's split, (offered,): how much likelier its last branch is than its first."""
+    return [
+        tree.reach[children[-1]] - tree.reach[children[0]]
+        for tree in _trees(view)
+        for node, children in enumerate(children_in(tree.router.shape))
+        if children and node not in tree.router.tests
+    ][:_MOST_SUMS]
+
+
+def chances_of_a_match(view: View) -> Floats:
+    """(offered,): higher for the rows that an inner join is likelier to have kept.
+
+    Where only its own splits lead to a node, the node's value is a linear equation in the rows'
+    unknown flags. This is their best linear estimate.
+    """
+    assert view.labelled is not None
+    training = view.labelled.training
+    share, is_possible = view.matched / len(training), np.ones(len(training), bool)
+    terms, totals = [np.ones(len(training))], [share * training.sum()]
+    slopes, doubts, outputs = [0 * terms[0]], [0 * terms[0]], [-1]
+    for tree in _trees(view):
+        is_possible &= tree.reach[0] > 0
+        for node in tree.own_nodes() if len(terms) < _MOST_SUMS else ():
+            for own, total in zip(tree.terms[node], tree.totals[node], strict=True):
+                terms.append(own * tree.reach[node])
+                totals.append(total)
+                slopes.append(tree.slopes * tree.reach[node] * training)
+                doubts.append(slopes[-1] * tree.variances)
+                outputs.append(tree.output)
+    matrix, variance = np.array(terms) * training, share * (1 - share)
+    # An error in a row's score stays in all later rounds, so two sums share the earlier one's.
+    noise = np.triu(
+        share * np.array(doubts) @ np.array(slopes).T * np.equal.outer(outputs, outputs)
+    )
+    noise += np.triu(noise, 1).T + _ROUNDING * np.diag((np.array(slopes) ** 2).sum(axis=1))
+    covariance = variance * matrix @ matrix.T + noise
+    surprise = np.array(totals) - share * matrix.sum(axis=1)
+    estimate = share + variance * matrix.T @ np.linalg.lstsq(covariance, surprise)[0]
+    return np.asarray(np.where(is_possible | ~training, estimate, estimate.min() - 1))
+
+
+def _trees(view: View) -> Iterator[_Tree]:
+    part, labelled = view.part, view.labelled
+    assert isinstance(part, OwnerPart) and part.label and labelled and view.offered
+    label, goals, weights = part.label, labelled.goals, labelled.weights
+    routers = routers_for(part, view.offered)
+    if label.boosting is None:
+        values = np.array(label.outcomes)
+        errors = goals - values[:, :, None]
+        if label.classes:
+            likelihood = values @ goals
+        else:
+            likelihood = np.exp(-(errors[:, 0] ** 2) / max(goals.var(), _LEAST_VARIANCE))
+        reach = _reach(routers[0], values, likelihood)
+        exact = np.zeros_like(weights)
+        yield _Tree(routers[0], reach, errors * weights, np.zeros_like(values), exact, exact)
+        return
+    unit, rate = (
+        ONE if label.classes else DEVIATION,
+        BoostOptions.of(view.settings.tree).learning_rate,
+    )
+    scores = np.array(label.boosting.base)[:, None] / unit + np.zeros_like(goals)
+    variances = np.zeros_like(goals)
+    for number, (router, whole) in enumerate(zip(routers, label.boosting.values, strict=True)):
+        output = number % len(goals)
+        score, goal, steps = scores[output], goals[output], np.array(whole)[:, None] / unit / rate
+        if label.classes:
+            chance, ahead = _sigmoid(score), _sigmoid(score + steps)
+            gradient, curvature = chance - goal, chance * (1 - chance)
+            likelihood = np.where(goal > 0, ahead, 1 - ahead)
+        else:
+            gradient, curvature = score - goal, np.ones_like(goal)
+            spread = max(gradient.var(), _LEAST_VARIANCE)
+            likelihood = np.exp(-((gradient + steps) ** 2) / (2 * spread))
+        reach = _reach(router, steps, likelihood)
+        # A node's step is −G / (H + Λ).
+        terms = weights * (gradient + steps * curvature)
+        totals, slopes = -steps * labelled.penalty, weights * curvature
+        yield _Tree(router, reach, terms[:, None], totals, slopes, variances[output].copy(), output)
+        is_leaf: Flags = np.array(router.shape) == 0
+        changes = rate * steps[is_leaf, 0]
+        expected = changes @ reach[is_leaf]
+        scores[output] += expected
+        variances[output] += (changes**2 @ reach[is_leaf] - expected**2).clip(0)
+
+
+def _reach(router: Router, values: Floats, likelihood: Floats) -> Floats:
+    """(nodes, rows), by Bayes's rule from the (nodes, outputs) values and each row's likelihood.
+
+    A row that fits no leaf reaches no node.
+    """
+    children, rows = children_in(router.shape), np.arange(likelihood.shape[1])
+    reach = np.ones_like(likelihood)
+    for node, own in enumerate(children):
+        if node in router.tests:
+            reach[own] = reach[node] * (router.tests[node](rows) == np.arange(len(own))[:, None])
+        elif own:
+            # A node's value is the mean of its children's, which gives away their shares.
+            means = np.vstack([values[own].T, np.ones(len(own))])
+            shares = np.linalg.lstsq(means, [*values[node], 1])[0].clip(0.01)
+            reach[own] = reach[node] * (shares / shares.sum())[:, None]
+    reach *= likelihood
+    for node, own in reversed(list(enumerate(children))):
+        if own:
+            reach[node] = reach[own].sum(axis=0)
+    return np.asarray(reach / np.where(reach[0] > 0, reach[0], 1))
+
+
+def _sigmoid(log_odds: Floats) -> Floats:
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
