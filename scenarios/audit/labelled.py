@@ -21,11 +21,11 @@ from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT
 from vertree.core.tree.objectives import TARGET_TOP
+from vertree.parties.policy import Policy
 
 PROBES = 20
 """How often the label owner has its file scored again, with other values of its own."""
-MOST_PREDICTED_ROWS = 1_000_000
-"""The default policy's `predicted_rows`."""
+_MOST_PREDICTED_ROWS: int = Policy.model_fields["predicted_rows"].default
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _answers(model: Model, tables: Mapping[str, Table], name: str) -> Floats:
         return replace(table, columns=tuple(column.take(same) for column in table.columns))
 
     first = ask(table)
-    probes = min(PROBES, MOST_PREDICTED_ROWS // len(table) - 1) if table.columns else 0
+    probes = min(PROBES, _MOST_PREDICTED_ROWS // len(table) - 1) if table.columns else 0
     # Values that led to different answers are the likeliest to leave the verdict to the partners.
     by_answer = [np.flatnonzero(first == own) for own in np.unique(first[~np.isnan(first)])]
     turns = np.arange(probes)

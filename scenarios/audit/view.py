@@ -23,7 +23,7 @@ from vertree.scenarios.audit.evidence import SeenTree
 from vertree.scenarios.audit.labelled import Labelled
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.job_pb2 import Align, Division, Prepare, Prepared
+from vertree.wire.generated.job_pb2 import Align, Division, Overlap, Prepare, Prepared
 from vertree.wire.generated.mpc_pb2 import Matched
 
 
@@ -54,7 +54,7 @@ class View:
     @property
     def matched(self) -> int:
         """For an owner, the number of matches that it was told."""
-        return next(own for own in self.received if isinstance(own, Align | Matched)).matched
+        return next(own for own in self.received if isinstance(own, Overlap | Matched)).matched
 
     def places(self) -> Ints:
         """For an owner, (rows,): where each row of `table` lies in `offered`, or `ABSENT`."""
