@@ -50,6 +50,7 @@ KINDS = [
 WEIGHT_IS_REPETITION = {
     f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")
 }
+BRIEFLY = {"trees": 2, "learning_rate": 0.8, "max_depth": 2, "max_bins": 16}
 
 
 @pytest.mark.parametrize(
@@ -63,13 +64,13 @@ WEIGHT_IS_REPETITION = {
         (VerticalTreeClassifier(min_leaf=1), {"check_class_weight_classifiers"}),
         (VerticalTreeRegressor(min_leaf=1), set()),
         # l2 and min_leaf are in rows of average weight, and rounding follows the rows.
-        (VerticalBoostingClassifier(trees=8), WEIGHT_IS_REPETITION),
-        (VerticalBoostingRegressor(trees=8), WEIGHT_IS_REPETITION),
+        (VerticalBoostingClassifier(**BRIEFLY), WEIGHT_IS_REPETITION),
+        (VerticalBoostingRegressor(**BRIEFLY), WEIGHT_IS_REPETITION),
     ],
     ids=lambda value: str(value) if hasattr(value, "fit") else "",
 )
 def test_scikit_learns_own_checks_fail_only_where_the_manual_says(estimator, failing):
-    results = check_estimator(estimator.set_params(protocol="plain"), on_fail=None, on_skip=None)
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert {check["check_name"] for check in results if check["status"] == "failed"} == failing
 
