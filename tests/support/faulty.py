@@ -25,10 +25,11 @@ def _set_trap(kind, signal_number):
 
 
 class Party:
-    def __init__(self, log, *arguments, trap=None):
+    def __init__(self, log, *arguments, trap=None, prepare=None):
+        """`prepare` runs in the new process, in place of setting a `trap`."""
         self.log = log
         log.write_text("")
-        prepare = trap and partial(_set_trap, *trap)
+        prepare = prepare or (trap and partial(_set_trap, *trap))
         self.process = forked.start(arguments, log, log, prepare=prepare)
 
     def wait_for(self, words, seconds=90):

@@ -23,9 +23,11 @@ OWNERS = ("bank", "shop")
 
 
 class Sites:
-    def __init__(self, folder, organisations=None, **policy):
+    def __init__(self, folder, organisations=None, hands=None, **policy):
+        """`hands` gives each owner's columns of `TABLE`."""
+        self.hands = hands = hands or {"bank": range(3), "shop": range(3, 6)}
         self.folder, self.ports, self.owners = folder, {}, {}
-        self.identities = {name: Identity.create() for name in (*OWNERS, "notary")}
+        self.identities = {name: Identity.create() for name in (*hands, "notary")}
         organisations = {name: name for name in self.identities} | (organisations or {})
         self.configs = {}
         for name, identity in self.identities.items():
@@ -35,9 +37,7 @@ class Sites:
             pin = f"../{name}/identity/certificate.pem"
             return {"certificate": pin, "organisation": organisations[name]}
 
-        for name, share in cut(
-            TABLE, ReadSettings(), {"bank": range(3), "shop": range(3, 6)}
-        ).items():
+        for name, share in cut(TABLE, ReadSettings(), hands).items():
             (folder / name / "data.csv").write_text(table_csv(share.table))
             dataset = {"data": "data.csv", **share.reading.model_dump(exclude_defaults=True)}
             self.configs[name] = {
@@ -47,7 +47,7 @@ class Sites:
                 "identity": "identity",
                 "folder": "state",
                 "coordinator": peer("notary"),
-                "peers": {other: peer(other) for other in OWNERS if other != name},
+                "peers": {other: peer(other) for other in hands if other != name},
                 "policy": {"protocols": PROTOCOLS.names, "min_class_rows": 1, **policy},
                 "datasets": {"training": dataset},
             }
@@ -65,7 +65,7 @@ class Sites:
                 "address": f"127.0.0.1:{self.ports[name]}",
                 "certificate": f"../{name}/identity/certificate.pem",
             }
-            for name in OWNERS
+            for name in self.hands
         }
         self.configs["notary"] = {
             "identity": "identity",
@@ -83,7 +83,7 @@ class Sites:
     @contextmanager
     def serving(self, *names):
         with ExitStack() as stack:
-            for name in names or OWNERS:
+            for name in names or self.hands:
                 self.owners[name] = Owner(DeployedSite(self.path(name), say=lambda text: None))
                 address = f"127.0.0.1:{self.ports.get(name, 0)}"
                 self.ports[name] = stack.enter_context(serving(self.owners[name], address))

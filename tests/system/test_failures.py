@@ -1,10 +1,13 @@
+"""Parties that die or freeze. test_mpc_failures.py does the same for `mpc`."""
+
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Semaphore
 
-from support import each_protocol
+import pytest
+
 from support.faulty import Party
 from support.sites import OWNERS, TABLE, Sites
 from support.tables import assert_same, fit, settings_of, setups
@@ -65,7 +68,9 @@ def survive(folder, protocol, victim, step, signal_number):
             assert_same(model, fit(TABLE, test_fraction=0.25, max_depth=2))
 
 
-@each_protocol
+@pytest.mark.parametrize(
+    "protocol", [name for name in PROTOCOLS.names if not PROTOCOLS[name].has_own_jobs]
+)
 def test_each_role_may_die_or_freeze_at_each_phase(protocol, tmp_path):
     """The phases are those of every job, and each kind of message that the protocol adds."""
     settings = settings_of(protocol=protocol, **SETTINGS)
