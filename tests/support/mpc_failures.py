@@ -31,7 +31,7 @@ def three_sites(folder):
 
 def assert_pooled_model(folder, job, tree=TREE):
     model = load_model(*folder.glob(f"*/state/models/main/{job}"))
-    assert_same(model, fit(TABLE, protocol="mpc", test_fraction=0.25, **tree))
+    assert_same(model, fit(TABLE, protocol="mpc", **tree))
 
 
 def mapped_files(folder, pid):
@@ -73,7 +73,7 @@ def survive(folder, victim, step, signal_number, tree=TREE):
     def start(name, trap=None):
         command = ("owner",) if name in HANDS else ("coordinator", "train")
         if name == "notary":
-            sites.coordinator(protocol="mpc", test_fraction=0.25, tree=tree)
+            sites.coordinator(protocol="mpc", tree=tree)
         prepare = partial(_prepare, str(folder), trap)
         parties[name] = Party(folder / f"{name}.log", *command, sites.path(name), prepare=prepare)
         stack.callback(parties[name].kill)
@@ -107,8 +107,8 @@ def survive(folder, victim, step, signal_number, tree=TREE):
             while process.is_alive() and mapped_files(str(folder), process.pid):
                 assert time.monotonic() < deadline, f"{name} still has the matrix"
                 time.sleep(0.1)
-        left = [path for path in folder.glob("*/state/**/*") if path.is_file()]
-        assert {path.name for path in left if path.stat().st_size} <= {"jobs.log", "model.json"}
+        left = {path.name for path in folder.glob("*/state/*") if path.is_file()}
+        assert left <= {"jobs.log", "lots.key"}
         assert len([*folder.glob("notary/state/models/main/*")]) == (step[0] == "Finish")
 
         with COMPUTING:

@@ -76,6 +76,6 @@ def test_cut_connections_resume_and_give_the_same_model(tmp_path, tree):
     with three_sites(tmp_path).serving() as sites, ExitStack() as stack:
         for name in HANDS:
             sites.ports[name], cuts[name] = stack.enter_context(cutting(sites.ports[name]))
-        job = train_model(sites.coordinator(protocol="mpc", test_fraction=0.25, tree=tree), quiet)
+        job = train_model(sites.coordinator(protocol="mpc", tree=tree), quiet)
     assert len(cuts["bank"]) > 3 and len(cuts["shop"]) > 3 and cuts["clinic"]
     assert_pooled_model(tmp_path, job.job, tree)

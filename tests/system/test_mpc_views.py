@@ -72,7 +72,7 @@ STUMPS = World(causes=("shop a",), noise=0)
 """One split explains the label, so each boosted tree stops there."""
 
 REVEALS = {own.name: name for name, own in vars(disclosures).items() if isinstance(own, Disclosure)}
-PLAIN_REVEALS = {"TARGET", "ERRORS", "OUTCOMES", "ALONE", "OWN_SPLITS"}
+PLAIN_REVEALS = {"TARGET", "OWN_OUTCOMES", "OUTCOMES", "ALONE", "OWN_SPLITS"}
 """They travel as text, whose length is a part of what their one recipient learns."""
 
 
@@ -417,26 +417,29 @@ def test_these_are_all_the_reveals_and_their_recipients():
     tree = "ENOUGH_ROWS OUTCOMES OWN_SPLITS SHAPE", "ENOUGH_ROWS SHAPE"
     growing = "ENOUGH_ROWS NODE_TOTALS OCCUPIED"
     expected = {
-        ("tree", "train"): (f"ALONE {tree[0]}", tree[1], f"{growing} TABLE TARGET WINNER"),
+        ("tree", "train"): (
+            f"ALONE {tree[0]}",
+            tree[1],
+            f"{growing} OWN_OUTCOMES TABLE TARGET WINNER",
+        ),
         ("pruned tree", "train"): (
             f"ALONE {tree[0]}",
             tree[1],
-            f"{growing} PRUNING_SUMS TABLE TARGET WINNER",
+            f"{growing} OWN_OUTCOMES PRUNING_SUMS TABLE TARGET WINNER",
         ),
         ("regression tree", "train"): (
-            "ENOUGH_ROWS MOMENTS OUTCOMES OWN_SPLITS SHAPE",
-            tree[1],
+            *tree,
             "ENOUGH_ROWS ERRORS NODE_TOTALS OCCUPIED TARGET WINNER",
         ),
         ("boosted", "train"): (
             "ALONE ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS",
-            "ENOUGH_ROWS TABLE WINNER",
+            "ENOUGH_ROWS OWN_OUTCOMES TABLE WINNER",
         ),
         ("boosted regression", "train"): (
-            "ENOUGH_ROWS LEAF_SUMS MOMENTS OWN_SPLITS",
+            "ALONE ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS",
-            "ENOUGH_ROWS ERRORS WINNER",
+            "ENOUGH_ROWS ERRORS TARGET WINNER",
         ),
         ("stopped early", "train"): (
             "ENOUGH_ROWS IMPROVED LEAF_SUMS OWN_SPLITS",
