@@ -15,7 +15,7 @@ from vertree.core.model.storage import load_model
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.scenarios.audit.recording import record
 
-SETTINGS = {"test_fraction": 0.25, "tree": {"max_depth": 2}}
+SETTINGS = {"tree": {"max_depth": 2}}
 SHARED_STEPS = {"Tokens", "Prepared", "TableShares", "Stage", "Finish"}
 # Many cases wait for their time-outs side by side, but few compute at once.
 COMPUTING = Semaphore(2)
@@ -65,7 +65,7 @@ def survive(folder, protocol, victim, step, signal_number):
             start("notary").wait_for("saved in")
         for job in (folder / "notary").glob("state/models/main/*"):
             model = load_model(*folder.glob(f"*/state/models/main/{job.name}"))
-            assert_same(model, fit(TABLE, test_fraction=0.25, max_depth=2))
+            assert_same(model, fit(TABLE, max_depth=2))
 
 
 @pytest.mark.parametrize(
