@@ -12,7 +12,7 @@ from vertree.core.model.hidden import trees_of
 from vertree.core.model.migration import from_format_1
 from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart, OwnTree
 from vertree.core.settings.base import COORDINATOR, S, parse
-from vertree.core.system.files import read_bytes, write_private
+from vertree.core.system.files import read_bytes, whole_version, write_private
 
 PART_FILE = "model.json"
 RESULT_FILE = "result.json"
@@ -113,7 +113,7 @@ def _read_json(path: Path, newest: int) -> dict[str, Any]:
 def load_model(*folders: Path) -> Model:
     """The parts that lie in these folders, or one level below them."""
     parts: dict[Path, Part] = {}
-    for folder in folders:
+    for folder in map(whole_version, folders):
         paths = [*folder.glob(PART_FILE), *sorted(folder.glob(f"[!.]*/{PART_FILE}"))]
         if not paths:
             raise InputError(f"{folder} holds no model; name a folder that --out wrote")

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.settings.base import S, parse
-from vertree.core.system.files import read_text
+from vertree.core.system.files import read_text, whole_version
 
 MAX_CHARACTERS = 2**20
 MAX_NESTING = 32
@@ -24,6 +24,7 @@ _TOO_LARGE = "it holds an integer of more than 64 bits"
 
 def load(kind: type[S], path: Path) -> S:
     """Read a TOML file of settings. A path in it is relative to the file."""
+    path = whole_version(path)
     text = read_text(path)
     if len(text) > MAX_CHARACTERS:
         raise InputError(

@@ -15,6 +15,7 @@ from vertree.core.prepare.binning import Bins, CategoryBins, OrderedBins
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.files import whole_version
 from vertree.core.tables.table import Column, ColumnType
 from vertree.core.tables.write import csv_text
 from vertree.core.unrealization.sets import Algorithm, Complement, Universe, Unrealized, unrealize
@@ -114,7 +115,7 @@ class UnrealizedTable(Record):
     @classmethod
     def load(cls, folder: Path) -> Self:
         """From a folder that `unrealize` wrote."""
-        stored = load_record(folder / SETS_FILE, cls)
+        stored = load_record(whole_version(folder) / SETS_FILE, cls)
         try:
             sets = stored.sets()
             taken = sets.dp.lacking + sets.dropped.lacking
