@@ -24,7 +24,7 @@ class Start(LocalMessage):
 
 
 class News(LocalMessage):
-    """From a party. One field is set."""
+    """From a party. One field is set, or from the parties' parent the last two."""
 
     certificate: bytes | None = None
     port: int | None = None
@@ -32,6 +32,8 @@ class News(LocalMessage):
     owner: OwnerReport | None = None
     coordinator: CoordinatorReport | None = None
     startup_cpu_seconds: float | None = None
+    pids: tuple[int, ...] = ()
+    """The parties' processes, in the order of their lines."""
 
 
 class Line:

@@ -42,7 +42,7 @@ def main() -> None:
     for line in lines:
         line.close()
     with suppress(ConnectionError):
-        own.send(News(startup_cpu_seconds=time.process_time()))
+        own.send(News(startup_cpu_seconds=time.process_time(), pids=tuple(children)))
         own.receive(Start)
     for child in children:
         os.kill(child, signal.SIGKILL)

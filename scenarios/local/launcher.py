@@ -1,5 +1,6 @@
 """The parties as real processes on this host, over gRPC and mutual TLS with throw-away keys."""
 
+import math
 import os
 import queue
 import signal
@@ -15,12 +16,14 @@ from vertree.core.errors import VertreeError
 from vertree.core.settings.base import COORDINATOR
 from vertree.core.system.progress import Progress
 from vertree.scenarios.local.control import Line, News, Start
+from vertree.scenarios.local.frozen import FreezeWatch
 from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Reports
 from vertree.scenarios.local.network import Network, relay
 
 _FORKSERVER = "the parties' parent"
 _START_SECONDS = 120
 _LAST_WORDS_SECONDS = 3
+_WATCH_SECONDS = 1.0
 # A process must have no threads when it forks, and importing numpy or pyarrow would start some.
 _NO_THREADS = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -32,8 +35,8 @@ _NO_THREADS = {
 class _Family:
     """The launcher's ends of the lines."""
 
-    def __init__(self, lines: dict[str, Line]) -> None:
-        self._lines = lines
+    def __init__(self, lines: dict[str, Line], forkserver_pid: int) -> None:
+        self._lines, self._watch = lines, FreezeWatch({_FORKSERVER: forkserver_pid})
         self._events: queue.SimpleQueue[tuple[str, News | None]] = queue.SimpleQueue()
         self.startup_cpu_seconds = 0.0
         for name in lines:
@@ -49,13 +52,21 @@ class _Family:
     def next_event(self, deadline: float | None) -> tuple[str, News]:
         """Raises `queue.Empty` at the deadline."""
         while True:
-            seconds = None if deadline is None else max(0, deadline - time.monotonic())
-            name, event = self._events.get(timeout=seconds)
+            left = math.inf if deadline is None else max(0, deadline - time.monotonic())
+            try:
+                name, event = self._events.get(timeout=min(left, _WATCH_SECONDS))
+            except queue.Empty:
+                if left <= _WATCH_SECONDS:
+                    raise
+                self._watch.check()
+                continue
             if event is None:
                 raise VertreeError(f"the process of {name} died")
             if event.startup_cpu_seconds is None:
                 return name, event
             self.startup_cpu_seconds = event.startup_cpu_seconds
+            parties = [party for party in self._lines if party != _FORKSERVER]
+            self._watch = FreezeWatch(dict(zip(parties, event.pids, strict=True)))
 
     def one_from_each(self, names: Sequence[str], seconds: float) -> list[News]:
         events: dict[str, News] = {}
@@ -143,7 +154,7 @@ def _started(names: Sequence[str]) -> Iterator[_Family]:
     try:
         for _, theirs in pairs.values():
             theirs.close()
-        yield _Family({name: Line(ours) for name, (ours, _) in pairs.items()})
+        yield _Family({name: Line(ours) for name, (ours, _) in pairs.items()}, forkserver.pid)
     finally:
         with suppress(OSError):
             pairs[_FORKSERVER][0].shutdown(socket.SHUT_WR)
