@@ -3,6 +3,7 @@
 import json
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -32,6 +33,11 @@ class DeployedSite(Site):
         self.scratch = config.folder
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
+
+    def recover(self) -> None:
+        """Log an ending for the jobs that a kill cut short."""
+        with suppress(OSError):  # With a full disk it still starts, and each job says why it fails.
+            self._state.end_interrupted_jobs()
 
     def admit(self, terms: Terms) -> Admission:
         """If the config knows the job's parties and dataset, and its policy allows the rest."""
@@ -148,6 +154,7 @@ class _Admission(Admission):
     def close(self, ending: Ending) -> None:
         with self.state.lock:
             self.is_closed = True
+            self.state.release(self.terms.job)
         if ending == "finished":
             self.state.commit(self.terms.model, self.terms.job)
         elif ending == "failed":

@@ -1,5 +1,6 @@
 """An owner's jobs, each a straight program on a thread of its own. There is no network here."""
 
+import errno
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -48,7 +49,11 @@ class Owner:
         """Begin a job, which ends by itself or when `link` fails. Raises if it cannot begin."""
         with self._lock:
             expect(job_id not in self._started, "that job is over")
-            expect(len(self._running) < MAX_JOBS_AT_ONCE, "this owner is busy with other jobs")
+            if len(self._running) >= MAX_JOBS_AT_ONCE:
+                busy = ProtocolError("this owner is busy with other jobs")
+                with suppress(OSError):
+                    self.site.log(job_id, "failed", busy)
+                raise busy
             self._started.add(job_id)
             self._running[job_id] = None
         link.on_failure = partial(self._end, job_id)
@@ -136,8 +141,14 @@ def failure_for_peer(error: Exception) -> Failure:
     """Only two kinds of error are written for a peer. Any other's text may quote a cell."""
     if isinstance(error, RefusalError | ProtocolError):
         text = str(error)
+    elif _is_full_disk(error) or _is_full_disk(error.__context__):
+        return Failure(text="its disk is full")
     elif isinstance(error, InputError):
         text = "it cannot use its data or its config; its own log says why"
     else:
         text = "it met a fault; its own log says which"
     return Failure(bad_input=isinstance(error, InputError), text=text)
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -115,6 +115,7 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
         while not stopping.wait(1):
             sessions.abandon(_SILENCE_SECONDS, "the coordinator stopped answering")
 
+    owner.site.recover()
     server.start()
     threading.Thread(target=watch, daemon=True).start()
     try:

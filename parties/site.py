@@ -133,6 +133,9 @@ class Site(ABC):
     def __init__(self, name: str, identity: Identity, coordinator: Certificate) -> None:
         self.name, self.identity, self.coordinator = name, identity, coordinator
 
+    def recover(self) -> None:  # noqa: B027
+        """Called before any job, once the port is held, and so no earlier process still serves."""
+
     @abstractmethod
     def admit(self, terms: Terms) -> Admission:
         """Let a job in, or raise a `RefusalError`."""

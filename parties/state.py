@@ -1,13 +1,15 @@
 """A deployed owner's folder: its log, its spent budgets, its parts and its predictions."""
 
 import json
+import os
 import shutil
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from vertree.core.crypto.secret import SECRET_BYTES, Secret
 from vertree.core.errors import InputError, RefusalError, expect
@@ -15,8 +17,10 @@ from vertree.core.model.parts import OwnerPart, Record
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.storage import PART_FILE, load_part, load_record, save_part
 from vertree.core.system.files import read_bytes, write_private
+from vertree.parties.site import Ending
 
 LOG_FILE = "jobs.log"
+_PENDING = ".pending-"
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class State:
         """`say` also gets each line of the log."""
         self._folder, self._say = folder, say
         self.lock = threading.RLock()
+        self._staged: set[str] = set()
+        """The running jobs that have a pending part."""
 
     def open_log(self) -> None:
         """Make the folder and the log, so that a folder that cannot be written shows at start."""
@@ -49,12 +55,35 @@ class State:
             write_private(self._folder / LOG_FILE, "")
 
     def log(self, job: str, event: str, text: str) -> None:
-        """Add a line of JSON."""
+        """Add a whole line of JSON, or raise `OSError` and add nothing. It is said either way."""
         now = f"{datetime.now(UTC):%FT%TZ}"
         entry = {"time": now, "job": job[:64], "event": event, "text": text}
-        with self.lock, (self._folder / LOG_FILE).open("a", encoding="utf-8") as log:
-            log.write(json.dumps(entry) + "\n")
-        self._say(f"job {entry['job']} {event}: {text}")
+        path, said = self._folder / LOG_FILE, f"job {entry['job']} {event}: {text}"
+        try:
+            with self.lock:
+                _append_whole(path, json.dumps(entry) + "\n")
+        except OSError as error:
+            said += f" (cannot write to {path}: {error.strerror})"
+            raise
+        finally:
+            self._say(said)
+
+    def end_interrupted_jobs(self) -> None:
+        """Mend the log after a kill: drop a torn last line, and give each open job an ending."""
+        unended: dict[str, None] = {}
+        with self.lock, (self._folder / LOG_FILE).open("r+b") as log:
+            for line in log:
+                if not line.endswith(b"\n"):
+                    log.truncate(log.tell() - len(line))
+                    break
+                with suppress(ValueError, KeyError, TypeError):  # An operator may have edited it.
+                    entry = json.loads(line)
+                    if entry["event"] == "asked":
+                        unended[entry["job"]] = None
+                    elif entry["event"] in get_args(Ending):
+                        del unended[entry["job"]]
+        for job in unended:
+            self.log(job, "abandoned", "this owner was killed, or could not log the job's ending")
 
     def spent_on(self, dataset: str, digest: str) -> Spent:
         """By the dataset of this name, and by any other whose file had this `digest`."""
@@ -91,14 +120,26 @@ class State:
 
     def stage(self, model: str, part: OwnerPart) -> None:
         """Store a part as pending."""
+        self._staged.add(part.job)
         save_part(self._pending(model, part.job), part)
 
+    def release(self, job: str) -> None:
+        """Note that a job has ended, so that a later model may supersede its pending part."""
+        self._staged.discard(job)
+
     def commit(self, model: str, job: str) -> Path:
-        """Take a pending part into use, if there is one. Returns the job's folder."""
+        """Take a pending part into use, if there is one. Returns the job's folder.
+
+        A coordinator names only its latest model, so earlier jobs' pending parts are removed.
+        """
         pending = self._pending(model, job)
         with self.lock:
             if pending.exists():
                 pending.rename(pending.with_name(job))
+                for other in list(pending.parent.glob(f"{_PENDING}*")):
+                    other_job = other.name.removeprefix(_PENDING)
+                    if other_job < job and other_job not in self._staged:
+                        self.discard(model, other_job)
         return pending.with_name(job)
 
     def discard(self, model: str, job: str) -> None:
@@ -128,4 +169,15 @@ class State:
         write_private(path, text)
 
     def _pending(self, model: str, job: str) -> Path:
-        return self._folder / "models" / model / f".pending-{job}"
+        return self._folder / "models" / model / f"{_PENDING}{job}"
+
+
+def _append_whole(path: Path, line: str) -> None:
+    path.touch(mode=0o600)
+    size = path.stat().st_size
+    try:
+        with path.open("a", encoding="utf-8") as log:
+            log.write(line)
+    except OSError:
+        os.truncate(path, size)  # A full disk takes the start of a line.
+        raise
