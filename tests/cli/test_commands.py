@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import socket
 
 import pytest
 import typer.main
@@ -84,6 +85,15 @@ def test_shuffle_stands_in_for_the_default_and_says_so(here):
 def test_where_nothing_may_stand_in_a_protocol_is_asked_for(here, words, message):
     (here / "c45.toml").write_text("tree.learner = 'c45'\n" + SCENARIO)
     assert message in one_line_error(*words.split())
+
+
+def test_a_deployed_coordinator_takes_no_stand_in(here):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        owner = f"{{ address = '127.0.0.1:{server.getsockname()[1]}', certificate = 'a.pem' }}"
+        config = f"identity = 'me'\nfolder = 'state'\nowners.a = {owner}\nowners.b = {owner}"
+        (here / "c.toml").write_text(config)
+        line = one_line_error("coordinator", "train", "c.toml", "--learner", "c45")
+    assert "but not c45; use protocol shuffle, paillier or plain" in line
 
 
 @pytest.mark.parametrize("learner", ["--learner=cart", "--learner=boost --trees=2"])
