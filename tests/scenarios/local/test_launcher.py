@@ -69,7 +69,7 @@ def test_sixteen_owners():
 def test_a_slow_network_holds_the_traffic_back(network):
     """Only the lower bound can hold on a busy machine. The benchmarks measure the agreement."""
     backend = partial(as_processes, network=network)
-    cost = joint(wide(10_000), 2, backend, protocol="shuffle", max_depth=3).cost
+    cost = joint(wide(10_000), 2, backend, protocol="plain", max_depth=3).cost
     assert cost["seconds"]["total"] > network.delay(cost["trips"], cost["critical_bytes"]) > 1.5
 
 
