@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import check_served
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
-from vertree.core.system.files import reading, write_private
+from vertree.core.system.files import read_text, reading, write_private
 from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
@@ -35,6 +36,7 @@ PORT = 7700
 _CONFIG = "/party/config.toml"
 _NON_ROOT = 10_001
 _SUBPACKAGES = ("core", "parties", "coordinator", "scenarios")
+_KERNELS = ("vertree.core.crypto.paillier._montgomery", "vertree.core.crypto.masked._products")
 
 
 class _Addresses(Settings):
@@ -50,6 +52,8 @@ class Bundle:
     """The one party of a bundle for its own host."""
     addresses: Mapping[str, str]
     """Where the coordinator finds owners that are on other hosts."""
+    rootless: bool = False
+    """Whether the engine runs as the bundle's user, whom its containers then see as root."""
 
     def __post_init__(self) -> None:
         parse(_Addresses, {"address": self.addresses})
@@ -111,12 +115,17 @@ class Bundle:
             config = self._coordinator() if name == COORDINATOR else self._owner(name, folder)
             write_private(folder / name / "config.toml", tomli_w.dumps(config))
         # The files are private to their user, so the containers must run as that user.
-        user = (os.getuid(), os.getgid()) if os.getuid() else (_NON_ROOT, _NON_ROOT)
-        if not os.getuid():
+        if self.rootless:
+            user = (0, 0)
+        elif os.getuid():
+            user = (os.getuid(), os.getgid())
+        else:
+            user = (_NON_ROOT, _NON_ROOT)
             for path in folder.rglob("*"):
                 os.chown(path, *user)
         _write_build_context(folder / "build")
-        write_private(folder / COMPOSE_FILE, yaml.safe_dump(self._compose(user), sort_keys=False))
+        compose = _project_name(earlier / COMPOSE_FILE) | self._compose(user)
+        write_private(folder / COMPOSE_FILE, yaml.safe_dump(compose, sort_keys=False))
         return {name: identity.certificate.fingerprint for name, identity in identities.items()}
 
     def _owner(self, name: str, folder: Path) -> dict[str, Any]:
@@ -245,6 +254,20 @@ class Bundle:
         return service
 
 
+def _project_name(earlier: Path) -> dict[str, Any]:
+    """The `name:` that volumes are filed under. Without one, Compose takes the folder's name.
+
+    An `earlier` Compose file's name, or its lack of one, is kept, or its models would be lost.
+    """
+    if not earlier.exists():
+        return {"name": f"vertree-{secrets.token_hex(6)}"}
+    try:
+        compose = dict(yaml.safe_load(read_text(earlier)))
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise InputError(f"{earlier} is damaged; mend it, since it names the volumes") from None
+    return {"name": compose["name"]} if "name" in compose else {}
+
+
 def _write_build_context(folder: Path) -> None:
     """The installed package as a project of its own, since a wheel brings no checkout with it."""
     skipped = ("__pycache__", "*.so", "examples")
@@ -253,7 +276,6 @@ def _write_build_context(folder: Path) -> None:
         home = Path(import_module(name).__file__ or "").parent
         shutil.copytree(home, folder.joinpath(*name.split(".")), ignore=ignore)
     shutil.copy(Path(__file__).with_name("templates") / "Dockerfile", folder)
-    kernel = "vertree.core.crypto.paillier._montgomery"
     project = {
         "build-system": {"requires": ["setuptools>=77"], "build-backend": "setuptools.build_meta"},
         "project": {
@@ -269,7 +291,13 @@ def _write_build_context(folder: Path) -> None:
                 "packages": {"find": {"include": ["vertree*"]}},
                 "package-data": {"*": ["*"]},
                 "ext-modules": [
-                    {"name": kernel, "sources": [f"{kernel.replace('.', '/')}.c"], "optional": True}
+                    {
+                        "name": kernel,
+                        "sources": [f"{kernel.replace('.', '/')}.c"],
+                        "extra-compile-args": ["-O3"],
+                        "optional": True,
+                    }
+                    for kernel in _KERNELS
                 ],
             }
         },

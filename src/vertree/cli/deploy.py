@@ -162,6 +162,9 @@ def deploy(
         list[str] | None,
         typer.Option(metavar="OWNER=HOST:PORT", help="With --party: where an owner is reached."),
     ] = None,
+    rootless: Annotated[
+        bool, typer.Option("--rootless", help="For rootless Docker or Podman.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -173,7 +176,7 @@ def deploy(
     from vertree.scenarios.scenario import Scenario
 
     addresses = dict(pair(text, "--address", "OWNER=HOST:PORT") for text in address or ())
-    bundle = Bundle(load(Scenario, scenario), party, addresses)
+    bundle = Bundle(load(Scenario, scenario), party, addresses, rootless)
     with new_folder(out, overwrite, COMPOSE_FILE) as folder:
         fingerprints = bundle.write(folder, earlier=out)
     if as_json:

@@ -92,6 +92,35 @@ def test_one_partys_bundle_holds_only_its_own_key_and_data(tmp_path):
     assert "--address grower=HOST:PORT" in one_line_error(*deploy[:-1], "coordinator")
 
 
+def test_bundles_in_folders_of_one_name_have_their_own_volumes_and_keep_them(tmp_path):
+    def volume_of(parent, *flags):
+        out = tmp_path / parent / "bundle"
+        vertree("deploy", EXAMPLE, "--out", out, "--party", "taster", *flags)
+        config = [tool("docker-compose"), "config", "--format", "json"]
+        return json.loads(subprocess.check_output(config, cwd=out))["volumes"]["taster-state"][
+            "name"
+        ]
+
+    first = volume_of("a")
+    assert volume_of("b") != first == volume_of("a", "--overwrite")
+    unnamed = tmp_path / "a" / "bundle" / "compose.yaml"
+    unnamed.write_text(unnamed.read_text().partition("\n")[2])
+    assert volume_of("a", "--overwrite") == "bundle_taster-state"
+
+
+def test_a_rootless_bundles_user_can_read_its_files(tmp_path):
+    """A rootless engine maps its own user to root, and `cap_drop` takes root's privileges."""
+    need_namespaces()
+    vertree("deploy", EXAMPLE, "--out", tmp_path, "--party", "taster", "--rootless")
+    user, group = services(tmp_path)["taster"]["user"].split(":")
+    engine = ["unshare", "--map-root-user"]
+    container = ["setpriv", "--bounding-set=-all", f"--reuid={user}", f"--regid={group}"]
+    read = ["--keep-groups", "cat", "config.toml", "identity/key.pem"]
+    assert b"PRIVATE KEY" in subprocess.check_output(
+        engine + container + read, cwd=tmp_path / "taster"
+    )
+
+
 def wine_with(folder, job="", tree=""):
     scenario = shutil.copytree(EXAMPLE.parent, folder / "wine") / EXAMPLE.name
     scenario.write_text(f"{job}\n" + EXAMPLE.read_text().replace("[tree]", f"[tree]\n{tree}"))
@@ -214,4 +243,7 @@ def test_the_build_context_holds_the_whole_package(bundle):
     assert not (context / "vertree" / "scenarios" / "examples").exists()
     assert ours > expected and Path("cli/flags.py") in ours
     assert (context / "Dockerfile").read_text() == (ROOT / "Dockerfile").read_text()
+    kernels = tomllib.loads((context / "pyproject.toml").read_text())["tool"]["setuptools"]
+    sources = {context / kernel["sources"][0] for kernel in kernels["ext-modules"]}
+    assert sources == set(context.rglob("*.c"))
     assert not list(context.rglob("*.pem")) + list(context.rglob("*.csv"))
