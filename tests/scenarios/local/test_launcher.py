@@ -10,11 +10,15 @@ import psutil
 import pytest
 
 from support import ROOT, VERTREE, need_namespaces
+from support.sites import Sites
 from support.tables import assert_same, fit, joint, numbers, random_table
+from vertree.coordinator import client
+from vertree.core.model.parts import new_job_id
 from vertree.core.settings.reading import ReadSettings
+from vertree.parties.owner import Owner
 from vertree.scenarios.data.split import blocks, cut, write_scenario
 from vertree.scenarios.local.launcher import as_processes
-from vertree.scenarios.local.network import Network
+from vertree.scenarios.local.network import Network, relay
 
 
 def wide(rows, columns=16):
@@ -71,6 +75,29 @@ def test_a_slow_network_holds_the_traffic_back(network):
     backend = partial(as_processes, network=network)
     cost = joint(wide(10_000), 2, backend, protocol="plain", max_depth=3).cost
     assert cost["seconds"]["total"] > network.delay(cost["trips"], cost["critical_bytes"]) > 1.5
+
+
+def test_a_message_that_takes_longer_than_the_patience_still_arrives(tmp_path, monkeypatch):
+    """Progress is a sign of life, so a healthy owner is not blamed."""
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(client, "_REDIAL_SECONDS", 2.5)
+    sites, message, network = Sites(tmp_path), os.urandom(1_250_000), Network(mbit_per_s=2)
+    arrived = []
+
+    def take_part(owner, job, link):
+        arrived.append(link.receive())
+        link.send(b"thanks")
+
+    monkeypatch.setattr(Owner, "_take_part", take_part)
+    with sites.serving("bank"), relay(sites.ports["bank"], network) as port:
+        pin, identity = sites.identities["bank"].certificate, sites.identities["notary"]
+        link = client.GrpcLink("bank", f"127.0.0.1:{port}", pin, identity, new_job_id())
+        try:
+            link.send(message)
+            assert link.receive() == b"thanks" and arrived == [message]
+        finally:
+            link.close(None)
+    assert network.delay(0, len(message)) > client.PATIENCE_SECONDS
 
 
 def test_each_trip_of_mpc_takes_a_one_way_latency():
