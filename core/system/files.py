@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile
@@ -30,6 +30,12 @@ def refuse_if_huge(path: Path, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
     require_memory(_MEMORY_PER_FILE_BYTE * size, "use a file with fewer rows or columns")
+
+
+def require_memory_to_read(paths: Iterable[Path]) -> None:
+    """Raise `RefusalError` if the files, by their stored sizes, are too large to read at once."""
+    size = sum(path.stat().st_size for path in filter(os.path.isfile, paths))
+    require_memory(_MEMORY_PER_FILE_BYTE * size, "use files with fewer rows or columns")
 
 
 @contextmanager

@@ -1,21 +1,14 @@
 """Refusing a job that cannot fit, before the operating system kills it."""
 
-from pathlib import Path
-
 import psutil
 
 from vertree.core.errors import RefusalError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+from vertree.core.system import cgroups
 
 
 def available_memory() -> int:
     """The bytes that this process can still take, within its container's limit if it has one."""
-    available = psutil.virtual_memory().available
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    if limit != "max":
-        available = min(available, int(limit) - psutil.Process().memory_info().rss)
-    return int(available)
+    return int(min(psutil.virtual_memory().available, cgroups.free_bytes()))
 
 
 def require_memory(needed: float, advice: str) -> None:

@@ -1,10 +1,13 @@
 """Spreading work over threads. It pays because numpy and the ciphers release the GIL."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
+
+from vertree.core.system import cgroups
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -43,6 +46,10 @@ class Threads:
             pool.shutdown(cancel_futures=True)
 
 
-ALL_THREADS = Threads(
-    len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-)
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota if it has one."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cgroups.cores()))
+
+
+ALL_THREADS = Threads(usable_cores())

@@ -11,9 +11,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from vertree.core.errors import VertreeError
 from vertree.core.settings.base import COORDINATOR
+from vertree.core.system.files import require_memory_to_read
 from vertree.core.system.progress import Progress
 from vertree.scenarios.local.control import Line, News, Start
 from vertree.scenarios.local.frozen import FreezeWatch
@@ -95,6 +97,8 @@ def as_processes(
     network: Network | None = None,
 ) -> Reports:
     """A `Backend`. With a `network`, each owner's traffic goes through a relay that slows it."""
+    # The owners read at the same time, and each would count only its own file.
+    require_memory_to_read(owner.data for owner in owners if isinstance(owner.data, Path))
     names = [owner.name for owner in owners]
     with ExitStack() as stack:
         family = stack.enter_context(_started([*names, COORDINATOR]))
