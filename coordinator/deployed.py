@@ -10,13 +10,14 @@ from pydantic import Field
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.jobs import program_for
+from vertree.coordinator.models import job_in_use, load_job
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
-from vertree.core.model.storage import PART_FILE, load_part, save_part
+from vertree.core.model.storage import save_part
 from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
 from vertree.core.system.progress import Progress
@@ -62,12 +63,12 @@ class FinishedJob:
 
 
 def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
-    """Earlier models of the same name stay. The latest is the one in use."""
+    """Earlier models of the same name stay."""
     try:
         config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
-    with _dialled(config, list(config.owners), only(JobSettings, config).spelled_out()) as owners:
+    with dialled(config, list(config.owners), only(JobSettings, config).spelled_out()) as owners:
         program = program_for(owners, Workspace(config.folder))
         alignment, trained = program.align(), program.train(progress)
         notes = owners.finish(
@@ -84,15 +85,10 @@ def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
 
 
 def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> FinishedJob:
-    """Predict or evaluate with the latest model of the config's name."""
-    paths = sorted(config.models.glob(f"*/{PART_FILE}"))
-    if not paths:
-        raise InputError(f"{config.folder} holds no model called {config.model}; train one first")
-    part = load_part(paths[-1])
-    if not isinstance(part, CoordinatorPart):
-        raise InputError(f"{paths[-1]} is an owner's part, not the coordinator's")
+    """Predict or evaluate with the model's job in use."""
+    part = load_job(config.models, job_in_use(config.models))
     task = PredictionTask.of(part, question, evaluate)
-    with _dialled(config, part.owners, task) as owners:
+    with dialled(config, part.owners, task) as owners:
         program = program_for(owners, Workspace(config.folder))
         alignment, metrics = program.align(), program.apply(part)
         notes = owners.finish()
@@ -101,7 +97,8 @@ def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -
     )
 
 
-def _dialled(config: CoordinatorConfig, names: Sequence[str], task: Any) -> Owners:
+def dialled(config: CoordinatorConfig, names: Sequence[str], task: Any) -> Owners:
+    """The owners of these names, for a new job with this task."""
     if absent := set(names) - set(config.owners):
         raise InputError(f"the model needs owner {min(absent)}, which the config does not list")
     named = {"dataset": config.dataset, "model": config.model}

@@ -2,9 +2,9 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from vertree.core.settings.base import Address, Name, Settings, Weight, only
 from vertree.core.settings.reading import ReadSettings
@@ -14,6 +14,7 @@ from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
 from vertree.parties.site import DataSource
 
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 Organisation = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -44,6 +45,24 @@ class DatasetFile(ReadSettings):
         return whole.hexdigest()
 
 
+class ServiceConfig(Settings):
+    """Where the label owner answers its applications."""
+
+    listen: Address = "127.0.0.1:8700"
+    certificate: Path | None = None
+    key: Path | None = None
+    token_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("certificate and key go together")
+        is_local = self.listen.rpartition(":")[0].strip("[]") in LOOPBACK
+        if not is_local and not (self.key and self.token_file):
+            raise ValueError("any address but loopback needs certificate, key and token_file")
+        return self
+
+
 class OwnerConfig(Settings):
     """The whole file."""
 
@@ -55,4 +74,5 @@ class OwnerConfig(Settings):
     coordinator: Peer
     peers: dict[Name, Peer] = Field(min_length=1)
     policy: Policy = Field(default_factory=Policy)
+    service: ServiceConfig | None = None
     datasets: dict[Name, DatasetFile] = Field(min_length=1)

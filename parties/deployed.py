@@ -17,8 +17,10 @@ from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.settings.toml import load
 from vertree.parties.config import OwnerConfig
 from vertree.parties.roles import Roles
+from vertree.parties.serving.desk import Desk
 from vertree.parties.site import Admission, Ending, Event, LabelUse, Matching, Product, Site
 from vertree.parties.state import Batch, State
+from vertree.wire.generated.mpc_pb2 import Allowance
 
 
 class DeployedSite(Site):
@@ -30,7 +32,7 @@ class DeployedSite(Site):
         pin = Certificate.load(config.coordinator.certificate)
         super().__init__(config.name, Identity.load(config.identity), pin)
         self._path, self._state = path, State(config.folder, say)
-        self.scratch = config.folder
+        self.scratch, self.desk = config.folder, Desk() if config.service else None
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
 
@@ -43,6 +45,7 @@ class DeployedSite(Site):
         """If the config knows the job's parties and dataset, and its policy allows the rest."""
         state = self._state
         state.log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
+        watched = {self._path: _version_of(self._path)}
         config = load(OwnerConfig, self._path)
         if Certificate.load(config.coordinator.certificate) != self.coordinator:
             raise RefusalError("its config now pins another coordinator, and it needs a restart")
@@ -52,7 +55,7 @@ class DeployedSite(Site):
             raise RefusalError(f"its config has no dataset called {terms.dataset}")
         config.policy.check_terms(terms, [self.name, *config.peers])
         file, part = config.datasets[terms.dataset], None
-        source = file.source()
+        source, watched[file.data] = file.source(), _version_of(file.data)
         if isinstance(terms.task, PredictionTask):
             part = state.part(terms.model, terms.task.model_job, self.name)
             config.policy.check_model(terms.task, part)
@@ -63,7 +66,7 @@ class DeployedSite(Site):
             source = replace(source, guards=Guards(state.lot_key(), fewest))
         digest = file.digest() if terms.needs_labels else ""
         admission = _Admission(
-            self._pins(config, terms.owners), source, part, terms, config, state, digest
+            self._pins(config, terms.owners), source, part, terms, config, state, digest, watched
         )
         admission.check_budget(rows=0)
         return admission
@@ -92,6 +95,8 @@ class _Admission(Admission):
     config: OwnerConfig
     state: State
     digest: str
+    watched: dict[Path, object]
+    served: int = 0
     is_closed: bool = False
 
     @property
@@ -138,6 +143,30 @@ class _Admission(Admission):
                 state.count_batch(task.model_job, terms.job, batch)
         policy.check_rows(terms, matching.common)
 
+    def allowance(self) -> Allowance:
+        policy, task = self.config.policy, self.terms.task
+        assert isinstance(task, PredictionTask)
+        spent = sum(own.rows for own in self.state.predictions_by(task.model_job))
+        return Allowance(
+            rows=max(0, policy.predicted_rows - spent),
+            rows_per_id=policy.requests_per_id,
+            probabilities=policy.probabilities,
+            explanations=policy.explanations,
+        )
+
+    def count_served(self, rows: int) -> None:
+        task = self.terms.task
+        assert isinstance(task, PredictionTask)
+        if rows > self.served:
+            batch = Batch(rows=rows, threshold=task.question.threshold)
+            with self.state.lock:
+                self.state.count_batch(task.model_job, self.terms.job, batch, again=self.served > 0)
+                self.served = rows
+                self.check_budget(rows=0)
+
+    def is_stale(self) -> bool:
+        return any(_version_of(path) != version for path, version in self.watched.items())
+
     def keep(self, product: Product) -> None:
         terms, state = self.terms, self.state
         if isinstance(product, OwnerPart):
@@ -159,3 +188,11 @@ class _Admission(Admission):
             self.state.commit(self.terms.model, self.terms.job)
         elif ending == "failed":
             self.state.discard(self.terms.model, self.terms.job)
+
+
+def _version_of(path: Path) -> object:
+    try:
+        facts = path.stat()
+    except OSError:
+        return None
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns

@@ -62,6 +62,9 @@ class Policy(Settings):
 
     probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
     values: bool = Field(default=False, description="So do a regression's predictions.")
+    explanations: bool = Field(default=False, description="So do contributions.")
+    serving: bool = Field(default=False, description="Scoring on request.")
+    requests_per_id: int = Field(default=20, ge=1, lt=2**32, description="In a day of serving.")
     thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
         default=(), description="Allowed besides the one that a model first predicts with."
     )
@@ -107,6 +110,10 @@ class Policy(Settings):
                 self._check_allowed(key, value, defaults[key])
         elif task.is_regression and not self.values:
             raise RefusalError("its policy allows no regression values; that needs values = true")
+        elif task.serves and not self.serving:
+            raise RefusalError("its policy allows no service; that needs serving = true")
+        elif task.question.explain and not self.explanations:
+            raise RefusalError("its policy allows no explanations; that needs explanations = true")
         elif task.question.probabilities:
             self.check_probabilities()
 

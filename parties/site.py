@@ -18,7 +18,9 @@ from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TaskName
 from vertree.core.tree.metrics import Metrics
+from vertree.parties.serving.desk import Desk
 from vertree.wire.generated import job_pb2
+from vertree.wire.generated.mpc_pb2 import Allowance
 
 Ending = Literal["finished", "failed", "abandoned"]
 """A job is abandoned when its coordinator falls silent, perhaps after committing the model."""
@@ -113,6 +115,17 @@ class Admission(ABC):
     def check_rows(self, matching: Matching) -> None:  # noqa: B027
         """Called before anyone learns which rows match. May raise a `RefusalError`."""
 
+    def allowance(self) -> Allowance:
+        """What a service may ask in this job."""
+        return Allowance()
+
+    def count_served(self, rows: int) -> None:  # noqa: B027
+        """Called with the rows that this job has served so far. May raise a `RefusalError`."""
+
+    def is_stale(self) -> bool:
+        """Whether the owner's file or config has changed since the job began."""
+        return False
+
     @abstractmethod
     def keep(self, product: Product) -> None:
         """Store what the job made. A part counts only once the job has finished."""
@@ -127,6 +140,8 @@ class Site(ABC):
     shares_host = False
     """Whether the other owners draw on the same cores and memory."""
 
+    desk: Desk | None = None
+    """Where a label owner's applications bring their requests."""
     scratch: Path | None = None
     """The folder for a matrix that is too large for memory, if not the system's."""
 

@@ -104,9 +104,10 @@ class State:
         paths = sorted((self._folder / "batches" / model_job).glob("[0-9]*"))
         return [load_record(path, Batch) for path in paths]
 
-    def count_batch(self, model_job: str, job: str, batch: Batch) -> None:
-        """Record one more prediction."""
-        self._mark(self._folder / "batches" / model_job / job, batch.model_dump_json())
+    def count_batch(self, model_job: str, job: str, batch: Batch, again: bool = False) -> None:
+        """Record one more prediction or, `again`, how far a service has come."""
+        write = write_private if again else self._mark
+        write(self._folder / "batches" / model_job / job, batch.model_dump_json())
 
     def lot_key(self) -> Secret:
         """What the label owner mixes into the lots. It lasts, so jobs hold out the same rows."""

@@ -112,7 +112,7 @@ def _positive_of(model: Model, files: Files) -> str | None:
 
 
 def _tables(model: Model, files: Files, labelled: bool) -> dict[str, Table]:
-    _check_owners(model, files)
+    check_owners(model, files)
     return {name: read_later(part, *files[name], labelled) for name, part in model.owners.items()}
 
 
@@ -120,7 +120,8 @@ def _notes_in(tables: Mapping[str, Table]) -> tuple[str, ...]:
     return tuple(note for table in tables.values() for note in table.notes)
 
 
-def _check_owners(model: Model, files: Files) -> None:
+def check_owners(model: Model, files: Files) -> None:
+    """Raise an `InputError` unless there is a file for each owner, and no other."""
     for name in files:
         if name not in model.owners:
             raise InputError(
@@ -140,7 +141,7 @@ def _jointly(
     verdicts: tuple[int, ...] = (),
 ) -> Reports:
     coordinator, _ = model.whole()
-    _check_owners(model, files)
+    check_owners(model, files)
     setups = []
     for name in coordinator.owners:
         (data, reading), part = files[name], model.owners[name]

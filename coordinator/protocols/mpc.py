@@ -1,6 +1,6 @@
 """The coordinator under `mpc`: it matches the tokens, and then is the first evaluator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -18,7 +18,7 @@ from vertree.core.model.parts import CoordinatorPart
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
-from vertree.core.protocols.mpc.prediction import Asker, is_tabulated, predict
+from vertree.core.protocols.mpc.prediction import Asker, Predictor, is_tabulated
 from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.protocols.terms import JobSettings, PredictionTask
@@ -51,18 +51,7 @@ class MpcCoordinator(CoordinatorJobs):
         self._found = np.atleast_2d(found if is_left else found.all(axis=0))
         counts = self._found.sum(axis=1).tolist()
         matched = dict(zip(self._matches, counts, strict=True)) if is_left else {}
-        self._seeds = [Secret.fresh() for _ in owners.everyone]
-        for owner, seed in enumerate(self._seeds):
-            owners.send(
-                owner,
-                Matched(matched=matched.get(owner, min(counts)), rows=rows, seed=seed.reveal()),
-            )
-        task = owners.receive(label_owner, Task)
-        owners.send_all(task, self._matches)
-        self._columns = owners.receive_all(Columns)
-        self._sizes = read_sizes(
-            read_task(task), rows, self._columns, label_owner, owners.terms.task.join
-        )
+        self._open(rows, [matched.get(owner, min(counts)) for owner in owners.everyone])
         by_name = dict(zip(owners.terms.owners, self._row_counts, strict=True))
         return Alignment(label_owner, by_name, rows if is_left else min(counts), min(counts))
 
@@ -86,43 +75,68 @@ class MpcCoordinator(CoordinatorJobs):
 
     def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
         """Only a table of classes comes to the coordinator."""
-        task, classes = self.owners.terms.task, self._sizes.task.classes
+        task, meter = self.owners.terms.task, self.owners.meter
         assert isinstance(task, PredictionTask)
-        counts = tuple(len(own.shapes) for own in self._columns)
-        expect(
-            (counts, classes) == (part.column_counts, part.target.classes),
-            "the parts are not of one model",
-        )
         joined = self._join()
-        self.owners.meter.phase = "evaluation" if task.evaluate else "prediction"
-        table = predict(joined, task, part.is_boosted, part, cast(Asker, None))
-        self.owners.meter.traffic.trips = joined.party.trips
-        if not is_tabulated(task, classes, part.is_boosted):
+        meter.phase = "evaluation" if task.evaluate else "prediction"
+        predictor, table = self._predictor(joined.party, part), None
+        if is_tabulated(task, part.target.classes, part.is_boosted):
+            table = predictor.tabulate(joined, task.question, np.empty(0), np.empty(0, np.int64))
+        else:
+            predictor.answer(joined, task.question, np.empty(0))
+        meter.traffic.trips = joined.party.trips
+        if table is None:
             return None
         if part.is_boosted:
             return measure([ClassTable.of_steps(table)])
         by_leaf = ClassTable.of_leaves(table, part.trees[0].root(), part.target)
         return measure([replace(by_leaf, verdicts=np.array(verdicts)) if verdicts else by_leaf])
 
+    def _open(self, rows: int, matched: Sequence[int]) -> None:
+        """Tell each owner its number of matches and its seed, and gather the job's sizes."""
+        owners, dealer = self.owners, self._label_owner
+        self._seeds = [Secret.fresh() for _ in owners.everyone]
+        for owner, seed in enumerate(self._seeds):
+            owners.send(owner, Matched(matched=matched[owner], rows=rows, seed=seed.reveal()))
+        task = owners.receive(dealer, Task)
+        owners.send_all(task, set(owners.everyone) - {dealer})
+        self._columns = owners.receive_all(Columns)
+        self._sizes = read_sizes(
+            read_task(task), rows, self._columns, dealer, owners.terms.task.join
+        )
+
     def _join(self) -> Joined:
-        """Relay each partner's sealed table, and keep the pads at the positions that it names."""
-        owners, sizes, dealer, pads = self.owners, self._sizes, self._label_owner, []
+        """For all the label owner's rows. It keeps the pads at the positions that it names."""
+        owners, sizes, party, pads = self.owners, self._sizes, self._seated(), list[Ints]()
+        for partner, matches in self._matches.items():
+            disguise = Disguise(self._seeds[partner], self._row_counts[partner], sizes.rows)
+            positions = disguise.positions(matches)
+            owners.send(self._label_owner, Positions(positions=convert.write_numbers(positions)))
+            pads += (pad[positions] for pad in self._relayed(partner, disguise))
+        return join(party, sizes, owners.terms.task.join == "left", pads, self._found)
+
+    def _seated(self) -> Party:
+        owners, dealer = self.owners, self._label_owner
         owners.meter.phase, seats = (
             "set-up",
             {Seat.DEALER: dealer, Seat.PARTNER: evaluator_for(dealer)},
         )
         owners.send_all(Seating(owners=self._columns), seats.values())
-        for partner, matches in self._matches.items():
-            disguise = Disguise(self._seeds[partner], self._row_counts[partner], sizes.rows)
-            positions = disguise.positions(matches)
-            owners.send(dealer, Positions(positions=convert.write_numbers(positions)))
-            for number, shape in enumerate(self._columns[partner].shapes):
-                if shape.bins > 1:
-                    owners.send(dealer, owners.receive(partner, Sealed))
-                pads.append(disguise.pad(number, shape.bins)[positions])
         lines = {
             seat: MessageLine(partial(owners.send, owner), partial(owners.receive, owner))
             for seat, owner in seats.items()
         }
-        party = Party(Seat.COORDINATOR, lines, {Seat.DEALER: Stream(self._seeds[dealer])})
-        return join(party, sizes, owners.terms.task.join == "left", pads, self._found)
+        return Party(Seat.COORDINATOR, lines, {Seat.DEALER: Stream(self._seeds[dealer])})
+
+    def _relayed(self, partner: int, disguise: Disguise) -> Iterator[Ints]:
+        """Pass each of a partner's sealed columns on to the label owner, and yield its pad."""
+        for number, shape in enumerate(self._columns[partner].shapes):
+            if shape.bins > 1:
+                self.owners.send(self._label_owner, self.owners.receive(partner, Sealed))
+            yield disguise.pad(number, shape.bins)
+
+    def _predictor(self, party: Party, part: CoordinatorPart) -> Predictor:
+        counts, sizes = tuple(len(own.shapes) for own in self._columns), self._sizes
+        is_one = (counts, sizes.task.classes) == (part.column_counts, part.target.classes)
+        expect(is_one, "the parts are not of one model")
+        return Predictor(party, sizes, part.owners, part.is_boosted, part, cast(Asker, None))

@@ -29,6 +29,13 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
 
     Sorting hides the order of the owner's file.
     """
+    tokens = tokens_of(ids, key)
+    rows = _order(tokens)
+    return tokens.take(rows, axis=0), rows
+
+
+def tokens_of(ids: Iterable[str], key: Secret) -> TokenList:
+    """In the IDs' own order."""
     keyed = blake2b(key=key.reveal(), digest_size=TOKEN_BYTES)
 
     def token(text: str) -> bytes:
@@ -36,9 +43,7 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
         digest.update(text.encode())
         return digest.digest()
 
-    tokens = tokens_from(b"".join(map(token, ids)))
-    rows = _order(tokens)
-    return tokens.take(rows, axis=0), rows
+    return tokens_from(b"".join(map(token, ids)))
 
 
 def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:

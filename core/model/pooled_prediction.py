@@ -3,10 +3,12 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from vertree.core.errors import InputError
+from vertree.core.model.explanations import Explainer, holders_in
 from vertree.core.model.parts import LabelPart
 from vertree.core.model.predictions import (
     Answers,
@@ -45,12 +47,17 @@ def predict_pooled(
     model: Model, tables: Mapping[str, Table], question: Question, positive: str | None
 ) -> Predictions:
     """For each row of the label owner's table."""
-    walk = _Walk(model, tables)
+    walk, why = _Walk(model, tables), None
+    if question.explain:
+        whole = model.whole()[0]
+        explainer = Explainer(walk.part, whole.owners, holders_in(whole), positive)
+        by_tree = (own[leaves] for own, leaves in zip(explainer.by_leaf, walk.leaves, strict=True))
+        why = explainer.columns(reduce(np.add, by_tree).T)
     if model.is_boosted:
         answers = Answers.of_scores(question, walk.label, positive, walk.scores())
-        return answers.for_rows(walk.table, walk.rows, answers.places)
+        return answers.for_rows(walk.table, walk.rows, answers.places, why)
     answers = Answers.of_tree(question, walk.part, positive)
-    return answers.for_rows(walk.table, walk.rows, answers.places[walk.leaves[0]])
+    return answers.for_rows(walk.table, walk.rows, answers.places[walk.leaves[0]], why)
 
 
 def evaluate_pooled(

@@ -25,6 +25,7 @@ class Question(Record):
     probabilities: bool = False
     threshold: float | None = Field(default=None, ge=0, le=1)
     """Predict the positive class when its probability is at least this."""
+    explain: bool = False
 
 
 class Predictions(Record):
@@ -37,6 +38,8 @@ class Predictions(Record):
     """Classes, or a regression's values."""
     probabilities: dict[str, list[float]]
     """For each class, its probability with each answer. Empty unless asked for."""
+    explanations: dict[str, list[float]] = Field(default_factory=dict)
+    """`base` and each `why:NAME`, for each row that has an answer. Empty unless asked for."""
 
     @property
     def unanswered(self) -> int:
@@ -52,9 +55,15 @@ class Predictions(Record):
         cells = [*zip(texts, *self.probabilities.values(), strict=True)]
         cells.append(("",) * (1 + len(self.probabilities)))
         keys = zip(*self.ids.values(), strict=True)
-        return csv_text(
-            header, ((*key, *cells[at]) for key, at in zip(keys, self.answer_of_row, strict=True))
+        reasons, blanks = (
+            zip(*self.explanations.values(), strict=True),
+            ("",) * len(self.explanations),
         )
+        lines = (
+            (*key, *cells[at], *(blanks if at == UNMATCHED else next(reasons, ())))
+            for key, at in zip(keys, self.answer_of_row, strict=True)
+        )
+        return csv_text([*header, *self.explanations], lines)
 
 
 @dataclass(frozen=True)
@@ -103,8 +112,15 @@ class Answers:
             np.arange(len(classes)), [names[number] for number in classes.tolist()], by_class
         )
 
-    def for_rows(self, table: Table, matched: Ints, answers: Ints) -> Predictions:
-        """Row `matched[i]` of `table` gets `values[answers[i]]`, and the others nothing."""
+    def for_rows(
+        self,
+        table: Table,
+        matched: Ints,
+        answers: Ints,
+        explanations: dict[str, list[float]] | None = None,
+    ) -> Predictions:
+        """Row `matched[i]` of `table` gets `values[answers[i]]` and explanation i."""
+        order = np.argsort(matched)
         answer_of_row = np.full(len(table), UNMATCHED)
         answer_of_row[matched] = answers
         return Predictions(
@@ -112,6 +128,9 @@ class Answers:
             answer_of_row=answer_of_row.tolist(),
             answers=self.values,
             probabilities=self.probabilities,
+            explanations={
+                key: np.take(own, order).tolist() for key, own in (explanations or {}).items()
+            },
         )
 
 
@@ -129,7 +148,7 @@ def positive_class(label: LabelPart, name: str | None) -> int:
 
 def check_question(question: Question, label: LabelPart, positive: str | None) -> None:
     """Raise if this model cannot answer it."""
-    if label.classes is None and question != Question():
+    if label.classes is None and (question.probabilities or question.threshold is not None):
         raise RefusalError("a regression has no probabilities and takes no threshold")
     if question.threshold is not None:
         positive_class(label, positive)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertree.core.model.parts import OwnerPart, SplitTest, UsedColumn
-from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Column, Table, category_finder
 from vertree.core.tree.tree import Route, children_in
 
@@ -101,3 +101,10 @@ def comparable(column: Column, used: UsedColumn, rows: Ints | None = None) -> ND
     find = category_finder([text for group in used.bins for text in group], used.type.keep_case)
     found = [unseen if place is None else bin_of[place] for place in map(find, column.categories)]
     return np.asarray(np.array([*found, missing])[values])
+
+
+def comparable_rows(part: OwnerPart, table: Table) -> Floats:
+    """(the part's columns, rows): each as `comparable` gives it."""
+    found = {column.name: column for column in table.columns}
+    values = [comparable(found[name], used) for name, used in part.columns.items()]
+    return np.array(values, float).reshape(len(values), len(table))

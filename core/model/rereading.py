@@ -22,7 +22,7 @@ def read_later(
 
     If `labelled`, the label owner also reads its label, and leaves out the rows without one.
     """
-    reading, types = _reading_for(part, changes, labelled)
+    reading, types = reading_for(part, changes, labelled)
     if isinstance(data, Path) and "encoding" not in changes.model_fields_set:
         _check_inherited(data, reading.encoding)
     table = read_table(data, reading, types, part.owner).labelled()
@@ -41,9 +41,10 @@ def _check_inherited(path: Path, encoding: str) -> None:
         )
 
 
-def _reading_for(
+def reading_for(
     part: OwnerPart, changes: ReadSettings, labelled: bool
 ) -> tuple[ReadSettings, dict[str, ColumnType]]:
+    """The settings and the columns' types by which `read_later` reads."""
     given = changes.model_dump(exclude_unset=True, include=set(ReadSettings.model_fields))
     types = {name: column.type for name, column in part.columns.items()}
     given["label"] = None

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from vertree.core.errors import RefusalError
+from vertree.core.errors import InputError, RefusalError
 from vertree.core.model.parts import CoordinatorPart, JobId, Record
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import Dataset
@@ -87,18 +87,28 @@ class PredictionTask(Record):
     evaluate: bool = False
     join: Join = "inner"
     question: Question = Field(default_factory=Question)
+    serves: bool = False
+    """Whether the label owner's rows come one request after another."""
     is_regression: bool = False
     protocol: ProtocolName | None = None
     """The one that trained the model, if that does its own prediction."""
 
     @classmethod
-    def of(cls, part: CoordinatorPart, question: Question, evaluate: bool) -> Self:
+    def of(
+        cls, part: CoordinatorPart, question: Question, evaluate: bool, serves: bool = False
+    ) -> Self:
         """For the model that this is a part of. A plug-in that trained it need not be installed."""
         has_own_jobs = part.protocol in PROTOCOLS.names and PROTOCOLS[part.protocol].has_own_jobs
+        if (question.explain or serves) and part.protocol != "mpc":
+            raise InputError(
+                f"only a model that mpc trained can be {'served' if serves else 'explained'}, "
+                f"and this one is from {part.protocol or 'fit'}; train it again under mpc"
+            )
         protocol, join = part.protocol if has_own_jobs else None, part.settings.join
         return cls(
             model_job=part.job,
             evaluate=evaluate,
+            serves=serves,
             join=join,
             question=question,
             is_regression=not part.target.classes,
@@ -138,6 +148,11 @@ class Terms(Record):
     def protocol(self) -> Protocol | None:
         """None for a prediction that is the same under every protocol."""
         return None if self.task.protocol is None else PROTOCOLS[self.task.protocol]
+
+    @property
+    def serves(self) -> bool:
+        """Whether it is one join of a service."""
+        return isinstance(self.task, PredictionTask) and self.task.serves
 
     @property
     def shows_tables(self) -> bool:

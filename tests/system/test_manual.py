@@ -38,6 +38,7 @@ def test_the_examples_run(page, tmp_path):
     blocks = re.findall(r"^```(sh|toml|python)\n(.*?)^```", page.read_text(), re.M | re.S)
     script = "".join(as_script(*block) for block in blocks)
     script = script.replace(":7701", f":{free_port()}").replace(":7702", f":{free_port()}")
+    script = script.replace("8700", free_port())
     if page.stem != "README":  # The other pages want only the demo's files.
         write_demo(tmp_path / "demo")
         script = script.replace("vertree demo --out demo\n", "")

@@ -35,7 +35,7 @@ from vertree.core.crypto.randomness import Stream
 from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
-from vertree.core.protocols.mpc import disclosures, frames, prediction
+from vertree.core.protocols.mpc import disclosures, forest, frames
 from vertree.core.protocols.mpc.join import Disguise
 from vertree.core.protocols.mpc.protocol import MPC
 from vertree.core.system.progress import quiet
@@ -308,7 +308,7 @@ def with_frames_to_fit_the_trees(patch):
     def fitted(whole):
         return max((tree.shape for tree in whole.trees), key=len), len(whole.trees)
 
-    patch.setattr(prediction, "_frame_of", fitted)
+    patch.setattr(forest, "frame_of", fitted)
 
 
 def without_sealing(patch):

@@ -26,5 +26,7 @@ LEAF_SUMS = Disclosure("the gradient sums of each boosted leaf", _LABEL_OWNER)
 OUTCOMES = Disclosure("the outcomes of a single tree's nodes", _LABEL_OWNER)
 ALONE = Disclosure("the rounded metrics of the label owner's own model", _LABEL_OWNER)
 OWN_SPLITS = Disclosure("the trees' shapes, and the splits on its own columns", _LABEL_OWNER)
+HOLDERS = Disclosure("whose column each node splits, to explain by", _LABEL_OWNER)
+CONTRIBUTIONS = Disclosure("each row's contributions", _LABEL_OWNER)
 ANSWERS = Disclosure("the answers, and which rows have one", _LABEL_OWNER)
 """Also to evaluate a regression, which the label owner measures itself."""

@@ -46,9 +46,12 @@ class Disguise:
         shuffled[self._positions[: self._rows]] = column.bins
         return np.asarray((shuffled + self.pad(number, modulus)) % modulus, "<u2")
 
-    def positions(self, matches: Ints) -> Ints:
-        """At the coordinator: for each of the label owner's rows, given its match or `ABSENT`."""
-        blanks = self._rows + np.arange(len(matches))
+    def positions(self, matches: Ints, numbers: Ints | None = None) -> Ints:
+        """At the coordinator: for each of the label owner's rows, given its match or `ABSENT`.
+
+        Each ID has a blank of its own: by these `numbers`, or else by its place among the rows.
+        """
+        blanks = self._rows + (np.arange(len(matches)) if numbers is None else numbers)
         return np.asarray(self._positions[np.where(matches == ABSENT, blanks, matches)])
 
     def pad(self, column: int, modulus: int) -> Ints:

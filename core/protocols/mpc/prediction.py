@@ -1,36 +1,29 @@
-"""Using a model: the rows go down all trees at once, and only what was asked for comes out.
+"""Using a model. Of all that the rows meet on their way, only what was asked for comes out."""
 
-The label owner knows its own splits, and so deals their tests. The coordinator puts in the others.
-"""
-
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import times_bit
-from vertree.core.crypto.masked.lookup import one_hot
-from vertree.core.crypto.masked.party import Seat
-from vertree.core.crypto.masked.rings import FLAGS, WORD32, Ring
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
+from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.products import word_product
+from vertree.core.crypto.masked.rings import WORD32, WORD64
+from vertree.core.crypto.masked.values import Masked, concatenate, stack
+from vertree.core.errors import expect
+from vertree.core.model.explanations import Explainer, Holders, holders_in
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.model.predictions import Answers, Question, base_scores, leaf_scores, least_score
-from vertree.core.model.predictor import Router
-from vertree.core.protocols.mpc import frames
-from vertree.core.protocols.mpc.disclosures import ANSWERS, SHAPE
+from vertree.core.protocols.mpc.disclosures import ANSWERS, CONTRIBUTIONS, HOLDERS
+from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.levels import leaves_of, value_by_leaf
-from vertree.core.protocols.mpc.matrix import as_planes, goes_left
 from vertree.core.protocols.mpc.measuring import class_table
-from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.scores import ScoreRange
-from vertree.core.protocols.mpc.sizes import blocks
+from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.protocols.terms import PredictionTask
-from vertree.core.system.arrays import Flags, Ints
-from vertree.core.system.memory import require_memory
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.system.threads import Threads
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.metrics import step_groups
 
@@ -40,11 +33,26 @@ class Asker:
     """What only the dealer has."""
 
     part: OwnerPart
-    routers: Sequence[Router]
-    """Each tree's, for the job's rows."""
     positive: str | None
-    classes: Ints
-    """(rows,): to evaluate classes, the true ones."""
+
+    @property
+    def label(self) -> LabelPart:
+        """It is the label owner."""
+        assert self.part.label is not None
+        return self.part.label
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What the dealer learns. All but `has_answer` cover only the rows that have one."""
+
+    has_answer: Flags
+    answers: Answers
+    places: Ints
+    """(rows,), in `answers`."""
+    numbers: Ints
+    """(outputs, rows), as they were revealed: the scores, if `shows_scores`."""
+    explanations: dict[str, list[float]]
 
 
 def shows_scores(question: Question, classes: int) -> bool:
@@ -63,125 +71,124 @@ def is_tabulated(task: PredictionTask, classes: int, is_boosted: bool) -> bool:
     )
 
 
-def predict(
-    joined: Joined, task: PredictionTask, is_boosted: bool, whole: CoordinatorPart, asker: Asker
-) -> Ints:
-    """If `is_tabulated`, the (groups, classes) counts at the coordinator, which alone has `whole`.
+class Predictor:
+    """One model for any number of batches. In each, the dealer has the rows' own `values`."""
 
-    Otherwise, at the dealer: for each row a 1 if it has an answer, and below that its scores, its
-    class, or its place in `Answers.of_tree`.
-    """
-    party, classes, question = joined.party, joined.sizes.task.classes, task.question
-    forest, tabulates = _Forest(joined, whole, asker), is_tabulated(task, classes, is_boosted)
-    if not is_boosted:
-        groups = forest.leaves
-        places = party.at_dealer(
-            lambda: (
-                np.arange(groups)
-                if tabulates
-                else Answers.of_tree(question, asker.part, asker.positive).places
+    def __init__(
+        self,
+        party: Party,
+        sizes: Sizes,
+        owners: Sequence[str],
+        is_boosted: bool,
+        whole: CoordinatorPart,
+        asker: Asker,
+    ) -> None:
+        """Only the coordinator has `whole`."""
+        self._party, self._owners, self._whole, self._asker = party, owners, whole, asker
+        self._classes, self._is_boosted = sizes.task.classes, is_boosted
+        self._shares = len(sizes.dealt) + len(owners) - 1
+        self._forest = forest = Forest(party, sizes, whole, party.at_dealer(lambda: asker.part))
+        self._by_leaf: Masked | None = None
+        if is_boosted:
+            outputs = outputs_for(self._classes)
+            self._range = ScoreRange(self._classes, forest.trees // outputs)
+            self._base = Masked.dealt(
+                party, self._range.ring, (outputs,), lambda: base_scores(asker.part)
             )
-        )
-        answers = forest.sums([places], WORD32, outputs=1)
-    else:
-        outputs, groups = outputs_for(classes), step_groups(classes)
-        scale = ScoreRange(classes, forest.trees // outputs)
-        label = party.at_dealer(lambda: asker.part.label)
-        base = Masked.dealt(party, scale.ring, (outputs,), lambda: base_scores(asker.part))
-        values = party.at_dealer(lambda: leaf_scores(asker.part))
-        answers = scores = base[:, None] + forest.sums(values, scale.ring, outputs)
-        if not shows_scores(question, classes):
-            least = Masked.dealt(
-                party,
-                scale.ring,
-                (1,),
-                lambda: np.clip(
-                    [least_score(question, cast(LabelPart, label), asker.positive)],
-                    -scale.bound,
-                    scale.bound,
-                ),
+            self._scores = party.at_dealer(lambda: forest.framed(leaf_scores(asker.part)))
+
+    def answer(self, joined: Joined, question: Question, values: Floats) -> Shown:
+        """At the dealer."""
+        party, asker = self._party, self._asker
+        if not self._is_boosted:
+            by_leaf = party.at_dealer(lambda: Answers.of_tree(question, asker.part, asker.positive))
+            numbers, why = self._summed(
+                joined, values, party.at_dealer(lambda: by_leaf.places), question.explain
             )
-            verdicts = scale.verdicts(scores, least)
-            answers = (scale.groups(scores, verdicts) if tabulates else verdicts)[None]
-    if tabulates:
-        return class_table(answers[0], lambda: asker.classes, joined.kept, classes, groups)
-    ones = Masked.public(party, answers.ring, np.ones((1, joined.sizes.rows), np.int64))
-    return times_bit(joined.kept, concatenate([ones, answers])).masked().reveal(ANSWERS)
+        else:
+            numbers, why = self._summed(joined, values, self._scores, question.explain)
+            if not shows_scores(question, self._classes):
+                numbers = self._verdicts(numbers, question)[None]
+        ones = Masked.public(party, numbers.ring, np.ones((1, len(joined.kept)), np.int64))
+        revealed = times_bit(joined.kept, concatenate([ones, numbers])).masked().reveal(ANSWERS)
+        shares = None if why is None else times_bit(joined.kept, why).masked().reveal(CONTRIBUTIONS)
 
+        def shown() -> Shown:
+            has_answer = revealed[0] == 1
+            own = revealed[1:, has_answer]
+            if not self._is_boosted:
+                answers, places = by_leaf, own[0]
+            elif shows_scores(question, self._classes):
+                answers = Answers.of_scores(question, asker.label, asker.positive, own)
+                places = answers.places
+            else:
+                answers, places = Answers(own[0], list(asker.label.classes or ()), {}), own[0]
+            expect(
+                ((places >= 0) & (places < len(answers.values))).all(),
+                "the parts are not of one model",
+            )
+            explanations = {} if shares is None else self._explainer.columns(shares[:, has_answer])
+            return Shown(has_answer, answers, places, own, explanations)
 
-class _Forest:
-    """A model's trees within one frame: a complete tree, or a single tree's own shape."""
+        return party.at_dealer(shown)
 
-    def __init__(self, joined: Joined, whole: CoordinatorPart, asker: Asker) -> None:
-        self._joined, self._asker, self._places = joined, asker, Places(joined.sizes)
-        party = joined.party
-        self._frame, self.trees = party.announce(
-            SHAPE, tuple[tuple[int, ...], int], lambda: _frame_of(whole)
-        )
-        self.leaves = self._frame.count(0)
-        self._inner_number = np.cumsum(np.array(self._frame) > 0) - 1
-        shape = self.leaves - 1, self.trees, self._places.count
-        require_memory(8 * math.prod(shape), "the model has too many deep trees to apply under mpc")
-        self._selections = Masked.from_coordinator(
-            party, FLAGS, shape, lambda: self._selected(whole)
-        )
+    def tabulate(self, joined: Joined, question: Question, values: Floats, truth: Ints) -> Ints:
+        """At the coordinator, the counts by leaf or step, and by the dealer's true classes."""
+        if self._is_boosted:
+            scores, count = (
+                self._summed(joined, values, self._scores)[0],
+                step_groups(self._classes),
+            )
+            groups = self._range.groups(scores, self._verdicts(scores, question))
+        else:
+            count = self._forest.leaves
+            groups = self._summed(joined, values, np.arange(count))[0][0]
+        return class_table(groups, lambda: truth, joined.kept, self._classes, count)
 
-    def sums(self, values: Sequence[Ints], ring: Ring, outputs: int) -> Masked:
-        """(outputs, rows), of the dealer's (leaves,) `values` of each tree. Tree t adds to output t
-        modulo `outputs`."""
-        joined, party, sums = self._joined, self._joined.party, []
-        framed = party.at_dealer(lambda: self._framed(values).reshape(-1, outputs))
-        for rows in blocks(joined.sizes.rows, (self._places.count + self.leaves * self.trees) // 4):
-            count = rows.stop - rows.start
-            planes = as_planes([one_hot(joined.bins[rows], FLAGS).masked()])
-            shape = self.leaves - 1, self.trees, count
-            own = Shares.known_to(party, Seat.DEALER, FLAGS, shape, partial(self._own_tests, rows))
-            tests = (goes_left(self._selections, planes) + own.packed()).masked()
-            leaves = leaves_of(self._frame, tests).reshape(-1, outputs, planes.shape[1])
+    def _summed(
+        self, joined: Joined, values: Floats, by_leaf: Ints, explains: bool = False
+    ) -> tuple[Masked, Masked | None]:
+        """The (outputs, rows) sums over the trees of the dealer's number for each row's leaf, from
+        any starting scores. If it `explains`, also the (shares, rows) contributions."""
+        ring, outputs = (self._range.ring, len(self._base)) if self._is_boosted else (WORD32, 1)
+        table, sums, shares = self._contributions() if explains else None, [], []
+        for rows, leaves in self._forest.leaves_by_block(joined.bins, values):
+            flags = leaves.unpacked(rows)
             sums.append(
                 stack(
                     [
-                        value_by_leaf(leaves[:, at], count, ring, lambda: framed[:, at])
+                        weighted_sum(flags[at::outputs], ring, lambda: by_leaf[at::outputs])
                         for at in range(outputs)
                     ]
                 )
             )
-        return concatenate(sums, axis=1)
+            if table is not None:
+                reached = as_number(flags, WORD64).masked()
+                shares.append(table.product(reached, partial(word_product, threads=Threads(1))))
+        total = concatenate(sums, axis=1).masked()
+        why = concatenate(shares, axis=1).masked() if shares else None
+        return total + self._base[:, None] if self._is_boosted else total, why
 
-    def _selected(self, whole: CoordinatorPart) -> Ints:
-        """(inner nodes, trees, places), and zeros where the label owner has the test."""
-        selections = np.zeros((self.leaves - 1, self.trees, self._places.count), np.int8)
-        selections[..., 0] = 1
-        for number, tree in enumerate(whole.trees):
-            for node, split in zip(
-                frames.nodes_in(self._frame, tree.shape), tree.splits, strict=True
-            ):
-                if split:
-                    is_dealt = split.route.column in self._joined.sizes.dealt
-                    selection = 0 if is_dealt else self._places.selections([split.route])[0]
-                    selections[self._inner_number[node], number] = selection
-        return selections
+    def _verdicts(self, scores: Masked, question: Question) -> Masked:
+        asker, bound = self._asker, self._range.bound
 
-    def _own_tests(self, rows: slice) -> Flags:
-        """(inner nodes, trees, rows): who goes left at the label owner's splits."""
-        tests = np.zeros((self.leaves - 1, self.trees, rows.stop - rows.start), bool)
-        for number, router in enumerate(self._asker.routers):
-            nodes = frames.nodes_in(self._frame, router.shape)
-            for node, test in router.tests.items():
-                tests[self._inner_number[nodes[node]], number] = (
-                    test(np.arange(rows.start, rows.stop)) == 0
-                )
-        return tests
+        def least() -> list[int]:
+            return [min(max(least_score(question, asker.label, asker.positive), -bound), bound)]
 
-    def _framed(self, values: Sequence[Ints]) -> Ints:
-        """(the frame's leaves, trees)"""
-        framed = np.zeros((self.leaves, self.trees), np.int64)
-        for number, (router, own) in enumerate(zip(self._asker.routers, values, strict=True)):
-            framed[frames.leaves_in(self._frame, router.shape), number] = own
-        return framed
+        return self._range.verdicts(scores, Masked.dealt(self._party, scores.ring, (1,), least))
 
-
-def _frame_of(whole: CoordinatorPart) -> tuple[tuple[int, ...], int]:
-    if not whole.is_boosted:
-        return whole.trees[0].shape, 1
-    return frames.complete(whole.settings.tree.model_dump()["max_depth"]), len(whole.trees)
+    def _contributions(self) -> Masked:
+        """(shares, leaves · trees), which is dealt when it is first needed."""
+        party, asker, forest = self._party, self._asker, self._forest
+        if self._by_leaf is None:
+            holders = party.tell(
+                HOLDERS, Seat.COORDINATOR, Holders, lambda: holders_in(self._whole)
+            )
+            self._explainer = party.at_dealer(
+                lambda: Explainer(asker.part, self._owners, holders, asker.positive)
+            )
+            shape = self._shares, forest.leaves * forest.trees
+            self._by_leaf = Masked.dealt(
+                party, WORD64, shape, lambda: forest.framed(self._explainer.by_leaf).T
+            )
+        return self._by_leaf

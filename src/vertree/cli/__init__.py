@@ -29,6 +29,7 @@ for command in (
     train.fit,
     predict.predict,
     predict.evaluate,
+    predict.serve,
     predict.show,
     experiment.experiment,
     audit.audit,

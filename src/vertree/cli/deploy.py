@@ -20,7 +20,7 @@ from vertree.cli.flags import (
     pair,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.cli.predict import Probabilities, Threshold
+from vertree.cli.predict import Explain, Probabilities, Threshold
 from vertree.cli.train import print_result
 from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
@@ -84,12 +84,13 @@ def owner(
         print("serving")
         return
     from vertree.parties.deployed import DeployedSite
-    from vertree.parties.owner import Owner
-    from vertree.parties.server import serving
+    from vertree.parties.hosting import hosting
 
     site = DeployedSite(config, say)
-    with suppress(KeyboardInterrupt), serving(Owner(site), site.config.listen) as bound:
-        say(f"{site.name} is listening on {site.config.listen.rpartition(':')[0]}:{bound}")
+    with suppress(KeyboardInterrupt), hosting(site) as (address, url):
+        if url:
+            say(f"{site.name} answers its applications at {url}")
+        say(f"{site.name} is listening on {address}")
         while True:
             time.sleep(1)  # A signal may land on any thread, and is handled when this one wakes.
 
@@ -97,7 +98,8 @@ def owner(
 @flags(job=JOB, tree=TREE)
 def coordinator(
     action: Annotated[
-        Literal["train", "predict", "evaluate"], typer.Argument(metavar="train|predict|evaluate")
+        Literal["train", "predict", "evaluate", "serve", "jobs", "use"],
+        typer.Argument(metavar="train|predict|evaluate|serve|jobs|use"),
     ],
     config: Config,
     *,
@@ -105,23 +107,33 @@ def coordinator(
         str | None, typer.Option(metavar="NAME", help="As the owners call it. Default: training.")
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Default: main.")] = None,
+    use: Annotated[
+        str | None, typer.Option("--job", metavar="JOB", help="For use: one that jobs lists.")
+    ] = None,
     probabilities: Probabilities = False,
+    explain: Explain = False,
     threshold: Threshold = None,
     as_json: AsJson = False,
     assignments: Assignments = None,
     job: Given,
     tree: Given,
 ) -> None:
-    """Run one job with owners on other hosts.
+    """Run a job or a service with owners on other hosts, or pick the training in use.
 
     Example: vertree coordinator predict notary/config.toml --dataset march
     """
     from vertree.coordinator.deployed import CoordinatorConfig, apply_model, train_model
     from vertree.core.model.predictions import Question
 
-    question = parse(Question, {"probabilities": probabilities, "threshold": threshold})
-    if action != "predict" and question != Question():
-        raise InputError("--probabilities and --threshold are for predict")
+    question = parse(
+        Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
+    )
+    if action != "predict" and question != Question(
+        threshold=threshold if action == "serve" else None
+    ):
+        raise InputError("--probabilities, --explain and --threshold are for predict")
+    if (action == "use") != (use is not None):
+        raise InputError("use takes --job JOB, and nothing else does")
     if action != "train" and (job or tree):
         raise InputError(f"{flag_of(next(iter(job | tree)))} is for train")
     if action != "train" and assignments:
@@ -129,6 +141,15 @@ def coordinator(
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     names = {key: name for key, name in (("dataset", dataset), ("model", model)) if name}
     own = load(CoordinatorConfig, config).changed(**names, **job, tree=tree)
+    if action == "serve":
+        from vertree.coordinator.service import serve_model
+
+        with suppress(KeyboardInterrupt):
+            serve_model(own, question, say)
+        return
+    if action in ("jobs", "use"):
+        _list_jobs(own.models, use, as_json)
+        return
     start, cpu_start = time.perf_counter(), time.process_time()
     with showing_progress("waiting for the owners") as progress:
         if action == "train":
@@ -190,6 +211,31 @@ def deploy(
     if party != "coordinator":
         say_notes(["each party is set down as its own organisation; correct config.toml if not so"])
     say(f"then, in {out}: docker compose up --build")
+
+
+def _list_jobs(folder: Path, use: str | None, as_json: bool) -> None:
+    from vertree.coordinator import models
+
+    if use is not None:
+        models.put_in_use(folder, use)
+    parts, in_use = (
+        [models.load_job(folder, job) for job in models.jobs_of(folder)],
+        models.job_in_use(folder),
+    )
+    jobs = [
+        {
+            "job": own.job,
+            "protocol": own.protocol,
+            "learner": own.settings.tree.learner,
+            "in_use": own.job == in_use,
+        }
+        for own in parts
+    ]
+    if as_json:
+        print_json({"jobs": jobs})
+        return
+    lines = [[*map(str, [*own.values()][:3]), "in use" if own["in_use"] else ""] for own in jobs]
+    print_table([["job", "protocol", "learner", ""], *lines], text_columns=4)
 
 
 def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """Commands that use a saved model."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -32,6 +33,10 @@ Probabilities = Annotated[
         "--probabilities", help="Add each class's probability. In effect this shows the row's leaf."
     ),
 ]
+Explain = Annotated[
+    bool,
+    typer.Option("--explain", help="Add what each own column and each partner gave to the score."),
+]
 Threshold = Annotated[
     float | None,
     typer.Option(metavar="X", help="Predict the positive class from this probability up."),
@@ -41,7 +46,7 @@ Positive = Annotated[
     str | None,
     typer.Option(
         metavar="CLASS",
-        help="What --threshold is about. Default: as in training, or the second of two.",
+        help="For --threshold and --explain. Default: as in training, or the second of two.",
     ),
 ]
 
@@ -56,6 +61,7 @@ def predict(
         Path | None, typer.Option(metavar="FILE.csv", help="Default: standard output.")
     ] = None,
     probabilities: Probabilities = False,
+    explain: Explain = False,
     threshold: Threshold = None,
     positive: Positive = None,
     overwrite: Overwrite = False,
@@ -71,7 +77,7 @@ def predict(
 
     if as_json and not out:
         raise InputError("--json prints a summary, so name a file for the predictions with --out")
-    model, question = load_model(run_dir), _question(probabilities, threshold, positive)
+    model, question = load_model(run_dir), _question(probabilities, threshold, positive, explain)
     files = _files(model, data, scenario, reading)
     if out:
         _check_out(out, overwrite, files)
@@ -128,6 +134,30 @@ def evaluate(
             print_table(table)
 
 
+@flags(reading=REREADING)
+def serve(
+    run_dir: RunDir,
+    *,
+    data: Data = None,
+    scenario: FromScenario = None,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65_535, help="Of 127.0.0.1.")] = 8700,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    reading: Given,
+) -> None:
+    """Start the parties, and answer POST /predict over HTTP until stopped.
+
+    Example: vertree serve model --data bank=customers.csv --data partner=all.csv --port 8700
+    """
+    from vertree.core.model.storage import load_model
+    from vertree.scenarios.serve import serve
+
+    model = load_model(run_dir)
+    with suppress(KeyboardInterrupt):
+        files = _files(model, data, scenario, reading)
+        serve(model, files, _question(False, threshold, None), positive, port, say)
+
+
 def show(
     run_dirs: Annotated[
         list[Path],
@@ -179,12 +209,16 @@ def show(
     print(forms[form](name_tree(model, index)))
 
 
-def _question(probabilities: bool, threshold: float | None, positive: str | None) -> "Question":
+def _question(
+    probabilities: bool, threshold: float | None, positive: str | None, explain: bool = False
+) -> "Question":
     from vertree.core.model.predictions import Question
 
-    if positive is not None and threshold is None:
-        raise InputError("--positive needs --threshold")
-    return parse(Question, {"probabilities": probabilities, "threshold": threshold})
+    if positive is not None and threshold is None and not explain:
+        raise InputError("--positive needs --threshold or --explain")
+    return parse(
+        Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
+    )
 
 
 def _check_out(out: Path, overwrite: bool, files: "Files") -> None:

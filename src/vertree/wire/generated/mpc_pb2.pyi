@@ -71,3 +71,55 @@ class Disclosed(_message.Message):
     name: str
     data: bytes
     def __init__(self, name: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class Allowance(_message.Message):
+    __slots__ = ("rows", "rows_per_id", "probabilities", "explanations")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_PER_ID_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    rows_per_id: int
+    probabilities: bool
+    explanations: bool
+    def __init__(self, rows: _Optional[int] = ..., rows_per_id: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explanations: _Optional[bool] = ...) -> None: ...
+
+class Poll(_message.Message):
+    __slots__ = ("most_rows",)
+    MOST_ROWS_FIELD_NUMBER: _ClassVar[int]
+    most_rows: int
+    def __init__(self, most_rows: _Optional[int] = ...) -> None: ...
+
+class Request(_message.Message):
+    __slots__ = ("tokens", "probabilities", "explain")
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    tokens: bytes
+    probabilities: bool
+    explain: bool
+    def __init__(self, tokens: _Optional[bytes] = ..., probabilities: _Optional[bool] = ..., explain: _Optional[bool] = ...) -> None: ...
+
+class Batch(_message.Message):
+    __slots__ = ("rows", "probabilities", "explain", "positions")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    probabilities: bool
+    explain: bool
+    positions: _containers.RepeatedCompositeFieldContainer[Positions]
+    def __init__(self, rows: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explain: _Optional[bool] = ..., positions: _Optional[_Iterable[_Union[Positions, _Mapping]]] = ...) -> None: ...
+
+class Served(_message.Message):
+    __slots__ = ("rows",)
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    def __init__(self, rows: _Optional[int] = ...) -> None: ...
+
+class Freshness(_message.Message):
+    __slots__ = ("is_stale",)
+    IS_STALE_FIELD_NUMBER: _ClassVar[int]
+    is_stale: bool
+    def __init__(self, is_stale: _Optional[bool] = ...) -> None: ...

@@ -1,0 +1,41 @@
+"""One model's folder at the coordinator: a part for each training, and which of them is in use."""
+
+from pathlib import Path
+
+from vertree.core.errors import InputError, quoted
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.storage import PART_FILE, load_part
+from vertree.core.system.files import read_bytes, write_private
+
+_IN_USE = "in-use"
+
+
+def jobs_of(folder: Path) -> list[str]:
+    """Its trainings, oldest first. There must be one."""
+    if not (jobs := sorted(path.parent.name for path in folder.glob(f"*/{PART_FILE}"))):
+        raise InputError(
+            f"{folder.parents[1]} holds no model called {folder.name}; train one first"
+        )
+    return jobs
+
+
+def job_in_use(folder: Path) -> str:
+    """The one that was put in use, or else the latest."""
+    if (folder / _IN_USE).exists():
+        return read_bytes(folder / _IN_USE).decode(errors="replace").strip()
+    return jobs_of(folder)[-1]
+
+
+def put_in_use(folder: Path, job: str) -> None:
+    """For predictions, and for any running service."""
+    if job not in (jobs := jobs_of(folder)):
+        raise InputError(f"model {folder.name} has no job {quoted(job)}; its latest is {jobs[-1]}")
+    write_private(folder / _IN_USE, job)
+
+
+def load_job(folder: Path, job: str) -> CoordinatorPart:
+    """The coordinator's part from that training."""
+    part = load_part(path := folder / job / PART_FILE)
+    if not isinstance(part, CoordinatorPart):
+        raise InputError(f"{path} is an owner's part, not the coordinator's")
+    return part

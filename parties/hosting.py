@@ -1,0 +1,21 @@
+"""A deployed owner's two doors: gRPC for its coordinator, and any HTTP for its applications."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from vertree.parties.deployed import DeployedSite
+from vertree.parties.owner import Owner
+from vertree.parties.server import serving
+
+
+@contextmanager
+def hosting(site: DeployedSite) -> Iterator[tuple[str, str | None]]:
+    """Yields the address for the coordinator, and any service's URL."""
+    config, url = site.config, None
+    with ExitStack() as stack:
+        if config.service and site.desk:
+            from vertree.parties.serving.http import listening
+
+            url = stack.enter_context(listening(site.desk, config.service))
+        port = stack.enter_context(serving(Owner(site), config.listen))
+        yield f"{config.listen.rpartition(':')[0]}:{port}", url

@@ -1,0 +1,144 @@
+"""An owner's messages in `mpc`'s hidden join, which core/protocols/mpc/join.py describes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+
+import numpy as np
+
+from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.randomness import Stream
+from vertree.core.crypto.secret import Secret
+from vertree.core.crypto.tokens import sorted_tokens
+from vertree.core.errors import RefusalError, expect
+from vertree.core.model.hidden import bins_of
+from vertree.core.model.parts import OwnerPart
+from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
+from vertree.core.protocols.mpc.prediction import shows_scores
+from vertree.core.protocols.mpc.protocol import evaluator_for
+from vertree.core.protocols.mpc.sizes import Sizes, Task
+from vertree.core.protocols.terms import PredictionTask
+from vertree.core.system.arrays import Ints
+from vertree.core.tables.read.ids import describe_ids
+from vertree.core.tables.table import Table
+from vertree.core.tree.histogram import ColumnShape
+from vertree.parties.job import Job
+from vertree.parties.site import LabelUse, Matching
+from vertree.wire import convert
+from vertree.wire.generated import mpc_pb2
+from vertree.wire.generated.job_pb2 import Tokens
+from vertree.wire.generated.mpc_pb2 import Columns, Matched, PaddedColumn, Positions, Seating
+from vertree.wire.masked import MessageLine, read_sizes, read_task
+
+
+class HiddenJoin:
+    """Its steps come in the order below. Rows go by token, which hides the file's order."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def offer(self, table: Table, usable: Ints) -> Ints:
+        """Send the `usable` rows' tokens, and return those rows in the tokens' order."""
+        job, ids = self.job, table.ids[usable]
+        tokens, order = sorted_tokens(ids, job.keys.group.token_key)
+        job.channel.send(Tokens(tokens=tokens.tobytes()))
+        self._reply = reply = job.channel.receive(Matched)
+        if job.terms.serves:  # The label owner's rows are yet to come.
+            return np.asarray(usable[order])
+        expect(reply.rows == len(ids) or not job.keys.has_label, "the rows are miscounted")
+        job.admission.check_rows(Matching(len(ids), reply.matched, describe_ids(ids), table.header))
+        if job.terms.needs_labels and not reply.matched:
+            raise RefusalError("no ID is common to all owners")
+        return np.asarray(usable[order])
+
+    def tell(self, task: Task, use: LabelUse) -> Task:
+        """At the label owner."""
+        self.job.channel.send(mpc_pb2.Task(**asdict(task), use=use.written()))
+        return task
+
+    def hear(self) -> Task:
+        """At the others."""
+        message = self.job.channel.receive(mpc_pb2.Task)
+        self.job.admission.check_label_use(LabelUse.read(message.use))
+        return read_task(message)
+
+    def hand_in(self, task: Task, columns: Sequence[HandedColumn]) -> Sizes | None:
+        """A partner seals its table. Returns the job's sizes, if this owner is to compute."""
+        job, keys, rows = self.job, self.job.keys, self._reply.rows
+        shapes = [convert.write_shape(column.shape) for column in columns]
+        job.channel.send(Columns(shapes=shapes, min_rows=job.admission.min_rows))
+        disguise = None
+        for number, column in enumerate([] if keys.has_label else columns):
+            if column.shape.bins > 1:
+                disguise = disguise or Disguise(Secret(self._reply.seed), len(column.bins), rows)
+                padded = PaddedColumn(bins=disguise.padded(number, column).tobytes())
+                job.channel.send_sealed(keys.pairs[keys.label_owner], f"column {number}", padded)
+        if keys.me not in (keys.label_owner, evaluator_for(keys.label_owner)):
+            return None
+        self._owners = job.channel.receive(Seating).owners
+        expect(len(self._owners) == keys.owners, "the columns do not match the owners")
+        sizes = read_sizes(task, rows, self._owners, keys.label_owner, job.terms.task.join)
+        expect(sizes.min_rows >= job.admission.min_rows, "this owner's min_rows was dropped")
+        return sizes
+
+    def bring(self, part: OwnerPart, table: Table, rows: Ints) -> Sizes | None:
+        """The last two steps, for these rows of a later table."""
+        label = part.label
+        task = self.tell(Task(len(label.classes or ())), LabelUse()) if label else self.hear()
+        asked = self.job.terms.task
+        assert isinstance(asked, PredictionTask)
+        if part.is_boosted and task.classes and shows_scores(asked.question, task.classes):
+            self.job.admission.check_probabilities()
+        # The label owner deals its tests, and so needs no bins.
+        no_bins = HandedColumn(rows[:0], ColumnShape(1, ordered=True), 0)
+        found = {} if label else bins_of(part, table, rows)
+        return self.hand_in(
+            task,
+            [
+                HandedColumn(*found[name]) if name in found else no_bins
+                for name in part.column_names
+            ],
+        )
+
+    def joined(self, sizes: Sizes) -> Joined:
+        """For all the label owner's rows."""
+        halves: list[Ints] = []
+        for partner in self.job.keys.pairs if self.job.keys.has_label else ():
+            positions = self.job.channel.receive(Positions)
+            halves += at_positions(self.padded_columns(partner), positions, sizes.rows)
+        return self.masked(self.party(), sizes, halves)
+
+    def padded_columns(self, partner: int) -> Iterator[Ints | None]:
+        """At the label owner. A column of one bin is not sent."""
+        channel, key = self.job.channel, self.job.keys.pairs[partner]
+        for number, shape in enumerate(self._owners[partner].shapes):
+            if shape.bins == 1:
+                yield None
+                continue
+            data = channel.receive_sealed(key, f"column {number}", PaddedColumn).bins
+            expect(len(data) % 2 == 0, "a column is cut short")
+            yield np.frombuffer(data, "<u2")
+
+    def party(self) -> Party:
+        """This owner's seat among the three."""
+        job, keys = self.job, self.job.keys
+        log = cache(lambda name: job.site.log(job.terms.job, "disclosed", f"its share in {name}"))
+        lines = {Seat.COORDINATOR: MessageLine(job.channel.send, job.channel.receive, log)}
+        other = evaluator_for(keys.label_owner) if keys.has_label else keys.label_owner
+        shared = keys.pairs[other].randomness.draw("masks")
+        if not keys.has_label:
+            return Party(Seat.PARTNER, lines, {Seat.DEALER: shared})
+        own = Stream(Secret(self._reply.seed))
+        return Party(Seat.DEALER, lines, {Seat.COORDINATOR: own, Seat.PARTNER: shared})
+
+    def masked(self, party: Party, sizes: Sizes, halves: Sequence[Ints]) -> Joined:
+        """Only the label owner has `halves`."""
+        return join(party, sizes, self.job.terms.task.join == "left", halves, np.empty(0, bool))
+
+
+def at_positions(columns: Iterable[Ints | None], message: Positions, rows: int) -> Iterator[Ints]:
+    """What one partner's padded columns hold for that many of the label owner's rows."""
+    positions = convert.read_numbers(message.positions, rows)
+    for column in columns:
+        expect(column is None or positions.max(initial=0) < len(column), "a column is cut short")
+        yield np.zeros(rows, np.uint16) if column is None else column[positions]

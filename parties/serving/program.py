@@ -1,0 +1,93 @@
+"""An owner's program for one join of a service. A partner hears only each batch's size."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from vertree.core.crypto.tokens import tokens_of
+from vertree.core.errors import RefusalError, expect
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.protocols.mpc.prediction import Asker, Predictor, Shown
+from vertree.core.protocols.terms import PredictionTask
+from vertree.core.tables.table import Table
+from vertree.parties.job import Job
+from vertree.parties.protocols.hidden_join import HiddenJoin, at_positions
+from vertree.parties.serving.desk import MOST_ROWS, Counter, Desk, Ticket
+from vertree.parties.serving.requests import RowReader, answers_in
+from vertree.wire.generated.job_pb2 import Finish
+from vertree.wire.generated.mpc_pb2 import Allowance, Batch, Freshness, Poll, Request, Served
+
+
+def serve(job: Job, task: PredictionTask, asker: Asker, table: Table) -> None:
+    """Until the coordinator finishes the job. Every owner has its part in `asker`."""
+    channel, keys, part, hidden = job.channel, job.keys, asker.part, HiddenJoin(job)
+    desk, allowed = cast(Desk, job.site.desk), job.admission.allowance()
+    if keys.has_label and job.site.desk is None:
+        raise RefusalError("its config has no [service] table with an address to listen on")
+    rows = hidden.offer(table, np.arange(0 if keys.has_label else len(table)))
+    sizes = hidden.bring(part, table, rows)
+    tables = [[*hidden.padded_columns(partner)] for partner in keys.pairs if keys.has_label]
+    channel.send(allowed)
+    with ExitStack() as stack:
+        if keys.has_label:
+            reader = RowReader(part, job.admission.source.reading, table)
+            counter = Counter(reader, asker, channel.receive(Allowance))
+        if sizes:
+            party = hidden.party()
+            model = Predictor(
+                party, sizes, job.terms.owners, part.is_boosted, cast(CoordinatorPart, None), asker
+            )
+        if keys.has_label:
+            stack.enter_context(desk.open(counter))
+        tickets: list[Ticket] = []
+        while not channel.next_is(Finish):
+            if channel.next_is(Served):
+                job.admission.count_served(channel.receive(Served).rows)
+                channel.send(Freshness(is_stale=job.admission.is_stale()))
+            elif keys.has_label and channel.next_is(Poll):
+                tickets = desk.take(counter, channel.receive(Poll).most_rows)
+                channel.send(_request(job, tickets))
+            else:
+                batch = channel.receive(Batch)
+                is_allowed = (
+                    batch.probabilities <= allowed.probabilities
+                    and batch.explain <= allowed.explanations
+                )
+                expect(
+                    sizes and is_allowed and 0 < batch.rows <= MOST_ROWS, "a batch is not allowed"
+                )
+                assert sizes is not None
+                halves = [
+                    half
+                    for columns, positions in zip(tables, batch.positions, strict=True)
+                    for half in at_positions(columns, positions, batch.rows)
+                ]
+                asked = {"probabilities": batch.probabilities, "explain": batch.explain}
+                joined = hidden.masked(party, replace(sizes, rows=batch.rows), halves)
+                values = np.hstack([own.applicants.values for own in tickets] or [np.empty(0)])
+                question = task.question.model_copy(update=asked)
+                _deliver(tickets, model.answer(joined, question, values))
+
+
+def _request(job: Job, tickets: Sequence[Ticket]) -> Request:
+    ids = (text for ticket in tickets for text in ticket.applicants.ids)
+    return Request(
+        tokens=tokens_of(ids, job.keys.group.token_key).tobytes(),
+        probabilities=any(ticket.question.probabilities for ticket in tickets),
+        explain=any(ticket.question.explain for ticket in tickets),
+    )
+
+
+def _deliver(tickets: Sequence[Ticket], shown: Shown) -> None:
+    """Each request gets only what it asked for, whatever the rest of its batch did."""
+    if not tickets:
+        return
+    answers = iter(answers_in(shown, [text for own in tickets for text in own.applicants.ids]))
+    for ticket in tickets:
+        wanted = {"id", "prediction", *["probabilities"] * ticket.question.probabilities}
+        wanted |= {"base", "why"} if ticket.question.explain else set()
+        rows = (next(answers) for _ in ticket.applicants.ids)
+        ticket.answers.set_result([{key: row[key] for key in row if key in wanted} for row in rows])

@@ -1,0 +1,106 @@
+"""A request's rows as the model takes them, and its answers as JSON."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictor import comparable_rows
+from vertree.core.model.rereading import reading_for
+from vertree.core.protocols.mpc.prediction import Shown
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.arrays import Floats
+from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.table import KEY_JOINER, Table
+
+Cell = bool | int | float | str | None
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Applicants:
+    """One request's rows."""
+
+    ids: list[str]
+    """As they are matched."""
+    values: Floats
+    """As `comparable_rows` gives them."""
+
+
+class RowReader:
+    """Types the label owner's values as training did."""
+
+    def __init__(self, part: OwnerPart, changes: ReadSettings, table: Table) -> None:
+        """`table` is its file, which has the values of the rows that bring only an ID."""
+        self._part, (self._reading, self._types) = part, reading_for(part, changes, labelled=False)
+        self._id_names, self._stored = table.id_names, comparable_rows(part, table)
+        self._row_of = {text: row for row, text in enumerate(table.ids)}
+
+    def read(self, rows: Sequence[Mapping[str, Cell]]) -> Applicants:
+        """Or an `InputError` that names the row and the cause."""
+        for number, row in enumerate(rows, 1):
+            self._check(row, f"row {number}")
+        cells = {name: self._column(name, rows) for name in (*self._id_names, *self._types)}
+        table = read_table(pa.table(cells), self._reading, self._types, "the request")
+        if len(table) != len(rows):
+            raise InputError("a row of the request is blank, or repeats another")
+        ids, values = table.ids.tolist(), comparable_rows(self._part, table)
+        for number, row in enumerate(rows):
+            if self._types and len(row) == len(self._id_names):
+                if ids[number] not in self._row_of:
+                    raise InputError(
+                        f"row {number + 1} has only an ID, which the label owner's file lacks"
+                    )
+                values[:, number] = self._stored[:, self._row_of[ids[number]]]
+        return Applicants(ids, values)
+
+    def _check(self, row: Mapping[str, Cell], where: str) -> None:
+        known = (*self._id_names, *self._part.column_names)
+        for name in row.keys() - known:
+            raise InputError(f"{where}: unknown column {quoted(name)}; {suggestion(name, known)}")
+        if any(_SURROGATE.search(value) for value in row.values() if isinstance(value, str)):
+            raise InputError(f"{where} has text that is not Unicode")
+        for name in self._id_names:
+            if isinstance(row.get(name), bool | float | None):
+                raise InputError(f"{where}: {quoted(name)} must hold the ID, as text")
+        for name, kind in self._types.items() if len(row) > len(self._id_names) else ():
+            if name not in row:
+                raise InputError(f"{where} lacks {quoted(name)}; give null if it is missing")
+            value = row[name]
+            is_number = (
+                isinstance(value, int | float)
+                and not isinstance(value, bool)
+                and abs(value) < 1e308
+            )
+            if kind.kind == "number" and value is not None and not is_number:
+                raise InputError(f"{where}: {quoted(name)} must be a finite number or null")
+
+    def _column(self, name: str, rows: Sequence[Mapping[str, Cell]]) -> pa.Array:
+        cells = [row.get(name) for row in rows]
+        if name in self._types and self._types[name].kind == "number":
+            return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def answers_in(shown: Shown, ids: Sequence[str]) -> list[dict[str, Any]]:
+    """For each row of a batch, with all that was `shown`. An unmatched one's prediction is None."""
+    answers = [{"id": text.replace(KEY_JOINER, " / "), "prediction": None} for text in ids]
+    rows, why = np.flatnonzero(shown.has_answer).tolist(), shown.explanations
+    for number, (row, place) in enumerate(zip(rows, shown.places.tolist(), strict=True)):
+        own: dict[str, Any] = answers[row]
+        own["prediction"] = shown.answers.values[place]
+        own["probabilities"] = {
+            name: shares[place] for name, shares in shown.answers.probabilities.items()
+        }
+        if why:
+            own["base"] = why["base"][number]
+            own["why"] = {
+                key.removeprefix("why:"): why[key][number] for key in why if key != "base"
+            }
+    return answers

@@ -1,0 +1,120 @@
+"""Serving a local run: a throw-away deployment on this host, whose policies allow anything."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from vertree.coordinator.deployed import CoordinatorConfig
+from vertree.coordinator.service import serve_model
+from vertree.core.crypto.identity import CERTIFICATE_FILE, Identity
+from vertree.core.errors import InputError, VertreeError
+from vertree.core.model.hidden import with_used_columns
+from vertree.core.model.predictions import Question
+from vertree.core.model.rereading import read_later
+from vertree.core.model.storage import Model, save_part
+from vertree.core.protocols.terms import PredictionTask
+from vertree.core.settings.base import COORDINATOR, parse
+from vertree.core.system.files import write_private
+from vertree.parties.deployed import DeployedSite
+from vertree.parties.hosting import hosting
+from vertree.scenarios.predict import Files, check_owners
+
+_CONSENTS = dict.fromkeys(("serving", "probabilities", "values", "explanations"), True)
+
+
+def serve(
+    model: Model,
+    files: Files,
+    question: Question,
+    positive: str | None,
+    port: int,
+    say: Callable[[str], None],
+) -> None:
+    """Answer on this port of 127.0.0.1 until interrupted. Each owner is a process."""
+    whole, _ = model.whole()
+    PredictionTask.of(whole, question, evaluate=False, serves=True)
+    check_owners(model, files)
+    with ExitStack() as stack:
+        folder, processes = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        for name in (*whole.owners, COORDINATOR):
+            Identity.create().save(folder / name)
+        save_part(folder / COORDINATOR / "models" / "main" / whole.job, whole)
+        for name in whole.owners:
+            part, (data, reading) = with_used_columns(model.owners[name], whole), files[name]
+            read_later(part, data, reading, labelled=False)  # An owner would tell only its own log.
+            save_part(folder / name / "models" / "main" / whole.job, part)
+            dataset = reading.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+            dataset |= {"data": str(Path(data).absolute())} | (
+                {"positive": positive} if positive and part.label else {}
+            )
+            config = _owner_config(name, whole.owners, dataset)
+            config |= {"service": {"listen": f"127.0.0.1:{port}"}} if part.label else {}
+            write_private(folder / name / "config.toml", tomli_w.dumps(config))
+            command = [sys.executable, "-P", "-m", __name__, str(folder / name / "config.toml")]
+            processes[name] = stack.enter_context(
+                subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                )
+            )
+        doors = {name: _doors_of(name, process) for name, process in processes.items()}
+        owners = {
+            name: {"address": own["address"], "certificate": folder / name / CERTIFICATE_FILE}
+            for name, own in doors.items()
+        }
+        home, url = folder / COORDINATOR, doors[whole.owners[whole.label_owner]]["url"]
+        own = parse(CoordinatorConfig, {"identity": home, "folder": home, "owners": owners})
+
+        def is_over() -> bool:
+            for name, process in processes.items():
+                if process.poll() is not None:
+                    raise VertreeError(f"the process of {name} died")
+            return False
+
+        serve_model(own, question, lambda text: say(f"{url}: {text}"), is_over)
+
+
+def _owner_config(name: str, owners: tuple[str, ...], dataset: dict[str, Any]) -> dict[str, Any]:
+    def peer(other: str) -> dict[str, str]:
+        return {"certificate": f"../{other}/{CERTIFICATE_FILE}", "organisation": other}
+
+    unbounded = {"predicted_rows": 2**62, "requests_per_id": 2**32 - 1, "evaluators": owners}
+    return {
+        "name": name,
+        "organisation": name,
+        "listen": "127.0.0.1:0",
+        "identity": ".",
+        "folder": ".",
+        "coordinator": peer(COORDINATOR),
+        "peers": {other: peer(other) for other in owners if other != name},
+        "policy": _CONSENTS | unbounded,
+        "datasets": {"training": dataset},
+    }
+
+
+def _doors_of(name: str, process: "subprocess.Popen[bytes]") -> dict[str, str]:
+    assert process.stdout is not None
+    doors: dict[str, str] = json.loads(process.stdout.readline() or "{}")
+    if "address" not in doors:
+        raise InputError(doors["error"]) if doors else VertreeError(f"the process of {name} died")
+    return doors
+
+
+def _host(config: Path) -> None:
+    """One owner, until its parent closes its input or dies."""
+    try:
+        with hosting(DeployedSite(config, say=lambda text: None)) as (address, url):
+            print(json.dumps({"address": address, "url": url}), flush=True)
+            sys.stdin.read()
+    except InputError as error:
+        print(json.dumps({"error": str(error)}), flush=True)
+
+
+if __name__ == "__main__":
+    _host(Path(sys.argv[1]))
