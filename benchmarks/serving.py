@@ -69,9 +69,7 @@ def main(partner_rows: int = 1_000_000, requests: int = 5000) -> None:
             with ThreadPoolExecutor(32) as pool:
                 list(pool.map(lambda at: latencies(port, bodies[at::32]), range(32)))
             print(f"32 clients: {len(bodies) / (time.perf_counter() - start):,.0f} rows a second")
-            print(
-                f"MB of each process: {before} before, {megabytes(psutil.Process(service.pid))} after"
-            )
+            print(f"MB of each process: {before}, then {megabytes(psutil.Process(service.pid))}")
         finally:
             service.terminate()
 

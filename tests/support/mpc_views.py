@@ -169,10 +169,12 @@ def trained(world, settings, fixed_for=(), draw=0):
 
 
 def applied(use, model, world, fixed_for=(), draw=0):
-    """The `Run` of a job that is to "predict" or "evaluate"."""
+    """The `Run` of a job that is to "predict", "explain" or "evaluate"."""
     tables = world.files(is_regression=not model.coordinator.target.classes)
     files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
     with _watching(fixed_for, draw) as (run, backend):
-        getattr(using, use)(model, files, Question(), backend=backend)
+        job = using.evaluate if use == "evaluate" else using.predict
+        positive = model.label.classes[-1] if use == "explain" else None
+        job(model, files, Question(explain=use == "explain"), positive, backend)
     run.model = model
     return run

@@ -104,7 +104,9 @@ def wine(tmp_path):
 
 @pytest.mark.parametrize("protocol", ["mpc", "paillier"])
 def test_a_bundles_policies_allow_its_own_job(wine, tmp_path, protocol):
-    scenario = wine(protocol=protocol, join="left", test_fraction=0, tree=JOB["tree"] | {"target_bins": 0})
+    scenario = wine(
+        protocol=protocol, join="left", test_fraction=0, tree=JOB["tree"] | {"target_bins": 0}
+    )
     bundle, ports = tmp_path / "bundle", {}
     vertree("deploy", scenario, "--out", bundle)
 

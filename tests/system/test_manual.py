@@ -6,7 +6,9 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from random import randrange
 
 import pytest
 
@@ -21,8 +23,13 @@ PUBLIC_TABLES = ("diabetes.arff", "SPECT.test")
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
+    """Below those that the system hands out, one of which might be taken before it is used."""
+    while True:
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", randrange(20_000, 30_000))) as server,
+        ):
+            return str(server.getsockname()[1])
 
 
 def as_script(language, text):

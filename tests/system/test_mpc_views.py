@@ -57,6 +57,7 @@ JOBS = [
     *((name, "train") for name in SETTINGS),
     *((name, "predict") for name in ("tree", "boosted")),
     *((name, "evaluate") for name in ("boosted", "boosted regression")),
+    ("tree", "explain"),
 ]
 TREE, BOOSTED, PREDICTION = ("tree", "train"), ("boosted", "train"), ("boosted", "predict")
 
@@ -448,6 +449,7 @@ def test_these_are_all_the_reveals_and_their_recipients():
         ),
         ("tree", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
         ("boosted", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
+        ("tree", "explain"): ("ANSWERS CONTRIBUTIONS HOLDERS SHAPE", "SHAPE", ""),
         ("boosted", "evaluate"): ("SHAPE", "SHAPE", "TABLE"),
         ("boosted regression", "evaluate"): ("ANSWERS SHAPE", "SHAPE", ""),
     }
@@ -456,8 +458,9 @@ def test_these_are_all_the_reveals_and_their_recipients():
     assert listed == set(REVEALS.values())
 
 
-@pytest.mark.parametrize("kind", MPC.discloses)
+@pytest.mark.parametrize("kind", sorted(set(MPC.discloses) - {"Allowance", "Request", "Freshness"}))
 def test_an_owner_sends_just_what_the_protocol_declares(kind, monkeypatch):
+    """The three that are left out are a service's."""
     monkeypatch.delitem(MPC.discloses, kind)
     with pytest.raises(VertreeError, match=f"what {kind} discloses"):
         run_of(TREE)

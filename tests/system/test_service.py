@@ -244,7 +244,7 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
     views = [[own for own in view[1:] if own.DESCRIPTOR.name != "Finish"] for view in seen]
     assert len({tuple((type(own), own.ByteSize()) for own in view) for view in views}) == 1
     assert len(views) == 60 and set(np.diff(trips)) <= set(range(1, 17))
-    # Padding aside, hardly a bit stays the same over an ID's repeats, as it would without fresh masks.
+    # Padding aside, hardly a bit stays the same over an ID's repeats, as without fresh masks.
     data = np.array(
         [np.frombuffer(b"".join(own.data for own in view[1:]), np.uint8) for view in views]
     )
