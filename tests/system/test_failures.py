@@ -10,12 +10,17 @@ import pytest
 
 from support.faulty import Party
 from support.sites import OWNERS, TABLE, Sites
-from support.tables import assert_same, fit, settings_of, setups
+from support.tables import assert_same, settings_of, setups
+from vertree.core.crypto.secret import Secret
+from vertree.core.fit import pooled
 from vertree.core.model.storage import load_model
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.audit.recording import record
 
-SETTINGS = {"tree": {"max_depth": 2}}
+SETTINGS = {"test_fraction": 0.25, "tree": {"max_depth": 2}}
 SHARED_STEPS = {"Tokens", "Prepared", "TableShares", "Stage", "Finish"}
 # Many cases wait for their time-outs side by side, but few compute at once.
 COMPUTING = Semaphore(2)
@@ -63,9 +68,11 @@ def survive(folder, protocol, victim, step, signal_number):
                 stack.callback(user.kill)
                 user.wait_for("bank has the results")
             start("notary").wait_for("saved in")
+        guards = Guards(Secret((folder / "bank/state/lots.key").read_bytes()), 1)
+        dataset = Dataset(TABLE, settings_of(**SETTINGS), ReadSettings(), guards=guards)
         for job in (folder / "notary").glob("state/models/main/*"):
             model = load_model(*folder.glob(f"*/state/models/main/{job.name}"))
-            assert_same(model, fit(TABLE, max_depth=2))
+            assert_same(model, pooled.fit(dataset)[0])
 
 
 @pytest.mark.parametrize(
