@@ -9,9 +9,15 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.hidden import with_used_columns
-from vertree.core.model.parts import new_job_id
+from vertree.core.model.parts import LabelPart, new_job_id
 from vertree.core.model.pooled_prediction import evaluate_pooled, predict_pooled
-from vertree.core.model.predictions import Answers, Predictions, Question, check_question
+from vertree.core.model.predictions import (
+    Answers,
+    Predictions,
+    Question,
+    check_question,
+    positive_class,
+)
 from vertree.core.model.rereading import read_later
 from vertree.core.model.storage import Model
 from vertree.core.protocols.terms import PredictionTask, Terms
@@ -55,14 +61,17 @@ def predict(
     coordinator, label = model.whole()
     positive = positive or _positive_of(model, files)
     check_question(question, label, positive)
+    about = _about(question, label, positive)
     if coordinator.protocol is None:
         tables = _tables(model, files, labelled=False)
-        return _predicted(predict_pooled(model, tables, question, positive), _notes_in(tables))
+        return _predicted(
+            predict_pooled(model, tables, question, positive), about + _notes_in(tables)
+        )
     task = PredictionTask.of(coordinator, question, evaluate=False)
     reports = _jointly(model, files, task, positive, backend)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
-    return _predicted(predictions, notes_of(reports))
+    return _predicted(predictions, about + notes_of(reports))
 
 
 def _predicted(predictions: Predictions, notes: tuple[str, ...]) -> Predicted:
@@ -83,10 +92,11 @@ def evaluate(
     coordinator, label = model.whole()
     positive = positive or _positive_of(model, files)
     check_question(question, label, positive)
+    about = _about(question, label, positive)
     if coordinator.protocol is None:
         tables = _tables(model, files, labelled=True)
         scores = evaluate_pooled(model, tables, question, positive)
-        return Evaluated(metrics(scores, class_names(model)), _notes_in(tables))
+        return Evaluated(metrics(scores, class_names(model)), about + _notes_in(tables))
     verdicts: tuple[int, ...] = ()
     if not model.is_boosted:  # The coordinator's table of leaves serves any threshold.
         part = model.owners[coordinator.owners[coordinator.label_owner]]
@@ -99,10 +109,17 @@ def evaluate(
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
     measured = reports.coordinator.metrics or label_owner.result
     assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
-    notes = notes_of(reports)
+    notes = about + notes_of(reports)
     if lacking := label_owner.matching.rows - measured.rows:
         notes = (f"left out {lacking:,} labelled rows whose ID another owner lacks", *notes)
     return Evaluated(metrics(measured, class_names(model)), notes)
+
+
+def _about(question: Question, label: LabelPart, positive: str | None) -> tuple[str, ...]:
+    """A note that names the positive class, if the question turns on it."""
+    if label.classes is None or (question.threshold is None and not question.explain):
+        return ()
+    return (f"the positive class is {quoted(label.classes[positive_class(label, positive)])}",)
 
 
 def _positive_of(model: Model, files: Files) -> str | None:

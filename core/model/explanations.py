@@ -36,8 +36,6 @@ def explained_class(part: OwnerPart, positive: str | None) -> int:
     assert label is not None
     if None in label.outcomes:
         raise RefusalError("this model has no values for its inner nodes; train it again")
-    if label.classes and len(label.classes) != 2 and positive is None:
-        raise RefusalError("an explanation needs two classes, or the positive class named")
     return positive_class(label, positive) if label.classes else 0
 
 

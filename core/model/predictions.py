@@ -17,6 +17,7 @@ from vertree.core.tree.gradients import ONE, likeliest_of, probabilities_of
 from vertree.core.tree.objectives import TIE, likeliest
 
 UNMATCHED = -1
+_NEGATIVE_AND_POSITIVE = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
 class Question(Record):
@@ -135,12 +136,16 @@ class Answers:
 
 
 def positive_class(label: LabelPart, name: str | None) -> int:
-    """The class that a threshold is about: the named one, or else the second of two."""
+    """The class that a threshold or an explanation is about: the named one, or the obvious one."""
     classes = label.classes or ()
     if name is None:
-        if len(classes) != 2:
-            raise RefusalError("a threshold needs two classes, or the positive class named")
-        return 1
+        keys = [text.casefold() for text in classes]
+        if tuple(sorted(keys)) not in _NEGATIVE_AND_POSITIVE:
+            raise RefusalError(
+                "a threshold or an explanation needs the positive class named; set positive "
+                "(--positive), unless the classes are 0 and 1, false and true, or no and yes"
+            )
+        return keys.index(max(keys))
     if (number := category_finder(classes, label.type.keep_case)(name)) is None:
         raise InputError(f"there is no class {quoted(name)}; {suggestion(name, classes)}")
     return number

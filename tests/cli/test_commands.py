@@ -324,3 +324,13 @@ def test_reproducing_the_unrealization_paper(here):
     text = vertree("reproduce", "unrealization", "--data", shared("diabetes.arff")).stdout
     assert text.count("agree") == 12 and "(2.76)" in text
     assert len(list(here.glob("unrealization-plots/*.svg"))) == 3
+
+
+def test_a_threshold_is_about_a_named_class(tmp_path):
+    rows = "old,died\n" * 3 + "old,survived\n" * 7 + "young,survived\n" * 10
+    (tmp_path / "t.csv").write_text("age,outcome\n" + rows)
+    vertree("fit", "t.csv", "--label", "outcome", "--out", "m", cwd=tmp_path)
+    predict = ("predict", "m", "--data", "t.csv", "--threshold", 0.2)
+    assert "positive class named" in one_line_error(*predict, cwd=tmp_path)
+    done = vertree(*predict, "--positive", "died", cwd=tmp_path)
+    assert done.stdout.count("died") == 10 and "the positive class is 'died'" in done.stderr

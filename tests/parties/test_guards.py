@@ -136,7 +136,7 @@ def test_prediction_has_its_own_budget_in_rows(tmp_path, protocol):
 @either_join
 def test_a_model_has_one_threshold_unless_more_are_listed(tmp_path, protocol):
     with Sites(tmp_path).serving() as sites:
-        change_bank(sites, {"kind": ["a", "b"] * 150}, label="kind")
+        change_bank(sites, {"kind": ["no", "yes"] * 150}, label="kind")
         train(sites, protocol=protocol)
         predict(sites, threshold=0.2)
         predict(sites, evaluate=True)

@@ -34,10 +34,11 @@ def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
     ours.model.save(folder)
     model, files = load_model(folder), {own.name: (own.data, ReadSettings()) for own in shares}
     classes = model.label.classes or ()
+    positive = classes[-1] if classes else None
     questions = [Question(), *[Question(probabilities=True)] * bool(classes)]
     for question in questions + [Question(threshold=0.3)] * (len(classes) == 2):
-        found = predict(model, files, question, backend=backend).predictions
-        assert found.csv() == predict(reference.model, files, question).predictions.csv()
+        found = predict(model, files, question, positive, backend).predictions
+        assert found.csv() == predict(reference.model, files, question, positive).predictions.csv()
     found = evaluate(model, files, Question(), backend=backend).metrics
     assert found == evaluate(reference.model, files, Question()).metrics
     return ours

@@ -67,8 +67,9 @@ def two_files(name, key, label):
 
 
 def assert_same_predictions(model, reference, table, owners, question):
-    found = using.predict(model, files_of(table, owners), question, backend=in_memory).predictions
-    answers = Answers.of_tree(question, reference.owners["pooled"], None)
+    positive = None if question.threshold is None else model.label.classes[1]
+    found = using.predict(model, files_of(table, owners), question, positive, in_memory).predictions
+    answers = Answers.of_tree(question, reference.owners["pooled"], positive)
     expected = answers.places[leaves_of(reference, table)]
     assert found == answers.for_rows(table, np.arange(len(table)), expected)
 

@@ -257,7 +257,7 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
         print_json(described | {"metrics": found})
         return
     print(tables.matched_rows(rows))
-    for table in tables.findings({"metrics": found}) if found else ():
+    for table in tables.findings({"metrics": {"evaluated": found["test"]}}) if found else ():
         print_table(table)
     if not found:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

@@ -46,7 +46,7 @@ Positive = Annotated[
     str | None,
     typer.Option(
         metavar="CLASS",
-        help="For --threshold and --explain. Default: as in training, or the second of two.",
+        help="For --threshold and --explain. Default: as in training, or 1, true or yes.",
     ),
 ]
 
