@@ -18,7 +18,6 @@ from support.tables import (
     files_of,
     fit,
     joint,
-    metrics,
     numbers,
     public,
     random_table,
@@ -34,6 +33,7 @@ from vertree.core.prepare.folds import Fold
 from vertree.core.protocols import paillier
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tree import splitters
+from vertree.core.tree.metrics import rounded
 from vertree.scenarios import predict as using
 from vertree.scenarios import train as runs
 from vertree.scenarios.data.join import pool
@@ -112,7 +112,7 @@ def test_held_out_rows_and_folds(protocol, regression):
     result = joint(table, 3, protocol=protocol, **chosen)
     assert_same(result.model, fit(table, protocol=protocol, **chosen))
     alone = fit(replace(table, columns=table.columns[:2]), protocol=protocol, **chosen)
-    assert result.as_json()["label_owner_alone"]["test"] == metrics(alone, "test")
+    assert result.model.label.alone["test"] == rounded(alone.coordinator.scores["test"])
 
 
 @each_protocol
