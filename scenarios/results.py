@@ -1,19 +1,21 @@
 """What a run or a fit gives back."""
 
 import json
+import os
 import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from vertree.coordinator.alignment import Alignment
-from vertree.core.model.storage import RESULT_FILE, Model
+from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.render.ensemble import as_overview
 from vertree.core.render.naming import name_tree
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.text import as_text
-from vertree.core.system.files import write_private
+from vertree.core.system.files import new_folder, write_private
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +52,11 @@ class Result:
         """What `--json` prints and result.json holds."""
         return {"rows": self.rows, **self._summary, "cost": self.cost, "notes": list(self.notes)}
 
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write what `--out` does, for `vertree.load` and the commands."""
+        with new_run_folder(Path(folder), overwrite) as draft:
+            self.written_into(draft)
+
     def written_into(self, folder: Path) -> Self:
         """Save the model's parts, the report and result.json in `folder`, and return self."""
         from vertree.scenarios.reports.html import REPORT_FILE, run_page
@@ -61,6 +68,11 @@ class Result:
 
     def __repr__(self) -> str:
         return as_overview(self.model) if self.model.is_boosted else as_text(name_tree(self.model))
+
+
+def new_run_folder(out: Path, overwrite: bool) -> AbstractContextManager[Path]:
+    """A draft that takes the place of `out` when the block ends."""
+    return new_folder(out, overwrite, RESULT_FILE, stale=[f"*/{PART_FILE}"])
 
 
 def row_counts(model: Model, alignment: Alignment | None = None) -> Json:

@@ -1,25 +1,22 @@
 """Training: across a scenario's owners, or on one table for comparison."""
 
-import os
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from vertree.core.errors import VertreeWarning
 from vertree.core.model.parts import new_job_id
-from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
+from vertree.core.model.storage import Model
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import COORDINATOR, only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.system.files import new_folder
 from vertree.core.system.progress import Progress, quiet
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import (
@@ -29,27 +26,8 @@ from vertree.scenarios.local.messages import (
     Reports,
     id_patterns,
 )
-from vertree.scenarios.results import Result, local_cost, row_counts
-from vertree.scenarios.scenario import Scenario, load_scenario
-
-PathLike = str | os.PathLike[str]
-
-
-def run(
-    scenario: PathLike, *, out: PathLike | None = None, overwrite: bool = False, **settings: Any
-) -> Result:
-    """Start a scenario's owners and coordinator as processes, and grow its model.
-
-    `settings` override the file's, as in `protocol="paillier", max_depth=4`. They may include the
-    label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
-    model and the result are saved in that folder. If no protocol is named and `shuffle` has to
-    stand in for `mpc`, a `VertreeWarning` says so.
-    """
-    loaded = load_scenario(Path(scenario), **settings).for_run()
-    with saving(Path(out) if out else None, overwrite) as save:
-        result = save(train(loaded.settings, setups_of(loaded)))
-    warn_of_stand_in(loaded.settings, stacklevel=2)
-    return result
+from vertree.scenarios.results import Result, local_cost, new_run_folder, row_counts
+from vertree.scenarios.scenario import Scenario
 
 
 def warn_of_stand_in(settings: JobSettings, stacklevel: int) -> None:
@@ -64,7 +42,7 @@ def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Res
     if out is None:
         yield lambda result: result
         return
-    with new_folder(out, overwrite, RESULT_FILE, stale=[f"*/{PART_FILE}"]) as folder:
+    with new_run_folder(out, overwrite) as folder:
         yield lambda result: result.written_into(folder)
 
 

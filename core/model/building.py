@@ -60,8 +60,9 @@ def owner_part(
     owner: str,
     skeletons: Iterable[Skeleton],
     label: LabelPart | None,
+    protocol: str | None = None,
 ) -> OwnerPart:
-    """What a party stores."""
+    """What a party stores. It names the `protocol` only if no other can apply it."""
     used, trees = own_trees(binned.columns, binned.cuts, skeletons)
     return OwnerPart(
         job=job,
@@ -72,6 +73,7 @@ def owner_part(
         column_names=tuple(column.name for column in dataset.table.columns),
         columns=used,
         profiles=profiles_of(dataset.table, used),
+        protocol=protocol,
         trees=trees,
         label=label,
     )

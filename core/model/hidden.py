@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from vertree.core.model.building import used_column
+from vertree.core.model.building import owner_part, used_column
 from vertree.core.model.drift import profiles_of
 from vertree.core.model.parts import CoordinatorPart, OwnerPart, OwnTree, SplitTest
 from vertree.core.model.predictor import comparable
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
-from vertree.core.settings.base import only
-from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.histogram import ColumnShape
@@ -24,17 +22,9 @@ def partner_part(
         for column, cut in zip(binned.columns, binned.cuts, strict=True)
         if cut.shape.bins > 1
     }
-    return OwnerPart(
-        job=job,
-        owner=owner,
-        reading=only(ReadSettings, dataset.reading),
-        join=dataset.settings.join,
-        is_boosted=dataset.settings.tree.is_boosting,
-        column_names=tuple(column.name for column in binned.columns),
-        columns=columns,
-        profiles=profiles_of(dataset.table, columns),
-        protocol=protocol,
-        trees=(),
+    part = owner_part(dataset, binned, job, owner, (), None, protocol)
+    return part.model_copy(
+        update={"columns": columns, "profiles": profiles_of(dataset.table, columns)}
     )
 
 

@@ -64,11 +64,19 @@ class MpcOwner(OwnerJobs):
                 matrix, hidden.joined(sizes), LabelledRows(dataset, rows), settings, quiet
             )
         if job.keys.has_label:
-            part = owner_part(dataset, binned, job.terms.job, name, learnt.skeletons, learnt.label)
+            part = owner_part(
+                dataset,
+                binned,
+                job.terms.job,
+                name,
+                learnt.skeletons,
+                learnt.label,
+                settings.protocol,
+            )
         else:
             part = partner_part(dataset, binned, job.terms.job, name, settings.protocol)
         job.channel.receive(Stage)
-        job.admission.keep(part.model_copy(update={"protocol": settings.protocol}))
+        job.admission.keep(part)
         job.channel.send(Done())
 
     def apply(self, task: PredictionTask, part: OwnerPart, table: Table) -> None:

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
         VerticalBoostingRegressor,
     )
     from vertree.scenarios.estimators.trees import VerticalTreeClassifier, VerticalTreeRegressor
+    from vertree.scenarios.interface import load, run
     from vertree.scenarios.results import Result
-    from vertree.scenarios.train import run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "VerticalTreeRegressor",
     "VertreeError",
     "VertreeWarning",
+    "load",
     "run",
 ]
 
@@ -36,7 +37,8 @@ _HOMES = {
     "VerticalTreeRegressor": "scenarios.estimators.trees",
     "VertreeError": "core.errors",
     "VertreeWarning": "core.errors",
-    "run": "scenarios.train",
+    "load": "scenarios.interface",
+    "run": "scenarios.interface",
 }
 
 

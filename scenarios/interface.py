@@ -1,0 +1,152 @@
+"""`vertree.run` and `vertree.load`, for scripts and notebooks."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertree.core.errors import InputError, VertreeWarning
+from vertree.core.model.predictions import UNMATCHED, Question
+from vertree.core.model.storage import Model, load_model
+from vertree.core.render.summary import Json
+from vertree.core.settings.base import parse
+from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios.predict import Files, evaluate, predict
+from vertree.scenarios.results import Result
+from vertree.scenarios.scenario import ScenarioFile, load_scenario
+from vertree.scenarios.train import saving, setups_of, train
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    scenario: PathLike | Mapping[str, Any],
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Result:
+    """Start a scenario's owners and coordinator as processes, and grow its model.
+
+    The scenario is a file, or the same as a dict, in which an owner's `data` may be a DataFrame.
+    `settings` override its own, as in `protocol="paillier", max_depth=4`. They may include the
+    label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
+    model and the result are saved in that folder. Whatever was left out gives a `VertreeWarning`.
+    """
+    if isinstance(scenario, Mapping):
+        given, tables = _with_tables(scenario)
+        written = parse(ScenarioFile, given).with_settings(**settings)
+    else:
+        written, tables = load_scenario(Path(scenario), **settings), {}
+    loaded = written.for_run()
+    owners = [
+        own.model_copy(update={"data": tables.get(own.name, own.data)}) for own in setups_of(loaded)
+    ]
+    with saving(Path(out) if out else None, overwrite) as save:
+        result = save(train(loaded.settings, owners))
+    own_rows = next(result.rows["owners"][own.name] for own in owners if own.reading.label)
+    lacking = own_rows - result.rows["aligned"]
+    unmatched = f"left out {lacking:,} of {own_rows:,} labelled rows, whose ID another owner lacks"
+    _warn([*result.notes, *[unmatched] * bool(lacking)])
+    return result
+
+
+@dataclass(frozen=True, repr=False)
+class SavedModel:
+    """Its methods take each owner's DataFrame or file by name, and start the parties as processes.
+
+    Further keywords are reading settings, for all the files.
+    """
+
+    model: Model
+
+    def predict(
+        self,
+        data: Mapping[str, Any],
+        *,
+        probabilities: bool = False,
+        explain: bool = False,
+        threshold: float | None = None,
+        positive: str | None = None,
+        **reading: Any,
+    ) -> "pd.DataFrame":
+        """The columns of `vertree predict`, for the label owner's rows in their order."""
+        import pandas as pd
+
+        asked = {"probabilities": probabilities, "explain": explain, "threshold": threshold}
+        predicted = predict(self.model, _files(data, reading), parse(Question, asked), positive)
+        _warn(predicted.notes)
+        found = predicted.predictions
+        shares = {f"probability_{name}": own for name, own in found.probabilities.items()}
+        answers = pd.DataFrame({"prediction": found.answers, **shares}).reindex(found.answer_of_row)
+        answered = np.flatnonzero(np.array(found.answer_of_row) != UNMATCHED)
+        reasons = pd.DataFrame(found.explanations, index=answered)
+        return pd.concat([pd.DataFrame(found.ids), answers.reset_index(drop=True), reasons], axis=1)
+
+    def evaluate(
+        self,
+        data: Mapping[str, Any],
+        *,
+        threshold: float | None = None,
+        positive: str | None = None,
+        **reading: Any,
+    ) -> Json:
+        """The metrics on the labelled rows, as one set of `Result.metrics`."""
+        question = parse(Question, {"threshold": threshold})
+        evaluated = evaluate(self.model, _files(data, reading), question, positive)
+        _warn(evaluated.notes)
+        return evaluated.metrics
+
+    def __repr__(self) -> str:
+        return f"<vertree model of {', '.join(self.model.owners)}>"
+
+
+def load(folder: PathLike) -> SavedModel:
+    """The model in a folder that `Result.save` or `--out` wrote."""
+    return SavedModel(load_model(Path(folder)))
+
+
+def _with_tables(scenario: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Path | pa.Table]]:
+    """Settings hold only paths, so each owner's data is kept beside them."""
+    given, tables, owners = dict(scenario), {}, scenario.get("owners")
+    for name, owner in owners.items() if isinstance(owners, Mapping) else ():
+        if isinstance(owner, Mapping) and "data" in owner:
+            tables[name] = _source(name, owner["data"])
+            given["owners"] = {**given["owners"], name: {**owner, "data": "elsewhere"}}
+    return given, tables
+
+
+def _files(data: Mapping[str, Any], reading: Mapping[str, Any]) -> Files:
+    if not isinstance(data, Mapping):
+        raise InputError("give a dict from each owner's name to its DataFrame or file")
+    changes = parse(ReadSettings, dict(reading))
+    return {name: (_source(name, own), changes) for name, own in data.items()}
+
+
+def _source(owner: str, data: Any) -> Path | pa.Table:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser().absolute()
+    try:
+        return pa.table(data)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        cause = (
+            error.args[-1]
+            if isinstance(error, pa.ArrowException) or hasattr(data, "columns")
+            else "give a DataFrame or a path"
+        )
+        raise InputError(
+            f"{owner}'s data is not a table with one type in each column: {cause}"
+        ) from None
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(note, VertreeWarning, stacklevel=3)
