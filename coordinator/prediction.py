@@ -1,6 +1,6 @@
 """The coordinator's half of using a tree: it adds the owners' shares, and finds the zeros."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.metrics import (
     ClassTable,
@@ -65,7 +66,12 @@ def use_model(
 
 
 def tabulate(
-    owners: Owners, label_owner: int, rows: int, leaves: int, classes: int
+    owners: Owners,
+    label_owner: int,
+    rows: int,
+    leaves: int,
+    classes: int,
+    progress: Progress = quiet,
 ) -> tuple[Ints, Ints | None, float]:
     """The (leaves, classes) counts of that many rows.
 
@@ -76,7 +82,7 @@ def tabulate(
     counts: Ints = np.zeros((leaves, classes or 1), np.int64)
     levels: Ints | None = None if classes else np.zeros(1, np.int64)
     spread = 0.0
-    for chunk in leaf_chunks(rows, leaves):
+    for chunk in _chunks_with_progress(rows, leaves, progress):
         size, replies = chunk.stop - chunk.start, owners.receive_all(TableShares)
         sums = summed([convert.read_bytes(reply.shares, size, leaves) for reply in replies])
         label = replies[label_owner]
@@ -96,11 +102,12 @@ def relay_answers(
     leaves: Sequence[int],
     digits: int,
     outputs: int = 1,
+    progress: Progress = quiet,
 ) -> None:
     """Find each row's padded answer in trees of this many `leaves`, and deliver their sums."""
     owners.send_all(Predict(digits=digits))
     padded = np.zeros((outputs, rows), np.int64)
-    for chunk in leaf_chunks(rows, max(leaves)):
+    for chunk in _chunks_with_progress(rows, max(leaves), progress):
         size = chunk.stop - chunk.start
         for tree, count in enumerate(leaves):
             replies = owners.receive_all(AnswerShares)
@@ -112,3 +119,13 @@ def relay_answers(
             )
     # Unreduced, a sum would show how often the trees' terms wrapped around, and so hint at them.
     owners.send(label_owner, Deliver(padded_answers=convert.write_numbers(padded % PRIME**digits)))
+
+
+def _chunks_with_progress(rows: int, leaves: int, progress: Progress) -> Iterator[slice]:
+    """Says each further per cent, so work that fits in one chunk says nothing."""
+    said = 0
+    for chunk in leaf_chunks(rows, leaves):
+        if (percent := 100 * chunk.start // rows) > said:
+            progress(f"sorting {rows:,} rows into {leaves:,} leaves: {percent}%")
+            said = percent
+        yield chunk

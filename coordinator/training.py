@@ -45,7 +45,7 @@ def train_across(
     """On return every owner has stored its part. Storing this one commits the model."""
     terms, settings = owners.terms, owners.terms.task
     assert isinstance(settings, JobSettings)
-    rows = _OwnersRows(owners, alignment, settings, watcher)
+    rows = _OwnersRows(owners, alignment, settings, progress, watcher)
     trained = training.train(rows, settings, progress)
     owners.meter.phase = "model"
     owners.ask_all(Stage(trees=len(trained.trees)), Done)
@@ -58,10 +58,16 @@ def train_across(
 
 class _OwnersRows(TrainingRows):
     def __init__(
-        self, owners: Owners, alignment: Alignment, settings: JobSettings, watcher: Watcher | None
+        self,
+        owners: Owners,
+        alignment: Alignment,
+        settings: JobSettings,
+        progress: Progress,
+        watcher: Watcher | None,
     ) -> None:
         self._owners, self._label_owner, self._settings = owners, alignment.label_owner, settings
         self._protocol, self._watcher = PROTOCOLS[settings.protocol], watcher
+        self._progress = progress
 
     def prepare(self, fold: Fold) -> FoldFacts:
         owners, self._fold = self._owners, fold
@@ -161,7 +167,14 @@ class _OwnersRows(TrainingRows):
 
     def _show_leaves(self, rows: int) -> None:
         leaves = len(self._root.leaves())
-        relay_answers(self._owners, self._label_owner, rows, [leaves], digits_for(leaves))
+        relay_answers(
+            self._owners,
+            self._label_owner,
+            rows,
+            [leaves],
+            digits_for(leaves),
+            progress=self._progress,
+        )
 
     def _tabulate(self, rows: int) -> tuple[Ints, Ints | None, float]:
         return tabulate(
@@ -170,4 +183,5 @@ class _OwnersRows(TrainingRows):
             rows,
             len(self._root.leaves()),
             self._facts.target.classes,
+            self._progress,
         )
