@@ -14,7 +14,7 @@ from vertree.core.crypto.masked.wide import low_bytes
 from vertree.core.system.bitplanes import plane_bytes
 
 _DIGIT_BITS = 4
-_FEW = 2**13
+_FEW = 2**16
 """Up to this many comparisons, a trip costs more than the extra bits of wider gates."""
 
 

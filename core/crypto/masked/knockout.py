@@ -6,7 +6,7 @@ from vertree.core.crypto.masked.bits import FAN_IN, all_of, times_bit
 from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.values import Masked, stack
 
-_COMPARISONS_WORTH_A_ROUND = 2**11
+_COMPARISONS_WORTH_A_ROUND = 2**13
 _LARGEST_GROUP = 1 + FAN_IN**2
 _PLACE, _TOP, _BOTTOM = range(3)
 """An entrant's fields."""
