@@ -1,6 +1,6 @@
 """vertree beside its peers. Each ratio comes from one run on one machine.
 
-python benchmarks/speed.py [fate] [phe] [pooled] [parties] [boost] [classes] [demo] [sgb] [ss_xgb]
+python benchmarks/speed.py [SECTION...], where a section is one of the functions below
 """
 
 import sys
@@ -8,6 +8,7 @@ import sys
 import peers
 from workload import (
     BoostingCost,
+    Spent,
     Timing,
     Workload,
     boosting,
@@ -29,6 +30,26 @@ def compare(ours: str, own: Timing, peer: str, theirs: Timing, measure: str = "f
 
     ratio = getattr(theirs, measure) / getattr(own, measure)
     print_row(ours, times(own), peer, times(theirs), f"{ratio:.1f}× ({measure})")
+
+
+def mpc() -> None:
+    small, large = Workload(10_000, 2, depth=4), Workload(100_000, 2, depth=4)
+    for workload in (small, large):
+        ours = workload.run("mpc", *boosting(50), repeats=1)
+        each, trips = Spent(ours.cpu / 50, ours.cost["bytes"] / 50), ours.cost["trips"] / 50
+        print(
+            f"mpc, {workload.rows:,} rows: each of 50 trees {each}, {trips:.0f} trips; {peak_memory(ours)}."
+        )
+    compare(
+        "mpc, 50 trees, 100,000 rows", ours, "scikit-learn", peers.scikit_learn_boosting(large, 50)
+    )
+    single = Workload(100_000, 2)
+    compare(
+        "mpc, one tree, 100,000 rows",
+        single.run("mpc", repeats=1),
+        "scikit-learn",
+        peers.scikit_learn(single),
+    )
 
 
 def fate() -> None:
@@ -118,7 +139,7 @@ def demo() -> None:
 
 
 if __name__ == "__main__":
-    every = fate, phe, pooled, parties, boost, classes, demo, sgb, ss_xgb
+    every = mpc, fate, phe, pooled, parties, boost, classes, demo, sgb, ss_xgb
     sections = {section.__name__: section for section in every}
     print_row("vertree", "s (CPU s)", "peer", "s (CPU s)", "ratio")
     for name in sys.argv[1:] or sections:
