@@ -37,9 +37,8 @@ def mpc() -> None:
     for workload in (small, large):
         ours = workload.run("mpc", *boosting(50), repeats=1)
         each, trips = Spent(ours.cpu / 50, ours.cost["bytes"] / 50), ours.cost["trips"] / 50
-        print(
-            f"mpc, {workload.rows:,} rows: each of 50 trees {each}, {trips:.0f} trips; {peak_memory(ours)}."
-        )
+        print(f"mpc, {workload.rows:,} rows: each of 50 trees {each} and {trips:.0f} trips.")
+        print(f"It takes {ours.fit:.1f} s to fit, and {peak_memory(ours)}.")
     compare(
         "mpc, 50 trees, 100,000 rows", ours, "scikit-learn", peers.scikit_learn_boosting(large, 50)
     )
