@@ -77,9 +77,7 @@ class SmallerBranch(Attack):
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
         """Its own splits count, and every root split or short list that it was shown."""
-        assert view.table is not None
-        trails = [*clues.trails_in_view(view), *clues.own_split_trails(view)]
-        return examiner.rarest_class(view, clues.rarity(trails, len(view.table)))
+        return examiner.rarest_class(view, clues.rarity(view))
 
 
 class MatchedIds(Attack):

@@ -13,6 +13,7 @@ from vertree.core.protocols.shuffle import pad_of
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.system.bitplanes import Planes, from_planes
 from vertree.core.tree.partition import RowPartition
+from vertree.core.tree.tree import children_in
 from vertree.scenarios.audit.lists import lists_for_own_rows, open_lists
 from vertree.scenarios.audit.view import View, cut_before
 from vertree.wire import convert
@@ -28,11 +29,13 @@ _MOST_SIDES = 11
 """Ten branches or classes, and the rows that do not train."""
 
 
-def trails_in_view(view: View) -> list[Trail]:
+def trails_in_view(view: View, first_tree_only: bool = False) -> list[Trail]:
     """From what an owner received while trees grew, whether or not its own code looks at it."""
     assert view.table is not None
     trails = []
     for rows, received, sent in view.folds():
+        if first_tree_only:
+            received = next(iter(cut_before(Grow, received)), [])
         # The most seeds in one message that the owner received or dealt.
         held = (own.seeds for own in view.opened([*received, *sent]) if isinstance(own, Seeds))
         seeds: Sequence[bytes] = max(held, key=len, default=())
@@ -67,13 +70,23 @@ def own_split_trails(view: View) -> list[Trail]:
     return trails
 
 
-def rarity(trails: Sequence[Trail], rows: int) -> Floats:
-    """(rows,): higher for rows that are often on the smaller side of the trails' first steps."""
-    total = np.zeros(rows)
-    for trail in trails:
-        sizes = np.bincount(trail[0])
-        if np.count_nonzero(sizes) <= _MOST_SIDES:
-            total -= np.log(sizes[trail[0]] / rows)
+def rarity(view: View) -> Floats:
+    """(rows,): higher for an owner's rows on the smaller side of its splits and lists.
+
+    Deeper splits count less. Boosting's later trees fit errors and not classes, and are left out.
+    """
+    assert view.table is not None and isinstance(view.part, OwnerPart)
+    rows = np.arange(len(view.table))
+    sides = [(1.0, trail[0]) for trail in trails_in_view(view, first_tree_only=True)]
+    for router in routers_for(view.part, view.table)[:1]:
+        weights = np.ones(len(router.shape))
+        for node, children in enumerate(children_in(router.shape)):
+            weights[children] = weights[node] / 2
+        sides += [(weights[node], test(rows)) for node, test in router.tests.items()]
+    total = np.zeros(len(rows))
+    for weight, side in sides:
+        if np.count_nonzero(sizes := np.bincount(side)) <= _MOST_SIDES:
+            total -= weight * np.log(sizes[side] / len(rows))
     return total
 
 

@@ -1,6 +1,6 @@
 """Running every attack on one recorded run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -72,3 +72,25 @@ def findings(recording: Recording, attacks: Mapping[str, Attack]) -> Json:
 def _written(score: Score) -> Json:
     given = {key: value for key, value in asdict(score).items() if value is not None}
     return given | {"attack": float(score.attack), "baseline": float(score.baseline)}
+
+
+def flat_scores(found: Json) -> dict[str, float]:
+    """For results.csv, each attack's score and baseline at the party that gained most by it."""
+    columns = {}
+    for name in found["aims"]:
+        if scores := [own[name] for own in found["parties"].values() if own.get(name)]:
+            worst = max(scores, key=_gain)
+            columns[f"audit_{name}"] = worst["attack"]
+            columns[f"audit_{name}_baseline"] = worst["baseline"]
+    return columns
+
+
+def largest_gain(found: Json, roles: Collection[str]) -> float | None:
+    """The most by which any attack beat its baseline, at the parties with these roles in JSON."""
+    parties = (own for own in found["parties"].values() if own["role"] in roles)
+    scores = (own[name] for own in parties for name in found["aims"] if own.get(name))
+    return max(map(_gain, scores), default=None)
+
+
+def _gain(score: Json) -> float:
+    return float(score["attack"] - score["baseline"])

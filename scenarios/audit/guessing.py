@@ -11,6 +11,8 @@ from vertree.scenarios.audit.clues import Trail
 
 _MOST_CATEGORIES = 20
 _RIDGES = (0.3, 3.0, 30.0)
+_MARGIN = 0.5
+"""In standard errors. Hints that gain less on the known rows would mostly add noise."""
 
 
 class Guesser:
@@ -37,21 +39,24 @@ class Guesser:
         """For the unknown rows, with the clues and without them, given the known rows' secret."""
         centred = told - told.mean()
 
-        def merit(ranking: Floats) -> float:
-            """Its correlation with the secret, in standard errors."""
+        def merit(ranking: Floats, secret: Floats = centred) -> float:
+            """Its correlation with the secret on the known rows, in standard errors."""
             own = _standardised(ranking[: self._known])
-            return float(own @ _standardised(centred) / np.sqrt(self._known))
+            return float(own @ _standardised(secret) / np.sqrt(self._known))
 
         blind = max(_regressions(self._kernels[0], centred), key=merit)
+        explained = max(merit(blind), 0) / np.sqrt(self._known) * centred.std()
+        unexplained = centred - explained * _standardised(blind[: self._known])
         clues = [_votes(trail, centred) for trail in self._trails]
-        clues += [hint * np.sign(merit(hint)) for hint in self._hints]
-        merits, options = np.array([*map(merit, clues)]), []
+        clues += [hint * np.sign(merit(hint, unexplained)) for hint in self._hints]
+        merits, options = np.array([merit(clue, unexplained) for clue in clues]), []
         # The best of this many useless clues would reach about that much by luck.
         if clues and merits.max() > np.sqrt(2 * np.log(2 * len(clues))):
             weights = np.where(merits > merits.max() / 2, merits, 0)
-            options = [clues[merits.argmax()], weights @ np.array([*map(_standardised, clues)])]
+            options = [max(clues, key=merit), weights @ np.array([*map(_standardised, clues)])]
         options += [_standardised(own) + _standardised(blind) for own in options]
-        options += [own for kernel in self._kernels[1:] for own in _regressions(kernel, centred)]
+        hinted = (own for kernel in self._kernels[1:] for own in _regressions(kernel, centred))
+        options += [own for own in hinted if merit(own) > merit(blind) + _MARGIN]
         return max([*options, blind], key=merit)[self._known :], blind[self._known :]
 
     @cached_property

@@ -23,7 +23,7 @@ from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.parties.policy import Policy
 
-PROBES = 20
+PROBES = 100
 """How often the label owner has its file scored again, with other values of its own."""
 _MOST_PREDICTED_ROWS: int = Policy.model_fields["predicted_rows"].default
 

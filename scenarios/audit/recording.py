@@ -90,7 +90,7 @@ class Recording:
 
 def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     """Train under the real protocol."""
-    settings, _ = settings.for_local_job()
+    given, (settings, _) = settings, settings.for_local_job()
     taps, keys = {owner.name: Tap() for owner in owners}, dict[str, Keys]()
     seen: dict[int, list[SeenTree | None]] = defaultdict(list)
 
@@ -102,7 +102,7 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
 
     site_of = partial(_KeyKeepingSite, keys)
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
-    result = train(settings, owners, backend)
+    result = train(given, owners, backend)
     used = settings.spelled_out()
     datasets = {own.name: Dataset.read(own.data, used, own.reading, own.name) for own in owners}
     views, files = _owners_views(settings, result.model, datasets, taps, keys)

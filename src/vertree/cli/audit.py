@@ -8,7 +8,7 @@ import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, take_attack_options
 from vertree.cli.flags import JOB, OWNERS, TREE, AsJson, Given, Overwrite, ScenarioPath, flags
-from vertree.cli.output import print_json, print_table, showing_progress
+from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 
 
 @flags(job=JOB, tree=TREE, owners=OWNERS)
@@ -51,6 +51,7 @@ def audit(
         found = findings.findings(recording, attacks)
         if folder:
             write_views(recording.views, folder)
+    say_notes(recording.result.notes)
     if as_json:
         print_json(found)
     else:
