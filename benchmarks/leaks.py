@@ -26,7 +26,8 @@ from vertree.scenarios.local.messages import OwnerSetup
 ROWS, TREES = 2000, 20
 """For the two large tables. The small one is whole, and has the default 50 trees."""
 KEPT = 0.7
-STANDARD_ERRORS, LEAST_GAIN = 3, 0.05
+STANDARD_ERRORS, LEAST_GAIN = 4, 0.05
+"""Some fifty scores under mpc are compared, on fresh masks, so luck can pass three errors."""
 ON_MATCHES = ("matched_ids", "own_matched_ids", "leaf_matches", "predicted_matches", "token_ids")
 
 Halves = tuple[pd.DataFrame, pd.DataFrame]

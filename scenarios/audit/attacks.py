@@ -77,7 +77,7 @@ class SmallerBranch(Attack):
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
         """Its own splits count, and every root split or short list that it was shown."""
-        return examiner.rarest_class(view, clues.rarity(view))
+        return examiner.rarest_class(view, clues.smaller_sides(view))
 
 
 class MatchedIds(Attack):

@@ -70,8 +70,8 @@ def own_split_trails(view: View) -> list[Trail]:
     return trails
 
 
-def rarity(view: View) -> Floats:
-    """(rows,): higher for an owner's rows on the smaller side of its splits and lists.
+def smaller_sides(view: View) -> list[Floats]:
+    """For each short list and split that an owner knows, (rows,): higher on its smaller sides.
 
     Deeper splits count less. Boosting's later trees fit errors and not classes, and are left out.
     """
@@ -82,12 +82,12 @@ def rarity(view: View) -> Floats:
         weights = np.ones(len(router.shape))
         for node, children in enumerate(children_in(router.shape)):
             weights[children] = weights[node] / 2
-        sides += [(weights[node], test(rows)) for node, test in router.tests.items()]
-    total = np.zeros(len(rows))
-    for weight, side in sides:
-        if np.count_nonzero(sizes := np.bincount(side)) <= _MOST_SIDES:
-            total -= weight * np.log(sizes[side] / len(rows))
-    return total
+        sides += [(weights[node], test(rows)) for node, test in sorted(router.tests.items())]
+    return [
+        -weight * np.log(np.bincount(side)[side] / len(rows))
+        for weight, side in sides
+        if len(np.unique(side)) <= _MOST_SIDES
+    ]
 
 
 def nodes_by_level(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:

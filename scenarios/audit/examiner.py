@@ -75,16 +75,21 @@ class Examiner:
         mean = _mean(_scored(guesser, classes == own, known, unknown) for own in secrets)
         return mean or Score(0.5, 0.5, measure="auc")
 
-    def rarest_class(self, view: View, ranking: Floats) -> Score | None:
-        """How well a (rows,) ranking, made without any label, puts the rarest class on top.
+    def rarest_class(self, view: View, hints: Sequence[Floats]) -> Score | None:
+        """How well the sum of hints, made without any label, puts the rarest class on top.
 
-        A number has no rarer half, so there the ranking may run either way.
+        A number has no rarer half, so there only the first hint counts, and may run either way.
         """
         classes, places = self._classes()[self._train], self._places(view)[self._train]
         values, counts = np.unique(classes, return_counts=True)
-        is_held = places != ABSENT
-        score = _unaided(ranking[places[is_held]], classes[is_held] == values[counts.argmin()])
-        if score and not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels):
+        is_rarest, places = (
+            classes[places != ABSENT] == values[counts.argmin()],
+            places[places != ABSENT],
+        )
+        is_number = not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels)
+        used = hints[:1] if is_number else hints
+        score = _unaided(sum((own[places] for own in used), np.zeros(len(places))), is_rarest)
+        if score and is_number:
             return replace(score, attack=max(score.attack, 1 - score.attack))
         return score
 
