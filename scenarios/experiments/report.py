@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
 from vertree.core.errors import printable
 from vertree.core.render.summary import Json
 from vertree.core.system.files import write_private
+from vertree.scenarios.audit.findings import largest_gain
 from vertree.scenarios.experiments.running import Finished
 from vertree.scenarios.reports import plots, tables
 from vertree.scenarios.reports.html import REPORT_FILE, Section, page
@@ -19,6 +21,10 @@ _COSTS = {
     "cpu_seconds": ("CPU seconds, all parties", 1.0),
     "bytes": ("Megabytes sent", 1e-6),
     "rounds": ("Rounds", 1.0),
+}
+_ATTACKERS = {
+    "others": ("partners and coordinator", ("owner", "coordinator")),
+    "label-owner": ("label owner", ("label owner",)),
 }
 _AXIS_FORMATS = {
     "table": "{}",
@@ -170,14 +176,27 @@ def _traffic(done: Runs) -> Section:
 
 def _audits(done: Runs) -> list[Section]:
     axes, header, rows = _varying(done), list[str](), []
+    gains: dict[str, dict[str, tuple[float, Json]]] = defaultdict(dict)
     for run in done:
-        if run.outcome.audit:
-            header, *findings = tables.audit(run.outcome.audit)
+        if found := run.outcome.audit:
+            header, *findings = tables.audit(found)
             title = f"{_title(run, axes)}, {run.cell.taking_part} owners"
             rows += [[title, *finding] for finding in findings]
+            for side, (_, roles) in _ATTACKERS.items():
+                if (gain := largest_gain(found, roles)) is not None:
+                    gains[side][title] = gain, run.row()
     if not rows:
         return []
-    return [Section("Audit", tables.AUDIT_TEXT, [[["run", *header], *rows]], text_columns=3)]
+    pictures = {}
+    for (side, runs), cost in product(gains.items(), ("cpu_seconds", "bytes")):
+        (x_name, scale), title = (
+            _COSTS[cost],
+            f"Largest gain over a baseline: {_ATTACKERS[side][0]}",
+        )
+        points = {name: (row[cost] * scale, gain) for name, (gain, row) in runs.items()}
+        pictures[f"audit-{side}-{cost}"] = plots.scatter(title, x_name, points)
+    table = [["run", *header], *rows]
+    return [Section("Audit", tables.AUDIT_TEXT, [table], pictures=pictures, text_columns=3)]
 
 
 def _trees(done: Runs) -> list[Section]:

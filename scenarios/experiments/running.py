@@ -11,6 +11,7 @@ from vertree.core.render.summary import Json
 from vertree.core.system.files import write_private
 from vertree.core.system.progress import Progress
 from vertree.core.tables.write import csv_text
+from vertree.scenarios.audit.findings import flat_scores
 from vertree.scenarios.experiments.cells import MAIN_SETTINGS, Cell, CellResult, cells_of
 from vertree.scenarios.experiments.plan import Plan
 from vertree.scenarios.experiments.workers import workers_at
@@ -68,6 +69,7 @@ class Finished:
         for prefix, scores in scores_by_prefix.items():
             row |= {prefix + key: scores.get(key) for key in _SCORES}
         row |= {key: cost.get(key) for key in ("arithmetic", "matrix_product")}
+        row |= flat_scores(outcome.audit) if outcome.audit else {}
         row["error"] = outcome.error
         row["cell"] = self.cell.key(outcome.code)
         row |= {f"{name}_version": version for name, version in outcome.versions.items()}

@@ -80,6 +80,23 @@ def stacked(title: str, parts: Mapping[str, Mapping[str, float]]) -> str:
     return _svg(axes, columns=3)
 
 
+@matplotlib.rc_context(_STYLE)
+def scatter(title: str, x_name: str, points: Mapping[str, tuple[float, float]]) -> str:
+    """A mark for each name at its (x, y). Every x is positive, and is on a logarithmic scale."""
+    axes = _axes(title)
+    for number, (name, (x, y)) in enumerate(points.items()):
+        label = fill(_label(name), 2 * _LABEL_WIDTH)
+        axes.scatter(x, y, marker=_MARKERS[number % len(_MARKERS)], label=label)
+    axes.set(xlabel=x_name, xscale="log")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    low, high = (extreme(x for x, _ in points.values()) for extreme in (min, max))
+    axes.set_xlim(low / 2, high * 2)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.axhline(0, color="#b0bec5", linewidth=0.8)
+    return _svg(axes, columns=1)
+
+
 def _axes(title: str) -> Axes:
     axes = Figure(figsize=(5.6, 3.4), layout="constrained").subplots()
     axes.set_title(title, loc="left", fontweight="bold")

@@ -22,6 +22,7 @@ _CLASS_METRICS = {
 }
 _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
 AUDIT_TEXT = (
+    "Decimals are AUC, where 0.5 is a blind guess, and per cents are shares of the rows.\n"
     "The baseline is what a party reaches without the run. A stronger attack may reach more."
 )
 _SEEN_BY_JOIN = {
@@ -128,19 +129,23 @@ def disclosures(protocol: str, join: Join = "inner") -> Rows:
 def audit(found: Json) -> Rows:
     """A row for each party and each attack that it can try."""
 
-    def shares(score: Json) -> list[str]:
-        return [f"{score[key]:.1%}" for key in ("attack", "baseline")]
+    def figures(score: Json, is_auc: bool) -> list[str]:
+        return [format(score[key], ".3f" if is_auc else ".1%") for key in ("attack", "baseline")]
 
     rows = [["party", "tries to learn", "attack", "baseline"]]
+    failed = {(own["party"], own["attack"]) for own in found.get("faults", ())}
     for name, party in found["parties"].items():
         for attack, aim in found["aims"].items():
             if score := party.get(attack):
-                rows.append([name, aim, *shares(score)])
+                is_auc = score.get("measure") == "auc"
+                rows.append([name, aim, *figures(score, is_auc)])
                 if worst := score.get("most_exposed"):
                     which = f"the most exposed of them: {worst['column']} [{worst['owner']}]"
-                    rows.append([name, which, *shares(worst)])
+                    rows.append([name, which, *figures(worst, is_auc)])
             elif attack in party:
-                rows.append([name, aim, "not measured", "-"])
+                rows.append(
+                    [name, aim, "failed" if (name, attack) in failed else "not measured", "-"]
+                )
     return rows
 
 

@@ -89,6 +89,11 @@ def test_every_axis_and_a_failing_cell(plan, tmp_path):
     assert "cannot do regression" in rows[2]["error"] and float(rows[0]["network_seconds"]) > 0
     assert float(rows[1]["accuracy"]) < float(rows[1]["pooled_accuracy"])
     assert "from its own splits" in (tmp_path / "out" / "report.html").read_text()
+    cell = json.loads((tmp_path / "out" / "cells" / f"{rows[0]['cell']}.json").read_text())
+    score = cell["audit"]["parties"]["owner2"]["own_splits"]
+    assert float(rows[0]["audit_own_splits"]) == score["attack"]
+    assert float(rows[0]["audit_own_splits_baseline"]) == score["baseline"]
+    assert "Megabytes sent" in (tmp_path / "out" / "plots" / "audit-others-bytes.svg").read_text()
 
 
 @pytest.mark.parametrize(
