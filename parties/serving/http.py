@@ -17,7 +17,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-import vertree
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.predictions import Question
 from vertree.core.system.files import read_bytes
@@ -42,7 +41,7 @@ class PredictionRequest(BaseModel):
 
 def application(desk: Desk) -> FastAPI:
     """With its OpenAPI page at /docs."""
-    app = FastAPI(title="vertree", version=vertree.__version__, redoc_url=None)
+    app = FastAPI(title="vertree", version="1", redoc_url=None)
 
     @app.post("/predict")
     async def predict(request: PredictionRequest) -> JSONResponse:
