@@ -27,7 +27,8 @@ COMPUTING = Semaphore(2)
 
 
 def survive(folder, protocol, victim, step, signal_number):
-    sites, parties = Sites(folder), {}
+    allowed = {key: [value] for key, value in PROTOCOLS[protocol].exact_with.items()}
+    sites, parties = Sites(folder, allow=allowed), {}
 
     def start(name, trap=None):
         if name in OWNERS:
