@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from vertree.coordinator.deployed import CoordinatorConfig, dialled
 from vertree.coordinator.models import job_in_use, load_job, put_in_use
 from vertree.coordinator.protocols.mpc_service import ServingCoordinator
-from vertree.core.errors import VertreeError
+from vertree.core.errors import RefusalError, VertreeError
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.workspace import Workspace
@@ -67,6 +67,10 @@ def serve_model(
                 last.retired.set()
                 say(f"serving job {job} of model {config.model}, after a fresh join")
             except VertreeError as error:
+                if isinstance(
+                    error, RefusalError
+                ):  # The old join has the consent of an old config.
+                    current.retired.set()
                 if str(error) != complaint:
                     say(f"cannot join afresh, and will try again: {(complaint := str(error))}")
                 pause(_RETRY_SECONDS)

@@ -117,6 +117,11 @@ class _Admission(Admission):
         roles = Roles(terms, config.name, label_owner, organisations, coordinator)
         roles.check(config.policy, holds_out=bool(self.source.reading.hold_out))
 
+    @property
+    def _positive(self) -> str | None:
+        """Naming another class would make a second cut of the one threshold."""
+        return self.source.reading.positive or (self.part.reading.positive if self.part else None)
+
     def check_budget(self, rows: int) -> None:
         """Once when the job is admitted, and again for its matched `rows` as it is counted."""
         policy, terms, task = self.config.policy, self.terms, self.terms.task
@@ -125,6 +130,9 @@ class _Admission(Admission):
         if isinstance(task, PredictionTask) and task.answers_rows:
             batches = self.state.predictions_by(task.model_job)
             policy.check_threshold(task.question.threshold, [own.threshold for own in batches])
+            named = {own.positive for own in batches if own.threshold is not None}
+            if task.question.threshold is not None and named - {self._positive}:
+                raise RefusalError("this model's threshold has been about another positive class")
             policy.check_predicted(sum(own.rows for own in batches), rows)
 
     def check_rows(self, matching: Matching) -> None:
@@ -139,7 +147,9 @@ class _Admission(Admission):
                 shows_tables = terms.shows_tables and matching.common >= policy.min_rows
                 state.count_job(terms.dataset, terms.job, self.digest, shows_tables)
             if isinstance(task, PredictionTask) and task.answers_rows:
-                batch = Batch(rows=matching.common, threshold=task.question.threshold)
+                batch = Batch(
+                    rows=matching.common, threshold=task.question.threshold, positive=self._positive
+                )
                 state.count_batch(task.model_job, terms.job, batch)
         policy.check_rows(terms, matching.common)
 
@@ -158,7 +168,7 @@ class _Admission(Admission):
         task = self.terms.task
         assert isinstance(task, PredictionTask)
         if rows > self.served:
-            batch = Batch(rows=rows, threshold=task.question.threshold)
+            batch = Batch(rows=rows, threshold=task.question.threshold, positive=self._positive)
             with self.state.lock:
                 self.state.count_batch(task.model_job, self.terms.job, batch, again=self.served > 0)
                 self.served = rows

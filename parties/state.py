@@ -37,6 +37,7 @@ class Batch(Record):
     format: Literal[1] = 1
     rows: int
     threshold: float | None
+    positive: str | None = None
 
 
 class State:

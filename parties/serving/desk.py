@@ -49,6 +49,8 @@ class Counter:
     reader: RowReader
     asker: Asker
     allowed: Allowance
+    service: tuple[str, str]
+    """The names of its model and its dataset."""
     waiting: deque[Ticket] = field(default_factory=deque)
     taken: list[Ticket] = field(default_factory=list)
     rows: int = 0
@@ -72,6 +74,10 @@ class Desk:
     def open(self, counter: Counter) -> Iterator[None]:
         """When the block ends, any request that is left raises `UnavailableError`."""
         with self._changed:
+            for model, dataset in {own.service for own in self._counters} - {counter.service}:
+                raise RefusalError(
+                    f"it is serving model {model} on dataset {dataset}; stop that first"
+                )
             self._counters.append(counter)
         try:
             yield

@@ -80,13 +80,20 @@ def application(desk: Desk) -> FastAPI:
 
 
 class _Door:
-    """Turns a request away before its body is read."""
+    """Turns a request away without keeping its body."""
 
     def __init__(self, app: ASGIApp, token: bytes | None) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._objection(scope) or self._app)(scope, receive, send)
+        objection, discarded = self._objection(scope), 0
+        # Closing on a client that is still sending would reset it before it reads the reason.
+        while objection and discarded < 64 * MOST_BYTES:
+            piece = await receive()
+            if not piece.get("more_body"):
+                break
+            discarded += len(piece["body"])
+        await (objection or self._app)(scope, receive, send)
 
     def _objection(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)

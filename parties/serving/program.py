@@ -34,7 +34,9 @@ def serve(job: Job, task: PredictionTask, asker: Asker, table: Table) -> None:
     with ExitStack() as stack:
         if keys.has_label:
             reader = RowReader(part, job.admission.source.reading, table)
-            counter = Counter(reader, asker, channel.receive(Allowance))
+            counter = Counter(
+                reader, asker, channel.receive(Allowance), (job.terms.model, job.terms.dataset)
+            )
         if sizes:
             party = hidden.party()
             model = Predictor(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +51,11 @@ class RowReader:
         table = read_table(pa.table(cells), self._reading, self._types, "the request")
         if len(table) != len(rows):
             raise InputError("a row of the request is blank, or repeats another")
-        ids, values = table.ids.tolist(), comparable_rows(self._part, table)
+        for column in table.columns:
+            if column.type.dates not in (None, "year_first", self._types[column.name].dates):
+                raise InputError(f"write the dates in {quoted(column.name)} as YYYY-MM-DD")
+        ids = [self._id_of(row, read) for row, read in zip(rows, table.ids, strict=True)]
+        values = comparable_rows(self._part, table)
         for number, row in enumerate(rows):
             if self._types and len(row) == len(self._id_names):
                 if ids[number] not in self._row_of:
@@ -59,6 +64,13 @@ class RowReader:
                     )
                 values[:, number] = self._stored[:, self._row_of[ids[number]]]
         return Applicants(ids, values)
+
+    def _id_of(self, row: Mapping[str, Cell], read: str) -> str:
+        """A whole file shows whether 12.000 is person 12 or 12000, but a request does not."""
+        sent = KEY_JOINER.join(normalize("NFC", str(row[name]).strip()) for name in self._id_names)
+        if sent != read and sent not in self._row_of:
+            raise InputError(f"the ID {quoted(sent)} may mean {quoted(read)}; write it plainly")
+        return sent
 
     def _check(self, row: Mapping[str, Cell], where: str) -> None:
         known = (*self._id_names, *self._part.column_names)

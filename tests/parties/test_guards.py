@@ -147,6 +147,9 @@ def test_a_model_has_one_threshold_unless_more_are_listed(tmp_path, protocol):
         change_policies(sites, thresholds=[0.21, 0.5])
         predict(sites, threshold=0.21)
         predict(sites)
+        change_bank(sites, {}, positive="no")
+        with pytest.raises(InputError, match="another positive class"):
+            predict(sites, threshold=0.2)
 
 
 @either_join

@@ -113,6 +113,7 @@ def test_a_bad_request_gets_a_clear_refusal_and_disturbs_no_other(service):
         ({"rows": [good | {"incom": 1}]}, 422, "did you mean 'income'"),
         ({"rows": [{"id": "1", "town": "a"}]}, 422, "lacks 'income'"),
         ({"rows": [{"income": 1, "town": "a"}]}, 422, "must hold the ID"),
+        ({"rows": [good | {"id": "12.000"}]}, 422, "may mean"),
         ({"rows": [{"id": "stranger"}]}, 422, "file lacks"),
         ({"rows": [good | {"town": "a" * 2**20}]}, 413, "up to 1,048,576 bytes"),
     ]
@@ -155,6 +156,22 @@ def test_retraining_goes_live_only_when_it_is_put_in_use(service):
     vertree("coordinator", "use", config, "--job", old["job"])
     eventually(lambda: chance(service) == before)
     assert "has no job" in one_line_error("coordinator", "use", config, "--job", "../x")
+
+
+def test_withdrawing_consent_stops_a_running_service(service):
+    service.sites.configs["shop"]["policy"]["serving"] = False
+    service.sites.write("shop")
+    eventually(lambda: service.ask({"id": 0})[0] == 503)
+
+
+def test_a_second_model_does_not_take_the_first_ones_requests(service):
+    before = chance(service)
+    train(service.sites, BOOST | {"trees": 1}, model="other")
+    news = []
+    serve_model(
+        service.sites.coordinator(model="other"), Question(), news.append, lambda: len(news) > 1
+    )
+    assert "it is serving model main" in " ".join(news) and chance(service) == before
 
 
 def test_any_one_policy_caps_the_service(tmp_path):
