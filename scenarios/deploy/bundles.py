@@ -26,6 +26,7 @@ from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import read_text, reading, write_private
 from vertree.core.tables.read.parquet import parquet_files
+from vertree.parties.config import ServiceConfig
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
 from vertree.scenarios.scenario import Scenario
@@ -54,6 +55,8 @@ class Bundle:
     """Where the coordinator finds owners that are on other hosts."""
     rootless: bool = False
     """Whether the engine runs as the bundle's user, whom its containers then see as root."""
+    serves: bool = False
+    """Whether the owners' configs allow scoring on request."""
 
     def __post_init__(self) -> None:
         parse(_Addresses, {"address": self.addresses})
@@ -79,6 +82,8 @@ class Bundle:
                 raise InputError(
                     f"the coordinator dials each owner; add --address {name}=HOST:PORT"
                 )
+        if self.serves and self.scenario.protocol != "mpc":
+            raise InputError(f"--serve needs protocol mpc, not {self.scenario.protocol}")
         if self.addresses and self.party is None:
             raise InputError("--address needs --party; in one bundle, services find each other")
         for dataset in self._datasets.values():
@@ -155,6 +160,11 @@ class Bundle:
             "peers": {other: peer(other) for other in scenario.owners if other != name},
             "policy": self._policy(name).model_dump(mode="json"),
             "datasets": {"training": dataset},
+            **(
+                {"service": {"listen": ServiceConfig().listen}}
+                if self.serves and file.label
+                else {}
+            ),
         }
 
     def _policy(self, name: str) -> Policy:
@@ -176,7 +186,7 @@ class Bundle:
             if dataset
             else settings.tree.task == "regression"
         )
-        policy = Policy.for_job(settings, use).changed(values=is_number)
+        policy = Policy.for_job(settings, use).changed(values=is_number, serving=self.serves)
         if scenario.protocol == "mpc" and name not in (
             owners[labelled],
             evaluator := owners[evaluator_for(labelled)],

@@ -2,13 +2,17 @@
 
 import ssl
 import subprocess
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
 import pytest
+import tomli_w
 
 from support import one_line_error, tool, vertree, vertree_json
+from support.faulty import Party
 from support.service import Service, call, eventually
 from support.sites import OWNERS, Sites
 from vertree.coordinator.deployed import apply_model, train_model
@@ -18,6 +22,7 @@ from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
 from vertree.core.system.progress import quiet
 from vertree.parties.deployed import DeployedSite
+from vertree.parties.hosting import hosting
 from vertree.parties.job import Outlet
 from vertree.parties.serving import program
 
@@ -269,3 +274,38 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
     bits = bits[:, bits.any(axis=0)]
     for kind in (bits[0:40:2], bits[1:40:2], bits[40:]):
         assert abs(kind.mean() - 0.5) < 0.01 and (kind.min(axis=0) == kind.max(axis=0)).sum() <= 8
+
+
+def test_a_bundles_configs_serve(tmp_path):
+    bundle, sites = tmp_path / "bundle", bank_and_shop(tmp_path)
+    owners = {
+        name: sites.configs[name]["datasets"]["training"] | {"data": f"{name}/data.csv"}
+        for name in OWNERS
+    }
+    (tmp_path / "s.toml").write_text(tomli_w.dumps({"owners": owners, "tree": BOOST}))
+    vertree("deploy", tmp_path / "s.toml", "--out", bundle, "--serve")
+    addresses = {}
+
+    def on_this_host(name):
+        path = bundle / name / "config.toml"
+        config = tomllib.loads(
+            path.read_text().replace("0.0.0.0:7700", "127.0.0.1:0").replace(":8700", ":0")
+        )
+        for owner, entry in config.get("owners", {}).items():
+            entry["address"] = addresses[owner]
+        path.write_text(tomli_w.dumps(config | {"folder": "state"}))
+        return path
+
+    with ExitStack() as stack:
+        for name in reversed(OWNERS):
+            addresses[name], url = stack.enter_context(
+                hosting(DeployedSite(on_this_host(name), quiet))
+            )
+        vertree("coordinator", "train", config := on_this_host("coordinator"))
+        coordinator = Party(tmp_path / "serve.log", "coordinator", "serve", config)
+        stack.callback(coordinator.kill)
+        eventually(lambda: call(f"{url}/health")[0] == 200)
+        status, reply = call(f"{url}/predict", {"rows": [{"id": 0}, {"id": 299}]})
+    assert status == 200 and [
+        own["prediction"] in ("no", "yes") for own in reply["predictions"]
+    ] == [True, False]

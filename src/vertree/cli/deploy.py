@@ -186,6 +186,7 @@ def deploy(
     rootless: Annotated[
         bool, typer.Option("--rootless", help="For rootless Docker or Podman.")
     ] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Also allow scoring on request.")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -197,7 +198,7 @@ def deploy(
     from vertree.scenarios.scenario import Scenario
 
     addresses = dict(pair(text, "--address", "OWNER=HOST:PORT") for text in address or ())
-    bundle = Bundle(load(Scenario, scenario), party, addresses, rootless)
+    bundle = Bundle(load(Scenario, scenario), party, addresses, rootless, serve)
     with new_folder(out, overwrite, COMPOSE_FILE) as folder:
         fingerprints = bundle.write(folder, earlier=out)
     if as_json:
