@@ -22,8 +22,13 @@ from support import (
     vertree,
     vertree_json,
 )
-from support.tables import assert_same, fit
+from support.tables import assert_same
+from vertree.core.crypto.secret import Secret
+from vertree.core.fit import pooled
 from vertree.core.model.storage import load_model
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.guards import Guards
+from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.toml import load
 from vertree.scenarios.data.join import pool
 from vertree.scenarios.scenario import Scenario
@@ -219,11 +224,9 @@ def test_each_service_runs_from_the_wheel_on_a_host_of_its_own(tmp_path):
         predict = ["vertree", "coordinator", "predict", "/party/config.toml"]
         assert hosts.start("coordinator", predict).wait() == 0
     scenario = load(Scenario, EXAMPLE)
-    reference = fit(
-        pool(scenario.owners).table,
-        test_fraction=scenario.test_fraction,
-        max_depth=scenario.tree.max_depth,
-    )
+    guards = Guards(Secret((tmp_path / "grower-state/results/lots.key").read_bytes()))
+    table, settings = pool(scenario.owners).table, scenario.settings.spelled_out()
+    reference = pooled.fit(Dataset(table, settings, ReadSettings(), guards=guards))[0]
     jobs = list(tmp_path.glob("coordinator-state/results/models/main/*"))
     assert len(jobs) == 2
     for job in jobs:
