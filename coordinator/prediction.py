@@ -51,8 +51,7 @@ def use_model(
     leaves = [tree.shape.count(0) for tree in part.trees]
     if task.evaluate and classes and not part.is_boosted:
         counts, _, _ = tabulate(owners, label_owner, alignment.common, leaves[0], classes)
-        table = ClassTable.of_leaves(counts, part.trees[0].root(), part.target)
-        return measure([replace(table, verdicts=np.array(verdicts)) if verdicts else table])
+        return measure_table(counts, part, verdicts)
     owners.meter.phase = "prediction"
     if not part.is_boosted:
         answers = leaves[0] if task.question.probabilities or not classes else classes
@@ -63,6 +62,14 @@ def use_model(
         return None
     tally = convert.read_tally(owners.receive(label_owner, Tally), step_groups(classes), classes)
     return measure([evaluation_of(tally, None, part.target)])
+
+
+def measure_table(counts: Ints, part: CoordinatorPart, verdicts: Sequence[int]) -> Metrics:
+    """From the counts by class and by step, or by leaf. `verdicts` are as in `use_model`."""
+    if part.is_boosted:
+        return measure([ClassTable.of_steps(counts)])
+    table = ClassTable.of_leaves(counts, part.trees[0].root(), part.target)
+    return measure([replace(table, verdicts=np.array(verdicts)) if verdicts else table])
 
 
 def tabulate(

@@ -1,7 +1,6 @@
 """The coordinator under `mpc`: it matches the tokens, and then is the first evaluator."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from vertree.coordinator.alignment import Alignment, collect_tokens
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
+from vertree.coordinator.prediction import measure_table
 from vertree.core.crypto.masked.party import Party, Seat
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
@@ -24,7 +24,7 @@ from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.protocols.terms import JobSettings, PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
-from vertree.core.tree.metrics import ClassTable, Metrics, measure
+from vertree.core.tree.metrics import Metrics
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done, Sealed
 from vertree.wire.generated.job_pb2 import Stage
@@ -85,12 +85,7 @@ class MpcCoordinator(CoordinatorJobs):
         else:
             predictor.answer(joined, task.question, np.empty(0))
         meter.traffic.trips = joined.party.trips
-        if table is None:
-            return None
-        if part.is_boosted:
-            return measure([ClassTable.of_steps(table)])
-        by_leaf = ClassTable.of_leaves(table, part.trees[0].root(), part.target)
-        return measure([replace(by_leaf, verdicts=np.array(verdicts)) if verdicts else by_leaf])
+        return None if table is None else measure_table(table, part, verdicts)
 
     def _open(self, rows: int, matched: Sequence[int]) -> None:
         """Tell each owner its number of matches and its seed, and gather the job's sizes."""

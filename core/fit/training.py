@@ -1,14 +1,13 @@
 """A whole training job: cross-validation, pruning and evaluation around the grower."""
 
 import time
-from functools import partial
 
 from vertree.core.fit.boosting import boost
 from vertree.core.fit.label_side import Tally
 from vertree.core.fit.rows import TrainingRows, grow_on
 from vertree.core.prepare.folds import schedule
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.system.progress import Progress, quiet
+from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tree import pruning
 from vertree.core.tree.learners import Learner, learner_for
 from vertree.core.tree.metrics import ClassTable, ErrorSums, Evaluation, measure
@@ -25,10 +24,10 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
         facts, title = rows.prepare(fold), fold.title(settings.folds)
         facts.check(fold)
         if tree.is_boosting:
-            trees = boost(rows, tree, facts, partial(_tell, progress, f"boosting {title}"))
+            trees = boost(rows, tree, facts, titled(progress, f"boosting {title}"))
         else:
             learner = learner_for(tree, rows.next_schema())
-            root = grow_on(rows, learner, partial(_tell, progress, f"growing {title}"))
+            root = grow_on(rows, learner, titled(progress, f"growing {title}"))
             if fold.for_pruning:
                 rows.publish(root)
                 alpha = pruning.best_alpha(root, learner.objective, rows.held_out_sums())
@@ -70,7 +69,3 @@ def evaluation_of(tally: Tally, single_tree: Node | None, target: Target) -> Eva
         if single_tree
         else ClassTable.of_steps(tally)
     )
-
-
-def _tell(progress: Progress, what: str, how_far: str) -> None:
-    progress(f"{what}: {how_far}")

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 
 from vertree.core.crypto.masked.party import Seat
 from vertree.core.crypto.masked.wide import ring_for
@@ -19,7 +18,7 @@ from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
 from vertree.core.settings.training import TrainingSettings, TreeSettings
-from vertree.core.system.progress import Progress
+from vertree.core.system.progress import Progress, titled
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Evaluation, measure
 from vertree.core.tree.trained import Trained
@@ -75,7 +74,7 @@ def train(
             f"{'boosting' if tree.is_boosting else 'growing'} {division.fold.title(settings.folds)}"
         )
         model = (Booster if tree.is_boosting else SingleTree)(
-            matrix, division, tree, partial(_tell, progress, title)
+            matrix, division, tree, titled(progress, title)
         )
         if isinstance(model, SingleTree) and division.fold.for_pruning:
             alpha = model.best_alpha()
@@ -117,7 +116,3 @@ def _skeleton(root: Node, columns: range) -> Skeleton:
         for node, route in routes
         if route.column in columns
     }
-
-
-def _tell(progress: Progress, what: str, how_far: str) -> None:
-    progress(f"{what}: {how_far}")
