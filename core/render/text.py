@@ -36,17 +36,29 @@ def prediction(node: NamedNode) -> str:
     return "?" if node.prediction is None else node.prediction
 
 
-def as_text(root: NamedNode) -> str:
-    """An outline with a line for each branch."""
+def as_text(root: NamedNode, most_lines: int | None = None) -> str:
+    """An outline with a line for each branch.
+
+    Given `most_lines`, of at least 2, it keeps the upper levels and counts the leaves left out.
+    """
+    nodes = root.depth_first()
+    shown = nodes if most_lines is None else _upper_nodes(root, most_lines)
+    numbers = {node.number for node in shown}
     lines, indents = [_heading(root)], {root.number: ""}
-    for node in root.depth_first():
-        if parent := node.parent:
+    for node in nodes:
+        if (parent := node.parent) and node.number in numbers:
             is_last = node is parent.children[-1]
             indents[node.number] = indents[parent.number] + ("   " if is_last else "│  ")
             line = indents[parent.number] + ("└─ " if is_last else "├─ ")
             line += f"{parent.column or '?'} {shortened(node.test, LONGEST_TEST)}"
             line += f" [{parent.owner}]" if parent.owner else ""
-            lines.append(line if node.children else f"{line} → {outcome(node)}")
+            if not node.children:
+                line += f" → {outcome(node)}"
+            elif node.children[0].number not in numbers:
+                line += f" {_folded([node])}"
+            lines.append(line)
+    if left_out := [child for child in root.children if child.number not in numbers]:
+        lines.append(f"└─ {_folded(left_out)}")
     return "\n".join(map(printable, lines))
 
 
@@ -54,6 +66,30 @@ def as_rules(root: NamedNode) -> str:
     """A line for each leaf, in the form that `hide` takes."""
     leaves = (node for node in root.depth_first() if not node.children)
     return "\n".join(printable(f"{leaf.rule() or 'always'} => {outcome(leaf)}") for leaf in leaves)
+
+
+def _upper_nodes(root: NamedNode, most_lines: int) -> list[NamedNode]:
+    """The nodes that get a line: level by level, and in the last the branches with most rows."""
+    if 1 + len(root.children) > most_lines:
+        # The heading takes one line, and the count of what is left out takes another.
+        return [root, *root.children[: max(most_lines - 2, 0)]]
+    shown, level = [root], [root]
+    while level:
+        below: list[NamedNode] = []
+        is_whole = True
+        for node in sorted(level, key=lambda node: -(node.rows or 0)):
+            if len(shown) + len(below) + len(node.children) <= most_lines:
+                below += node.children
+            else:
+                is_whole = False
+        shown += below
+        level = below if is_whole else []
+    return shown
+
+
+def _folded(branches: list[NamedNode]) -> str:
+    leaves = sum(not node.children for branch in branches for node in branch.depth_first())
+    return f"… {leaves:,} more lea{'f' if leaves == 1 else 'ves'}"
 
 
 def _heading(root: NamedNode) -> str:
