@@ -162,7 +162,9 @@ class BoostingSide(LabelSide):
             rows
         )
         self._training = setup.take(self.train)
-        self.target = Target((1.0,) * setup.class_count)
+        self.target = Target(
+            (1.0,) * setup.class_count, weighs_classes=dataset.settings.tree.weighs_classes
+        )
         self.ensemble = Ensemble(setup, BoostOptions.of(dataset.settings.tree).learning_rate)
         # Without early stopping, the scores that count are always the latest.
         self._scores = self._kept_scores = setup.base[:, None].repeat(len(rows), axis=1)

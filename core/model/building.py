@@ -85,7 +85,7 @@ def label_part(dataset: Dataset, values: Floats | Boosting) -> LabelPart:
     assert column is not None and labels is not None
     part = LabelPart(name=column.name, type=column.type, classes=None)
     meaning = (
-        {"classes": labels.names}
+        {"classes": labels.names, "weighs_classes": labels.are_weighted}
         if isinstance(labels, ClassLabels)
         else {"low": labels.low, "span": labels.span}
     )

@@ -103,6 +103,8 @@ class LabelPart(Record):
     type: ColumnType
     classes: Annotated[tuple[str, ...], Field(min_length=1)] | None
     """None in regression."""
+    weighs_classes: bool = False
+    """Whether training had class weights, which the probabilities carry. Format 1 did not say."""
     low: FiniteFloat = 0.0
     span: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""

@@ -43,6 +43,20 @@ class Model:
         """Whether its trees add up. Otherwise it has one."""
         return (self.coordinator or next(iter(self.owners.values()))).is_boosted
 
+    @property
+    def has_weighted_classes(self) -> bool:
+        """Whether it was trained with class weights, so that its probabilities are not rates.
+
+        The coordinator's part tells, and so does the label owner's unless it has format 1.
+        """
+        if self.label and self.label.weighs_classes:
+            return True
+        if self.coordinator is None:
+            return False
+        target = self.coordinator.target
+        # Format 1 has only the weights themselves.
+        return target.weighs_classes or len(set(target.weights)) > 1
+
     @cached_property
     def shapes(self) -> list[tuple[int, ...]]:
         """Each tree's `Shape`, or none if the parts at hand do not know them."""

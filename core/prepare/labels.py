@@ -22,6 +22,7 @@ class ClassLabels:
 
     def __init__(self, column: Column, usable: Ints, settings: TreeSettings) -> None:
         self._settings, self._column = settings, column
+        self.are_weighted = settings.weighs_classes
         if column.declared:
             self.names, classes = column.categories, column.values[usable]
         else:

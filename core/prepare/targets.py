@@ -63,7 +63,9 @@ def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: In
         row_weight = max(math.fsum(own), len(own)) / int(whole.sum())
     if isinstance(labels, ClassLabels):
         by_class = whole_weights(labels.weights(train, whole), CLASS_WEIGHT_TOP)
-        target = Target(tuple(map(float, by_class)), row_weight=row_weight)
+        target = Target(
+            tuple(map(float, by_class)), row_weight=row_weight, weighs_classes=labels.are_weighted
+        )
         statistics = Statistics.of_classes(labels.classes, target.classes)
         if whole is not None:
             statistics = replace(statistics, amounts=whole[None], counted=True)

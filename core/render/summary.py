@@ -26,6 +26,8 @@ def summary(model: Model, index: int | None = None) -> Json:
     for part in model.owners.values():
         if part.reading.weight is not None:
             described["weight"] = part.reading.weight
+    if model.has_weighted_classes:
+        described["weighted_probabilities"] = True
     if coordinator := model.coordinator:
         task = "classification" if coordinator.target.classes else "regression"
         alpha = coordinator.alpha

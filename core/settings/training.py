@@ -92,6 +92,11 @@ class TreeSettings(Extensible):
         return self
 
     @property
+    def weighs_classes(self) -> bool:
+        """Whether class weights are asked for, be they balanced or given."""
+        return self.class_weight not in ("none", {})
+
+    @property
     def is_boosting(self) -> bool:
         """Whether the model is many trees that add up."""
         return self.learner == "boost"

@@ -298,6 +298,8 @@ class Target:
     """For a number, the integer that stands for 1 on the coordinator's scale."""
     row_weight: float | None = None
     """If rows have weights: what a 1 in the statistics stands for."""
+    weighs_classes: bool = False
+    """Whether class weights were asked for. Boosting keeps them out of `weights`."""
 
     @property
     def classes(self) -> int:

@@ -37,7 +37,10 @@ class _UnrealizedRows(TrainingRows):
         label, self._tuples = self._table.label, SignedTuples(self._table.sets())
         totals = self._tuples.totals()
         weights = class_weights(self._settings, label.categories, label.type.keep_case, totals)
-        target = Target(tuple(map(float, whole_weights(weights, CLASS_WEIGHT_TOP))))
+        target = Target(
+            tuple(map(float, whole_weights(weights, CLASS_WEIGHT_TOP))),
+            weighs_classes=self._settings.weighs_classes,
+        )
         shapes = shapes_for(self._settings, (domain.cut for domain in self._table.columns))
         self._schema = Schema(shapes, target, tuple(totals.tolist()), int(totals.sum()))
         return FoldFacts(shapes, target, self._schema.rows, 0, holds_out=False)
@@ -79,7 +82,11 @@ def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, T
         columns=used,
         trees=trees,
         label=LabelPart(
-            name=label.name, type=label.type, classes=label.categories, outcomes=outcomes
+            name=label.name,
+            type=label.type,
+            classes=label.categories,
+            outcomes=outcomes,
+            weighs_classes=tree.weighs_classes,
         ),
     )
     whole = CoordinatorPart.of(trained, job, None, settings, {POOLED: len(table.columns)}, 0)

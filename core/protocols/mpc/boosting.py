@@ -106,7 +106,8 @@ class Booster:
             if rounds.kept == rounds.done:
                 self._scores = scores
         self._kept = rounds.kept * outputs
-        self.trees, self.target = trees[: self._kept], Target((1.0,) * task.classes)
+        self.trees = trees[: self._kept]
+        self.target = Target((1.0,) * task.classes, weighs_classes=task.weighs_classes)
 
     def values(self) -> Boosting:
         """At the dealer, what it stores."""

@@ -70,7 +70,9 @@ def read_int64(message: common_pb2.Numbers, *shape: int) -> Ints:
 
 def write_target(target: Target) -> common_pb2.Target:
     """Its class weights, and the scale of any row weights."""
-    return common_pb2.Target(weights=target.weights, row_weight=target.row_weight)
+    return common_pb2.Target(
+        weights=target.weights, row_weight=target.row_weight, weighs_classes=target.weighs_classes
+    )
 
 
 def read_target(message: common_pb2.Target) -> Target:
@@ -79,7 +81,7 @@ def read_target(message: common_pb2.Target) -> Target:
     row_weight = message.row_weight if message.HasField("row_weight") else None
     are_whole = all(1 <= weight < 2**53 and weight.is_integer() for weight in weights)
     expect(are_whole and (row_weight is None or 0 < row_weight < 1e100), "a weight is impossible")
-    return Target(weights, row_weight=row_weight)
+    return Target(weights, row_weight=row_weight, weighs_classes=message.weighs_classes)
 
 
 def write_gradients(objective: Gradients) -> common_pb2.Gradients:

@@ -44,12 +44,14 @@ class Done(_message.Message):
     def __init__(self) -> None: ...
 
 class Target(_message.Message):
-    __slots__ = ("weights", "row_weight")
+    __slots__ = ("weights", "row_weight", "weighs_classes")
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     ROW_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WEIGHS_CLASSES_FIELD_NUMBER: _ClassVar[int]
     weights: _containers.RepeatedScalarFieldContainer[float]
     row_weight: float
-    def __init__(self, weights: _Optional[_Iterable[float]] = ..., row_weight: _Optional[float] = ...) -> None: ...
+    weighs_classes: bool
+    def __init__(self, weights: _Optional[_Iterable[float]] = ..., row_weight: _Optional[float] = ..., weighs_classes: _Optional[bool] = ...) -> None: ...
 
 class Gradients(_message.Message):
     __slots__ = ("l2", "least", "is_weighted")
