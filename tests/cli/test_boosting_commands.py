@@ -205,10 +205,9 @@ def test_split_keeps_the_row_weights_of_arff(here):
         ("fit s.toml --label income", "set label under [owners.NAME]"),
         ("fit bank.csv --label default --join left", "--join needs a scenario"),
         ("hide s.toml --list --learner boost", "takes no boosting"),
-        ("hide bank.csv --label default --list --weight exposure", "no weight or hold_out"),
-        ("hide bank.csv --label default --list --hold-out income>0", "no weight or hold_out"),
-        ("unrealize bank.csv --label default --out u --weight exposure", "no boosting or weights"),
-        ("unrealize bank.csv --label default --out u --hold-out income>0", "leave --hold-out out"),
+        ("hide bank.csv --label default --list --weight exposure", "No such option: --weight"),
+        ("unrealize bank.csv --label default --out u --learner boost", "no boosting or weights"),
+        ("unrealize bank.csv --label default --out u --hold-out income>0", "No such option"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_in_one_line(here, words, message):

@@ -236,7 +236,7 @@ def test_bad_input_gets_one_line(here, file, old, new, message):
         ("unrealize clinic.csv --label sick --out u --set folds=2", "folds does not apply"),
         ("audit s.toml --set own_split.x=1", "did you mean 'own_splits'?"),
         ("audit s.toml --set own_splits.x=1", "attack own_splits: unknown key 'x'"),
-        ("coordinator predict c.toml --set seed=1", "--set is for train"),
+        ("coordinator predict c.toml --set seed=1", "No such option: --set"),
         ("coordinator train c.toml --set sed=1", "did you mean 'seed'?"),
         ("fit clinic.csv", "--label"),
         ("split clinic.csv --label sick --owners 9 --out o", "2 to 3 owners, not 9"),

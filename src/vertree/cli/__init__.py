@@ -35,13 +35,13 @@ for command in (
     audit.audit,
     unrealize.unrealize,
     hide.hide,
-    reproduce.reproduce,
     deploy.deploy,
     deploy.identity,
     deploy.owner,
-    deploy.coordinator,
 ):
     app.command()(command)
+app.add_typer(deploy.coordinator, name="coordinator")
+app.add_typer(reproduce.reproduce, name="reproduce")
 
 
 @app.callback(invoke_without_command=True)

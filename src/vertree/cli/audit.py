@@ -7,11 +7,21 @@ from typing import Annotated
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, take_attack_options
-from vertree.cli.flags import JOB, OWNERS, TREE, AsJson, Given, Overwrite, ScenarioPath, flags
+from vertree.cli.flags import (
+    JOB,
+    OWNERS,
+    TREE,
+    AsJson,
+    Given,
+    Overwrite,
+    ScenarioPath,
+    flags,
+    without,
+)
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 
 
-@flags(job=JOB, tree=TREE, owners=OWNERS)
+@flags(job=JOB, tree=TREE, owners=without(OWNERS, "positive"))
 def audit(
     scenario: ScenarioPath,
     *,

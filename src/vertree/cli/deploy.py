@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +15,6 @@ from vertree.cli.flags import (
     Given,
     Overwrite,
     ScenarioPath,
-    flag_of,
     flags,
     pair,
 )
@@ -28,9 +27,14 @@ from vertree.core.settings.toml import load
 from vertree.core.system.files import new_folder
 
 if TYPE_CHECKING:
-    from vertree.coordinator.deployed import FinishedJob
+    from vertree.coordinator.deployed import CoordinatorConfig, FinishedJob
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="This party's TOML file.")]
+DatasetName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="As the owners call it. Default: training.")
+]
+ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="Default: main.")]
+_WAITING = "waiting for the owners"
 
 
 def identity(
@@ -95,81 +99,132 @@ def owner(
             time.sleep(1)  # A signal may land on any thread, and is handled when this one wakes.
 
 
+coordinator = typer.Typer(
+    help="Run a job or a service with owners on other hosts, or pick the training in use.\n\n"
+    "Example: vertree coordinator predict notary/config.toml --dataset march"
+)
+
+
+@coordinator.command()
 @flags(job=JOB, tree=TREE)
-def coordinator(
-    action: Annotated[
-        Literal["train", "predict", "evaluate", "serve", "jobs", "use"],
-        typer.Argument(metavar="train|predict|evaluate|serve|jobs|use"),
-    ],
+def train(
     config: Config,
     *,
-    dataset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="As the owners call it. Default: training.")
-    ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Default: main.")] = None,
-    use: Annotated[
-        str | None, typer.Option("--job", metavar="JOB", help="For use: one that jobs lists.")
-    ] = None,
-    probabilities: Probabilities = False,
-    explain: Explain = False,
-    threshold: Threshold = None,
+    dataset: DatasetName = None,
+    model: ModelName = None,
     as_json: AsJson = False,
     assignments: Assignments = None,
     job: Given,
     tree: Given,
 ) -> None:
-    """Run a job or a service with owners on other hosts, or pick the training in use.
+    """Train a model with the owners. Earlier trainings of that name stay.
+
+    Example: vertree coordinator train notary/config.toml --learner boost
+    """
+    from vertree.coordinator.deployed import train_model
+    from vertree.core.model.storage import Model
+    from vertree.scenarios.results import Result, local_cost, row_counts
+
+    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
+    own = _coordinator_config(config, dataset, model).changed(**job, tree=tree)
+    start, cpu_start = time.perf_counter(), time.process_time()
+    with showing_progress(_WAITING) as progress:
+        outcome = train_model(own, progress)
+    held, alignment = Model(outcome.part, {}), outcome.alignment
+    rows = row_counts(held, alignment)
+    cost = local_cost(start, cpu_start, outcome.fit_seconds)
+    traffic = outcome.traffic
+    cost |= {"bytes": traffic.bytes, "rounds": traffic.rounds, "trips": traffic.one_way_trips}
+    print_result(Result(held, rows, cost, tuple(outcome.notes)), own.models / outcome.job, as_json)
+
+
+@coordinator.command()
+def predict(
+    config: Config,
+    *,
+    dataset: DatasetName = None,
+    model: ModelName = None,
+    probabilities: Probabilities = False,
+    explain: Explain = False,
+    threshold: Threshold = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict a dataset's rows. Only the label owner gets the results.
 
     Example: vertree coordinator predict notary/config.toml --dataset march
     """
-    from vertree.coordinator.deployed import CoordinatorConfig, apply_model, train_model
+    from vertree.coordinator.deployed import apply_model
     from vertree.core.model.predictions import Question
 
     question = parse(
         Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
     )
-    if action != "predict" and question != Question(
-        threshold=threshold if action == "serve" else None
-    ):
-        raise InputError("--probabilities, --explain and --threshold are for predict")
-    if (action == "use") != (use is not None):
-        raise InputError("use takes --job JOB, and nothing else does")
-    if action != "train" and (job or tree):
-        raise InputError(f"{flag_of(next(iter(job | tree)))} is for train")
-    if action != "train" and assignments:
-        raise InputError("--set is for train")
-    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
-    names = {key: name for key, name in (("dataset", dataset), ("model", model)) if name}
-    own = load(CoordinatorConfig, config).changed(**names, **job, tree=tree)
-    if action == "serve":
-        from vertree.coordinator.service import serve_model
+    own = _coordinator_config(config, dataset, model)
+    with showing_progress(_WAITING):
+        outcome = apply_model(own, question, evaluate=False)
+    _print_prediction_job(outcome, as_json)
 
-        with suppress(KeyboardInterrupt):
-            serve_model(own, question, say)
-        return
-    if action in ("jobs", "use"):
-        _list_jobs(own.models, use, as_json)
-        return
-    start, cpu_start = time.perf_counter(), time.process_time()
-    with showing_progress("waiting for the owners") as progress:
-        if action == "train":
-            outcome = train_model(own, progress)
-        else:
-            outcome = apply_model(own, question, evaluate=action == "evaluate")
-    if action == "train":
-        from vertree.core.model.storage import Model
-        from vertree.scenarios.results import Result, local_cost, row_counts
 
-        held, alignment = Model(outcome.part, {}), outcome.alignment
-        rows = row_counts(held, alignment)
-        cost = local_cost(start, cpu_start, outcome.fit_seconds)
-        traffic = outcome.traffic
-        cost |= {"bytes": traffic.bytes, "rounds": traffic.rounds, "trips": traffic.one_way_trips}
-        print_result(
-            Result(held, rows, cost, tuple(outcome.notes)), own.models / outcome.job, as_json
-        )
-    else:
-        _print_prediction_job(outcome, as_json)
+@coordinator.command()
+def evaluate(
+    config: Config, *, dataset: DatasetName = None, model: ModelName = None, as_json: AsJson = False
+) -> None:
+    """Measure a model on a labelled dataset.
+
+    Example: vertree coordinator evaluate notary/config.toml --dataset march
+    """
+    from vertree.coordinator.deployed import apply_model
+    from vertree.core.model.predictions import Question
+
+    own = _coordinator_config(config, dataset, model)
+    with showing_progress(_WAITING):
+        outcome = apply_model(own, Question(), evaluate=True)
+    _print_prediction_job(outcome, as_json)
+
+
+@coordinator.command()
+def serve(
+    config: Config,
+    *,
+    dataset: DatasetName = None,
+    model: ModelName = None,
+    threshold: Threshold = None,
+) -> None:
+    """Let the label owner answer requests over HTTP, until stopped.
+
+    Example: vertree coordinator serve notary/config.toml --dataset customers
+    """
+    from vertree.coordinator.service import serve_model
+    from vertree.core.model.predictions import Question
+
+    question = parse(Question, {"threshold": threshold})
+    own = _coordinator_config(config, dataset, model)
+    with suppress(KeyboardInterrupt):
+        serve_model(own, question, say)
+
+
+@coordinator.command()
+def jobs(config: Config, *, model: ModelName = None, as_json: AsJson = False) -> None:
+    """List a model's trainings.
+
+    Example: vertree coordinator jobs notary/config.toml --model main
+    """
+    _list_jobs(_coordinator_config(config, None, model).models, None, as_json)
+
+
+@coordinator.command()
+def use(
+    config: Config,
+    *,
+    job: Annotated[str, typer.Option("--job", metavar="JOB", help="One that jobs lists.")],
+    model: ModelName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put one of a model's trainings in use.
+
+    Example: vertree coordinator use notary/config.toml --job JOB
+    """
+    _list_jobs(_coordinator_config(config, None, model).models, job, as_json)
 
 
 def deploy(
@@ -212,6 +267,13 @@ def deploy(
     if party != "coordinator":
         say_notes(["each party is set down as its own organisation; correct config.toml if not so"])
     say(f"then, in {out}: docker compose up --build")
+
+
+def _coordinator_config(path: Path, dataset: str | None, model: str | None) -> "CoordinatorConfig":
+    from vertree.coordinator.deployed import CoordinatorConfig
+
+    names = {key: name for key, name in (("dataset", dataset), ("model", model)) if name}
+    return load(CoordinatorConfig, path).changed(**names)
 
 
 def _list_jobs(folder: Path, use: str | None, as_json: bool) -> None:

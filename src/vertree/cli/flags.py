@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from copy import copy
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -32,6 +33,18 @@ ScenarioPath = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenar
 
 def _picked(fields: Fields, names: Iterable[str]) -> Fields:
     return {name: fields[name] for name in names}
+
+
+def without(fields: Fields, *names: str) -> Fields:
+    """The fields but these, which a command would refuse or ignore."""
+    return {name: field for name, field in fields.items() if name not in names}
+
+
+def unlisted(fields: Fields, name: str) -> Fields:
+    """With one flag kept out of the help, since it is accepted but changes nothing."""
+    field = copy(fields[name])
+    field.description = None
+    return fields | {name: field}
 
 
 SINGLE_TREE = TreeSettings.model_fields
@@ -107,7 +120,9 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     has_no_default = field.default_factory or field.default in (None, (), {}) or kind is bool
     default = "" if has_no_default else f" Default: {field.default}."
     option = typer.Option(
-        help=f"{field.description}{default}", metavar=None if kind is bool else metavar
+        help=f"{field.description}{default}",
+        metavar=None if kind is bool else metavar,
+        hidden=field.description is None,
     )
     return inspect.Parameter(
         name,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
-from vertree.cli.flags import READING, SINGLE_TREE, AsJson, Given, Overwrite, flags
+from vertree.cli.flags import READING, SINGLE_TREE, AsJson, Given, Overwrite, flags, without
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.train import is_scenario, labelled_reading
 from vertree.core.errors import InputError, printable
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     from vertree.scenarios.scenario import Scenario
 
 _BINNING = {"max_bins", "target_bins"}
-_EXACT_TREE = {name: field for name, field in SINGLE_TREE.items() if name not in _BINNING}
+_EXACT_TREE = without(SINGLE_TREE, *_BINNING)
+_READING = without(READING, "weight", "hold_out", "positive", "accept_drift")
 _LEARNERS = {"c45": "C4.5", "cart": "CART"}
 
 
-@flags(reading=READING, tree=_EXACT_TREE)
+@flags(reading=_READING, tree=_EXACT_TREE)
 def hide(
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="A table, or a scenario's TOML.")],
     *,

@@ -1,7 +1,7 @@
 """The command that works two papers' tables out again."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,42 +13,58 @@ from vertree.core.system.files import new_folder, write_private
 if TYPE_CHECKING:
     from vertree.core.render.summary import Json
 
+reproduce = typer.Typer(
+    help="Work a paper's tables out again, beside its own figures.\n\n"
+    "Example: vertree reproduce hiding --data SPECT.test"
+)
 
-def reproduce(
-    paper: Annotated[
-        Literal["unrealization", "hiding"], typer.Argument(metavar="unrealization|hiding")
-    ],
+
+@reproduce.command()
+def unrealization(
     *,
-    data: Annotated[
-        Path, typer.Option(metavar="FILE", help="Pima's table, or SPECT's test table.")
-    ],
-    bins: Annotated[int, typer.Option(metavar="N", min=2, help="unrealization: per column.")] = 3,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="unrealization: where the plots go.")
-    ] = Path("unrealization-plots"),
+    data: Annotated[Path, typer.Option(metavar="FILE", help="Pima's table.")],
+    bins: Annotated[int, typer.Option(metavar="N", min=2, help="Per column.")] = 3,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the plots go.")] = Path(
+        "unrealization-plots"
+    ),
     as_json: AsJson = False,
 ) -> None:
-    """Work a paper's tables out again, beside its own figures.
+    """The tables and plots of the paper on un-realization.
+
+    Example: vertree reproduce unrealization --data diabetes.arff
+    """
+    from vertree.scenarios.studies import papers
+
+    with showing_progress("reproducing"):
+        found = papers.unrealization(data, bins)
+    with new_folder(out, overwrite=True, marker="printed-times.svg") as folder:
+        for name, svg in papers.unrealization_plots(found).items():
+            write_private(folder / f"{name}.svg", svg)
+    say(f"the plots are in {out}")
+    show = print_json if as_json else _print_unrealization
+    show(found)
+
+
+@reproduce.command()
+def hiding(
+    *,
+    data: Annotated[Path, typer.Option(metavar="FILE", help="SPECT's test table.")],
+    as_json: AsJson = False,
+) -> None:
+    """The tables of the paper on hiding a rule.
 
     Example: vertree reproduce hiding --data SPECT.test
     """
     from vertree.scenarios.studies import papers
 
     with showing_progress("reproducing"):
-        found = papers.hiding(data) if paper == "hiding" else papers.unrealization(data, bins)
-    if paper == "unrealization":
-        with new_folder(out, overwrite=True, marker="printed-times.svg") as folder:
-            for name, svg in papers.unrealization_plots(found).items():
-                write_private(folder / f"{name}.svg", svg)
-        say(f"the plots are in {out}")
+        found = papers.hiding(data)
     if as_json:
         print_json(found)
-    elif paper == "hiding":
-        print(f"Hid {found['rule']} by changing {found['cells_changed']} cells.\n")
-        print_table(metric_rows(found["metrics"], found["printed"]))
-        print("In brackets: the paper's figures. Its 29.296% is a misprint for 23.296%.")
-    else:
-        _print_unrealization(found)
+        return
+    print(f"Hid {found['rule']} by changing {found['cells_changed']} cells.\n")
+    print_table(metric_rows(found["metrics"], found["printed"]))
+    print("In brackets: the paper's figures. Its 29.296% is a misprint for 23.296%.")
 
 
 def _print_unrealization(found: "Json") -> None:

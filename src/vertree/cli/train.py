@@ -21,6 +21,8 @@ from vertree.cli.flags import (
     TablePath,
     flag_of,
     flags,
+    unlisted,
+    without,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import InputError, VertreeError
@@ -39,7 +41,7 @@ STARTING = "starting the parties and aligning their rows"
 _DEMO_BOOSTING = {"learner": "boost", "trees": 6, "learning_rate": 0.7, "max_depth": 3}
 
 
-@flags(tree=TREE)
+@flags(tree=without(TREE, "task", "target_bins"))
 def demo(
     *,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the scenario here.")] = None,
@@ -99,7 +101,7 @@ def demo(
         print_table(tables.costs({"mpc": boosted.cost}))
 
 
-@flags(reading=READING)
+@flags(reading=without(READING, "accept_drift"))
 def split(
     table: TablePath,
     *,
@@ -161,7 +163,7 @@ def run(
     print_result(result, out, as_json)
 
 
-@flags(reading=READING, job=JOB, tree=TREE)
+@flags(reading=READING, job=unlisted(JOB, "key_bits"), tree=TREE)
 def fit(
     table: Annotated[
         Path | None,

@@ -7,16 +7,24 @@ from typing import Annotated, Literal
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
-from vertree.cli.flags import READING, SINGLE_TREE, AsJson, Given, Overwrite, TablePath, flags
+from vertree.cli.flags import (
+    READING,
+    SINGLE_TREE,
+    AsJson,
+    Given,
+    Overwrite,
+    TablePath,
+    flags,
+    without,
+)
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 from vertree.cli.train import labelled_reading
-from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder, write_private
 
 
-@flags(reading=READING, tree=SINGLE_TREE)
+@flags(reading=without(READING, "weight", "hold_out"), tree=without(SINGLE_TREE, "target_bins"))
 def unrealize(
     table: TablePath,
     *,
@@ -42,8 +50,6 @@ def unrealize(
     job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
     refuse(job, "unrealize")
     settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
-    if own.hold_out:
-        raise InputError("un-realized sets stand for every row, so leave --hold-out out")
     stale = ("du.csv", "dp.csv", "dropped.csv")
     with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):
         dataset = Dataset.read(table, settings, own)
