@@ -30,6 +30,8 @@ def as_overview(model: Model) -> str:
     if uses:
         listed = [f"{name} ({count:,})" for name, count in uses.most_common(_MOST_COLUMNS)]
         lines.append(f"Splits: {', '.join(listed)}{', …' if len(uses) > len(listed) else '.'}")
+    if model.has_weighted_classes:
+        lines.append("It was trained with class weights, so its probabilities are weighted.")
     return "\n".join(map(printable, lines))
 
 
@@ -41,4 +43,5 @@ def caption(model: Model, index: int) -> str:
     if not names:
         return printable(f"{which} Each leaf adds to the predicted {model.label.name}.")
     favoured = names[index % len(names)] if len(names) > 2 else names[-1]
-    return printable(f"{which} Each leaf adds to the log-odds of {model.label.name} = {favoured}.")
+    odds = "weighted log-odds" if model.has_weighted_classes else "log-odds"
+    return printable(f"{which} Each leaf adds to the {odds} of {model.label.name} = {favoured}.")

@@ -8,9 +8,21 @@ import numpy as np
 
 from vertree.core.model.parts import LabelPart, SplitTest, UsedColumn
 from vertree.core.model.storage import Model
+from vertree.core.tables.table import category_finder
 from vertree.core.tree.gradients import ONE
 from vertree.core.tree.objectives import likeliest
 from vertree.core.tree.tree import children_in
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One class's share of a node, from 0 to 1."""
+
+    share: float
+    of: str | None
+    """The positive one of two classes. With more it is None, and the class is the predicted one."""
+    is_weighted: bool = False
+    """Whether class weights have shifted it."""
 
 
 @dataclass
@@ -23,6 +35,10 @@ class NamedNode:
     """Each class's rows or, if rows have weights, their weight."""
     is_weighted: bool = False
     prediction: str | float | None = None
+    rate: Rate | None = None
+    """In a single tree with classes."""
+    mean: float | None = None
+    """In a regression tree: the prediction as a number, even where that is a duration's text."""
     value: float | None = None
     """In a boosted tree, what it adds to the score."""
     column: str | None = None
@@ -144,11 +160,28 @@ def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
             node.is_weighted = row_weight is not None
             weighted = own if row_weight is None else [_tidy(count * row_weight) for count in own]
             node.counts = dict(zip(names, weighted, strict=False)) if names else None
+    positive, is_weighted = _positive_of_two(model), model.has_weighted_classes
     for node, outcome in zip(nodes, outcomes, strict=True):
         if outcome and names:
-            node.prediction = names[int(likeliest(np.array([outcome]))[0])]
+            predicted = int(likeliest(np.array([outcome]))[0])
+            node.prediction = names[predicted]
+            if len(names) == 2:
+                node.rate = Rate(outcome[positive], names[positive], is_weighted)
+            elif len(names) > 2:
+                node.rate = Rate(outcome[predicted], None, is_weighted)
         elif outcome:
             node.prediction = _value(label, outcome[0])
+            node.mean = label.value(outcome[0]) if label else outcome[0]
+
+
+def _positive_of_two(model: Model) -> int:
+    """The class that the label owner named in training, or else the second."""
+    for part in model.owners.values():
+        if part.label and part.label.classes and part.reading.positive is not None:
+            number_of = category_finder(part.label.classes, part.label.type.keep_case)
+            if (number := number_of(part.reading.positive)) is not None:
+                return number
+    return 1
 
 
 def _value(label: LabelPart | None, scaled: float) -> float | str:

@@ -1,7 +1,7 @@
 """The tree as an outline, and as rules."""
 
 from vertree.core.errors import printable
-from vertree.core.render.naming import NamedNode
+from vertree.core.render.naming import NamedNode, Rate
 
 LONGEST_TEST = 160
 """Beyond this a set of categories is cut short, except in rules and JSON."""
@@ -25,6 +25,28 @@ def outcome(node: NamedNode) -> str:
             f"{_share(wrong, total)} wrong by weight" if node.is_weighted else f"{wrong:,} wrong"
         )
     return prediction(node) + (f" ({', '.join(facts)})" if facts else "")
+
+
+def leaf_facts(node: NamedNode) -> list[str]:
+    """A leaf's outcome, and then its rate if it has one."""
+    if node.rate is None:
+        return [outcome(node)]
+    return [outcome(node), f"{rate_name(node.rate)} = {percentage(node.rate.share)}"]
+
+
+def rate_name(rate: Rate) -> str:
+    """Such as "P(yes)" or "weighted P(yes)". A bare "P" is that of the predicted class."""
+    name = "P" if rate.of is None else f"P({rate.of})"
+    return f"weighted {name}" if rate.is_weighted else name
+
+
+def percentage(share: float) -> str:
+    """To about three digits. Only a pure node reads 0% or 100%."""
+    decimals = 1 if 0.1 <= share <= 0.999 else 2 if 0.01 <= share < 0.1 else 3
+    least = 1e-5
+    if 0 < share < 1:
+        share = min(max(share, least), 1 - least)
+    return f"{round(100 * share, decimals):g}%"
 
 
 def prediction(node: NamedNode) -> str:
@@ -53,7 +75,7 @@ def as_text(root: NamedNode, most_lines: int | None = None) -> str:
             line += f"{parent.column or '?'} {shortened(node.test, LONGEST_TEST)}"
             line += f" [{parent.owner}]" if parent.owner else ""
             if not node.children:
-                line += f" → {outcome(node)}"
+                line += f" → {', '.join(leaf_facts(node))}"
             elif node.children[0].number not in numbers:
                 line += f" {_folded([node])}"
             lines.append(line)
@@ -94,7 +116,7 @@ def _folded(branches: list[NamedNode]) -> str:
 
 def _heading(root: NamedNode) -> str:
     if not root.children:
-        return f"all rows → {outcome(root)}"
+        return f"all rows → {', '.join(leaf_facts(root))}"
     if root.rows is None:
         return "all rows"
     if root.counts is None:

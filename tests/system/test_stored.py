@@ -4,6 +4,7 @@ Only the command line is used, so these tests hold however the code behind it is
 """
 
 import json
+import re
 import shutil
 import tomllib
 from contextlib import ExitStack
@@ -29,6 +30,12 @@ def stored_text(path):
     return (STORED / path).read_text(encoding="utf-8")
 
 
+def shown(*folders):
+    """Its outline, less the rates that now end the leaves' lines."""
+    outline = vertree("show", *folders).stdout
+    return re.sub(r", (weighted )?P(\(.+\))? = [\d.]+%$", "", outline, flags=re.M)
+
+
 def assert_holds(new, old, where="the output"):
     """Every old field has its old value. A later release may add fields."""
     if isinstance(old, dict):
@@ -52,7 +59,7 @@ def copy(tmp_path):
 @pytest.mark.parametrize("name", DATA)
 def test_a_model_shows_as_it_did(name):
     model = STORED / name / "model"
-    assert vertree("show", model).stdout == stored_text(f"{name}/show.txt")
+    assert shown(model) == stored_text(f"{name}/show.txt")
     assert vertree("show", model, "--format", "rules").stdout == stored_text(f"{name}/rules.txt")
     assert_holds(vertree_json("show", model), json.loads(stored_text(f"{name}/show.json")))
 
@@ -71,12 +78,12 @@ def test_a_classifier_gives_the_probabilities_that_it_did(name):
 
 def test_unrealized_sets_grow_the_tree_that_they_did(tmp_path):
     vertree("fit", "--unrealized", STORED / "unrealized" / "sets", "--out", tmp_path / "model")
-    assert vertree("show", tmp_path / "model").stdout == stored_text("unrealized/show.txt")
+    assert shown(tmp_path / "model") == stored_text("unrealized/show.txt")
 
 
 def test_deployed_parts_combine_into_the_tree_that_they_did():
     parts = sorted(STORED.glob("deployed/*/state/models/main/*"))
-    assert vertree("show", *parts).stdout == stored_text("deployed/show.txt")
+    assert shown(*parts) == stored_text("deployed/show.txt")
 
 
 @pytest.fixture
