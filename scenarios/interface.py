@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, VertreeWarning
-from vertree.core.model.predictions import UNMATCHED, Question
+from vertree.core.model.predictions import UNMATCHED, WEIGHTED, Question
 from vertree.core.model.storage import Model, load_model
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import parse
@@ -89,7 +89,10 @@ class SavedModel:
         answers = pd.DataFrame({"prediction": found.answers, **shares}).reindex(found.answer_of_row)
         answered = np.flatnonzero(np.array(found.answer_of_row) != UNMATCHED)
         reasons = pd.DataFrame(found.explanations, index=answered)
-        return pd.concat([pd.DataFrame(found.ids), answers.reset_index(drop=True), reasons], axis=1)
+        frame = pd.concat(
+            [pd.DataFrame(found.ids), answers.reset_index(drop=True), reasons], axis=1
+        )
+        return frame.assign(**{WEIGHTED: True}) if found.shows_weighted else frame
 
     def evaluate(
         self,

@@ -61,20 +61,32 @@ def predict(
     coordinator, label = model.whole()
     positive = positive or _positive_of(model, files)
     check_question(question, label, positive)
-    about = _about(question, label, positive)
+    about = _about(question, label, positive) + _weighting(model, question)
     if coordinator.protocol is None:
         tables = _tables(model, files, labelled=False)
         return _predicted(
-            predict_pooled(model, tables, question, positive), about + _notes_in(tables)
+            model, predict_pooled(model, tables, question, positive), about + _notes_in(tables)
         )
     task = PredictionTask.of(coordinator, question, evaluate=False)
     reports = _jointly(model, files, task, positive, backend)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
-    return _predicted(predictions, about + notes_of(reports))
+    return _predicted(model, predictions, about + notes_of(reports))
 
 
-def _predicted(predictions: Predictions, notes: tuple[str, ...]) -> Predicted:
+def _weighting(model: Model, question: Question) -> tuple[str, ...]:
+    """A note if the question turns on probabilities that class weights have shifted."""
+    if not model.has_weighted_classes or question == Question():
+        return ()
+    return (
+        "the probabilities are weighted: the model was trained with class weights, so they "
+        "overstate the heavier classes",
+    )
+
+
+def _predicted(model: Model, predictions: Predictions, notes: tuple[str, ...]) -> Predicted:
+    # In format 1 only the coordinator's part knows of class weights.
+    predictions = predictions.model_copy(update={"weighs_classes": model.has_weighted_classes})
     if lacking := predictions.unanswered:
         rows = f"{lacking:,} of {len(predictions.answer_of_row):,} rows"
         notes = (f"{rows} have no prediction, because another owner lacks their ID", *notes)
@@ -92,7 +104,7 @@ def evaluate(
     coordinator, label = model.whole()
     positive = positive or _positive_of(model, files)
     check_question(question, label, positive)
-    about = _about(question, label, positive)
+    about = _about(question, label, positive) + _weighting(model, question)
     if coordinator.protocol is None:
         tables = _tables(model, files, labelled=True)
         scores = evaluate_pooled(model, tables, question, positive)

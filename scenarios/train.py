@@ -1,14 +1,12 @@
 """Training: across a scenario's owners, or on one table for comparison."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 
-from vertree.core.errors import VertreeWarning
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import Model
 from vertree.core.protocols.protocol import PROTOCOLS
@@ -28,12 +26,6 @@ from vertree.scenarios.local.messages import (
 )
 from vertree.scenarios.results import Result, local_cost, new_run_folder, row_counts
 from vertree.scenarios.scenario import Scenario
-
-
-def warn_of_stand_in(settings: JobSettings, stacklevel: int) -> None:
-    """Warn if `train` replaces the default protocol. `stacklevel` counts from the caller."""
-    for note in settings.for_local_job()[1]:
-        warnings.warn(note, VertreeWarning, stacklevel=stacklevel + 1)
 
 
 @contextmanager

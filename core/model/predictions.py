@@ -1,7 +1,6 @@
 """The label owner's side of using a model: from leaves to answers, and from labels to classes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +16,8 @@ from vertree.core.tree.gradients import ONE, likeliest_of, probabilities_of
 from vertree.core.tree.objectives import TIE, likeliest
 
 UNMATCHED = -1
+WEIGHTED = "weighted_probabilities"
+"""The column or key that marks the probabilities of a model that was trained with class weights."""
 _NEGATIVE_AND_POSITIVE = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
@@ -41,6 +42,13 @@ class Predictions(Record):
     """For each class, its probability with each answer. Empty unless asked for."""
     explanations: dict[str, list[float]] = Field(default_factory=dict)
     """`base` and each `why:NAME`, for each row that has an answer. Empty unless asked for."""
+    weighs_classes: bool = False
+    """Whether the model was trained with class weights."""
+
+    @property
+    def shows_weighted(self) -> bool:
+        """Whether it holds probabilities, or explanations of them, that class weights shifted."""
+        return self.weighs_classes and bool(self.probabilities or self.explanations)
 
     @property
     def unanswered(self) -> int:
@@ -64,6 +72,9 @@ class Predictions(Record):
             (*key, *cells[at], *(blanks if at == UNMATCHED else next(reasons, ())))
             for key, at in zip(keys, self.answer_of_row, strict=True)
         )
+        if self.shows_weighted:
+            marked = ((*line, "true") for line in lines)
+            return csv_text([*header, *self.explanations, WEIGHTED], marked)
         return csv_text([*header, *self.explanations], lines)
 
 
@@ -75,6 +86,8 @@ class Answers:
     """For each leaf or row, a place in `values`."""
     values: list[str] | list[float]
     probabilities: dict[str, list[float]]
+    weighs_classes: bool = False
+    """Whether the model was trained with class weights."""
 
     @classmethod
     def of_tree(cls, question: Question, part: OwnerPart, positive: str | None) -> "Answers":
@@ -87,7 +100,7 @@ class Answers:
         classes = likeliest(outcomes)
         if question.threshold is not None:
             classes = _by_threshold(outcomes, question.threshold, positive_class(label, positive))
-        return cls._of_classes(question, label.classes, classes, outcomes)
+        return cls._of_classes(question, label, classes, outcomes)
 
     @classmethod
     def of_scores(
@@ -99,19 +112,19 @@ class Answers:
             return cls(np.arange(scores.shape[1]), values_of(label, scores).tolist(), {})
         verdicts = verdicts_of(question, label, positive, scores)
         return cls._of_classes(
-            question, label.classes, verdicts, probabilities_of(scores, len(label.classes))
+            question, label, verdicts, probabilities_of(scores, len(label.classes))
         )
 
     @classmethod
     def _of_classes(
-        cls, question: Question, names: Sequence[str], classes: Ints, probabilities: Floats
+        cls, question: Question, label: LabelPart, classes: Ints, probabilities: Floats
     ) -> "Answers":
+        names = label.classes or ()
         if not question.probabilities:
-            return cls(classes, list(names), {})
+            return cls(classes, list(names), {}, label.weighs_classes)
         by_class = dict(zip(names, probabilities.T.tolist(), strict=True))
-        return cls(
-            np.arange(len(classes)), [names[number] for number in classes.tolist()], by_class
-        )
+        predicted = [names[number] for number in classes.tolist()]
+        return cls(np.arange(len(classes)), predicted, by_class, label.weighs_classes)
 
     def for_rows(
         self,
@@ -129,6 +142,7 @@ class Answers:
             answer_of_row=answer_of_row.tolist(),
             answers=self.values,
             probabilities=self.probabilities,
+            weighs_classes=self.weighs_classes,
             explanations={
                 key: np.take(own, order).tolist() for key, own in (explanations or {}).items()
             },

@@ -10,7 +10,7 @@ from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
 from vertree.core.prepare.guards import Guards
-from vertree.core.prepare.labels import ClassLabels, labels_of
+from vertree.core.prepare.labels import QUANTITIES, ClassLabels, labels_of, looks_like_count
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
@@ -69,6 +69,7 @@ class Dataset:
             else None
         )
         self._check_positive()
+        self._hint_at_regression()
         if self.labels and len(self.usable) < 2 * settings.tree.min_leaf:
             self.notes.append(
                 f"too few rows for any split; lower min_leaf from {settings.tree.min_leaf}"
@@ -118,6 +119,19 @@ class Dataset:
         if category_finder(self.labels.names, label.type.keep_case)(name) is None:
             hint = suggestion(name, self.labels.names)
             raise InputError(f"positive: there is no class {quoted(name)}; {hint}")
+
+    def _hint_at_regression(self) -> None:
+        """Only where the task was left to be guessed, and numbers became classes."""
+        label, labels = self.table.label, self.labels
+        if label is None or not isinstance(labels, ClassLabels):
+            return
+        is_guessed = self.settings.tree.task == "auto" and label.type.kind in QUANTITIES
+        if is_guessed and looks_like_count(label.values[self.usable]):
+            self.notes.append(
+                f"the label {quoted(label.name)} has whole numbers, which became "
+                f"{len(labels.names)} classes; if it is a count or an amount, set "
+                'task = "regression" (--task regression), and otherwise task = "classification"'
+            )
 
     def _usable_rows(self) -> Ints:
         table, usable = self.table, np.ones(len(self.table), bool)

@@ -14,7 +14,7 @@ from vertree.core.tree.objectives import TARGET_TOP
 
 MAX_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 32
-_QUANTITIES = ("number", "duration")
+QUANTITIES = ("number", "duration")
 
 
 class ClassLabels:
@@ -54,7 +54,7 @@ class NumberLabels:
     ) -> None:
         """No level will have fewer than `fewest` training rows."""
         self._fewest = fewest
-        if column.type.kind not in _QUANTITIES:
+        if column.type.kind not in QUANTITIES:
             raise InputError(
                 f"regression needs numbers, and the label {quoted(column.name)} has none"
             )
@@ -101,6 +101,15 @@ def labels_of(table: Table, usable: Ints, settings: TreeSettings, fewest: int = 
     return ClassLabels(column, usable, settings)
 
 
+def looks_like_count(values: Floats | Ints) -> bool:
+    """Whether a label's (rows,) whole numbers are more likely a count than the codes of classes.
+
+    A count takes many values, or takes several and thins out towards its ends.
+    """
+    _, rows = np.unique(values, return_counts=True)
+    return len(rows) > 10 or (len(rows) > 4 and bool(5 * rows.min() < rows.max()))
+
+
 def class_weights(
     settings: TreeSettings, names: tuple[str, ...], keep_case: bool, sizes: Ints | Floats
 ) -> Floats:
@@ -124,7 +133,7 @@ def class_name(column: Column, value: float) -> str:
 
 
 def _is_quantity(column: Column) -> bool:
-    if column.type.kind not in _QUANTITIES:
+    if column.type.kind not in QUANTITIES:
         return False
     values = np.unique(column.values)
     many = min(_MOST_NUMBERED_CLASSES, max(10, len(column.values) // 2))

@@ -10,6 +10,7 @@ import numpy as np
 from vertree.core.crypto.tokens import tokens_of
 from vertree.core.errors import RefusalError, expect
 from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.predictions import WEIGHTED
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, Shown
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.tables.table import Table
@@ -91,5 +92,7 @@ def _deliver(tickets: Sequence[Ticket], shown: Shown) -> None:
     for ticket in tickets:
         wanted = {"id", "prediction", *["probabilities"] * ticket.question.probabilities}
         wanted |= {"base", "why"} if ticket.question.explain else set()
+        if ticket.question.probabilities or ticket.question.explain:
+            wanted.add(WEIGHTED)
         rows = (next(answers) for _ in ticket.applicants.ids)
         ticket.answers.set_result([{key: row[key] for key in row if key in wanted} for row in rows])

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictions import WEIGHTED
 from vertree.core.model.predictor import comparable_rows
 from vertree.core.model.rereading import reading_for
 from vertree.core.protocols.mpc.prediction import Shown
@@ -110,6 +111,8 @@ def answers_in(shown: Shown, ids: Sequence[str]) -> list[dict[str, Any]]:
         own["probabilities"] = {
             name: shares[place] for name, shares in shown.answers.probabilities.items()
         }
+        if shown.answers.weighs_classes:
+            own[WEIGHTED] = True
         if why:
             own["base"] = why["base"][number]
             own["why"] = {

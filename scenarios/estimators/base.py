@@ -15,6 +15,7 @@ from sklearn.utils.validation import (
 
 from vertree.core.errors import InputError, VertreeWarning, quoted, suggestion
 from vertree.core.model.predictions import Predictions, Question
+from vertree.core.prepare.labels import looks_like_count
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import column_importance
 from vertree.core.settings.base import parse
@@ -28,12 +29,13 @@ from vertree.scenarios.estimators.inputs import (
     columns_of,
     targets_of,
     weights_of,
+    without_file_advice,
 )
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import Backend, OwnerSetup
 from vertree.scenarios.predict import predict
-from vertree.scenarios.train import train, warn_of_stand_in
+from vertree.scenarios.train import train
 
 OwnerColumns = int | Mapping[str, Sequence[str | int]]
 
@@ -87,9 +89,9 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
                     reading = reading.changed(weight=weight)
             setups.append(OwnerSetup(name=owner, data=table, reading=reading))
         with advising_on_frames():
-            settings = self._settings(tree)
-            self.result_ = train(settings, setups, self._backend)
-        warn_of_stand_in(settings, stacklevel=3)
+            self.result_ = train(self._settings(tree), setups, self._backend)
+        for note in self.result_.notes:
+            warnings.warn(without_file_advice(note), VertreeWarning, stacklevel=3)
         parts = self.result_.model.owners
         kept = [names.index(name) for owner in self._hands for name in parts[owner].column_names]
         self.feature_importances_ = np.zeros(len(names))
@@ -160,6 +162,14 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
         targets = targets_of(self, y, len(columns), dtype=None)
         check_classification_targets(targets)
         self.classes_, codes = np.unique(targets, return_inverse=True)
+        if targets.dtype.kind in "iuf" and looks_like_count(targets):
+            regressor = "VerticalTreeRegressor or VerticalBoostingRegressor"
+            warnings.warn(
+                f"y has whole numbers, which became {len(self.classes_):,} classes; if it is a "
+                f"count or an amount, use {regressor}, and otherwise give the classes as text",
+                VertreeWarning,
+                stacklevel=2,
+            )
         names = [category_key(str(value), keep_case=True) for value in self.classes_]
         if len(set(filter(None, names))) < len(names):
             names = [f"class {number + 1}" for number in range(len(names))]
@@ -178,7 +188,11 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
         return np.asarray(self.classes_[numbers])
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes), in the order of `classes_`."""
+        """(rows, classes), in the order of `classes_`.
+
+        With `class_weight` they are weighted: they overstate the heavier classes, and a
+        `VertreeWarning` says so. For true rates, leave it out and lower the threshold instead.
+        """
         predictions = self._predict(X, probabilities=True)
         return np.array(list(predictions.probabilities.values())).T[predictions.answer_of_row]
 

@@ -10,7 +10,8 @@ class VerticalBoostingClassifier(VerticalClassifier):
     """Gradient-boosted trees for classes, grown and applied across owners.
 
     `trees` is the number of rounds, and `l2` defaults to 10, or 1 with more than two classes. The
-    `protocol` must be one that can boost. For the other parameters see `VerticalTreeClassifier`.
+    `protocol` must be one that can boost. `class_weight` makes `predict_proba` weighted. For that
+    and the other parameters see `VerticalTreeClassifier`.
     """
 
     _fixed_settings: ClassVar[Mapping[str, Any]] = {"learner": "boost"}

@@ -21,6 +21,7 @@ from vertree.core.errors import InputError
 from vertree.core.system.arrays import Floats
 
 _ABOUT_A_CELL = re.compile(r", row \d+, column .*; ")
+_FILE_ADVICE = re.compile(r"; [^;]*\blist (it|them) under [^;]*$")
 
 
 def columns_of(estimator: BaseEstimator, X: Any, reset: bool) -> pa.Table:
@@ -74,6 +75,11 @@ def advising_on_frames() -> Iterator[None]:
         raise InputError(
             f"{fault}; correct it in X, or give the column a number, datetime or category dtype"
         ) from None
+
+
+def without_file_advice(note: str) -> str:
+    """A note less any advice to list a column under a reading setting, which estimators lack."""
+    return _FILE_ADVICE.sub("", note)
 
 
 def _arrow(column: "pd.Series[Any]") -> pa.Array:

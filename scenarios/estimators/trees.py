@@ -15,6 +15,7 @@ class VerticalTreeClassifier(VerticalClassifier):
     `protocol` or `target_bins` means a scenario's default. That is `mpc`, or with a
     `VertreeWarning` `shuffle` where `mpc` cannot serve the settings.
     `accept_drift` names the columns that may differ widely from training's, or is `"*"`.
+    `class_weight` makes `predict_proba` weighted, so that it overstates the heavier classes.
 
     After `fit`, `result_` is as from `vertree.run`.
     """

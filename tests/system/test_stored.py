@@ -73,7 +73,10 @@ def test_a_model_predicts_as_it_did(name):
 @pytest.mark.parametrize("name", ["binary", "multiway", "pooled"])
 def test_a_classifier_gives_the_probabilities_that_it_did(name):
     done = vertree("predict", f"{name}/model", *DATA[name], "--probabilities", cwd=STORED)
-    assert done.stdout == stored_text(f"{name}/probabilities.csv")
+    header, *rows = stored_text(f"{name}/probabilities.csv").splitlines()
+    if name == "multiway":  # It has class weights, which a last column now marks.
+        header, rows = f"{header},weighted_probabilities", [f"{row},true" for row in rows]
+    assert done.stdout.splitlines() == [header, *rows]
 
 
 def test_unrealized_sets_grow_the_tree_that_they_did(tmp_path):

@@ -122,7 +122,8 @@ class Predictor:
                 answers = Answers.of_scores(question, asker.label, asker.positive, own)
                 places = answers.places
             else:
-                answers, places = Answers(own[0], list(asker.label.classes or ()), {}), own[0]
+                places, names = own[0], list(asker.label.classes or ())
+                answers = Answers(places, names, {}, asker.label.weighs_classes)
             expect(
                 ((places >= 0) & (places < len(answers.values))).all(),
                 "the parts are not of one model",

@@ -72,6 +72,7 @@ def predict(
 
     Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out predicted.csv
     """
+    from vertree.core.model.predictions import WEIGHTED
     from vertree.core.model.storage import load_model
     from vertree.scenarios.predict import predict
 
@@ -91,9 +92,13 @@ def predict(
     rows = predicted.predictions.answer_of_row
     answered = len(rows) - predicted.predictions.unanswered
     if as_json:
-        print_json(
-            {"out": str(out), "rows": len(rows), "predicted": answered, "notes": predicted.notes}
-        )
+        facts = {
+            "out": str(out),
+            "rows": len(rows),
+            "predicted": answered,
+            "notes": predicted.notes,
+        }
+        print_json(facts | ({WEIGHTED: True} if predicted.predictions.shows_weighted else {}))
     else:
         say(f"wrote {answered:,} predictions to {out}")
 
