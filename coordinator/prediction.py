@@ -1,12 +1,14 @@
 """The coordinator's half of using a tree: it adds the owners' shares, and finds the zeros."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
+from vertree.core.assessment.stability import measure_later
+from vertree.core.assessment.tallies import SUBSAMPLES, ClassRows, ranked_outputs
 from vertree.core.crypto.leaves import (
     PRIME,
     SCORE_DIGITS,
@@ -15,18 +17,15 @@ from vertree.core.crypto.leaves import (
     summed,
     zeros_in,
 )
-from vertree.core.fit.training import evaluation_of
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.terms import PredictionTask
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.metrics import (
     ClassTable,
     Metrics,
-    measure,
-    step_groups,
 )
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import (
@@ -37,6 +36,7 @@ from vertree.wire.generated.job_pb2 import (
     Tabulate,
     Tally,
 )
+from vertree.wire.tallies import read_floats, read_rows
 
 
 def use_model(
@@ -50,8 +50,8 @@ def use_model(
     assert isinstance(task, PredictionTask)
     leaves = [tree.shape.count(0) for tree in part.trees]
     if task.evaluate and classes and not part.is_boosted:
-        counts, _, _ = tabulate(owners, label_owner, alignment.common, leaves[0], classes)
-        return measure_table(counts, part, verdicts)
+        table = tabulate(owners, label_owner, alignment.common, leaves[0], classes)
+        return measure_table(table.rows.counts(leaves[0], classes), part, verdicts)
     owners.meter.phase = "prediction"
     if not part.is_boosted:
         answers = leaves[0] if task.question.probabilities or not classes else classes
@@ -60,16 +60,31 @@ def use_model(
     relay_answers(owners, label_owner, alignment.common, leaves, SCORE_DIGITS, outputs_for(classes))
     if not (task.evaluate and classes):
         return None
-    tally = convert.read_tally(owners.receive(label_owner, Tally), step_groups(classes), classes)
-    return measure([evaluation_of(tally, None, part.target)])
+    rows = read_rows(
+        owners.receive(label_owner, Tally), 1 + ranked_outputs(classes), classes, classes
+    )
+    return measure_table(rows, part, verdicts)
 
 
-def measure_table(counts: Ints, part: CoordinatorPart, verdicts: Sequence[int]) -> Metrics:
-    """From the counts by class and by step, or by leaf. `verdicts` are as in `use_model`."""
-    if part.is_boosted:
-        return measure([ClassTable.of_steps(counts)])
-    table = ClassTable.of_leaves(counts, part.trees[0].root(), part.target)
-    return measure([replace(table, verdicts=np.array(verdicts)) if verdicts else table])
+def measure_table(
+    tally: Ints | ClassRows, part: CoordinatorPart, verdicts: Sequence[int]
+) -> Metrics:
+    """From a single tree's counts by leaf, or boosting's rows. `verdicts` are as in `use_model`."""
+    if isinstance(tally, ClassRows):
+        return measure_later(tally.boosted_table(part.target.classes)[0], part.diagnostics.profile)
+    table = ClassTable.of_leaves(tally, part.trees[0].root(), part.target)
+    table = replace(table, verdicts=np.array(verdicts)) if verdicts else table
+    return measure_later(table, part.diagnostics.profile)
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """Rows by leaf and class. In regression their classes are the target's levels."""
+
+    rows: ClassRows
+    levels: Ints
+    spreads: Floats
+    """As `errors_by_level` takes them."""
 
 
 def tabulate(
@@ -78,28 +93,27 @@ def tabulate(
     rows: int,
     leaves: int,
     classes: int,
+    is_tested: bool = False,
     progress: Progress = quiet,
-) -> tuple[Ints, Ints | None, float]:
-    """The (leaves, classes) counts of that many rows.
-
-    If `classes` is 0 they are by level, and the levels' values and the rows' spread come with them.
-    """
+) -> Tabulated:
+    """Of that many rows, by subsample if they are tested. A regression has 0 `classes`."""
     owners.meter.phase = "evaluation"
     owners.send_all(Tabulate())
-    counts: Ints = np.zeros((leaves, classes or 1), np.int64)
-    levels: Ints | None = None if classes else np.zeros(1, np.int64)
-    spread = 0.0
+    levels: Ints = np.zeros(1, np.int64)
+    spreads: Floats = np.zeros(SUBSAMPLES if is_tested else 1)
+    found = np.zeros((3, rows), np.int64)
     for chunk in _chunks_with_progress(rows, leaves, progress):
         size, replies = chunk.stop - chunk.start, owners.receive_all(TableShares)
         sums = summed([convert.read_bytes(reply.shares, size, leaves) for reply in replies])
         label = replies[label_owner]
         if not classes and not chunk.start:
-            levels, spread = convert.read_int64(label.levels, -1), label.spread
-            counts = np.zeros((leaves, len(levels)), np.int64)
-        np.add.at(
-            counts, (zeros_in(sums), convert.read_numbers(label.classes, size, counts.shape[1])), 1
-        )
-    return counts, levels, spread
+            levels = convert.read_int64(label.levels, -1)
+            spreads = read_floats(label.spreads, len(spreads))
+        found[0, chunk] = zeros_in(sums)
+        found[1, chunk] = convert.read_numbers(label.classes, size, classes or len(levels))
+        if is_tested:
+            found[2, chunk] = convert.read_numbers(label.subsamples, size, SUBSAMPLES)
+    return Tabulated(ClassRows.of(*found), levels, spreads)
 
 
 def relay_answers(

@@ -4,6 +4,8 @@ The coordinator sees each row's leaf and class. The rows are in a fresh secret o
 the table and no more.
 """
 
+from collections.abc import Sequence
+
 from vertree.core.crypto import leaves
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.targets import Targets
@@ -20,11 +22,12 @@ def send_table_shares(
     router: Router,
     rows: Ints,
     targets: Targets | None = None,
-    spread: float = 0.0,
+    subsamples: Ints | None = None,
+    spreads: Sequence[float] = (),
 ) -> None:
     """Answer a `Tabulate` for these rows. `name` is unique in the job.
 
-    Only the label owner has the rows' `targets`, and in regression their `spread`.
+    Only the label owner has the rows' `targets`, any `subsamples`, and a regression's `spreads`.
     """
     job.channel.receive(Tabulate)
     order = job.keys.group.randomness.draw("order", name).permutation(len(rows))
@@ -33,7 +36,9 @@ def send_table_shares(
         shares = TableShares(shares=masks.for_table(router.misses(rows[order[chunk]])).tobytes())
         if targets and targets.classes is not None:
             shares.classes.CopyFrom(convert.write_numbers(targets.classes[order[chunk]]))
+        if subsamples is not None:
+            shares.subsamples.CopyFrom(convert.write_numbers(subsamples[order[chunk]]))
         if targets and targets.levels is not None:
             shares.levels.CopyFrom(convert.write_numbers(targets.levels))
-            shares.spread = spread
+            shares.spreads[:] = spreads
         job.channel.send(shares)

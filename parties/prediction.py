@@ -7,7 +7,7 @@ import numpy as np
 from vertree.core.crypto import leaves
 from vertree.core.errors import expect
 from vertree.core.model.parts import OwnerPart
-from vertree.core.model.pooled_prediction import evaluate_scores
+from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
 from vertree.core.model.predictions import (
     Answers,
     check_question,
@@ -21,12 +21,11 @@ from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.histogram import Statistics
-from vertree.core.tree.metrics import ClassTable, measure, regression_metrics
 from vertree.core.tree.objectives import Target
 from vertree.parties.alignment import align
 from vertree.parties.evaluation import send_table_shares
 from vertree.parties.job import Job
-from vertree.wire import convert
+from vertree.wire import convert, tallies
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabulate
 
@@ -62,10 +61,10 @@ def apply_part(job: Job, task: PredictionTask, part: OwnerPart, table: Table) ->
             answers = Answers.of_scores(question, label, positive, scores)
             job.admission.keep(answers.for_rows(table, rows, answers.places))
             return
-        evaluation = evaluate_scores(question, label, positive, table, rows, scores)
-        job.admission.keep(measure([evaluation]))
-        if isinstance(evaluation, ClassTable):
-            job.channel.send(convert.write_tally(evaluation.counts))
+        metrics, tally = evaluate_scores(question, label, positive, table, rows, scores)
+        job.admission.keep(metrics)
+        if tally:
+            job.channel.send(tallies.write_tally(tally))
     else:
         expect(classes is None, "classes are evaluated by a table, not row by row")
         answers = Answers.of_tree(question, part, positive)
@@ -73,7 +72,7 @@ def apply_part(job: Job, task: PredictionTask, part: OwnerPart, table: Table) ->
         expect((found < len(answers.values)).all(), "the owners' parts are not of one tree")
         if table.label:
             predicted = np.array(answers.values)[found]
-            job.admission.keep(regression_metrics(table.label.values[rows], predicted))
+            job.admission.keep(evaluate_values(label, table.label.values[rows], predicted))
         else:
             job.admission.keep(answers.for_rows(table, rows, found))
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from vertree.core.assessment.diagnostics import Alone
+from vertree.core.assessment.intervals import Scorecard
 from vertree.core.errors import RefusalError, expect
 from vertree.core.fit.label_side import BoostingSide, TreeSide, label_side, rows_used
-from vertree.core.fit.pooled import metrics_alone
+from vertree.core.fit.pooled import measure_alone
 from vertree.core.fit.rows import facts_of
 from vertree.core.model.building import Skeleton, label_part, owner_part
-from vertree.core.model.parts import is_shape
+from vertree.core.model.parts import Conclusions, is_shape
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold, Use, schedule
@@ -37,9 +39,13 @@ from vertree.wire.generated.job_pb2 import (
     Prepared,
     Publish,
     Root,
+    Scorecards,
     Stage,
     Tabulate,
+    Tally,
+    TrainAlone,
 )
+from vertree.wire.tallies import read_json, write_json, write_tally
 
 
 def dataset_for(settings: JobSettings, source: DataSource, name: str) -> Dataset:
@@ -62,14 +68,20 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
     for fold in schedule(settings):
         own = _FoldProgram(job, settings, dataset, fold, rows)
         skeletons = own.boost() if settings.tree.is_boosting else [own.grow_single_tree()]
-    kept, label = channel.receive(Stage).trees, None
+    alone = Alone.of({})
+    if own.side and (dataset.holds_out or settings.folds):
+        channel.receive(TrainAlone)
+        alone = measure_alone(dataset, rows, PROTOCOLS[settings.protocol].counts_only)
+        channel.send(Scorecards(scorecards=write_json(dict[str, Scorecard], alone.scorecards)))
+    stage, label = channel.receive(Stage), None
+    kept = stage.trees
     expect(0 < kept <= len(skeletons) and kept % own.outputs == 0, "those trees were never grown")
     if own.side:
         values = (
             own.side.ensemble.stored(kept) if isinstance(own.side, BoostingSide) else own.outcomes
         )
-        alone = metrics_alone(dataset, rows, PROTOCOLS[settings.protocol].counts_only)
-        label = label_part(dataset, values).model_copy(update={"alone": alone})
+        conclusions = read_json(Conclusions, stage.conclusions)
+        label = label_part(dataset, values).concluded(alone.metrics, conclusions)
     part = owner_part(dataset, own.binned, job.terms.job, job.site.name, skeletons[:kept], label)
     job.admission.keep(part)
     channel.send(Done())
@@ -84,6 +96,15 @@ def _check_classes(dataset: Dataset, rows: Ints) -> None:
                 f"a class has fewer training rows than its policy's min_class_rows = {fewest}, and "
                 "count tables would give those rows away; merge it with rename, or use protocol mpc"
             )
+
+
+def _boosted_tally(side: BoostingSide, held_out: bool) -> Tally:
+    rows = rows_used(side.uses, held_out)
+    if not held_out:
+        return write_tally(side.scored(rows).as_training())
+    tally = write_tally(side.scored(rows).as_held_out(side.subsamples(rows)))
+    tally.savings[:] = [saving for tree in side.held_out_savings for saving in tree.tolist()]
+    return tally
 
 
 class _FoldProgram:
@@ -131,20 +152,31 @@ class _FoldProgram:
         for request in self._channel.each(Measure):
             rows = rows_used(self._uses, request.held_out)
             name = f"{self._name}, {'held out' if request.held_out else 'training'}"
+            is_tested = request.held_out and not request.for_pruning
+            subsamples = side.subsamples(rows) if side and is_tested else None
             if self._channel.next_is(Tabulate):
                 expect(side is None or side.targets.classes is not None, "the target has no levels")
-                labels = side and (side.targets.take(rows), side.spread(rows))
+                labels = side and (
+                    side.targets.take(rows),
+                    subsamples,
+                    side.spreads(rows, subsamples),
+                )
                 send_table_shares(self._job, name, router, rows, *labels or ())
                 continue
             expect(
                 not self._protocol.counts_only, "this protocol shows the label owner no row's leaf"
             )
-            leaves = find_leaves(self._job, name, router, rows)
-            if side and request.for_pruning:
-                self._channel.send(convert.write_tally(side.leaf_sums(rows, leaves, router.leaves)))
-            elif side:
-                outcomes = self._leaf_outcomes(shape, side.target)
-                self._channel.send(convert.write_tally(side.scored(rows, leaves, outcomes).tally()))
+            leaves, tally = find_leaves(self._job, name, router, rows), Tally()
+            if side and not request.for_pruning:
+                scored = side.scored(rows, leaves, self._leaf_outcomes(shape, side.target))
+                tally = write_tally(
+                    scored.as_training() if subsamples is None else scored.as_held_out(subsamples)
+                )
+            if side and request.held_out:
+                sums = side.leaf_sums(rows, leaves, router.leaves)
+                tally.leaf_sums.CopyFrom(convert.write_numbers(sums))
+            if side:
+                self._channel.send(tally)
         return shape, routes
 
     def boost(self) -> list[Skeleton]:
@@ -169,11 +201,7 @@ class _FoldProgram:
                     self._channel.send(Improved(improved=side.improved()))
         if side:
             for request in self._channel.each(Measure):
-                self._channel.send(
-                    convert.write_tally(
-                        side.scored(rows_used(self._uses, request.held_out)).tally()
-                    )
-                )
+                self._channel.send(_boosted_tally(side, request.held_out))
         return skeletons
 
     def _division(self) -> Division:

@@ -15,6 +15,7 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import common_to_all
 from vertree.core.errors import expect
 from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
@@ -62,16 +63,18 @@ class MpcCoordinator(CoordinatorJobs):
         matrix = matrix_for(self._sizes, settings.tree, self.workspace)
         joined = self._join()
         owners.meter.phase = "growing"
-        trained = train(matrix, joined, cast(LabelledRows, None), settings, progress).trained
-        owners.meter.phase, owners.meter.traffic.trips = "model", joined.party.trips
-        owners.ask_all(Stage(trees=len(trained.trees)), Done)
         counts = {
             name: len(own.shapes) for name, own in zip(terms.owners, self._columns, strict=True)
         }
-        part = CoordinatorPart.of(
-            trained, terms.job, settings.protocol, settings, counts, self._label_owner
-        )
-        return TrainedPart(part, trained.seconds)
+
+        def stored(trained: Trained) -> CoordinatorPart:
+            protocol, label_owner = settings.protocol, self._label_owner
+            return CoordinatorPart.of(trained, terms.job, protocol, settings, counts, label_owner)
+
+        learnt = train(matrix, joined, cast(LabelledRows, None), settings, progress, stored)
+        owners.meter.phase, owners.meter.traffic.trips = "model", joined.party.trips
+        owners.ask_all(Stage(trees=len(learnt.whole.trees)), Done)
+        return TrainedPart(learnt.whole, learnt.seconds)
 
     def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
         """Only a table of classes comes to the coordinator."""

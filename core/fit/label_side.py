@@ -8,6 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.core.assessment.savings import node_savings
+from vertree.core.assessment.tallies import (
+    SUBSAMPLES,
+    ClassRows,
+    Errors,
+    HeldOutTally,
+    Strata,
+    TrainingTally,
+    errors_of,
+    ranked_outputs,
+    stratum_sums,
+)
 from vertree.core.model.parts import Boosting
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold, Use
@@ -26,36 +38,49 @@ from vertree.core.tree.gradients import (
 )
 from vertree.core.tree.histogram import Statistics
 from vertree.core.tree.metrics import (
-    ErrorSums,
     cross_table,
     error_moments,
-    step_group_of,
-    step_groups,
+    step_counts,
 )
 from vertree.core.tree.objectives import TARGET_TOP, Target
 from vertree.core.tree.tree import Shape, children_in, node_sums
 
-Tally = Ints | ErrorSums
-"""What metrics need of some rows: (groups, classes) counts, or their errors."""
-
 
 @dataclass(frozen=True)
 class Scored:
-    """Some rows' truth beside what a model says of them: a class and a group, or two integers."""
+    """Some rows' truth beside what a model says of them."""
 
     truth: Ints
+    """(rows,): a class, or a number as an integer."""
     said: Ints
-    table: tuple[int, int] | None = None
-    """For classes, the number of groups and of classes."""
+    """(numbers, rows): as in `ClassRows`, or the predicted integer."""
+    classes: int = 0
+    leaves: int = 0
+    """Of a single tree. A boosted model has 0."""
     origin: float = 0.0
     unit: float = 1 / TARGET_TOP
     """For a number, as in `ErrorSums.of`."""
 
-    def tally(self) -> Tally:
-        """Over all these rows."""
-        if self.table:
-            return cross_table(self.said, self.truth, *self.table)
-        return ErrorSums.of(error_moments(self.truth, self.said), self.origin, self.unit)
+    def as_training(self) -> TrainingTally:
+        """Their tally, if they trained the model."""
+        if not self.classes:
+            return self._errors(None)
+        if self.leaves:
+            return cross_table(self.said[0], self.truth, self.leaves, self.classes)
+        return step_counts(self.said[1:], self.said[0], self.truth, self.classes)
+
+    def as_held_out(self, subsamples: Ints) -> HeldOutTally:
+        """Their tally, if they were held out in these (rows,) subsamples."""
+        if not self.classes:
+            return self._errors(subsamples)
+        return ClassRows.of(self.said, self.truth, subsamples)
+
+    def _errors(self, subsamples: Ints | None) -> Errors:
+        (predictions,), scale = self.said, (self.origin, self.unit)
+        errors = errors_of(self.truth, predictions, subsamples, *scale)
+        if self.leaves:
+            return Errors(errors)
+        return Errors(errors, Strata.of_scores(stratum_sums(self.truth, predictions), *scale))
 
 
 class LabelSide(ABC):
@@ -65,8 +90,13 @@ class LabelSide(ABC):
 
     def __init__(self, dataset: Dataset, rows: Ints, uses: Ints) -> None:
         """`rows` holds the job's rows as places in the file, and `uses` covers the whole file."""
-        self.dataset, self.uses = dataset, uses[rows]
+        self.dataset, self._rows, self.uses = dataset, rows, uses[rows]
         self.train = np.flatnonzero(self.uses == Use.TRAINING)
+        self.held_out = rows_used(self.uses, held_out=True)
+
+    def subsamples(self, rows: Ints) -> Ints:
+        """Of these held-out rows."""
+        return self.dataset.sampler.subsamples(self._rows[rows])
 
     @abstractmethod
     def next_targets(self) -> Targets:
@@ -92,12 +122,18 @@ class TreeSide(LabelSide):
         """There is only one tree."""
         return self.targets.take(self.train)
 
-    def spread(self, rows: Ints) -> float:
+    def _spread(self, rows: Ints) -> float:
         """The sum of these rows' squared distances from their levels, on the scale from 0 to 1."""
         classes, levels = self.targets.classes, self.targets.levels
         if levels is None or classes is None:
             return 0.0
         return error_moments(self.exact[rows], levels[classes[rows]])[-1] / TARGET_TOP**2
+
+    def spreads(self, rows: Ints, subsamples: Ints | None) -> list[float]:
+        """For `errors_by_level`: of each subsample of these rows, or else of them all."""
+        if subsamples is None:
+            return [self._spread(rows)]
+        return [self._spread(rows[subsamples == number]) for number in range(SUBSAMPLES)]
 
     def leaf_sums(self, rows: Ints, leaves: Ints, leaf_count: int) -> Ints:
         """(statistics, leaves), of these rows in these leaves."""
@@ -107,8 +143,10 @@ class TreeSide(LabelSide):
         """These rows in these leaves, given the (leaves, outputs) outcomes."""
         if self.target.classes:
             assert self.targets.classes is not None
-            return Scored(self.targets.classes[rows], leaves, (len(outcomes), self.target.classes))
-        return Scored(self.exact[rows], whole_predictions(outcomes)[leaves])
+            truth, said = self.targets.classes[rows], leaves
+        else:
+            truth, said = self.exact[rows], whole_predictions(outcomes)[leaves]
+        return Scored(truth, said[None], self.target.classes, len(outcomes))
 
 
 def whole_predictions(outcomes: Floats) -> Ints:
@@ -122,6 +160,7 @@ class Ensemble:
     def __init__(self, setup: BoostingSetup, rate: float) -> None:
         self._setup, self._rate = setup, rate
         self._values: list[tuple[int, ...]] = []
+        self._savings: list[float] = []
         self._gains: list[tuple[float, ...]] = []
 
     def __len__(self) -> int:
@@ -131,7 +170,7 @@ class Ensemble:
         """Take in a tree's (statistics, leaves) sums, and return the (leaves,) changes of score."""
         objective, is_leaf = self._setup.objective, np.array(shape) == 0
         sums = node_sums(shape, leaf_sums)
-        values = score_changes(sums, objective, self._rate, of_number=not self._setup.class_count)
+        values = self.values_of(sums)
         merits = objective.merit(sums)(sums, np.arange(len(shape))).tolist()
         gains = (
             sum(merits[child] for child in children) - own if children else 0.0
@@ -139,7 +178,18 @@ class Ensemble:
         )
         self._values.append(tuple(values))
         self._gains.append(tuple(gains))
+        self._savings.append(float(self.savings(sums)[is_leaf].sum()))
         return np.asarray(np.array(values)[is_leaf])
+
+    def values_of(self, sums: Ints) -> list[int]:
+        """The change of score for groups of training rows with these (statistics, groups) sums."""
+        setup = self._setup
+        return score_changes(sums, setup.objective, self._rate, of_number=not setup.class_count)
+
+    def savings(self, sums: Ints) -> Floats:
+        """(nodes,): the last tree's `node_savings`, on rows with these (statistics, nodes) sums."""
+        setup = self._setup
+        return node_savings(np.array(self._values[-1]), sums, setup.certainty, setup.mean_weight)
 
     def stored(self, trees: int) -> Boosting:
         """Its first trees."""
@@ -148,6 +198,7 @@ class Ensemble:
             base=tuple(setup.base.tolist()),
             values=tuple(self._values[:trees]),
             gains=tuple(self._gains[:trees]),
+            savings=tuple(self._savings[:trees]),
             origin=setup.origin,
             unit=setup.unit,
         )
@@ -161,7 +212,9 @@ class BoostingSide(LabelSide):
         self._setup = setup = boosting_setup(dataset, np.flatnonzero(uses == Use.TRAINING)).take(
             rows
         )
-        self._training = setup.take(self.train)
+        self._training, self._held_out = setup.take(self.train), setup.take(self.held_out)
+        self.held_out_savings: list[Floats] = []
+        """Each tree's `node_savings`."""
         self.target = Target(
             (1.0,) * setup.class_count, weighs_classes=dataset.settings.tree.weighs_classes
         )
@@ -172,25 +225,18 @@ class BoostingSide(LabelSide):
 
     def next_targets(self) -> Targets:
         """w·g and w·h, for the next output."""
-        setup, (round_number, output) = (
-            self._training,
-            divmod(len(self.ensemble), len(self._scores)),
-        )
-        scores = self._scores[output, self.train]
-        if setup.class_count:
-            table = sigmoid_tables(setup.certainty).take(steps_of(scores), axis=1)
-            amounts = (table + dither(setup.lots, round_number)) >> 8
-        else:
-            amounts = np.stack([(scores + 128) >> 8, np.ones_like(scores)])
-        amounts[0] -= setup.goals[output]
-        self._statistics = Statistics(amounts * setup.weights, counted=setup.objective.is_weighted)
-        return Targets(setup.objective, self._statistics)
+        self._statistics = self._statistics_of(self._training, self.train)
+        return Targets(self._training.objective, self._statistics)
 
     def add(self, shape: Shape, leaves: Ints) -> None:
         """Take in the tree that was grown on the last targets, with every row's leaf."""
         output = len(self.ensemble) % len(self._scores)
         sums = self._statistics.summed(leaves[self.train], list(shape).count(0))
+        held_out = self._statistics_of(self._held_out, self.held_out)
         self._scores[output] += self.ensemble.add(shape, sums)[leaves]
+        if self.dataset.holds_out or self.dataset.settings.folds:
+            sums = held_out.summed(leaves[self.held_out], list(shape).count(0))
+            self.held_out_savings.append(self.ensemble.savings(node_sums(shape, sums)))
 
     def improved(self) -> bool:
         """After a round: whether the loss on the rows set aside is the lowest so far."""
@@ -210,9 +256,21 @@ class BoostingSide(LabelSide):
         """These rows, under the rounds that are kept."""
         setup, scores, truth = self._setup, self._kept_scores[:, rows], self._setup.truth[rows]
         if classes := setup.class_count:
-            groups = step_group_of(scores, likeliest_of(scores, classes), classes)
-            return Scored(truth, groups, (step_groups(classes), classes))
-        return Scored(truth, scores[0], None, setup.origin, setup.unit)
+            said = np.vstack([likeliest_of(scores, classes), scores[: ranked_outputs(classes)]])
+            return Scored(truth, said, classes)
+        return Scored(truth, scores, origin=setup.origin, unit=setup.unit)
+
+    def _statistics_of(self, setup: BoostingSetup, rows: Ints) -> Statistics:
+        """For the next tree, of these rows, to which `setup` has been cut down."""
+        round_number, output = divmod(len(self.ensemble), len(self._scores))
+        scores = self._scores[output, rows]
+        if setup.class_count:
+            table = sigmoid_tables(setup.certainty).take(steps_of(scores), axis=1)
+            amounts = (table + dither(setup.lots, round_number)) >> 8
+        else:
+            amounts = np.stack([(scores + 128) >> 8, np.ones_like(scores)])
+        amounts[0] -= setup.goals[output]
+        return Statistics(amounts * setup.weights, counted=setup.objective.is_weighted)
 
 
 def label_side(

@@ -5,28 +5,33 @@ from functools import cache, partial
 
 import numpy as np
 
+from vertree.core.assessment.diagnostics import Alone
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.intervals import Scorecard
+from vertree.core.assessment.savings import Savings
+from vertree.core.assessment.tallies import ClassRows, Errors, TrainingTally, errors_by_level
 from vertree.core.errors import InputError
-from vertree.core.fit.label_side import BoostingSide, Scored, Tally, TreeSide, label_side, rows_used
+from vertree.core.fit.label_side import BoostingSide, Scored, TreeSide, label_side, rows_used
 from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
-from vertree.core.fit.training import train
-from vertree.core.model.building import label_part, owner_part
+from vertree.core.fit.training import grow_folds, train
+from vertree.core.model.building import label_part, owner_part, skeletons_of
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictor import Router
 from vertree.core.model.storage import Model
+from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.labels import NumberLabels
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.system.progress import Progress, quiet
+from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.learners import BaseLearner
-from vertree.core.tree.metrics import ErrorSums, Metrics, cross_table, rounded
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.rows import RowSource
 from vertree.core.tree.splitters import HistogramSplitter
-from vertree.core.tree.trained import Trained
 from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 
 POOLED = "pooled"
@@ -46,7 +51,7 @@ class PooledRows(TrainingRows):
         """`rows` are the job's in the label owner's file, and `columns` gives each party's bins for
         them. With `counts_only`, a regression's errors are estimated as such a protocol must."""
         self._labelled, self._rows, self._counts_only = labelled, rows, counts_only
-        self._columns = cache(columns)
+        self._columns, self.alone = cache(columns), Alone.of({})
 
     def uses(self, fold: Fold) -> Ints:
         """The `Use` of each row of the label owner's file."""
@@ -84,7 +89,7 @@ class PooledRows(TrainingRows):
     def held_out_sums(self) -> Ints:
         """By walking each row down the tree."""
         assert isinstance(self.side, TreeSide)
-        rows = rows_used(self.side.uses, held_out=True)
+        rows = self.side.held_out
         return self.side.leaf_sums(rows, self._leaves()[rows], len(self._root.leaves()))
 
     def improved(self) -> bool:
@@ -92,22 +97,48 @@ class PooledRows(TrainingRows):
         assert isinstance(self.side, BoostingSide)
         return self.side.improved()
 
-    def tally(self, held_out: bool) -> Tally:
+    def tally_training(self) -> TrainingTally:
         """By walking each row down the tree."""
-        side, rows = self.side, rows_used(self.side.uses, held_out)
-        if self._counts_only and isinstance(side, TreeSide):
-            classes, levels = side.targets.classes, side.targets.levels
-            if levels is not None and classes is not None:
-                values = self._outcomes()[:, 0]
-                counts = cross_table(self._leaves()[rows], classes[rows], len(values), len(levels))
-                return ErrorSums.of_levels(counts, levels / TARGET_TOP, values, side.spread(rows))
-        return self.scored(rows).tally()
+        rows = rows_used(self.side.uses, held_out=False)
+        return self._by_level(rows, None) or self.scored(rows).as_training()
+
+    def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
+        """The same."""
+        side, columns = self.side, len(self._shapes)
+        rows, subsamples = side.held_out, side.subsamples(side.held_out)
+        if isinstance(side, BoostingSide):
+            by_node, outputs = side.held_out_savings[: len(trees)], outputs_for(side.target.classes)
+            savings = Savings.of_ensemble(trees, by_node, outputs, columns)
+            return HeldOut.of_ensemble(
+                side.scored(rows).as_held_out(subsamples), savings, side.target
+            )
+        tally = self._by_level(rows, subsamples) or self.scored(rows).as_held_out(subsamples)
+        return HeldOut.of_tree(tally, self.held_out_sums(), self._root, side.target, columns)
+
+    def scorecards_alone(self) -> dict[str, Scorecard]:
+        """Only a job of several owners has them."""
+        if len(self._columns()) > 1:
+            self.alone = measure_alone(self._labelled, self._rows, self._counts_only)
+        return self.alone.scorecards
 
     def scored(self, rows: Ints) -> Scored:
         """These of the job's rows, under the fold's finished model."""
         if isinstance(self.side, BoostingSide):
             return self.side.scored(rows)
         return self.side.scored(rows, self._leaves()[rows], self._outcomes())
+
+    def _by_level(self, rows: Ints, subsamples: Ints | None) -> Errors | None:
+        """A regression's errors as a protocol that only counts must estimate them, if it must."""
+        side = self.side
+        if not (self._counts_only and isinstance(side, TreeSide)):
+            return None
+        classes, levels = side.targets.classes, side.targets.levels
+        if levels is None or classes is None:
+            return None
+        groups = np.zeros_like(rows) if subsamples is None else subsamples
+        placed = ClassRows.of(self._leaves()[rows], classes[rows], groups)
+        values, spreads = self._outcomes()[:, 0], side.spreads(rows, subsamples)
+        return errors_by_level(placed, levels / TARGET_TOP, values, spreads)
 
     def _outcomes(self) -> Floats:
         return self.side.target.objective().values(sums_of(self._root.leaves()))
@@ -143,37 +174,28 @@ def fit_joined(
         label = label_part(
             labelled, trained.target.objective().values(sums_of(trained.trees[0].walk()))
         )
-    if len(everyone) > 1:
-        label = label.model_copy(
-            update={"alone": metrics_alone(labelled, rows[label_owner], counts_only)}
-        )
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
+    whole = CoordinatorPart.of(trained, job, None, settings, counts, label_owner)
+    label = label.concluded(source.alone.metrics, whole.for_label_owner())
     layout, parts = ColumnLayout(label_owner, tuple(counts.values())), {}
     for number, (name, dataset) in enumerate(datasets.items()):
-        skeletons = [
-            (shape_of(root), layout.by_owner(routes_of(root)).get(number, {}))
-            for root in trained.trees
-        ]
+        skeletons = skeletons_of(trained.trees, layout, number)
         own_label = label if dataset is labelled else None
         parts[name] = owner_part(
             dataset, dataset.binned(for_number), job, name, skeletons, own_label
         )
-    return Model(
-        CoordinatorPart.of(trained, job, None, settings, counts, label_owner), parts
-    ), trained
+    return Model(whole, parts), trained
 
 
-def metrics_alone(
-    dataset: Dataset, job_rows: Ints, counts_only: bool = False
-) -> dict[str, Metrics]:
+def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -> Alone:
     """What the label owner reaches by itself: trained on all its own training rows, matched or not,
     and measured on the job's held-out rows. Empty if the job holds none out."""
     if not (dataset.holds_out or dataset.settings.folds):
-        return {}
+        return Alone.of({})
     is_unmatched = np.ones(len(dataset.table), bool)
     is_unmatched[job_rows] = False
 
-    class Alone(PooledRows):
+    class OwnRows(PooledRows):
         def uses(self, fold: Fold) -> Ints:
             uses = super().uses(fold)
             if not fold.for_pruning:
@@ -181,6 +203,6 @@ def metrics_alone(
             return uses
 
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
-    rows = Alone(dataset, dataset.usable, lambda: [binned.take(dataset.usable)], counts_only)
-    metrics = train(rows, dataset.settings).metrics
-    return {name: rounded(own) for name, own in metrics.items() if name != "train"}
+    rows = OwnRows(dataset, dataset.usable, lambda: [binned.take(dataset.usable)], counts_only)
+    by_set = grow_folds(rows, dataset.settings).held_out
+    return Alone.of({name: [own.results for own in folds] for name, folds in by_set.items()})

@@ -1,10 +1,14 @@
 """What a training job needs from its rows, pooled or not."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.intervals import Scorecard
+from vertree.core.assessment.tallies import TrainingTally
 from vertree.core.errors import RefusalError
-from vertree.core.fit.label_side import LabelSide, Tally, rows_used
+from vertree.core.fit.label_side import LabelSide
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold
 from vertree.core.prepare.labels import NumberLabels
@@ -69,13 +73,21 @@ class TrainingRows(ABC):
         """After a round of boosting: whether the loss on the rows set aside is the lowest yet."""
 
     @abstractmethod
-    def tally(self, held_out: bool) -> Tally:
-        """Of the held-out rows or else the training rows, under the fold's finished model."""
+    def tally_training(self) -> TrainingTally:
+        """Under the fold's finished model."""
+
+    @abstractmethod
+    def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
+        """Under the fold's finished model, which keeps these trees."""
+
+    def scorecards_alone(self) -> dict[str, Scorecard]:
+        """After the last fold: the label owner's own model's by set, if it has partners."""
+        return {}
 
 
 def facts_of(dataset: Dataset, side: LabelSide, columns: tuple[ColumnShape, ...]) -> FoldFacts:
     """As the label owner knows them."""
-    held_out, span = len(rows_used(side.uses, held_out=True)), span_of(dataset)
+    held_out, span = len(side.held_out), span_of(dataset)
     return FoldFacts(columns, side.target, len(side.train), held_out, dataset.holds_out, span)
 
 

@@ -1,24 +1,53 @@
 """A whole training job: cross-validation, pruning and evaluation around the grower."""
 
 import time
+from dataclasses import dataclass
 
+from vertree.core.assessment.diagnostics import conclude
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.tallies import TrainingTally
 from vertree.core.fit.boosting import boost
-from vertree.core.fit.label_side import Tally
-from vertree.core.fit.rows import TrainingRows, grow_on
+from vertree.core.fit.rows import FoldFacts, TrainingRows, grow_on
+from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import schedule
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tree import pruning
 from vertree.core.tree.learners import Learner, learner_for
-from vertree.core.tree.metrics import ClassTable, ErrorSums, Evaluation, measure
-from vertree.core.tree.objectives import Target
-from vertree.core.tree.trained import Trained
 from vertree.core.tree.tree import Node, sums_of
 
 
+@dataclass(frozen=True)
+class GrownFolds:
+    """The last fold's model, and what every fold's held-out rows showed."""
+
+    trees: list[Node]
+    facts: FoldFacts
+    held_out: dict[str, list[HeldOut]]
+    """Under `test` and `cv`, as far as the job holds rows out."""
+    seconds: float
+    price: float | None
+
+
 def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = quiet) -> Trained:
-    """Grow a model for each fold of `schedule(settings)`, and keep the last."""
-    tree, tested = settings.tree, list[Evaluation]()
+    """Grow a model for each fold of `schedule(settings)`, and keep and assess the last."""
+    grown = grow_folds(rows, settings, progress)
+    single, target = None if settings.tree.is_boosting else grown.trees[0], grown.facts.target
+    if single and target.classes and target.row_weight is None:
+        own_rows: TrainingTally = sums_of(single.leaves()).T  # The tree has counted them already.
+    else:
+        own_rows = rows.tally_training()
+    alone = rows.scorecards_alone() if grown.held_out else {}
+    metrics, diagnostics = conclude(single, target, own_rows, grown.held_out, alone)
+    columns = grown.facts.columns
+    return Trained(grown.trees, target, columns, metrics, diagnostics, grown.seconds, grown.price)
+
+
+def grow_folds(
+    rows: TrainingRows, settings: TrainingSettings, progress: Progress = quiet
+) -> GrownFolds:
+    """Grow each fold's model, and measure it on that fold's held-out rows."""
+    tree, held_out = settings.tree, dict[str, list[HeldOut]]()
     alpha, price, start = tree.alpha, None, time.perf_counter()
     for fold in schedule(settings):
         facts, title = rows.prepare(fold), fold.title(settings.folds)
@@ -35,21 +64,11 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
             price = None if alpha is None else alpha / facts.span**2
             trees = [pruned(root, learner, price)]
             rows.publish(trees[0])
-        single = None if tree.is_boosting else trees[0]
-        if not fold.is_final:
-            tested.append(evaluation_of(rows.tally(held_out=True), single, facts.target))
-            start = time.perf_counter()
-    seconds, metrics = time.perf_counter() - start, {}
-    if single and facts.target.classes and facts.target.row_weight is None:
-        own_rows: Tally = sums_of(single.leaves()).T  # The tree has counted them already.
-    else:
-        own_rows = rows.tally(held_out=False)
-    metrics["train"] = measure([evaluation_of(own_rows, single, facts.target)])
-    if facts.holds_out:
-        metrics["test"] = measure([evaluation_of(rows.tally(held_out=True), single, facts.target)])
-    if tested:
-        metrics["cv"] = measure(tested)
-    return Trained(trees, facts.target, facts.columns, metrics, seconds, price)
+        seconds = time.perf_counter() - start
+        if name := fold.tested_as(facts.holds_out):
+            held_out.setdefault(name, []).append(rows.tally_held_out(trees))
+        start = time.perf_counter()
+    return GrownFolds(trees, facts, held_out, seconds, price)
 
 
 def pruned(root: Node, learner: Learner, price: float | None) -> Node:
@@ -58,14 +77,3 @@ def pruned(root: Node, learner: Learner, price: float | None) -> Node:
         return pruning.cost_complexity(root, learner.objective, price)
     is_pessimistic = learner.settings.prune == "pessimistic"
     return pruning.pessimistic(root, learner.objective) if is_pessimistic else root
-
-
-def evaluation_of(tally: Tally, single_tree: Node | None, target: Target) -> Evaluation:
-    """A tally with what its groups predict: a single tree's leaves, or else boosting's steps."""
-    if isinstance(tally, ErrorSums):
-        return tally
-    return (
-        ClassTable.of_leaves(tally, single_tree, target)
-        if single_tree
-        else ClassTable.of_steps(tally)
-    )

@@ -14,10 +14,16 @@ from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.table import Column
-from vertree.core.tree.tree import Route
+from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.tree import Node, Route, routes_of, shape_of
 
 Skeleton = tuple[tuple[int, ...], Mapping[int, Route]]
 """A tree's shape, and by node the routes on one party's columns, in that party's numbering."""
+
+
+def skeletons_of(trees: Iterable[Node], layout: ColumnLayout, owner: int) -> list[Skeleton]:
+    """These trees as far as they concern one owner."""
+    return [(shape_of(root), layout.by_owner(routes_of(root)).get(owner, {})) for root in trees]
 
 
 def own_trees(

@@ -2,22 +2,25 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
 
+from vertree.core.assessment.diagnostics import Diagnostics
+from vertree.core.assessment.stability import ScoreProfile
 from vertree.core.errors import quoted
+from vertree.core.model.trained import Trained
 from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import CriterionName, Join, TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
 from vertree.core.tree.gradients import outputs_for
-from vertree.core.tree.metrics import Metrics, RegressionMetrics
+from vertree.core.tree.metrics import Metrics, RegressionMetrics, rounded, three_digits
 from vertree.core.tree.objectives import Impurity, Target
-from vertree.core.tree.trained import Trained
 from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
 
 FORMAT = 2
@@ -91,9 +94,24 @@ class Boosting(Record):
     """By tree and node. An inner node has the value that it would have as a leaf."""
     gains: tuple[tuple[FiniteFloat, ...], ...]
     """By tree and node, what its split gained."""
+    savings: tuple[FiniteFloat, ...]
+    """By tree, the loss that it saved on all the training rows."""
     origin: FiniteFloat = 0.0
     unit: FiniteFloat = 1.0
     """For a number: a score F stands for `origin + unit·F` on the coordinator's scale."""
+
+
+class Conclusions(Record):
+    """What the coordinator tells the label owner of a finished model, for its report."""
+
+    protocol: str | None
+    learner: str
+    scores: dict[str, Metrics]
+    """Rounded."""
+    diagnostics: Diagnostics
+    """Their importance covers only the label owner's columns."""
+    importance: dict[Name, FiniteFloat]
+    """Of each owner's columns together."""
 
 
 class LabelPart(Record):
@@ -114,6 +132,17 @@ class LabelPart(Record):
     boosting: Boosting | None = None
     alone: dict[str, Metrics] = {}
     """What the label owner reaches on the same held-out rows without its partners."""
+    conclusions: Conclusions | None = None
+    """Format 1 had none."""
+
+    def concluded(self, alone: dict[str, Metrics], conclusions: Conclusions) -> Self:
+        """With what the job found in the end."""
+        return self.model_copy(update={"alone": alone, "conclusions": conclusions})
+
+    @property
+    def profile(self) -> ScoreProfile | None:
+        """Of the training rows' scores."""
+        return self.conclusions.diagnostics.profile if self.conclusions else None
 
     def value(self, scaled: float) -> float:
         """A regression's prediction in the label's units."""
@@ -126,6 +155,7 @@ class LabelPart(Record):
         if boosting := self.boosting:
             sizes, outputs = [*map(len, shapes)], len(boosting.base)
             lists_fit = [*map(len, boosting.values)] == [*map(len, boosting.gains)] == sizes
+            lists_fit &= len(boosting.savings) == len(shapes)
             return lists_fit and outputs == outputs_for(classes) and len(shapes) % outputs == 0
         return (
             len(shapes) == 1
@@ -187,6 +217,10 @@ class OwnerPart(Record):
                 raise ValueError("the outcomes do not fit the leaves and classes")
             for metrics in label.alone.values():
                 _check_metrics(metrics, len(label.classes or ()))
+            if told := label.conclusions:
+                _check_diagnostics(
+                    told.diagnostics, told.scores, len(label.classes or ()), len(self.column_names)
+                )
         return self
 
 
@@ -244,6 +278,7 @@ class CoordinatorPart(Record):
     target: Target
     trees: Annotated[tuple[NumberedTree, ...], Field(min_length=1)]
     scores: dict[str, Metrics]
+    diagnostics: Diagnostics = Diagnostics()
 
     @classmethod
     def of(
@@ -270,6 +305,7 @@ class CoordinatorPart(Record):
             target=trained.target,
             trees=tuple(NumberedTree.of(root, not tree.is_boosting) for root in trained.trees),
             scores=trained.metrics,
+            diagnostics=trained.diagnostics,
         )
 
     @model_validator(mode="after")
@@ -289,8 +325,7 @@ class CoordinatorPart(Record):
             raise ValueError("the number of trees does not fit the learner")
         for tree in self.trees:
             self._check_tree(tree)
-        for metrics in self.scores.values():
-            _check_metrics(metrics, target.classes)
+        _check_diagnostics(self.diagnostics, self.scores, target.classes, sum(self.column_counts))
         return self
 
     def _check_tree(self, tree: NumberedTree) -> None:
@@ -327,6 +362,21 @@ class CoordinatorPart(Record):
         """(statistics, nodes), int64: of a single tree."""
         return np.array(self.trees[0].sums).T
 
+    def for_label_owner(self) -> Conclusions:
+        """Of a partner's columns it gets only their total importance."""
+        each = np.split(np.array(self.diagnostics.importance), np.cumsum(self.column_counts)[:-1])
+        return Conclusions(
+            protocol=self.protocol,
+            learner=self.settings.tree.learner,
+            scores={name: rounded(own) for name, own in self.scores.items()},
+            diagnostics=replace(
+                self.diagnostics, importance=tuple(each[self.label_owner].tolist())
+            ),
+            importance={
+                owner: three_digits(own.sum()) for owner, own in zip(self.owners, each, strict=True)
+            },
+        )
+
     def same_tree(self, other: "CoordinatorPart") -> bool:
         """Whether both have the same splits and sums, whoever held the columns."""
         return self.trees == other.trees
@@ -337,11 +387,27 @@ class CoordinatorPart(Record):
         return self.owners[owner], column - sum(self.column_counts[:owner])
 
 
+def _check_diagnostics(
+    diagnostics: Diagnostics, scores: dict[str, Metrics], classes: int, columns: int
+) -> None:
+    for metrics in scores.values():
+        _check_metrics(metrics, classes)
+    profile, measured = diagnostics.profile, diagnostics.most_telling is not None
+    if (
+        "train" not in scores
+        or len(diagnostics.importance) != columns * measured
+        or not diagnostics.assessments.keys() <= scores.keys() - {"train"}
+        or (profile and (len(profile.shares) != len(profile.tops) + 1 or min(profile.shares) < 0))
+    ):
+        raise ValueError("the diagnostics do not fit the model")
+
+
 def _check_metrics(metrics: Metrics, classes: int) -> None:
     """`classes` is 0 in regression."""
     if isinstance(metrics, RegressionMetrics):
         fit = not classes
     else:
         fit = all(0 <= number < classes for cell in metrics.confusion for number in cell[:2])
+        fit &= len(metrics.class_aucs) in (0, classes)
     if not fit:
         raise ValueError("the metrics do not fit the classes")

@@ -7,6 +7,8 @@ from functools import reduce
 
 import numpy as np
 
+from vertree.core.assessment.stability import measure_later
+from vertree.core.assessment.tallies import ClassRows, ranked_outputs
 from vertree.core.errors import InputError
 from vertree.core.model.explanations import Explainer, holders_in
 from vertree.core.model.parts import LabelPart
@@ -23,17 +25,13 @@ from vertree.core.model.predictions import (
 from vertree.core.model.predictor import Router, routers_for
 from vertree.core.model.storage import Model
 from vertree.core.prepare.join import joined_rows
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.metrics import (
     ClassTable,
-    ErrorSums,
-    Evaluation,
     Metrics,
     cross_table,
-    measure,
     regression_metrics,
-    step_counts,
 )
 
 
@@ -68,18 +66,16 @@ def evaluate_pooled(
     if not len(walk.rows):
         raise InputError(f"{walk.table.origin} has no row with a label that every file has")
     if model.is_boosted:
-        return measure(
-            [evaluate_scores(question, label, positive, walk.table, walk.rows, walk.scores())]
-        )
+        return evaluate_scores(question, label, positive, walk.table, walk.rows, walk.scores())[0]
     assert walk.table.label is not None
     truth, leaves = walk.table.label.take(walk.rows), walk.leaves[0]
     answers = Answers.of_tree(question, walk.part, positive)
     if label.classes is None:
-        return regression_metrics(truth.values, np.array(answers.values)[leaves])
+        return evaluate_values(label, truth.values, np.array(answers.values)[leaves])
     classes = known_classes(label, truth, walk.table.origin)
     counts = cross_table(leaves, classes, len(answers.places), len(label.classes))
     table = ClassTable.of_leaves(counts, whole.trees[0].root(), whole.target)
-    return measure([replace(table, verdicts=answers.places)])
+    return measure_later(replace(table, verdicts=answers.places), label.profile)
 
 
 def evaluate_scores(
@@ -89,18 +85,30 @@ def evaluate_scores(
     table: Table,
     rows: Ints,
     scores: Ints,
-) -> Evaluation:
-    """For a boosted model's (outputs, rows) scores on these rows of a labelled table."""
+) -> tuple[Metrics, ClassRows | None]:
+    """For a boosted model's (outputs, rows) scores on these rows of a labelled table.
+
+    With classes, the tally behind the metrics comes too.
+    """
     check_question(question, label, positive)
     assert table.label is not None
     truth = table.label.take(rows)
     if label.classes is None:
-        return ErrorSums.of_values(truth.values, values_of(label, scores))
+        return evaluate_values(label, truth.values, values_of(label, scores)), None
     verdicts, classes = (
         verdicts_of(question, label, positive, scores),
         known_classes(label, truth, table.origin),
     )
-    return ClassTable.of_steps(step_counts(scores, verdicts, classes, len(label.classes)))
+    count = len(label.classes)
+    said = np.vstack([verdicts, scores[: ranked_outputs(count)]])
+    tally = ClassRows.of(said, classes, np.zeros_like(classes))
+    return measure_later(tally.boosted_table(count)[0], label.profile), tally
+
+
+def evaluate_values(label: LabelPart, actual: Floats, predicted: Floats) -> Metrics:
+    """For a regression's (rows,) values, in the label's units."""
+    psi = label.profile.psi((predicted - label.low) / label.span) if label.profile else None
+    return replace(regression_metrics(actual, predicted), psi=psi)
 
 
 class _Walk:

@@ -8,6 +8,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from vertree.core.assessment.tallies import SUBSAMPLES
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import RefusalError
 from vertree.core.settings.training import TrainingSettings
@@ -32,6 +33,12 @@ class Fold:
     def is_final(self) -> bool:
         """Whether its tree is the one that the job keeps."""
         return self == Fold()
+
+    def tested_as(self, holds_out: bool) -> str | None:
+        """The set that its held-out rows are measured in, given whether the job `holds_out`."""
+        if self.for_pruning:
+            return None
+        return "cv" if self.number else "test" if holds_out else None
 
     def title(self, folds: int) -> str:
         """What the user sees it called, in a job with this many folds."""
@@ -85,6 +92,11 @@ class Sampler:
         uses = np.full(len(self._ids), Use.NONE, np.uint8)
         uses[train], uses[held], uses[aside] = Use.TRAINING, Use.HELD_OUT, Use.SET_ASIDE
         return uses
+
+    def subsamples(self, rows: Ints) -> Ints:
+        """Which of the jackknife's subsamples each of these rows of the file is in."""
+        # Rows are held out by the high bits of their lots, and these are the low ones.
+        return (self._keyed_lots[rows] % np.uint64(SUBSAMPLES)).astype(np.int64)
 
     @cached_property
     def lots(self) -> Ints:

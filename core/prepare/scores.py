@@ -38,6 +38,11 @@ class BoostingSetup:
     unit: float = 1.0
     """For a number: a score F stands for `origin + unit·F` on the scale from 0 to 1."""
 
+    @property
+    def mean_weight(self) -> int:
+        """u, or 1 without weights."""
+        return MEAN_WEIGHT if self.objective.is_weighted else 1
+
     def take(self, rows: Ints) -> "BoostingSetup":
         """Of these rows."""
         by_row = {

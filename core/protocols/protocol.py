@@ -25,6 +25,7 @@ DISCLOSED_IN_EVERY_JOB = {
     "Division": "to the other owners, which rows train and which are held out",
     "Improved": "to the coordinator, whether each round gained on the rows set aside",
     "Tally": "to the coordinator, the totals that metrics need",
+    "Scorecards": "to the coordinator, how well the label owner does alone",
     "Tokens": "to the coordinator, keyed hashes of the IDs",
     "Prepared": "to the coordinator, each column's number of bins and any class totals",
     "TableShares": "to the coordinator, a share of a leaf × class table",

@@ -160,7 +160,7 @@ def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
             node.is_weighted = row_weight is not None
             weighted = own if row_weight is None else [_tidy(count * row_weight) for count in own]
             node.counts = dict(zip(names, weighted, strict=False)) if names else None
-    positive, is_weighted = _positive_of_two(model), model.has_weighted_classes
+    positive, is_weighted = positive_of_two(model), model.has_weighted_classes
     for node, outcome in zip(nodes, outcomes, strict=True):
         if outcome and names:
             predicted = int(likeliest(np.array([outcome]))[0])
@@ -174,7 +174,7 @@ def _name_outcomes(model: Model, nodes: list[NamedNode]) -> None:
             node.mean = label.value(outcome[0]) if label else outcome[0]
 
 
-def _positive_of_two(model: Model) -> int:
+def positive_of_two(model: Model) -> int:
     """The class that the label owner named in training, or else the second."""
     for part in model.owners.values():
         if part.label and part.label.classes and part.reading.positive is not None:

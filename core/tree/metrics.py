@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from vertree.core.system.arrays import Floats, Ints, run_starts
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.gradients import STEP_BITS, STEPS, probabilities_of, steps_of
 from vertree.core.tree.objectives import Target, brier_errors, likeliest
 from vertree.core.tree.tree import Node, sums_of
+
+MOST_RANKED_CLASSES = 32
+"""With more classes than this, none gets an AUC."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,12 @@ class ClassMetrics:
     auc: float | None
     confusion: tuple[tuple[int, int, int], ...]
     """(actual, predicted, rows), for the pairs that occur."""
+    ks: float | None = None
+    """Kolmogorov and Smirnov's distance between two classes' distributions of score."""
+    class_aucs: tuple[float | None, ...] = ()
+    """Each class against the rest."""
+    psi: float | None = None
+    """Of a later file: how far its scores have drifted from training."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,7 @@ class RegressionMetrics:
     mae: float
     rmse: float
     estimated: bool
+    psi: float | None = None
 
     def scaled(self, factor: float) -> "RegressionMetrics":
         """For a target that is `factor` times as large."""
@@ -133,21 +143,28 @@ def measure(parts: Sequence[Evaluation]) -> Metrics:
     """The metrics of one model, or of all folds of a cross-validation together."""
     tables = [part for part in parts if isinstance(part, ClassTable)]
     if tables:
-        return _class_metrics(tables)
-    return _error_metrics([part for part in parts if isinstance(part, ErrorSums)])
+        return class_metrics(tables)
+    return error_metrics([part for part in parts if isinstance(part, ErrorSums)])
 
 
 def rounded(metrics: Metrics) -> Metrics:
     """To three digits. More would let whoever knows every row's error solve for the rows."""
     floats = {key: own for key, own in vars(metrics).items() if isinstance(own, float)}
     floats.pop("accuracy", None)  # It follows from the counts.
-    changes: dict[str, Any] = {key: float(f"{own:.3g}") for key, own in floats.items()}
+    changes: dict[str, Any] = {key: three_digits(own) for key, own in floats.items()}
+    if isinstance(metrics, ClassMetrics):
+        changes["class_aucs"] = tuple(own and three_digits(own) for own in metrics.class_aucs)
     return replace(metrics, **changes)
+
+
+def three_digits(value: float) -> float:
+    """Rounded to three significant digits."""
+    return float(f"{value:.3g}")
 
 
 def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:
     """From (rows,) values, in their own units."""
-    return _error_metrics([ErrorSums.of_values(actual, predicted)])
+    return error_metrics([ErrorSums.of_values(actual, predicted)])
 
 
 def cross_table(groups: Ints, classes: Ints, group_count: int, class_count: int) -> Ints:
@@ -193,7 +210,7 @@ def _sum_of_squares(values: Ints) -> int:
     return (_sum(high * high) << 42) + (_sum(high * low) << 22) + _sum(low * low)
 
 
-def _class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
+def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
     """As in Weka: errors are between probabilities and one-hot labels."""
     counts = np.concatenate([table.counts for table in tables])
     rows, classes = int(counts.sum()), counts.shape[1]
@@ -204,12 +221,20 @@ def _class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
     actual, predicted = np.divmod(pairs, classes)
     correct = int(sizes[actual == predicted].sum())
     chance = float(counts.sum(axis=0) @ np.bincount(predicted, sizes, classes)) / rows**2
-    mae = rmse = rae = rrse = auc = None
+    mae = rmse = rae = rrse = auc = ks = None
+    aucs: tuple[float | None, ...] = ()
     if known := [table.probabilities for table in tables if table.probabilities is not None]:
         probabilities = np.concatenate(known)
         absolute, squared = _probability_errors(counts, probabilities)
         mae, rmse = absolute / rows / classes, (squared / rows / classes) ** 0.5
-        auc = _auc(counts, probabilities[:, 1]) if classes == 2 else None
+        if classes == 2:
+            ranked = _against_the_rest(counts, probabilities, 1)
+            auc, ks = auc_of(ranked), _ks(ranked)
+            aucs = auc, auc
+        elif classes <= MOST_RANKED_CLASSES:
+            aucs = tuple(
+                auc_of(_against_the_rest(counts, probabilities, at)) for at in range(classes)
+            )
         if priors := [table.prior for table in tables if table.prior is not None]:
             totals = np.stack([table.counts.sum(axis=0) for table in tables])
             prior_absolute, prior_squared = _probability_errors(totals, np.stack(priors))
@@ -217,7 +242,9 @@ def _class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
             rrse = (squared / prior_squared) ** 0.5 if prior_squared else None
     kappa = (correct / rows - chance) / (1 - chance) if chance < 1 else 1.0
     confusion = tuple(zip(actual.tolist(), predicted.tolist(), sizes.tolist(), strict=True))
-    return ClassMetrics(rows, correct, correct / rows, kappa, mae, rmse, rae, rrse, auc, confusion)
+    return ClassMetrics(
+        rows, correct, correct / rows, kappa, mae, rmse, rae, rrse, auc, confusion, ks, aucs
+    )
 
 
 def _probability_errors(counts: Ints, probabilities: Floats) -> tuple[float, float]:
@@ -225,17 +252,36 @@ def _probability_errors(counts: Ints, probabilities: Floats) -> tuple[float, flo
     return float((counts * 2 * (1 - probabilities)).sum()), max(0, float((counts * squared).sum()))
 
 
-def _auc(counts: Ints, second_class: Floats) -> float | None:
-    if not counts.sum(axis=0).all():
+def ranks_of(scores: Floats) -> Ints:
+    """Each score's place among the distinct ones. Those that only rounding parts are equal."""
+    return np.unique(scores.round(12), return_inverse=True)[1]
+
+
+def auc_of(ranked: Ints) -> float | None:
+    """From the (ranks, 2) counts of negative and positive rows, in rising order of score."""
+    if not ranked.sum(axis=0).all():
         return None
-    ranks = np.unique(second_class.round(12), return_inverse=True)[1]
-    order = np.argsort(ranks)
-    negatives, positives = np.add.reduceat(counts[order], run_starts(ranks[order])).T
+    negatives, positives = ranked.T
     beaten = np.cumsum(negatives) - negatives / 2
-    return float(positives @ beaten / (positives.sum() * negatives.sum()))
+    return float((positives * beaten).sum() / (positives.sum() * negatives.sum()))
 
 
-def _error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
+def _ks(ranked: Ints) -> float | None:
+    if not ranked.sum(axis=0).all():
+        return None
+    negatives, positives = (np.cumsum(ranked, axis=0) / ranked.sum(axis=0)).T
+    return float(np.abs(negatives - positives).max())
+
+
+def _against_the_rest(counts: Ints, probabilities: Floats, positive: int) -> Ints:
+    """For `auc_of`, in the order of that class's probability."""
+    ranks, own = ranks_of(probabilities[:, positive]), counts[:, positive]
+    sums = [np.bincount(ranks, rows) for rows in (counts.sum(axis=1) - own, own)]
+    return np.stack(sums, axis=1).astype(np.int64)
+
+
+def error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
+    """Of all these rows together."""
     rows = sum(part.rows for part in parts)
     mean = sum(part.rows * part.mean for part in parts) / rows if len(parts) > 1 else parts[0].mean
     variation = sum(

@@ -1,5 +1,6 @@
 """A model from un-realized sets, and the comparison of its tree with the original's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -10,6 +11,7 @@ from vertree.core.fit.training import train
 from vertree.core.model.building import own_trees
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart, new_job_id
 from vertree.core.model.storage import Model
+from vertree.core.model.trained import Trained
 from vertree.core.prepare.binning import shapes_for
 from vertree.core.prepare.fixed_point import whole_weights
 from vertree.core.prepare.folds import Fold
@@ -21,7 +23,6 @@ from vertree.core.tree.grower import Splitter
 from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.splitters import HistogramSplitter
-from vertree.core.tree.trained import Trained
 from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 from vertree.core.unrealization.source import SignedTuples, UnrealizedSource
 from vertree.core.unrealization.stored import UnrealizedTable
@@ -54,10 +55,10 @@ class _UnrealizedRows(TrainingRows):
     def publish(self, root: Node) -> None:
         """Nobody else holds a column."""
 
-    def _no_rows(self, held_out: bool = True) -> NoReturn:
+    def _no_rows(self, trees: Sequence[Node] = ()) -> NoReturn:
         raise AssertionError("one tree of classes, with nothing held out, needs no rows measured")
 
-    held_out_sums = improved = tally = _no_rows
+    held_out_sums = improved = tally_training = tally_held_out = _no_rows
 
 
 def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, Trained]:

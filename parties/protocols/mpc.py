@@ -9,7 +9,7 @@ from vertree.core.model.building import owner_part
 from vertree.core.model.explanations import explained_class
 from vertree.core.model.hidden import partner_part
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
-from vertree.core.model.pooled_prediction import evaluate_scores
+from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
 from vertree.core.model.predictions import Question, check_question, known_classes
 from vertree.core.model.predictor import comparable_rows
 from vertree.core.prepare.dataset import Dataset
@@ -26,10 +26,8 @@ from vertree.core.protocols.mpc.sizes import Task
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.protocols.terms import JobSettings, PredictionTask
 from vertree.core.system.arrays import Ints
-from vertree.core.system.progress import quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tables.table import Table
-from vertree.core.tree.metrics import measure, regression_metrics
 from vertree.parties.half import OwnerJobs
 from vertree.parties.protocols.hidden_join import HiddenJoin
 from vertree.parties.serving.program import serve
@@ -60,9 +58,7 @@ class MpcOwner(OwnerJobs):
             matrix = matrix_for(
                 sizes, settings.tree, Workspace(job.site.scratch, job.neighbours(3))
             )
-            learnt = train(
-                matrix, hidden.joined(sizes), LabelledRows(dataset, rows), settings, quiet
-            )
+            learnt = train(matrix, hidden.joined(sizes), LabelledRows(dataset, rows), settings)
         if job.keys.has_label:
             part = owner_part(
                 dataset,
@@ -133,9 +129,7 @@ def _result(question: Question, asker: Asker, table: Table, rows: Ints, shown: S
     if table.label is None:
         return shown.answers.for_rows(table, rows, shown.places, shown.explanations)
     if asker.part.is_boosted:
-        return measure(
-            [evaluate_scores(question, asker.label, asker.positive, table, rows, shown.numbers)]
-        )
-    return regression_metrics(
-        table.label.values[rows], np.array(shown.answers.values)[shown.places]
+        return evaluate_scores(question, asker.label, asker.positive, table, rows, shown.numbers)[0]
+    return evaluate_values(
+        asker.label, table.label.values[rows], np.array(shown.answers.values)[shown.places]
     )

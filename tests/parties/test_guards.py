@@ -84,7 +84,7 @@ def test_tables_show_no_rare_class_or_level(tmp_path, monkeypatch):
 
         monkeypatch.setattr(training, "tabulate", tabulate)
         train(sites, protocol="shuffle")
-    sizes = tables[0][0].sum(axis=0)
+    sizes = np.bincount(tables[0].rows.classes)
     assert sizes.min() >= 5 and len(sizes) > 5
 
 

@@ -29,7 +29,8 @@ def test_frames_give_what_the_commands_give_for_files(tmp_path):
     model, data = vertree.load(tmp_path / "m"), {"bank": later, "telco": tmp_path / "telco.csv"}
     with pytest.warns(vertree.VertreeWarning):
         found = model.predict(data, probabilities=True, explain=True)
-        assert model.evaluate(data) == result.metrics["train"]
+        again = model.evaluate(data)
+    assert again["confusion"] == result.metrics["train"]["confusion"] and again["psi"] < 1e-4
     flags = "--data bank=bank.csv --data telco=telco.csv --probabilities --explain"
     printed = command("predict", "m", *flags.split(), cwd=tmp_path).stdout
     pd.testing.assert_frame_equal(found, pd.read_csv(io.StringIO(printed), dtype={"customer": str}))

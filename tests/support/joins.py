@@ -29,8 +29,9 @@ def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
     job = settings_of(**chosen)
     ours, reference = train(job, shares, backend), fit_scenario(job, shares)
     assert_same(ours.model, reference.model)
-    for key in ("importance", "label_owner_alone", "base", "alpha"):
+    for key in ("importance", "assessment", "label_owner_alone", "base", "alpha"):
         assert ours.as_json().get(key) == reference.as_json().get(key)
+    assert ours.model.label.conclusions.diagnostics == reference.model.label.conclusions.diagnostics
     ours.model.save(folder)
     model, files = load_model(folder), {own.name: (own.data, ReadSettings()) for own in shares}
     classes = model.label.classes or ()

@@ -74,6 +74,7 @@ STUMPS = World(causes=("shop a",), noise=0)
 
 REVEALS = {own.name: name for name, own in vars(disclosures).items() if isinstance(own, Disclosure)}
 PLAIN_REVEALS = {"TARGET", "OWN_OUTCOMES", "OUTCOMES", "ALONE", "OWN_SPLITS"}
+PLAIN_REVEALS |= {"OWN_SCORES", "CONCLUSIONS"}
 """They travel as text, whose length is a part of what their one recipient learns."""
 
 
@@ -218,22 +219,23 @@ def a_further_owner_gets_only_sizes(job):
 
 
 def table_halves(draw):
-    """A run, and the partner's and the dealer's half of its first table."""
+    """A run, and the partner's and the dealer's half of its first table: two words a row."""
     run = run_of(TREE, BASE, [COORDINATOR], draw)
     halves = (revealed("TABLE", run.from_owner[owner])[0] for owner in (EVALUATOR, LABEL_OWNER))
-    return run, *(np.frombuffer(half, "<u4") for half in halves)
+    return run, *(np.frombuffer(half, "<u4").reshape(ROWS, 2) for half in halves)
 
 
 def a_table_comes_in_a_secret_order():
     one, other = (partners - dealers for _, partners, dealers in map(table_halves, (1, 2)))
-    assert sorted(one) == sorted(other) and 0 < np.count_nonzero(one) < MATCHED
-    assert np.mean(one == other) < 0.5
+    assert sorted(one.tolist()) == sorted(other.tolist())
+    is_used = one.any(axis=1)
+    assert 0 < is_used.sum() < MATCHED and np.mean((one == other).all(axis=1)[is_used]) < 0.5
 
 
 def a_table_cannot_be_lined_up_with_the_rows():
     """The coordinator has each row's m, and would find it again in the partner's half."""
     run, partners, _ = table_halves(1)
-    known = [np.frombuffer(m, "<u4") for m in run.masked[COORDINATOR] if len(m) == 4 * ROWS]
+    known = [np.frombuffer(m, "<u4") for m in run.masked[COORDINATOR] if len(m) == 8 * ROWS]
     assert known and np.isin(partners, known).mean() < 0.01
 
 
@@ -415,37 +417,36 @@ def reveals_in(job):
 
 def test_these_are_all_the_reveals_and_their_recipients():
     """The coordinator announces the shape, and so never receives it."""
-    tree = "ENOUGH_ROWS OUTCOMES OWN_SPLITS SHAPE", "ENOUGH_ROWS SHAPE"
-    growing = "ENOUGH_ROWS NODE_TOTALS OCCUPIED"
+    tree = "CONCLUSIONS ENOUGH_ROWS OUTCOMES OWN_SPLITS SHAPE", "ENOUGH_ROWS SHAPE"
     expected = {
         ("tree", "train"): (
             f"ALONE {tree[0]}",
             tree[1],
-            f"{growing} OWN_OUTCOMES TABLE TARGET WINNER",
+            "ENOUGH_ROWS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
         ("pruned tree", "train"): (
             f"ALONE {tree[0]}",
             tree[1],
-            f"{growing} OWN_OUTCOMES PRUNING_SUMS TABLE TARGET WINNER",
+            "ENOUGH_ROWS HELD_OUT_SUMS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
         ("regression tree", "train"): (
             *tree,
-            "ENOUGH_ROWS ERRORS NODE_TOTALS OCCUPIED TARGET WINNER",
+            "ENOUGH_ROWS ERRORS HELD_OUT_SUMS NODE_TOTALS OCCUPIED OWN_SCORES TARGET WINNER",
         ),
         ("boosted", "train"): (
-            "ALONE ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
+            "ALONE CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS",
-            "ENOUGH_ROWS OWN_OUTCOMES TABLE WINNER",
+            "ENOUGH_ROWS SAVINGS TABLE WINNER",
         ),
         ("boosted regression", "train"): (
-            "ALONE ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
+            "ALONE CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS",
-            "ENOUGH_ROWS ERRORS TARGET WINNER",
+            "ENOUGH_ROWS ERRORS SAVINGS TARGET WINNER",
         ),
         ("stopped early", "train"): (
-            "ENOUGH_ROWS IMPROVED LEAF_SUMS OWN_SPLITS",
+            "CONCLUSIONS ENOUGH_ROWS IMPROVED LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS IMPROVED",
-            "ENOUGH_ROWS IMPROVED TABLE WINNER",
+            "ENOUGH_ROWS IMPROVED OWN_SCORES SAVINGS TABLE WINNER",
         ),
         ("tree", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
         ("boosted", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),

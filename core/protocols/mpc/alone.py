@@ -5,34 +5,40 @@ those rows would tell it, since it knows each row's cell. So the coordinator get
 the label owner only the metrics.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from vertree.core.assessment.diagnostics import Alone
+from vertree.core.assessment.held_out import ClassResults, HeldOut, Results
+from vertree.core.assessment.intervals import Scorecard
+from vertree.core.assessment.tallies import ranked_outputs
 from vertree.core.crypto.masked.party import Seat
-from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
+from vertree.core.crypto.masked.rings import FLAGS, WORD64
 from vertree.core.crypto.masked.values import Masked
-from vertree.core.fit.label_side import Scored, Tally
-from vertree.core.fit.pooled import PooledRows, metrics_alone
-from vertree.core.fit.training import evaluation_of, train
+from vertree.core.fit.label_side import Scored
+from vertree.core.fit.pooled import PooledRows, measure_alone
+from vertree.core.fit.training import grow_folds
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.labels import NumberLabels
-from vertree.core.protocols.mpc.disclosures import ALONE, OWN_OUTCOMES
+from vertree.core.protocols.mpc.disclosures import ALONE, OWN_OUTCOMES, OWN_SCORES
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.measuring import class_table, error_sums
+from vertree.core.protocols.mpc.measuring import class_rows, errors
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags
-from vertree.core.tree.metrics import ClassTable, Evaluation, Metrics, measure, rounded
+from vertree.core.tree.metrics import ClassTable, Metrics
+from vertree.core.tree.tree import Node
 
 
 class _Outcomes(NamedTuple):
-    """A `ClassTable` without its counts."""
+    """A single tree's `ClassTable` without its counts."""
 
     verdicts: list[int]
-    probabilities: list[list[float]] | None
-    prior: list[float] | None
+    probabilities: list[list[float]]
+    prior: list[float]
 
 
 @dataclass(frozen=True)
@@ -41,70 +47,72 @@ class _OwnModel:
 
     scored: Scored
     is_held_out: Flags
-    on_own_rows: Evaluation
+    on_own_rows: Results
 
 
-def measure_alone(
-    joined: Joined, labelled: LabelledRows, settings: TrainingSettings
-) -> dict[str, Metrics]:
-    """At the dealer, as `metrics_alone` gives them."""
+def alone_of(joined: Joined, labelled: LabelledRows, settings: TrainingSettings) -> Alone:
+    """As `measure_alone` gives it. The dealer has the metrics, the coordinator the rest."""
     party, folds, holds_out = joined.party, settings.folds, joined.sizes.task.holds_out
-    if settings.join == "left" or not (folds or holds_out):
-        return party.at_dealer(lambda: metrics_alone(labelled.dataset, labelled.rows))
+    if not (folds or holds_out):
+        return Alone.of({})
+    if settings.join == "left":
+        own = party.at_dealer(lambda: measure_alone(labelled.dataset, labelled.rows))
+        told = party.tell(OWN_SCORES, Seat.DEALER, dict[str, Scorecard], lambda: own.scorecards)
+        return Alone(party.at_dealer(lambda: own.metrics), told)
     models = party.at_dealer(lambda: _own_models(labelled))
     tested = [
-        _evaluation(joined, party.at_dealer(lambda: models[at])) for at in range(folds + holds_out)
+        _results(joined, labelled, settings, party.at_dealer(lambda: models[at]))
+        for at in range(folds + holds_out)
     ]
-    parts = {"test": tested[folds:], "cv": tested[:folds]}
-    return party.tell(
-        ALONE,
-        Seat.COORDINATOR,
-        dict[str, Metrics],
-        lambda: {name: rounded(measure(own)) for name, own in parts.items() if own},
-    )
+    by_set = {"test": tested[folds:], "cv": tested[:folds]}
+    found = party.at_coordinator(lambda: Alone.of({key: own for key, own in by_set.items() if own}))
+    metrics = party.tell(ALONE, Seat.COORDINATOR, dict[str, Metrics], lambda: found.metrics)
+    return Alone(metrics, party.at_coordinator(lambda: found.scorecards))
 
 
 def _own_models(labelled: LabelledRows) -> list[_OwnModel]:
     """Those of the folds, and then the one for any test set."""
     dataset, rows, models = labelled.dataset, labelled.rows, []
 
-    class Alone(PooledRows):
-        def tally(self, held_out: bool) -> Tally:
-            tally, single = super().tally(held_out), not dataset.settings.tree.is_boosting
-            if held_out:
-                evaluation = evaluation_of(tally, self._root if single else None, self.side.target)
-                scored = self.scored(np.arange(len(rows)))
-                models.append(_OwnModel(scored, self.side.uses == Use.HELD_OUT, evaluation))
-            return tally
+    class OwnRows(PooledRows):
+        def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
+            held_out, scored = super().tally_held_out(trees), self.scored(np.arange(len(rows)))
+            models.append(_OwnModel(scored, self.side.uses == Use.HELD_OUT, held_out.results))
+            return held_out
 
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
-    train(Alone(dataset, rows, lambda: [binned.take(rows)]), dataset.settings)
+    grow_folds(OwnRows(dataset, rows, lambda: [binned.take(rows)]), dataset.settings)
     return models
 
 
-def _evaluation(joined: Joined, model: _OwnModel) -> Evaluation:
+def _results(
+    joined: Joined, labelled: LabelledRows, settings: TrainingSettings, model: _OwnModel
+) -> Results:
     """At the coordinator."""
-    party, shape, classes = joined.party, joined.kept.shape, joined.sizes.task.classes
-    scored = party.at_dealer(lambda: model.scored)
-    used = (Masked.dealt(party, FLAGS, shape, lambda: model.is_held_out) & joined.kept).masked()
-    said = Masked.dealt(party, WORD32 if classes else WORD64, shape, lambda: scored.said)
+    party, (rows,), classes = joined.party, joined.kept.shape, joined.sizes.task.classes
+    scored, is_boosted = party.at_dealer(lambda: model.scored), settings.tree.is_boosting
+    used = (Masked.dealt(party, FLAGS, (rows,), lambda: model.is_held_out) & joined.kept).masked()
+    numbers = 1 + ranked_outputs(classes) if classes and is_boosted else 1
+    subsamples = party.at_dealer(lambda: labelled.dataset.sampler.subsamples(labelled.rows))
+    said = Masked.dealt(party, WORD64, (numbers, rows), lambda: scored.said)
+
     if not classes:
-        return error_sums(said, lambda: scored.truth, used, lambda: (scored.origin, scored.unit))
+        scale = party.at_dealer(lambda: (scored.origin, scored.unit))
+        return errors(said[0], lambda: scored.truth, lambda: subsamples, used, lambda: scale)
+    placed = class_rows(said, lambda: scored.truth, lambda: subsamples, used, classes)
+    if is_boosted:
+        return party.at_coordinator(lambda: ClassResults(*placed.boosted_table(classes), placed))
     told = party.tell(OWN_OUTCOMES, Seat.DEALER, _Outcomes, lambda: _outcomes(model.on_own_rows))
-    counts = class_table(
-        said, lambda: scored.truth, used, classes, len(told.verdicts) if told else 0
-    )
 
-    def table() -> ClassTable:
-        probabilities, prior = (None if own is None else np.array(own) for own in told[1:])
-        return ClassTable(counts, np.array(told.verdicts), probabilities, prior)
+    def by_leaf() -> ClassResults:
+        counts = placed.counts(len(told.verdicts), classes)
+        return ClassResults(ClassTable(counts, *map(np.array, told)), placed.said[0], placed)
 
-    return party.at_coordinator(table)
+    return party.at_coordinator(by_leaf)
 
 
-def _outcomes(table: Evaluation) -> _Outcomes:
-    assert isinstance(table, ClassTable)
-    probabilities, prior = (
-        None if own is None else own.tolist() for own in (table.probabilities, table.prior)
-    )
-    return _Outcomes(table.verdicts.tolist(), probabilities, prior)
+def _outcomes(results: Results) -> _Outcomes:
+    assert isinstance(results, ClassResults)
+    table = results.table
+    assert table.probabilities is not None and table.prior is not None
+    return _Outcomes(table.verdicts.tolist(), table.probabilities.tolist(), table.prior.tolist())

@@ -1,16 +1,19 @@
 """Boosting. A round's trees grow side by side. Each is complete, so its shape stays hidden."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.tallies import Errors, HeldOutTally, TrainingTally
 from vertree.core.crypto.masked.bits import times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import is_negative, widened
-from vertree.core.crypto.masked.rings import FLAGS, WORD32
-from vertree.core.crypto.masked.values import Masked, concatenate, stack
+from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.boosting import Rounds
-from vertree.core.fit.label_side import Ensemble, Tally
+from vertree.core.fit.label_side import Ensemble
 from vertree.core.model.parts import Boosting
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.scores import boosting_setup, l2_for
@@ -26,7 +29,14 @@ from vertree.core.protocols.mpc.disclosures import IMPROVED, LEAF_SUMS
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, siblings
 from vertree.core.protocols.mpc.matrix import Matrix, goes_left
-from vertree.core.protocols.mpc.measuring import class_table, error_sums
+from vertree.core.protocols.mpc.measuring import (
+    boosted_said,
+    class_rows,
+    class_table,
+    errors,
+    sums_by_leaf,
+)
+from vertree.core.protocols.mpc.savings import savings
 from vertree.core.protocols.mpc.scores import ScoreRange, log_losses, rounded, sigmoid
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes, blocks
 from vertree.core.settings.training import TreeSettings
@@ -94,13 +104,15 @@ class Booster:
             party, matrix.ring, (2, sizes.rows), lambda: [setup.weights, setup.weights > 0]
         )
         self._weights, self._counts = times_bit(division.rows_for(Use.TRAINING), own).masked()
+        self._held_out_weights = self._weights_of_held_out() if division.tested_as else None
+        self._held_out_sums, self._frame_values = list[Shares](), list[Ints]()
         self._lowest_loss: Masked | None = None
 
         base = Masked.dealt(party, self._range.ring, (outputs, 1), lambda: setup.base[:, None])
         self._scores = scores = base + np.zeros(sizes.rows, np.int64)
         trees, rounds = list[Node](), Rounds(settings, progress)
         for number in rounds:
-            grown, changes = self._grow(self._statistics(scores, number))
+            grown, changes = self._grow(self._derivatives(scores, number))
             trees, scores = trees + grown, scores + changes
             rounds.finish(lambda: self._improved(scores))
             if rounds.kept == rounds.done:
@@ -113,36 +125,72 @@ class Booster:
         """At the dealer, what it stores."""
         return self._party.at_dealer(lambda: self._ensemble.stored(self._kept))
 
-    def tally(self, used: Masked) -> Tally:
-        """At the coordinator, of these rows under the rounds that are kept."""
+    def tally_training(self) -> TrainingTally:
+        """At the coordinator, under the rounds that are kept."""
         setup, scores, classes = self._setup, self._scores, self._range.classes
+        used = self._division.rows_for(Use.TRAINING, Use.SET_ASIDE)
         if not classes:
-            return error_sums(
-                scores[0], lambda: setup.truth, used, lambda: (setup.origin, setup.unit)
-            )
+            return self._errors(used, None)
         groups = self._range.groups(scores, self._range.verdicts(scores))
         return class_table(groups, lambda: setup.truth, used, classes, step_groups(classes))
 
-    def _statistics(self, scores: Masked, round_number: int) -> Masked:
-        """(trees, statistics, rows): w·g, w·h, and with weights a count."""
-        party, ring, (outputs, rows) = self._party, self._matrix.ring, scores.shape
-        if self._certainty:
-            r = party.at_dealer(lambda: np.tile(dither(self._setup.lots, round_number), outputs))
-            steps = self._range.steps(scores).reshape(-1)
-            predicted, curvature = sigmoid(steps, self._certainty, r, ring).reshape(
-                2, outputs, rows
-            )
-            weighted: list[Masked] = [
-                *(stack([predicted - self._goals, curvature]) * self._weights).masked()
-            ]
+    def tally_held_out(self) -> HeldOut:
+        """The same."""
+        setup, scores, classes = self._setup, self._scores, self._range.classes
+        used, subsamples = self._division.rows_for(Use.HELD_OUT), self._division.subsamples
+        tally: HeldOutTally
+        if classes:
+            said = boosted_said(self._range.verdicts(scores), scores, classes)
+            tally = class_rows(said, lambda: setup.truth, subsamples, used, classes)
         else:
-            gradients = widened(rounded(scores), ring) - self._goals
-            weighted = [(gradients * self._weights).masked(), self._weights]
+            tally = self._errors(used, subsamples)
+        saved = savings(
+            self._held_out_sums[: self._kept],
+            self._frame_values,
+            self.trees,
+            self._matrix.sizes,
+            self._certainty,
+            MEAN_WEIGHT if self._is_weighted else 1,
+        )
+        return self._party.at_coordinator(lambda: HeldOut.of_ensemble(tally, saved, self.target))
+
+    def _errors(self, used: Masked, subsamples: Callable[[], Ints] | None) -> Errors:
+        setup, (scores,) = self._setup, self._scores
+        return errors(
+            scores,
+            lambda: setup.truth,
+            subsamples,
+            used,
+            lambda: (setup.origin, setup.unit),
+            by_stratum=True,
+        )
+
+    def _weights_of_held_out(self) -> Masked:
+        """(rows,), and 0 for the others. The bounds do not cover their weights or errors."""
+        is_bounded = self._certainty and not self._is_weighted
+        ring, rows = self._matrix.ring if is_bounded else WORD64, self._matrix.sizes.rows
+        weights = Masked.dealt(self._party, ring, (rows,), lambda: self._setup.weights)
+        return times_bit(self._division.rows_for(Use.HELD_OUT), weights).masked()
+
+    def _derivatives(self, scores: Masked, round_number: int) -> Masked:
+        """(trees, 2, rows): g and h. A number's h is 1, and is left out."""
+        party, ring, (outputs, rows) = self._party, self._matrix.ring, scores.shape
+        if not self._certainty:
+            return (widened(rounded(scores), ring) - self._goals)[:, None]
+        r = party.at_dealer(lambda: np.tile(dither(self._setup.lots, round_number), outputs))
+        steps = self._range.steps(scores).reshape(-1)
+        predicted, curvature = sigmoid(steps, self._certainty, r, ring).reshape(2, outputs, rows)
+        return stack([predicted - self._goals, curvature], axis=1)
+
+    def _statistics(self, derivatives: Masked) -> Masked:
+        """(trees, statistics, rows): w·g, w·h, and with weights a count, of the training rows."""
+        weighted = _weighted(derivatives, self._weights).transpose(1, 0, 2)
         return stack([*weighted, self._counts][: 2 + self._is_weighted], axis=1)
 
-    def _grow(self, statistics: Masked) -> tuple[list[Node], Masked]:
+    def _grow(self, derivatives: Masked) -> tuple[list[Node], Masked]:
         """A tree for each output at the coordinator, and the (trees, rows) changes of score."""
-        party, matrix, trees = self._party, self._matrix, len(statistics)
+        party, matrix, trees = self._party, self._matrix, len(derivatives)
+        statistics = self._statistics(derivatives)
         level, splits = Level.of_roots(matrix, statistics), list[Split | None]()
         for depth in range(1, self._settings.max_depth + 1):
             nodes = len(level.members)
@@ -170,6 +218,9 @@ class Booster:
             )
             for tree in range(trees)
         ]
+        if (weights := self._held_out_weights) is not None:
+            held_out = _weighted(widened(derivatives, weights.ring), weights)
+            self._held_out_sums += map(sums_by_leaf, children.transpose(1, 0, 2), held_out)
         grown = [_tree_of(splits[tree::trees]) for tree in range(trees) if party.is_coordinator]
         return grown, stack(changes).masked()
 
@@ -203,7 +254,10 @@ class Booster:
     def _leaf_values(self, sums: Ints) -> Ints:
         """At the dealer, from a complete tree's (2, leaves) sums. A split leaves H on its right."""
         frame, values = frames.complete(self._settings.max_depth), np.zeros(sums.shape[1], np.int64)
-        shape = frames.shape_within((node_sums(frame, sums)[1, 2::2] > 0).tolist())
+        by_node = node_sums(frame, sums)
+        shape = frames.shape_within((by_node[1, 2::2] > 0).tolist())
+        if self._held_out_weights is not None:
+            self._frame_values.append(np.array(self._ensemble.values_of(by_node)))
         leaves = frames.leaves_in(frame, shape)
         values[leaves] = self._ensemble.add(shape, sums[:, leaves])
         return values
@@ -230,6 +284,12 @@ class Booster:
             return False
         self._lowest_loss = loss
         return True
+
+
+def _weighted(derivatives: Masked, weights: Masked) -> Masked:
+    """(trees, 2, rows): w·g and w·h."""
+    products = (derivatives * weights).masked()
+    return products if products.shape[1] == 2 else stack([products[:, 0], weights], axis=1)
 
 
 def _tree_of(splits: list[Split | None]) -> Node:

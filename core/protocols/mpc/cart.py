@@ -1,36 +1,36 @@
 """A single tree. The coordinator grows and prunes it from what is revealed of each node."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
 from itertools import count
-from operator import add
 from typing import cast
 
 import numpy as np
 
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.tallies import Errors, HeldOutTally, TrainingTally
 from vertree.core.crypto.masked.bits import times_bit
 from vertree.core.crypto.masked.party import Seat
 from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.crypto.masked.wide import ring_for
-from vertree.core.fit.label_side import Tally, TreeSide, whole_predictions
+from vertree.core.fit.label_side import TreeSide, whole_predictions
 from vertree.core.fit.rows import span_of
 from vertree.core.fit.training import pruned
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.targets import CLASS_WEIGHT_TOP
 from vertree.core.protocols.mpc.cart_splits import SplitSearch, words_per_node
 from vertree.core.protocols.mpc.disclosures import (
+    HELD_OUT_SUMS,
     NODE_TOTALS,
     OUTCOMES,
-    PRUNING_SUMS,
     SHAPE,
     TARGET,
 )
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, leaves_of, value_by_leaf
-from vertree.core.protocols.mpc.matrix import Matrix, flags_of, goes_left
-from vertree.core.protocols.mpc.measuring import class_table, error_sums
-from vertree.core.protocols.mpc.sizes import Bounds, Sizes, blocks
+from vertree.core.protocols.mpc.matrix import Matrix, goes_left
+from vertree.core.protocols.mpc.measuring import class_rows, class_table, errors, sums_by_leaf
+from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.system.progress import Progress
@@ -112,12 +112,7 @@ class SingleTree:
     def best_alpha(self) -> float:
         """At the coordinator: the price that suits the held-out rows best."""
         self._send_rows_down()
-        held_out = times_bit(self._division.rows_for(Use.HELD_OUT), self._statistics).masked()
-        by_block = (
-            times_bit(flags_of(self._leaves, rows), held_out[:, None, rows]).sum(axis=2)
-            for rows in blocks(held_out.shape[1], len(held_out) * len(self._leaves))
-        )
-        sums = reduce(add, by_block).masked().reveal(PRUNING_SUMS)
+        sums = self._leaf_sums(self._division.rows_for(Use.HELD_OUT))
         return self._party.at_coordinator(
             lambda: best_alpha(self.trees[0], self._learner.objective, sums)
         )
@@ -141,19 +136,49 @@ class SingleTree:
         """At the dealer, the (nodes, outputs) outcomes."""
         return self._outcomes
 
-    def tally(self, used: Masked) -> Tally:
-        """At the coordinator, of these rows."""
-        side, leaves, classes = self._side, self._leaves, self._matrix.sizes.task.classes
+    def tally_training(self) -> TrainingTally:
+        """At the coordinator."""
+        task, used = self._matrix.sizes.task, self._division.rows_for(Use.TRAINING)
+        if not task.classes:
+            return self._errors(used, None)
+        if not task.weighs_rows:  # The tree has counted them already.
+            return self._party.at_coordinator(lambda: sums_of(self.trees[0].leaves()).T)
+        return class_table(
+            self._leaf_numbers(), self._classes, used, task.classes, len(self._leaves)
+        )
+
+    def tally_held_out(self) -> HeldOut:
+        """At the coordinator."""
+        sizes, used = self._matrix.sizes, self._division.rows_for(Use.HELD_OUT)
+        classes, subsamples = sizes.task.classes, self._division.subsamples
+        tally: HeldOutTally
         if classes:
-            numbers = value_by_leaf(leaves, len(used), WORD32, lambda: np.arange(len(leaves)))
-            return class_table(
-                numbers, lambda: cast(Ints, side.targets.classes), used, classes, len(leaves)
-            )
+            tally = class_rows(self._leaf_numbers()[None], self._classes, subsamples, used, classes)
+        else:
+            tally = self._errors(used, subsamples)
+        sums = None if classes and not sizes.task.weighs_rows else self._leaf_sums(used)
+        return self._party.at_coordinator(
+            lambda: HeldOut.of_tree(tally, sums, self.trees[0], self.target, len(sizes.shapes))
+        )
+
+    def _classes(self) -> Ints:
+        return cast(Ints, self._side.targets.classes)
+
+    def _leaf_numbers(self) -> Masked:
+        leaves, rows = self._leaves, self._matrix.sizes.rows
+        return value_by_leaf(leaves, rows, WORD32, lambda: np.arange(len(leaves)))
+
+    def _leaf_sums(self, used: Masked) -> Ints:
+        statistics = times_bit(used, self._statistics).masked()
+        return sums_by_leaf(self._leaves, statistics).masked().reveal(HELD_OUT_SUMS)
+
+    def _errors(self, used: Masked, subsamples: Callable[[], Ints] | None) -> Errors:
         outcomes, is_leaf = self._outcomes, np.array(self._shape) == 0
         predictions = value_by_leaf(
-            leaves, len(used), WORD64, lambda: whole_predictions(outcomes[is_leaf])
+            self._leaves, len(used), WORD64, lambda: whole_predictions(outcomes[is_leaf])
         )
-        return error_sums(predictions, lambda: side.exact, used, lambda: (0.0, 1 / TARGET_TOP))
+        side, scale = self._side, (0.0, 1 / TARGET_TOP)
+        return errors(predictions, lambda: side.exact, subsamples, used, lambda: scale)
 
     def _grow(
         self, root: Node, level: Level, search: SplitSearch, max_depth: int, progress: Progress

@@ -15,16 +15,22 @@ TARGET = Disclosure("the target's class weights and scales", _COORDINATOR)
 """Balanced weights show the class shares of all the label owner's training rows."""
 NODE_TOTALS = Disclosure("the totals of a single tree's nodes", _COORDINATOR)
 OCCUPIED = Disclosure("the winner's occupied categories, or its next occupied bin", _COORDINATOR)
-PRUNING_SUMS = Disclosure("the totals by leaf of the rows set aside for pruning", _COORDINATOR)
+HELD_OUT_SUMS = Disclosure("a single tree's totals by leaf of the held-out rows", _COORDINATOR)
+"""Of those set aside for pruning and, unless a `TABLE` holds them already, of those tested."""
+SAVINGS = Disclosure("the held-out loss that boosting saves, by column and by round", _COORDINATOR)
 TABLE = Disclosure("a table of class by leaf or by score", _COORDINATOR)
-"""Of the training rows, and each fold's held-out rows, also under the label owner's own model."""
+"""Of the training rows, and each fold's held-out rows, also under the label owner's own model.
+Held-out rows come by subsample, and in boosting with their exact scores."""
 ERRORS = Disclosure("a regression's summed errors", _COORDINATOR)
 """For the same rows. They would be a subset sum to the label owner, which knows every target."""
 OWN_OUTCOMES = Disclosure("the outcomes of the leaves of the label owner's own model", _COORDINATOR)
+OWN_SCORES = Disclosure("the main metric of the label owner's own model", _COORDINATOR)
+"""Under a left join, where the label owner works that out itself."""
 
 LEAF_SUMS = Disclosure("the gradient sums of each boosted leaf", _LABEL_OWNER)
 OUTCOMES = Disclosure("the outcomes of a single tree's nodes", _LABEL_OWNER)
 ALONE = Disclosure("the rounded metrics of the label owner's own model", _LABEL_OWNER)
+CONCLUSIONS = Disclosure("the rounded metrics and diagnostics of the model", _LABEL_OWNER)
 OWN_SPLITS = Disclosure("the trees' shapes, and the splits on its own columns", _LABEL_OWNER)
 HOLDERS = Disclosure("whose column each node splits, to explain by", _LABEL_OWNER)
 CONTRIBUTIONS = Disclosure("each row's contributions", _LABEL_OWNER)

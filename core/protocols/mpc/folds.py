@@ -43,6 +43,15 @@ class Division:
         """The `Use` of each row of the label owner's file."""
         return self.labelled.dataset.sampler.uses(self.fold)
 
+    @property
+    def tested_as(self) -> str | None:
+        """As `Fold.tested_as`."""
+        return self.fold.tested_as(self.joined.sizes.task.holds_out)
+
+    def subsamples(self) -> Ints:
+        """At the dealer, (rows,): each one's, should it be held out."""
+        return self.labelled.dataset.sampler.subsamples(self.labelled.rows)
+
     def rows_for(self, *uses: Use) -> Masked:
         """(rows,) `FLAGS`: those that the join keeps, and that have one of these uses."""
         return (self.dealt(*uses) & self.joined.kept).masked()

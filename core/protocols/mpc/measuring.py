@@ -1,22 +1,35 @@
 """What metrics need of some rows, without anyone learning which rows those are."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 import numpy as np
 
+from vertree.core.assessment.tallies import (
+    STRATUM_STARTS,
+    SUBSAMPLES,
+    ClassRows,
+    Errors,
+    Strata,
+    ranked_outputs,
+)
 from vertree.core.crypto.masked.bits import times_bit
 from vertree.core.crypto.masked.comparison import is_negative, widened
 from vertree.core.crypto.masked.party import Seat
 from vertree.core.crypto.masked.rings import WORD32, WORD64
-from vertree.core.crypto.masked.values import Masked, concatenate, stack
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.errors import expect
 from vertree.core.protocols.mpc.disclosures import ERRORS, TABLE, TARGET
+from vertree.core.protocols.mpc.matrix import flags_of
+from vertree.core.protocols.mpc.sizes import blocks
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.metrics import ErrorSums
 
 _LARGEST_VALUE = 2**40
 """Above any target or score, and any difference of two."""
+_DO_NOT_ADD_UP = "the parties' values do not add up"
 
 
 def class_table(
@@ -31,31 +44,106 @@ def class_table(
     shown = times_bit(used, cells + 1).masked().reveal_unordered(TABLE)
 
     def table() -> Ints:
-        expect(
-            ((shown >= 0) & (shown <= count * classes)).all(), "the parties' values do not add up"
-        )
+        expect(((shown >= 0) & (shown <= count * classes)).all(), _DO_NOT_ADD_UP)
         return np.bincount(shown, minlength=1 + count * classes)[1:].reshape(count, classes)
 
     return used.party.at_coordinator(table)
 
 
-def error_sums(
+def class_rows(
+    said: Masked,
+    truth: Callable[[], Ints],
+    subsamples: Callable[[], Ints],
+    used: Masked,
+    classes: int,
+) -> ClassRows:
+    """At the coordinator, the `used` rows in a secret order, from what the model `said` of each.
+
+    That is (numbers, rows). The dealer has each row's class and subsample.
+    """
+    party = used.party
+    marks = Masked.dealt(party, said.ring, used.shape, lambda: 1 + subsamples() * classes + truth())
+    lines = times_bit(used, concatenate([marks[None], said])).masked().transpose(1, 0)
+    shown = lines.reveal_unordered(TABLE)
+
+    def rows() -> ClassRows:
+        own = shown[shown[:, 0] != 0].T
+        expect(((own[0] > 0) & (own[0] <= SUBSAMPLES * classes)).all(), _DO_NOT_ADD_UP)
+        groups, own_classes = np.divmod(own[0] - 1, classes)
+        return ClassRows.of(own[1:], own_classes, groups)
+
+    return party.at_coordinator(rows)
+
+
+def boosted_said(verdicts: Masked, scores: Masked, classes: int) -> Masked:
+    """For `class_rows`, from the (rows,) verdicts and the (outputs, rows) scores."""
+    return concatenate([widened(verdicts, scores.ring)[None], scores[: ranked_outputs(classes)]])
+
+
+def errors(
     predictions: Masked,
     truth: Callable[[], Ints],
+    subsamples: Callable[[], Ints] | None,
     used: Masked,
     scale: Callable[[], tuple[float, float]],
-) -> ErrorSums:
+    by_stratum: bool = False,
+) -> Errors:
     """At the coordinator, of the `used` rows. Predictions are (rows,) `WORD64`.
 
-    The dealer has the targets, and the integers' `scale` as an origin and a unit.
+    The dealer has the targets, any subsamples, and the integers' `scale` as an origin and a unit.
     """
-    party, ring = used.party, ring_for(len(used) * _LARGEST_VALUE**2)
+    party = used.party
     targets = Masked.dealt(party, WORD64, used.shape, truth)
-    errors = targets - predictions
-    sizes = errors.shares() - times_bit(is_negative(errors, _LARGEST_VALUE), errors).times(2)
-    terms = stack([Masked.public(party, WORD64, [1]), targets, sizes.masked()])
-    terms = widened(times_bit(used, terms).masked(), ring)
-    sums, squares = terms.sum(axis=1).shares(), (terms[1:] * terms[1:]).sum(axis=1)
-    moments = concatenate([sums[:2], squares[:1], sums[2:], squares[1:]]).masked().reveal(ERRORS)
+    misses = targets - predictions
+    sizes = misses.shares() - times_bit(is_negative(misses, _LARGEST_VALUE), misses).times(2)
+    terms = stack([Masked.public(party, WORD64, [1]), predictions, targets, sizes.masked()])
+    terms = times_bit(used, terms).masked()
+    moments = _moments(terms[[0, 2, 3]], subsamples).reveal(ERRORS)
+    sums = _stratum_sums(predictions, terms[:3]).reveal(ERRORS) if by_stratum else None
     told = party.tell(TARGET, Seat.DEALER, tuple[float, float], scale)
-    return party.at_coordinator(lambda: ErrorSums.of(moments.tolist(), *told))
+    return party.at_coordinator(
+        lambda: Errors(
+            tuple(ErrorSums.of(own, *told) for own in moments.T.tolist()),
+            None if sums is None else Strata.of_scores(sums, *told),
+        )
+    )
+
+
+def sums_by_leaf(leaves: Masked, statistics: Masked) -> Shares:
+    """(statistics, leaves), from each leaf's (bytes,) rows and the (statistics, rows) numbers."""
+    by_block = (
+        times_bit(flags_of(leaves, rows), statistics[:, None, rows]).sum(axis=2)
+        for rows in blocks(statistics.shape[1], len(statistics) * len(leaves))
+    )
+    return reduce(add, by_block)
+
+
+def _moments(terms: Masked, subsamples: Callable[[], Ints] | None) -> Masked:
+    """(5, subsamples) as in `error_moments`, from each row's 1, y and |e|, or its zeros."""
+    party, rows = terms.party, terms.shape[1]
+    terms = widened(terms, ring_for(rows * _LARGEST_VALUE**2))
+    squares = terms[1:] * terms[1:]
+    if subsamples is None:
+        sums = concatenate([terms.sum(axis=1).shares(), squares.sum(axis=1)])[:, None]
+    else:
+        terms = concatenate([terms, squares.masked()])
+        is_in = party.at_dealer(lambda: subsamples()[:, None] == np.arange(SUBSAMPLES))
+
+        def of_block(own: slice) -> Shares:
+            shape = own.stop - own.start, SUBSAMPLES
+            return terms[:, own].dot(Masked.dealt(party, terms.ring, shape, lambda: is_in[own]))
+
+        sums = reduce(add, map(of_block, blocks(rows, 4 * len(terms) * SUBSAMPLES)))
+    return sums.masked()[[0, 1, 3, 2, 4]]
+
+
+def _stratum_sums(scores: Masked, terms: Masked) -> Masked:
+    """(terms, strata): the sums of these (terms, rows) between the `STRATUM_STARTS`."""
+
+    def of_block(rows: slice) -> Shares:
+        is_below = is_negative(scores[rows] - STRATUM_STARTS[:, None], _LARGEST_VALUE)
+        return times_bit(is_below, terms[:, None, rows]).sum(axis=2)
+
+    below = reduce(add, map(of_block, blocks(len(scores), 8 * len(STRATUM_STARTS)))).masked()
+    running = concatenate([below, terms.sum(axis=1)[:, None]], axis=1)
+    return concatenate([running[:, :1], running[:, 1:] - running[:, :-1]], axis=1)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from vertree.core.assessment.tallies import ClassRows
 from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
 from vertree.core.crypto.masked.party import Party, Seat
 from vertree.core.crypto.masked.products import word_product
@@ -18,14 +19,13 @@ from vertree.core.model.predictions import Answers, Question, base_scores, leaf_
 from vertree.core.protocols.mpc.disclosures import ANSWERS, CONTRIBUTIONS, HOLDERS
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.measuring import class_table
+from vertree.core.protocols.mpc.measuring import boosted_said, class_rows, class_table
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.system.threads import Threads
 from vertree.core.tree.gradients import outputs_for
-from vertree.core.tree.metrics import step_groups
 
 
 @dataclass(frozen=True)
@@ -133,18 +133,18 @@ class Predictor:
 
         return party.at_dealer(shown)
 
-    def tabulate(self, joined: Joined, question: Question, values: Floats, truth: Ints) -> Ints:
-        """At the coordinator, the counts by leaf or step, and by the dealer's true classes."""
+    def tabulate(
+        self, joined: Joined, question: Question, values: Floats, truth: Ints
+    ) -> Ints | ClassRows:
+        """At the coordinator, by the dealer's true classes: counts by leaf, or boosting's rows."""
+        used, classes = joined.kept, self._classes
         if self._is_boosted:
-            scores, count = (
-                self._summed(joined, values, self._scores)[0],
-                step_groups(self._classes),
-            )
-            groups = self._range.groups(scores, self._verdicts(scores, question))
-        else:
-            count = self._forest.leaves
-            groups = self._summed(joined, values, np.arange(count))[0][0]
-        return class_table(groups, lambda: truth, joined.kept, self._classes, count)
+            scores = self._summed(joined, values, self._scores)[0]
+            said = boosted_said(self._verdicts(scores, question), scores, classes)
+            return class_rows(said, lambda: truth, lambda: np.zeros(len(used), int), used, classes)
+        count = self._forest.leaves
+        groups = self._summed(joined, values, np.arange(count))[0][0]
+        return class_table(groups, lambda: truth, used, classes, count)
 
     def _summed(
         self, joined: Joined, values: Floats, by_leaf: Ints, explains: bool = False

@@ -1,35 +1,37 @@
 """A whole training job, as core/fit/training.py runs it in the clear."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
+from vertree.core.assessment.diagnostics import conclude
+from vertree.core.assessment.held_out import HeldOut
 from vertree.core.crypto.masked.party import Seat
 from vertree.core.crypto.masked.wide import ring_for
-from vertree.core.fit.training import evaluation_of
-from vertree.core.model.building import Skeleton, label_part
-from vertree.core.model.parts import LabelPart
-from vertree.core.prepare.folds import Use, schedule
-from vertree.core.protocols.mpc.alone import measure_alone
+from vertree.core.model.building import Skeleton, label_part, skeletons_of
+from vertree.core.model.parts import Conclusions, CoordinatorPart, LabelPart
+from vertree.core.model.trained import Trained
+from vertree.core.prepare.folds import schedule
+from vertree.core.protocols.mpc.alone import alone_of
 from vertree.core.protocols.mpc.boosting import Booster
 from vertree.core.protocols.mpc.cart import SingleTree
-from vertree.core.protocols.mpc.disclosures import OWN_SPLITS
+from vertree.core.protocols.mpc.disclosures import CONCLUSIONS, OWN_SPLITS
 from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enough_rows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
 from vertree.core.settings.training import TrainingSettings, TreeSettings
-from vertree.core.system.progress import Progress, titled
+from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.system.workspace import Workspace
-from vertree.core.tree.metrics import Evaluation, measure
-from vertree.core.tree.trained import Trained
-from vertree.core.tree.tree import Node, routes_of, shape_of
+from vertree.core.tree.layout import ColumnLayout
 
 
 @dataclass(frozen=True)
 class Learnt:
     """Each field is for one party, and is None at the others. A partner learns nothing."""
 
-    trained: Trained
+    whole: CoordinatorPart
+    seconds: float
     """The coordinator's."""
     label: LabelPart
     skeletons: list[Skeleton]
@@ -48,9 +50,13 @@ def train(
     joined: Joined,
     labelled: LabelledRows,
     settings: TrainingSettings,
-    progress: Progress,
+    progress: Progress = quiet,
+    stored: Callable[[Trained], CoordinatorPart] | None = None,
 ) -> Learnt:
-    """Grow a model for each fold, and keep the last. Only the dealer has `labelled`."""
+    """Grow a model for each fold, and keep the last.
+
+    Only the dealer has `labelled`, and only the coordinator `stored`, which makes its part.
+    """
     party, sizes, tree = joined.party, joined.sizes, settings.tree
     start, divisions = (
         time.perf_counter(),
@@ -62,13 +68,7 @@ def train(
     )
     matrix.fill(joined, dealt, progress)
 
-    def evaluation(*uses: Use) -> Evaluation:
-        tally, single = model.tally(division.rows_for(*uses)), not tree.is_boosting
-        return party.at_coordinator(
-            lambda: evaluation_of(tally, model.trees[0] if single else None, model.target)
-        )
-
-    alpha, price, tested = tree.alpha, None, list[Evaluation]()
+    alpha, price, held_out = tree.alpha, None, dict[str, list[HeldOut]]()
     for division in divisions:
         title = (
             f"{'boosting' if tree.is_boosting else 'growing'} {division.fold.title(settings.folds)}"
@@ -81,38 +81,33 @@ def train(
             continue
         if isinstance(model, SingleTree):
             price = model.prune(alpha)
-        if not division.fold.is_final:
-            tested.append(evaluation(Use.HELD_OUT))
-            start = time.perf_counter()
-    seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        if name := division.tested_as:
+            progress(f"measuring {division.fold.title(settings.folds)}")
+            held_out.setdefault(name, []).append(model.tally_held_out())
+        start = time.perf_counter()
 
     progress("measuring the model")
-    parts = {"train": [evaluation(Use.TRAINING, Use.SET_ASIDE)]}
-    parts |= {"test": [evaluation(Use.HELD_OUT)]} if sizes.task.holds_out else {}
-    parts |= {"cv": tested} if tested else {}
-    values, alone = model.values(), measure_alone(joined, labelled, settings)
+    on_training, values = model.tally_training(), model.values()
+    alone = alone_of(joined, labelled, settings)
+
+    def own_part() -> CoordinatorPart:
+        assert stored is not None
+        single = None if tree.is_boosting else model.trees[0]
+        concluded = conclude(single, model.target, on_training, held_out, alone.scorecards)
+        return stored(Trained(model.trees, model.target, sizes.shapes, *concluded, seconds, price))
+
+    whole = party.at_coordinator(own_part)
     skeletons = party.tell(
         OWN_SPLITS,
         Seat.COORDINATOR,
         list[Skeleton],
-        lambda: [_skeleton(root, sizes.dealt) for root in model.trees],
-    )
-    metrics = party.at_coordinator(lambda: {name: measure(own) for name, own in parts.items()})
-    return Learnt(
-        party.at_coordinator(
-            lambda: Trained(model.trees, model.target, sizes.shapes, metrics, seconds, price)
+        lambda: skeletons_of(
+            model.trees, ColumnLayout(whole.label_owner, whole.column_counts), whole.label_owner
         ),
-        party.at_dealer(
-            lambda: label_part(labelled.dataset, values).model_copy(update={"alone": alone})
-        ),
-        skeletons,
     )
-
-
-def _skeleton(root: Node, columns: range) -> Skeleton:
-    routes = routes_of(root).items()
-    return shape_of(root), {
-        node: replace(route, column=route.column - columns.start)
-        for node, route in routes
-        if route.column in columns
-    }
+    told = party.tell(CONCLUSIONS, Seat.COORDINATOR, Conclusions, lambda: whole.for_label_owner())
+    label = party.at_dealer(
+        lambda: label_part(labelled.dataset, values).concluded(alone.metrics, told)
+    )
+    return Learnt(whole, seconds, label, skeletons)

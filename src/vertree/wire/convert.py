@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +15,6 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, from_planes, plane_bytes, planes_for, to_planes
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.metrics import ErrorSums
 from vertree.core.tree.objectives import Gradients, Target
 from vertree.core.tree.tree import Route
 from vertree.wire.generated import common_pb2, job_pb2, plain_pb2
@@ -93,24 +91,6 @@ def read_gradients(message: common_pb2.Gradients) -> Gradients:
     """With constants that fit beside the sums."""
     expect(message.l2 < 2**62 and 0 < message.least < 2**62, "boosting's constants are impossible")
     return Gradients(message.l2, message.least, message.is_weighted)
-
-
-def write_tally(tally: Ints | ErrorSums) -> job_pb2.Tally:
-    """A table of any shape, or exact errors."""
-    if isinstance(tally, ErrorSums):
-        return job_pb2.Tally(errors=astuple(tally)[:5])
-    return job_pb2.Tally(table=write_numbers(tally))
-
-
-def read_tally(message: job_pb2.Tally, groups: int, classes: int) -> Ints | ErrorSums:
-    """(groups, classes) counts or, if `classes` is 0, a regression's errors."""
-    if classes:
-        return read_int64(message.table, groups, classes)
-    expect(
-        len(message.errors) == 5 and np.isfinite(message.errors).all(), "the errors are malformed"
-    )
-    rows, mean, variation, absolute, squared = message.errors
-    return ErrorSums(int(rows), mean, variation, absolute, squared)
 
 
 def write_shape(shape: ColumnShape) -> job_pb2.ColumnShape:

@@ -165,28 +165,36 @@ class Measure(_message.Message):
     def __init__(self, held_out: _Optional[bool] = ..., for_pruning: _Optional[bool] = ...) -> None: ...
 
 class Tally(_message.Message):
-    __slots__ = ("table", "errors")
+    __slots__ = ("table", "errors", "strata", "leaf_sums", "savings")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
+    STRATA_FIELD_NUMBER: _ClassVar[int]
+    LEAF_SUMS_FIELD_NUMBER: _ClassVar[int]
+    SAVINGS_FIELD_NUMBER: _ClassVar[int]
     table: _common_pb2.Numbers
     errors: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, table: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., errors: _Optional[_Iterable[float]] = ...) -> None: ...
+    strata: _containers.RepeatedScalarFieldContainer[float]
+    leaf_sums: _common_pb2.Numbers
+    savings: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, table: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., errors: _Optional[_Iterable[float]] = ..., strata: _Optional[_Iterable[float]] = ..., leaf_sums: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., savings: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Tabulate(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class TableShares(_message.Message):
-    __slots__ = ("shares", "classes", "levels", "spread")
+    __slots__ = ("shares", "classes", "levels", "spreads", "subsamples")
     SHARES_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
-    SPREAD_FIELD_NUMBER: _ClassVar[int]
+    SPREADS_FIELD_NUMBER: _ClassVar[int]
+    SUBSAMPLES_FIELD_NUMBER: _ClassVar[int]
     shares: bytes
     classes: _common_pb2.Numbers
     levels: _common_pb2.Numbers
-    spread: float
-    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spread: _Optional[float] = ...) -> None: ...
+    spreads: _containers.RepeatedScalarFieldContainer[float]
+    subsamples: _common_pb2.Numbers
+    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spreads: _Optional[_Iterable[float]] = ..., subsamples: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Predict(_message.Message):
     __slots__ = ("digits",)
@@ -206,11 +214,23 @@ class Deliver(_message.Message):
     padded_answers: _common_pb2.Numbers
     def __init__(self, padded_answers: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
+class TrainAlone(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Scorecards(_message.Message):
+    __slots__ = ("scorecards",)
+    SCORECARDS_FIELD_NUMBER: _ClassVar[int]
+    scorecards: bytes
+    def __init__(self, scorecards: _Optional[bytes] = ...) -> None: ...
+
 class Stage(_message.Message):
-    __slots__ = ("trees",)
+    __slots__ = ("trees", "conclusions")
     TREES_FIELD_NUMBER: _ClassVar[int]
+    CONCLUSIONS_FIELD_NUMBER: _ClassVar[int]
     trees: int
-    def __init__(self, trees: _Optional[int] = ...) -> None: ...
+    conclusions: bytes
+    def __init__(self, trees: _Optional[int] = ..., conclusions: _Optional[bytes] = ...) -> None: ...
 
 class Finish(_message.Message):
     __slots__ = ()

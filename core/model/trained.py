@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.objectives import Target
@@ -20,6 +21,7 @@ class Trained:
     columns: Sequence[ColumnShape]
     metrics: dict[str, Metrics]
     """Under `train`, and `test` and `cv` where asked for."""
+    diagnostics: Diagnostics
     seconds: float
     """To grow and prune what is kept."""
     alpha: float | None = None

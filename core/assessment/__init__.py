@@ -1,0 +1,1 @@
+"""What held-out rows say of a model: intervals, the partners' lift, importance and curves."""

@@ -1,0 +1,182 @@
+"""What a job concludes about its model, in the form that is stored and told to the label owner.
+
+Figures have three digits. Exact sums would let the label owner solve for the rows that matched.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+
+import numpy as np
+
+from vertree.core.assessment.bands import Band, bands_of
+from vertree.core.assessment.held_out import HeldOut, Results, metrics_of, rows_in
+from vertree.core.assessment.intervals import Estimate, MetricName, Scorecard, main_metric
+from vertree.core.assessment.savings import Savings
+from vertree.core.assessment.stability import ScoreProfile
+from vertree.core.assessment.tallies import Errors, TrainingTally
+from vertree.core.system.arrays import Floats
+from vertree.core.tree.metrics import (
+    ClassTable,
+    Metrics,
+    class_metrics,
+    measure,
+    rounded,
+    three_digits,
+)
+from vertree.core.tree.objectives import Target
+from vertree.core.tree.tree import Node, sums_of
+
+MOST_TELLING = ("test", "cv")
+"""The sets of held-out rows, in order of preference."""
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """The main metric in one fold of a cross-validation."""
+
+    joint: float | None
+    alone: float | None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Of one set of held-out rows. `alone` is the label owner's own model, if it has partners."""
+
+    metric: MetricName
+    joint: Estimate | None
+    alone: Estimate | None
+    lift: Estimate | None
+    folds: tuple[FoldScores, ...]
+    bands: tuple[Band, ...]
+    curve: tuple[float, ...]
+    """The loss saved for each row, from no round or level up to all of them."""
+
+    @classmethod
+    def of(cls, folds: Sequence[HeldOut], alone: Scorecard | None, classes: int) -> "Assessment":
+        """From the joint model's folds, or its one test set."""
+        joint, metric = Scorecard.of([own.results for own in folds]), main_metric(classes)
+        by_fold = zip_longest(joint.folds, alone.folds if alone else ())
+        strata = [own.strata for own in folds if own.strata]
+        rows = sum(rows_in(own.results) for own in folds)
+        return cls(
+            metric,
+            _short(joint.estimate(metric)),
+            _short(alone.estimate(metric) if alone else None),
+            _short(joint.lift_over(alone) if alone else None),
+            tuple(FoldScores(*map(_digits, pair)) for pair in by_fold if len(folds) > 1),
+            tuple(_short_band(band) for band in (bands_of(strata) if strata and rows else ())),
+            learning_curve([own.savings.by_step for own in folds], rows),
+        )
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """A model that format 1 stored has none."""
+
+    assessments: dict[str, Assessment] = field(default_factory=dict)
+    """Under `test` and `cv`, as far as the job held rows out."""
+    importance: tuple[float, ...] = ()
+    """Each column's savings on the most telling set, or 0 if it saved nothing."""
+    training_curve: tuple[float, ...] = ()
+    """Of a single tree. Only the label owner has a boosted model's."""
+    profile: ScoreProfile | None = None
+
+    @property
+    def most_telling(self) -> str | None:
+        """The set on which importance was measured, if any rows were held out."""
+        return next((name for name in MOST_TELLING if name in self.assessments), None)
+
+
+@dataclass(frozen=True)
+class Alone:
+    """The label owner's own model on the job's held-out rows, by set."""
+
+    metrics: dict[str, Metrics]
+    """Rounded, for the label owner."""
+    scorecards: dict[str, Scorecard]
+    """For the coordinator."""
+
+    @classmethod
+    def of(cls, by_set: Mapping[str, Sequence[Results]]) -> "Alone":
+        """From each set's folds."""
+        names = [name for name in MOST_TELLING if name in by_set]
+        return cls(
+            {name: rounded(metrics_of(by_set[name])) for name in names},
+            {name: Scorecard.of(by_set[name]) for name in names},
+        )
+
+
+def conclude(
+    single_tree: Node | None,
+    target: Target,
+    on_training: TrainingTally,
+    held_out: Mapping[str, Sequence[HeldOut]],
+    alone: Mapping[str, Scorecard],
+) -> tuple[dict[str, Metrics], Diagnostics]:
+    """The metrics and diagnostics of the model that a job keeps, from each set's folds."""
+    metrics, profile = _of_training(single_tree, target, on_training)
+    held_out = {name: held_out[name] for name in MOST_TELLING if name in held_out}
+    by_set = {name: metrics_of([own.results for own in folds]) for name, folds in held_out.items()}
+    assessments = {
+        name: Assessment.of(folds, alone.get(name), target.classes)
+        for name, folds in held_out.items()
+    }
+    diagnostics = Diagnostics(assessments, profile=profile)
+    if name := diagnostics.most_telling:
+        saved = np.sum([own.savings.by_column for own in held_out[name]], axis=0)
+        per_row = (saved / by_set[name].rows).round(12).clip(0)
+        diagnostics = replace(diagnostics, importance=tuple(map(three_digits, per_row.tolist())))
+    if single_tree and held_out:
+        columns, own_sums = len(diagnostics.importance), sums_of(single_tree.leaves())
+        steps = Savings.of_tree(single_tree, target.objective(), own_sums, columns).by_step
+        diagnostics = replace(diagnostics, training_curve=learning_curve([steps], metrics.rows))
+    return {"train": metrics} | by_set, diagnostics
+
+
+def learning_curve(folds: Sequence[Floats], rows: int) -> tuple[float, ...]:
+    """From what each step saved in each fold, on this many rows in all."""
+    by_step = [sum(step) for step in zip_longest(*folds, fillvalue=0.0)]
+    return tuple(map(three_digits, (np.cumsum([0.0, *by_step]) / max(rows, 1)).round(12).tolist()))
+
+
+def _of_training(
+    single_tree: Node | None, target: Target, tally: TrainingTally
+) -> tuple[Metrics, ScoreProfile]:
+    if not isinstance(tally, Errors):
+        if single_tree:
+            table = ClassTable.of_leaves(tally, single_tree, target)
+            return measure([table]), ScoreProfile.of_table(table, is_boosted=False)
+        table = ClassTable.of_steps(tally)
+        # KS is a maximum, which steps this coarse would understate.
+        metrics = replace(class_metrics([table]), ks=None)
+        return metrics, ScoreProfile.of_table(table, is_boosted=True)
+    if single_tree:
+        objective, sums = target.objective(), sums_of(single_tree.leaves())
+        profile = ScoreProfile.of_leaves(objective.rows(sums), objective.values(sums)[:, 0])
+    else:
+        assert tally.strata is not None and tally.strata.tops is not None
+        profile = ScoreProfile.of_groups(tally.strata.rows, tally.strata.tops)
+    return metrics_of([tally]), profile
+
+
+def _digits(value: float | None) -> float | None:
+    return None if value is None else three_digits(round(value, 12))
+
+
+def _short(estimate: Estimate | None) -> Estimate | None:
+    if estimate is None:
+        return None
+    return Estimate(
+        three_digits(round(estimate.value, 12)), _digits(estimate.low), _digits(estimate.high)
+    )
+
+
+def _short_band(band: Band) -> Band:
+    """Near 1, the digits are those of the distance from it: either class may be the rare one."""
+
+    def near_either_end(value: float) -> float:
+        value = round(value, 12)
+        return three_digits(value) if value < 0.9 else round(1 - three_digits(1 - value), 15)
+
+    return Band(three_digits(band.share), *map(near_either_end, (band.predicted, band.actual)))

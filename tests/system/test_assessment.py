@@ -1,0 +1,189 @@
+"""The figures behind the verdict, held against per-row predictions and against known truths."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.stats import ks_2samp
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
+
+from support.joins import assert_run_equals_fit
+from support.tables import settings_of
+from vertree.core.model.predictions import Question
+from vertree.core.model.storage import Model
+from vertree.core.render.summary import summary
+from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios.local.in_memory import in_memory
+from vertree.scenarios.local.messages import OwnerSetup
+from vertree.scenarios.predict import evaluate, predict
+from vertree.scenarios.train import fit_scenario, train
+
+CART, BOOST = {"max_depth": 4}, {"learner": "boost", "trees": 8, "max_depth": 3}
+each_learner = pytest.mark.parametrize("learner", [CART, BOOST], ids=["cart", "boost"])
+
+
+def owners(seed, classes=2, partner=1.0, rows=1500, shift=0.0, **reading):
+    """A bank with three columns, and a partner with ten, of which the first has this effect."""
+    rng = np.random.default_rng(seed)
+    own, theirs = rng.normal(size=(3, rows)), rng.normal(size=(10, rows))
+    own[0] += shift
+    signal = own[0] + 0.5 * own[1] + partner * theirs[0] + rng.logistic(size=rows)
+    cuts = {0: None, 2: [1.0], 3: [-1.0, 1.0]}[classes]
+    label = np.array([*"abc"])[np.searchsorted(cuts, signal)] if cuts else 100 + 10 * signal
+    ids = {"id": np.arange(rows)}
+    bank = ids | {f"own {at}": column for at, column in enumerate(own)}
+    bank |= {"y": label, "late": np.arange(rows) % 3 // 2}
+    shop = ids | {f"their {at}": column for at, column in enumerate(theirs)}
+    reading = ReadSettings(id="id", label="y", **{"hold_out": {"late": "= 1"}} | reading)
+    return [
+        OwnerSetup(name="bank", data=pa.table(bank), reading=reading),
+        OwnerSetup(name="shop", data=pa.table(shop), reading=ReadSettings(id="id")),
+    ]
+
+
+def files_of(setups):
+    return {own.name: (own.data, ReadSettings()) for own in setups}
+
+
+def held_out_predictions(model, setups):
+    """The truth of each held-out row, and its probabilities or value."""
+    question = Question(probabilities=bool(model.label.classes))
+    found = predict(model, files_of(setups), question, backend=in_memory).predictions
+    answers = np.array([*found.probabilities.values()]).T if found.probabilities else found.answers
+    is_late = setups[0].data["late"].to_numpy() == 1
+    return np.array(setups[0].data["y"])[is_late], np.array(answers)[found.answer_of_row][is_late]
+
+
+def fitted(setups, **settings):
+    return fit_scenario(settings_of(**settings), setups)
+
+
+@each_learner
+@pytest.mark.parametrize("classes", [2, 3])
+def test_auc_and_ks_are_those_of_the_per_row_predictions(learner, classes):
+    setups = owners(0, classes, rows=600)
+    result = train(settings_of(**learner), setups, in_memory)
+    truth, chances = held_out_predictions(result.model, setups)
+    found = result.metrics["test"]
+    for name, own in zip("abc", chances.T, strict=False):
+        assert found["classes"][name]["auc"] == pytest.approx(roc_auc_score(truth == name, own))
+    if classes == 2:
+        second = chances[:, 1]
+        assert found["auc"] == pytest.approx(roc_auc_score(truth, second))
+        expected = ks_2samp(second[truth == "a"], second[truth == "b"], method="asymp").statistic
+        assert found["ks"] == pytest.approx(expected)
+
+
+@each_learner
+@pytest.mark.parametrize("protocol", ["mpc", "plain", "paillier", "shuffle"])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_every_protocol_assesses_as_fit_does(protocol, learner, classes, tmp_path):
+    if protocol == "shuffle" and learner is BOOST:
+        learner = CART | {"prune": "cost_complexity"}
+    setups = owners(1, classes, rows=240)
+    setups[1].data = setups[1].data.select(range(3)).slice(30)
+    small = learner | {"max_depth": 2} | ({"trees": 2} if learner is BOOST else {})
+    join = "left" if classes == 3 else "inner"
+    result = assert_run_equals_fit(setups, tmp_path, **small, protocol=protocol, folds=2, join=join)
+    found = result.as_json()["assessment"]
+    assert found["test"]["lift"]["low"] < found["test"]["lift"]["high"]
+    assert [len(found[name]["folds"]) for name in ("test", "cv")] == [0, 2]
+
+
+@each_learner
+@pytest.mark.parametrize("classes", [0, 2])
+def test_noise_is_told_from_signal(learner, classes):
+    claims, shares = {}, []
+    for effect in (0.0, 1.5):
+        found = [fitted(owners(seed, classes, effect), **learner).as_json() for seed in range(40)]
+        claims[effect] = sum(own["assessment"]["test"]["lift"]["low"] > 0 for own in found)
+        shares.append(np.mean([own["importance"]["owners"]["shop"] for own in found]))
+    assert claims[0.0] <= 4 and claims[1.5] >= 36
+    assert shares[0] < 0.05 and shares[1] > 0.4
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_an_interval_is_as_wide_as_a_bootstrap_of_the_rows_makes_it(classes):
+    metric = {
+        0: r2_score,
+        2: lambda truth, own: roc_auc_score(truth, own[:, 1]),
+        3: lambda truth, own: np.mean(np.array([*"abc"])[own.argmax(axis=1)] == truth),
+    }[classes]
+    ratios, rng = [], np.random.default_rng(0)
+    for seed in range(4):
+        setups = owners(seed, classes, partner=0.5)
+        result, alone = fitted(setups, **BOOST), fitted(setups[:1], **BOOST)
+        truth, joint = held_out_predictions(result.model, setups)
+        own = held_out_predictions(alone.model, setups[:1])[1]
+        draws = rng.integers(0, len(truth), (100, len(truth)))
+        scores = np.array([[metric(truth[at], said[at]) for said in (joint, own)] for at in draws])
+        found = result.as_json()["assessment"]["test"]
+        lift = metric(truth, joint) - metric(truth, own)
+        assert found["lift"]["value"] == pytest.approx(lift, rel=0.01, abs=1e-4)
+        spreads = {"joint": scores[:, 0].std(), "lift": (scores[:, 0] - scores[:, 1]).std()}
+        ratios.append(
+            [(found[key]["high"] - found[key]["low"]) / 4 / spreads[key] for key in spreads]
+        )
+    assert np.mean(ratios, axis=0) == pytest.approx([1, 1], abs=0.25)
+
+
+def test_few_rows_of_a_class_give_no_interval():
+    found = fitted(owners(0, rows=60)).as_json()["assessment"]["test"]
+    assert found["joint"]["value"] and found["joint"]["low"] is found["lift"]["low"] is None
+
+
+@each_learner
+@pytest.mark.parametrize(("classes", "positive"), [(0, None), (2, "a"), (2, "b")])
+def test_bands_are_the_held_out_rows_by_prediction(learner, classes, positive):
+    setups = owners(2, classes, positive=positive)
+    result = fitted(setups, **learner)
+    truth, said = held_out_predictions(result.model, setups)
+    if classes:
+        truth, said = truth == positive, said[:, "ab".index(positive)]
+    bands, order = result.as_json()["assessment"]["test"]["bands"], np.argsort(said)
+    ends = np.cumsum([round(band["share"] * len(said)) for band in bands])
+    assert len(bands) > 5 and ends[-1] == len(said)
+    for band, rows in zip(bands, np.split(order, ends[:-1]), strict=True):
+        expected = said[rows].mean(), truth[rows].mean()
+        assert (band["predicted"], band["actual"]) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_the_learning_curve_is_the_loss_that_the_first_trees_save(classes):
+    setups, losses = owners(3, classes), []
+    is_late = setups[0].data["late"].to_numpy() == 1
+    for trees in (1, 8):
+        result = fitted(setups, **BOOST | {"trees": trees})
+        truth, said = held_out_predictions(result.model, setups)
+        variance = 1 if classes else np.array(setups[0].data["y"])[~is_late].var()
+        losses.append(log_loss(truth, said) if classes else np.mean((truth - said) ** 2) / variance)
+    curve = result.as_json()["assessment"]["test"]["learning_curve"]
+    assert curve["held_out"][8] - curve["held_out"][1] == pytest.approx(-np.diff(losses), rel=0.05)
+    assert len(curve["train"]) == 9 and curve["train"][8] > curve["held_out"][8]
+
+
+def test_importance_says_when_no_rows_were_held_out():
+    assert fitted(owners(0)).as_json()["importance"]["rows"] == "test"
+    found = fitted(owners(0, hold_out={})).as_json()
+    assert found["importance"]["rows"] == "train" and not found["assessment"]
+
+
+@each_learner
+def test_the_label_owners_part_has_rounded_figures_and_only_totals_of_partners(learner):
+    result = fitted(owners(4), **learner)
+    whole, own = result.as_json(), summary(Model(None, {"bank": result.model.owners["bank"]}))
+    assert own["assessment"] == whole["assessment"]
+    assert own["metrics"]["test"]["auc"] == float(f"{whole['metrics']['test']['auc']:.3g}")
+    assert {entry["owner"] for entry in own["importance"]["columns"]} == {"bank"}
+    assert own["importance"]["owners"] == pytest.approx(whole["importance"]["owners"], abs=0.005)
+
+
+@each_learner
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_psi_tells_a_shifted_file_from_a_like_one(learner, classes):
+    setups = owners(5, classes, hold_out={})
+    model = fitted(setups, **learner).model
+    same, like, shifted = (
+        evaluate(model, files_of(own), Question()).metrics["psi"]
+        for own in (setups, owners(6, classes), owners(6, classes, shift=1.5))
+    )
+    assert same < 1e-4 < like < 0.05 and shifted > 0.25
