@@ -1,41 +1,42 @@
 """Signs, shifts and wider rings. All come down to the borrow in m − λ."""
 
 import math
-import operator
-from functools import reduce
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import FAN_IN, as_number, conjunction
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.bits import as_number
+from vertree.core.crypto.masked.gates import NARROW_GATE, carry_out, widest_gate
+from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.rings import PACKED, Elements, Ring
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.crypto.masked.values import Masked, Secrets, Shares
 from vertree.core.crypto.masked.wide import low_bytes
 from vertree.core.system.bitplanes import plane_bytes
 
 _DIGIT_BITS = 4
-_FEW = 2**16
-"""Up to this many comparisons, a trip costs more than the extra bits of wider gates."""
+_GREATER, _EQUAL = range(2)
 
 
-def is_negative(numbers: Masked, bound: int) -> Masked:
-    """`FLAGS` for numbers whose size is at most `bound`. From 2 to 7 trips, by the bound's bits."""
-    top, flat = max(bound.bit_length(), 1), numbers.reshape(math.prod(numbers.shape))
+def is_negative(numbers: Secrets, bound: int) -> Masked:
+    """`FLAGS` for numbers whose size is at most `bound`.
+
+    Few numbers take 2 trips up to 32 bits, and 3 up to 128. `Shares` take one more.
+    """
+    party, top, count = numbers.party, max(bound.bit_length(), 1), math.prod(numbers.shape)
     assert top < numbers.ring.bits
     # The sign is bit `top` of m − λ: that bit of each, and the borrow into it.
-    own = low_bytes(_own_half(flat))[:, top // 8] >> top % 8 & 1
-    term = np.packbits(own if flat.party.seat is not Seat.PARTNER else np.zeros_like(own))
-    sign = _borrow(flat, top) + Shares(flat.party, PACKED, term, with_dealer=True)
-    return sign.masked().unpacked(len(flat)).reshape(*numbers.shape)
+    own = numbers.half().reshape(count)
+    top_bits = np.packbits(low_bytes(own)[:, top // 8] & 1 << top % 8)
+    sign = _borrow(party, own, top) + _difference(party, PACKED, top_bits)
+    return sign.masked().unpacked(count).reshape(*numbers.shape)
 
 
 def shift_right(numbers: Masked, bits: int, ring: Ring) -> Shares:
     """⌊x / 2^bits⌋ exactly, in a ring of words that is at least `bits` narrower than theirs."""
     assert ring.bits + bits <= numbers.ring.bits
-    flat, party = numbers.reshape(math.prod(numbers.shape)), numbers.party
-    borrow = _borrow(flat, bits).masked().unpacked(len(flat))
-    high = ring.of(_own_half(flat) >> bits)
-    return (_difference(party, ring, high) - as_number(borrow, ring)).reshape(*numbers.shape)
+    party, own = numbers.party, numbers.half().ravel()
+    borrow = _borrow(party, own, bits).masked().unpacked(len(own))
+    high = _difference(party, ring, ring.of(own >> bits))
+    return (high - as_number(borrow, ring)).reshape(*numbers.shape)
 
 
 def widened(numbers: Masked, ring: Ring) -> Masked:
@@ -43,8 +44,7 @@ def widened(numbers: Masked, ring: Ring) -> Masked:
     if ring.bits <= numbers.ring.bits:
         return numbers if ring is numbers.ring else numbers.narrowed(ring)
     party, bits = numbers.party, numbers.ring.bits
-    raised = numbers + (1 << bits - 2)
-    own = _own_half(raised)
+    own = (numbers + (1 << bits - 2)).half()
     top = (own >> bits - 1).astype(np.uint8)
     # As 0 ≤ m − λ < 2ᵏ⁻¹, it wrapped around just if λ has its top bit and m has not.
     wrap = party.share_out(
@@ -58,11 +58,6 @@ def widened(numbers: Masked, ring: Ring) -> Masked:
     return (_difference(party, ring, ring.of(own)) + wrapped - (1 << bits - 2)).masked()
 
 
-def _own_half(numbers: Masked) -> Elements:
-    """m at an evaluator, and λ at the dealer."""
-    return numbers.mask if numbers.m is None else numbers.m
-
-
 def _difference(party: Party, ring: Ring, own: Elements) -> Shares:
     """What the evaluators have, less what the dealer has."""
     zeros = ring.zeros(own.shape)
@@ -70,35 +65,38 @@ def _difference(party: Party, ring: Ring, own: Elements) -> Shares:
     return Shares(party, ring, term, with_dealer=True)
 
 
-def _borrow(numbers: Masked, bits: int) -> Shares:
-    """`PACKED`: whether λ is greater than m in their low `bits`, for (count,) numbers."""
-    greater, equal = _compared_digits(numbers, bits)
-    fan_in = FAN_IN if len(numbers) <= _FEW else 2
-    while len(greater) > 1:
-        both = stack([greater, equal]).masked()
-        width = min(fan_in, len(greater))
-        if spare := -len(greater) % width:  # Higher digits that are equal change nothing.
-            neutral = np.broadcast_to(np.array([0, 1])[:, None, None], (2, spare, both.shape[2]))
-            both = concatenate([both, Masked.public(both.party, PACKED, neutral)], axis=1)
-        greaters, equals = ([own[at::width] for at in range(width)] for own in both)
-        # Some digit is greater, and all those above it are equal. At most one digit is like that.
-        greater = reduce(
-            operator.add, (conjunction([greaters[at], *equals[at + 1 :]]) for at in range(width))
+def _borrow(party: Party, own: Elements, bits: int) -> Shares:
+    """`PACKED`: whether λ is greater than m in their low `bits`, from the (count,) `half`.
+
+    It is if some digit is greater, and all those above it are equal. That is a chain of carries,
+    and each trip merges runs of digits into single ones, whose being equal is a second chain.
+    """
+    digits = _compared_digits(party, own, bits)
+    while len(digits) > 1:
+        halves = digits.half()
+        if len(digits) <= widest_gate(len(own)):
+            return carry_out(party, halves[:, :1], halves[1:, _EQUAL])[0]
+        # Digits below the lowest that are not greater change nothing.
+        spare = np.zeros((-len(digits) % NARROW_GATE, *digits.shape[1:]), np.uint8)
+        runs = np.concatenate([spare, halves]).reshape(
+            -(-len(digits) // NARROW_GATE), NARROW_GATE, *digits.shape[1:]
         )
-        equal = conjunction(equals) if len(greater) > 1 else greater
-    return greater[0]
+        generates = runs.transpose(1, 2, 0, 3).copy()
+        propagates = generates[1:, _EQUAL].copy()
+        generates[1:, _EQUAL] = 0
+        digits = carry_out(party, generates, propagates).transpose(1, 0, 2)
+    return digits[0, _GREATER]
 
 
-def _compared_digits(numbers: Masked, bits: int) -> tuple[Shares, Shares]:
-    """(digits, count) `PACKED`, lowest first: where λ's digit is greater than m's, and where equal.
+def _compared_digits(party: Party, own: Elements, bits: int) -> Shares:
+    """(digits, 2, bytes) `PACKED`, lowest first: where λ's digit is greater than m's, and equal.
 
     The dealer deals each digit d in unary, as the bits 0 to d, and an evaluator looks at place m.
     """
-    party, count = numbers.party, -(-bits // _DIGIT_BITS)
-    octets = np.ascontiguousarray(low_bytes(_own_half(numbers))[:, : (count + 1) // 2].T)
-    digits = np.stack([octets & 15, octets >> 4], axis=1).reshape(2 * len(octets), len(numbers))[
-        :count
-    ]
+    count = -(-bits // _DIGIT_BITS)
+    octets = np.ascontiguousarray(low_bytes(own)[:, : (count + 1) // 2].T)
+    digits = np.empty((count, len(own)), np.uint16)
+    digits[0::2], digits[1::2] = octets & 15, octets[: count // 2] >> 4
     digits[-1] &= (1 << bits - _DIGIT_BITS * (count - 1)) - 1
 
     def unary() -> Elements:
@@ -106,8 +104,7 @@ def _compared_digits(numbers: Masked, bits: int) -> tuple[Shares, Shares]:
 
     shares = party.share_out(PACKED, (*digits.shape, 2), unary)
     if party.is_dealer:
-        nothing = Shares(party, PACKED, PACKED.zeros((count, plane_bytes(len(numbers)))))
-        return nothing, nothing
+        return Shares(party, PACKED, PACKED.zeros((count, 2, plane_bytes(len(own)))))
     from_m = (shares.view("<u2")[..., 0] >> digits).astype(np.uint8)
     at_least, greater = np.packbits(from_m & 1, axis=1), np.packbits(from_m & 2, axis=1)
-    return Shares(party, PACKED, greater), Shares(party, PACKED, at_least ^ greater)
+    return Shares(party, PACKED, np.stack([greater, at_least ^ greater], axis=1))

@@ -47,6 +47,10 @@ class Secrets(ABC):
     def plus(self, constant: ArrayLike) -> Self:
         """With public integers added."""
 
+    @abstractmethod
+    def half(self) -> Elements:
+        """Of x = m − λ, m at an evaluator and λ at the dealer. `Shares` take one trip."""
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -172,6 +176,11 @@ class Shares(Secrets):
             )
         )
 
+    def half(self) -> Elements:
+        """The dealer's term is not dealt, but goes into λ, of which nobody needs shares."""
+        m, mask = self.party.masked(self.ring, self.term, with_dealer=False)
+        return self.ring.subtract(mask, self.term) if m is None else m
+
     def masked(self) -> "Masked":
         """Under fresh masks. One trip."""
         return Masked(
@@ -240,6 +249,10 @@ class Masked(Secrets):
         return Masked(
             self.party, self.ring, None if self.m is None else self.ring.add(self.m, added), mask
         )
+
+    def half(self) -> Elements:
+        """At no trip."""
+        return self.mask if self.m is None else self.m
 
     def __mul__(self, other: "Masked") -> Shares:
         return self.product(other, self.ring.multiply)

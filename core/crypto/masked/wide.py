@@ -1,6 +1,10 @@
-"""Integers modulo 2¹²⁸ and beyond, for comparing fractions exactly."""
+"""Integers modulo 2¹²⁸ and beyond, for comparing fractions exactly.
 
-from collections.abc import Sequence
+`Wide` does their arithmetic in numpy, and `CompiledWide` does the same in one pass of a C kernel.
+"""
+
+import os
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
 
@@ -8,6 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vertree.core.crypto.masked.rings import WORD32, WORD64, Elements, Ring
+
+try:
+    from vertree.core.crypto.masked import _limbs
+
+    HAS_KERNEL = True
+except ImportError:
+    HAS_KERNEL = False
 
 _HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
 
@@ -21,7 +32,7 @@ class Wide(Ring):
     def add(self, left: Elements, right: Elements) -> Elements:
         """With carries."""
         sums, carry = [], None
-        for one, other in zip(self._limbs(left), self._limbs(right), strict=True):
+        for one, other in zip(self._limbs_of(left), self._limbs_of(right), strict=True):
             total = one + other
             sums.append(total if carry is None else total + carry)
             if len(sums) < self._count:
@@ -31,7 +42,7 @@ class Wide(Ring):
     def subtract(self, left: Elements, right: Elements) -> Elements:
         """With borrows."""
         differences, borrow = [], None
-        for one, other in zip(self._limbs(left), self._limbs(right), strict=True):
+        for one, other in zip(self._limbs_of(left), self._limbs_of(right), strict=True):
             rest = one - other
             differences.append(rest if borrow is None else rest - borrow)
             if len(differences) < self._count:
@@ -40,7 +51,7 @@ class Wide(Ring):
 
     def multiply(self, left: Elements, right: Elements) -> Elements:
         """Schoolbook, on half limbs, whose products fit a limb."""
-        ones, others = self._limbs(left), self._limbs(right)
+        ones, others = self._limbs_of(left), self._limbs_of(right)
         top = self._count - 1
         # The top limb needs only the low halves of its products, which whole limbs give at once.
         last = reduce(np.add, (ones[at] * others[top - at] for at in range(self._count)))
@@ -75,7 +86,7 @@ class Wide(Ring):
         sign = -(values < 0).astype(np.uint64)
         return self._joined([values.astype(np.uint64), *[sign] * (self._count - 1)])
 
-    def _limbs(self, values: Elements) -> list[Elements]:
+    def _limbs_of(self, values: Elements) -> list[Elements]:
         limbs = np.atleast_1d(values)[..., None].view("<u8")
         return [limbs[..., at] for at in range(self._count)]
 
@@ -99,9 +110,35 @@ class Wide(Ring):
         return joined.view(self.dtype)[..., 0]
 
 
+class CompiledWide(Wide):
+    """The same results, by the kernel."""
+
+    def add(self, left: Elements, right: Elements) -> Elements:
+        """With carries."""
+        return self._each(_limbs.add, left, right)
+
+    def subtract(self, left: Elements, right: Elements) -> Elements:
+        """With borrows."""
+        return self._each(_limbs.subtract, left, right)
+
+    def multiply(self, left: Elements, right: Elements) -> Elements:
+        """Schoolbook."""
+        return self._each(_limbs.multiply, left, right)
+
+    def where(self, flags: Elements, one: Elements, other: Elements) -> Elements:
+        """Without a branch, which random flags would have mispredicted half the time."""
+        return self.add(other, self._each(_limbs.keep, self.subtract(one, other), flags))
+
+    def _each(self, operation: Callable[..., None], left: Elements, right: Elements) -> Elements:
+        out = np.empty(np.broadcast(left, right).shape or 1, self.dtype)
+        operation(left, right, out)
+        return out
+
+
 @cache
 def _wide(limbs: int) -> Wide:
-    return Wide(limbs)
+    is_compiled = HAS_KERNEL and not os.environ.get("VERTREE_NO_KERNEL")
+    return CompiledWide(limbs) if is_compiled else Wide(limbs)
 
 
 def ring_for(bound: int) -> Ring:

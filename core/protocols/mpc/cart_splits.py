@@ -12,7 +12,7 @@ import numpy as np
 from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, widened
 from vertree.core.crypto.masked.rings import FLAGS
-from vertree.core.crypto.masked.values import Masked, concatenate, stack
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.protocols.mpc.choosing import (
     NO_SPLIT,
@@ -132,7 +132,7 @@ class SplitSearch:
         classes = self.sizes.task.classes
         return (sums[:classes], sums[:classes].sum(axis=0)) if classes else (sums[:1], sums[1])
 
-    def _merits(self, listed: Masked) -> Masked:
+    def _merits(self, listed: Masked) -> Shares:
         wide = widened(listed[: self.sizes.task.classes or 2], ring_for(self.bounds.lead))
         if self.class_weights is not None:
             wide = (wide * self.class_weights).masked()
@@ -169,7 +169,7 @@ class SplitSearch:
         pair[low, high] = pair[high, low] = np.arange(len(low))
         # Bin j comes before bin i if the pair is in order and j < i, or swapped and j > i. Adding
         # a public 1 to a bit negates it, and puts each bin in its own prefix.
-        is_swapped = is_negative(lead.masked(), bound)[..., pair].times(bins != bins[:, None])
+        is_swapped = is_negative(lead, bound)[..., pair].times(bins != bins[:, None])
         members = (is_swapped + (bins <= bins[:, None])).transpose(1, 2, 0, 3, 4)
         return members.reshape(*table.shape[1:3], -1, len(bins))
 

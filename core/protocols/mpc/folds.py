@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import all_of, as_number
+from vertree.core.crypto.masked.bits import as_number
 from vertree.core.crypto.masked.comparison import is_negative
+from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.rings import FLAGS, WORD32
 from vertree.core.crypto.masked.values import Masked, stack
 from vertree.core.errors import RefusalError

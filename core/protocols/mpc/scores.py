@@ -39,7 +39,7 @@ class ScoreRange:
         if self.classes == 2:
             is_first = is_negative(scores[0] - least, 2 * self.bound)
             return as_number(~is_first, WORD32).masked()
-        return widened(first_greatest_of(scores.transpose(1, 0), None, 2 * self.bound), WORD32)
+        return first_greatest_of(scores.transpose(1, 0), 2 * self.bound, WORD32)
 
     def groups(self, scores: Masked, verdicts: Masked) -> Masked:
         """(rows,) `WORD32`, as in `step_group_of`."""

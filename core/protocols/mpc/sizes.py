@@ -58,8 +58,8 @@ class Bounds:
 
     @property
     def lead(self) -> int:
-        """Of the difference of cross products that compares two merits, or one with −1."""
-        return self.numerator * self.denominator + self.numerator + self.denominator
+        """Of the difference of cross products that compares two merits, which may be negative."""
+        return 2 * (self.numerator + 1) * self.denominator
 
 
 def blocks(count: int, elements_each: int, multiple: int = 8) -> Iterator[slice]:

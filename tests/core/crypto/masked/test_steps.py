@@ -1,7 +1,7 @@
 """Each step against plain integers, at the edges of its ring."""
 
 import random
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.three import SHOWN, computed, run_three
-from vertree.core.crypto.masked import comparison, knockout, products
-from vertree.core.crypto.masked.bits import all_of, as_number, times_bit, weighted_sum
+from vertree.core.crypto.masked import gates, knockout, products, wide
+from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
-from vertree.core.crypto.masked.knockout import first_greatest_of
+from vertree.core.crypto.masked.gates import all_of
+from vertree.core.crypto.masked.knockout import champions, first_greatest_of
 from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen, one_hot
 from vertree.core.crypto.masked.party import Disclosure, Seat
 from vertree.core.crypto.masked.products import bit_product, word_product
@@ -24,7 +25,11 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.system.threads import Threads
 
 RINGS = [WORD32, WORD64, ring_for(2**100), ring_for(2**150), ring_for(2**300)]
-each_ring = pytest.mark.parametrize("ring", RINGS, ids=lambda ring: str(ring.bits))
+RINGS += [wide.Wide(2), wide.Wide(3)] if isinstance(RINGS[-1], wide.CompiledWide) else []
+each_ring = pytest.mark.parametrize(
+    "ring", RINGS, ids=lambda ring: f"{type(ring).__name__} {ring.bits}"
+)
+needs_limbs = pytest.mark.skipif(not wide.HAS_KERNEL, reason="the kernel is not built")
 
 
 def edges(bits, count=40):
@@ -51,6 +56,11 @@ def masks(request, monkeypatch):
         monkeypatch.setattr(Stream, "octets", lambda stream, count: np.full(count, octet, np.uint8))
 
 
+@pytest.fixture(params=[0, 10**9], ids=["narrow gates", "wide gates"])
+def gate_width(request, monkeypatch):
+    monkeypatch.setattr(gates, "BYTES_WORTH_A_TRIP", request.param)
+
+
 @each_ring
 def test_sums_and_products(ring, masks):
     left = edges(ring.bits, count=5)[:, None]
@@ -70,14 +80,21 @@ def test_sums_and_products(ring, masks):
 
 
 @each_ring
-@pytest.mark.parametrize("few", [0, 10**6], ids=["narrow gates", "wide gates"])
-def test_signs(ring, masks, few, monkeypatch):
-    monkeypatch.setattr(comparison, "_FEW", few)
+def test_signs(ring, masks, gate_width):
     for bits in {2, 5, 6, 9, 21, ring.bits - 1, ring.bits}:
         values = edges(bits)
         values = values[abs(values) < 2 ** (bits - 1)]
         found = computed(partial(is_negative, bound=2 ** (bits - 1) - 1), (ring, values))
         assert found.tolist() == (values < 0).tolist()
+
+
+@each_ring
+def test_the_sign_of_a_product_needs_no_deal_of_it(ring, masks):
+    left = edges(ring.bits // 2, count=3)[:, None]
+    found = computed(
+        lambda x, y: is_negative(x * y, 2 ** (ring.bits - 2)), (ring, left), (ring, left.T)
+    )
+    assert found.tolist() == (left.astype(object) * left.T < 0).tolist()
 
 
 @pytest.mark.parametrize(
@@ -107,8 +124,8 @@ def test_bits_times_numbers(ring, masks):
     assert found.tolist() == wrapped(picked.sum(axis=0), ring)
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 9])
-def test_ands_of_every_pattern(count, masks):
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 9, 13])
+def test_ands_of_every_pattern(count, masks, gate_width):
     patterns = np.arange(2**count) >> np.arange(count)[:, None] & 1
     assert computed(all_of, (FLAGS, patterns)).tolist() == patterns.all(axis=0).tolist()
 
@@ -136,18 +153,47 @@ def test_look_ups(masks):
     assert found.tolist() == bits[chosen, indices].tolist()
 
 
-@given(st.integers(0, 10**6), st.integers(1, 70), st.sampled_from([0, 60, 10**6]))
+@given(st.integers(0, 10**6), st.integers(2, 70), st.sampled_from([0, 10, 10**6]))
 def test_the_first_greatest_fraction_wins(seed, entrants, worth):
     rng = np.random.default_rng(seed)
-    numerators, denominators = rng.integers(-1, 7, (3, entrants)), rng.integers(1, 4, (3, entrants))
+    numerators, denominators = rng.integers(-2, 7, (3, entrants)), rng.integers(1, 4, (3, entrants))
+    values = np.where(numerators == -2, -np.inf, numerators / denominators)
+    fractions = np.stack([numerators, denominators * (numerators > -2)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(knockout, "_COMPARISONS_WORTH_A_ROUND", worth)
-        found = computed(
-            partial(first_greatest_of, bound=21), (WORD32, numerators), (WORD32, denominators)
-        )
-        plain = computed(lambda x: first_greatest_of(x, None, 7), (WORD32, numerators))
-    assert found.tolist() == (6 * numerators // denominators).argmax(axis=1).tolist()
+        patch.setattr(knockout, "_COMPARISONS_WORTH_A_TRIP", worth)
+        patch.setattr(knockout, "_plan", cache(knockout._plan.__wrapped__))
+        found = computed(partial(champions, bound=24), (WORD32, fractions))
+        plain = computed(lambda x: first_greatest_of(x, 8, WORD16), (WORD32, numerators))
+    assert found.tolist() == np.eye(entrants)[values.argmax(axis=1)].tolist()
     assert plain.tolist() == numerators.argmax(axis=1).tolist()
+
+
+@needs_limbs
+@pytest.mark.parametrize("limbs", [2, 3, 5])
+def test_the_limbs_kernel_takes_any_layout(limbs):
+    plain, compiled, stream = wide.Wide(limbs), wide.CompiledWide(limbs), Stream(Secret.fresh())
+    cube = plain.read(stream.octets(1 + plain.size((4, 3, 5)))[1:], (4, 3, 5))
+    for left, right in (
+        (cube, cube[::-1, :, ::-1]),
+        (cube.transpose(2, 0, 1), cube[:, :1, 0]),
+        (cube[:, None, :, 1:2], cube[:2]),
+        (plain.zeros((1,)), cube),
+        (cube[0, 0, 0, ...], cube[1, 1, 1, ...]),
+        (cube[:, :0], cube[0, 0]),
+    ):
+        for name in ("add", "subtract", "multiply"):
+            ours, theirs = (getattr(ring, name)(left, right) for ring in (compiled, plain))
+            assert ours.shape == theirs.shape and ours.tobytes() == theirs.tobytes()
+        flags = FLAGS.random(stream, (2, *theirs.shape))
+        assert np.array_equal(compiled.where(flags, left, right), plain.where(flags, left, right))
+
+
+@needs_limbs
+def test_the_limbs_kernel_refuses_arrays_that_do_not_fit():
+    out = np.empty((2, 3), "V16")
+    for shape, kind in (((2, 3), "V8"), ((2, 2), "V16"), ((1, 2, 3), "V16")):
+        with pytest.raises(ValueError, match="do not fit"):
+            wide._limbs.add(out.copy(), np.empty(shape, kind), out)
 
 
 def test_a_reveal_reaches_only_its_recipient_and_may_hide_the_order():
