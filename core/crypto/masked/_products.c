@@ -1,7 +1,7 @@
 /* The two matrix products that take most of a masked job's time: in words, and in bits.
  *
- * The loops are plain C, written so that a compiler vectorises them. On x86-64 each is compiled for
- * AVX-512, for AVX2 and for any CPU, and the best that this CPU has is picked at run time.
+ * On x86-64 each is compiled for AVX-512, for AVX2 and for any CPU, and the best that this CPU has
+ * is picked at run time.
  */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
@@ -12,30 +12,41 @@
 enum { ROWS = 8, STRIP_BYTES = 512 };
 
 /* out (lefts, width) += left (lefts, rows) times right (rows, width), modulo the word's size.
- * `right` is far larger than any cache, so it is read once: eight rows at a time, for all of `left`.
+ * `right` is far larger than any cache, so it is read once: a vector from each of eight rows stays
+ * in registers for all of `left`, while the eight rows below are fetched.
  */
-#define WORD_PRODUCT(name, word)                                                                   \
+#define WORD_PRODUCT(name, word, vector_bytes)                                                     \
     INLINE void name(const word *restrict left, const word *restrict right, word *restrict out,    \
                      int64_t lefts, int64_t rows, int64_t width)                                   \
     {                                                                                              \
-        int64_t row = 0;                                                                           \
-        for (; row + ROWS <= rows; row += ROWS)                                                    \
-            for (int64_t i = 0; i < lefts; i++) {                                                  \
-                const word *factors = left + i * rows + row, *block = right + row * width;         \
-                for (int64_t j = 0; j < width; j++) {                                              \
-                    word sum = out[i * width + j];                                                 \
-                    for (int k = 0; k < ROWS; k++) sum += factors[k] * block[k * width + j];       \
-                    out[i * width + j] = sum;                                                      \
+        typedef word vector __attribute__((vector_size(vector_bytes), aligned(1), may_alias));     \
+        const int64_t lanes = vector_bytes / sizeof(word);                                         \
+        const int64_t tiled_rows = rows - rows % ROWS, tiled_width = width - width % lanes;        \
+        for (int64_t row = 0; row < tiled_rows; row += ROWS) {                                     \
+            const word *block = right + row * width;                                               \
+            const word *ahead = block + (row + ROWS < tiled_rows ? ROWS * width : 0);              \
+            for (int64_t j = 0; j < tiled_width; j += lanes) {                                     \
+                vector tile[ROWS];                                                                 \
+                for (int k = 0; k < ROWS; k++) {                                                   \
+                    tile[k] = *(const vector *)(block + k * width + j);                            \
+                    __builtin_prefetch(ahead + ROWS * j + k * lanes);                              \
+                }                                                                                  \
+                for (int64_t i = 0; i < lefts; i++) {                                              \
+                    vector sum = *(vector *)(out + i * width + j);                                 \
+                    for (int k = 0; k < ROWS; k++) sum += left[i * rows + row + k] * tile[k];      \
+                    *(vector *)(out + i * width + j) = sum;                                        \
                 }                                                                                  \
             }                                                                                      \
-        for (; row < rows; row++)                                                                  \
+            for (int64_t j = tiled_width; j < width; j++)                                          \
+                for (int64_t i = 0; i < lefts; i++)                                                \
+                    for (int k = 0; k < ROWS; k++)                                                 \
+                        out[i * width + j] += left[i * rows + row + k] * block[k * width + j];     \
+        }                                                                                          \
+        for (int64_t row = tiled_rows; row < rows; row++)                                          \
             for (int64_t i = 0; i < lefts; i++)                                                    \
                 for (int64_t j = 0; j < width; j++)                                                \
                     out[i * width + j] += left[i * rows + row] * right[row * width + j];           \
     }
-
-WORD_PRODUCT(product32, uint32_t)
-WORD_PRODUCT(product64, uint64_t)
 
 /* The same modulo 2: `left` has a bit in each byte, and `right` and `out` have eight.
  * It goes strip by strip, so that a strip of `right` stays in the cache for all of `left`. */
@@ -53,19 +64,21 @@ INLINE void product1(const uint8_t *restrict left, const uint8_t *restrict right
     }
 }
 
-#define PRODUCT(name, target)                                                                      \
+#define PRODUCT(name, vector_bytes, target)                                                        \
+    WORD_PRODUCT(name##32, uint32_t, vector_bytes)                                                 \
+    WORD_PRODUCT(name##64, uint64_t, vector_bytes)                                                 \
     target static void name(int size, const void *left, const void *right, void *out,              \
                             int64_t lefts, int64_t rows, int64_t width)                            \
     {                                                                                              \
         if (size == 1) product1(left, right, out, lefts, rows, width);                             \
-        else if (size == 4) product32(left, right, out, lefts, rows, width);                       \
-        else product64(left, right, out, lefts, rows, width);                                      \
+        else if (size == 4) name##32(left, right, out, lefts, rows, width);                        \
+        else name##64(left, right, out, lefts, rows, width);                                       \
     }
 
-PRODUCT(on_any_cpu, )
+PRODUCT(on_any_cpu, 16, )
 #ifdef __x86_64__
-PRODUCT(with_avx2, __attribute__((target("avx2"))))
-PRODUCT(with_avx512, __attribute__((target("avx512f,avx512dq,avx512bw"))))
+PRODUCT(with_avx2, 32, __attribute__((target("avx2"))))
+PRODUCT(with_avx512, 64, __attribute__((target("avx512f,avx512dq,avx512bw"))))
 
 static int widest_vectors(void)
 {
