@@ -27,7 +27,9 @@ class Link(ABC):
         """Called once, on whichever thread notices, even if this end's program is busy."""
         self.while_waiting: Callable[[float], None] = lambda seconds: None
         """Called a few times a second with the time waited so far. It may raise."""
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        """Wakes this end's program."""
         self._inbox: deque[bytes] = deque()
         self._inbox_bytes = 0
         self._failure: Exception | None = None
@@ -48,7 +50,7 @@ class Link(ABC):
             message = self._inbox.popleft()
             was_full, self._inbox_bytes = self._is_full, self._inbox_bytes - len(message)
             if was_full:
-                self._changed.notify_all()
+                self._wake_all()
         return message
 
     def stop_reading(self) -> None:
@@ -56,7 +58,7 @@ class Link(ABC):
         with self._changed:
             self._is_reading, self._inbox_bytes = False, 0
             self._inbox.clear()
-            self._changed.notify_all()
+            self._wake_all()
 
     def fail(self, cause: Exception) -> None:
         """End the link from this side, without telling the other. The first cause counts."""
@@ -64,7 +66,7 @@ class Link(ABC):
             if self._failure:
                 return
             self._failure = cause
-            self._changed.notify_all()
+            self._wake_all()
         self.on_failure(cause)
 
     def check(self) -> None:
@@ -76,6 +78,9 @@ class Link(ABC):
     @property
     def _is_full(self) -> bool:
         return self._inbox_bytes > WINDOW_BYTES
+
+    def _wake_all(self) -> None:
+        self._changed.notify_all()
 
     def _deliver(self, message: bytes) -> None:
         with self._changed:

@@ -3,8 +3,12 @@
 Each end keeps what it has sent until the other acknowledges it, and after a dropped connection
 sends those same bytes again. The job's programs never notice, so no step runs twice, and no pad is
 used twice.
+
+A frame costs as much CPU time as some 100 kB do. So acknowledgements ride on data where they can,
+and a program that runs ahead has its messages gathered.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -20,6 +24,10 @@ PATIENCE_SECONDS = 15.0
 
 _LENGTH_BYTES = 8
 _SMALLEST_FRAME, _LARGEST_FRAME = 2**14, 2**20
+_ACKNOWLEDGING_SECONDS = 0.05
+"""After a frame, an acknowledgement alone is not worth another until this long has passed."""
+_RUNNING_AHEAD, _GATHERING_SECONDS = 8, 0.005
+"""After that many messages with none received, the next ones wait this long to fill a frame."""
 
 
 class Session(Link):
@@ -35,8 +43,12 @@ class Session(Link):
         self._unacknowledged: deque[bytes] = deque()
         self._queued = self._sent = self._acknowledged = 0
         self._recent_acknowledgements: deque[tuple[float, int]] = deque()
-        # Inwards.
-        self._partial = bytearray()
+        self._sendable = threading.Condition(self._lock)
+        """Wakes the connection."""
+        self._last_frame, self._sent_in_a_row = 0.0, 0
+        # Inwards. A length and its message take turns to be awaited.
+        self._pieces: list[memoryview] = []
+        self._lacking, self._awaits_length = _LENGTH_BYTES, True
         self._received = self._confirmed = 0
 
     @property
@@ -48,10 +60,20 @@ class Session(Link):
         """Queue the message for whichever connection is open, now or later."""
         self._wait_until(lambda: self._queued - self._acknowledged <= WINDOW_BYTES)
         with self._changed:
-            length = len(message).to_bytes(_LENGTH_BYTES, "little")
+            was_idle, length = not self._unsent, len(message).to_bytes(_LENGTH_BYTES, "little")
             self._unsent += memoryview(length), memoryview(message)
             self._queued += _LENGTH_BYTES + len(message)
-            self._changed.notify_all()
+            self._sent_in_a_row += 1
+            if was_idle or not self._is_gathering:
+                self._sendable.notify_all()
+
+    def receive(self) -> bytes:
+        """Whatever has been gathered leaves first."""
+        with self._changed:
+            if self._is_gathering:
+                self._sendable.notify_all()
+            self._sent_in_a_row = 0
+        return super().receive()
 
     def close(self, reason: str | None, cause: Exception | None = None) -> None:
         """The frames end, with an abort if there is a `reason`. This end fails with `cause`."""
@@ -66,14 +88,14 @@ class Session(Link):
             self._unsent.extendleft(map(memoryview, reversed(self._unacknowledged)))
             self._sent -= sum(map(len, self._unacknowledged))
             self._unacknowledged.clear()
-            self._changed.notify_all()
+            self._wake_all()
             return self._frames(self._connection)
 
     def hang_up(self) -> None:
         """End the frames of a connection that has dropped."""
         with self._changed:
             self._connection += 1
-            self._changed.notify_all()
+            self._wake_all()
 
     def take(self, frame: Frame) -> None:
         """Raises `ProtocolError` at a frame that no honest peer sends."""
@@ -82,11 +104,19 @@ class Session(Link):
             self.fail(AbortError(frame.abort[:500]))
             return
         with self._changed:
+            was_held_up = self._queued - self._acknowledged >= WINDOW_BYTES
             self._release(frame.acknowledged)
             if data := frame.data:
                 expect(frame.offset <= self._received, "a piece of the stream is missing")
                 self._assemble(memoryview(data)[self._received - frame.offset :])
-            self._changed.notify_all()
+            if was_held_up:
+                self._wake_all()
+            elif self._owes_acknowledgement:
+                self._sendable.notify_all()
+
+    def _wake_all(self) -> None:
+        super()._wake_all()
+        self._sendable.notify_all()
 
     def _frames(self, connection: int) -> Iterator[Frame]:
         def is_over() -> bool:
@@ -98,11 +128,17 @@ class Session(Link):
                     break
                 if not self._is_full:  # Holding acknowledgements back makes the sender wait.
                     self._confirmed = self._received
-                offset = self._sent
+                offset, self._last_frame = self._sent, time.monotonic()
                 frame = Frame(offset=offset, data=self._cut(), acknowledged=self._confirmed)
             yield frame
             with self._changed:
-                self._changed.wait_for(lambda: is_over() or self._has_news, HEARTBEAT_SECONDS)
+                self._sendable.wait_for(
+                    lambda: is_over() or self._may_send or self._owes_acknowledgement,
+                    HEARTBEAT_SECONDS,
+                )
+                self._sendable.wait_for(
+                    lambda: is_over() or not self._is_gathering, _GATHERING_SECONDS
+                )
         if self._abort is not None:
             yield Frame(abort=self._abort)
 
@@ -111,9 +147,15 @@ class Session(Link):
         return bool(self._unsent) and self._sent - self._acknowledged < WINDOW_BYTES
 
     @property
-    def _has_news(self) -> bool:
-        owes_acknowledgement = self._received - self._confirmed >= _SMALLEST_FRAME
-        return self._may_send or (owes_acknowledgement and not self._is_full)
+    def _is_gathering(self) -> bool:
+        waiting = self._queued - self._sent
+        return self._sent_in_a_row > _RUNNING_AHEAD and 0 < waiting < _LARGEST_FRAME
+
+    @property
+    def _owes_acknowledgement(self) -> bool:
+        is_late = time.monotonic() - self._last_frame > _ACKNOWLEDGING_SECONDS
+        least = _SMALLEST_FRAME if is_late else WINDOW_BYTES // 8
+        return self._received - self._confirmed >= least and not self._is_full
 
     def _cut(self) -> bytes:
         """The next frame's data."""
@@ -151,14 +193,19 @@ class Session(Link):
     def _assemble(self, data: memoryview) -> None:
         self._received += len(data)
         expect(self._received - self._confirmed <= 2 * WINDOW_BYTES, "a sender ignores its window")
-        self._partial += data
-        while len(self._partial) >= _LENGTH_BYTES:
-            size = int.from_bytes(self._partial[:_LENGTH_BYTES], "little")
-            expect(
-                size <= MAX_MESSAGE_BYTES,
-                f"a message of {size:,} bytes is above the limit of {MAX_MESSAGE_BYTES:,}",
-            )
-            if len(self._partial) < _LENGTH_BYTES + size:
-                return
-            self._deliver(bytes(memoryview(self._partial)[_LENGTH_BYTES : _LENGTH_BYTES + size]))
-            del self._partial[: _LENGTH_BYTES + size]
+        while len(data) >= self._lacking:
+            whole = b"".join([*self._pieces, data[: self._lacking]])
+            data, self._pieces = data[self._lacking :], []
+            if self._awaits_length:
+                size = int.from_bytes(whole, "little")
+                expect(
+                    size <= MAX_MESSAGE_BYTES,
+                    f"a message of {size:,} bytes is above the limit of {MAX_MESSAGE_BYTES:,}",
+                )
+                self._lacking, self._awaits_length = size, False
+            else:
+                self._lacking, self._awaits_length = _LENGTH_BYTES, True
+                self._deliver(whole)
+        if data:
+            self._pieces.append(data)
+            self._lacking -= len(data)
