@@ -17,6 +17,9 @@ from vertree.core.errors import expect
 from vertree.core.system.arrays import Ints, narrow
 from vertree.core.system.bitplanes import Planes, plane_bytes
 
+_ZEROS = memoryview(bytes(2**17))
+"""What the cipher encrypts, again and again, so that it stays in the cache."""
+
 
 class Stream(Unexportable):
     """The AES-CTR stream of one key. Parties that make the same calls get the same results."""
@@ -64,7 +67,8 @@ class Stream(Unexportable):
     def _words(self, count: int, kind: DTypeLike) -> Ints:
         size = count * np.dtype(kind).itemsize
         words = np.empty(size + 16, np.uint8)  # The cipher may ask for a block of spare room.
-        self._cipher.update_into(bytes(size), words.data)
+        for start in range(0, size, len(_ZEROS)):
+            self._cipher.update_into(_ZEROS[: size - start], words.data[start:])
         return words[:size].view(kind)
 
 

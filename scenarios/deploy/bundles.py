@@ -37,7 +37,11 @@ PORT = 7700
 _CONFIG = "/party/config.toml"
 _NON_ROOT = 10_001
 _SUBPACKAGES = ("core", "parties", "coordinator", "scenarios")
-_KERNELS = ("vertree.core.crypto.paillier._montgomery", "vertree.core.crypto.masked._products")
+_KERNELS = (
+    "vertree.core.crypto.paillier._montgomery",
+    "vertree.core.crypto.masked._products",
+    "vertree.core.crypto.masked._limbs",
+)
 
 
 class _Addresses(Settings):

@@ -9,68 +9,59 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { ROWS = 8, STRIP_BYTES = 512 };
+enum { ROWS = 8 };
 
-/* out (lefts, width) += left (lefts, rows) times right (rows, width), modulo the word's size.
+/* out (lefts, width) += left (lefts, rows) times right (rows, width), wrapping around.
  * `right` is far larger than any cache, so it is read once: a vector from each of eight rows stays
  * in registers for all of `left`, while the eight rows below are fetched.
  */
-#define WORD_PRODUCT(name, word, vector_bytes)                                                     \
+#define MATRIX_PRODUCT(name, word, vector_bytes, ADD, TIMES)                                       \
     INLINE void name(const word *restrict left, const word *restrict right, word *restrict out,    \
                      int64_t lefts, int64_t rows, int64_t width)                                   \
     {                                                                                              \
         typedef word vector __attribute__((vector_size(vector_bytes), aligned(1), may_alias));     \
         const int64_t lanes = vector_bytes / sizeof(word);                                         \
-        const int64_t tiled_rows = rows - rows % ROWS, tiled_width = width - width % lanes;        \
-        for (int64_t row = 0; row < tiled_rows; row += ROWS) {                                     \
+        const vector all_lanes = ~(vector){0};                                                     \
+        vector last_lanes = all_lanes; /* A row's last vector may overlap the one before it. */    \
+        for (int lane = 0; lane < (lanes - width % lanes) % lanes; lane++) last_lanes[lane] = 0;   \
+        int64_t row = 0;                                                                           \
+        for (; row + ROWS <= rows && width >= lanes; row += ROWS) {                                \
             const word *block = right + row * width;                                               \
-            const word *ahead = block + (row + ROWS < tiled_rows ? ROWS * width : 0);              \
-            for (int64_t j = 0; j < tiled_width; j += lanes) {                                     \
+            const word *below = block + (row + 2 * ROWS <= rows ? ROWS * width : 0);               \
+            for (int64_t start = 0; start < width; start += lanes) {                               \
+                const int64_t j = start + lanes < width ? start : width - lanes;                   \
+                const vector new_lanes = j == start ? all_lanes : last_lanes;                      \
                 vector tile[ROWS];                                                                 \
                 for (int k = 0; k < ROWS; k++) {                                                   \
-                    tile[k] = *(const vector *)(block + k * width + j);                            \
-                    __builtin_prefetch(ahead + ROWS * j + k * lanes);                              \
+                    tile[k] = new_lanes & *(const vector *)(block + k * width + j);                \
+                    __builtin_prefetch(below + ROWS * j + k * lanes);                              \
                 }                                                                                  \
                 for (int64_t i = 0; i < lefts; i++) {                                              \
+                    const word *factors = left + i * rows + row;                                   \
                     vector sum = *(vector *)(out + i * width + j);                                 \
-                    for (int k = 0; k < ROWS; k++) sum += left[i * rows + row + k] * tile[k];      \
+                    for (int k = 0; k < ROWS; k++) sum ADD TIMES(factors[k], tile[k]);             \
                     *(vector *)(out + i * width + j) = sum;                                        \
                 }                                                                                  \
             }                                                                                      \
-            for (int64_t j = tiled_width; j < width; j++)                                          \
-                for (int64_t i = 0; i < lefts; i++)                                                \
-                    for (int k = 0; k < ROWS; k++)                                                 \
-                        out[i * width + j] += left[i * rows + row + k] * block[k * width + j];     \
         }                                                                                          \
-        for (int64_t row = tiled_rows; row < rows; row++)                                          \
-            for (int64_t i = 0; i < lefts; i++)                                                    \
+        for (int64_t i = 0; i < lefts; i++)                                                        \
+            for (int64_t k = row; k < rows; k++)                                                   \
                 for (int64_t j = 0; j < width; j++)                                                \
-                    out[i * width + j] += left[i * rows + row] * right[row * width + j];           \
+                    out[i * width + j] ADD TIMES(left[i * rows + k], right[k * width + j]);        \
     }
 
-/* The same modulo 2: `left` has a bit in each byte, and `right` and `out` have eight.
- * It goes strip by strip, so that a strip of `right` stays in the cache for all of `left`. */
-INLINE void product1(const uint8_t *restrict left, const uint8_t *restrict right,
-                     uint8_t *restrict out, int64_t lefts, int64_t rows, int64_t width)
-{
-    for (int64_t start = 0; start < width; start += STRIP_BYTES) {
-        const int64_t stop = start + STRIP_BYTES < width ? start + STRIP_BYTES : width;
-        for (int64_t i = 0; i < lefts; i++)
-            for (int64_t row = 0; row < rows; row++) {
-                const uint8_t chosen = -left[i * rows + row];
-                for (int64_t j = start; j < stop; j++)
-                    out[i * width + j] ^= chosen & right[row * width + j];
-            }
-    }
-}
+#define TIMES_WORDS(factor, words) ((factor) * (words))
+/* Modulo 2, `left` has a bit in each byte, and `right` and `out` have eight. */
+#define TIMES_BITS(bit, bits) ((uint8_t)-(bit) & (bits))
 
 #define PRODUCT(name, vector_bytes, target)                                                        \
-    WORD_PRODUCT(name##32, uint32_t, vector_bytes)                                                 \
-    WORD_PRODUCT(name##64, uint64_t, vector_bytes)                                                 \
+    MATRIX_PRODUCT(name##1, uint8_t, vector_bytes, ^=, TIMES_BITS)                                 \
+    MATRIX_PRODUCT(name##32, uint32_t, vector_bytes, +=, TIMES_WORDS)                              \
+    MATRIX_PRODUCT(name##64, uint64_t, vector_bytes, +=, TIMES_WORDS)                              \
     target static void name(int size, const void *left, const void *right, void *out,              \
                             int64_t lefts, int64_t rows, int64_t width)                            \
     {                                                                                              \
-        if (size == 1) product1(left, right, out, lefts, rows, width);                             \
+        if (size == 1) name##1(left, right, out, lefts, rows, width);                              \
         else if (size == 4) name##32(left, right, out, lefts, rows, width);                        \
         else name##64(left, right, out, lefts, rows, width);                                       \
     }

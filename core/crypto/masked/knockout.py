@@ -14,7 +14,7 @@ from vertree.core.crypto.masked.gates import WIDEST_GATE, all_of
 from vertree.core.crypto.masked.party import BYTES_WORTH_A_TRIP
 from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.values import Masked, concatenate, stack
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 
 _COMPARISONS_WORTH_A_TRIP = BYTES_WORTH_A_TRIP // 170
 _TRIPS_IN_A_ROUND = 6
@@ -64,7 +64,7 @@ def _wins(groups: Masked, bound: int) -> Masked:
 
 
 @cache
-def _pairings(size: int) -> tuple[Ints, Ints, Ints, Ints]:
+def _pairings(size: int) -> tuple[Ints, Ints, Ints, Flags]:
     """The two seats of each pair in a group. Then, as (rivals, seats but the first), the pair in
     which a seat meets each rival, and whether it is the earlier of them."""
     earlier, later = np.triu_indices(size, 1)

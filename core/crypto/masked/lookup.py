@@ -4,6 +4,7 @@ For an index x = m − λ, the dealer deals something rotated by λ, and the eva
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -55,10 +56,21 @@ class BitTables:
 
     def __init__(self, bits: Ints) -> None:
         """`bits` is (tables, TABLE_LENGTH), and public."""
-        places = np.arange(TABLE_LENGTH)
-        # Entry j of rotation r is the table at r − j, and so of reflection r at j − r.
-        self.rotations = _as_words(bits[:, (places[:, None] - places) % TABLE_LENGTH])
-        self.reflections = _as_words(bits[:, (places - places[:, None]) % TABLE_LENGTH])
+        self._bits = bits.astype(np.uint8)
+
+    @cached_property
+    def rotations(self) -> Elements:
+        """(tables, TABLE_LENGTH, words): entry j of rotation r is the table at r − j."""
+        return _as_words(self._windows()[:, 1:, ::-1])
+
+    @cached_property
+    def reflections(self) -> Elements:
+        """The same, with the table at j − r."""
+        return _as_words(self._windows()[:, :0:-1])
+
+    def _windows(self) -> Elements:
+        """Entry j of window w is the table at w + j."""
+        return sliding_window_view(np.tile(self._bits, 2), TABLE_LENGTH, axis=1)
 
     @classmethod
     def of_numbers(cls, numbers: Ints, bits: int) -> "BitTables":
@@ -102,7 +114,7 @@ def look_up_chosen(
 
 
 def _as_words(bits: Ints) -> Elements:
-    return np.ascontiguousarray(np.packbits(bits.astype(np.uint8), axis=-1)).view(np.uint64)
+    return np.ascontiguousarray(np.packbits(bits, axis=-1)).view(np.uint64)
 
 
 def _dealt_words(party: Party, shape: tuple[int, ...], words: Callable[[], Elements]) -> Elements:

@@ -52,11 +52,14 @@ class Ring(ABC):
 
     def of(self, integers: ArrayLike) -> Elements:
         """The residues of integers of any sign."""
-        return np.asarray(integers).astype(self.dtype)
+        values = np.asarray(integers)
+        if values.dtype == object:
+            values = np.asarray(values % 2**self.bits)
+        return values.astype(self.dtype)
 
     def zeros(self, shape: tuple[int, ...]) -> Elements:
         """Read-only, and taking no memory."""
-        return np.broadcast_to(np.zeros(1, self.dtype), shape)
+        return np.ndarray(shape, self.dtype, bytes(self.dtype.itemsize), strides=(0,) * len(shape))
 
     def size(self, shape: tuple[int, ...]) -> int:
         """The bytes that `write` takes for this shape."""
@@ -114,7 +117,8 @@ class Bits(Ring):
 
     def of(self, integers: ArrayLike) -> Elements:
         """Their lowest bits, each filling its byte if `packed`."""
-        return (np.asarray(integers).astype(np.uint8) & 1) * np.uint8(255 if self._packed else 1)
+        flags = np.asarray(np.asarray(integers).astype(np.uint8) & 1)
+        return np.negative(flags) if self._packed else flags
 
     def size(self, shape: tuple[int, ...]) -> int:
         """They always travel packed."""

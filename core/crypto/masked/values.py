@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vertree.core.crypto.masked.party import Disclosure, Party, Seat
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
-from vertree.core.crypto.masked.wide import low_bytes, signed
+from vertree.core.crypto.masked.wide import low_word, signed
 from vertree.core.system.arrays import Ints
 
 Bilinear = Callable[[Elements, Elements], Elements]
@@ -105,14 +105,7 @@ class Secrets(ABC):
 
     def narrowed(self, ring: Ring) -> Self:
         """Modulo the size of a smaller ring of words, or of `FLAGS`."""
-        return self.map(
-            lambda own: ring.of(
-                low_bytes(own)[..., : min(8, own.itemsize)].view(f"<u{min(8, own.itemsize)}")[
-                    ..., 0
-                ]
-            ),
-            ring,
-        )
+        return self.map(lambda own: ring.of(low_word(own)), ring)
 
     def packed(self) -> Self:
         """From `FLAGS` to `PACKED`, along the last axis."""

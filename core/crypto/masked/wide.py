@@ -158,3 +158,8 @@ def signed(values: Elements) -> NDArray[Any]:
 def low_bytes(values: Elements) -> NDArray[np.uint8]:
     """(…, bytes): each element of `Words` or `Wide`, lowest byte first."""
     return values[..., None].view(np.uint8)
+
+
+def low_word(values: Elements) -> Elements:
+    """Each element of `Wide` modulo 2⁶⁴. Machine words stay as they are."""
+    return values if values.dtype.kind == "u" else values[..., None].view("<u8")[..., 0]

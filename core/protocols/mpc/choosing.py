@@ -45,4 +45,4 @@ def winners(merits: Shares, margins: Masked, unsplit: Masked | None, bounds: Bou
         below_zero = np.array([-1, bounds.denominator], object)[:, None, None]
         unsplit = Masked.public(party, ring, below_zero.repeat(nodes, axis=1))
     is_best = champions(concatenate([unsplit, allowed], axis=2), bounds.lead).reveal(WINNER)
-    return party.at_coordinator(lambda: is_best.argmax(axis=1) - 1)
+    return party.at_coordinator(lambda: np.asarray(is_best.argmax(axis=1) - 1))

@@ -20,6 +20,7 @@ from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
+from vertree.core.system.bitplanes import plane_bytes
 from vertree.core.system.progress import Progress
 from vertree.core.system.workspace import Workspace
 
@@ -96,7 +97,16 @@ def as_planes(parts: Sequence[Masked]) -> Masked:
     """From (rows, some places) `FLAGS` to (places, bytes) `PACKED`, with place 0 put in front."""
     everyone = Masked.public(parts[0].party, FLAGS, np.ones((len(parts[0]), 1)))
     flags = concatenate([everyone, *parts], axis=1)
-    return flags.map(lambda own: np.packbits(np.ascontiguousarray(own.T), axis=1), PACKED)
+    return flags.map(_packed_columns, PACKED)
+
+
+def _packed_columns(flags: Elements) -> Elements:
+    """As `np.packbits(flags.T, axis=1)`. Packing first leaves an eighth as much to transpose."""
+    packed = np.zeros((plane_bytes(len(flags)), flags.shape[1]), np.uint8)
+    for bit in range(8):
+        rows = flags[bit::8]
+        packed[: len(rows)] |= rows * np.uint8(128 >> bit)
+    return np.ascontiguousarray(packed.T)
 
 
 def goes_left(selections: Masked, planes: Masked) -> Shares:
