@@ -22,6 +22,7 @@ _COSTS = {
     "bytes": ("Megabytes sent", 1e-6),
     "rounds": ("Rounds", 1.0),
 }
+_SCORE_TITLES = {"accuracy": "accuracy", "r2": "R²"}
 _ATTACKERS = {
     "others": ("partners and coordinator", ("owner", "coordinator")),
     "label-owner": ("label owner", ("label owner",)),
@@ -74,7 +75,9 @@ def overview(finished: Runs) -> str:
 
 def means(done: Runs) -> tables.Rows:
     """A row for each point of the grid, with its costs and score averaged over the repeats."""
-    table = [["run", "owners", "seconds", "CPU seconds", "sent", "rounds", "held-out score"]]
+    scores = _score_names(done)
+    table = [["run", "owners", "seconds", "CPU seconds", "sent", "rounds"]]
+    table[0] += [f"held-out {_SCORE_TITLES[score]}" for score in scores]
     for title, by_owners in _grouped(done, _varying(done)).items():
         for owners, repeats in sorted(by_owners.items()):
             score = _score_name(repeats[0])
@@ -87,7 +90,7 @@ def means(done: Runs) -> tables.Rows:
                     f"{mean['cpu_seconds']:.2f}",
                     tables.size(mean["bytes"]),
                     f"{mean['rounds']:.0f}",
-                    tables.figure(mean[score]),
+                    *(tables.figure(mean[score]) if own == score else "" for own in scores),
                 ]
             )
     return table
@@ -98,8 +101,8 @@ def accuracy_series(runs: Runs) -> dict[str, plots.Series]:
 
     The runs share a table and a kind of score. Protocols share a line only where they agree.
     """
-    score, axes = _score_name(runs[0].row()), _varying(runs)
-    besides_protocol = [axis for axis in axes if axis not in {"network", *_protocol_axes(runs)}]
+    score, axes = _score_name(runs[0].row()), [axis for axis in _varying(runs) if axis != "network"]
+    besides_protocol = [axis for axis in axes if axis not in _protocol_axes(runs)]
     columns = {
         "together": score,
         "all columns pooled": f"pooled_{score}",
@@ -107,10 +110,9 @@ def accuracy_series(runs: Runs) -> dict[str, plots.Series]:
     }
     series = {}
     for side, column in columns.items():
+        agree = _decided_by(besides_protocol, runs, column)
         if side == "together":
-            agree = all(run.outcome.equals_pooled for run in runs)
-        else:
-            agree = _decided_by(besides_protocol, runs, column)
+            agree = agree and all(run.outcome.equals_pooled for run in runs)
         for title, by_owners in _grouped(runs, besides_protocol if agree else axes).items():
             series[f"{title}, {side}" if title else side] = _values(by_owners, column)
     return series
@@ -131,7 +133,8 @@ def _costs(done: Runs) -> Section:
         pictures[column] = _plot(title, series)
     text = (
         "Each mark is a mean, and its band or whisker runs from the lowest repeat to the highest. "
-        "With more parties than cores, wall time mostly measures contention, so read CPU time too."
+        "With more parties than cores, wall time mostly measures contention, so read CPU time too. "
+        "Lines that run together take turns in dashes, and their marks stand side by side."
     )
     return Section("Cost", text, pictures=pictures)
 
@@ -142,7 +145,7 @@ def _accuracy(done: Runs) -> Section:
         comparable[run.cell.table, _score_name(run.row())].append(run)
     pictures = {}
     for number, ((table, score), runs) in enumerate(comparable.items(), 1):
-        title = f"Held-out {'R²' if score == 'r2' else score} on {table}"
+        title = f"Held-out {_SCORE_TITLES[score]} on {table}"
         pictures[f"accuracy-{number}"] = _plot(title, accuracy_series(runs), from_zero=False)
     if differing := sum(not run.outcome.equals_pooled for run in done):
         text = (
@@ -151,10 +154,11 @@ def _accuracy(done: Runs) -> Section:
         )
     else:
         text = (
-            "Every run grew the tree of its owners' columns pooled, so the plots do not tell "
-            "protocols apart."
+            "Every run grew the tree of its owners' columns pooled, so protocols share a line "
+            "unless their scores differ."
         )
-    return Section("Accuracy", text, pictures=pictures)
+    names = " and ".join(_SCORE_TITLES[score] for score in _score_names(done))
+    return Section(f"Held-out {names}", text, pictures=pictures)
 
 
 def _traffic(done: Runs) -> Section:
@@ -270,6 +274,10 @@ def _values(by_owners: dict[int, list[Json]], column: str, scale: float = 1.0) -
     return {
         owners: [(row[column] or 0) * scale for row in rows] for owners, rows in by_owners.items()
     }
+
+
+def _score_names(runs: Runs) -> list[str]:
+    return sorted({_score_name(run.row()) for run in runs})
 
 
 def _score_name(row: Json) -> str:

@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
+from itertools import chain, pairwise
 from statistics import fmean
 from textwrap import fill
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import offset_copy
 
 from vertree.core.errors import printable
+from vertree.core.system.arrays import Floats
 
+K = TypeVar("K")
 Series = Mapping[float, Sequence[float]]
 """The measurements at each x."""
 
@@ -20,25 +25,34 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 9,
+    "lines.scale_dashes": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
 }
 _MARKERS = "osD^vP"
-_LABEL_WIDTH = 44
+_INCHES = (3.7, 2.9)
+"""Narrow enough for a phone. The height grows with the title, the key and the bars."""
+_TITLE_LETTERS, _KEY_LETTERS, _BAR_LETTERS = 38, 44, 24
 _LINE_INCHES = 0.19
+_CLOSE = 0.025
+"""Marks and lines nearer than this share of a plot's height would cover each other."""
+_DASH_POINTS, _MARK_POINTS = 5.0, 5.0
 
 
 @matplotlib.rc_context(_STYLE)
 def lines(title: str, x_name: str, series: Mapping[str, Series], from_zero: bool = True) -> str:
-    """Means, with a band from the lowest measurement to the highest."""
-    axes = _axes(title)
+    """Means, with a band from the lowest measurement to the highest.
+
+    Where lines run together they take turns in dashes, and their marks stand side by side.
+    """
+    axes, means = _axes(title), []
     for number, (name, points) in enumerate(series.items()):
-        xs, label = sorted(points), fill(_label(name), 2 * _LABEL_WIDTH)
-        style = {"marker": _MARKERS[number % len(_MARKERS)], "markersize": 4, "label": label}
-        (line,) = axes.plot(xs, [fmean(points[x]) for x in xs], **style)  # type: ignore[arg-type]
+        xs = sorted(points)
+        means.append(np.array([(x, fmean(points[x])) for x in xs]))
+        axes.plot([], [], label=_label(name, _KEY_LETTERS), **_look(number))  # Only for the key.
         lows, highs = [min(points[x]) for x in xs], [max(points[x]) for x in xs]
-        axes.fill_between(xs, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
+        axes.fill_between(xs, lows, highs, color=_look(number)["color"], alpha=0.15, linewidth=0)
     values = [
         value for points in series.values() for measured in points.values() for value in measured
     ]
@@ -49,9 +63,13 @@ def lines(title: str, x_name: str, series: Mapping[str, Series], from_zero: bool
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     elif from_zero:
         axes.set_ylim(0, 1.08 * max(values))
+    axes.margins(x=0.1)
     axes.set(xlabel=x_name, xticks=sorted({x for points in series.values() for x in points}))
     axes.grid(axis="y", color="#eceff1")
-    return _svg(axes, columns=1 if max(map(len, series)) > 24 else 2)
+    places = [_places(axes, own) for own in means]
+    _draw_lines(axes, places)
+    _draw_marks(axes, places)
+    return _svg(axes, columns=1 if max(map(len, series)) > 18 else 2)
 
 
 @matplotlib.rc_context(_STYLE)
@@ -84,9 +102,9 @@ def stacked(title: str, parts: Mapping[str, Mapping[str, float]]) -> str:
 def scatter(title: str, x_name: str, points: Mapping[str, tuple[float, float]]) -> str:
     """A mark for each name at its (x, y). Every x is positive, and is on a logarithmic scale."""
     axes = _axes(title)
-    for number, (name, (x, y)) in enumerate(points.items()):
-        label = fill(_label(name), 2 * _LABEL_WIDTH)
-        axes.scatter(x, y, marker=_MARKERS[number % len(_MARKERS)], label=label)
+    for number, name in enumerate(points):
+        axes.plot([], [], linestyle="none", label=_label(name, _KEY_LETTERS), **_look(number))
+    axes.update_datalim(list(points.values()))
     axes.set(xlabel=x_name, xscale="log")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     low, high = (extreme(x for x, _ in points.values()) for extreme in (min, max))
@@ -94,18 +112,76 @@ def scatter(title: str, x_name: str, points: Mapping[str, tuple[float, float]]) 
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.axhline(0, color="#b0bec5", linewidth=0.8)
+    axes.autoscale(axis="y")
+    _draw_marks(axes, [_places(axes, np.array([point])) for point in points.values()])
     return _svg(axes, columns=1)
 
 
 def _axes(title: str) -> Axes:
-    axes = Figure(figsize=(5.6, 3.4), layout="constrained").subplots()
-    axes.set_title(title, loc="left", fontweight="bold")
-    return axes
+    heading, (width, height) = fill(printable(title), _TITLE_LETTERS), _INCHES
+    height += _LINE_INCHES * heading.count("\n")
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.suptitle(heading, x=0.01, ha="left", fontsize=10, fontweight="bold")
+    return figure.subplots()
+
+
+def _look(number: int) -> dict[str, Any]:
+    """The colour and mark of the series with this number."""
+    marker = _MARKERS[number % len(_MARKERS)]
+    return {"color": f"C{number}", "marker": marker, "markersize": _MARK_POINTS}
+
+
+def _places(axes: Axes, points: Floats) -> Floats:
+    """(points, 2): each (x, y) as shares of the plot's width and height, whose limits it fixes."""
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    return np.asarray((axes.transScale + axes.transLimits).transform(points))
+
+
+def _crowds(places: Mapping[K, Floats]) -> list[list[K]]:
+    """The keys in groups, each of those whose coordinates are all close to another member's."""
+    crowds: list[list[K]] = []
+    for key, place in places.items():
+        near = [
+            crowd
+            for crowd in crowds
+            if any(np.abs(places[other] - place).max() < _CLOSE for other in crowd)
+        ]
+        crowds = [crowd for crowd in crowds if crowd not in near]
+        crowds.append([*chain.from_iterable(near), key])
+    return crowds
+
+
+def _draw_lines(axes: Axes, places: Sequence[Floats]) -> None:
+    """Stretch by stretch, since lines may meet and part. `places` has each series' `_places`."""
+    for xs in pairwise(np.unique(np.concatenate(places)[:, 0])):
+        heights = {
+            number: np.interp(xs, own[:, 0], own[:, 1])
+            for number, own in enumerate(places)
+            if own[0, 0] <= xs[0] and xs[1] <= own[-1, 0]
+        }
+        for crowd in _crowds(heights):
+            dashes = _DASH_POINTS, _DASH_POINTS * (len(crowd) - 1)
+            for turn, number in enumerate(crowd):
+                style = (-turn * _DASH_POINTS, dashes) if len(crowd) > 1 else "solid"
+                look = {"color": _look(number)["color"], "linestyle": style}
+                axes.plot(xs, heights[number], transform=axes.transAxes, **look)
+
+
+def _draw_marks(axes: Axes, places: Sequence[Floats]) -> None:
+    """Marks that would cover each other move sideways, and keep their heights."""
+    marks = {(number, at): own[at] for number, own in enumerate(places) for at in range(len(own))}
+    figure = axes.get_figure(root=True)
+    for crowd in _crowds(marks):
+        for turn, (number, at) in enumerate(crowd):
+            shift = (turn - (len(crowd) - 1) / 2) * (_MARK_POINTS + 1)
+            moved = offset_copy(axes.transAxes, figure, x=shift, units="points")
+            x, y = marks[number, at]
+            axes.plot(x, y, transform=moved, clip_on=False, zorder=3, **_look(number))
 
 
 def _name_bars(axes: Axes, names: Sequence[str]) -> None:
     """Label the bars from the top down, and make the figure tall enough for the labels."""
-    labels = [fill(_label(name), _LABEL_WIDTH) for name in names]
+    labels = [_label(name, _BAR_LETTERS) for name in names]
     axes.set_yticks(range(len(labels)), labels)
     axes.invert_yaxis()
     lines_each = 1 + max(label.count("\n") for label in labels)
@@ -114,15 +190,16 @@ def _name_bars(axes: Axes, names: Sequence[str]) -> None:
     figure.set_figheight(max(figure.get_figheight(), 1 + _LINE_INCHES * lines_each * len(labels)))
 
 
-def _label(text: str) -> str:
-    return printable(text).lstrip("_")  # matplotlib hides labels that start with an underscore.
+def _label(text: str, letters: int) -> str:
+    # matplotlib hides labels that start with an underscore.
+    return fill(printable(text).lstrip("_"), letters)
 
 
 def _svg(axes: Axes, columns: int = 0) -> str:
     figure, output = axes.get_figure(root=True), StringIO()
     assert figure is not None
     if columns:
-        entries = len(axes.get_legend_handles_labels()[1])
+        entries = sum(1 + label.count("\n") for label in axes.get_legend_handles_labels()[1])
         figure.set_figheight(figure.get_figheight() + _LINE_INCHES * entries / columns)
         figure.legend(loc="outside lower left", ncols=columns)
     figure.savefig(
