@@ -104,15 +104,16 @@ def scatter(title: str, x_name: str, points: Mapping[str, tuple[float, float]]) 
     axes = _axes(title)
     for number, name in enumerate(points):
         axes.plot([], [], linestyle="none", label=_label(name, _KEY_LETTERS), **_look(number))
-    axes.update_datalim(list(points.values()))
     axes.set(xlabel=x_name, xscale="log")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     low, high = (extreme(x for x, _ in points.values()) for extreme in (min, max))
-    axes.set_xlim(low / 2, high * 2)
+    axes.set_xlim(low / 3.2, high * 3.2)  # A decade or more, so that it has two ticks.
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.axhline(0, color="#b0bec5", linewidth=0.8)
-    axes.autoscale(axis="y")
+    ys = [0.0, *(y for _, y in points.values())]
+    room = 0.08 * (max(ys) - min(ys) or 1)
+    axes.set_ylim(min(ys) - room, max(ys) + room)
     _draw_marks(axes, [_places(axes, np.array([point])) for point in points.values()])
     return _svg(axes, columns=1)
 

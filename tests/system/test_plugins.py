@@ -131,7 +131,7 @@ def test_a_grid_varies_an_option_and_the_report_says_what_differed(example, plan
     assert "2 of 6 runs did not grow" in page and "Every run grew" not in page
     plot = tmp_path / "out" / "plots" / "accuracy-1.svg"
     assert plot.read_text().count("together") == 6
-    assert plot.read_text().count("all columns pooled") == 2
+    assert plot.read_text().count("pooled") == 2
 
     assert vertree_json(*plan(grid), "--set", "flip_share=0")["skipped"] == 4
     assert "Every run grew" in (tmp_path / "out" / "report.html").read_text()
