@@ -20,7 +20,7 @@ from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
 from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
-from vertree.core.system.progress import Progress
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
 
@@ -84,13 +84,15 @@ def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
     )
 
 
-def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> FinishedJob:
+def apply_model(
+    config: CoordinatorConfig, question: Question, evaluate: bool, progress: Progress = quiet
+) -> FinishedJob:
     """Predict or evaluate with the model's job in use."""
     part = load_job(config.models, job_in_use(config.models))
     task = PredictionTask.of(part, question, evaluate)
     with dialled(config, part.owners, task) as owners:
         program = program_for(owners, Workspace(config.folder))
-        alignment, metrics = program.align(), program.apply(part)
+        alignment, metrics = program.align(), program.apply(part, progress=progress)
         notes = owners.finish()
     return FinishedJob(
         owners.terms.job, alignment, owners.meter.traffic, part, metrics=metrics, notes=notes

@@ -8,7 +8,7 @@ from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.terms import JobSettings
-from vertree.core.system.progress import Progress
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
@@ -54,7 +54,9 @@ class CoordinatorJobs(ABC):
         """On return every owner has stored its part. Storing this one commits the model."""
 
     @abstractmethod
-    def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
+    def apply(
+        self, part: CoordinatorPart, verdicts: Sequence[int] = (), progress: Progress = quiet
+    ) -> Metrics | None:
         """Predict or evaluate. Metrics come back only if the coordinator is to learn them.
 
         `verdicts` are a single tree's classes by leaf under a threshold, for an evaluation.

@@ -9,7 +9,7 @@ from vertree.coordinator.rounds import Owners
 from vertree.coordinator.training import train_across
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.protocol import imported
-from vertree.core.system.progress import Progress
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
 
@@ -26,9 +26,11 @@ class OpenJoinJobs(CoordinatorJobs):
         """Around the protocol's half."""
         return train_across(self.owners, self._alignment, progress, watcher)
 
-    def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
+    def apply(
+        self, part: CoordinatorPart, verdicts: Sequence[int] = (), progress: Progress = quiet
+    ) -> Metrics | None:
         """The same way for all those protocols."""
-        return use_model(self.owners, self._alignment, part, verdicts)
+        return use_model(self.owners, self._alignment, part, verdicts, progress)
 
 
 def program_for(owners: Owners, workspace: Workspace) -> CoordinatorJobs:

@@ -6,8 +6,9 @@ import numpy as np
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.half import CoordinatorHalf, TrainedPart, Watcher
-from vertree.coordinator.prediction import Tabulated, relay_answers, tabulate
+from vertree.coordinator.prediction import relay_answers
 from vertree.coordinator.rounds import Owners
+from vertree.coordinator.tabulation import Tabulated, Tabulator
 from vertree.core.assessment.held_out import HeldOut
 from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.savings import Savings
@@ -19,13 +20,12 @@ from vertree.core.assessment.tallies import (
     errors_by_level,
     ranked_outputs,
 )
-from vertree.core.crypto.leaves import digits_for
 from vertree.core.errors import expect
 from vertree.core.fit import training
 from vertree.core.fit.rows import FoldFacts, TrainingRows
 from vertree.core.model.parts import Conclusions, CoordinatorPart
 from vertree.core.prepare.folds import Fold
-from vertree.core.protocols.protocol import PROTOCOLS, imported, needs_outcomes
+from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tallies, needs_outcomes
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
@@ -144,7 +144,8 @@ class _OwnersRows(TrainingRows):
             self._owners.send(owner, tree)
         if is_boosting:
             self._nodes_grown += len(shape)
-            self._show_leaves(self._used_rows)
+            rows, leaves = self._used_rows, [shape.count(0)]
+            relay_answers(self._owners, self._label_owner, rows, leaves, 0, progress=self._progress)
             self._owners.meter.phase = "growing"
 
     def held_out_sums(self) -> Ints:
@@ -214,7 +215,7 @@ class _OwnersRows(TrainingRows):
 
     def _label_owners_tally(self, rows: int) -> Tally:
         if not self._settings.tree.is_boosting:
-            self._show_leaves(rows)
+            self._tabulator().deliver(rows)
         return self._owners.receive(self._label_owner, Tally)
 
     def _leaf_sums_in(self, tally: Tally) -> Ints:
@@ -233,29 +234,11 @@ class _OwnersRows(TrainingRows):
 
     @property
     def _label_owner_tallies(self) -> bool:
-        """A table of counts serves for plain classes, and shows the label owner no row's leaf."""
-        target = self._facts.target
-        needs_sums = not target.classes or target.row_weight is not None
-        return self._settings.tree.is_boosting or (needs_sums and not self._protocol.counts_only)
+        is_boosting = self._settings.tree.is_boosting
+        return is_boosting or label_owner_tallies(self._protocol, self._facts.target)
 
-    def _show_leaves(self, rows: int) -> None:
-        leaves = len(self._root.leaves())
-        relay_answers(
-            self._owners,
-            self._label_owner,
-            rows,
-            [leaves],
-            digits_for(leaves),
-            progress=self._progress,
-        )
+    def _tabulator(self) -> Tabulator:
+        return Tabulator(self._owners, self.layout, self._root, self._progress)
 
     def _tabulate(self, rows: int, is_tested: bool = False) -> Tabulated:
-        return tabulate(
-            self._owners,
-            self._label_owner,
-            rows,
-            len(self._root.leaves()),
-            self._facts.target.classes,
-            is_tested,
-            self._progress,
-        )
+        return self._tabulator().tabulate(rows, self._facts.target.classes, is_tested)

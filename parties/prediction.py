@@ -15,16 +15,13 @@ from vertree.core.model.predictions import (
     leaf_scores,
 )
 from vertree.core.model.predictor import Router, routers_for
-from vertree.core.prepare.targets import Targets
 from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.histogram import Statistics
-from vertree.core.tree.objectives import Target
 from vertree.parties.alignment import align
-from vertree.parties.evaluation import send_table_shares
 from vertree.parties.job import Job
+from vertree.parties.tabulation import RowLabels, help_tabulate
 from vertree.wire import convert, tallies
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabulate
@@ -44,12 +41,8 @@ def apply_part(job: Job, task: PredictionTask, part: OwnerPart, table: Table) ->
     job.channel.send(Done())
     if task.evaluate and not part.is_boosted and job.channel.next_is(Tabulate):
         expect(label is None or classes is not None, "a regression is evaluated by its label owner")
-        targets = (
-            None
-            if classes is None
-            else Targets(Target(), Statistics.of_classes(classes, 0), classes)
-        )
-        send_table_shares(job, "evaluation", routers[0], everyone, targets)
+        labels = None if classes is None else RowLabels(classes)
+        help_tabulate(job, "evaluation", routers[0], everyone, labels)
     elif label is None:
         sum_answers(job, "predictions", routers, everyone, None)
     elif label.boosting:
@@ -100,9 +93,11 @@ def sum_answers(
     """
     channel = job.channel
     digits = channel.receive(Predict).digits
-    fewest = leaves.digits_for(int(answers[0].max()) + 1) if answers else 1
+    fewest = _fewest_digits(answers) if answers else 0
     expect(fewest <= digits <= leaves.SCORE_DIGITS, "the answers do not fit their digits")
-    modulus, sums = leaves.PRIME**digits, np.zeros((outputs, len(rows)), np.int64)
+    expect(digits or len(routers) == 1, "the leaves of several trees were asked for")
+    modulus = leaves.PRIME**digits if digits else routers[0].leaves
+    sums = np.zeros((outputs, len(rows)), np.int64)
     chunks = leaf_chunks(len(rows), max(router.leaves for router in routers))
     for chunk in chunks:
         for tree, router in enumerate(routers):
@@ -116,3 +111,9 @@ def sum_answers(
     sums += convert.read_int64(channel.receive(Deliver).padded_answers, *sums.shape)
     lowest = -(modulus // 2) if digits == leaves.SCORE_DIGITS else 0
     return np.asarray((sums - lowest) % modulus + lowest)
+
+
+def _fewest_digits(answers: Sequence[Ints]) -> int:
+    """None are needed if each leaf's answer is its own number."""
+    is_leaf = np.array_equal(answers[0], np.arange(len(answers[0])))
+    return 0 if is_leaf else leaves.digits_for(int(answers[0].max()) + 1)

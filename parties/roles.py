@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vertree.core.errors import RefusalError
-from vertree.core.protocols.mpc.protocol import MPC, evaluator_for
+from vertree.core.protocols.mpc.protocol import MPC
 from vertree.core.protocols.protocol import Role
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.tables.table import category_key
+from vertree.core.tree.layout import first_other_owner
 from vertree.parties.policy import Policy
 
 
@@ -57,7 +58,7 @@ class Roles:
     def _check_computing(self, policy: Policy) -> None:
         """Any two of the three that compute could read all that was handed in."""
         dealer, owners = self.label_owner, self.terms.owners
-        evaluator = owners[evaluator_for(owners.index(dealer))]
+        evaluator = owners[first_other_owner(owners.index(dealer))]
         if self._belongs(dealer, self.organisations[evaluator]):
             raise RefusalError(
                 f"one organisation runs both {dealer} and {evaluator}, which mpc does not allow; "

@@ -14,7 +14,7 @@ from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold, Use, schedule
 from vertree.core.prepare.labels import ClassLabels
-from vertree.core.protocols.protocol import PROTOCOLS, imported, needs_outcomes
+from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tallies, needs_outcomes
 from vertree.core.protocols.terms import JobSettings, check_served
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.boost import BoostOptions
@@ -22,11 +22,11 @@ from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.objectives import Gradients, Target
 from vertree.core.tree.tree import Shape, depth_of
 from vertree.parties.alignment import align
-from vertree.parties.evaluation import send_table_shares
 from vertree.parties.half import OwnerFold, OwnerHalf
 from vertree.parties.job import Job
 from vertree.parties.prediction import find_leaves
 from vertree.parties.site import DataSource, LabelUse
+from vertree.parties.tabulation import RowLabels, delivered_leaves, help_tabulate
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import (
@@ -41,7 +41,6 @@ from vertree.wire.generated.job_pb2 import (
     Root,
     Scorecards,
     Stage,
-    Tabulate,
     Tally,
     TrainAlone,
 )
@@ -154,29 +153,28 @@ class _FoldProgram:
             name = f"{self._name}, {'held out' if request.held_out else 'training'}"
             is_tested = request.held_out and not request.for_pruning
             subsamples = side.subsamples(rows) if side and is_tested else None
-            if self._channel.next_is(Tabulate):
-                expect(side is None or side.targets.classes is not None, "the target has no levels")
-                labels = side and (
-                    side.targets.take(rows),
-                    subsamples,
-                    side.spreads(rows, subsamples),
-                )
-                send_table_shares(self._job, name, router, rows, *labels or ())
-                continue
-            expect(
-                not self._protocol.counts_only, "this protocol shows the label owner no row's leaf"
-            )
-            leaves, tally = find_leaves(self._job, name, router, rows), Tally()
-            if side and not request.for_pruning:
-                scored = side.scored(rows, leaves, self._leaf_outcomes(shape, side.target))
-                tally = write_tally(
-                    scored.as_training() if subsamples is None else scored.as_held_out(subsamples)
-                )
-            if side and request.held_out:
-                sums = side.leaf_sums(rows, leaves, router.leaves)
-                tally.leaf_sums.CopyFrom(convert.write_numbers(sums))
-            if side:
+            if side is None:
+                help_tabulate(self._job, name, router, rows)
+            elif label_owner_tallies(self._protocol, side.target):
+                order = help_tabulate(self._job, name, router, rows)
+                leaves, tally = delivered_leaves(self._job, order, router.leaves), Tally()
+                if not request.for_pruning:
+                    scored = side.scored(rows, leaves, self._leaf_outcomes(shape, side.target))
+                    tally = write_tally(
+                        scored.as_training()
+                        if subsamples is None
+                        else scored.as_held_out(subsamples)
+                    )
+                if request.held_out:
+                    sums = side.leaf_sums(rows, leaves, router.leaves)
+                    tally.leaf_sums.CopyFrom(convert.write_numbers(sums))
                 self._channel.send(tally)
+            else:
+                targets = side.targets.take(rows)
+                assert targets.classes is not None
+                spreads = side.spreads(rows, subsamples)
+                labels = RowLabels(targets.classes, subsamples, targets.levels, spreads)
+                help_tabulate(self._job, name, router, rows, labels)
         return shape, routes
 
     def boost(self) -> list[Skeleton]:

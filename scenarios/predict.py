@@ -24,7 +24,7 @@ from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.render.naming import class_names
 from vertree.core.render.summary import Json, metrics
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.progress import quiet
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.tables.table import Table
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import Backend, CoordinatorSetup, OwnerSetup, Reports
@@ -56,6 +56,7 @@ def predict(
     question: Question,
     positive: str | None = None,
     backend: Backend = as_processes,
+    progress: Progress = quiet,
 ) -> Predicted:
     """Predict each row of the label owner's file. `positive` is the class of a threshold."""
     coordinator, label = model.whole()
@@ -68,7 +69,7 @@ def predict(
             model, predict_pooled(model, tables, question, positive), about + _notes_in(tables)
         )
     task = PredictionTask.of(coordinator, question, evaluate=False)
-    reports = _jointly(model, files, task, positive, backend)
+    reports = _jointly(model, files, task, positive, backend, progress)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
     return _predicted(model, predictions, about + notes_of(reports))
@@ -99,6 +100,7 @@ def evaluate(
     question: Question,
     positive: str | None = None,
     backend: Backend = as_processes,
+    progress: Progress = quiet,
 ) -> Evaluated:
     """Measure the model on the labelled rows that all the files have."""
     coordinator, label = model.whole()
@@ -117,7 +119,7 @@ def evaluate(
             Question(),
         )
     task = PredictionTask.of(coordinator, question, evaluate=True)
-    reports = _jointly(model, files, task, positive, backend, verdicts)
+    reports = _jointly(model, files, task, positive, backend, progress, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
     measured = reports.coordinator.metrics or label_owner.result
     assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
@@ -167,6 +169,7 @@ def _jointly(
     task: PredictionTask,
     positive: str | None,
     backend: Backend,
+    progress: Progress,
     verdicts: tuple[int, ...] = (),
 ) -> Reports:
     coordinator, _ = model.whole()
@@ -179,7 +182,7 @@ def _jointly(
         setups.append(OwnerSetup(name=name, data=data, reading=reading, part=part))
     terms = Terms(job=new_job_id(), owners=coordinator.owners, task=task)
     reports = backend(
-        CoordinatorSetup(terms=terms, part=coordinator, verdicts=verdicts), setups, quiet
+        CoordinatorSetup(terms=terms, part=coordinator, verdicts=verdicts), setups, progress
     )
     _refuse_swapped_files(model, reports)
     return reports

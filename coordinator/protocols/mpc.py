@@ -20,11 +20,11 @@ from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, is_tabulated
-from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.protocols.terms import JobSettings, PredictionTask
 from vertree.core.system.arrays import Ints
-from vertree.core.system.progress import Progress
+from vertree.core.system.progress import Progress, quiet
+from vertree.core.tree.layout import first_other_owner
 from vertree.core.tree.metrics import Metrics
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done, Sealed
@@ -76,13 +76,15 @@ class MpcCoordinator(CoordinatorJobs):
         owners.ask_all(Stage(trees=len(learnt.whole.trees)), Done)
         return TrainedPart(learnt.whole, learnt.seconds)
 
-    def apply(self, part: CoordinatorPart, verdicts: Sequence[int] = ()) -> Metrics | None:
+    def apply(
+        self, part: CoordinatorPart, verdicts: Sequence[int] = (), progress: Progress = quiet
+    ) -> Metrics | None:
         """Only a table of classes comes to the coordinator."""
         task, meter = self.owners.terms.task, self.owners.meter
         assert isinstance(task, PredictionTask)
         joined = self._join()
         meter.phase = "evaluation" if task.evaluate else "prediction"
-        predictor, table = self._predictor(joined.party, part), None
+        predictor, table = self._predictor(joined.party, part, progress), None
         if is_tabulated(task, part.target.classes, part.is_boosted):
             table = predictor.tabulate(joined, task.question, np.empty(0), np.empty(0, np.int64))
         else:
@@ -117,7 +119,7 @@ class MpcCoordinator(CoordinatorJobs):
         owners, dealer = self.owners, self._label_owner
         owners.meter.phase, seats = (
             "set-up",
-            {Seat.DEALER: dealer, Seat.PARTNER: evaluator_for(dealer)},
+            {Seat.DEALER: dealer, Seat.PARTNER: first_other_owner(dealer)},
         )
         owners.send_all(Seating(owners=self._columns), seats.values())
         lines = {
@@ -133,8 +135,12 @@ class MpcCoordinator(CoordinatorJobs):
                 self.owners.send(self._label_owner, self.owners.receive(partner, Sealed))
             yield disguise.pad(number, shape.bins)
 
-    def _predictor(self, party: Party, part: CoordinatorPart) -> Predictor:
+    def _predictor(
+        self, party: Party, part: CoordinatorPart, progress: Progress = quiet
+    ) -> Predictor:
         counts, sizes = tuple(len(own.shapes) for own in self._columns), self._sizes
         is_one = (counts, sizes.task.classes) == (part.column_counts, part.target.classes)
         expect(is_one, "the parts are not of one model")
-        return Predictor(party, sizes, part.owners, part.is_boosted, part, cast(Asker, None))
+        return Predictor(
+            party, sizes, part.owners, part.is_boosted, part, cast(Asker, None), progress
+        )

@@ -15,8 +15,8 @@ from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.mpc.join import Disguise, join
-from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.system.arrays import Ints
+from vertree.core.tree.layout import first_other_owner
 from vertree.wire import convert
 from vertree.wire.generated.mpc_pb2 import (
     Allowance,
@@ -101,7 +101,7 @@ class ServingCoordinator(MpcCoordinator):
         batch = Batch(
             rows=len(tokens), probabilities=request.probabilities, explain=request.explain
         )
-        owners.send(evaluator_for(dealer), batch)
+        owners.send(first_other_owner(dealer), batch)
         found, pads = [], list[Ints]()
         for (own, disguise), own_pads in zip(self._partners, self._pads, strict=True):
             matches = _places_in(own, tokens)

@@ -43,14 +43,6 @@ class Masks:
     def __init__(self, keys: Keys, chunk: str) -> None:
         self._keys, self._chunk = keys, chunk
 
-    def for_table(self, misses: Flags) -> Ints:
-        """From (rows, leaves) bool misses to (rows, leaves) uint8 shares.
-
-        Their sum shows each row's leaf, so the rows must be in a secret order.
-        """
-        factors = 1 + self._common("factors", PRIME - 1, *misses.shape)
-        return self._shared(factors * misses)
-
     def for_prediction(self, misses: Flags, answers: Ints | None, digits: int) -> tuple[Ints, Ints]:
         """The (1 + digits, rows, leaves) uint8 shares, and the (rows,) int64 pads on the answers.
 
@@ -58,6 +50,8 @@ class Masks:
         the owners' sum, the first layer is 0 at the row's leaf, and the others hold the digits of
         its answer plus its pad, modulo `PRIME ** digits`. That shows the coordinator nothing, since
         each row's leaves are rotated in secret, but it can add up several trees' padded answers.
+
+        With no digits, the answer is the leaf itself: the zero's place, padded by the rotation.
         """
         rows, leaves = misses.shape
         rotations = self._common("rotations", leaves, rows)
@@ -66,6 +60,8 @@ class Masks:
         misses = windows[np.arange(rows), rotations]
         terms = np.empty((1 + digits, rows, leaves), np.uint16)
         terms[0] = (1 + self._common("factors", PRIME - 1, rows, leaves)) * misses
+        if not digits:
+            return self._shared(terms), -rotations.astype(np.int64)
         # Noise covers the answer at every leaf that the row misses.
         terms[1:] = self._common("veils", PRIME, digits, rows, leaves) * misses
         pads = self._common("pads", PRIME, digits, rows)

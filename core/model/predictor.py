@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ RowTest = Callable[[Ints], Ints]
 
 @dataclass(frozen=True)
 class Router:
-    """One tree, with the tests that are at hand by node."""
+    """One tree, with the tests that are at hand by node. Nodes with the same test share it."""
 
     shape: tuple[int, ...]
     tests: Mapping[int, RowTest]
@@ -29,6 +30,7 @@ class Router:
     ) -> "Router":
         """For rows whose bins are known, as in training."""
 
+        @cache
         def test(route: Route) -> RowTest:
             column = bins[route.column]
             branches = route.branch_of(np.arange(route.starts[-1] + 1))
@@ -43,13 +45,29 @@ class Router:
 
     def misses(self, rows: Ints) -> Flags:
         """(rows, leaves): whether one of these tests on the way to the leaf fails."""
-        missed = np.zeros((len(self.shape), len(rows)), bool)
-        for node, children in enumerate(children_in(self.shape)):
-            below = missed[children.start : children.stop]
-            below[:] = missed[node]
-            if node in self.tests:
-                below |= self.tests[node](rows) != np.arange(len(children))[:, None]
-        return np.ascontiguousarray(missed[np.array(self.shape) == 0].T)
+        shape, (tests, test_of_node) = np.array(self.shape), self._distinct_tests
+        branches = np.zeros((len(tests) + 1, len(rows)), np.min_scalar_type(shape.max()))
+        for own, test in zip(branches, tests, strict=False):
+            own[:] = test(rows)
+        missed, start, by_level = np.zeros((1, len(rows)), bool), 0, []
+        while len(missed):
+            level = slice(start, start + len(missed))
+            by_level.append(missed[shape[level] == 0])
+            parents = np.repeat(np.arange(len(missed)), shape[level])
+            asked = test_of_node[level][parents]
+            # Another owner's node gets the spare line of zeros, which each of its children passes.
+            wanted = (np.arange(len(parents)) - np.searchsorted(parents, parents)) * (asked >= 0)
+            missed = missed[parents] | (branches[asked] != wanted.astype(branches.dtype)[:, None])
+            start = level.stop
+        return np.ascontiguousarray(np.concatenate(by_level).T)
+
+    @cached_property
+    def _distinct_tests(self) -> tuple[list[RowTest], Ints]:
+        """A deep tree has few. With them comes each node's place among them, or −1."""
+        places, test_of_node = dict[RowTest, int](), np.full(len(self.shape), -1)
+        for node, test in self.tests.items():
+            test_of_node[node] = places.setdefault(test, len(places))
+        return list(places), test_of_node
 
     def leaves_reached(self, count: int) -> Ints:
         """(count,): each row's leaf, for someone who holds every test."""
@@ -76,6 +94,7 @@ def routers_for(part: OwnerPart, table: Table, rows: Ints | None = None) -> list
         if column.name in part.columns
     }
 
+    @cache
     def test(split: SplitTest) -> RowTest:
         own, branches = values[split.column], np.array(split.branches)
         if part.columns[split.column].bins:

@@ -12,3 +12,8 @@ def chunks(rows: int, at_once: int) -> list[slice]:
 def leaf_chunks(rows: int, leaves: int) -> list[slice]:
     """For lists with a number for each row and leaf."""
     return chunks(rows, rows_at_once(leaves))
+
+
+def branch_chunks(rows: int, bits: int) -> list[slice]:
+    """For lists with this many bits for each row."""
+    return chunks(rows, rows_at_once(1 + bits // 8))

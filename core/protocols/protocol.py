@@ -28,7 +28,8 @@ DISCLOSED_IN_EVERY_JOB = {
     "Scorecards": "to the coordinator, how well the label owner does alone",
     "Tokens": "to the coordinator, keyed hashes of the IDs",
     "Prepared": "to the coordinator, each column's number of bins and any class totals",
-    "TableShares": "to the coordinator, a share of a leaf × class table",
+    "TableShares": "to the coordinator, the leaves of rows in a secret order, for a table",
+    "PadShares": "",
     "AnswerShares": "to the label owner, a share of each row's outcome",
 }
 """As `Protocol.discloses`, for the messages around a protocol's own."""
@@ -96,3 +97,8 @@ ProtocolName = Annotated[str, AfterValidator(_registered)]
 def needs_outcomes(protocol: Protocol, fold: Fold, target: Target) -> bool:
     """Whether the label owner is told a single tree's outcomes: to keep, or to work errors out."""
     return fold.is_final or not (protocol.counts_only or target.classes or fold.for_pruning)
+
+
+def label_owner_tallies(protocol: Protocol, target: Target) -> bool:
+    """Whether it learns each row's leaf in a single tree. Plain classes need only counts."""
+    return not protocol.counts_only and (not target.classes or target.row_weight is not None)

@@ -4,13 +4,14 @@ from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.protocols.protocol import Protocol
 from vertree.core.system.bitplanes import Planes, plane_bytes
+from vertree.core.tree.layout import first_other_owner
 
 MAX_PLANES = 32
 
 
 def mixers(label_owner: int) -> tuple[int, int]:
     """The label owner and the first other owner."""
-    return label_owner, 1 if label_owner == 0 else 0
+    return label_owner, first_other_owner(label_owner)
 
 
 def pad_of(seed: Secret, columns: int, planes: int, rows: int) -> Planes:

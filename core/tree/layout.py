@@ -33,3 +33,8 @@ class ColumnLayout:
             owner, column = self.places[route.column]
             own.setdefault(owner, {})[node] = replace(route, column=column)
         return own
+
+
+def first_other_owner(label_owner: int) -> int:
+    """The one that evaluates under `mpc`, and mixes under `shuffle`."""
+    return 1 if label_owner == 0 else 0

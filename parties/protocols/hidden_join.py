@@ -15,13 +15,13 @@ from vertree.core.model.hidden import bins_of
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
 from vertree.core.protocols.mpc.prediction import shows_scores
-from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.protocols.mpc.sizes import Sizes, Task
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
 from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.layout import first_other_owner
 from vertree.parties.job import Job
 from vertree.parties.site import LabelUse, Matching
 from vertree.wire import convert
@@ -73,7 +73,7 @@ class HiddenJoin:
                 disguise = disguise or Disguise(Secret(self._reply.seed), len(column.bins), rows)
                 padded = PaddedColumn(bins=disguise.padded(number, column).tobytes())
                 job.channel.send_sealed(keys.pairs[keys.label_owner], f"column {number}", padded)
-        if keys.me not in (keys.label_owner, evaluator_for(keys.label_owner)):
+        if keys.me not in (keys.label_owner, first_other_owner(keys.label_owner)):
             return None
         self._owners = job.channel.receive(Seating).owners
         expect(len(self._owners) == keys.owners, "the columns do not match the owners")
@@ -124,7 +124,7 @@ class HiddenJoin:
         job, keys = self.job, self.job.keys
         log = cache(lambda name: job.site.log(job.terms.job, "disclosed", f"its share in {name}"))
         lines = {Seat.COORDINATOR: MessageLine(job.channel.send, job.channel.receive, log)}
-        other = evaluator_for(keys.label_owner) if keys.has_label else keys.label_owner
+        other = first_other_owner(keys.label_owner) if keys.has_label else keys.label_owner
         shared = keys.pairs[other].randomness.draw("masks")
         if not keys.has_label:
             return Party(Seat.PARTNER, lines, {Seat.DEALER: shared})

@@ -19,13 +19,13 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.join import fewest_matched
 from vertree.core.prepare.labels import NumberLabels
-from vertree.core.protocols.mpc.protocol import evaluator_for
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.protocols.terms import check_served
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import read_text, reading, write_private
 from vertree.core.tables.read.parquet import parquet_files
+from vertree.core.tree.layout import first_other_owner
 from vertree.parties.config import ServiceConfig
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
@@ -193,7 +193,7 @@ class Bundle:
         policy = Policy.for_job(settings, use).changed(values=is_number, serving=self.serves)
         if scenario.protocol == "mpc" and name not in (
             owners[labelled],
-            evaluator := owners[evaluator_for(labelled)],
+            evaluator := owners[first_other_owner(labelled)],
         ):
             policy = policy.changed(evaluators=(evaluator,))
         if self.party:

@@ -89,7 +89,7 @@ def coordinate(
             program = program_for(owners, Workspace(sharers=3))
             report.alignment = program.align()
             if setup.part:
-                report.metrics = program.apply(setup.part, setup.verdicts)
+                report.metrics = program.apply(setup.part, setup.verdicts, progress)
             else:
                 trained = program.train(progress, watcher)
                 report.part, report.fit_seconds = trained.part, trained.seconds

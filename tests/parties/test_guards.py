@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from support.sites import OWNERS, Sites
-from vertree.coordinator import training
 from vertree.coordinator.deployed import apply_model, train_model
+from vertree.coordinator.tabulation import Tabulator
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import InputError
 from vertree.core.model.parts import new_job_id
@@ -78,11 +78,11 @@ def test_tables_show_no_rare_class_or_level(tmp_path, monkeypatch):
         change_bank(sites, {"price": 1.05 ** np.arange(300)}, label="price")
         tables = []
 
-        def tabulate(*given, real=training.tabulate):
+        def tabulate(*given, real=Tabulator.tabulate):
             tables.append(real(*given))
             return tables[-1]
 
-        monkeypatch.setattr(training, "tabulate", tabulate)
+        monkeypatch.setattr(Tabulator, "tabulate", tabulate)
         train(sites, protocol="shuffle")
     sizes = np.bincount(tables[0].rows.classes)
     assert sizes.min() >= 5 and len(sizes) > 5

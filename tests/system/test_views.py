@@ -5,6 +5,7 @@ The protocol is `shuffle` unless a check names another. test_mpc_views.py has th
 
 import struct
 import threading
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -18,6 +19,7 @@ from vertree.core.crypto.agreement import SharedKey
 from vertree.core.crypto.paillier import scheme as paillier
 from vertree.core.crypto.paillier.packing import Packing
 from vertree.core.crypto.randomness import Randomness, Stream
+from vertree.core.crypto.retrieval import PadGrid
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
@@ -35,7 +37,7 @@ from vertree.scenarios.audit.view import contents
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.job_pb2 import AnswerShares, TableShares
+from vertree.wire.generated.job_pb2 import AnswerShares, PadQuery, PadShares, TableShares
 from vertree.wire.generated.paillier_pb2 import Ciphertexts, Sums
 from vertree.wire.generated.shuffle_pb2 import Lists, Mix, Mixed, Seeds
 
@@ -224,6 +226,54 @@ def held_out_rows_come_in_a_secret_order():
     assert np.mean(convert.read_numbers(reply.classes, None) == in_job_order) < 0.6
 
 
+def _tabulating_one_leaf():
+    """What each of three owners gets and sends, when 20,000 rows all take the same way."""
+    model, taps = joint(TABLE, 3, protocol="shuffle", max_depth=4).model, []
+    rows = numbers(np.ones((20_000, 6)), np.zeros(20_000))
+    rows = replace(rows, label=TABLE.label.take(np.zeros(20_000, int)))
+    backend = partial(in_memory, link_to=lambda owner: taps.append(Tap()) or taps[-1])
+    using.evaluate(model, files_of(rows, 3), Question(), backend=backend)
+    return taps
+
+
+def _assert_bits_are_even(data):
+    """In each plane of 20,000 rows. Those rows are alike, so whatever is not masked is constant."""
+    planes = np.frombuffer(data, np.uint8).reshape(-1, 2500)
+    assert (np.abs(np.bitwise_count(planes).sum(axis=1, dtype=int) - 10_000) < 500).all()
+
+
+def tabulating_shows_the_coordinator_one_test_a_level():
+    taps = _tabulating_one_leaf()
+    tests = b"".join(only(TableShares, tap.from_owner)[0].shares for tap in taps)
+    replies = [[own.shares for own in only(PadShares, tap.from_owner)] for tap in taps]
+    _assert_bits_are_even(tests)
+    padded = np.frombuffer(tests, np.uint8).reshape(-1, 1, 2500)
+    assert len(padded) > 8 and len(replies[0]) == 4
+    for level in zip(*replies, strict=True):
+        total = np.bitwise_xor.reduce([np.frombuffer(own, np.uint8) for own in level])
+        line = total.reshape(-1, 2500)[:-1]
+        _assert_bits_are_even((padded ^ line).tobytes())  # No pad is in the line without its veil.
+
+
+def replies_show_only_their_sum():
+    """With a query of zeros, a reply would be zeros too, but for the masks that cancel."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            PadGrid,
+            "query_from",
+            lambda grid, seed: Zeros().pad(grid.height + grid.width, grid.rows),
+        )
+        _assert_bits_are_even(only(PadShares, _tabulating_one_leaf()[1].from_owner)[0].shares)
+
+
+def tabulating_shows_owners_no_choice():
+    queries = [only(PadQuery, tap.to_owner) for tap in _tabulating_one_leaf()]
+    seeds = [own.seed for sent in queries[:2] for own in sent]
+    assert len(set(seeds)) == 8
+    for query in queries[2]:
+        _assert_bits_are_even(query.planes)
+
+
 class Zeros:
     def pad(self, planes, rows):
         return np.zeros((planes, (rows + 7) // 8), np.uint8)
@@ -293,6 +343,10 @@ SAFEGUARDS = [
         (predictions_look_uniform, without_draws(it))
         for it in ("rotations", "factors", "veils", "pads", "zero")
     ),
+    (tabulating_shows_the_coordinator_one_test_a_level, without_draws("pads")),
+    (tabulating_shows_the_coordinator_one_test_a_level, without_draws("veils")),
+    (replies_show_only_their_sum, without_draws("zero")),
+    (tabulating_shows_owners_no_choice, without_fresh_secrets),
     (held_out_rows_come_in_a_secret_order, without_draws("order")),
 ]
 

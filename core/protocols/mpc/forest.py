@@ -21,6 +21,7 @@ from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.system.memory import require_memory
+from vertree.core.system.progress import Progress, in_per_cent
 
 
 class Forest:
@@ -41,12 +42,18 @@ class Forest:
         )
         self._own = party.at_dealer(lambda: _OwnTests(part, self._frame))
 
-    def leaves_by_block(self, bins: Masked, values: Floats) -> Iterator[tuple[int, Masked]]:
+    def leaves_by_block(
+        self, bins: Masked, values: Floats, progress: Progress
+    ) -> Iterator[tuple[int, Masked]]:
         """For each block of rows, their number and the (leaves · trees, bytes) rows of each leaf.
 
         `bins` are the partners', and the dealer has the `values` that `comparable_rows` gives.
         """
-        for rows in blocks(len(bins), (self._places.count + self.leaves * self.trees) // 4):
+        leaves = self.leaves * self.trees
+        title = f"sorting {len(bins):,} rows into {leaves:,} leaves"
+        for rows in in_per_cent(
+            blocks(len(bins), (self._places.count + leaves) // 4), progress, title
+        ):
             shape = self.leaves - 1, self.trees, rows.stop - rows.start
             planes = as_planes([one_hot(bins[rows], FLAGS).masked()])
             own = Shares.known_to(

@@ -1,6 +1,6 @@
 """Using a model. Of all that the rows meet on their way, only what was asked for comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,9 +9,9 @@ import numpy as np
 from vertree.core.assessment.tallies import ClassRows
 from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
 from vertree.core.crypto.masked.party import Party, Seat
-from vertree.core.crypto.masked.products import word_product
-from vertree.core.crypto.masked.rings import WORD32, WORD64
-from vertree.core.crypto.masked.values import Masked, concatenate, stack
+from vertree.core.crypto.masked.products import bit_product, word_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD32, WORD64
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.errors import expect
 from vertree.core.model.explanations import Explainer, Holders, holders_in
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart
@@ -24,6 +24,8 @@ from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.system.bitplanes import planes_for
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.threads import Threads
 from vertree.core.tree.gradients import outputs_for
 
@@ -82,12 +84,14 @@ class Predictor:
         is_boosted: bool,
         whole: CoordinatorPart,
         asker: Asker,
+        progress: Progress = quiet,
     ) -> None:
         """Only the coordinator has `whole`."""
         self._party, self._owners, self._whole, self._asker = party, owners, whole, asker
         self._classes, self._is_boosted = sizes.task.classes, is_boosted
         self._shares = len(sizes.dealt) + len(owners) - 1
         self._forest = forest = Forest(party, sizes, whole, party.at_dealer(lambda: asker.part))
+        self._progress = progress
         self._by_leaf: Masked | None = None
         if is_boosted:
             outputs = outputs_for(self._classes)
@@ -151,24 +155,44 @@ class Predictor:
     ) -> tuple[Masked, Masked | None]:
         """The (outputs, rows) sums over the trees of the dealer's number for each row's leaf, from
         any starting scores. If it `explains`, also the (shares, rows) contributions."""
-        ring, outputs = (self._range.ring, len(self._base)) if self._is_boosted else (WORD32, 1)
         table, sums, shares = self._contributions() if explains else None, [], []
-        for rows, leaves in self._forest.leaves_by_block(joined.bins, values):
-            flags = leaves.unpacked(rows)
-            sums.append(
-                stack(
-                    [
-                        weighted_sum(flags[at::outputs], ring, lambda: by_leaf[at::outputs])
-                        for at in range(outputs)
-                    ]
-                )
-            )
+        add_up = partial(self._added_scores, by_leaf) if self._is_boosted else self._picker(by_leaf)
+        for rows, leaves in self._forest.leaves_by_block(joined.bins, values, self._progress):
+            sums.append(add_up(leaves, rows))
             if table is not None:
-                reached = as_number(flags, WORD64).masked()
+                reached = as_number(leaves.unpacked(rows), WORD64).masked()
                 shares.append(table.product(reached, partial(word_product, threads=Threads(1))))
         total = concatenate(sums, axis=1).masked()
         why = concatenate(shares, axis=1).masked() if shares else None
         return total + self._base[:, None] if self._is_boosted else total, why
+
+    def _added_scores(self, by_leaf: Ints, leaves: Masked, rows: int) -> Shares:
+        """(outputs, rows), from the (leaves · trees, bytes) rows of each leaf."""
+        flags, ring, outputs = leaves.unpacked(rows), self._range.ring, len(self._base)
+        return stack(
+            [
+                weighted_sum(flags[at::outputs], ring, lambda: by_leaf[at::outputs])
+                for at in range(outputs)
+            ]
+        )
+
+    def _picker(self, by_leaf: Ints) -> Callable[[Masked, int], Shares]:
+        """The same for a single tree, whose numbers are leaves or classes.
+
+        A row is in just one leaf, so each bit of its number is an XOR over the leaves. That takes a
+        product of bits, whose traffic does not grow with the leaves.
+        """
+        count = self._forest.leaves
+        places = np.arange(planes_for(max(count, self._classes)))
+        bits = Masked.dealt(
+            self._party, FLAGS, (len(places), count), lambda: by_leaf >> places[:, None] & 1
+        )
+
+        def picked(leaves: Masked, rows: int) -> Shares:
+            own = bits.product(leaves, bit_product).map(np.asarray, PACKED).masked()
+            return weighted_sum(own.unpacked(rows), WORD32, lambda: 1 << places)[None]
+
+        return picked
 
     def _verdicts(self, scores: Masked, question: Question) -> Masked:
         asker, bound = self._asker, self._range.bound

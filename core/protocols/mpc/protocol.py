@@ -8,11 +8,6 @@ MAX_BINS = 256
 MAX_BOOSTED_DEPTH = 12
 
 
-def evaluator_for(label_owner: int) -> int:
-    """The first other owner."""
-    return 1 if label_owner == 0 else 0
-
-
 def _objection(settings: TrainingSettings) -> str | None:
     tree = settings.tree
     if tree.is_boosting and tree.max_depth > MAX_BOOSTED_DEPTH:

@@ -89,6 +89,8 @@ def train(
 
     progress("measuring the model")
     on_training, values = model.tally_training(), model.values()
+    if held_out:
+        progress("training the label owner's model alone")
     alone = alone_of(joined, labelled, settings)
 
     def own_part() -> CoordinatorPart:

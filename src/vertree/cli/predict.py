@@ -82,8 +82,8 @@ def predict(
     files = _files(model, data, scenario, reading)
     if out:
         _check_out(out, overwrite, files)
-    with showing_progress("predicting"):
-        predicted = predict(model, files, question, positive)
+    with showing_progress("predicting") as progress:
+        predicted = predict(model, files, question, positive, progress=progress)
     say_notes(predicted.notes)
     if out is None:
         print(predicted.predictions.csv(), end="")
@@ -123,9 +123,11 @@ def evaluate(
     from vertree.scenarios.reports import tables
 
     model = load_model(run_dir)
-    with showing_progress("evaluating"):
+    with showing_progress("evaluating") as progress:
         files = _files(model, data, scenario, reading)
-        evaluated = evaluate(model, files, _question(False, threshold, positive), positive)
+        evaluated = evaluate(
+            model, files, _question(False, threshold, positive), positive, progress=progress
+        )
     say_notes(evaluated.notes)
     described = {
         "rows": {"aligned": evaluated.metrics["rows"]},

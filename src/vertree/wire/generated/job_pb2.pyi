@@ -179,8 +179,14 @@ class Tally(_message.Message):
     def __init__(self, table: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., errors: _Optional[_Iterable[float]] = ..., strata: _Optional[_Iterable[float]] = ..., leaf_sums: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., savings: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Tabulate(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("nodes", "first", "tests")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    TESTS_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[int]
+    first: int
+    tests: int
+    def __init__(self, nodes: _Optional[_Iterable[int]] = ..., first: _Optional[int] = ..., tests: _Optional[int] = ...) -> None: ...
 
 class TableShares(_message.Message):
     __slots__ = ("shares", "classes", "levels", "spreads", "subsamples")
@@ -195,6 +201,20 @@ class TableShares(_message.Message):
     spreads: _containers.RepeatedScalarFieldContainer[float]
     subsamples: _common_pb2.Numbers
     def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spreads: _Optional[_Iterable[float]] = ..., subsamples: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
+
+class PadQuery(_message.Message):
+    __slots__ = ("seed", "planes")
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    PLANES_FIELD_NUMBER: _ClassVar[int]
+    seed: bytes
+    planes: bytes
+    def __init__(self, seed: _Optional[bytes] = ..., planes: _Optional[bytes] = ...) -> None: ...
+
+class PadShares(_message.Message):
+    __slots__ = ("shares",)
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    shares: bytes
+    def __init__(self, shares: _Optional[bytes] = ...) -> None: ...
 
 class Predict(_message.Message):
     __slots__ = ("digits",)
