@@ -160,8 +160,8 @@ def predict(
         Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
     )
     own = _coordinator_config(config, dataset, model)
-    with showing_progress(_WAITING):
-        outcome = apply_model(own, question, evaluate=False)
+    with showing_progress(_WAITING) as progress:
+        outcome = apply_model(own, question, evaluate=False, progress=progress)
     _print_prediction_job(outcome, as_json)
 
 
@@ -177,8 +177,8 @@ def evaluate(
     from vertree.core.model.predictions import Question
 
     own = _coordinator_config(config, dataset, model)
-    with showing_progress(_WAITING):
-        outcome = apply_model(own, Question(), evaluate=True)
+    with showing_progress(_WAITING) as progress:
+        outcome = apply_model(own, Question(), evaluate=True, progress=progress)
     _print_prediction_job(outcome, as_json)
 
 
