@@ -12,6 +12,7 @@ from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
+from vertree.core.model.storage import PART_FILE, load_part
 from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import PredictionTask, Terms
 from vertree.core.settings.toml import load
@@ -26,12 +27,21 @@ from vertree.wire.generated.mpc_pb2 import Allowance
 class DeployedSite(Site):
     """Peers, policy and datasets are read anew for each job, so they change without a restart."""
 
-    def __init__(self, path: Path, say: Callable[[str], None]) -> None:
-        """`path` is the config file, and `say` also gets each line of the log."""
+    def __init__(
+        self,
+        path: Path,
+        say: Callable[[str], None],
+        write_report: Callable[[Path], Path] | None = None,
+    ) -> None:
+        """`path` is the config file, and `say` also gets each line of the log.
+
+        At a label owner, `write_report` gets each new part's folder and returns the report's path.
+        """
         self.config = config = load(OwnerConfig, path)
         pin = Certificate.load(config.coordinator.certificate)
         super().__init__(config.name, Identity.load(config.identity), pin)
-        self._path, self._state = path, State(config.folder, say)
+        self._path, self._state = path, State(config.folder, say, self._report)
+        self._write_report = write_report
         self.scratch, self.desk = config.folder, Desk() if config.service else None
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
@@ -76,6 +86,17 @@ class DeployedSite(Site):
         if not isinstance(detail, str | VertreeError):
             detail = "".join(traceback.format_exception(detail))
         self._state.log(job, event, str(detail))
+
+    def _report(self, job: str, folder: Path) -> None:
+        """The part is already in use, so no failure here may fail its job."""
+        try:
+            part = load_part(folder / PART_FILE)
+            if self._write_report and isinstance(part, OwnerPart) and part.label:
+                self._state.log(job, "reported", str(self._write_report(folder)))
+        except Exception as error:
+            text = f"the model is stored, but its report is not: {error!r}"
+            with suppress(OSError):
+                self.log(job, "note", f"{text}; try vertree show {folder} --format html")
 
     def _pins(self, config: OwnerConfig, owners: Sequence[str]) -> list[Certificate]:
         pins = [

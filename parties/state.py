@@ -43,9 +43,14 @@ class Batch(Record):
 class State:
     """Several jobs may use it at once."""
 
-    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
-        """`say` also gets each line of the log."""
-        self._folder, self._say = folder, say
+    def __init__(
+        self,
+        folder: Path,
+        say: Callable[[str], None],
+        on_commit: Callable[[str, Path], None] = lambda job, folder: None,
+    ) -> None:
+        """`say` also gets each line of the log, and `on_commit` each new part's job and folder."""
+        self._folder, self._say, self._on_commit = folder, say, on_commit
         self.lock = threading.RLock()
         self._staged: set[str] = set()
         """The running jobs that have a pending part."""
@@ -136,12 +141,14 @@ class State:
         """
         pending = self._pending(model, job)
         with self.lock:
-            if pending.exists():
+            if is_new := pending.exists():
                 pending.rename(pending.with_name(job))
                 for other in list(pending.parent.glob(f"{_PENDING}*")):
                     other_job = other.name.removeprefix(_PENDING)
                     if other_job < job and other_job not in self._staged:
                         self.discard(model, other_job)
+        if is_new:
+            self._on_commit(job, pending.with_name(job))
         return pending.with_name(job)
 
     def discard(self, model: str, job: str) -> None:

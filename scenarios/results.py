@@ -4,23 +4,29 @@ import json
 import os
 import time
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from vertree.coordinator.alignment import Alignment
 from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.render.ensemble import as_overview
 from vertree.core.render.naming import name_tree
+from vertree.core.render.nesting import with_shallow_tree
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.text import as_text
+from vertree.core.render.verdict import verdict
 from vertree.core.system.files import new_folder, write_private
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`tree`, `metrics`, `rows` and `cost` are as in the output of `--json`."""
+    """Each key in the output of `--json` is an attribute, and `frames` has its tables."""
 
     model: Model
     rows: Json
@@ -29,14 +35,13 @@ class Result:
 
     @cached_property
     def _summary(self) -> Json:
-        return summary(self.model)
+        described = summary(self.model)
+        return {"verdict": verdict(described, self.model.pooled), **described}
 
     @property
     def tree(self) -> Any:
         """The tree as nested dictionaries, with its columns and classes named."""
-        if self.model.is_boosted:
-            raise AttributeError("a boosted model has trees, not one tree")
-        return self._summary["tree"]
+        return self._entry("tree")
 
     @property
     def trees(self) -> Any:
@@ -48,9 +53,29 @@ class Result:
         """The metrics by set of rows: `train`, and `test` or `cv` if the job had them."""
         return self._summary["metrics"]
 
+    @property
+    def frames(self) -> "dict[str, pd.DataFrame]":
+        """`metrics`, `lift`, `folds`, `classes`, `confusion`, `bands`, `learning_curve`,
+        `importance` and `owners`. One that does not apply is empty."""
+        from vertree.scenarios.reports.frames import frames_of
+
+        return frames_of(self._summary)
+
+    def plot(self) -> "Figure":
+        """The report's plots as one matplotlib figure, under the verdict's first sentence."""
+        from vertree.scenarios.reports import charts, tables
+        from vertree.scenarios.reports.figure import figure_of
+
+        described = self._summary
+        answer = described["verdict"]["text"].splitlines()[0]
+        bars = [*charts.class_aucs(described), *charts.importance(described)]
+        title = f"{answer} {tables.importance_note(described)}"
+        return figure_of(title, [*charts.curves(described), *bars])
+
     def as_json(self) -> Json:
         """What `--json` prints and result.json holds."""
-        return {"rows": self.rows, **self._summary, "cost": self.cost, "notes": list(self.notes)}
+        described = with_shallow_tree(self._summary)
+        return {"rows": self.rows, **described, "cost": self.cost, "notes": list(self.notes)}
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write what `--out` does, for `vertree.load` and the commands."""
@@ -59,7 +84,8 @@ class Result:
 
     def written_into(self, folder: Path) -> Self:
         """Save the model's parts, the report and result.json in `folder`, and return self."""
-        from vertree.scenarios.reports.html import REPORT_FILE, run_page
+        from vertree.scenarios.reports.html import REPORT_FILE
+        from vertree.scenarios.reports.model_report import run_page
 
         self.model.save(folder)
         write_private(folder / REPORT_FILE, run_page(self.model, self.as_json()))
@@ -68,6 +94,32 @@ class Result:
 
     def __repr__(self) -> str:
         return as_overview(self.model) if self.model.is_boosted else as_text(name_tree(self.model))
+
+    def _repr_html_(self) -> str:
+        from vertree.scenarios.reports.html import fragment
+        from vertree.scenarios.reports.model_report import model_sections
+
+        return fragment(model_sections(self.model, self.as_json()))
+
+    def __getattr__(self, name: str) -> Any:
+        # pickle and copy look for private names before there is a model to describe.
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._entry(name)
+
+    def _entry(self, name: str) -> Any:
+        if name in self._summary:
+            return self._summary[name]
+        if name == "tree":
+            raise AttributeError("a boosted model has trees, not one tree")
+        raise AttributeError(f"this result has no {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._summary})
+
+    def __getstate__(self) -> Json:
+        # The summary nests as deep as the tree, which pickle and copy cannot follow.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def new_run_folder(out: Path, overwrite: bool) -> AbstractContextManager[Path]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
+from vertree.core.render.verdict import METRIC_NAMES, three_digits
 from vertree.core.settings.training import Join
 
 Rows = list[list[str]]
@@ -15,6 +16,7 @@ _CLASS_METRICS = {
     "accuracy": "accuracy",
     "kappa": "kappa",
     "auc": "AUC",
+    "ks": "KS",
     "mae": "MAE",
     "rmse": "RMSE",
     "rae": "RAE",
@@ -34,18 +36,33 @@ _SEEN_BY_JOIN = {
         ),
     },
 }
+_IMPORTANCE_NOTES = {
+    "test": "Importance is measured on the held-out rows.",
+    "cv": "Importance is measured on each fold's held-out rows.",
+    "train": (
+        "Importance is measured on the training rows, because no rows were held out. "
+        "That flatters columns of noise."
+    ),
+}
 _MOST_CLASSES, _MOST_COLUMNS = 12, 10
+_WIDEST_CLASS_NAMES = 60
+"""Beyond this many letters in all, the confusion matrix numbers its classes."""
 
 
 def headline(result: Json) -> str:
     """What was grown on how many rows, and for a joint run how many rows matched."""
-    rows, tree = result["rows"], result["settings"]["tree"]
-    text = f"{result['task'].capitalize()} by {tree['learner']} on {rows['train']:,} rows"
-    text += f", with {rows['test']:,} held out" if rows["test"] else ""
-    text += f", pruned at alpha {result['alpha']:.4g}" if result["alpha"] is not None else ""
+    rows, sets = result.get("rows", {}), result["metrics"]
+    learner = result["settings"]["tree"]["learner"] if "settings" in result else result["learner"]
+    text = f"{result['task'].capitalize()} by {learner} on {sets['train']['rows']:,} rows"
+    text += f", with {sets['test']['rows']:,} held out" if "test" in sets else ""
+    text += f", pruned at alpha {result['alpha']:.4g}" if result.get("alpha") is not None else ""
     lines = [f"{text}."]
     if "owners" in rows:
         lines.append(matched_rows(rows))
+    elif not rows:
+        lines.append(f"Trained in job {result['job']}.")
+    if result.get("weighted_probabilities"):
+        lines.append("Probabilities are weighted by class, and so are not the classes' rates.")
     if "weight" in result:
         lines.append(f"Rows count by {result['weight']} in training, and once each in the metrics.")
     return "\n".join(map(printable, lines))
@@ -66,22 +83,61 @@ def matched_rows(rows: Json) -> str:
 
 def findings(result: Json) -> list[Rows]:
     """The tables of metrics, of classes and of importance, as far as `result` has them."""
+    return [*scores(result), *importance(result)]
+
+
+def scores(result: Json) -> list[Rows]:
+    """The table of metrics and, unless there are many classes or none, that of the classes."""
     tables = [metrics(result)]
     sets = result["metrics"]
     most_telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
     if 0 < len(sets[most_telling].get("classes", ())) <= _MOST_CLASSES:
         tables.append(_classes(_SETS[most_telling], sets[most_telling]))
-    importance = result.get("importance", {})
-    if importance.get("columns"):
-        columns = []
-        for entry in importance["columns"][:_MOST_COLUMNS]:
-            owner = f" [{entry['owner']}]" if entry["owner"] else ""
-            columns.append([entry["column"] + owner, f"{entry['share']:.1%}"])
-        tables.append([["column", "importance"], *columns])
-        if importance["owners"]:
-            shares = [[name, f"{share:.1%}"] for name, share in importance["owners"].items()]
-            tables.append([["owner", "importance"], *shares])
     return tables
+
+
+def folds(result: Json) -> list[Rows]:
+    """After a cross-validation, one table with each fold's score, and any lift."""
+    assessment = result.get("assessment", {}).get("cv")
+    if not assessment or not assessment["folds"]:
+        return []
+    metric, has_lift = METRIC_NAMES[assessment["metric"]], assessment["alone"] is not None
+    rows = [["fold", *([f"{metric}, joint", "alone", "lift"] if has_lift else [metric])]]
+    for number, fold in enumerate(assessment["folds"], 1):
+        joint, alone = fold["joint"], fold["alone"]
+        rows.append([str(number), three_digits(joint)])
+        if has_lift:
+            rows[-1] += [three_digits(alone), _difference(joint, alone)]
+    return [rows]
+
+
+def importance(result: Json) -> list[Rows]:
+    """The tables of the leading columns' and the owners' shares, as far as any has a share."""
+    found, tables = result.get("importance", {}), []
+    if columns := found.get("columns"):
+        shares = [[column_name(own), f"{own['share']:.1%}"] for own in columns[:_MOST_COLUMNS]]
+        tables.append([["column", "importance"], *shares])
+    if any(found.get("owners", {}).values()):
+        shares = [[name, f"{share:.1%}"] for name, share in found["owners"].items()]
+        tables.append([["owner", "importance"], *shares])
+    return tables
+
+
+def importance_note(result: Json) -> str:
+    """Where importance was measured. Empty if the parts at hand do not hold it."""
+    found = result.get("importance", {})
+    if "rows" not in found:
+        return ""
+    if importance(result):
+        return _IMPORTANCE_NOTES[found["rows"]]
+    if found["rows"] == "train":
+        return "No column has any importance."
+    return "No column helped on the held-out rows."
+
+
+def column_name(entry: Json) -> str:
+    """An entry of `importance.columns` in words: the column, and any owner in brackets."""
+    return f"{entry['column']} [{entry['owner']}]" if entry["owner"] else entry["column"]
 
 
 def costs(by_protocol: Mapping[str, Json]) -> Rows:
@@ -165,23 +221,35 @@ def figure(value: float | None) -> str:
 
 def metrics(result: Json) -> Rows:
     """A row for each set of rows that was measured, and for the label owner alone."""
-    sets = {_SETS[name]: scores for name, scores in result["metrics"].items()}
-    for name, scores in result.get("label_owner_alone", {}).items():
-        sets[f"{_SETS[name]}, label owner alone"] = scores
-    first = next(iter(sets.values()))
-    names = _ERROR_METRICS if "r2" in first else _CLASS_METRICS
-    shown = [key for key in names if any(scores[key] is not None for scores in sets.values())]
+    sets = [(_SETS[name], own, figure) for name, own in result["metrics"].items()]
+    for name, own in result.get("label_owner_alone", {}).items():
+        sets.append((f"{_SETS[name]}, label owner alone", own, three_digits))
+    names = _ERROR_METRICS if "r2" in sets[0][1] else _CLASS_METRICS
+    shown = [key for key in names if any(own.get(key) is not None for _, own, _ in sets)]
     rows = [["", "rows", *(names[key] for key in shown)]]
-    for name, scores in sets.items():
-        title = f"{name} (estimates)" if scores.get("estimated") else name
-        rows.append([title, f"{scores['rows']:,}", *(figure(scores[key]) for key in shown)])
+    for name, own, written in sets:
+        title = f"{name} (estimates)" if own.get("estimated") else name
+        rows.append([title, f"{own['rows']:,}", *(written(own.get(key)) for key in shown)])
     return rows
 
 
-def _classes(title: str, scores: Json) -> Rows:
-    classes = scores["classes"]
-    rows = [[f"class, {title}", "precision", "recall", *(f"as {name}" for name in classes)]]
-    for name, own in classes.items():
-        taken = (f"{scores['confusion'].get(name, {}).get(guess, 0):,}" for guess in classes)
-        rows.append([name, figure(own["precision"]), figure(own["recall"]), *taken])
+def _difference(joint: float | None, alone: float | None) -> str:
+    """Of two scores with three digits each, so it has no fourth decimal."""
+    if joint is None or alone is None:
+        return "-"
+    return f"{joint - alone:+z.3f}" if abs(joint - alone) < 1 else three_digits(joint - alone, "+")
+
+
+def _classes(title: str, measured: Json) -> Rows:
+    classes = measured["classes"]
+    keys = {"precision": "precision", "recall": "recall"}
+    if len(classes) > 2 and any(own.get("auc") is not None for own in classes.values()):
+        keys["auc"] = "AUC"
+    is_numbered = sum(map(len, classes)) > _WIDEST_CLASS_NAMES
+    guesses = range(1, len(classes) + 1) if is_numbered else classes
+    rows = [[f"class, {title}", *keys.values(), *(f"as {guess}" for guess in guesses)]]
+    for number, (name, own) in enumerate(classes.items(), 1):
+        taken = (f"{measured['confusion'].get(name, {}).get(guess, 0):,}" for guess in classes)
+        named = f"{number}: {name}" if is_numbered else name
+        rows.append([named, *(figure(own[key]) for key in keys), *taken])
     return rows

@@ -89,8 +89,9 @@ def owner(
         return
     from vertree.parties.deployed import DeployedSite
     from vertree.parties.hosting import hosting
+    from vertree.scenarios.reports.model_report import write_beside_part
 
-    site = DeployedSite(config, say)
+    site = DeployedSite(config, say, write_beside_part)
     with suppress(KeyboardInterrupt), hosting(site) as (address, url):
         if url:
             say(f"{site.name} answers its applications at {url}")

@@ -1,5 +1,6 @@
 """Commands that grow a tree, and those that make scenarios to grow one from."""
 
+import shlex
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -25,7 +26,7 @@ from vertree.cli.flags import (
     without,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.core.errors import InputError, VertreeError
+from vertree.core.errors import InputError, VertreeError, printable
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save the model and result here.")]
 STARTING = "starting the parties and aligning their rows"
+_MOST_TREE_LINES = 40
 _DEMO_BOOSTING = {"learner": "boost", "trees": 6, "learning_rate": 0.7, "max_depth": 3}
 
 
@@ -96,7 +98,7 @@ def demo(
     for protocol in results:
         print_table(tables.disclosures(protocol, scenario.join), text_columns=2)
     if boosted:
-        print(f"The same owners then boosted under mpc.\n{boosted}\n")
+        print(f"The same owners then boosted under mpc.\n{boosted.verdict['text']}\n\n{boosted}\n")
         print_table(tables.metrics(boosted.as_json()))
         print_table(tables.costs({"mpc": boosted.cost}))
 
@@ -235,14 +237,38 @@ def labelled_reading(reading: Given) -> ReadSettings:
     return parse(ReadSettings, reading)
 
 
-def print_findings(result: "Result") -> None:
-    """Print the model, its metrics and its columns' importance."""
+def print_findings(result: "Result", saved_in: Path | None = None) -> None:
+    """Print the verdict, the metrics, the columns' importance and the model, cut short if long."""
     from vertree.scenarios.reports import tables
 
     described = result.as_json()
-    print(f"{tables.headline(described)}\n\n{result}\n")
-    for table in tables.findings(described):
+    print(f"{described['verdict']['text']}\n")
+    for table in tables.folds(described):
         print_table(table)
+    print(f"{tables.headline(described)}\n\n{_outline(result, saved_in)}\n")
+    for table in tables.scores(described):
+        print_table(table)
+    if note := tables.importance_note(described):
+        print(f"{note}\n")
+    for table in tables.importance(described):
+        print_table(table)
+
+
+def _outline(result: "Result", saved_in: Path | None) -> str:
+    from vertree.core.render.naming import name_tree
+    from vertree.core.render.text import as_text
+
+    if result.model.is_boosted:
+        return str(result)
+    root = name_tree(result.model)
+    outline, nodes = as_text(root, most_lines=_MOST_TREE_LINES), len(root.depth_first())
+    if nodes <= _MOST_TREE_LINES:
+        return outline
+    if saved_in:
+        how = f"run: vertree show {printable(shlex.quote(str(saved_in)))}"
+    else:
+        how = "add --out DIR, and then run: vertree show DIR"
+    return f"{outline}\nThe tree is shortened. To see all {nodes:,} nodes, {how}"
 
 
 def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
@@ -253,7 +279,7 @@ def print_result(result: "Result", out: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(result.as_json())
         return
-    print_findings(result)
+    print_findings(result, out)
     described = result.as_json()
     protocol = described["protocol"]
     print_table(tables.costs({protocol or "pooled": result.cost}))

@@ -1,0 +1,63 @@
+"""A result's figures as DataFrames."""
+
+from itertools import zip_longest
+
+import pandas as pd
+
+from vertree.core.render.summary import Json
+
+
+def frames_of(described: Json) -> dict[str, pd.DataFrame]:
+    """The tables of a `summary`, by name. Each is there, and empty where it does not apply."""
+    sets, assessments = described["metrics"], described.get("assessment", {})
+    models = {"joint": sets, "alone": described.get("label_owner_alone", {})}
+    metrics = [
+        {"set": name, "model": model}
+        | {key: value for key, value in scores.items() if not isinstance(value, dict)}
+        for model, own in models.items()
+        for name, scores in own.items()
+    ]
+    classes = [
+        {"set": name, "class": label, **own}
+        for name, scores in sets.items()
+        for label, own in scores.get("classes", {}).items()
+    ]
+    confusion = [
+        (name, actual, predicted, rows)
+        for name, scores in sets.items()
+        for actual, guesses in scores.get("confusion", {}).items()
+        for predicted, rows in guesses.items()
+    ]
+    lift = [
+        {"set": name, "estimate": key, "metric": own["metric"], **own[key]}
+        for name, own in assessments.items()
+        for key in ("joint", "alone", "lift")
+        if own[key]
+    ]
+    folds = [
+        {"fold": number, **fold}
+        for number, fold in enumerate(assessments.get("cv", {}).get("folds", ()), 1)
+    ]
+    bands = [{"set": name, **band} for name, own in assessments.items() for band in own["bands"]]
+    learning = [
+        (name, curve["by"], step, *point)
+        for name, own in assessments.items()
+        if (curve := own.get("learning_curve"))
+        for step, point in enumerate(zip_longest(curve["train"], curve["held_out"]))
+    ]
+    importance = described["importance"]
+    class_keys = ["set", "class", "rows", "precision", "recall", "auc"]
+    lift_keys = ["set", "estimate", "metric", "value", "low", "high"]
+    return {
+        "metrics": pd.DataFrame(metrics).set_index(["set", "model"]),
+        "lift": pd.DataFrame(lift, columns=lift_keys).set_index(["set", "estimate"]),
+        "folds": pd.DataFrame(folds, columns=["fold", "joint", "alone"]).set_index("fold"),
+        "classes": pd.DataFrame(classes, columns=class_keys).set_index(["set", "class"]),
+        "confusion": pd.DataFrame(confusion, columns=["set", "actual", "predicted", "rows"]),
+        "bands": pd.DataFrame(bands, columns=["set", "share", "predicted", "actual"]),
+        "learning_curve": pd.DataFrame(
+            learning, columns=["set", "by", "step", "train", "held_out"]
+        ),
+        "importance": pd.DataFrame(importance["columns"], columns=["column", "owner", "share"]),
+        "owners": pd.DataFrame(importance["owners"].items(), columns=["owner", "share"]),
+    }
