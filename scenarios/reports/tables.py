@@ -131,7 +131,7 @@ def importance_note(result: Json) -> str:
     if importance(result):
         return _IMPORTANCE_NOTES[found["rows"]]
     if found["rows"] == "train":
-        return "No column has any importance."
+        return "Without held-out rows, there is no importance to show."
     return "No column helped on the held-out rows."
 
 
