@@ -212,7 +212,9 @@ def _run(cell: Cell, data: bytes) -> CellResult:
         result.cost["network_seconds"] = delay
     return CellResult(
         result={
-            key: value for key, value in result.as_json().items() if key not in ("tree", "trees")
+            key: value
+            for key, value in result.as_json().items()
+            if key not in ("tree", "trees", "subtrees")
         },
         pooled_metrics=everything.metrics["test"],
         equals_pooled=_are_equal(result.model, reference.model),

@@ -171,7 +171,8 @@ def show(
         typer.Argument(metavar="RUN_DIR...", help="A run's folder, or the folders of some parts."),
     ],
     form: Annotated[
-        Literal["text", "rules", "dot", "svg", "json"], typer.Option("--format", help="How.")
+        Literal["text", "rules", "dot", "svg", "json", "html"],
+        typer.Option("--format", help="How. html is the whole report."),
     ] = "text",
     tree: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="One of a boosted model's trees, from 1.")
@@ -185,7 +186,9 @@ def show(
     from vertree.core.model.storage import load_model
     from vertree.core.render import ensemble, pictures, text
     from vertree.core.render.naming import name_tree
+    from vertree.core.render.nesting import with_shallow_tree
     from vertree.core.render.summary import summary
+    from vertree.core.render.verdict import assessed_sets, verdict
 
     model = load_model(*run_dirs)
     if not model.shapes:
@@ -198,8 +201,17 @@ def show(
         raise InputError(f"there is no tree {tree}; the model has {len(model.shapes):,}")
     index = tree - 1 if tree else 0
     if as_json or form == "json":
-        print_json(summary(model, index if tree else None))
+        print_json(with_shallow_tree(summary(model, index if tree else None)))
         return
+    if form == "html":
+        from vertree.scenarios.reports.model_report import stored_page
+
+        if tree:
+            raise InputError("the report draws the first tree; for another, use --format svg")
+        print(stored_page(model))
+        return
+    if form == "text" and not tree and assessed_sets(described := summary(model)):
+        print(f"{verdict(described, model.pooled)['text']}\n")
     if model.is_boosted and form == "text" and not tree:
         print(ensemble.as_overview(model), ensemble.HOW_TO_DRAW, sep="\n")
         return
