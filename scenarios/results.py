@@ -70,7 +70,7 @@ class Result:
         answer = described["verdict"]["text"].splitlines()[0]
         bars = [*charts.class_aucs(described), *charts.importance(described)]
         title = f"{answer} {tables.importance_note(described)}"
-        return figure_of(title, [*charts.curves(described), *bars])
+        return figure_of(title, charts.curves(described), bars)
 
     def as_json(self) -> Json:
         """What `--json` prints and result.json holds."""

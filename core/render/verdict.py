@@ -42,8 +42,6 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
         lines = [_ANSWERS[finding], *lines, f"The lift is {_estimate(assessment['lift'], '+')}."]
     elif is_pooled:
         lines.append("One table has no partners, so there is no lift to measure.")
-    elif assessment["joint"] and "label" not in described:
-        lines.append("Only the label owner can measure the lift: its report has the verdict.")
     else:
         lines.append("There is no verdict on the lift, which these rows cannot measure.")
     for name in others:

@@ -26,7 +26,7 @@ class Axis:
     ) -> Self:
         """The axis that holds all `values`. With `is_whole`, its ticks are whole numbers."""
         low, *_, high = sorted([*values] * 2)
-        if low == high:
+        if math.isclose(low, high):
             high = low + (abs(low) or 1)
         least = max((high - low) / _MOST_STEPS, 1 if is_whole else 0)
         power = 10.0 ** math.floor(math.log10(least))

@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 from matplotlib.ticker import MaxNLocator
 
 from vertree.core.errors import printable
@@ -25,8 +26,8 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _FORMATS = {"line": "-", "points": "o", "guide": "--"}
-_COLUMNS, _PANEL_INCHES, _BAR_INCHES = 3, 4.2, 0.24
-_LONGEST_NAME, _CAPTION_WIDTH = 36, 56
+_PANEL_INCHES, _BAR_INCHES = 4.2, 0.22
+_LONGEST_NAME, _LEGEND_WIDTH, _CAPTION_WIDTH = 90, 24, 56
 
 
 class NotebookFigure(Figure):
@@ -38,24 +39,25 @@ class NotebookFigure(Figure):
 
 
 @matplotlib.rc_context(_STYLE)
-def figure_of(title: str, panels: Sequence[Chart | Bars]) -> Figure:
-    """A grid with each of `panels` under its own title, in their order."""
-    columns = max(1, min(_COLUMNS, len(panels)))
-    rows = max(1, math.ceil(len(panels) / columns))
-    most_bars = max((len(own.bars) for own in panels if isinstance(own, Bars)), default=0)
-    height = max(_PANEL_INCHES, 1 + _BAR_INCHES * most_bars)
-    figure = NotebookFigure((_PANEL_INCHES * columns, height * rows), layout="constrained")
+def figure_of(title: str, charts: Sequence[Chart], bars: Sequence[Bars]) -> Figure:
+    """The charts in a grid, and below them the bars at full width, which their names need."""
+    columns = 3 if len(charts) > 2 else 2
+    chart_rows = math.ceil(len(charts) / columns)
+    heights = [_PANEL_INCHES] * chart_rows + [0.8 + _BAR_INCHES * len(own.bars) for own in bars]
+    figure = NotebookFigure((_PANEL_INCHES * columns, 0.6 + sum(heights)), layout="constrained")
     figure.suptitle(fill(title, 45 * columns), fontsize=11)
-    cells = figure.add_gridspec(rows, columns)
-    for number, panel in enumerate(panels):
+    cells = figure.add_gridspec(len(heights) or 1, columns, height_ratios=heights or None)
+
+    def panel(name: str, cell: SubplotSpec) -> Axes:
         # Subfigures keep one panel's long names from narrowing those above and below it.
-        part = figure.add_subfigure(cells[number])
-        part.suptitle(panel.title, fontweight="bold")
-        axes = part.subplots()
-        if isinstance(panel, Bars):
-            _draw_bars(axes, panel)
-        else:
-            _draw_lines(axes, panel)
+        part = figure.add_subfigure(cell)
+        part.suptitle(name, fontweight="bold")
+        return part.subplots()
+
+    for number, chart in enumerate(charts):
+        _draw_lines(panel(chart.title, cells[number]), chart)
+    for row, own in enumerate(bars, chart_rows):
+        _draw_bars(panel(own.title, cells[row, :]), own)
     return figure
 
 
@@ -64,7 +66,7 @@ def _draw_lines(axes: Axes, chart: Chart) -> None:
         axes.plot(line.xs, line.ys, _FORMATS[line.style], color=line.colour, markersize=4)[0]
         for line in chart.lines
     ]
-    axes.legend(drawn, [_name(line.name) for line in chart.lines])
+    axes.legend(drawn, [fill(_name(line.name), _LEGEND_WIDTH) for line in chart.lines])
     axes.set_title(fill(printable(chart.caption), _CAPTION_WIDTH, max_lines=4))
     axes.set(xlabel=chart.x_name, ylabel=chart.y_name)
     if chart.has_whole_xs:
@@ -76,9 +78,7 @@ def _draw_bars(axes: Axes, chart: Bars) -> None:
     drawn = axes.barh(places, [bar.value for bar in chart.bars], color=BLUE)
     axes.bar_label(drawn, [bar.text for bar in chart.bars], padding=3)
     axes.set_yticks(places, [_name(bar.name) for bar in chart.bars])
-    # Room for at least eight, so that two owners' bars are not blocks.
-    axes.set(xticks=[], xmargin=0.25, ylim=(max(len(places), 8) - 0.4, -0.6))
-    axes.set_xlabel(fill(chart.caption, _CAPTION_WIDTH // 2))
+    axes.set(xticks=[], xmargin=0.15, ylim=(len(places) - 0.4, -0.6), xlabel=chart.caption)
     axes.spines["bottom"].set_visible(False)
 
 

@@ -64,6 +64,8 @@ def model_sections(model: Model, described: Json) -> list[Section]:
     if curves or aucs:
         rows = _PLOTTED_ROWS[assessed_sets(described)[0]]
         rows = rows.replace("joint ", "") if model.pooled else rows
+        if "positive" in described:
+            rows += printable(f" The positive class is “{described['positive']}”.")
         sections.append(Section("How well it predicts", rows, charts=curves, bars=aucs))
     if note := tables.importance_note(described):
         sections.append(Section("What matters", note, bars=charts.importance(described)))

@@ -1,6 +1,6 @@
 """A result's figures as small tables of text, for the terminal and for pages alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
@@ -92,7 +92,7 @@ def scores(result: Json) -> list[Rows]:
     sets = result["metrics"]
     most_telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
     if 0 < len(sets[most_telling].get("classes", ())) <= _MOST_CLASSES:
-        tables.append(_classes(_SETS[most_telling], sets[most_telling]))
+        tables.append(_classes(_SETS[most_telling], sets[most_telling], _writer(result)))
     return tables
 
 
@@ -129,7 +129,8 @@ def importance_note(result: Json) -> str:
     if "rows" not in found:
         return ""
     if importance(result):
-        return _IMPORTANCE_NOTES[found["rows"]]
+        partners = " A partner's columns show only in its total." * _is_label_owners(result)
+        return _IMPORTANCE_NOTES[found["rows"]] + partners
     if found["rows"] == "train":
         return "Without held-out rows, there is no importance to show."
     return "No column helped on the held-out rows."
@@ -221,7 +222,7 @@ def figure(value: float | None) -> str:
 
 def metrics(result: Json) -> Rows:
     """A row for each set of rows that was measured, and for the label owner alone."""
-    sets = [(_SETS[name], own, figure) for name, own in result["metrics"].items()]
+    sets = [(_SETS[name], own, _writer(result)) for name, own in result["metrics"].items()]
     for name, own in result.get("label_owner_alone", {}).items():
         sets.append((f"{_SETS[name]}, label owner alone", own, three_digits))
     names = _ERROR_METRICS if "r2" in sets[0][1] else _CLASS_METRICS
@@ -233,6 +234,16 @@ def metrics(result: Json) -> Rows:
     return rows
 
 
+def _is_label_owners(result: Json) -> bool:
+    """Whether it sums up a model without the coordinator's part."""
+    return "learner" in result and "settings" not in result
+
+
+def _writer(result: Json) -> Callable[[float | None], str]:
+    """The label owner is told the joint model's metrics to three digits only."""
+    return three_digits if _is_label_owners(result) else figure
+
+
 def _difference(joint: float | None, alone: float | None) -> str:
     """Of two scores with three digits each, so it has no fourth decimal."""
     if joint is None or alone is None:
@@ -240,7 +251,7 @@ def _difference(joint: float | None, alone: float | None) -> str:
     return f"{joint - alone:+z.3f}" if abs(joint - alone) < 1 else three_digits(joint - alone, "+")
 
 
-def _classes(title: str, measured: Json) -> Rows:
+def _classes(title: str, measured: Json, written: Callable[[float | None], str]) -> Rows:
     classes = measured["classes"]
     keys = {"precision": "precision", "recall": "recall"}
     if len(classes) > 2 and any(own.get("auc") is not None for own in classes.values()):
@@ -251,5 +262,5 @@ def _classes(title: str, measured: Json) -> Rows:
     for number, (name, own) in enumerate(classes.items(), 1):
         taken = (f"{measured['confusion'].get(name, {}).get(guess, 0):,}" for guess in classes)
         named = f"{number}: {name}" if is_numbered else name
-        rows.append([named, *(figure(own[key]) for key in keys), *taken])
+        rows.append([named, *(written(own[key]) for key in keys), *taken])
     return rows

@@ -1,5 +1,6 @@
 """In a deployment the label owner gets the report, under its own names."""
 
+import re
 from contextlib import ExitStack, contextmanager
 
 import pandas as pd
@@ -38,6 +39,8 @@ def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
     assert [own["text"] for own in sites.log("bank") if own["event"] == "reported"] == [str(report)]
     page = report.read_text()
     assert "The lift is" in page and "ROC" in page and "as defaulted" in page
+    figures = re.findall(r'<td class="figure">0\.0*(\d+)<', page)
+    assert {*map(len, figures)} == {3}
     assert "class 1" not in page and "defaulted" not in printed
     assert vertree("show", report.parent, "--format", "html").stdout.strip() == page.strip()
     assert "The lift is" in vertree("show", report.parent).stdout

@@ -12,7 +12,6 @@ def estimate(value, low=None, high=None):
 def described(**lifts):
     scores = {"joint": estimate(0.9, 0.85, 0.951), "alone": estimate(0.851, 0.78, 0.92)}
     return {
-        "label": "default",
         "metrics": {"train": {"rows": 3000}, "test": {"rows": 1200}, "cv": {"rows": 3000}},
         "assessment": {
             name: {"metric": "auc", **scores, "lift": own} for name, own in lifts.items()
@@ -62,8 +61,6 @@ def test_without_a_lift_it_says_why():
     summary = described(test=None)
     summary["assessment"]["test"]["alone"] = None
     assert "One table has no partners" in text(summary, is_pooled=True)
-    del summary["label"]
-    assert "Only the label owner can measure the lift" in text(summary)
     summary["assessment"]["test"]["joint"] = None
     assert "AUC is undefined" in text(summary)
 
