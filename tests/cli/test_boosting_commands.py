@@ -121,7 +121,8 @@ def test_keywords_reach_the_owners(here):
 
 def test_show_sums_an_ensemble_up_and_draws_any_tree(here):
     trees = vertree_json("fit", "s.toml", *BOOST, "--out", "m")["trees"]
-    assert vertree("show", "m").stdout.startswith("4 boosted trees of depth up to")
+    verdict, overview = vertree("show", "m").stdout.split("\n\n")
+    assert "The lift is" in verdict and overview.startswith("4 boosted trees of depth up to")
     leaf = trees[2]
     while "branches" in leaf:
         leaf = leaf["branches"][0]["node"]
