@@ -140,7 +140,8 @@ def test_show_sums_an_ensemble_up_and_draws_any_tree(here):
     assert "no tree 5; the model has 4" in one_line_error("show", "m", "--tree", 5)
     partners = vertree("show", "m/telco", "--tree", 3).stdout
     assert "dépenses" in partners and value not in partners and "income" not in partners
-    assert vertree_json("show", "m/coordinator")["importance"] == {"columns": [], "owners": {}}
+    shares = vertree_json("show", "m/coordinator")["importance"]["owners"]
+    assert shares == vertree_json("show", "m")["importance"]["owners"]
 
 
 def test_many_classes_and_numbers_are_named(here):
