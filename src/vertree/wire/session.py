@@ -5,7 +5,8 @@ sends those same bytes again. The job's programs never notice, so no step runs t
 used twice.
 
 A frame costs as much CPU time as some 100 kB do. So acknowledgements ride on data where they can,
-and a program that runs ahead has its messages gathered.
+and the messages of a program that is not about to wait for the other end are gathered. In a run of
+small exchanges the two ends then take turns, with two steps in each frame and no more crossings.
 """
 
 import threading
@@ -26,8 +27,11 @@ _LENGTH_BYTES = 8
 _SMALLEST_FRAME, _LARGEST_FRAME = 2**14, 2**20
 _ACKNOWLEDGING_SECONDS = 0.05
 """After a frame, an acknowledgement alone is not worth another until this long has passed."""
-_RUNNING_AHEAD, _GATHERING_SECONDS = 8, 0.005
-"""After that many messages with none received, the next ones wait this long to fill a frame."""
+_GATHERING_SECONDS = 0.005
+"""The longest that a message waits for others to share its frame."""
+_BYTES_WORTH_A_FRAME = 2**17
+_RUNNING_AHEAD = 8
+"""After this many messages with none received, a program is taken to have many more."""
 
 
 class Session(Link):
@@ -45,7 +49,7 @@ class Session(Link):
         self._recent_acknowledgements: deque[tuple[float, int]] = deque()
         self._sendable = threading.Condition(self._lock)
         """Wakes the connection."""
-        self._last_frame, self._sent_in_a_row = 0.0, 0
+        self._last_frame, self._sent_in_a_row, self._is_gathering = 0.0, 0, False
         # Inwards. A length and its message take turns to be awaited.
         self._pieces: list[memoryview] = []
         self._lacking, self._awaits_length = _LENGTH_BYTES, True
@@ -64,15 +68,17 @@ class Session(Link):
             self._unsent += memoryview(length), memoryview(message)
             self._queued += _LENGTH_BYTES + len(message)
             self._sent_in_a_row += 1
+            self._is_gathering = self._queued - self._sent < self._bytes_to_gather
             if was_idle or not self._is_gathering:
                 self._sendable.notify_all()
 
     def receive(self) -> bytes:
-        """Whatever has been gathered leaves first."""
+        """What has been gathered leaves before this end waits."""
         with self._changed:
-            if self._is_gathering:
-                self._sendable.notify_all()
             self._sent_in_a_row = 0
+            if self._is_gathering and not self._inbox:
+                self._is_gathering = False
+                self._sendable.notify_all()
         return super().receive()
 
     def close(self, reason: str | None, cause: Exception | None = None) -> None:
@@ -147,9 +153,10 @@ class Session(Link):
         return bool(self._unsent) and self._sent - self._acknowledged < WINDOW_BYTES
 
     @property
-    def _is_gathering(self) -> bool:
-        waiting = self._queued - self._sent
-        return self._sent_in_a_row > _RUNNING_AHEAD and 0 < waiting < _LARGEST_FRAME
+    def _bytes_to_gather(self) -> int:
+        if self._sent_in_a_row > _RUNNING_AHEAD:
+            return _LARGEST_FRAME
+        return _BYTES_WORTH_A_FRAME if self._inbox else 0
 
     @property
     def _owes_acknowledgement(self) -> bool:
@@ -169,7 +176,7 @@ class Session(Link):
             pieces.append(piece[:room])
             room -= len(pieces[-1])
         self._unacknowledged.append(data := b"".join(pieces))
-        self._sent += len(data)
+        self._sent, self._is_gathering = self._sent + len(data), False
         return data
 
     def _frame_size(self) -> int:
