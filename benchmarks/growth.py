@@ -1,12 +1,13 @@
 """How cost grows with the table and the owners, what a slow network adds, and prediction speed.
 
-python benchmarks/growth.py
+python benchmarks/growth.py [SECTION...], where a section is one of the functions at the end
 """
 
 from dataclasses import replace
 from functools import partial
 
-from workload import Timing, Workload, print_row, timed
+import numpy as np
+from workload import Timing, Workload, boosting, print_row, run_sections, sampled_memory, timed
 
 from vertree.core.settings.toml import load
 from vertree.scenarios import train as runs
@@ -20,6 +21,55 @@ PROTOCOLS = ("shuffle", "plain", "paillier")
 def ratios(large: Timing, base: Timing) -> str:
     sent = large.cost["bytes"] / base.cost["bytes"]
     return f"{large.fit / base.fit:.1f}× / {large.cpu / base.cpu:.1f}× / {sent:.1f}×"
+
+
+def compare_mpc(title: str, base: Workload, larger: Workload, trees: int) -> None:
+    small = base.run("mpc", *boosting(trees), repeats=1)
+    with sampled_memory() as samples:
+        large = larger.run("mpc", *boosting(trees), repeats=1)
+    print(
+        f"mpc, {trees} trees, {title}: {ratios(large, small)} the fit seconds / CPU seconds / "
+        f"bytes, which were {small.fit:.1f} / {small.cpu:.1f} / {small.cost['bytes'] / 1e6:,.0f} "
+        f"MB. The largest process takes {max(samples) / 1e9:.2f} GB apart from mapped files."
+    )
+
+
+def mpc_rows() -> None:
+    """It needs 16 GB in the folder for temporary files."""
+    base = Workload(100_000, owners=2, depth=4)
+    compare_mpc("1,000,000 rows for 100,000", base, replace(base, rows=1_000_000), trees=10)
+
+
+def mpc_partner() -> None:
+    base = Workload(20_000, owners=2, depth=4)
+    larger = replace(base, unmatched=2_000_000 - base.rows)
+    compare_mpc("20,000 rows, a partner of 2,000,000 for one of 20,000", base, larger, trees=50)
+
+
+def mpc_owners() -> None:
+    base = Workload(100_000, owners=2, depth=4)
+    compare_mpc("100,000 rows, 16 owners for 2", base, replace(base, owners=16), trees=50)
+
+
+def mpc_wan() -> None:
+    """A job of one tree, and what each further tree adds to it."""
+    scenario, wan = load(Scenario, Workload(100_000, 2).folder / "scenario.toml"), NETWORKS["wan"]
+
+    def measured_and_formula(trees: int) -> np.ndarray:
+        job = scenario.changed(
+            protocol="mpc", tree={"learner": "boost", "trees": trees, "max_depth": 4}
+        )
+        cost = runs.train(
+            job.settings, runs.setups_of(job), partial(as_processes, network=wan)
+        ).cost
+        return np.array([cost["seconds"]["total"], wan.delay(cost["trips"], cost["bytes"])])
+
+    first, five = measured_and_formula(1), measured_and_formula(5)
+    for title, (seconds, formula) in (("one tree", first), ("a further tree", (five - first) / 4)):
+        print(
+            f"mpc, 100,000 rows, wan: {title} takes {seconds:.1f} s, {seconds / formula:.2f}× the "
+            f"{formula:.1f} s of trips × one-way latency + bytes ÷ bandwidth."
+        )
 
 
 def tenfold() -> None:
@@ -64,6 +114,4 @@ def prediction() -> None:
 
 
 if __name__ == "__main__":
-    tenfold()
-    networks()
-    prediction()
+    run_sections(tenfold, networks, prediction, mpc_rows, mpc_partner, mpc_owners, mpc_wan)

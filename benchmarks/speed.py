@@ -3,12 +3,16 @@
 python benchmarks/speed.py [SECTION...], where a section is one of the functions below
 """
 
-import sys
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
 
+import numpy as np
 import peers
+from threadpoolctl import threadpool_limits
 from workload import (
     BoostingCost,
-    Spent,
     Timing,
     Workload,
     boosting,
@@ -16,10 +20,13 @@ from workload import (
     median,
     peak_memory,
     print_row,
+    run_sections,
     timed,
 )
 
+from vertree.core.crypto.masked.products import word_product
 from vertree.core.crypto.paillier.modular import HAS_KERNEL
+from vertree.core.system.threads import Threads
 
 ARITHMETICS = {"kernel": True, "gmpy2": False} if HAS_KERNEL else {"gmpy2": False}
 
@@ -32,23 +39,58 @@ def compare(ours: str, own: Timing, peer: str, theirs: Timing, measure: str = "f
     print_row(ours, times(own), peer, times(theirs), f"{ratio:.1f}× ({measure})")
 
 
-def mpc() -> None:
+def mpc(kernel: bool = True) -> None:
     small, large = Workload(10_000, 2, depth=4), Workload(100_000, 2, depth=4)
+    name = "mpc" if kernel else "mpc without a compiler"
     for workload in (small, large):
-        ours = workload.run("mpc", *boosting(50), repeats=1)
-        each, trips = Spent(ours.cpu / 50, ours.cost["bytes"] / 50), ours.cost["trips"] / 50
-        print(f"mpc, {workload.rows:,} rows: each of 50 trees {each} and {trips:.0f} trips.")
+        ours = workload.run("mpc", *boosting(50), kernel=kernel, repeats=1)
+        cpu, sent, trips = ours.cpu / 50, ours.cost["bytes"] / 50e6, ours.cost["trips"] / 50
+        print(
+            f"{name}, {workload.rows:,} rows: each of 50 trees takes {cpu:.2f} CPU s, "
+            f"{sent:.1f} MB and {trips:.0f} trips."
+        )
         print(f"It takes {ours.fit:.1f} s to fit, and {peak_memory(ours)}.")
     compare(
-        "mpc, 50 trees, 100,000 rows", ours, "scikit-learn", peers.scikit_learn_boosting(large, 50)
+        f"{name}, 50 trees, 100,000 rows",
+        ours,
+        "scikit-learn",
+        peers.scikit_learn_boosting(large, 50),
     )
     single = Workload(100_000, 2)
     compare(
-        "mpc, one tree, 100,000 rows",
-        single.run("mpc", repeats=1),
+        f"{name}, one tree, 100,000 rows",
+        single.run("mpc", kernel=kernel),
         "scikit-learn",
         peers.scikit_learn(single),
     )
+
+
+def mpc_uncompiled() -> None:
+    mpc(kernel=False)
+
+
+def mpc_product() -> None:
+    """AᵀV on one core, beside numpy's plain scan of A, and BLAS on numbers of the same width."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        return min(timeit.repeat(work, timer=time.process_time, number=1))
+
+    matrix, square = np.ones((100_000, 960), np.uint32), np.ones((2_000, 2_000), np.float32)
+    with threadpool_limits(1):
+        peak = len(square) ** 3 / seconds(lambda: square @ square)
+    bandwidth = matrix.nbytes / seconds(matrix.max)
+    print(
+        f"A scan reads {bandwidth / 1e9:.0f} GB/s, and BLAS makes {peak / 1e9:.0f} billion "
+        "float32 multiplications a second."
+    )
+    for sums in (2, 4, 8, 32):  # A tree of depth 4 takes 2, 2, 4 and 8.
+        values = np.ones((sums, len(matrix)), np.uint32)
+        rate = sums * matrix.size / seconds(partial(word_product, values, matrix, Threads(1)))
+        read = rate / sums * matrix.itemsize
+        print(
+            f"AᵀV for {sums} sums: {read / 1e9:.0f} GB/s ({read / bandwidth:.0%}), and "
+            f"{rate / 1e9:.0f} billion multiplications a second ({rate / peak:.0%})."
+        )
 
 
 def fate() -> None:
@@ -138,8 +180,6 @@ def demo() -> None:
 
 
 if __name__ == "__main__":
-    every = mpc, fate, phe, pooled, parties, boost, classes, demo, sgb, ss_xgb
-    sections = {section.__name__: section for section in every}
     print_row("vertree", "s (CPU s)", "peer", "s (CPU s)", "ratio")
-    for name in sys.argv[1:] or sections:
-        sections[name]()
+    of_mpc = mpc, mpc_uncompiled, mpc_product
+    run_sections(*of_mpc, fate, phe, pooled, parties, boost, classes, demo, sgb, ss_xgb)

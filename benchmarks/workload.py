@@ -5,13 +5,17 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
@@ -61,6 +65,8 @@ class Workload:
     depth: int = 6
     columns: int = 30
     classes: int = 2
+    unmatched: int = 0
+    """Further rows of each owner but the first, under IDs that the first lacks."""
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return _arrays(self.rows, self.columns, self.classes)
@@ -68,7 +74,8 @@ class Workload:
     @property
     def folder(self) -> Path:
         """With a Parquet file for each owner, a pooled one, and a scenario."""
-        folder = Path(_SCRATCH.name, f"{self.rows}-{self.columns}-{self.classes}-{self.owners}")
+        sizes = self.rows, self.columns, self.classes, self.owners, self.unmatched
+        folder = Path(_SCRATCH.name, "-".join(map(str, sizes)))
         if not folder.exists():
             folder.mkdir()
             self._write(folder)
@@ -98,7 +105,8 @@ class Workload:
         pq.write_table(pa.table(named | {"y": labels}), folder / "pooled.parquet")
         owners = {}
         for number, hand in enumerate(np.array_split(list(named), self.owners)):
-            own = {"id": np.arange(self.rows)} | {name: named[name] for name in hand.tolist()}
+            ids = np.arange(self.rows + (self.unmatched if number else 0))
+            own = {"id": ids} | {name: named[name][ids % self.rows] for name in hand.tolist()}
             label = {} if number else {"label": "y"}
             table = pa.table(own | dict.fromkeys(label.values(), labels))
             pq.write_table(table, folder / f"owner{number}.parquet")
@@ -137,6 +145,34 @@ def median(timings: list[Timing]) -> Timing:
 
 def peak_memory(timing: Timing) -> str:
     return f"{max(party['peak_memory'] for party in timing.cost['parties'].values()) / 1e9:.2f} GB"
+
+
+@contextmanager
+def sampled_memory() -> Iterator[list[int]]:
+    """Yields a list that fills with the sizes of all child processes, less their mapped files."""
+    samples, is_over = [0], threading.Event()
+
+    def sample() -> None:
+        while not is_over.wait(0.05):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    memory = child.memory_info()
+                    samples.append(memory.rss - memory.shared)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        is_over.set()
+
+
+def run_sections(*every: Callable[[], None]) -> None:
+    """Those that the command line names, or else all."""
+    sections = {section.__name__: section for section in every}
+    if unknown := set(sys.argv[1:]) - set(sections):
+        sys.exit(f"there is no section {min(unknown)}; choose from {', '.join(sections)}")
+    for name in sys.argv[1:] or sections:
+        sections[name]()
 
 
 def print_row(*cells: object) -> None:
