@@ -10,7 +10,7 @@ from vertree.core.assessment.tallies import Errors, HeldOutTally, TrainingTally
 from vertree.core.crypto.masked.bits import times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import is_negative, widened
 from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.crypto.masked.values import Masked, Shares, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.boosting import Rounds
 from vertree.core.fit.label_side import Ensemble
@@ -18,13 +18,7 @@ from vertree.core.model.parts import Boosting
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.scores import boosting_setup, l2_for
 from vertree.core.protocols.mpc import frames
-from vertree.core.protocols.mpc.choosing import (
-    NO_SPLIT,
-    WORDS_PER_CANDIDATE,
-    both_sides,
-    merits_of,
-    winners,
-)
+from vertree.core.protocols.mpc.boost_splits import GradientSearch
 from vertree.core.protocols.mpc.disclosures import IMPROVED, LEAF_SUMS
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, siblings
@@ -38,11 +32,11 @@ from vertree.core.protocols.mpc.measuring import (
 )
 from vertree.core.protocols.mpc.savings import savings
 from vertree.core.protocols.mpc.scores import ScoreRange, log_losses, rounded, sigmoid
-from vertree.core.protocols.mpc.sizes import Bounds, Sizes, blocks
+from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
-from vertree.core.tree.boost import BoostOptions, left_sums, split_of
+from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT, certainty_for, dither, outputs_for
 from vertree.core.tree.metrics import step_groups
 from vertree.core.tree.objectives import Target
@@ -73,7 +67,7 @@ class Booster:
     def working_bytes(sizes: Sizes, settings: TreeSettings) -> int:
         """An estimate of the memory that a round takes, besides the matrix."""
         leaves, bins = 1 << settings.max_depth, sum(shape.bins for shape in sizes.shapes)
-        each_tree = sizes.rows * (200 + 4 * leaves) + 100 * leaves * bins
+        each_tree = sizes.rows * (200 + 4 * leaves) + 200 * leaves * bins
         return outputs_for(sizes.task.classes) * each_tree
 
     def __init__(
@@ -84,10 +78,7 @@ class Booster:
         self._party = party = division.joined.party
         sizes, options, labelled = matrix.sizes, BoostOptions.of(settings), division.labelled
         task, outputs = sizes.task, outputs_for(sizes.task.classes)
-        self._bounds, self._range = (
-            self.bounds(sizes, settings),
-            ScoreRange(task.classes, options.trees),
-        )
+        self._range = ScoreRange(task.classes, options.trees)
         self._is_weighted = task.weighs_rows or task.weighs_classes
         self._certainty = certainty_for(sizes.rows) if task.classes else 0
         self._setup = setup = party.at_dealer(
@@ -96,9 +87,7 @@ class Booster:
             ).take(labelled.rows)
         )
         self._ensemble = party.at_dealer(lambda: Ensemble(setup, options.learning_rate))
-        self._l2 = Masked.dealt(
-            party, ring_for(self._bounds.lead), (1,), lambda: np.array([setup.objective.l2], object)
-        )
+        self._search = self._split_search()
         self._goals = Masked.dealt(party, matrix.ring, (outputs, sizes.rows), lambda: setup.goals)
         own = Masked.dealt(
             party, matrix.ring, (2, sizes.rows), lambda: [setup.weights, setup.weights > 0]
@@ -165,6 +154,16 @@ class Booster:
             by_stratum=True,
         )
 
+    def _split_search(self) -> GradientSearch:
+        bounds, setup = self.bounds(self._matrix.sizes, self._settings), self._setup
+        l2 = Masked.dealt(
+            self._party, ring_for(bounds.lead), (1,), lambda: np.array([setup.objective.l2], object)
+        )
+        curvature = (self._certainty or 1) * (MEAN_WEIGHT if self._is_weighted else 1)
+        of_a_row = (curvature, 1) if self._is_weighted else (curvature,)
+        least = (min(self._settings.min_leaf * own, bounds.sums + 1) for own in of_a_row)
+        return GradientSearch(self._matrix.places, bounds, l2, tuple(least))
+
     def _weights_of_held_out(self) -> Masked:
         """(rows,), and 0 for the others. The bounds do not cover their weights or errors."""
         is_bounded = self._certainty and not self._is_weighted
@@ -192,9 +191,10 @@ class Booster:
         party, matrix, trees = self._party, self._matrix, len(derivatives)
         statistics = self._statistics(derivatives)
         level, splits = Level.of_roots(matrix, statistics), list[Split | None]()
+        wide_sums = self._search.widened(level.sums)
         for depth in range(1, self._settings.max_depth + 1):
             nodes = len(level.members)
-            chosen = self._best_splits(level.sums.reshape(nodes * trees, *level.sums.shape[2:]))
+            chosen = self._search.splits(level.sums, wide_sums)
             splits += chosen
             selections = Masked.from_coordinator(
                 party,
@@ -203,9 +203,10 @@ class Booster:
                 lambda: matrix.places.selections([own.route if own else None for own in chosen]),
             ).reshape(nodes, trees, -1)
             tests = goes_left(selections.narrowed(FLAGS), matrix.planes).masked()
-            children = children_of(level.members, tests)
+            children = (children_of if depth > 1 else siblings)(level.members, tests)
             if depth < self._settings.max_depth:
                 level = level.below(np.arange(nodes), children)
+                wide_sums = siblings(wide_sums, self._search.widened(level.sums[::2]))
         # The last level's histograms hold the leaves' sums already.
         sums = level.sums[:, :, :2]
         left = (sums * selections[:, :, None]).sum(axis=3).masked()
@@ -223,33 +224,6 @@ class Booster:
             self._held_out_sums += map(sums_by_leaf, children.transpose(1, 0, 2), held_out)
         grown = [_tree_of(splits[tree::trees]) for tree in range(trees) if party.is_coordinator]
         return grown, stack(changes).masked()
-
-    def _best_splits(self, sums: Masked) -> list[Split | None]:
-        """At the coordinator, for each of the (nodes, statistics, places) histograms."""
-        places, bounds, splits = self._matrix.places, self._bounds, list[Split | None]()
-        if not places.alike:
-            return [None] * len(sums)
-        unit = (self._certainty or 1) * (MEAN_WEIGHT if self._is_weighted else 1)
-        least = [min(self._settings.min_leaf * own, bounds.sums + 1) for own in (unit, 1)]
-        for batch in blocks(len(sums), 2 * places.count * WORDS_PER_CANDIDATE, multiple=1):
-            own = sums[batch].transpose(1, 0, 2)
-            tables = places.by_shape(own).items()
-            candidates = places.listing(
-                [left_sums(table, shape, concatenate) for shape, table in tables]
-            )
-            listed = concatenate([own[..., :1], candidates.values], axis=2)
-            margins = both_sides(listed[1:]) - np.array(least[: len(own) - 1])[:, None, None]
-            gradient, curvature = widened(listed[:2], self._l2.ring)
-            merits = merits_of(both_sides(gradient[None]), both_sides(curvature) + self._l2)
-            whole = gradient[:, :1]
-            unsplit = stack([(whole * whole).masked(), curvature[:, :1] + self._l2])
-            best = winners(merits, margins, unsplit, bounds)
-            for at in best.tolist() if self._party.is_coordinator else ():
-                column, candidate = int(candidates.column[at]), int(candidates.within[at])
-                splits.append(
-                    None if at == NO_SPLIT else split_of(candidate, column, places.shapes[column])
-                )
-        return splits
 
     def _leaf_values(self, sums: Ints) -> Ints:
         """At the dealer, from a complete tree's (2, leaves) sums. A split leaves H on its right."""
