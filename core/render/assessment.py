@@ -8,6 +8,7 @@ import numpy as np
 from vertree.core.assessment.diagnostics import Assessment, Diagnostics, learning_curve
 from vertree.core.model.storage import Model
 from vertree.core.render.naming import class_names
+from vertree.core.tree.gradients import DEVIATION
 from vertree.core.tree.metrics import three_digits
 
 
@@ -59,9 +60,10 @@ def _loss(model: Model) -> tuple[str, float]:
     label = model.label
     if class_names(model):
         return f"{'log loss' if model.is_boosted else 'Brier score'} saved per row", 1.0
-    if not model.is_boosted:
-        return "squared error saved per row", label.span * label.span if label else 1.0
-    return "share of the variance explained", 1.0
+    unit = label.span if label else 1.0
+    if label and label.boosting:
+        unit *= label.boosting.unit * DEVIATION
+    return "squared error saved per row", unit * unit
 
 
 def _training_curve(model: Model, diagnostics: Diagnostics, rows: int) -> tuple[float, ...]:

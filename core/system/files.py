@@ -19,7 +19,8 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_PACKING_RATIO = 200
 _SMALL_BYTES = 64 * 2**20
 """Up to this size, content may be packed by any ratio."""
-_MEMORY_PER_FILE_BYTE = 6
+_MEMORY_PER_FILE_BYTE = 12
+"""A text file of few columns takes about 11, and one of many about 5."""
 _DRAFT = ".draft-"
 _INCOMING = ".vertree-incoming"
 """Inside a folder whose files are being replaced one by one: all of the new output."""
@@ -32,10 +33,10 @@ def refuse_if_huge(path: Path, size: int) -> None:
     require_memory(_MEMORY_PER_FILE_BYTE * size, "use a file with fewer rows or columns")
 
 
-def require_memory_to_read(paths: Iterable[Path]) -> None:
-    """Raise `RefusalError` if the files, by their stored sizes, are too large to read at once."""
+def require_memory_to_read(paths: Iterable[Path], beside: float) -> None:
+    """Raise `RefusalError` unless the files can be read at once, `beside` that many bytes."""
     size = sum(path.stat().st_size for path in filter(os.path.isfile, paths))
-    require_memory(_MEMORY_PER_FILE_BYTE * size, "use files with fewer rows or columns")
+    require_memory(_MEMORY_PER_FILE_BYTE * size + beside, "use files with fewer rows or columns")
 
 
 @contextmanager

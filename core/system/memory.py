@@ -16,6 +16,6 @@ def require_memory(needed: float, advice: str) -> None:
     available = available_memory()
     if needed > available:
         raise RefusalError(
-            f"this job needs about {needed / 1e9:,.1f} GB of memory, "
-            f"and {available / 1e9:,.1f} GB is free; {advice}"
+            f"this job's next step needs about {needed / 1e6:,.0f} MB of memory, "
+            f"and {available / 1e6:,.0f} MB is free; {advice}"
         )

@@ -25,6 +25,8 @@ from vertree.scenarios.local.network import Network, relay
 _FORKSERVER = "the parties' parent"
 _START_SECONDS = 120
 _LAST_WORDS_SECONDS = 3
+_FORKSERVER_BYTES, _PROCESS_BYTES = 110e6, 25e6
+"""What the imports take once, and each party before it has read anything."""
 _WATCH_SECONDS = 1.0
 # A process must have no threads when it forks, and importing numpy or pyarrow would start some.
 _NO_THREADS = {
@@ -63,7 +65,7 @@ class _Family:
                 self._watch.check()
                 continue
             if event is None:
-                raise VertreeError(f"the process of {name} died")
+                raise VertreeError(f"the process of {name} died; was it killed, or out of memory?")
             if event.startup_cpu_seconds is None:
                 return name, event
             self.startup_cpu_seconds = event.startup_cpu_seconds
@@ -98,7 +100,8 @@ def as_processes(
 ) -> Reports:
     """A `Backend`. With a `network`, each owner's traffic goes through a relay that slows it."""
     # The owners read at the same time, and each would count only its own file.
-    require_memory_to_read(owner.data for owner in owners if isinstance(owner.data, Path))
+    paths = [owner.data for owner in owners if isinstance(owner.data, Path)]
+    require_memory_to_read(paths, _FORKSERVER_BYTES + _PROCESS_BYTES * (1 + len(owners)))
     names = [owner.name for owner in owners]
     with ExitStack() as stack:
         family = stack.enter_context(_started([*names, COORDINATOR]))

@@ -81,6 +81,14 @@ def matched_rows(rows: Json) -> str:
     return f"Matched rows: {', '.join(each)}."
 
 
+def drift(evaluated: Json) -> str:
+    """A sentence on one set of metrics' PSI, by the customary limits of 0.1 and 0.25."""
+    if (psi := evaluated.get("psi")) is None:
+        return "The model has no record of its training scores, so their drift is unknown."
+    reading = "little" if psi < 0.1 else "moderately" if psi < 0.25 else "much"
+    return f"PSI is {psi:.3f}: the scores have drifted {reading} from those of training."
+
+
 def findings(result: Json) -> list[Rows]:
     """The tables of metrics, of classes and of importance, as far as `result` has them."""
     return [*scores(result), *importance(result)]

@@ -165,7 +165,9 @@ def test_predict_guards_against_slips(here):
     for name in ("p.xlsx", "p.csv.zip", "p.BZ2", "p.sav"):
         assert "should end in .csv" in one_line_error(*predict, name)
     found = vertree_json("evaluate", "m", "--scenario", "s.toml", "--threshold", 0)
-    assert found["metrics"]["test"]["classes"]["yes"] == {"rows": 27, "precision": 0.3, "recall": 1}
+    yes = found["metrics"]["test"]["classes"]["yes"]
+    assert (yes["rows"], yes["precision"], yes["recall"]) == (27, 0.3, 1)
+    assert "PSI is 0.000" in vertree("evaluate", "m", "--scenario", "s.toml").stdout
 
 
 def test_output_is_utf8_in_any_locale(here):

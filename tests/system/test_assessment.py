@@ -150,12 +150,10 @@ def test_bands_are_the_held_out_rows_by_prediction(learner, classes, positive):
 @pytest.mark.parametrize("classes", [0, 2])
 def test_the_learning_curve_is_the_loss_that_the_first_trees_save(classes):
     setups, losses = owners(3, classes), []
-    is_late = setups[0].data["late"].to_numpy() == 1
     for trees in (1, 8):
         result = fitted(setups, **BOOST | {"trees": trees})
         truth, said = held_out_predictions(result.model, setups)
-        variance = 1 if classes else np.array(setups[0].data["y"])[~is_late].var()
-        losses.append(log_loss(truth, said) if classes else np.mean((truth - said) ** 2) / variance)
+        losses.append(log_loss(truth, said) if classes else np.mean((truth - said) ** 2))
     curve = result.as_json()["assessment"]["test"]["learning_curve"]
     assert curve["held_out"][8] - curve["held_out"][1] == pytest.approx(-np.diff(losses), rel=0.05)
     assert len(curve["train"]) == 9 and curve["train"][8] > curve["held_out"][8]

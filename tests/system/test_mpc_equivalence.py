@@ -162,7 +162,7 @@ def test_a_job_that_cannot_fit_is_refused_before_it_begins(learner, short_of, mo
     else:
         monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
     shares, steps = setups(random_table(7, rows=150, columns=6), 3), []
-    with pytest.raises(InputError, match=f"needs about [0-9.]+ GB {short_of}, .* lower max_bins"):
+    with pytest.raises(InputError, match=f"needs about [0-9.,]+ .B {short_of}, .* lower max_bins"):
         train(settings_of(**learner), shares, in_memory, steps.append)
     assert not steps
 

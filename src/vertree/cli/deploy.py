@@ -323,5 +323,7 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     print(tables.matched_rows(rows))
     for table in tables.findings({"metrics": {"evaluated": found["test"]}}) if found else ():
         print_table(table)
-    if not found:
+    if found:
+        print(tables.drift(found["test"]))
+    else:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

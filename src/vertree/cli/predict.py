@@ -139,6 +139,7 @@ def evaluate(
     else:
         for table in tables.findings({"metrics": {"evaluated": evaluated.metrics}}):
             print_table(table)
+        print(tables.drift(evaluated.metrics))
 
 
 @flags(reading=REREADING)

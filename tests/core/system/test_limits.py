@@ -71,6 +71,7 @@ def test_a_local_runs_files_must_fit_together(host, tmp_path):
     write_scenario(tmp_path, shares, 0)
     scenario = load(Scenario, tmp_path / "scenario.toml")
     largest = max(file.data.stat().st_size for file in scenario.owners.values())
-    host("0::/", {"memory.max": 7 * largest, "memory.current": 0})
+    # There is room for the five processes, and for any one of the files.
+    host("0::/", {"memory.max": 235 * 10**6 + 13 * largest, "memory.current": 0})
     with pytest.raises(RefusalError, match="use files with fewer rows"):
         train(scenario.settings, setups_of(scenario))

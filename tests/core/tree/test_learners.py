@@ -187,7 +187,7 @@ def test_row_order_and_batch_size_do_not_change_the_tree(seed, learner):
 def test_a_job_that_cannot_fit_is_refused_with_its_estimate(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 10**9)
     table = numbers(np.arange(20_000)[:, None], np.arange(20_000) % 5000)
-    with pytest.raises(InputError, match=r"needs about [\d.]+ GB .* lower max_bins"):
+    with pytest.raises(InputError, match=r"needs about [\d,]+ MB .* lower max_bins"):
         fit(table, task="classification", **FULL)
 
 
