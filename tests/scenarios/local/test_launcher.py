@@ -69,12 +69,14 @@ def test_sixteen_owners():
     assert len(result.cost["parties"]) == 17
 
 
-@pytest.mark.parametrize("network", [Network(latency_ms=200), Network(mbit_per_s=1)])
+@pytest.mark.parametrize("network", [Network(latency_ms=200), Network(mbit_per_s=0.25)])
 def test_a_slow_network_holds_the_traffic_back(network):
     """Only the lower bound can hold on a busy machine. The benchmarks measure the agreement."""
     backend = partial(as_processes, network=network)
     cost = joint(wide(10_000), 2, backend, protocol="plain", max_depth=3).cost
-    assert cost["seconds"]["total"] > network.delay(cost["trips"], cost["critical_bytes"]) > 1.5
+    # Links and directions overlap, but one direction carries at least half of a link's bytes.
+    one_way = sum(phase["owner1"] for phase in cost["bytes_by_phase"].values()) // 2
+    assert cost["seconds"]["total"] > network.delay(cost["trips"], one_way) > 2
 
 
 def test_a_message_that_takes_longer_than_the_patience_still_arrives(tmp_path, monkeypatch):
@@ -103,7 +105,9 @@ def test_a_message_that_takes_longer_than_the_patience_still_arrives(tmp_path, m
 def test_each_trip_of_mpc_takes_a_one_way_latency():
     network = Network(latency_ms=80)
     cost = joint(wide(100), 2, partial(as_processes, network=network), max_depth=1).cost
-    assert cost["seconds"]["total"] > network.delay(cost["trips"], cost["critical_bytes"]) > 1.5
+    # Links and directions overlap, but one direction carries at least half of a link's bytes.
+    one_way = sum(phase["owner1"] for phase in cost["bytes_by_phase"].values()) // 2
+    assert cost["seconds"]["total"] > network.delay(cost["trips"], one_way) > 2
 
 
 COUNT_ON_LOOPBACK = """
