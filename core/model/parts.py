@@ -94,7 +94,7 @@ class Boosting(Record):
     """By tree and node. An inner node has the value that it would have as a leaf."""
     gains: tuple[tuple[FiniteFloat, ...], ...]
     """By tree and node, what its split gained."""
-    savings: tuple[FiniteFloat, ...]
+    savings: tuple[FiniteFloat, ...] = ()
     """By tree, the loss that it saved on all the training rows."""
     origin: FiniteFloat = 0.0
     unit: FiniteFloat = 1.0
@@ -155,7 +155,7 @@ class LabelPart(Record):
         if boosting := self.boosting:
             sizes, outputs = [*map(len, shapes)], len(boosting.base)
             lists_fit = [*map(len, boosting.values)] == [*map(len, boosting.gains)] == sizes
-            lists_fit &= len(boosting.savings) == len(shapes)
+            lists_fit &= len(boosting.savings) in (0, len(shapes))
             return lists_fit and outputs == outputs_for(classes) and len(shapes) % outputs == 0
         return (
             len(shapes) == 1
