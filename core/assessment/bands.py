@@ -28,18 +28,21 @@ def bands_of(folds: Sequence[Strata]) -> list[Band]:
     sums = sums[:, sums[0] > 0]
     ranks = ranks_of(sums[1] / sums[0])
     merged, total = np.stack([np.bincount(ranks, own) for own in sums]), sums[0].sum()
-    starts = band_starts(merged[0], max(_FEWEST_ROWS, math.floor(total / _MOST_BANDS)))
+    starts = band_starts(merged[0], max(_FEWEST_ROWS, math.ceil(total / _MOST_BANDS)), _FEWEST_ROWS)
     return [
         Band(rows / total, predicted / rows, actual / rows)
         for rows, predicted, actual in np.add.reduceat(merged, starts, axis=1).T.tolist()
     ]
 
 
-def band_starts(rows: Floats, least: int) -> list[int]:
-    """Where to cut a series of groups of these sizes, so that each band has the `least` rows."""
+def band_starts(rows: Floats, size: int, least: int = 1) -> list[int]:
+    """Where to cut a series of groups of these sizes, into bands of at least `size` rows.
+
+    The last band may have half as many, but no fewer than `least`.
+    """
     ends, starts, before = np.cumsum(rows), [0], 0.0
-    while (last := int(np.searchsorted(ends, before + least))) < len(ends):
-        if ends[-1] - ends[last] < least:
+    while (last := int(np.searchsorted(ends, before + size))) < len(ends):
+        if ends[-1] - ends[last] < max(least, size / 2):
             break
         starts, before = [*starts, last + 1], ends[last]
     return starts
