@@ -34,7 +34,7 @@ MPC = Protocol(
     seen_by_role={
         "label owner": "its own splits, each leaf's outcome or sums, and rounded metrics",
         "other owners": "sizes, the number of matches and a single tree's shape: no ID, no split",
-        "coordinator": "which hashed IDs match, splits in numbers, totals, and unnamed test rows' results",
+        "coordinator": "which hashed IDs match, splits in numbers, totals, and unnamed test scores",
     },
     discloses={
         "Task": "to all, the number of classes, and whether rows are weighted or held out",
