@@ -12,6 +12,7 @@ from vertree.scenarios.audit.view import View
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Descent, Numbers
 from vertree.wire.generated.mpc_pb2 import Disclosed, Matched, PaddedColumn, Positions, Uniform
+from vertree.wire.masked import whole_steps
 
 _MOST_LISTS, _MOST_IN_A_MESSAGE = 1000, 8
 _SAMPLE_BYTES = 2**14
@@ -55,7 +56,7 @@ def unmasked_lists(received: Sequence[Message], rows: int) -> Iterator[Ints]:
 
 def _uneven_words(received: Sequence[Message], rows: int) -> Iterator[Ints]:
     earlier: dict[tuple[str, int], list[bytes]] = defaultdict(list)
-    for message in (own for own in received if isinstance(own, Uniform | Disclosed)):
+    for message in (own for own in whole_steps(received) if isinstance(own, Uniform | Disclosed)):
         data, name = message.data, getattr(message, "name", "")
         widths = [width for width in (2, 4, 8) if data and len(data) % (width * rows) == 0]
         widths += [1] if data and len(data) % -(-rows // 8) == 0 else []

@@ -19,7 +19,7 @@ class QueueLine:
         self._outwards, self._inwards, self.received = outwards, inwards, []
 
     def send(self, data, disclosure=""):
-        self._outwards.put((disclosure, data))
+        self._outwards.put((disclosure, bytes(data)))
 
     def receive(self, disclosure=""):
         name, data = self._inwards.get(timeout=20)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from functools import cache
 from typing import Any, Protocol, TypeVar, cast
 
@@ -19,7 +19,7 @@ BYTES_WORTH_A_TRIP = 2**18
 25 ms, and also what takes as much CPU time as a trip does."""
 
 
-class Seat(Enum):
+class Seat(StrEnum):
     """The coordinator is evaluator 0, and the only one with a line to each of the others."""
 
     DEALER = "the label owner"
@@ -38,7 +38,7 @@ class Disclosure:
 class PrivateLine(Protocol):
     """A private, ordered line to another party."""
 
-    def send(self, data: bytes, disclosure: str = "") -> None:
+    def send(self, data: bytes | memoryview, disclosure: str = "") -> None:
         """Uniform bytes, unless they belong to the named disclosure."""
 
     def receive(self, disclosure: str = "") -> bytes:

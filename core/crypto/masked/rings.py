@@ -65,9 +65,9 @@ class Ring(ABC):
         """The bytes that `write` takes for this shape."""
         return math.prod(shape) * self.dtype.itemsize
 
-    def write(self, values: Elements) -> bytes:
-        """For another party."""
-        return values.tobytes()
+    def write(self, values: Elements) -> memoryview:
+        """The bytes for another party."""
+        return np.ravel(values).view(np.uint8).data
 
     def read(self, data: bytes | NDArray[np.uint8], shape: tuple[int, ...]) -> Elements:
         """The reverse of `write`, for `size(shape)` bytes."""
@@ -124,9 +124,9 @@ class Bits(Ring):
         """They always travel packed."""
         return math.prod(shape) if self._packed else plane_bytes(math.prod(shape))
 
-    def write(self, values: Elements) -> bytes:
+    def write(self, values: Elements) -> memoryview:
         """Eight to a byte."""
-        return (values if self._packed else np.packbits(values)).tobytes()
+        return super().write(values if self._packed else np.packbits(values))
 
     def read(self, data: bytes | NDArray[np.uint8], shape: tuple[int, ...]) -> Elements:
         """From eight to a byte."""

@@ -45,8 +45,8 @@ class Link(ABC):
 
     def receive(self) -> bytes:
         """Wait for the next message."""
-        self._wait_until(lambda: bool(self._inbox))
-        with self._changed:
+        self._wait_until(lambda: self._inbox)
+        with self._lock:
             message = self._inbox.popleft()
             was_full, self._inbox_bytes = self._is_full, self._inbox_bytes - len(message)
             if was_full:
@@ -55,14 +55,14 @@ class Link(ABC):
 
     def stop_reading(self) -> None:
         """Drop whatever still comes, so that the other end is not held up before it hears why."""
-        with self._changed:
+        with self._lock:
             self._is_reading, self._inbox_bytes = False, 0
             self._inbox.clear()
             self._wake_all()
 
     def fail(self, cause: Exception) -> None:
         """End the link from this side, without telling the other. The first cause counts."""
-        with self._changed:
+        with self._lock:
             if self._failure:
                 return
             self._failure = cause
@@ -83,16 +83,19 @@ class Link(ABC):
         self._changed.notify_all()
 
     def _deliver(self, message: bytes) -> None:
-        with self._changed:
+        with self._lock:
             if self._is_reading:
                 self._inbox.append(message)
                 self._inbox_bytes += len(message)
                 self._changed.notify_all()
 
-    def _wait_until(self, is_ready: Callable[[], bool]) -> None:
+    def _wait_until(self, is_ready: Callable[[], object]) -> None:
+        with self._lock:
+            if is_ready() and not self._failure:
+                return
         start = time.monotonic()
         while True:
-            with self._changed:
+            with self._lock:
                 done = self._changed.wait_for(lambda: self._failure or is_ready(), _POLL_SECONDS)
             self.check()
             if done:
@@ -107,7 +110,8 @@ class MemoryLink(Link):
         """Makes its other end too, unless that is given."""
         super().__init__()
         self.other_end: MemoryLink = other_end or MemoryLink(self)
-        self._changed = self.other_end._changed  # Either end's news wakes both.
+        # Either end's news wakes both.
+        self._lock, self._changed = self.other_end._lock, self.other_end._changed
 
     def send(self, message: bytes) -> None:
         """Straight into the other end's inbox."""

@@ -1,6 +1,6 @@
 """`mpc`'s messages, as the values that its programs take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,14 @@ from vertree.core.settings.training import Join
 from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
 from vertree.wire.generated.mpc_pb2 import Columns, Disclosed, Uniform
+from vertree.wire.link import WINDOW_BYTES
+
+_PIECE_BYTES = 2**18
+"""Each layer below copies a message, which is twice as fast for one that stays in the cache. A
+piece of just this length is followed by another, which may be empty."""
+_MOST_IN_PIECES = WINDOW_BYTES // 2
+"""Both evaluators send before they receive. A link takes one message of any length, but they would
+wait for each other forever if their pieces filled its window."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +32,41 @@ class MessageLine:
     take: Callable[[type[Any]], Any]
     before_disclosing: Callable[[str], None] = lambda name: None
 
-    def send(self, data: bytes, disclosure: str = "") -> None:
-        """A disclosure travels under its name."""
+    def send(self, data: bytes | memoryview, disclosure: str = "") -> None:
+        """A disclosure travels under its name, and any other step in pieces."""
         if disclosure:
             self.before_disclosing(disclosure)
-        self.put(Disclosed(name=disclosure, data=data) if disclosure else Uniform(data=data))
+            self.put(Disclosed(name=disclosure, data=bytes(data)))
+        elif len(data) > _MOST_IN_PIECES:
+            self.put(Uniform(data=bytes(data)))
+        else:
+            for start in range(0, len(data) + 1, _PIECE_BYTES):
+                self.put(Uniform(data=bytes(data[start : start + _PIECE_BYTES])))
 
     def receive(self, disclosure: str = "") -> bytes:
         """Any other step than the one due is a `ProtocolError`."""
-        message = self.take(Disclosed if disclosure else Uniform)
-        expect(not disclosure or message.name == disclosure, "another disclosure was due")
-        return bytes(message.data)
+        if disclosure:
+            message = self.take(Disclosed)
+            expect(message.name == disclosure, "another disclosure was due")
+            return bytes(message.data)
+        pieces = [self.take(Uniform).data]
+        while len(pieces[-1]) == _PIECE_BYTES:
+            expect(len(pieces) * _PIECE_BYTES <= _MOST_IN_PIECES, "a step has too many pieces")
+            pieces.append(self.take(Uniform).data)
+        return b"".join(pieces)
+
+
+def whole_steps(messages: Iterable[Message]) -> Iterator[Message]:
+    """The messages that a party has received, with each step's pieces put together."""
+    pieces = []
+    for message in messages:
+        if not isinstance(message, Uniform):
+            yield message
+            continue
+        pieces.append(message.data)
+        if len(message.data) != _PIECE_BYTES:
+            yield Uniform(data=b"".join(pieces))
+            pieces = []
 
 
 def read_task(message: mpc_pb2.Task) -> Task:

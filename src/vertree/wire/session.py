@@ -63,7 +63,7 @@ class Session(Link):
     def send(self, message: bytes) -> None:
         """Queue the message for whichever connection is open, now or later."""
         self._wait_until(lambda: self._queued - self._acknowledged <= WINDOW_BYTES)
-        with self._changed:
+        with self._lock:
             was_idle, length = not self._unsent, len(message).to_bytes(_LENGTH_BYTES, "little")
             self._unsent += memoryview(length), memoryview(message)
             self._queued += _LENGTH_BYTES + len(message)
@@ -74,7 +74,7 @@ class Session(Link):
 
     def receive(self) -> bytes:
         """What has been gathered leaves before this end waits."""
-        with self._changed:
+        with self._lock:
             self._sent_in_a_row = 0
             if self._is_gathering and not self._inbox:
                 self._is_gathering = False
@@ -83,13 +83,13 @@ class Session(Link):
 
     def close(self, reason: str | None, cause: Exception | None = None) -> None:
         """The frames end, with an abort if there is a `reason`. This end fails with `cause`."""
-        with self._changed:
+        with self._lock:
             self._abort = reason
         self.fail(cause or VertreeError("the job is over"))
 
     def frames(self) -> Iterator[Frame]:
         """What to send on a new connection. Any earlier connection's frames end."""
-        with self._changed:
+        with self._lock:
             self._connection += 1
             self._unsent.extendleft(map(memoryview, reversed(self._unacknowledged)))
             self._sent -= sum(map(len, self._unacknowledged))
@@ -99,7 +99,7 @@ class Session(Link):
 
     def hang_up(self) -> None:
         """End the frames of a connection that has dropped."""
-        with self._changed:
+        with self._lock:
             self._connection += 1
             self._wake_all()
 
@@ -109,7 +109,7 @@ class Session(Link):
         if frame.HasField("abort"):
             self.fail(AbortError(frame.abort[:500]))
             return
-        with self._changed:
+        with self._lock:
             was_held_up = self._queued - self._acknowledged >= WINDOW_BYTES
             self._release(frame.acknowledged)
             if data := frame.data:
@@ -129,7 +129,7 @@ class Session(Link):
             return connection != self._connection or self._failure is not None
 
         while True:
-            with self._changed:
+            with self._lock:
                 if is_over():
                     break
                 if not self._is_full:  # Holding acknowledgements back makes the sender wait.
@@ -137,7 +137,7 @@ class Session(Link):
                 offset, self._last_frame = self._sent, time.monotonic()
                 frame = Frame(offset=offset, data=self._cut(), acknowledged=self._confirmed)
             yield frame
-            with self._changed:
+            with self._lock:
                 self._sendable.wait_for(
                     lambda: is_over() or self._may_send or self._owes_acknowledgement,
                     HEARTBEAT_SECONDS,
