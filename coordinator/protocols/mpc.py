@@ -60,7 +60,7 @@ class MpcCoordinator(CoordinatorJobs):
         """There is no splitter for a `watcher` to watch: the coordinator sees no histogram."""
         owners, terms, settings = self.owners, self.owners.terms, self.owners.terms.task
         assert isinstance(settings, JobSettings)
-        matrix = matrix_for(self._sizes, settings.tree, self.workspace)
+        matrix = matrix_for(self._sizes, settings.tree, self.workspace, is_dealer=False)
         joined = self._join()
         owners.meter.phase = "growing"
         counts = {

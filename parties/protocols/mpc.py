@@ -55,9 +55,8 @@ class MpcOwner(OwnerJobs):
         ]
         sizes = hidden.hand_in(task, columns)
         if sizes:
-            matrix = matrix_for(
-                sizes, settings.tree, Workspace(job.site.scratch, job.neighbours(3))
-            )
+            workspace = Workspace(job.site.scratch, job.neighbours(3))
+            matrix = matrix_for(sizes, settings.tree, workspace, is_dealer=job.keys.has_label)
             learnt = train(matrix, hidden.joined(sizes), LabelledRows(dataset, rows), settings)
         if job.keys.has_label:
             part = owner_part(

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.values import Masked, Shares
 
-_ELEMENTS_AT_ONCE = 2**21
+_ELEMENTS_AT_ONCE = 2**16
+"""Few enough to stay in the cache."""
 
 
 def as_number(flags: Masked, ring: Ring) -> Shares:

@@ -5,7 +5,7 @@ with a split's selection of bins, modulo 2, is every row's branch.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add
 
@@ -30,31 +30,33 @@ _ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name anoth
 class Matrix:
     """In words for histograms, and in bits for routing."""
 
-    def __init__(self, sizes: Sizes, ring: Ring, workspace: Workspace, working: int) -> None:
+    def __init__(
+        self, sizes: Sizes, ring: Ring, workspace: Workspace, working: int, is_dealer: bool
+    ) -> None:
         """Reserve its room and `working` bytes more, or raise a `RefusalError`."""
         self.sizes, self.ring, self.places = sizes, ring, Places(sizes)
         rows, width, joined = sizes.rows, self.places.count - 1, self.places.first_dealt - 1
-        stored = ring.size((rows, width + joined))
+        shares = 0 if is_dealer else rows * width
+        stored = ring.size((shares + rows * joined,))
         room = workspace.reserve(stored, working + rows * width // 2, _ADVICE).view(ring.dtype)
         self._threads = workspace.threads
-        # An evaluator has its additive share of A, and m, which is 0 in the label owner's columns.
-        # The dealer has λ in place of the share.
-        self._own = room[: rows * width].reshape(rows, width)
-        self._m = room[rows * width :].reshape(rows, joined)
+        self._shares = room[:shares].reshape(rows, 0 if is_dealer else width)
+        """An evaluator's additive share of A."""
+        self._half = room[shares:].reshape(rows, joined)
+        """Of the partners' columns, m at an evaluator and λ at the dealer. In the label owner's
+        columns m is 0 and λ is −A, for which the dealer needs only the bins."""
 
     def fill(self, joined: Joined, dealt: Sequence[Ints], progress: Progress) -> None:
         """From the partners' bins, and the bins of the label owner's columns, which only it has."""
-        party, places, bits = joined.party, self.places, []
+        party, places, bits, self._dealt = joined.party, self.places, [], dealt
         for rows in blocks(self.sizes.rows, places.count):
             progress(f"masking the table: {rows.start / self.sizes.rows:.0%}")
             theirs = one_hot(joined.bins[rows], self.ring).masked()
             shape = len(theirs), places.count - places.first_dealt
-            own = Masked.dealt(party, self.ring, shape, lambda: self._one_hot(dealt, rows))
-            halves = self._own[rows, : theirs.shape[1]], self._own[rows, theirs.shape[1] :]
-            for half, part in zip(halves, (theirs, own), strict=True):
-                half[:] = part.mask if party.is_dealer else part.shares().term
-            if theirs.m is not None:
-                self._m[rows] = theirs.m
+            own = Masked.dealt(party, self.ring, shape, lambda: self._one_hot(rows))
+            self._half[rows] = theirs.half()
+            if not party.is_dealer:
+                np.concatenate([theirs.shares().term, own.shares().term], 1, self._shares[rows])
             bits.append(as_planes([theirs.narrowed(FLAGS), own.narrowed(FLAGS)]))
         self.planes = concatenate(bits, axis=1)
         """(places, bytes) `PACKED`"""
@@ -79,16 +81,26 @@ class Matrix:
 
     def _term(self, values: Masked, rows: slice) -> Elements:
         """This party's term of `Masked.product`, by the kernel and without the m's that are 0."""
+        of_masks = word_product(values.mask, self._half[rows], self._threads)
         if values.m is None:
-            return word_product(values.mask, self._own[rows], self._threads)
-        term = word_product(values.m, self._own[rows], self._threads)
-        term[:, : self._m.shape[1]] -= word_product(values.mask, self._m[rows], self._threads)
+            return np.hstack([of_masks, *(-own for own in self._sums_by_bin(values.mask, rows))])
+        term = word_product(values.m, self._shares[rows], self._threads)
+        term[:, : of_masks.shape[1]] -= of_masks
         return term
 
-    def _one_hot(self, dealt: Sequence[Ints], rows: slice) -> Ints:
+    def _sums_by_bin(self, values: Elements, rows: slice) -> Iterator[Elements]:
+        """At the dealer, for each of its columns: the product with A, as a plain histogram."""
+        for column, bins in zip(self.sizes.dealt, self._dealt, strict=True):
+            sums = np.zeros((len(values), self.sizes.shapes[column].bins), values.dtype)
+            indices = bins[rows].astype(np.intp)
+            for own_sums, own_values in zip(sums, values, strict=True):
+                np.add.at(own_sums, indices, own_values)
+            yield sums[:, :-1]
+
+    def _one_hot(self, rows: slice) -> Ints:
         hot = [
             bins[rows, None] == np.arange(self.sizes.shapes[column].bins - 1, dtype=bins.dtype)
-            for column, bins in zip(self.sizes.dealt, dealt, strict=True)
+            for column, bins in zip(self.sizes.dealt, self._dealt, strict=True)
         ]
         return np.hstack([np.empty((rows.stop - rows.start, 0), bool), *hot])
 

@@ -38,11 +38,14 @@ class Learnt:
     """The label owner's."""
 
 
-def matrix_for(sizes: Sizes, settings: TreeSettings, workspace: Workspace) -> Matrix:
+def matrix_for(
+    sizes: Sizes, settings: TreeSettings, workspace: Workspace, is_dealer: bool
+) -> Matrix:
     """An empty one that suits the learner, or a `RefusalError` if the job cannot fit."""
     learner = Booster if settings.is_boosting else SingleTree
     working = learner.working_bytes(sizes, settings) + 64 * ELEMENTS_AT_ONCE
-    return Matrix(sizes, ring_for(learner.bounds(sizes, settings).sums), workspace, working)
+    ring = ring_for(learner.bounds(sizes, settings).sums)
+    return Matrix(sizes, ring, workspace, working, is_dealer)
 
 
 def train(
