@@ -30,7 +30,9 @@ from support.mpc_views import (
 from support.sites import Sites
 from vertree.coordinator.deployed import apply_model, train_model
 from vertree.core.crypto.agreement import SharedKey
+from vertree.core.crypto.masked import comparison, gates
 from vertree.core.crypto.masked.party import Disclosure, Party
+from vertree.core.crypto.masked.values import Shares
 from vertree.core.crypto.randomness import Stream
 from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
@@ -283,6 +285,28 @@ without_the_tables_pad = during("opened_unordered", "octets", zeros)
 without_the_tables_shuffle = during("opened_unordered", "permutation", np.arange)
 
 
+def without_masks_in(holder, name):
+    """Every draw is 0 while this one function runs, and no other."""
+
+    def remove(patch):
+        current, function, octets = threading.local(), getattr(holder, name), Stream.octets
+
+        def unmasked(*given):
+            current.is_inside = True
+            try:
+                return function(*given)
+            finally:
+                current.is_inside = False
+
+        def drawing(stream, count):
+            return zeros(count) if getattr(current, "is_inside", False) else octets(stream, count)
+
+        patch.setattr(holder, name, unmasked)
+        patch.setattr(Stream, "octets", drawing)
+
+    return remove
+
+
 def without_pads(patch):
     pad = Disguise.pad
     patch.setattr(Disguise, "pad", lambda *given: np.zeros_like(pad(*given)))
@@ -377,6 +401,18 @@ SAFEGUARDS = {
     "the partner's masks": (partial(steps_are_uniform, COORDINATOR, TREE), without_fresh_masks),
     "masks in prediction": (partial(steps_are_uniform, EVALUATOR, PREDICTION), without_fresh_masks),
     "a deal's share": (partial(steps_are_uniform, COORDINATOR, TREE), without_the_partners_share),
+    "the masks of a half": (
+        partial(steps_are_uniform, EVALUATOR, BOOSTED),
+        without_masks_in(Shares, "half"),
+    ),
+    "the share of a borrow's gates": (
+        partial(steps_are_uniform, COORDINATOR, BOOSTED),
+        without_masks_in(comparison, "carry_out"),
+    ),
+    "the share of an AND's gates": (
+        partial(steps_are_uniform, COORDINATOR, BOOSTED),
+        without_masks_in(gates, "carry_out"),
+    ),
     "the join's pads": (partial(handed_tables_are_uniform, TREE), without_pads),
     "distinct pads": (partial(handed_tables_are_uniform, TREE), with_one_pad_for_all_columns),
     "the join's shuffle": (partial(positions_show_no_match, PREDICTION), without_shuffles),
