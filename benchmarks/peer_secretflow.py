@@ -1,7 +1,8 @@
 """Boosting in SecretFlow between two owners, by `sgb` or `ss-xgb`. peers.py runs this.
 
 Each party is a process that runs the same program. After each tree it notes its CPU time and the
-bytes that have crossed the loopback interface, both counted from when the data is loaded.
+bytes that have crossed the loopback interface, both counted from when the data is loaded. If there
+are test files, it then predicts them.
 """
 
 import json
@@ -12,6 +13,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import psutil
 import spu
@@ -27,9 +29,10 @@ LEARNER = sys.argv[1]
 OWNERS = ["owner0", "owner1"]
 PARTIES = OWNERS if LEARNER == "sgb" else [*OWNERS, "third"]
 TIMEOUTS = {"recv_timeout_ms": 600_000, "http_timeout_ms": 600_000}
+JOB = json.loads(Path("job.json").read_text())
 SETTINGS = {
-    "num_boost_round": 4,
-    "max_depth": json.loads(Path("job.json").read_text())["depth"],
+    "num_boost_round": JOB.get("trees", 4),
+    "max_depth": JOB["depth"],
     "learning_rate": 0.2,
     "objective": "logistic",
     "reg_lambda": 10,
@@ -102,9 +105,13 @@ def party(name: str) -> None:
         marks.append({key: now - start[key] for key, now in counters().items()})
 
     learner, own_settings = {"sgb": sgb, "ss-xgb": ss_xgb}[LEARNER]()
-    learner.train(SETTINGS | own_settings, values, labels, dump_function=after_tree)
+    model = learner.train(SETTINGS | own_settings, values, labels, dump_function=after_tree)
     assert len(marks) == SETTINGS["num_boost_round"]
     Path(f"timing-{name}.json").write_text(json.dumps(marks))
+    if Path(f"test-{OWNERS[0]}.parquet").exists():
+        later = load(lambda owner: read_values(f"test-{owner}"), OWNERS)
+        predictions = sf.reveal(model.predict(later))
+        np.save(f"predictions-{name}.npy", np.ravel(predictions))
     sf.shutdown()
 
 
