@@ -13,14 +13,13 @@ from vertree.core.crypto.retrieval import NOTHING, PadGrid, picked
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
 from vertree.core.protocols.chunks import branch_chunks
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, planes_for
 from vertree.core.system.progress import Progress, in_per_cent, quiet
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.tree import Node, Route, depth_of, routes_of, shape_of
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Deliver, PadQuery, PadShares, TableShares, Tabulate
-from vertree.wire.tallies import read_floats
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ class Tabulated:
 
     rows: ClassRows
     levels: Ints
-    spreads: Floats
-    """As `errors_by_level` takes them."""
+    spread: float
+    """As `errors_by_level` takes it."""
 
 
 class Tabulator:
@@ -57,17 +56,17 @@ class Tabulator:
         """Of that many rows, by subsample if they are tested. A regression has 0 `classes`."""
         leaves, labels = self._leaves(rows)
         levels: Ints = np.zeros(1, np.int64)
-        spreads: Floats = np.zeros(SUBSAMPLES if is_tested else 1)
+        spread = 0.0
         if labels and not classes:
             levels = convert.read_int64(labels[0][1].levels, -1)
-            spreads = read_floats(labels[0][1].spreads, len(spreads))
+            spread = labels[0][1].spread
         truth, subsamples = np.zeros((2, rows), np.int64)
         for chunk, label in labels:
             size = chunk.stop - chunk.start
             truth[chunk] = convert.read_numbers(label.classes, size, classes or len(levels))
             if is_tested:
                 subsamples[chunk] = convert.read_numbers(label.subsamples, size, SUBSAMPLES)
-        return Tabulated(ClassRows.of(leaves, truth, subsamples), levels, spreads)
+        return Tabulated(ClassRows.of(leaves, truth, subsamples), levels, spread)
 
     def deliver(self, rows: int) -> None:
         """Tell the label owner each row's leaf. It can undo their order."""

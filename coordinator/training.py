@@ -228,9 +228,7 @@ class _OwnersRows(TrainingRows):
 
     def _errors_of(self, table: Tabulated) -> Errors:
         values = self._facts.target.objective().values(sums_of(self._root.leaves()))[:, 0]
-        return errors_by_level(
-            table.rows, table.levels / TARGET_TOP, values, table.spreads.tolist()
-        )
+        return errors_by_level(table.rows, table.levels / TARGET_TOP, values, table.spread)
 
     @property
     def _label_owner_tallies(self) -> bool:

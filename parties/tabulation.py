@@ -5,7 +5,6 @@ is a table and no more. It gets the outcome of every distinct test under a pad, 
 tree by fetching, unseen, the one pad that each row needs at each level.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +30,7 @@ class RowLabels:
     subsamples: Ints | None = None
     """(rows,) each. A regression's classes are its levels."""
     levels: Ints | None = None
-    spreads: Sequence[float] = ()
+    spread: float = 0.0
 
     def write(self, rows: Ints, shares: TableShares) -> None:
         """Put those of these rows into the message."""
@@ -40,7 +39,7 @@ class RowLabels:
             shares.subsamples.CopyFrom(convert.write_numbers(self.subsamples[rows]))
         if self.levels is not None:
             shares.levels.CopyFrom(convert.write_numbers(self.levels))
-            shares.spreads[:] = self.spreads
+            shares.spread = self.spread
 
 
 def help_tabulate(

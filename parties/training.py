@@ -97,11 +97,11 @@ def _check_classes(dataset: Dataset, rows: Ints) -> None:
             )
 
 
-def _boosted_tally(side: BoostingSide, held_out: bool) -> Tally:
+def _boosted_tally(side: BoostingSide, fold: Fold, held_out: bool) -> Tally:
     rows = rows_used(side.uses, held_out)
     if not held_out:
         return write_tally(side.scored(rows).as_training())
-    tally = write_tally(side.scored(rows).as_held_out(side.subsamples(rows)))
+    tally = write_tally(side.scored(rows).as_held_out(side.subsamples(fold)))
     tally.savings[:] = [saving for tree in side.held_out_savings for saving in tree.tolist()]
     return tally
 
@@ -152,7 +152,7 @@ class _FoldProgram:
             rows = rows_used(self._uses, request.held_out)
             name = f"{self._name}, {'held out' if request.held_out else 'training'}"
             is_tested = request.held_out and not request.for_pruning
-            subsamples = side.subsamples(rows) if side and is_tested else None
+            subsamples = side.subsamples(self._fold) if side and is_tested else None
             if side is None:
                 help_tabulate(self._job, name, router, rows)
             elif label_owner_tallies(self._protocol, side.target):
@@ -172,8 +172,7 @@ class _FoldProgram:
             else:
                 targets = side.targets.take(rows)
                 assert targets.classes is not None
-                spreads = side.spreads(rows, subsamples)
-                labels = RowLabels(targets.classes, subsamples, targets.levels, spreads)
+                labels = RowLabels(targets.classes, subsamples, targets.levels, side.spread(rows))
                 help_tabulate(self._job, name, router, rows, labels)
         return shape, routes
 
@@ -199,7 +198,7 @@ class _FoldProgram:
                     self._channel.send(Improved(improved=side.improved()))
         if side:
             for request in self._channel.each(Measure):
-                self._channel.send(_boosted_tally(side, request.held_out))
+                self._channel.send(_boosted_tally(side, self._fold, request.held_out))
         return skeletons
 
     def _division(self) -> Division:

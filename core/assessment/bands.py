@@ -26,6 +26,8 @@ def bands_of(folds: Sequence[Strata]) -> list[Band]:
     """Of all these folds' rows, from the lowest predictions up. Equal predictions stay together."""
     sums = np.hstack([np.stack([own.rows, own.predicted, own.actual]) for own in folds])
     sums = sums[:, sums[0] > 0]
+    if sums[0].sum() < _FEWEST_ROWS:
+        return []
     ranks = ranks_of(sums[1] / sums[0])
     merged, total = np.stack([np.bincount(ranks, own) for own in sums]), sums[0].sum()
     starts = band_starts(merged[0], max(_FEWEST_ROWS, math.ceil(total / _MOST_BANDS)), _FEWEST_ROWS)

@@ -3,6 +3,7 @@
 Figures have three digits. Exact sums would let the label owner solve for the rows that matched.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
@@ -65,9 +66,19 @@ class Assessment:
             _short(alone.estimate(metric) if alone else None),
             _short(joint.lift_over(alone) if alone else None),
             tuple(FoldScores(*map(_digits, pair)) for pair in by_fold if len(folds) > 1),
-            tuple(_short_band(band) for band in (bands_of(strata) if strata and rows else ())),
+            _short_bands(bands_of(strata) if strata else [], classes),
             learning_curve([own.savings.by_step for own in folds], rows),
         )
+
+    def thinned(self) -> "Assessment":
+        """With straight lines between five points of the curve, for the label owner.
+
+        While only its own columns are split, each point is an equation in which rows matched.
+        """
+        last = len(self.curve) - 1
+        knots = sorted({0, *(-(-last // part) for part in (16, 8, 4, 2, 1))})
+        curve = np.interp(range(last + 1), knots, np.take(self.curve, knots))
+        return replace(self, curve=tuple(map(three_digits, curve.tolist())))
 
 
 @dataclass(frozen=True)
@@ -172,11 +183,17 @@ def _short(estimate: Estimate | None) -> Estimate | None:
     )
 
 
-def _short_band(band: Band) -> Band:
-    """Near 1, the digits are those of the distance from it: either class may be the rare one."""
+def _short_bands(bands: Sequence[Band], classes: int) -> tuple[Band, ...]:
+    """A probability has three digits of its distance from the nearer end, since either class may be
+    the rare one. A number has three of the bands' range, which an outlier does not stretch."""
+    width = float(np.ptp([band.predicted for band in bands])) if bands else 0.0
 
-    def near_either_end(value: float) -> float:
+    def short(value: float) -> float:
         value = round(value, 12)
+        if not classes and width > 1e-9:
+            return round(value, 2 - math.floor(math.log10(width)))
         return three_digits(value) if value < 0.9 else round(1 - three_digits(1 - value), 15)
 
-    return Band(three_digits(band.share), *map(near_either_end, (band.predicted, band.actual)))
+    return tuple(
+        Band(three_digits(band.share), short(band.predicted), short(band.actual)) for band in bands
+    )

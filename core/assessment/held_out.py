@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vertree.core.assessment.savings import Savings
-from vertree.core.assessment.tallies import ClassRows, Errors, HeldOutTally, Strata
+from vertree.core.assessment.tallies import SUBSAMPLES, ClassRows, Errors, HeldOutTally, Strata
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.metrics import ClassTable, Evaluation, Metrics, measure
 from vertree.core.tree.objectives import Target
@@ -75,11 +75,16 @@ def metrics_of(folds: Sequence[Results]) -> Metrics:
     return measure(parts)
 
 
+def subsample_sizes(results: Results) -> Ints:
+    """(subsamples,): the number of rows in each."""
+    if isinstance(results, Errors):
+        return np.array([part.rows for part in results.subsamples])
+    return np.bincount(results.rows.subsamples, minlength=SUBSAMPLES)
+
+
 def rows_in(results: Results) -> int:
     """Their number."""
-    if isinstance(results, Errors):
-        return sum(part.rows for part in results.subsamples)
-    return len(results.groups)
+    return int(subsample_sizes(results).sum())
 
 
 def _class_strata(results: Results) -> Strata | None:

@@ -13,7 +13,7 @@ from typing import Literal, cast
 
 import numpy as np
 
-from vertree.core.assessment.held_out import ClassResults, Results, rows_in
+from vertree.core.assessment.held_out import ClassResults, Results, rows_in, subsample_sizes
 from vertree.core.assessment.tallies import SUBSAMPLES, Errors
 from vertree.core.system.arrays import Flags, Floats
 from vertree.core.tree.metrics import auc_of, cross_table, error_metrics, ranks_of
@@ -22,9 +22,7 @@ MetricName = Literal["auc", "accuracy", "r2"]
 
 FEWEST_ROWS = 10
 """An interval needs this many rows, and for AUC this many in each class."""
-
-_STUDENT = 2.093
-"""The 97.5% point of t, with one degree of freedom less than there are `SUBSAMPLES`."""
+_FEWEST_SUBSAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Scorecard:
     value: float | None
     folds: tuple[float | None, ...]
     without: tuple[float, ...]
-    """With each subsample left out in turn. Empty if the rows are too few."""
+    """With each subsample that has rows left out in turn. Empty if the rows are too few."""
     rows: int
     """For AUC, those of the rarer class."""
 
@@ -51,43 +49,49 @@ class Scorecard:
     def of(cls, folds: Sequence[Results]) -> "Scorecard":
         """Of all these folds' rows together, and of each fold's."""
         (score, rows), everyone = _scorer(folds), np.ones(SUBSAMPLES, bool)
-        without = [score(np.arange(SUBSAMPLES) != left_out) for left_out in range(SUBSAMPLES)]
+        occupied = np.flatnonzero(sum(map(subsample_sizes, folds)))
+        without = [score(np.arange(SUBSAMPLES) != left_out) for left_out in occupied]
         defined = tuple(own for own in without if own is not None)
-        is_enough = rows >= FEWEST_ROWS and len(defined) == SUBSAMPLES
+        is_enough = rows >= FEWEST_ROWS and len(defined) == len(occupied) >= _FEWEST_SUBSAMPLES
         by_fold = tuple(_scorer([own])[0](everyone) for own in folds)
         return cls(score(everyone), by_fold, defined if is_enough else (), rows)
 
     def estimate(self, metric: MetricName) -> Estimate | None:
         """Within the metric's range."""
-        if self.value is None:
-            return None
-        found = _jackknife(self.value, self.without)
-        if found.low is None or found.high is None:
-            return found
+        if self.value is None or not self.without:
+            return None if self.value is None else Estimate(self.value, None, None)
+        value, margin = self.value, self._margin(self.without)
         if metric == "r2":
-            return Estimate(self.value, found.low, min(found.high, 1.0))
-        # Rows without one mistake show no spread, so the rule of three bounds their share.
-        low = found.low if self.value < 1 else 1 - 3 / self.rows
-        return Estimate(self.value, max(low, 0.0), min(found.high, 1.0))
+            return Estimate(value, value - margin, min(value + margin, 1.0))
+        low = high = value
+        if 0 < value < 1:  # A share's errors are more nearly normal in log-odds.
+            factor = math.exp(min(margin / (value * (1 - value)), 100))
+            low, high = (value / (value + (1 - value) * own) for own in (factor, 1 / factor))
+        # Rows with hardly a mistake show no spread, so the rule of three bounds their share.
+        return Estimate(value, min(low, 1 - 3 / self.rows), high)
 
     def lift_over(self, other: "Scorecard") -> Estimate | None:
         """How much better this model is than another on the same rows."""
         if self.value is None or other.value is None:
             return None
-        pairs = zip(self.without, other.without, strict=False)
-        return _jackknife(self.value - other.value, [own - theirs for own, theirs in pairs])
+        lift, pairs = self.value - other.value, zip(self.without, other.without, strict=False)
+        if not (without := [own - theirs for own, theirs in pairs]):
+            return Estimate(lift, None, None)
+        margin = self._margin(without)
+        return Estimate(lift, lift - margin, lift + margin)
+
+    def _margin(self, without: Sequence[float]) -> float:
+        freedom, folds = len(without) - 1, len(self.folds)
+        # Each fold's rows trained the other folds' models. This is Nadeau and Bengio's allowance.
+        overlap = 1 + folds / (folds - 1) if folds > 1 else 1
+        # The 97.5% point of Student's t, by Fisher's series.
+        student = 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
+        return student * math.sqrt(overlap * freedom * np.var(without))
 
 
 def main_metric(classes: int) -> MetricName:
     """The one that a verdict goes by."""
     return "r2" if not classes else "auc" if classes == 2 else "accuracy"
-
-
-def _jackknife(value: float, without: Sequence[float]) -> Estimate:
-    if not without:
-        return Estimate(value, None, None)
-    margin = _STUDENT * math.sqrt((len(without) - 1) * np.var(without))
-    return Estimate(value, value - margin, value + margin)
 
 
 def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], int]:
@@ -105,12 +109,20 @@ def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], 
             return float(counted.mean()) if len(counted) else None
 
         return accuracy, len(classes)
-    chances = [cast(Floats, own.table.probabilities)[own.groups, 1] for own in classified]
-    ranks = ranks_of(np.concatenate(chances))
+    ranks = [ranks_of(cast(Floats, own.table.probabilities)[own.groups, 1]) for own in classified]
 
     def auc(kept: Flags) -> float | None:
-        counted = kept[subsamples]
-        return auc_of(cross_table(ranks[counted], classes[counted], ranks.max(initial=0) + 1, 2))
+        """Over the pairs within each fold. A fold with many positives trains on few, and so scores
+        low. Ranked across folds, a model of noise would seem worse than chance."""
+        ordered = pairs = 0.0
+        for own, rank in zip(classified, ranks, strict=True):
+            counted = kept[own.rows.subsamples]
+            table = cross_table(
+                rank[counted], own.rows.classes[counted], rank.max(initial=0) + 1, 2
+            )
+            in_fold = float(table.sum(axis=0).prod())
+            ordered, pairs = ordered + in_fold * (auc_of(table) or 0), pairs + in_fold
+        return ordered / pairs if pairs else None
 
     return auc, int(np.bincount(classes, minlength=2).min())
 

@@ -1,6 +1,5 @@
 """What is gathered from labelled rows to measure a model. No tally says which rows those are."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,7 +91,7 @@ class Errors:
     """Rows of a regression."""
 
     subsamples: tuple[ErrorSums, ...]
-    """Training rows are all in one."""
+    """Training rows are all in the first."""
     strata: Strata | None = None
     """Of a boosted model. A single tree's strata are its leaves."""
 
@@ -114,20 +113,21 @@ def stratum_sums(targets: Ints, scores: Ints) -> Ints:
     return sums.T
 
 
-def errors_by_level(
-    rows: ClassRows, levels: Floats, values: Floats, spreads: Sequence[float]
-) -> Errors:
+def errors_by_level(rows: ClassRows, levels: Floats, values: Floats, spread: float) -> Errors:
     """Estimates, where the `rows` have a target's level for a class.
 
-    `values` are the leaves', and `spreads` as in `ErrorSums.of_levels`, for each subsample.
+    `values` and `spread` are as in `ErrorSums.of_levels`. Subsamples share the spread by their
+    sizes, since a small one's own would undo the rounding to levels.
     """
 
     def of_subsample(number: int) -> ErrorSums:
         own = rows.subsamples == number
         counts = cross_table(rows.said[0, own], rows.classes[own], len(values), len(levels))
-        return ErrorSums.of_levels(counts, levels, values, spreads[number])
+        return ErrorSums.of_levels(
+            counts, levels, values, spread * float(own.sum() / max(len(own), 1))
+        )
 
-    return Errors(tuple(map(of_subsample, range(len(spreads)))))
+    return Errors(tuple(map(of_subsample, range(SUBSAMPLES))))
 
 
 TrainingTally = Ints | Errors

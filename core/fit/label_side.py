@@ -10,7 +10,6 @@ import numpy as np
 
 from vertree.core.assessment.savings import node_savings
 from vertree.core.assessment.tallies import (
-    SUBSAMPLES,
     ClassRows,
     Errors,
     HeldOutTally,
@@ -94,9 +93,9 @@ class LabelSide(ABC):
         self.train = np.flatnonzero(self.uses == Use.TRAINING)
         self.held_out = rows_used(self.uses, held_out=True)
 
-    def subsamples(self, rows: Ints) -> Ints:
-        """Of these held-out rows."""
-        return self.dataset.sampler.subsamples(self._rows[rows])
+    def subsamples(self, fold: Fold) -> Ints:
+        """Of the held-out rows."""
+        return self.dataset.sampler.subsamples(fold)[self._rows[self.held_out]]
 
     @abstractmethod
     def next_targets(self) -> Targets:
@@ -122,18 +121,12 @@ class TreeSide(LabelSide):
         """There is only one tree."""
         return self.targets.take(self.train)
 
-    def _spread(self, rows: Ints) -> float:
+    def spread(self, rows: Ints) -> float:
         """The sum of these rows' squared distances from their levels, on the scale from 0 to 1."""
         classes, levels = self.targets.classes, self.targets.levels
         if levels is None or classes is None:
             return 0.0
         return error_moments(self.exact[rows], levels[classes[rows]])[-1] / TARGET_TOP**2
-
-    def spreads(self, rows: Ints, subsamples: Ints | None) -> list[float]:
-        """For `errors_by_level`: of each subsample of these rows, or else of them all."""
-        if subsamples is None:
-            return [self._spread(rows)]
-        return [self._spread(rows[subsamples == number]) for number in range(SUBSAMPLES)]
 
     def leaf_sums(self, rows: Ints, leaves: Ints, leaf_count: int) -> Ints:
         """(statistics, leaves), of these rows in these leaves."""

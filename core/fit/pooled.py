@@ -61,6 +61,7 @@ class PooledRows(TrainingRows):
         """The columns are binned once, for all folds."""
         self._bins = [bins for party in self._columns() for bins in party.bins]
         self._shapes = tuple(shape for party in self._columns() for shape in party.shapes)
+        self.fold = fold
         self.side = label_side(self._labelled, fold, self._rows, self.uses(fold))
         trains_on_all = len(self.side.train) == len(self._rows)
         self._training_bins = [
@@ -105,7 +106,7 @@ class PooledRows(TrainingRows):
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """The same."""
         side, columns = self.side, len(self._shapes)
-        rows, subsamples = side.held_out, side.subsamples(side.held_out)
+        rows, subsamples = side.held_out, side.subsamples(self.fold)
         if isinstance(side, BoostingSide):
             by_node, outputs = side.held_out_savings[: len(trees)], outputs_for(side.target.classes)
             savings = Savings.of_ensemble(trees, by_node, outputs, columns)
@@ -137,8 +138,9 @@ class PooledRows(TrainingRows):
             return None
         groups = np.zeros_like(rows) if subsamples is None else subsamples
         placed = ClassRows.of(self._leaves()[rows], classes[rows], groups)
-        values, spreads = self._outcomes()[:, 0], side.spreads(rows, subsamples)
-        return errors_by_level(placed, levels / TARGET_TOP, values, spreads)
+        return errors_by_level(
+            placed, levels / TARGET_TOP, self._outcomes()[:, 0], side.spread(rows)
+        )
 
     def _outcomes(self) -> Floats:
         return self.side.target.objective().values(sums_of(self._root.leaves()))

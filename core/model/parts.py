@@ -365,13 +365,13 @@ class CoordinatorPart(Record):
     def for_label_owner(self) -> Conclusions:
         """Of a partner's columns it gets only their total importance."""
         each = np.split(np.array(self.diagnostics.importance), np.cumsum(self.column_counts)[:-1])
+        assessments = {name: own.thinned() for name, own in self.diagnostics.assessments.items()}
+        own_columns = tuple(each[self.label_owner].tolist())
         return Conclusions(
             protocol=self.protocol,
             learner=self.settings.tree.learner,
             scores={name: rounded(own) for name, own in self.scores.items()},
-            diagnostics=replace(
-                self.diagnostics, importance=tuple(each[self.label_owner].tolist())
-            ),
+            diagnostics=replace(self.diagnostics, assessments=assessments, importance=own_columns),
             importance={
                 owner: three_digits(own.sum()) for owner, own in zip(self.owners, each, strict=True)
             },

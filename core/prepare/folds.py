@@ -19,6 +19,7 @@ PRUNING_SHARE = 4
 """To choose a pruning strength, one training row in this many is set aside."""
 STOPPING_SHARE = 10
 """The same for early stopping."""
+_FEWEST_IN_A_SUBSAMPLE = 5
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,17 @@ class Sampler:
         uses[train], uses[held], uses[aside] = Use.TRAINING, Use.HELD_OUT, Use.SET_ASIDE
         return uses
 
-    def subsamples(self, rows: Ints) -> Ints:
-        """Which of the jackknife's subsamples each of these rows of the file is in."""
-        # Rows are held out by the high bits of their lots, and these are the low ones.
-        return (self._keyed_lots[rows] % np.uint64(SUBSAMPLES)).astype(np.int64)
+    def subsamples(self, fold: Fold) -> Ints:
+        """(rows,): for each row of the file that the fold holds out, its subsample.
+
+        Few rows are divided among few subsamples, whose sums would otherwise be single targets.
+        """
+        held = np.flatnonzero(self.uses(fold) == Use.HELD_OUT)
+        count = min(max(len(held) // _FEWEST_IN_A_SUBSAMPLE, 1), SUBSAMPLES)
+        subsamples = np.zeros(len(self._ids), np.int64)
+        # Each fold goes on where the last left off, so that together they fill all the subsamples.
+        subsamples[held] = (self._ranks(held) % count + fold.number * count) % SUBSAMPLES
+        return subsamples
 
     @cached_property
     def lots(self) -> Ints:
@@ -129,5 +137,8 @@ class Sampler:
 
     def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:
         """Rank the rows by lot, and hold out those whose rank is `held` modulo `parts`."""
-        rank = np.argsort(np.argsort(self._keyed_lots[rows]))
+        rank = self._ranks(rows)
         return rows[rank % parts != held], rows[rank % parts == held]
+
+    def _ranks(self, rows: Ints) -> Ints:
+        return np.argsort(np.argsort(self._keyed_lots[rows]))

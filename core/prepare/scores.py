@@ -13,7 +13,10 @@ from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT, ONE, STEP_BITS, 
 from vertree.core.tree.objectives import TARGET_TOP, Gradients
 
 _MOST_DEVIATIONS = 2**12
-"""A held-out target further than this from the training rows' mean counts as being that far."""
+"""A held-out target further than this from the training rows' mean counts as being that far in
+a gradient."""
+_MOST_MEASURED_DEVIATIONS = 2**21
+"""The same in the metrics."""
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,12 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     deviation = math.sqrt(math.fsum(shares * (values[train] - mean) ** 2))
     deviation = deviation if deviation > 1e-3 else float(TARGET_TOP)
 
-    def standardised(integers: Ints, one: int) -> Ints:
-        deviations = np.clip((integers - mean) / deviation, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    def standardised(integers: Ints, one: int, most: int) -> Ints:
+        deviations = np.clip((integers - mean) / deviation, -most, most)
         return np.asarray(np.floor(deviations * one + 0.5), np.int64)
 
-    truth, goals = standardised(labels.integers, DEVIATION), standardised(values, DEVIATION >> 8)
+    truth = standardised(labels.integers, DEVIATION, _MOST_MEASURED_DEVIATIONS)
+    goals = standardised(values, DEVIATION >> 8, _MOST_DEVIATIONS)
     origin, unit = mean / TARGET_TOP, deviation / DEVIATION / TARGET_TOP
     zero, no_lots = np.zeros(1, np.int64), np.zeros(len(table), np.uint8)
     return BoostingSetup(objective, zero, weights, no_lots, 0, truth, goals[None], 0, origin, unit)

@@ -8,8 +8,11 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from support.joins import assert_run_equals_fit
 from support.tables import settings_of
+from vertree.core.assessment.intervals import Scorecard
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import Model
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.folds import Fold, Use
 from vertree.core.render.summary import summary
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.local.in_memory import in_memory
@@ -126,6 +129,46 @@ def test_an_interval_is_as_wide_as_a_bootstrap_of_the_rows_makes_it(classes):
     assert np.mean(ratios, axis=0) == pytest.approx([1, 1], abs=0.25)
 
 
+def test_folds_find_no_lift_in_noise_beside_a_label_owner_without_columns():
+    claims = 0
+    for seed in range(40):
+        bank, shop = owners(seed, partner=0, rows=300, hold_out={})
+        bank.data = bank.data.select(["id", "y"])
+        claims += fitted([bank, shop], folds=10, max_depth=2).verdict["finding"] == "lift"
+    assert claims <= 4
+
+
+def test_a_near_perfect_auc_from_few_positives_is_not_called_certain():
+    card = Scorecard(0.999, (0.999,), (0.999,) * 19 + (1.0,), rows=10)
+    assert card.estimate("auc").low == 0.7 and card.estimate("auc").high < 1
+
+
+def test_no_subsample_is_small_enough_to_show_a_target():
+    (bank,) = owners(0, classes=0, rows=105)[:1]
+    sampler = Dataset.read(bank.data, settings_of(), bank.reading, "bank").sampler
+    held_out = sampler.subsamples(Fold())[sampler.uses(Fold()) == Use.HELD_OUT]
+    assert np.bincount(held_out).tolist() == [5] * 7
+
+
+def test_a_held_out_outlier_counts_in_full_and_spoils_no_other_band(tmp_path):
+    bank, shop = owners(0, classes=0, rows=300)
+    labels = bank.data["y"].to_numpy().copy()
+    labels[2] = 10**6
+    bank.data = bank.data.drop_columns("y").append_column("y", pa.array(labels))
+    result = assert_run_equals_fit([bank, shop], tmp_path, **BOOST | {"trees": 3})
+    truth, said = held_out_predictions(result.model, [bank, shop])
+    assert result.metrics["test"]["mae"] == pytest.approx(np.abs(truth - said).mean())
+    bands = result.assessment["test"]["bands"]
+    assert len({band["predicted"] for band in bands}) == len(bands) > 2
+
+
+def test_one_class_can_be_boosted(tmp_path):
+    bank, shop = owners(0, rows=90)
+    bank.data = bank.data.drop_columns("y").append_column("y", pa.array(["a"] * 90))
+    result = assert_run_equals_fit([bank, shop], tmp_path, **BOOST | {"trees": 2})
+    assert result.metrics["test"]["accuracy"] == 1
+
+
 def test_few_rows_of_a_class_give_no_interval():
     found = fitted(owners(0, rows=60)).as_json()["assessment"]["test"]
     assert found["joint"]["value"] and found["joint"]["low"] is found["lift"]["low"] is None
@@ -169,7 +212,10 @@ def test_importance_says_when_no_rows_were_held_out():
 def test_the_label_owners_part_has_rounded_figures_and_only_totals_of_partners(learner):
     result = fitted(owners(4), **learner)
     whole, own = result.as_json(), summary(Model(None, {"bank": result.model.owners["bank"]}))
-    assert own["assessment"] == whole["assessment"]
+    thin, full = (found["assessment"]["test"].pop("learning_curve") for found in (own, whole))
+    assert own["assessment"] == whole["assessment"] and thin["train"] == full["train"]
+    assert thin["held_out"][4] == full["held_out"][4]
+    assert thin["held_out"][3] == pytest.approx(np.mean(full["held_out"][2:5:2]), rel=0.01)
     assert own["metrics"]["test"]["auc"] == float(f"{whole['metrics']['test']['auc']:.3g}")
     assert {entry["owner"] for entry in own["importance"]["columns"]} == {"bank"}
     assert own["importance"]["owners"] == pytest.approx(whole["importance"]["owners"], abs=0.005)

@@ -28,7 +28,7 @@ from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import class_rows, errors
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.system.arrays import Flags
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.metrics import ClassTable, Metrics
 from vertree.core.tree.tree import Node
 
@@ -47,6 +47,7 @@ class _OwnModel:
 
     scored: Scored
     is_held_out: Flags
+    subsamples: Ints
     on_own_rows: Results
 
 
@@ -61,7 +62,7 @@ def alone_of(joined: Joined, labelled: LabelledRows, settings: TrainingSettings)
         return Alone(party.at_dealer(lambda: own.metrics), told)
     models = party.at_dealer(lambda: _own_models(labelled))
     tested = [
-        _results(joined, labelled, settings, party.at_dealer(lambda: models[at]))
+        _results(joined, settings, party.at_dealer(lambda: models[at]))
         for at in range(folds + holds_out)
     ]
     by_set = {"test": tested[folds:], "cv": tested[:folds]}
@@ -77,7 +78,11 @@ def _own_models(labelled: LabelledRows) -> list[_OwnModel]:
     class OwnRows(PooledRows):
         def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
             held_out, scored = super().tally_held_out(trees), self.scored(np.arange(len(rows)))
-            models.append(_OwnModel(scored, self.side.uses == Use.HELD_OUT, held_out.results))
+            is_held_out, subsamples = (
+                self.side.uses == Use.HELD_OUT,
+                dataset.sampler.subsamples(self.fold),
+            )
+            models.append(_OwnModel(scored, is_held_out, subsamples[rows], held_out.results))
             return held_out
 
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
@@ -85,21 +90,18 @@ def _own_models(labelled: LabelledRows) -> list[_OwnModel]:
     return models
 
 
-def _results(
-    joined: Joined, labelled: LabelledRows, settings: TrainingSettings, model: _OwnModel
-) -> Results:
+def _results(joined: Joined, settings: TrainingSettings, model: _OwnModel) -> Results:
     """At the coordinator."""
     party, (rows,), classes = joined.party, joined.kept.shape, joined.sizes.task.classes
     scored, is_boosted = party.at_dealer(lambda: model.scored), settings.tree.is_boosting
     used = (Masked.dealt(party, FLAGS, (rows,), lambda: model.is_held_out) & joined.kept).masked()
     numbers = 1 + ranked_outputs(classes) if classes and is_boosted else 1
-    subsamples = party.at_dealer(lambda: labelled.dataset.sampler.subsamples(labelled.rows))
     said = Masked.dealt(party, WORD64, (numbers, rows), lambda: scored.said)
 
     if not classes:
         scale = party.at_dealer(lambda: (scored.origin, scored.unit))
-        return errors(said[0], lambda: scored.truth, lambda: subsamples, used, lambda: scale)
-    placed = class_rows(said, lambda: scored.truth, lambda: subsamples, used, classes)
+        return errors(said[0], lambda: scored.truth, lambda: model.subsamples, used, lambda: scale)
+    placed = class_rows(said, lambda: scored.truth, lambda: model.subsamples, used, classes)
     if is_boosted:
         return party.at_coordinator(lambda: ClassResults(*placed.boosted_table(classes), placed))
     told = party.tell(OWN_OUTCOMES, Seat.DEALER, _Outcomes, lambda: _outcomes(model.on_own_rows))

@@ -239,7 +239,7 @@ class Booster:
     def _improved(self, scores: Masked) -> bool:
         """Whether the loss on the rows set aside is the lowest so far. All three learn that bit."""
         party, setup, (outputs, rows) = self._party, self._setup, scores.shape
-        # Λ is multiplied by the heaviest class's weight, which is capped at the number of rows.
+        # A row's weight is capped at the number of rows, times the mean.
         heaviest = rows * MEAN_WEIGHT if self._is_weighted else 1
         bound = outputs * rows * heaviest * (2**14 if self._certainty else 2**60)
         ring = ring_for(bound)

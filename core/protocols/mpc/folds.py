@@ -50,8 +50,8 @@ class Division:
         return self.fold.tested_as(self.joined.sizes.task.holds_out)
 
     def subsamples(self) -> Ints:
-        """At the dealer, (rows,): each one's, should it be held out."""
-        return self.labelled.dataset.sampler.subsamples(self.labelled.rows)
+        """At the dealer, (rows,): each held-out row's."""
+        return self.labelled.dataset.sampler.subsamples(self.fold)[self.labelled.rows]
 
     def rows_for(self, *uses: Use) -> Masked:
         """(rows,) `FLAGS`: those that the join keeps, and that have one of these uses."""

@@ -97,9 +97,11 @@ def errors(
     misses = targets - predictions
     sizes = misses.shares() - times_bit(is_negative(misses, _LARGEST_VALUE), misses).times(2)
     terms = stack([Masked.public(party, WORD64, [1]), predictions, targets, sizes.masked()])
-    terms = times_bit(used, terms).masked()
-    moments = _moments(terms[[0, 2, 3]], subsamples).reveal(ERRORS)
-    sums = _stratum_sums(predictions, terms[:3]).reveal(ERRORS) if by_stratum else None
+    count, score, target, size = times_bit(used, terms).masked()
+    moments = _moments(stack([count, target, size]), subsamples).reveal(ERRORS)
+    sums = None
+    if by_stratum:
+        sums = _stratum_sums(predictions, stack([count, score, target])).reveal(ERRORS)
     told = party.tell(TARGET, Seat.DEALER, tuple[float, float], scale)
     return party.at_coordinator(
         lambda: Errors(
@@ -134,7 +136,8 @@ def _moments(terms: Masked, subsamples: Callable[[], Ints] | None) -> Masked:
             return terms[:, own].dot(Masked.dealt(party, terms.ring, shape, lambda: is_in[own]))
 
         sums = reduce(add, map(of_block, blocks(rows, 4 * len(terms) * SUBSAMPLES)))
-    return sums.masked()[[0, 1, 3, 2, 4]]
+    count, total, absolute, total_of_squares, squared = sums.masked()
+    return stack([count, total, total_of_squares, absolute, squared])
 
 
 def _stratum_sums(scores: Masked, terms: Masked) -> Masked:

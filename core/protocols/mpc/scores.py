@@ -36,6 +36,8 @@ class ScoreRange:
 
     def verdicts(self, scores: Masked, least: Masked | int = 1) -> Masked:
         """(rows,) `WORD32`: the likeliest class. Of two, the second from the `least` score on."""
+        if self.classes == 1:
+            return Masked.public(scores.party, WORD32, np.zeros(scores.shape[1], int))
         if self.classes == 2:
             is_first = is_negative(scores[0] - least, 2 * self.bound)
             return as_number(~is_first, WORD32).masked()

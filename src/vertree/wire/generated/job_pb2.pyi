@@ -189,18 +189,18 @@ class Tabulate(_message.Message):
     def __init__(self, nodes: _Optional[_Iterable[int]] = ..., first: _Optional[int] = ..., tests: _Optional[int] = ...) -> None: ...
 
 class TableShares(_message.Message):
-    __slots__ = ("shares", "classes", "levels", "spreads", "subsamples")
+    __slots__ = ("shares", "classes", "levels", "spread", "subsamples")
     SHARES_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
-    SPREADS_FIELD_NUMBER: _ClassVar[int]
+    SPREAD_FIELD_NUMBER: _ClassVar[int]
     SUBSAMPLES_FIELD_NUMBER: _ClassVar[int]
     shares: bytes
     classes: _common_pb2.Numbers
     levels: _common_pb2.Numbers
-    spreads: _containers.RepeatedScalarFieldContainer[float]
+    spread: float
     subsamples: _common_pb2.Numbers
-    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spreads: _Optional[_Iterable[float]] = ..., subsamples: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
+    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spread: _Optional[float] = ..., subsamples: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class PadQuery(_message.Message):
     __slots__ = ("seed", "planes")
