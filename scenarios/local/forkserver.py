@@ -1,4 +1,4 @@
-"""The parent of a local job's parties: `python -m vertree.scenarios.local.forkserver LINE LINE…`.
+"""The parent of a local job's parties: `python -m vertree.scenarios.local.forkserver LINE`.
 
 It imports everything once and then forks, which saves each party a second or more. It has seen no
 data and made no key by then, so the parties share nothing. When its own line closes, even because
@@ -33,11 +33,16 @@ from vertree.scenarios.local.roles import LocalSite, coordinate
 
 R = TypeVar("R", bound=Report)
 
+_MOST_PARTIES = 253
+"""The file descriptors that Linux passes in one message. A job has fewer owners."""
+
 
 def main() -> None:
-    """The arguments are file descriptors: this process's line, and then one for each party."""
-    own, *lines = (Line(socket.socket(fileno=int(number))) for number in sys.argv[1:])
+    """The argument is the file descriptor of its line, which first brings one for each party."""
+    own = Line(socket.socket(fileno=int(sys.argv[1])))
     _warm_up()
+    numbers = socket.recv_fds(own.end, 1, _MOST_PARTIES)[1]
+    lines = [Line(socket.socket(fileno=number)) for number in numbers]
     children = [_fork(line, [own, *lines]) for line in lines]
     for line in lines:
         line.close()
@@ -53,8 +58,7 @@ def main() -> None:
 
 def _warm_up() -> None:
     """Do once what each party would otherwise do for itself."""
-    for module in ("pandas", "pyarrow.parquet"):
-        import_module(module)
+    import_module("pyarrow.parquet")
     for name in PROTOCOLS.builtin:
         imported(PROTOCOLS[name].owner_half)
         imported(PROTOCOLS[name].coordinator_half)

@@ -6,7 +6,6 @@ import queue
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from vertree.core.errors import VertreeError
 from vertree.core.settings.base import COORDINATOR
 from vertree.core.system.files import require_memory_to_read
 from vertree.core.system.progress import Progress
+from vertree.scenarios.local import spawning
 from vertree.scenarios.local.control import Line, News, Start
 from vertree.scenarios.local.frozen import FreezeWatch
 from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Reports
@@ -28,12 +28,6 @@ _LAST_WORDS_SECONDS = 3
 _FORKSERVER_BYTES, _PROCESS_BYTES = 110e6, 25e6
 """What the imports take once, and each party before it has read anything."""
 _WATCH_SECONDS = 1.0
-# A process must have no threads when it forks, and importing numpy or pyarrow would start some.
-_NO_THREADS = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "JE_ARROW_MALLOC_CONF": "background_thread:false",
-}
 
 
 class _Family:
@@ -147,24 +141,19 @@ def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Repor
 
 @contextmanager
 def _started(names: Sequence[str]) -> Iterator[_Family]:
-    pairs = {name: socket.socketpair() for name in (_FORKSERVER, *names)}
-    numbers = [theirs.fileno() for _, theirs in pairs.values()]
-    forkserver = subprocess.Popen(
-        [sys.executable, "-P", "-m", "vertree.scenarios.local.forkserver", *map(str, numbers)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        pass_fds=numbers,
-        # Ctrl-C then reaches the launcher alone, which ends the rest in order.
-        start_new_session=True,
-        env=os.environ | _NO_THREADS,
-    )
+    server = spawning.take()
+    forkserver, lines = server.process, {_FORKSERVER: Line(server.end)}
     try:
-        for _, theirs in pairs.values():
+        pairs = [socket.socketpair() for _ in names]
+        with suppress(OSError):  # The listener reports the death.
+            socket.send_fds(server.end, [b"."], [theirs.fileno() for _, theirs in pairs])
+        for name, (ours, theirs) in zip(names, pairs, strict=True):
+            lines[name] = Line(ours)
             theirs.close()
-        yield _Family({name: Line(ours) for name, (ours, _) in pairs.items()}, forkserver.pid)
+        yield _Family(lines, forkserver.pid)
     finally:
         with suppress(OSError):
-            pairs[_FORKSERVER][0].shutdown(socket.SHUT_WR)
+            server.end.shutdown(socket.SHUT_WR)
         with suppress(subprocess.TimeoutExpired):
             forkserver.wait(_LAST_WORDS_SECONDS)
         if forkserver.returncode != 0:

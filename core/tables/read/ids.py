@@ -118,7 +118,7 @@ def _written_out(part: Spellings) -> Spellings:
 
 def describe_ids(ids: NDArray[np.object_]) -> str:
     """The pattern of a table's IDs, for an operator who wonders why few of them matched."""
-    sample = [text.replace(KEY_JOINER, "+") for text in ids[:: max(1, len(ids) // 10_000)]]
+    sample = [text.replace(KEY_JOINER, "+") for text in ids[:: max(1, len(ids) // 1_000)]]
     if not sample:
         return "there are none"
     shortest, longest = min(map(len, sample)), max(map(len, sample))

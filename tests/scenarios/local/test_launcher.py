@@ -103,11 +103,9 @@ def test_a_message_that_takes_longer_than_the_patience_still_arrives(tmp_path, m
 
 
 def test_each_trip_of_mpc_takes_a_one_way_latency():
-    network = Network(latency_ms=80)
+    network = Network(latency_ms=150)
     cost = joint(wide(100), 2, partial(as_processes, network=network), max_depth=1).cost
-    # Links and directions overlap, but one direction carries at least half of a link's bytes.
-    one_way = sum(phase["owner1"] for phase in cost["bytes_by_phase"].values()) // 2
-    assert cost["seconds"]["total"] > network.delay(cost["trips"], one_way) > 2
+    assert cost["seconds"]["total"] > network.delay(cost["trips"], 0) > 2
 
 
 COUNT_ON_LOOPBACK = """

@@ -1,0 +1,54 @@
+"""Starting the forkserver. This imports nothing large, so that a command can do it first, and the
+two processes then load their libraries side by side."""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+
+# A process must have no threads when it forks, and importing numpy or pyarrow would start some.
+_NO_THREADS = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+}
+
+
+@dataclass(frozen=True)
+class Forkserver:
+    """Its process, and the launcher's end of its line."""
+
+    process: "subprocess.Popen[bytes]"
+    end: socket.socket
+
+
+_waiting: list[Forkserver] = []
+
+
+def start_ahead() -> None:
+    """Start the one that `take` will give. It is ended if the program never needs it."""
+    _waiting.append(server := _start())
+    atexit.register(server.process.kill)
+
+
+def take() -> Forkserver:
+    """One for a single job. It waits to be sent the parties' ends of their lines."""
+    return _waiting.pop() if _waiting else _start()
+
+
+def _start() -> Forkserver:
+    ours, theirs = socket.socketpair()
+    module = "vertree.scenarios.local.forkserver"
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            # Ctrl-C then reaches the launcher alone, which ends the rest in order.
+            start_new_session=True,
+            env=os.environ | _NO_THREADS,
+        )
+    return Forkserver(process, ours)
