@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from vertree.scenarios.interface import load, run
     from vertree.scenarios.results import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Result",

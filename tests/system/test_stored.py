@@ -1,14 +1,16 @@
-"""What release 0.1.0 stored still opens, and gives what it gave then.
+"""What each release stored still opens, and gives what it gave then.
 
 Only the command line is used, so these tests hold however the code behind it is arranged.
 """
 
+import io
 import json
 import re
 import shutil
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
+import pandas as pd
 import pytest
 import tomli_w
 
@@ -16,6 +18,7 @@ from support import ROOT, vertree, vertree_json
 from support.faulty import Party
 
 STORED = ROOT / "tests" / "stored" / "format-1"
+FORMAT_2 = STORED.with_name("format-2")
 OWNERS = ("bank", "shop")
 NEW_ROWS = ["--data", "bank=tables/new-bank.csv", "--data", "shop=tables/new-shop.csv"]
 DATA = {
@@ -53,7 +56,7 @@ def assert_holds(new, old, where="the output"):
 
 @pytest.fixture
 def copy(tmp_path):
-    return shutil.copytree(STORED, tmp_path / "stored")
+    return shutil.copytree(STORED.parent, tmp_path / "stored") / STORED.name
 
 
 @pytest.mark.parametrize("name", DATA)
@@ -89,10 +92,9 @@ def test_deployed_parts_combine_into_the_tree_that_they_did():
     assert shown(*parts) == stored_text("deployed/show.txt")
 
 
-@pytest.fixture
-def deployed(copy):
+@contextmanager
+def running(folder):
     """The parties' folders, with both owners running and every config naming their real ports."""
-    folder = copy / "deployed"
     paths = {name: folder / name / "config.toml" for name in (*OWNERS, "notary")}
     configs = {name: tomllib.loads(path.read_text()) for name, path in paths.items()}
     with ExitStack() as stack:
@@ -104,6 +106,12 @@ def deployed(copy):
             configs[name]["listen"] = configs["notary"]["owners"][name]["address"] = address
         for name, path in paths.items():
             path.write_text(tomli_w.dumps(configs[name]))
+        yield folder
+
+
+@pytest.fixture
+def deployed(copy):
+    with running(copy / "deployed") as folder:
         yield folder
 
 
@@ -138,3 +146,42 @@ def test_an_experiment_goes_on_in_its_folder_and_loses_no_cell(copy):
     assert [path.exists() for path in cells] == [True, True]
     old_accuracies = [cell["result"]["metrics"]["test"]["accuracy"] for cell in cells.values()]
     assert [run["accuracy"] for run in runs] == old_accuracies
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("tree", ["--probabilities"]),
+        ("boosted", ["--probabilities"]),
+        ("boosted-regression", ["--explain"]),
+        ("boosted-plain", []),
+        ("boosted-pooled", []),
+    ],
+)
+def test_a_model_of_format_2_shows_and_predicts_as_it_did(name, flags):
+    folder = FORMAT_2 / name
+    assert_holds(
+        vertree_json("show", folder / "model"), json.loads((folder / "show.json").read_text())
+    )
+    done = vertree("predict", folder / "model", *NEW_ROWS, *flags, cwd=STORED)
+    assert_same_table(done.stdout, (folder / "predictions.csv").read_text())
+
+
+def test_owners_of_format_2_serve_their_model_and_hold_out_the_same_rows(copy):
+    with running(copy.with_name(FORMAT_2.name) / "deployed") as folder:
+        config, predictions = folder / "notary" / "config.toml", folder / "bank/state/predictions"
+        (old,), (part,) = predictions.iterdir(), folder.glob("notary/state/models/main/*/")
+        vertree("coordinator", "predict", config, "--dataset", "new", "--probabilities")
+        (new,) = set(predictions.iterdir()) - {old}
+        assert_same_table(new.read_text(), old.read_text())
+        again = vertree_json("coordinator", "train", config)
+    assert (
+        again["metrics"]["test"]["confusion"]
+        == vertree_json("show", part)["metrics"]["test"]["confusion"]
+    )
+
+
+def assert_same_table(new, old):
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(io.StringIO(own)) for own in (new, old)), rtol=1e-12
+    )
