@@ -59,6 +59,9 @@ def test_the_examples_run(page, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
+    if page.stem == "example":
+        (quoted,) = re.findall(r"^```text\n(.*?)^```", page.read_text(), re.M | re.S)
+        assert quoted in done.stdout and '"prediction":"benign"' in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda it: it.stem)

@@ -86,7 +86,7 @@ def train(
             price = model.prune(alpha)
         seconds = time.perf_counter() - start
         if name := division.tested_as:
-            progress(f"measuring {division.fold.title(settings.folds)}")
+            progress(f"testing {division.fold.title(settings.folds)}")
             held_out.setdefault(name, []).append(model.tally_held_out())
         start = time.perf_counter()
 
