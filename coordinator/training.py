@@ -2,23 +2,16 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.half import CoordinatorHalf, TrainedPart, Watcher
+from vertree.coordinator.measuring import BoostingMeasurer, ByCounts, ByLabelOwner, TreeMeasurer
 from vertree.coordinator.prediction import relay_answers
 from vertree.coordinator.rounds import Owners
-from vertree.coordinator.tabulation import Tabulated, Tabulator
+from vertree.coordinator.tabulation import Tabulator
 from vertree.core.assessment.held_out import HeldOut
 from vertree.core.assessment.intervals import Scorecard
-from vertree.core.assessment.savings import Savings
 from vertree.core.assessment.tallies import (
-    SUBSAMPLES,
-    Errors,
-    HeldOutTally,
     TrainingTally,
-    errors_by_level,
-    ranked_outputs,
 )
 from vertree.core.errors import expect
 from vertree.core.fit import training
@@ -29,19 +22,16 @@ from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tal
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
-from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.learners import BaseLearner
-from vertree.core.tree.metrics import step_groups
-from vertree.core.tree.objectives import TARGET_TOP, Gradients, Target
+from vertree.core.tree.objectives import Gradients, Target
 from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done, Sealed
 from vertree.wire.generated.job_pb2 import (
     Grow,
     Improved,
-    Measure,
     NextTree,
     Prepare,
     Prepared,
@@ -49,10 +39,9 @@ from vertree.wire.generated.job_pb2 import (
     Root,
     Scorecards,
     Stage,
-    Tally,
     TrainAlone,
 )
-from vertree.wire.tallies import read_errors, read_floats, read_json, read_rows, write_json
+from vertree.wire.tallies import read_json, write_json
 
 
 def train_across(
@@ -149,55 +138,18 @@ class _OwnersRows(TrainingRows):
             self._owners.meter.phase = "growing"
 
     def held_out_sums(self) -> Ints:
-        self._owners.send_all(Measure(held_out=True, for_pruning=True))
-        if self._label_owner_tallies:
-            return self._leaf_sums_in(self._label_owners_tally(self._facts.held_out_rows))
-        return self._leaf_sums_of(self._tabulate(self._facts.held_out_rows))
+        measurer = self._measurer()
+        assert isinstance(measurer, TreeMeasurer)
+        return measurer.held_out_sums()
 
     def improved(self) -> bool:
         return self._owners.receive(self._label_owner, Improved).improved
 
     def tally_training(self) -> TrainingTally:
-        rows, classes = self._facts.training_rows, self._facts.target.classes
-        is_boosting = self._settings.tree.is_boosting
-        self._ask_to_measure(held_out=False)
-        if not self._label_owner_tallies:  # A tree of classes has counted its rows already.
-            return self._errors_of(self._tabulate(rows))
-        reply = self._label_owners_tally(rows)
-        if not classes:
-            return read_errors(reply, 1, by_stratum=is_boosting)
-        groups = step_groups(classes) if is_boosting else len(self._root.leaves())
-        return convert.read_int64(reply.table, groups, classes)
+        return self._measurer().tally_training()
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
-        rows, target, columns = (
-            self._facts.held_out_rows,
-            self._facts.target,
-            len(self._facts.columns),
-        )
-        self._ask_to_measure(held_out=True)
-        tally: HeldOutTally
-        if not self._label_owner_tallies:
-            table = self._tabulate(rows, is_tested=True)
-            tally = table.rows if target.classes else self._errors_of(table)
-            return HeldOut.of_tree(tally, self._leaf_sums_of(table), self._root, target, columns)
-        reply, classes = self._label_owners_tally(rows), target.classes
-        if not self._settings.tree.is_boosting:
-            leaves = len(self._root.leaves())
-            tally = (
-                read_rows(reply, 1, leaves, classes)
-                if classes
-                else read_errors(reply, SUBSAMPLES, by_stratum=False)
-            )
-            return HeldOut.of_tree(tally, self._leaf_sums_in(reply), self._root, target, columns)
-        if classes:
-            tally = read_rows(reply, 1 + ranked_outputs(classes), classes, classes)
-        else:
-            tally = read_errors(reply, SUBSAMPLES, by_stratum=True)
-        ends = np.cumsum([len(root.walk()) for root in trees])
-        by_node = np.split(read_floats(reply.savings, self._nodes_grown), ends)[:-1]
-        savings = Savings.of_ensemble(trees, by_node, outputs_for(classes), columns)
-        return HeldOut.of_ensemble(tally, savings, target)
+        return self._measurer().tally_held_out(trees)
 
     def scorecards_alone(self) -> dict[str, Scorecard]:
         self._progress("training the label owner's model alone")
@@ -205,38 +157,11 @@ class _OwnersRows(TrainingRows):
         reply = self._owners.receive(self._label_owner, Scorecards)
         return read_json(dict[str, Scorecard], reply.scorecards)
 
-    def _ask_to_measure(self, held_out: bool) -> None:
-        """In boosting the label owner has every row's score, and needs no help."""
-        owners, is_boosting = self._owners, self._settings.tree.is_boosting
+    def _measurer(self) -> TreeMeasurer | BoostingMeasurer:
+        owners, facts = self._owners, self._facts
         owners.meter.phase = "evaluation"
-        owners.send_all(
-            Measure(held_out=held_out), [self._label_owner] if is_boosting else owners.everyone
-        )
-
-    def _label_owners_tally(self, rows: int) -> Tally:
-        if not self._settings.tree.is_boosting:
-            self._tabulator().deliver(rows)
-        return self._owners.receive(self._label_owner, Tally)
-
-    def _leaf_sums_in(self, tally: Tally) -> Ints:
-        return convert.read_int64(tally.leaf_sums, len(self._root.sums), len(self._root.leaves()))
-
-    def _leaf_sums_of(self, table: Tabulated) -> Ints:
-        classes = self._facts.target.classes
-        counts = table.rows.counts(len(self._root.leaves()), classes or len(table.levels))
-        return counts.T if classes else np.stack([counts @ table.levels, counts.sum(axis=1)])
-
-    def _errors_of(self, table: Tabulated) -> Errors:
-        values = self._facts.target.objective().values(sums_of(self._root.leaves()))[:, 0]
-        return errors_by_level(table.rows, table.levels / TARGET_TOP, values, table.spread)
-
-    @property
-    def _label_owner_tallies(self) -> bool:
-        is_boosting = self._settings.tree.is_boosting
-        return is_boosting or label_owner_tallies(self._protocol, self._facts.target)
-
-    def _tabulator(self) -> Tabulator:
-        return Tabulator(self._owners, self.layout, self._root, self._progress)
-
-    def _tabulate(self, rows: int, is_tested: bool = False) -> Tabulated:
-        return self._tabulator().tabulate(rows, self._facts.target.classes, is_tested)
+        if self._settings.tree.is_boosting:
+            return BoostingMeasurer(owners, self._label_owner, facts, self._nodes_grown)
+        kind = ByLabelOwner if label_owner_tallies(self._protocol, facts.target) else ByCounts
+        tabulator = Tabulator(owners, self.layout, self._root, self._progress)
+        return kind(owners, self._label_owner, facts, self._root, tabulator)

@@ -24,9 +24,10 @@ from vertree.core.tree.tree import Shape, depth_of
 from vertree.parties.alignment import align
 from vertree.parties.half import OwnerFold, OwnerHalf
 from vertree.parties.job import Job
+from vertree.parties.measuring import boosted_tally, give_labels, tree_tally
 from vertree.parties.prediction import find_leaves
 from vertree.parties.site import DataSource, LabelUse
-from vertree.parties.tabulation import RowLabels, delivered_leaves, help_tabulate
+from vertree.parties.tabulation import help_tabulate
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import (
@@ -41,10 +42,9 @@ from vertree.wire.generated.job_pb2 import (
     Root,
     Scorecards,
     Stage,
-    Tally,
     TrainAlone,
 )
-from vertree.wire.tallies import read_json, write_json, write_tally
+from vertree.wire.tallies import read_json, write_json
 
 
 def dataset_for(settings: JobSettings, source: DataSource, name: str) -> Dataset:
@@ -97,15 +97,6 @@ def _check_classes(dataset: Dataset, rows: Ints) -> None:
             )
 
 
-def _boosted_tally(side: BoostingSide, fold: Fold, held_out: bool) -> Tally:
-    rows = rows_used(side.uses, held_out)
-    if not held_out:
-        return write_tally(side.scored(rows).as_training())
-    tally = write_tally(side.scored(rows).as_held_out(side.subsamples(fold)))
-    tally.savings[:] = [saving for tree in side.held_out_savings for saving in tree.tolist()]
-    return tally
-
-
 class _FoldProgram:
     """One fold. Making it takes the first steps, which divide the rows and describe the columns."""
 
@@ -149,31 +140,16 @@ class _FoldProgram:
         router, side = Router.of_bins(shape, routes, self.binned.bins), self.side
         assert not isinstance(side, BoostingSide)
         for request in self._channel.each(Measure):
-            rows = rows_used(self._uses, request.held_out)
-            name = f"{self._name}, {'held out' if request.held_out else 'training'}"
-            is_tested = request.held_out and not request.for_pruning
-            subsamples = side.subsamples(self._fold) if side and is_tested else None
+            job, name = self._job, f"{self._name}, {'held out' if request.held_out else 'training'}"
             if side is None:
-                help_tabulate(self._job, name, router, rows)
+                help_tabulate(job, name, router, rows_used(self._uses, request.held_out))
             elif label_owner_tallies(self._protocol, side.target):
-                order = help_tabulate(self._job, name, router, rows)
-                leaves, tally = delivered_leaves(self._job, order, router.leaves), Tally()
-                if not request.for_pruning:
-                    scored = side.scored(rows, leaves, self._leaf_outcomes(shape, side.target))
-                    tally = write_tally(
-                        scored.as_training()
-                        if subsamples is None
-                        else scored.as_held_out(subsamples)
-                    )
-                if request.held_out:
-                    sums = side.leaf_sums(rows, leaves, router.leaves)
-                    tally.leaf_sums.CopyFrom(convert.write_numbers(sums))
-                self._channel.send(tally)
+                outcomes = self._leaf_outcomes(shape, side.target, request)
+                self._channel.send(
+                    tree_tally(job, name, router, side, self._fold, request, outcomes)
+                )
             else:
-                targets = side.targets.take(rows)
-                assert targets.classes is not None
-                labels = RowLabels(targets.classes, subsamples, targets.levels, side.spread(rows))
-                help_tabulate(self._job, name, router, rows, labels)
+                give_labels(job, name, router, side, self._fold, request)
         return shape, routes
 
     def boost(self) -> list[Skeleton]:
@@ -198,7 +174,7 @@ class _FoldProgram:
                     self._channel.send(Improved(improved=side.improved()))
         if side:
             for request in self._channel.each(Measure):
-                self._channel.send(_boosted_tally(side, self._fold, request.held_out))
+                self._channel.send(boosted_tally(side, self._fold, request))
         return skeletons
 
     def _division(self) -> Division:
@@ -243,7 +219,9 @@ class _FoldProgram:
             self.outcomes = np.array(tree.outcomes).reshape(len(shape), outputs)
         return shape, routes
 
-    def _leaf_outcomes(self, shape: Shape, target: Target) -> Floats:
-        """A table of classes needs only the number of leaves."""
+    def _leaf_outcomes(self, shape: Shape, target: Target, request: Measure) -> Floats:
+        """A table of classes needs only the number of leaves, and so does pruning."""
         is_leaf = np.array(shape) == 0
-        return np.zeros((is_leaf.sum(), 0)) if target.classes else self.outcomes[is_leaf]
+        if target.classes or request.for_pruning:
+            return np.zeros((is_leaf.sum(), 0))
+        return self.outcomes.compress(is_leaf, axis=0)
