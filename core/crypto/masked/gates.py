@@ -8,16 +8,18 @@ import math
 
 import numpy as np
 
-from vertree.core.crypto.masked.party import BYTES_WORTH_A_TRIP, Party
+from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.rings import PACKED, Elements
 from vertree.core.crypto.masked.values import Masked, Shares
 
 NARROW_GATE, WIDEST_GATE = 4, 12
+_BYTES_WORTH_A_TRIP = 2**18
+"""About what 100 Mbit/s carry in 25 ms."""
 
 
 def widest_gate(count: int) -> int:
     """The most inputs that `count` gates should have. What is dealt doubles with each input."""
-    affordable = (8 * BYTES_WORTH_A_TRIP // max(count, 1)).bit_length() - 1
+    affordable = (8 * _BYTES_WORTH_A_TRIP // max(count, 1)).bit_length() - 1
     return min(max(affordable, NARROW_GATE), WIDEST_GATE)
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from vertree.core.crypto.masked.bits import times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.gates import WIDEST_GATE, all_of
-from vertree.core.crypto.masked.party import BYTES_WORTH_A_TRIP
 from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.values import Masked, concatenate, stack
 from vertree.core.system.arrays import Flags, Ints
 
-_COMPARISONS_WORTH_A_TRIP = BYTES_WORTH_A_TRIP // 170
+_COMPARISONS_WORTH_A_TRIP = 800
+"""In CPU time. At 170 bytes each they also take a slow link about half as long as a trip does."""
 _TRIPS_IN_A_ROUND = 6
 
 

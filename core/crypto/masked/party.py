@@ -14,10 +14,6 @@ from vertree.core.errors import ProtocolError, expect
 
 T = TypeVar("T")
 
-BYTES_WORTH_A_TRIP = 2**18
-"""Steps that can trade the one for the other go by this. It is about what 100 Mbit/s carry in
-25 ms, and also what takes as much CPU time as a trip does."""
-
 
 class Seat(StrEnum):
     """The coordinator is evaluator 0, and the only one with a line to each of the others."""

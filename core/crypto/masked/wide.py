@@ -125,6 +125,11 @@ class CompiledWide(Wide):
         """Schoolbook."""
         return self._each(_limbs.multiply, left, right)
 
+    def sum(self, values: Elements, axis: int) -> Elements:
+        """A few long terms are added one by one."""
+        are_few = 0 < values.shape[axis] ** 3 < values.size
+        return Ring.sum(self, values, axis) if are_few else super().sum(values, axis)
+
     def where(self, flags: Elements, one: Elements, other: Elements) -> Elements:
         """Without a branch, which random flags would have mispredicted half the time."""
         return self.add(other, self._each(_limbs.keep, self.subtract(one, other), flags))

@@ -58,7 +58,7 @@ def masks(request, monkeypatch):
 
 @pytest.fixture(params=[0, 10**9], ids=["narrow gates", "wide gates"])
 def gate_width(request, monkeypatch):
-    monkeypatch.setattr(gates, "BYTES_WORTH_A_TRIP", request.param)
+    monkeypatch.setattr(gates, "_BYTES_WORTH_A_TRIP", request.param)
 
 
 @each_ring
@@ -72,6 +72,7 @@ def test_sums_and_products(ring, masks):
         (lambda x, y: (-x - y).times(-3), 3 * (big_left + big_right)),
         (lambda x, y: y.dot(x), big_right @ big_left),
         (lambda x, y: (x + y).cumsum(1), (big_left + big_right).cumsum(1)),
+        (lambda x, y: (x * y)[:3].sum(0), (big_left * big_right)[:3].sum(0)),
         (lambda x, y: (x * y).sum(0) + 1, (big_left * big_right).sum(0) + 1),
     ):
         assert computed(secret, (ring, left), (ring, right)).ravel().tolist() == wrapped(
