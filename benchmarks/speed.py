@@ -13,6 +13,7 @@ import peers
 from threadpoolctl import threadpool_limits
 from workload import (
     BoostingCost,
+    Spent,
     Timing,
     Workload,
     boosting,
@@ -156,8 +157,7 @@ def classes() -> None:
 
 def sgb() -> None:
     workload = Workload(100_000, owners=2, depth=4)
-    theirs = peers.secretflow(workload, "sgb")
-    print_cost("SGB, 100,000 rows", theirs)
+    theirs = beside_mpc(workload, "sgb")
     for name, kernel in ARITHMETICS.items():
         ours = workload.boosting_cost("paillier", kernel=kernel)
         print_cost(f"paillier, 100,000 rows, {name}", ours)
@@ -167,7 +167,22 @@ def sgb() -> None:
 
 
 def ss_xgb() -> None:
-    print_cost("SS-XGB, 10,000 rows", peers.secretflow(Workload(10_000, 2, depth=4), "ss-xgb"))
+    beside_mpc(Workload(10_000, owners=2, depth=4), "ss-xgb")
+
+
+def beside_mpc(workload: Workload, learner: str) -> BoostingCost:
+    """One of SecretFlow's learners, scaled to 50 trees, against a whole job of 50."""
+    theirs, ours = peers.secretflow(workload, learner), workload.run("mpc", *boosting(50))
+    print_cost(f"{learner}, {workload.rows:,} rows", theirs)
+    cpu, sent = (
+        getattr(theirs.set_up, key) + 50 * getattr(theirs.each_tree, key)
+        for key in ("cpu", "bytes")
+    )
+    print(
+        f"50 trees take it {Spent(cpu, sent)}, and mpc {Spent(ours.cpu, ours.cost['bytes'])}: "
+        f"{cpu / ours.cpu:.1f}× the CPU time, and {sent / ours.cost['bytes']:.2f}× the bytes."
+    )
+    return theirs
 
 
 def print_cost(name: str, cost: BoostingCost) -> None:
