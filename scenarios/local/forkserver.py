@@ -58,7 +58,8 @@ def main() -> None:
 
 def _warm_up() -> None:
     """Do once what each party would otherwise do for itself."""
-    import_module("pyarrow.parquet")
+    for module in ("numpy.ma", "pyarrow.parquet"):
+        import_module(module)
     for name in PROTOCOLS.builtin:
         imported(PROTOCOLS[name].owner_half)
         imported(PROTOCOLS[name].coordinator_half)

@@ -97,7 +97,7 @@ def test_mpc_without_its_masks_is_caught(monkeypatch):
 
 def test_mpc_without_its_shuffles_is_caught(monkeypatch):
     monkeypatch.setattr(Stream, "permutation", lambda stream, count: np.arange(count))
-    parties = attacked(overlapping(rare_class()))
+    parties = attacked(overlapping(rare_class()), **BOOST)
     assert parties["owner1"]["own_matched_ids"]["attack"] == 1
     assert parties["coordinator"]["token_labels"]["attack"] > 0.95
 
