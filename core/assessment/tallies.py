@@ -38,7 +38,7 @@ class ClassRows:
     def of(cls, said: Ints, classes: Ints, subsamples: Ints) -> "ClassRows":
         """From rows in any order."""
         numbers = np.vstack([said, classes, subsamples]).astype(np.int64)
-        numbers = numbers[:, np.lexsort(numbers)]
+        numbers = numbers[:, np.lexsort(numbers[::-1])]
         return cls(numbers[:-2], numbers[-2], numbers[-1])
 
     def counts(self, groups: int, class_count: int) -> Ints:
