@@ -17,3 +17,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Spread out the tests that wait for time-outs, or one worker would end on them alone."""
+    waiting = [item for item in items if "may_die_or_freeze" in item.name]
+    items[:] = [item for item in items if "may_die_or_freeze" not in item.name]
+    for number, item in enumerate(waiting):
+        items.insert(number * len(items) // (len(waiting) + 1), item)

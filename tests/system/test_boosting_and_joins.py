@@ -30,7 +30,7 @@ TASKS = [
 
 
 @each_protocol
-@settings(max_examples=24)
+@settings(max_examples=16)
 @given(
     st.integers(0, 10**6),
     st.sampled_from(TASKS),

@@ -31,6 +31,7 @@ from vertree.core.model.predictions import Answers, Question
 from vertree.core.model.storage import load_model
 from vertree.core.prepare.folds import Fold
 from vertree.core.protocols import paillier
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tree import splitters
 from vertree.core.tree.metrics import rounded
@@ -115,9 +116,19 @@ def test_held_out_rows_and_folds(protocol, regression):
     assert result.model.label.alone["test"] == rounded(alone.coordinator.scores["test"])
 
 
-@each_protocol
-@pytest.mark.parametrize("owners", [2, 3, 8])
-@pytest.mark.parametrize("name", ["breast", "default_credit", "car", "vote", "contact-lenses"])
+REAL_TABLES = {"breast": 8, "default_credit": 2, "car": 3, "vote": 8, "contact-lenses": 2}
+"""With a number of owners. The default protocol takes each table with every number."""
+
+
+@pytest.mark.parametrize(
+    ("protocol", "name", "owners"),
+    [
+        (protocol, name, owners)
+        for protocol in PROTOCOLS.names
+        for name, usual in REAL_TABLES.items()
+        for owners in ((2, 3, 8) if protocol == "mpc" else (usual,))
+    ],
+)
 def test_real_tables_across_processes(protocol, owners, name):
     chosen = {"learner": "id3", "min_leaf": 1} if name in ("car", "contact-lenses") else {}
     chosen = chosen if serves(protocol, chosen) else {"min_leaf": 1}

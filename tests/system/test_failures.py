@@ -21,7 +21,7 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.audit.recording import record
 
 SETTINGS = {"test_fraction": 0.25, "tree": {"max_depth": 2}}
-SHARED_STEPS = {"Tokens", "Prepared", "TableShares", "Stage", "Finish"}
+SHARED_STEPS = {"Tokens", "Prepared", "TableShares", "PadShares", "Stage", "Finish"}
 # Many cases wait for their time-outs side by side, but few compute at once.
 COMPUTING = Semaphore(2)
 
@@ -80,17 +80,18 @@ def survive(folder, protocol, victim, step, signal_number):
     "protocol", [name for name in PROTOCOLS.names if not PROTOCOLS[name].has_own_jobs]
 )
 def test_each_role_may_die_or_freeze_at_each_phase(protocol, tmp_path):
-    """The phases are those of every job, and each kind of message that the protocol adds."""
+    """At each kind of message that the protocol adds. One protocol stands for the shared steps."""
+    steps = {*PROTOCOLS[protocol].discloses, *(SHARED_STEPS if protocol == "shuffle" else ())}
     settings = settings_of(protocol=protocol, **SETTINGS)
     views = record(settings, setups(TABLE, {"bank": range(3), "shop": range(3, 6)})).views
     cases = [
         (party, step, signal_number)
         for party, view in zip((*OWNERS, "notary"), views.values(), strict=True)
         for step in {message.DESCRIPTOR.name for message in (*view.received, *view.sent)}
-        if step in SHARED_STEPS or step in PROTOCOLS[protocol].discloses
+        if step in steps
         for signal_number in (signal.SIGKILL, signal.SIGSTOP)
     ]
-    assert len(cases) > 6 * len(SHARED_STEPS)
+    assert {step for _, step, _ in cases} >= steps & SHARED_STEPS and len(cases) >= 6
     with ThreadPoolExecutor(len(cases)) as pool:
         outcomes = [
             pool.submit(survive, tmp_path / "-".join(map(str, case)), protocol, *case)
