@@ -12,9 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/run.ready
 	$(BIN)/vertree demo
 
-# Five workers even on two cores, because the failure tests mostly wait for time-outs.
+# Four workers even on two cores, because the failure tests mostly wait for time-outs.
 test: .venv/test.ready
-	$(BIN)/pytest -n 5 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/dev.ready
 	$(BIN)/ruff check .

@@ -19,22 +19,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-SLOW = (
-    "may_die_or_freeze",
-    "the_examples_run",
-    "leaves_nothing_behind",
-    "scikit_learns_own_checks",
-)
-
-
 def pytest_collection_modifyitems(items):
-    """Give each worker some slow tests early, or one would end on them alone."""
-    slow = [item for item in items if any(name in item.name for name in SLOW)]
-    rest = [item for item in items if item not in slow]
-    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
-    share = len(items) // workers
-    # Each worker starts on one stretch of the list, and others steal from its end.
-    places = (number % workers * share + 20 * (number // workers) for number in range(len(slow)))
-    for place, item in sorted(zip(places, slow, strict=True), key=lambda pair: pair[0]):
-        rest.insert(place, item)
-    items[:] = rest
+    """Spread out the tests that wait for time-outs, or one worker would end on them alone."""
+    waiting = [item for item in items if "may_die_or_freeze" in item.name]
+    items[:] = [item for item in items if "may_die_or_freeze" not in item.name]
+    for number, item in enumerate(waiting):
+        items.insert(number * len(items) // (len(waiting) + 1), item)
