@@ -53,8 +53,9 @@ class Scorecard:
         without = [score(np.arange(SUBSAMPLES) != left_out) for left_out in occupied]
         defined = tuple(own for own in without if own is not None)
         is_enough = rows >= FEWEST_ROWS and len(defined) == len(occupied) >= _FEWEST_SUBSAMPLES
-        by_fold = tuple(_scorer([own])[0](everyone) for own in folds)
-        return cls(score(everyone), by_fold, defined if is_enough else (), rows)
+        value = score(everyone)
+        by_fold = [_scorer([own])[0](everyone) for own in folds] if len(folds) > 1 else [value]
+        return cls(value, tuple(by_fold), defined if is_enough else (), rows)
 
     def estimate(self, metric: MetricName) -> Estimate | None:
         """Within the metric's range."""
@@ -100,8 +101,8 @@ def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], 
     if not classified:
         return _r2_scorer([own for own in folds if isinstance(own, Errors)])
     classes = np.concatenate([own.rows.classes for own in classified])
-    subsamples = np.concatenate([own.rows.subsamples for own in classified])
     if classified[0].table.counts.shape[1] != 2:
+        subsamples = np.concatenate([own.rows.subsamples for own in classified])
         is_right = classes == np.concatenate([own.table.verdicts[own.groups] for own in classified])
 
         def accuracy(kept: Flags) -> float | None:

@@ -56,7 +56,7 @@ class ClassRows:
         """The same for a boosted model, in which each row is a group if it has its scores."""
         verdicts, scores = self.said[0], self.said[1:]
         if not len(scores):
-            return ClassTable(self.counts(classes, classes), np.arange(classes), None), verdicts
+            return ClassTable.of_steps(self.counts(classes, classes)), verdicts
         rows = np.arange(len(verdicts))
         counts = cross_table(rows, self.classes, len(rows), classes)
         return ClassTable(counts, verdicts, probabilities_of(scores, classes)), rows

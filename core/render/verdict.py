@@ -4,6 +4,7 @@ import math
 from typing import Literal, TypedDict
 
 from vertree.core.render.summary import Json
+from vertree.core.tree import metrics
 
 Finding = Literal["lift", "none", "harm", "untested"]
 
@@ -71,7 +72,7 @@ def three_digits(value: float | None, sign: Literal["", "+"] = "") -> str:
     """A figure to three significant digits, which is all that an assessment has. None is a dash."""
     if value is None:
         return "-"
-    value = float(f"{value:.3g}")
+    value = metrics.three_digits(value)
     if value == 0:
         return "0"
     if not 1e-5 <= abs(value) < 1e9:
