@@ -15,8 +15,8 @@ from vertree.core.assessment.tallies import (
     Errors,
     HeldOutTally,
     TrainingTally,
+    boosted_numbers,
     errors_by_level,
-    ranked_outputs,
 )
 from vertree.core.fit.rows import FoldFacts
 from vertree.core.system.arrays import Ints
@@ -145,7 +145,7 @@ class BoostingMeasurer:
         reply, target = self._tally(Measure(held_out=True)), self.facts.target
         tally: HeldOutTally
         if classes := target.classes:
-            tally = read_rows(reply, 1 + ranked_outputs(classes), classes, classes)
+            tally = read_rows(reply, boosted_numbers(classes), classes, classes)
         else:
             tally = read_errors(reply, SUBSAMPLES, by_stratum=True)
         ends = np.cumsum([len(root.walk()) for root in trees])

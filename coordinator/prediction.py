@@ -9,7 +9,7 @@ from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.tabulation import Tabulator
 from vertree.core.assessment.stability import measure_later
-from vertree.core.assessment.tallies import ClassRows, ranked_outputs
+from vertree.core.assessment.tallies import ClassRows, boosted_numbers
 from vertree.core.crypto.leaves import (
     PRIME,
     SCORE_DIGITS,
@@ -66,7 +66,7 @@ def use_model(
     if not (task.evaluate and classes):
         return None
     reply = owners.receive(label_owner, Tally)
-    tally = read_rows(reply, 1 + ranked_outputs(classes), classes, classes)
+    tally = read_rows(reply, boosted_numbers(classes), classes, classes)
     return measure_table(tally, part, verdicts)
 
 

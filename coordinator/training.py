@@ -22,6 +22,7 @@ from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tal
 from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
+from vertree.core.system.typed_json import read_json, write_json
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.learners import BaseLearner
@@ -41,7 +42,6 @@ from vertree.wire.generated.job_pb2 import (
     Stage,
     TrainAlone,
 )
-from vertree.wire.tallies import read_json, write_json
 
 
 def train_across(
@@ -155,7 +155,7 @@ class _OwnersRows(TrainingRows):
         self._progress("training the label owner's model alone")
         self._owners.send(self._label_owner, TrainAlone())
         reply = self._owners.receive(self._label_owner, Scorecards)
-        return read_json(dict[str, Scorecard], reply.scorecards)
+        return read_json(dict[str, Scorecard], reply.scorecards, "the label owner's score")
 
     def _measurer(self) -> TreeMeasurer | BoostingMeasurer:
         owners, facts = self._owners, self._facts

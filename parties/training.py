@@ -17,6 +17,7 @@ from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tallies, needs_outcomes
 from vertree.core.protocols.terms import JobSettings, check_served
 from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.typed_json import read_json, write_json
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.objectives import Gradients, Target
@@ -44,7 +45,6 @@ from vertree.wire.generated.job_pb2 import (
     Stage,
     TrainAlone,
 )
-from vertree.wire.tallies import read_json, write_json
 
 
 def dataset_for(settings: JobSettings, source: DataSource, name: str) -> Dataset:
@@ -79,7 +79,7 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
         values = (
             own.side.ensemble.stored(kept) if isinstance(own.side, BoostingSide) else own.outcomes
         )
-        conclusions = read_json(Conclusions, stage.conclusions)
+        conclusions = read_json(Conclusions, stage.conclusions, "the assessment")
         label = label_part(dataset, values).concluded(alone.metrics, conclusions)
     part = owner_part(dataset, own.binned, job.terms.job, job.site.name, skeletons[:kept], label)
     job.admission.keep(part)

@@ -67,6 +67,16 @@ def ranked_outputs(classes: int) -> int:
     return 0 if classes > MOST_RANKED_CLASSES else outputs_for(classes)
 
 
+def boosted_said(verdicts: Ints, scores: Ints, classes: int) -> Ints:
+    """`ClassRows.said` of a boosted model, from its (rows,) verdicts and (outputs, rows) scores."""
+    return np.vstack([verdicts, scores[: ranked_outputs(classes)]])
+
+
+def boosted_numbers(classes: int) -> int:
+    """How many numbers `boosted_said` gives for each row."""
+    return 1 + ranked_outputs(classes)
+
+
 @dataclass(frozen=True)
 class Strata:
     """Rows in groups of like prediction. Each array is (groups,), on the coordinator's scale."""

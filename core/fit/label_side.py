@@ -15,8 +15,8 @@ from vertree.core.assessment.tallies import (
     HeldOutTally,
     Strata,
     TrainingTally,
+    boosted_said,
     errors_of,
-    ranked_outputs,
     stratum_sums,
 )
 from vertree.core.model.parts import Boosting
@@ -249,7 +249,7 @@ class BoostingSide(LabelSide):
         """These rows, under the rounds that are kept."""
         setup, scores, truth = self._setup, self._kept_scores[:, rows], self._setup.truth[rows]
         if classes := setup.class_count:
-            said = np.vstack([likeliest_of(scores, classes), scores[: ranked_outputs(classes)]])
+            said = boosted_said(likeliest_of(scores, classes), scores, classes)
             return Scored(truth, said, classes)
         return Scored(truth, scores, origin=setup.origin, unit=setup.unit)
 

@@ -1,7 +1,7 @@
 """Training with every table at hand: the reference that every protocol must equal."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from vertree.core.model.predictor import Router
 from vertree.core.model.storage import Model
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, BinnedColumns, Dataset
-from vertree.core.prepare.folds import Fold, Use
+from vertree.core.prepare.folds import Fold, Use, tested_folds
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.labels import NumberLabels
 from vertree.core.system.arrays import Floats, Ints
@@ -51,7 +51,7 @@ class PooledRows(TrainingRows):
         """`rows` are the job's in the label owner's file, and `columns` gives each party's bins for
         them. With `counts_only`, a regression's errors are estimated as such a protocol must."""
         self._labelled, self._rows, self._counts_only = labelled, rows, counts_only
-        self._columns, self.alone = cache(columns), Alone.of({})
+        self._columns = cache(columns)
 
     def uses(self, fold: Fold) -> Ints:
         """The `Use` of each row of the label owner's file."""
@@ -116,10 +116,15 @@ class PooledRows(TrainingRows):
         tally = self._by_level(rows, subsamples) or self.scored(rows).as_held_out(subsamples)
         return HeldOut.of_tree(tally, self.held_out_sums(), self._root, side.target, columns)
 
+    @cached_property
+    def alone(self) -> Alone:
+        """What the label owner reaches by itself. Empty unless the job has several owners."""
+        if len(self._columns()) == 1:
+            return Alone.of({})
+        return measure_alone(self._labelled, self._rows, self._counts_only)
+
     def scorecards_alone(self) -> dict[str, Scorecard]:
-        """Only a job of several owners has them."""
-        if len(self._columns()) > 1:
-            self.alone = measure_alone(self._labelled, self._rows, self._counts_only)
+        """Those of `alone`."""
         return self.alone.scorecards
 
     def scored(self, rows: Ints) -> Scored:
@@ -192,7 +197,7 @@ def fit_joined(
 def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -> Alone:
     """What the label owner reaches by itself: trained on all its own training rows, matched or not,
     and measured on the job's held-out rows. Empty if the job holds none out."""
-    if not (dataset.holds_out or dataset.settings.folds):
+    if not (folds := tested_folds(dataset.settings, dataset.holds_out)):
         return Alone.of({})
     is_unmatched = np.ones(len(dataset.table), bool)
     is_unmatched[job_rows] = False
@@ -206,5 +211,5 @@ def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -
 
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
     rows = OwnRows(dataset, dataset.usable, lambda: [binned.take(dataset.usable)], counts_only)
-    by_set = grow_folds(rows, dataset.settings).held_out
+    by_set = grow_folds(rows, dataset.settings, folds).held_out
     return Alone.of({name: [own.results for own in folds] for name, folds in by_set.items()})

@@ -1,6 +1,7 @@
 """A whole training job: cross-validation, pruning and evaluation around the grower."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vertree.core.assessment.diagnostics import conclude
@@ -9,7 +10,7 @@ from vertree.core.assessment.tallies import TrainingTally
 from vertree.core.fit.boosting import boost
 from vertree.core.fit.rows import FoldFacts, TrainingRows, grow_on
 from vertree.core.model.trained import Trained
-from vertree.core.prepare.folds import schedule
+from vertree.core.prepare.folds import Fold, schedule
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tree import pruning
@@ -31,7 +32,7 @@ class GrownFolds:
 
 def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = quiet) -> Trained:
     """Grow a model for each fold of `schedule(settings)`, and keep and assess the last."""
-    grown = grow_folds(rows, settings, progress)
+    grown = grow_folds(rows, settings, schedule(settings), progress)
     single, target = None if settings.tree.is_boosting else grown.trees[0], grown.facts.target
     if single and target.classes and target.row_weight is None:
         own_rows: TrainingTally = sums_of(single.leaves()).T  # The tree has counted them already.
@@ -44,12 +45,15 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
 
 
 def grow_folds(
-    rows: TrainingRows, settings: TrainingSettings, progress: Progress = quiet
+    rows: TrainingRows,
+    settings: TrainingSettings,
+    folds: Sequence[Fold],
+    progress: Progress = quiet,
 ) -> GrownFolds:
     """Grow each fold's model, and measure it on that fold's held-out rows."""
     tree, held_out = settings.tree, dict[str, list[HeldOut]]()
     alpha, price, start = tree.alpha, None, time.perf_counter()
-    for fold in schedule(settings):
+    for fold in folds:
         facts, title = rows.prepare(fold), fold.title(settings.folds)
         facts.check(fold)
         if tree.is_boosting:

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from vertree.core.assessment.stability import measure_later
-from vertree.core.assessment.tallies import ClassRows, ranked_outputs
+from vertree.core.assessment.tallies import ClassRows, boosted_said
 from vertree.core.errors import InputError
 from vertree.core.model.explanations import Explainer, holders_in
 from vertree.core.model.parts import LabelPart
@@ -100,8 +100,7 @@ def evaluate_scores(
         known_classes(label, truth, table.origin),
     )
     count = len(label.classes)
-    said = np.vstack([verdicts, scores[: ranked_outputs(count)]])
-    tally = ClassRows.of(said, classes, np.zeros_like(classes))
+    tally = ClassRows.of(boosted_said(verdicts, scores, count), classes, np.zeros_like(classes))
     return measure_later(tally.boosted_table(count)[0], label.profile), tally
 
 

@@ -54,6 +54,11 @@ def schedule(settings: TrainingSettings) -> list[Fold]:
     return [Fold(number, for_pruning) for number in numbers for for_pruning in trial_first]
 
 
+def tested_folds(settings: TrainingSettings, holds_out: bool) -> list[Fold]:
+    """The `schedule` of a model that is only to be measured: its last fold needs a test set."""
+    return [fold for fold in schedule(settings) if fold.number or holds_out]
+
+
 class Use(IntEnum):
     """What a fold does with a row."""
 

@@ -4,7 +4,7 @@ import math
 from typing import Literal, TypedDict
 
 from vertree.core.render.summary import Json
-from vertree.core.tree import metrics
+from vertree.core.tree.metrics import three_digits
 
 Finding = Literal["lift", "none", "harm", "untested"]
 
@@ -68,11 +68,11 @@ def finding_of(lift: Json | None) -> Finding:
     return "harm" if lift["high"] < 0 else "none"
 
 
-def three_digits(value: float | None, sign: Literal["", "+"] = "") -> str:
+def short_figure(value: float | None, sign: Literal["", "+"] = "") -> str:
     """A figure to three significant digits, which is all that an assessment has. None is a dash."""
     if value is None:
         return "-"
-    value = metrics.three_digits(value)
+    value = three_digits(value)
     if value == 0:
         return "0"
     if not 1e-5 <= abs(value) < 1e9:
@@ -111,7 +111,7 @@ def _where(described: Json, name: str) -> str:
 
 
 def _estimate(estimate: Json, sign: Literal["", "+"] = "") -> str:
-    value, low, high = (three_digits(estimate[key], sign) for key in ("value", "low", "high"))
+    value, low, high = (short_figure(estimate[key], sign) for key in ("value", "low", "high"))
     if estimate["low"] is None or estimate["high"] is None:
         return value
     return f"{value} (95% interval {low} to {high})"

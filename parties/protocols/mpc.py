@@ -49,15 +49,17 @@ class MpcOwner(OwnerJobs):
             else hidden.hear()
         )
         binned = dataset.binned(not task.classes, job.threads(job.keys.owners))
+        offered = binned.take(rows)
         columns = [
-            HandedColumn(bins[rows], shape, shape.missing)
-            for bins, shape in zip(binned.bins, binned.shapes, strict=True)
+            HandedColumn(bins, shape, shape.missing)
+            for bins, shape in zip(offered.bins, offered.shapes, strict=True)
         ]
         sizes = hidden.hand_in(task, columns)
         if sizes:
             workspace = Workspace(job.site.scratch, job.neighbours(3))
             matrix = matrix_for(sizes, settings.tree, workspace, is_dealer=job.keys.has_label)
-            learnt = train(matrix, hidden.joined(sizes), LabelledRows(dataset, rows), settings)
+            labelled = LabelledRows(dataset, rows, offered)
+            learnt = train(matrix, hidden.joined(sizes), labelled, settings)
         if job.keys.has_label:
             part = owner_part(
                 dataset,

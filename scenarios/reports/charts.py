@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from vertree.core.render.summary import Json
-from vertree.core.render.verdict import assessed_sets, three_digits
+from vertree.core.render.verdict import assessed_sets, short_figure
 from vertree.core.system.arrays import Floats
 from vertree.scenarios.reports import tables
 
@@ -82,7 +82,7 @@ def class_aucs(described: Json) -> list[Bars]:
     caption = "Each class against the rest, hardest first. 0.5 is a blind guess."
     if len(lowest) < len(classes):
         caption += f" These are {len(lowest):,} of {len(classes):,} classes."
-    bars = [Bar(name, aucs[name], three_digits(aucs[name])) for name in lowest]
+    bars = [Bar(name, aucs[name], short_figure(aucs[name])) for name in lowest]
     return [Bars("AUC by class", caption, bars)]
 
 
@@ -128,7 +128,7 @@ def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> l
     chance = Line("chance", [0, 1], [0, 1], GREY, "guide")
     taken = "share of rows, highest scores first"
     roc = Chart(
-        f"ROC: AUC {three_digits(scores['auc'])}",
+        f"ROC: AUC {short_figure(scores['auc'])}",
         f"How well the scores rank “{positive}” above the other class.",
         "false positive rate",
         "true positive rate",
@@ -145,7 +145,7 @@ def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> l
     widest = int(np.abs(np.subtract(found, others)).argmax())
     negative = next((name for name in scores["classes"] if name != positive), "the rest")
     ks = Chart(
-        f"KS: {three_digits(scores.get('ks'))}",
+        f"KS: {short_figure(scores.get('ks'))}",
         "KS is the widest gap between the two classes' curves.",
         taken,
         "share of the class",
@@ -162,7 +162,7 @@ def _predicted_against_actual(described: Json, bands: Sequence[Json], scores: Js
     predicted, actual = ([band[key] for band in bands] for key in ("predicted", "actual"))
     subject = f"“{described['label']}”" if "label" in described else "the label, scaled to 0–1"
     return Chart(
-        f"Predicted against actual: R² {three_digits(scores['r2'])}",
+        f"Predicted against actual: R² {short_figure(scores['r2'])}",
         f"Each point is a band of rows, with its means of {subject}. Single rows scatter more.",
         "mean prediction",
         "actual mean",

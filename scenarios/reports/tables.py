@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
-from vertree.core.render.verdict import METRIC_NAMES, three_digits
+from vertree.core.render.verdict import METRIC_NAMES, short_figure
 from vertree.core.settings.training import Join
 
 Rows = list[list[str]]
@@ -113,9 +113,9 @@ def folds(result: Json) -> list[Rows]:
     rows = [["fold", *([f"{metric}, joint", "alone", "lift"] if has_lift else [metric])]]
     for number, fold in enumerate(assessment["folds"], 1):
         joint, alone = fold["joint"], fold["alone"]
-        rows.append([str(number), three_digits(joint)])
+        rows.append([str(number), short_figure(joint)])
         if has_lift:
-            rows[-1] += [three_digits(alone), _difference(joint, alone)]
+            rows[-1] += [short_figure(alone), _difference(joint, alone)]
     return [rows]
 
 
@@ -232,7 +232,7 @@ def metrics(result: Json) -> Rows:
     """A row for each set of rows that was measured, and for the label owner alone."""
     sets = [(_SETS[name], own, _writer(result)) for name, own in result["metrics"].items()]
     for name, own in result.get("label_owner_alone", {}).items():
-        sets.append((f"{_SETS[name]}, label owner alone", own, three_digits))
+        sets.append((f"{_SETS[name]}, label owner alone", own, short_figure))
     names = _ERROR_METRICS if "r2" in sets[0][1] else _CLASS_METRICS
     shown = [key for key in names if any(own.get(key) is not None for _, own, _ in sets)]
     rows = [["", "rows", *(names[key] for key in shown)]]
@@ -249,14 +249,14 @@ def _is_label_owners(result: Json) -> bool:
 
 def _writer(result: Json) -> Callable[[float | None], str]:
     """The label owner is told the joint model's metrics to three digits only."""
-    return three_digits if _is_label_owners(result) else figure
+    return short_figure if _is_label_owners(result) else figure
 
 
 def _difference(joint: float | None, alone: float | None) -> str:
     """Of two scores with three digits each, so it has no fourth decimal."""
     if joint is None or alone is None:
         return "-"
-    return f"{joint - alone:+z.3f}" if abs(joint - alone) < 1 else three_digits(joint - alone, "+")
+    return f"{joint - alone:+z.3f}" if abs(joint - alone) < 1 else short_figure(joint - alone, "+")
 
 
 def _classes(title: str, measured: Json, written: Callable[[float | None], str]) -> Rows:

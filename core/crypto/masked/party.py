@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
-from typing import Any, Protocol, TypeVar, cast
-
-from pydantic import TypeAdapter, ValidationError
+from typing import Protocol, TypeVar, cast
 
 from vertree.core.crypto.masked.rings import Elements, Ring
 from vertree.core.crypto.randomness import Stream
-from vertree.core.errors import ProtocolError, expect
+from vertree.core.errors import expect
+from vertree.core.system.typed_json import read_json, write_json
 
 T = TypeVar("T")
 
@@ -136,14 +134,11 @@ class Party:
         if self.seat is sender:
             told = value()
             for seat in set(what.to) - {sender}:
-                self._lines[seat].send(_adapter(kind).dump_json(told), what.name)
+                self._lines[seat].send(write_json(kind, told), what.name)
             return told
         if self.seat not in what.to:
             return cast(T, None)
-        try:
-            return cast(T, _adapter(kind).validate_json(self._lines[sender].receive(what.name)))
-        except ValidationError:
-            raise ProtocolError(f"{what.name} is malformed") from None
+        return read_json(kind, self._lines[sender].receive(what.name), what.name)
 
     def announce(self, what: Disclosure, kind: type[T], value: Callable[[], T]) -> T:
         """Plain data from the coordinator to both others, which may then steer the program."""
@@ -155,6 +150,3 @@ class Party:
         data = self._lines[sender].receive(disclosure)
         expect(len(data) == ring.size(shape), "a list of masked values has the wrong length")
         return ring.read(data, shape)
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -14,15 +14,14 @@ import numpy as np
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import ClassResults, HeldOut, Results
 from vertree.core.assessment.intervals import Scorecard
-from vertree.core.assessment.tallies import ranked_outputs
+from vertree.core.assessment.tallies import boosted_numbers
 from vertree.core.crypto.masked.party import Seat
 from vertree.core.crypto.masked.rings import FLAGS, WORD64
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.fit.label_side import Scored
 from vertree.core.fit.pooled import PooledRows, measure_alone
 from vertree.core.fit.training import grow_folds
-from vertree.core.prepare.folds import Use
-from vertree.core.prepare.labels import NumberLabels
+from vertree.core.prepare.folds import Use, tested_folds
 from vertree.core.protocols.mpc.disclosures import ALONE, OWN_OUTCOMES, OWN_SCORES
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
@@ -85,8 +84,8 @@ def _own_models(labelled: LabelledRows) -> list[_OwnModel]:
             models.append(_OwnModel(scored, is_held_out, subsamples[rows], held_out.results))
             return held_out
 
-    binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
-    grow_folds(OwnRows(dataset, rows, lambda: [binned.take(rows)]), dataset.settings)
+    folds = tested_folds(dataset.settings, dataset.holds_out)
+    grow_folds(OwnRows(dataset, rows, lambda: [labelled.binned]), dataset.settings, folds)
     return models
 
 
@@ -95,7 +94,7 @@ def _results(joined: Joined, settings: TrainingSettings, model: _OwnModel) -> Re
     party, (rows,), classes = joined.party, joined.kept.shape, joined.sizes.task.classes
     scored, is_boosted = party.at_dealer(lambda: model.scored), settings.tree.is_boosting
     used = (Masked.dealt(party, FLAGS, (rows,), lambda: model.is_held_out) & joined.kept).masked()
-    numbers = 1 + ranked_outputs(classes) if classes and is_boosted else 1
+    numbers = boosted_numbers(classes) if classes and is_boosted else 1
     said = Masked.dealt(party, WORD64, (numbers, rows), lambda: scored.said)
 
     if not classes:

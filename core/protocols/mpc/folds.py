@@ -12,7 +12,7 @@ from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.rings import FLAGS, WORD32
 from vertree.core.crypto.masked.values import Masked, stack
 from vertree.core.errors import RefusalError
-from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.protocols.mpc.disclosures import ENOUGH_ROWS
 from vertree.core.protocols.mpc.join import Joined
@@ -29,6 +29,8 @@ class LabelledRows:
     dataset: Dataset
     rows: Ints
     """The job's rows, as places in its file."""
+    binned: BinnedColumns
+    """Its columns, for those rows."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import plane_bytes
-from vertree.core.system.progress import Progress
+from vertree.core.system.progress import Progress, in_per_cent
 from vertree.core.system.workspace import Workspace
 
 _ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name another protocol"
@@ -49,8 +49,9 @@ class Matrix:
     def fill(self, joined: Joined, dealt: Sequence[Ints], progress: Progress) -> None:
         """From the partners' bins, and the bins of the label owner's columns, which only it has."""
         party, places, bits, self._dealt = joined.party, self.places, [], dealt
-        for rows in blocks(self.sizes.rows, places.count):
-            progress(f"masking the table: {rows.start / self.sizes.rows:.0%}")
+        title = "masking the table"
+        progress(title)
+        for rows in in_per_cent(blocks(self.sizes.rows, places.count), progress, title):
             theirs = one_hot(joined.bins[rows], self.ring).masked()
             shape = len(theirs), places.count - places.first_dealt
             own = Masked.dealt(party, self.ring, shape, lambda: self._one_hot(rows))

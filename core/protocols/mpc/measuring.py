@@ -76,7 +76,7 @@ def class_rows(
 
 
 def boosted_said(verdicts: Masked, scores: Masked, classes: int) -> Masked:
-    """For `class_rows`, from the (rows,) verdicts and the (outputs, rows) scores."""
+    """For `class_rows`: the function of that name in core/assessment/tallies.py, on masks."""
     return concatenate([widened(verdicts, scores.ring)[None], scores[: ranked_outputs(classes)]])
 
 

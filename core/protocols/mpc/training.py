@@ -61,15 +61,10 @@ def train(
     Only the dealer has `labelled`, and only the coordinator `stored`, which makes its part.
     """
     party, sizes, tree = joined.party, joined.sizes, settings.tree
-    start, divisions = (
-        time.perf_counter(),
-        [Division(fold, joined, labelled) for fold in schedule(settings)],
-    )
+    start = time.perf_counter()
+    divisions = [Division(fold, joined, labelled) for fold in schedule(settings)]
     check_enough_rows(divisions, settings.join == "left")
-    dealt = party.at_dealer(
-        lambda: labelled.dataset.binned(not sizes.task.classes).take(labelled.rows).bins
-    )
-    matrix.fill(joined, dealt, progress)
+    matrix.fill(joined, party.at_dealer(lambda: labelled.binned.bins), progress)
 
     alpha, price, held_out = tree.alpha, None, dict[str, list[HeldOut]]()
     for division in divisions:

@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import TypeVar
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from vertree.core.assessment.tallies import STRATUM_STARTS, SUBSAMPLES, ClassRows, Errors, Strata
-from vertree.core.errors import ProtocolError, expect
+from vertree.core.errors import expect
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.metrics import ErrorSums
 from vertree.wire.convert import read_int64, write_numbers
 from vertree.wire.generated.job_pb2 import Tally
-
-T = TypeVar("T")
 
 _MOMENTS = 5
 
@@ -57,16 +53,3 @@ def read_floats(numbers: Sequence[float], count: int) -> Floats:
     """(count,), all finite."""
     expect(len(numbers) == count and np.isfinite(numbers).all(), "the sums are malformed")
     return np.array(numbers)
-
-
-def write_json(kind: type[T], value: T) -> bytes:
-    """A few figures."""
-    return TypeAdapter(kind).dump_json(value)
-
-
-def read_json(kind: type[T], data: bytes) -> T:
-    """The same figures, checked against their type."""
-    try:
-        return TypeAdapter(kind).validate_json(data)
-    except ValidationError:
-        raise ProtocolError("the model's figures are malformed") from None

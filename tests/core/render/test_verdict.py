@@ -2,7 +2,7 @@
 
 import pytest
 
-from vertree.core.render.verdict import three_digits, verdict
+from vertree.core.render.verdict import short_figure, verdict
 
 
 def estimate(value, low=None, high=None):
@@ -68,4 +68,4 @@ def test_without_a_lift_it_says_why():
 def test_figures_have_three_digits():
     values = (0.85, 0.99996, 1, -0.0, 0.001234, -12.345, 123456, 2e-9, None)
     texts = ["0.850", "1.00", "1.00", "0", "0.00123", "-12.3", "123,000", "2e-09", "-"]
-    assert [*map(three_digits, values)] == texts
+    assert [*map(short_figure, values)] == texts
