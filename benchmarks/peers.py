@@ -65,9 +65,9 @@ def fate(workload: Workload) -> Timing:
     return _timed("fate", workload)
 
 
-def xgboost(workload: Workload, start: str = "fork") -> Timing:
+def xgboost(workload: Workload, start: str = "fork", repeats: int = 3) -> Timing:
     """With `start` set to spawn, each party is an interpreter of its own, as when deployed."""
-    return median([_timed("xgboost", workload, start) for _ in range(3)])
+    return median([_timed("xgboost", workload, start) for _ in range(repeats)])
 
 
 def secretflow(workload: Workload, learner: str) -> BoostingCost:

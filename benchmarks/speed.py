@@ -37,7 +37,7 @@ def compare(ours: str, own: Timing, peer: str, theirs: Timing, measure: str = "f
         return f"{timing.total if measure == 'total' else timing.fit:,.2f} ({timing.cpu:,.1f})"
 
     ratio = getattr(theirs, measure) / getattr(own, measure)
-    print_row(ours, times(own), peer, times(theirs), f"{ratio:.1f}× ({measure})")
+    print_row(ours, times(own), peer, times(theirs), f"{ratio:.3g}× ({measure})")
 
 
 def mpc(kernel: bool = True) -> None:
@@ -132,10 +132,14 @@ def pooled() -> None:
 
 
 def parties() -> None:
+    """Jobs this short feel every change in the machine's speed, so the two sides take turns."""
     workload = Workload(100_000, owners=8)
-    ours = workload.run("plain")
     for start, name in (("spawn", "an interpreter each"), ("fork", "forked")):
-        theirs = peers.xgboost(workload, start)
+        turns = [
+            (workload.run("plain", repeats=1), peers.xgboost(workload, start, repeats=1))
+            for _ in range(9)
+        ]
+        ours, theirs = (median(side, "total") for side in zip(*turns, strict=True))
         compare("plain, 100,000 rows, 8 owners", ours, f"XGBoost, {name}", theirs, "total")
 
 

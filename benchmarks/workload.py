@@ -7,10 +7,11 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -139,8 +140,8 @@ def timed(words: list[str], kernel: bool = True) -> Timing:
     return Timing(cost["seconds"]["fit"] if cost else total, total, cpu, cost)
 
 
-def median(timings: list[Timing]) -> Timing:
-    return sorted(timings, key=lambda timing: timing.fit)[len(timings) // 2]
+def median(timings: Sequence[Timing], measure: str = "fit") -> Timing:
+    return sorted(timings, key=attrgetter(measure))[len(timings) // 2]
 
 
 def peak_memory(timing: Timing) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertree.core.crypto.secret import Secret
-from vertree.core.system.arrays import Flags, Ints, run_starts
+from vertree.core.system.arrays import Flags, Ints
 
 TOKEN_BYTES = 16
 
@@ -19,7 +19,7 @@ TokenList = NDArray[np.uint64]
 """(rows, 2) uint64. Byte strings would not do: numpy drops their trailing zeros."""
 
 
-def tokens_from(data: bytes) -> TokenList:
+def tokens_from(data: bytes | bytearray) -> TokenList:
     """View bytes, `TOKEN_BYTES` for each row, as (rows, 2) uint64 tokens."""
     return np.frombuffer(data, "<u8").reshape(-1, 2)
 
@@ -29,28 +29,25 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
 
     Sorting hides the order of the owner's file.
     """
-    tokens = tokens_of(ids, key)
-    rows = _order(tokens)
-    return tokens.take(rows, axis=0), rows
+    return _in_order(tokens_of(ids, key))
 
 
 def tokens_of(ids: Iterable[str], key: Secret) -> TokenList:
     """In the IDs' own order."""
-    keyed = blake2b(key=key.reveal(), digest_size=TOKEN_BYTES)
-
-    def token(text: str) -> bytes:
+    # With a prefix, the key's block is compressed once here, and not again for each ID.
+    keyed = blake2b(b"ID:", key=key.reveal(), digest_size=TOKEN_BYTES)
+    tokens = bytearray()
+    for text in ids:
         digest = keyed.copy()
         digest.update(text.encode())
-        return digest.digest()
-
-    return tokens_from(b"".join(map(token, ids)))
+        tokens += digest.digest()
+    return tokens_from(tokens)
 
 
 def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:
     """For each of two or more lists of distinct tokens, (rows,) bool: which are in every list."""
-    tokens = np.concatenate(lists)
-    order = _order(tokens)
-    high, low = tokens.take(order, axis=0).T
+    tokens, order = _in_order(np.concatenate(lists))
+    high, low = tokens.T
     # Once sorted, a token that is in every list fills a run of len(lists) places.
     reach = len(lists) - 1
     firsts = np.flatnonzero((high[reach:] == high[:-reach]) & (low[reach:] == low[:-reach]))
@@ -60,11 +57,13 @@ def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:
     return np.split(common, np.cumsum([len(tokens) for tokens in lists[:-1]]))
 
 
-def _order(tokens: TokenList) -> Ints:
+def _in_order(tokens: TokenList) -> tuple[TokenList, Ints]:
+    """The tokens sorted, and the place that each came from."""
     # The first half alone nearly always settles the order, and sorts several times faster.
     order = np.argsort(tokens[:, 0])
-    high, low = tokens.take(order, axis=0).T
-    # It did unless the second half changes somewhere that the first does not.
-    if np.isin(run_starts(low), run_starts(high), kind="table").all():
-        return order
-    return np.lexsort((tokens[:, 1], tokens[:, 0]))
+    ordered = tokens.take(order, axis=0)
+    high, low = ordered.T
+    if ((high[1:] == high[:-1]) & (low[1:] != low[:-1])).any():
+        order = np.lexsort((tokens[:, 1], tokens[:, 0]))
+        ordered = tokens.take(order, axis=0)
+    return ordered, order

@@ -1,4 +1,4 @@
-"""The parent of a local job's parties: `python -m vertree.scenarios.local.forkserver LINE`.
+"""The parent of a local job's parties.
 
 It imports everything once and then forks, which saves each party a second or more. It has seen no
 data and made no key by then, so the parties share nothing. When its own line closes, even because
@@ -35,13 +35,20 @@ R = TypeVar("R", bound=Report)
 
 _MOST_PARTIES = 253
 """The file descriptors that Linux passes in one message. A job has fewer owners."""
+_LONGEST_NAME = 4096
 
 
 def main() -> None:
-    """The argument is the file descriptor of its line, which first brings one for each party."""
+    """The argument is the file descriptor of its line.
+
+    That first brings the name of the job's protocol, with a file descriptor for each party.
+    """
     own = Line(socket.socket(fileno=int(sys.argv[1])))
     _warm_up()
-    numbers = socket.recv_fds(own.end, 1, _MOST_PARTIES)[1]
+    protocol, numbers, _, _ = socket.recv_fds(own.end, _LONGEST_NAME, _MOST_PARTIES)
+    _import_halves(protocol.decode().strip())
+    gc.freeze()  # Or each party's collector would copy all the shared pages.
+    gc.enable()
     lines = [Line(socket.socket(fileno=number)) for number in numbers]
     children = [_fork(line, [own, *lines]) for line in lines]
     for line in lines:
@@ -60,12 +67,15 @@ def _warm_up() -> None:
     """Do once what each party would otherwise do for itself."""
     for module in ("numpy.ma", "pyarrow.parquet"):
         import_module(module)
-    for name in PROTOCOLS.builtin:
-        imported(PROTOCOLS[name].owner_half)
-        imported(PROTOCOLS[name].coordinator_half)
     for kind in (Start, News, Terms, JobSettings, ReadSettings, OwnerPart, OwnerReport):
         kind.model_rebuild()
-    gc.freeze()  # Or each party's collector would copy all the shared pages.
+
+
+def _import_halves(protocol: str) -> None:
+    """Not a plug-in's, since its imports might start threads, which a fork would lose."""
+    if protocol in PROTOCOLS.builtin:
+        imported(PROTOCOLS[protocol].owner_half)
+        imported(PROTOCOLS[protocol].coordinator_half)
 
 
 def _fork(line: Line, every_line: list[Line]) -> int:
@@ -131,7 +141,3 @@ def _name_process(name: str) -> None:
     """For top and ps, on Linux."""
     with suppress(OSError):
         Path("/proc/self/comm").write_bytes(name.encode())
-
-
-if __name__ == "__main__":
-    main()

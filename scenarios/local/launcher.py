@@ -98,7 +98,7 @@ def as_processes(
     require_memory_to_read(paths, _FORKSERVER_BYTES + _PROCESS_BYTES * (1 + len(owners)))
     names = [owner.name for owner in owners]
     with ExitStack() as stack:
-        family = stack.enter_context(_started([*names, COORDINATOR]))
+        family = stack.enter_context(_started([*names, COORDINATOR], setup.terms.task.protocol))
         greetings = family.one_from_each([*names, COORDINATOR], _START_SECONDS)
         certificates = [event.certificate or b"" for event in greetings]
         for owner in owners:
@@ -140,13 +140,14 @@ def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Repor
 
 
 @contextmanager
-def _started(names: Sequence[str]) -> Iterator[_Family]:
+def _started(names: Sequence[str], protocol: str | None) -> Iterator[_Family]:
     server = spawning.take()
     forkserver, lines = server.process, {_FORKSERVER: Line(server.end)}
     try:
         pairs = [socket.socketpair() for _ in names]
         with suppress(OSError):  # The listener reports the death.
-            socket.send_fds(server.end, [b"."], [theirs.fileno() for _, theirs in pairs])
+            numbers = [theirs.fileno() for _, theirs in pairs]
+            socket.send_fds(server.end, [f"{protocol or ''}\n".encode()], numbers)
         for name, (ours, theirs) in zip(names, pairs, strict=True):
             lines[name] = Line(ours)
             theirs.close()

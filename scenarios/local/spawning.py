@@ -40,10 +40,9 @@ def take() -> Forkserver:
 
 def _start() -> Forkserver:
     ours, theirs = socket.socketpair()
-    module = "vertree.scenarios.local.forkserver"
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+            [sys.executable, "-P", "-m", "vertree.scenarios.local", str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],

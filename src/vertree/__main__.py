@@ -1,5 +1,8 @@
 """The `vertree` program."""
 
+import atexit
+import gc
+import os
 import sys
 
 _START_PARTIES = {"demo", "run", "predict", "evaluate"}
@@ -11,8 +14,15 @@ def main() -> None:
         from vertree.scenarios.local.spawning import start_ahead
 
         start_ahead()
+        # BLAS's idle threads would spin on the core that the parties' imports need.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Modules are not garbage, and searching them takes a fifth of a small command's time.
+    gc.disable()
     from vertree import cli
 
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
     cli.main()
 
 
