@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -17,6 +18,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Every library is loaded by now, and the collector need not search them again and again."""
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

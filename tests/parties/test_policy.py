@@ -139,7 +139,10 @@ def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
         with pytest.raises(InputError) as refused:
             train(sites)
         data.write_text(clean)
-        monkeypatch.setattr(Dataset, "binned", lambda *_: {}["secret"])
+        binned = Dataset.binned  # If the bank failed too, the job might end before the shop does.
+        monkeypatch.setattr(
+            Dataset, "binned", lambda own, *rest: binned(own, *rest) if own.labels else {}["secret"]
+        )
         with pytest.raises(VertreeError) as failed:
             train(sites)
     assert "secret" not in f"{refused.value} {failed.value}"

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,14 +46,16 @@ def need_namespaces():
     need(can, "network namespaces need root and iproute2")
 
 
-def vertree(*arguments, status=0, cwd=".", env=None):
+def vertree(*arguments, status=0, cwd=".", env=None, site=None):
+    """With `env`, in a fresh interpreter. `site` is a folder of further installed packages."""
     if env:
         command = [*VERTREE, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env)
     else:
         with tempfile.TemporaryDirectory() as folder:
             streams = Path(folder, "stdout"), Path(folder, "stderr")
-            process = forked.start(arguments, *streams, cwd)
+            prepare = site and partial(forked.also_installed, site)
+            process = forked.start(arguments, *streams, cwd, prepare)
             process.join(240)
             process.kill()
             done = subprocess.CompletedProcess(

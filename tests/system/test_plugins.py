@@ -35,7 +35,7 @@ def plan(tmp_path):
 
 
 class Site:
-    """A folder of packages that only the processes with `env` have installed."""
+    """A folder of packages that only the processes given it, or its `env`, have installed."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -155,7 +155,7 @@ def test_a_plan_sets_the_options_of_a_protocol_and_an_attack(example, plan, tmp_
 def test_an_option_with_the_name_of_a_result_gets_a_column_of_its_own(site, plan):
     site.copy_example().edit("flip_share", "rounds")
     command = plan("[grid]\nprotocol = 'noisy'\nrounds = 0.5")
-    (run,) = vertree_json(*command, env=site.env)["runs"]
+    (run,) = vertree_json(*command, site=site.folder)["runs"]
     assert run["option_rounds"] == 0.5 and run["rounds"] > 1
 
 
@@ -192,11 +192,11 @@ def test_a_bad_option_stops_a_plan_before_anything_runs(example, plan, tmp_path,
 def test_only_the_cells_of_an_edited_plugin_are_run_again(site, plan, tmp_path):
     site.copy_example()
     command = plan("[grid]\nprotocol = ['plain', 'noisy']\n")
-    first = vertree_json(*command, env=site.env)
+    first = vertree_json(*command, site=site.folder)
     assert [run["equals_pooled"] for run in first["runs"]] == [True, False]
-    assert vertree_json(*command, env=site.env) == first | {"skipped": 2}
+    assert vertree_json(*command, site=site.folder) == first | {"skipped": 2}
     site.stop_flipping()
-    edited = vertree_json(*command, env=site.env)
+    edited = vertree_json(*command, site=site.folder)
     assert edited["skipped"] == 1 and edited["runs"][0] == first["runs"][0]
     assert edited["runs"][1]["equals_pooled"]
     assert len(list((tmp_path / "out" / "cells").iterdir())) == 3
@@ -209,7 +209,7 @@ def test_on_a_cluster_it_is_the_workers_code_that_counts(site, plan, tmp_path, m
     command = plan("[grid]\nprotocol = 'noisy'\n")
 
     def outcome(*words):
-        found = vertree_json(*command, *words, env=site.env)
+        found = vertree_json(*command, *words, site=site.folder)
         return found["skipped"], found["runs"][0]["equals_pooled"]
 
     assert outcome() == (0, False)
@@ -220,7 +220,7 @@ def test_on_a_cluster_it_is_the_workers_code_that_counts(site, plan, tmp_path, m
         there = ("--scheduler", cluster.scheduler_address)
         assert [outcome(*there), outcome(*there)] == [(0, True), (1, True)]
         theirs.edit("default=0.1", "default=0.25")
-        line = one_line_error(*command, *there, status=1, env=site.env)
+        line = one_line_error(*command, *there, status=1, site=site.folder)
         assert "a worker cannot run this plan: mine was edited" in line
 
 
@@ -231,7 +231,7 @@ def faulty(site):
     site.register("one", protocol="broken = broken:X\nodd = odd:THING\ntwice = odd:THING")
     site.register("two", protocol="twice = broken:X", learner="broken = broken:X")
     site.register("three", attack="odd = odd:THING")
-    return site.env
+    return site.folder
 
 
 @pytest.mark.parametrize(
@@ -245,13 +245,13 @@ def faulty(site):
     ],
 )
 def test_a_faulty_plugin_gets_one_line(faulty, words, message):
-    assert message in one_line_error(*words, env=faulty)
+    assert message in one_line_error(*words, site=faulty)
 
 
 def test_faulty_plugins_do_not_disturb_jobs_that_do_not_use_them(example, faulty, plan):
-    exact = vertree_json("run", WINE, *FLIP, "--set", "flip_share=0", env=faulty)
+    exact = vertree_json("run", WINE, *FLIP, "--set", "flip_share=0", site=faulty)
     assert exact["tree"] == vertree_json("run", WINE)["tree"]
-    (run,) = vertree_json(*plan("[grid]\nprotocol = 'flip'\nflip_share = 0"), env=faulty)["runs"]
+    (run,) = vertree_json(*plan("[grid]\nprotocol = 'flip'\nflip_share = 0"), site=faulty)["runs"]
     assert run["equals_pooled"]
 
 
@@ -270,11 +270,11 @@ def test_a_model_shows_and_predicts_where_its_plugins_are_not_installed(site, tm
     site.copy_example()
     words = ("--protocol", "noisy", "--learner", "wary", "--set", "min_gain=0.02")
     model = tmp_path / "model"
-    grown = vertree_json("run", WINE, *words, "--out", model, env=site.env)
+    grown = vertree_json("run", WINE, *words, "--out", model, site=site.folder)
     assert "there is no learner 'wary'" in one_line_error(*FIT, "--learner", "wary")
     assert vertree_json("show", model)["tree"] == grown["tree"]
     predict = ("predict", model, "--scenario", WINE)
     predicted = vertree(*predict).stdout
-    assert predicted == vertree(*predict, env=site.env).stdout
+    assert predicted == vertree(*predict, site=site.folder).stdout
     assert len(predicted.splitlines()) == 179
     assert vertree_json("evaluate", *predict[1:])["rows"]["aligned"] == 178
