@@ -67,10 +67,8 @@ def serve_model(
                 last.retired.set()
                 say(f"serving job {job} of model {config.model}, after a fresh join")
             except VertreeError as error:
-                if isinstance(
-                    error, RefusalError
-                ):  # The old join has the consent of an old config.
-                    current.retired.set()
+                if isinstance(error, RefusalError):
+                    current.retired.set()  # The old join has the consent of an old config.
                 if str(error) != complaint:
                     say(f"cannot join afresh, and will try again: {(complaint := str(error))}")
                 pause(_RETRY_SECONDS)

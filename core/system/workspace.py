@@ -49,8 +49,7 @@ class Workspace:
                 f"{free / 1e9:,.1f} GB is free; make room, {advice}"
             )
         with tempfile.TemporaryFile(dir=folder) as file:
-            if hasattr(
-                os, "posix_fallocate"
-            ):  # A full disk would otherwise kill the process later.
+            # A full disk would otherwise kill the process later.
+            if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, stored)
             return np.asarray(np.memmap(file, np.uint8, "w+", shape=stored))

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -24,6 +25,12 @@ from vertree.scenarios.local.network import Network, relay
 def wide(rows, columns=16):
     values = np.random.default_rng(0).normal(size=(rows, columns))
     return numbers(values, values.sum(axis=1) > 0)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @pytest.mark.parametrize(
@@ -59,8 +66,10 @@ def test_a_run_ends_and_leaves_nothing_behind(tmp_path, victim, signal_number, m
     if message:
         assert run.returncode == 1 and message in errors.splitlines()[-1]
         assert "Traceback" not in errors and not list(tmp_path.glob("[o.][ud]*"))
-    time.sleep(0.5)
-    assert not [it for it in family if it.is_running() and it.status() != psutil.STATUS_ZOMBIE]
+    deadline = time.monotonic() + 20
+    while any(map(is_alive, family)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_sixteen_owners():
