@@ -7,6 +7,7 @@ import time
 import timeit
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import peers
@@ -175,16 +176,22 @@ def ss_xgb() -> None:
 
 
 def beside_mpc(workload: Workload, learner: str) -> BoostingCost:
-    """One of SecretFlow's learners, scaled to 50 trees, against a whole job of 50."""
-    theirs, ours = peers.secretflow(workload, learner), workload.run("mpc", *boosting(50))
+    """One of SecretFlow's learners, scaled to 50 trees, against a whole job of 50.
+
+    They take five turns, and the turn with the median ratio counts.
+    """
+    turns = []
+    for _ in range(5):
+        theirs = peers.secretflow(workload, learner)
+        job = workload.run("mpc", *boosting(50), repeats=1)
+        turns.append((theirs.of(50).cpu / job.cpu, theirs, Spent(job.cpu, job.cost["bytes"])))
+    turns.sort(key=itemgetter(0))
+    ratio, theirs, ours = turns[len(turns) // 2]
     print_cost(f"{learner}, {workload.rows:,} rows", theirs)
-    cpu, sent = (
-        getattr(theirs.set_up, key) + 50 * getattr(theirs.each_tree, key)
-        for key in ("cpu", "bytes")
-    )
     print(
-        f"50 trees take it {Spent(cpu, sent)}, and mpc {Spent(ours.cpu, ours.cost['bytes'])}: "
-        f"{cpu / ours.cpu:.1f}× the CPU time, and {sent / ours.cost['bytes']:.2f}× the bytes."
+        f"50 trees take it {theirs.of(50)}, and mpc {ours}: {ratio:.1f}× the CPU time "
+        f"({turns[0][0]:.1f} to {turns[-1][0]:.1f}), and {theirs.of(50).bytes / ours.bytes:.2f}× "
+        "the bytes."
     )
     return theirs
 

@@ -58,6 +58,11 @@ class BoostingCost:
         each = Spent((last.cpu - first.cpu) / (trees - 1), (last.bytes - first.bytes) / (trees - 1))
         return cls(Spent(first.cpu - each.cpu, first.bytes - each.bytes), each)
 
+    def of(self, trees: int) -> Spent:
+        """A whole job of that many."""
+        once, each = self.set_up, self.each_tree
+        return Spent(once.cpu + trees * each.cpu, once.bytes + trees * each.bytes)
+
 
 @dataclass(frozen=True)
 class Workload:
