@@ -3,26 +3,34 @@
 That makes hundreds of processes affordable. The manual's tests start fresh interpreters instead.
 """
 
-import gc
 import multiprocessing
 import os
 import sys
+from functools import cache
+from multiprocessing import forkserver
+from pathlib import Path
+from unittest.mock import patch
 
 from vertree import cli
 from vertree.core.protocols.protocol import PROTOCOLS
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        *("pytest", "pandas", "vertree.cli", "vertree.scenarios.predict"),
-        *("vertree.parties.server", "vertree.parties.deployed", "vertree.coordinator.deployed"),
-        *("vertree.parties.protocols.mpc", "vertree.coordinator.protocols.mpc", "sklearn.datasets"),
-        *("vertree.scenarios.experiments.report", "matplotlib.backends.backend_svg"),
-    ]
-)
+CONTEXT.set_forkserver_preload(["support.preloaded"])
+
+
+@cache
+def _start_server():
+    """It does not inherit `sys.path`, and would silently leave out what it could not import."""
+    with patch.dict(os.environ, PYTHONPATH=_path_with(Path(__file__).parents[1])):
+        forkserver.ensure_running()
+
+
+def _path_with(folder):
+    return os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
 
 
 def start(arguments, stdout, stderr, cwd=".", prepare=None):
+    _start_server()
     given = [*map(str, arguments)], stdout, stderr, cwd, prepare
     process = CONTEXT.Process(target=_main, args=given)
     process.start()
@@ -32,13 +40,11 @@ def start(arguments, stdout, stderr, cwd=".", prepare=None):
 def also_installed(folder):
     """As `prepare`: the packages in this folder count as installed, in child processes too."""
     sys.path.insert(0, str(folder))
-    paths = filter(None, (str(folder), os.environ.get("PYTHONPATH")))
-    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    os.environ["PYTHONPATH"] = _path_with(folder)
     del PROTOCOLS._plugins  # Importing `support` has listed them.
 
 
 def _main(arguments, stdout, stderr, cwd, prepare):
-    gc.freeze()  # Or the collector would copy all the server's pages.
     for number, path in enumerate((stdout, stderr), 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
     os.chdir(cwd)
