@@ -9,7 +9,5 @@ COPY --from=build /opt/vertree /opt/vertree
 # A new volume takes this mode, so that any user the service runs as can write its results.
 RUN mkdir --mode=1777 /state
 ENV PATH=/opt/vertree/bin:$PATH PYTHONDONTWRITEBYTECODE=1
-# Each job has new threads, and glibc would keep a heap of freed memory for each.
-ENV MALLOC_ARENA_MAX=1
 USER 10001:10001
 CMD ["vertree", "--help"]
