@@ -197,7 +197,7 @@ def fit_joined(
 def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -> Alone:
     """What the label owner reaches by itself: trained on all its own training rows, matched or not,
     and measured on the job's held-out rows. Empty if the job holds none out."""
-    if not (folds := tested_folds(dataset.settings, dataset.holds_out)):
+    if not (tested := tested_folds(dataset.settings, dataset.holds_out)):
         return Alone.of({})
     is_unmatched = np.ones(len(dataset.table), bool)
     is_unmatched[job_rows] = False
@@ -211,5 +211,5 @@ def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -
 
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
     rows = OwnRows(dataset, dataset.usable, lambda: [binned.take(dataset.usable)], counts_only)
-    by_set = grow_folds(rows, dataset.settings, folds).held_out
+    by_set = grow_folds(rows, dataset.settings, tested).held_out
     return Alone.of({name: [own.results for own in folds] for name, folds in by_set.items()})

@@ -147,6 +147,7 @@ def _started(names: Sequence[str], protocol: str | None) -> Iterator[_Family]:
         pairs = [socket.socketpair() for _ in names]
         with suppress(OSError):  # The listener reports the death.
             numbers = [theirs.fileno() for _, theirs in pairs]
+            # Descriptors need a byte to travel with, even if the job has no protocol.
             socket.send_fds(server.end, [f"{protocol or ''}\n".encode()], numbers)
         for name, (ours, theirs) in zip(names, pairs, strict=True):
             lines[name] = Line(ours)

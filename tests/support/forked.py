@@ -21,11 +21,12 @@ CONTEXT.set_forkserver_preload(["support.preloaded"])
 @cache
 def _start_server():
     """It does not inherit `sys.path`, and would silently leave out what it could not import."""
-    with patch.dict(os.environ, PYTHONPATH=_path_with(Path(__file__).parents[1])):
+    with patch.dict(os.environ, PYTHONPATH=path_with(Path(__file__).parents[1])):
         forkserver.ensure_running()
 
 
-def _path_with(folder):
+def path_with(folder):
+    """This process's PYTHONPATH, with `folder` in front."""
     return os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
 
 
@@ -40,7 +41,7 @@ def start(arguments, stdout, stderr, cwd=".", prepare=None):
 def also_installed(folder):
     """As `prepare`: the packages in this folder count as installed, in child processes too."""
     sys.path.insert(0, str(folder))
-    os.environ["PYTHONPATH"] = _path_with(folder)
+    os.environ["PYTHONPATH"] = path_with(folder)
     del PROTOCOLS._plugins  # Importing `support` has listed them.
 
 

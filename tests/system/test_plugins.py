@@ -10,6 +10,7 @@ from distributed import LocalCluster
 from sklearn.datasets import load_wine
 
 from support import ROOT, need_example, one_line_error, vertree, vertree_json
+from support.forked import path_with
 from support.tables import without_owners
 from vertree import InputError, VerticalTreeClassifier
 
@@ -40,8 +41,7 @@ class Site:
     def __init__(self, folder):
         self.folder = folder
         folder.mkdir()
-        path = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
-        self.env = os.environ | {"PYTHONPATH": path}
+        self.env = os.environ | {"PYTHONPATH": path_with(folder)}
 
     def register(self, distribution, **entries):
         info = self.folder / f"{distribution}-1.dist-info"

@@ -76,7 +76,7 @@ def class_rows(
 
 
 def boosted_said(verdicts: Masked, scores: Masked, classes: int) -> Masked:
-    """For `class_rows`: the function of that name in core/assessment/tallies.py, on masks."""
+    """`ClassRows.said` on masks, from the (rows,) verdicts and the (outputs, rows) scores."""
     return concatenate([widened(verdicts, scores.ring)[None], scores[: ranked_outputs(classes)]])
 
 
