@@ -121,7 +121,8 @@ def _watching(fixed_for, draw):
     pair_keys, masked = Agreement.pair_keys, Party.masked
 
     def secret(name):
-        version = "fixed" if HOLDERS[name] & set(fixed_for) else draw
+        holders = HOLDERS.get(name, {COORDINATOR})  # The older protocols draw further seeds.
+        version = "fixed" if holders & set(fixed_for) else draw
         return Secret(sha256(f"{name}, {version}".encode()).digest())
 
     def fresh():
@@ -153,7 +154,7 @@ def _watching(fixed_for, draw):
 
 
 def trained(world, settings, fixed_for=(), draw=0):
-    """The `Run` of a training job."""
+    """The `Run` of a training job, under `mpc` unless the settings name another protocol."""
     files = world.files(settings.get("task") == "regression")
     setups = [
         OwnerSetup(
@@ -164,7 +165,7 @@ def trained(world, settings, fixed_for=(), draw=0):
         for owner, table in files.items()
     ]
     with _watching(fixed_for, draw) as (run, backend):
-        run.model = train(settings_of(protocol="mpc", **settings), setups, backend).model
+        run.model = train(settings_of(**{"protocol": "mpc"} | settings), setups, backend).model
     return run
 
 
@@ -174,7 +175,8 @@ def applied(use, model, world, fixed_for=(), draw=0):
     files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
     with _watching(fixed_for, draw) as (run, backend):
         job = using.evaluate if use == "evaluate" else using.predict
-        positive = model.label.classes[-1] if use == "explain" else None
+        classes = model.label.classes
+        positive = classes[-1] if classes and use == "explain" else None
         job(model, files, Question(explain=use == "explain"), positive, backend)
     run.model = model
     return run
