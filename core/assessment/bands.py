@@ -10,12 +10,14 @@ from vertree.core.assessment.tallies import Strata
 from vertree.core.system.arrays import Floats
 from vertree.core.tree.metrics import ranks_of
 
-_MOST_BANDS, _FEWEST_ROWS = 20, 20
+_MOST_BANDS = 20
+_FEWEST_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Band:
-    """Its share of the rows, and their means, on the coordinator's scale."""
+    """A band's fraction of the rows, and their mean prediction and target on the coordinator's
+    scale."""
 
     share: float
     predicted: float
@@ -23,13 +25,17 @@ class Band:
 
 
 def bands_of(folds: Sequence[Strata]) -> list[Band]:
-    """Of all these folds' rows, from the lowest predictions up. Equal predictions stay together."""
-    sums = np.hstack([np.stack([own.rows, own.predicted, own.actual]) for own in folds])
+    """Return the bands of all the folds' rows, from the lowest predictions up.
+
+    Rows with equal predictions stay in one band. Too few rows give no bands.
+    """
+    sums = np.hstack([np.stack([fold.rows, fold.predicted, fold.actual]) for fold in folds])
     sums = sums[:, sums[0] > 0]
     if sums[0].sum() < _FEWEST_ROWS:
         return []
     ranks = ranks_of(sums[1] / sums[0])
-    merged, total = np.stack([np.bincount(ranks, own) for own in sums]), sums[0].sum()
+    merged = np.stack([np.bincount(ranks, by_stratum) for by_stratum in sums])
+    total = sums[0].sum()
     starts = band_starts(merged[0], max(_FEWEST_ROWS, math.ceil(total / _MOST_BANDS)), _FEWEST_ROWS)
     return [
         Band(rows / total, predicted / rows, actual / rows)
@@ -42,9 +48,12 @@ def band_starts(rows: Floats, size: int, least: int = 1) -> list[int]:
 
     The last band may have half as many, but no fewer than `least`.
     """
-    ends, starts, before = np.cumsum(rows), [0], 0.0
+    ends = np.cumsum(rows)
+    starts = [0]
+    before = 0.0
     while (last := int(np.searchsorted(ends, before + size))) < len(ends):
         if ends[-1] - ends[last] < max(least, size / 2):
             break
-        starts, before = [*starts, last + 1], ends[last]
+        starts = [*starts, last + 1]
+        before = ends[last]
     return starts

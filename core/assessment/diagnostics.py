@@ -42,7 +42,11 @@ class FoldScores:
 
 @dataclass(frozen=True)
 class Assessment:
-    """Of one set of held-out rows. `alone` is the label owner's own model, if it has partners."""
+    """What one set of held-out rows shows.
+
+    `joint` is the job's model. `alone` is the model of the label owner's columns, if it has
+    partners, and `lift` is the difference between the two.
+    """
 
     metric: MetricName
     joint: Estimate | None
@@ -55,11 +59,12 @@ class Assessment:
 
     @classmethod
     def of(cls, folds: Sequence[HeldOut], alone: Scorecard | None, classes: int) -> "Assessment":
-        """From the joint model's folds, or its one test set."""
-        joint, metric = Scorecard.of([own.results for own in folds]), main_metric(classes)
+        """Assess the joint model on its folds or its one test set, against the model `alone`."""
+        joint = Scorecard.of([fold.results for fold in folds])
+        metric = main_metric(classes)
         by_fold = zip_longest(joint.folds, alone.folds if alone else ())
-        strata = [own.strata for own in folds if own.strata]
-        rows = sum(rows_in(own.results) for own in folds)
+        strata = [fold.strata for fold in folds if fold.strata]
+        rows = sum(rows_in(fold.results) for fold in folds)
         return cls(
             metric,
             _short(joint.estimate(metric)),
@@ -67,13 +72,14 @@ class Assessment:
             _short(joint.lift_over(alone) if alone else None),
             tuple(FoldScores(*map(_digits, pair)) for pair in by_fold if len(folds) > 1),
             _short_bands(bands_of(strata) if strata else [], classes),
-            learning_curve([own.savings.by_step for own in folds], rows),
+            learning_curve([fold.savings.by_step for fold in folds], rows),
         )
 
     def thinned(self) -> "Assessment":
-        """With straight lines between five points of the curve, for the label owner.
+        """Return a copy for the label owner, whose curve is straight between five of its points.
 
-        While only its own columns are split, each point is an equation in which rows matched.
+        While a model splits only on the label owner's columns, that owner can compute each row's
+        loss. Every exact point would then give it an equation for working out which rows matched.
         """
         last = len(self.curve) - 1
         knots = sorted({0, *(-(-last // part) for part in (16, 8, 4, 2, 1))})
@@ -83,14 +89,14 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """A model that format 1 stored has none."""
+    """What a job measured besides its metrics. They are empty in a model stored in format 1."""
 
     assessments: dict[str, Assessment] = field(default_factory=dict)
     """Under `test` and `cv`, as far as the job held rows out."""
     importance: tuple[float, ...] = ()
     """Each column's savings on the most telling set, or 0 if it saved nothing."""
     training_curve: tuple[float, ...] = ()
-    """Of a single tree. Only the label owner has a boosted model's."""
+    """A single tree's curve on its training rows. Only the label owner has a boosted model's."""
     profile: ScoreProfile | None = None
 
     @property
@@ -104,13 +110,13 @@ class Alone:
     """The label owner's own model on the job's held-out rows, by set."""
 
     metrics: dict[str, Metrics]
-    """Rounded, for the label owner."""
+    """The rounded metrics, which the label owner is told."""
     scorecards: dict[str, Scorecard]
-    """For the coordinator."""
+    """The scorecards, from which the coordinator works out the lift."""
 
     @classmethod
     def of(cls, by_set: Mapping[str, Sequence[Results]]) -> "Alone":
-        """From each set's folds."""
+        """Measure the model, given its results on the folds of each named set of held-out rows."""
         names = [name for name in MOST_TELLING if name in by_set]
         return cls(
             {name: rounded(metrics_of(by_set[name])) for name in names},
@@ -128,25 +134,31 @@ def conclude(
     """The metrics and diagnostics of the model that a job keeps, from each set's folds."""
     metrics, profile = _of_training(single_tree, target, on_training)
     held_out = {name: held_out[name] for name in MOST_TELLING if name in held_out}
-    by_set = {name: metrics_of([own.results for own in folds]) for name, folds in held_out.items()}
+    by_set = {
+        name: metrics_of([fold.results for fold in folds]) for name, folds in held_out.items()
+    }
     assessments = {
         name: Assessment.of(folds, alone.get(name), target.classes)
         for name, folds in held_out.items()
     }
     diagnostics = Diagnostics(assessments, profile=profile)
     if name := diagnostics.most_telling:
-        saved = np.sum([own.savings.by_column for own in held_out[name]], axis=0)
+        saved = np.sum([fold.savings.by_column for fold in held_out[name]], axis=0)
         per_row = (saved / by_set[name].rows).round(12).clip(0)
         diagnostics = replace(diagnostics, importance=tuple(map(three_digits, per_row.tolist())))
     if single_tree and held_out:
-        columns, own_sums = len(diagnostics.importance), sums_of(single_tree.leaves())
-        steps = Savings.of_tree(single_tree, target.objective(), own_sums, columns).by_step
+        columns = len(diagnostics.importance)
+        training_sums = sums_of(single_tree.leaves())
+        steps = Savings.of_tree(single_tree, target.objective(), training_sums, columns).by_step
         diagnostics = replace(diagnostics, training_curve=learning_curve([steps], metrics.rows))
     return {"train": metrics} | by_set, diagnostics
 
 
 def learning_curve(folds: Sequence[Floats], rows: int) -> tuple[float, ...]:
-    """From what each step saved in each fold, on this many rows in all."""
+    """Return the cumulative loss saved for each row, starting from 0 before the first step.
+
+    `folds` holds each fold's (steps,) savings, and `rows` is the number of rows in all folds.
+    """
     by_step = [sum(step) for step in zip_longest(*folds, fillvalue=0.0)]
     return tuple(map(three_digits, (np.cumsum([0.0, *by_step]) / max(rows, 1)).round(12).tolist()))
 
@@ -163,7 +175,8 @@ def _of_training(
         metrics = replace(class_metrics([table]), ks=None)
         return metrics, ScoreProfile.of_table(table, is_boosted=True)
     if single_tree:
-        objective, sums = target.objective(), sums_of(single_tree.leaves())
+        objective = target.objective()
+        sums = sums_of(single_tree.leaves())
         profile = ScoreProfile.of_leaves(objective.rows(sums), objective.values(sums)[:, 0])
     else:
         assert tally.strata is not None and tally.strata.tops is not None
@@ -184,8 +197,11 @@ def _short(estimate: Estimate | None) -> Estimate | None:
 
 
 def _short_bands(bands: Sequence[Band], classes: int) -> tuple[Band, ...]:
-    """A probability has three digits of its distance from the nearer end, since either class may be
-    the rare one. A number has three of the bands' range, which an outlier does not stretch."""
+    """Round the bands' figures to three digits.
+
+    A probability above 0.9 keeps three digits of its distance from 1, since either class may be the
+    rare one. A number keeps three digits of the bands' range, which an outlier does not stretch.
+    """
     width = float(np.ptp([band.predicted for band in bands])) if bands else 0.0
 
     def short(value: float) -> float:

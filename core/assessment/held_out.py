@@ -15,7 +15,7 @@ from vertree.core.tree.tree import Node, sums_of
 
 @dataclass(frozen=True)
 class ClassResults:
-    """Of a classification."""
+    """A classification's held-out rows, with the table of what the model predicts for them."""
 
     table: ClassTable
     groups: Ints
@@ -28,32 +28,39 @@ Results = ClassResults | Errors
 
 @dataclass(frozen=True)
 class HeldOut:
-    """All that the rows show."""
+    """Everything that one fold's held-out rows show about a model."""
 
     results: Results
     strata: Strata | None
-    """By the second class's probability, or by the predicted number. More classes have none."""
+    """The rows grouped by the second class's probability, or by the predicted number.
+    It is None with more than two classes."""
     savings: Savings
 
     @classmethod
     def of_tree(
         cls, tally: HeldOutTally, leaf_sums: Ints | None, root: Node, target: Target, columns: int
     ) -> "HeldOut":
-        """The (statistics, leaves) `leaf_sums` are None where they are the tally's own counts."""
-        results, objective = results_of(tally, root, target), target.objective()
+        """Assess the single tree `root`, grown on this many `columns`, from its held-out tally.
+
+        `leaf_sums` holds the held-out rows' (statistics, leaves) sums. It is None if those are
+        simply the tally's counts by class.
+        """
+        results = results_of(tally, root, target)
+        objective = target.objective()
         if leaf_sums is None:
             assert isinstance(results, ClassResults)
             leaf_sums = results.table.counts.T
         strata = _class_strata(results)
         if not target.classes:
-            rows, values = objective.rows(leaf_sums), objective.values(sums_of(root.leaves()))[:, 0]
+            rows = objective.rows(leaf_sums)
+            values = objective.values(sums_of(root.leaves()))[:, 0]
             means = leaf_sums[0] / np.maximum(leaf_sums[1], 1) / target.top
             strata = Strata(rows.astype(float), rows * values, rows * means)
         return cls(results, strata, Savings.of_tree(root, objective, leaf_sums, columns))
 
     @classmethod
     def of_ensemble(cls, tally: HeldOutTally, savings: Savings, target: Target) -> "HeldOut":
-        """For a boosted model."""
+        """Assess a boosted model, from the tally of its held-out rows and its savings on them."""
         results = results_of(tally, None, target)
         return cls(
             results, tally.strata if isinstance(tally, Errors) else _class_strata(results), savings
@@ -61,29 +68,29 @@ class HeldOut:
 
 
 def results_of(tally: HeldOutTally, single_tree: Node | None, target: Target) -> Results:
-    """A tally with what the model predicts for its rows."""
+    """Add the model's predictions to a tally. `single_tree` is None for a boosted model."""
     if isinstance(tally, Errors):
         return tally
     return ClassResults(*tally.table(single_tree, target), tally)
 
 
 def metrics_of(folds: Sequence[Results]) -> Metrics:
-    """Of all these folds' rows together."""
+    """Return the metrics of all the folds' rows together."""
     parts = list[Evaluation]()
-    for own in folds:
-        parts += own.subsamples if isinstance(own, Errors) else [own.table]
+    for fold in folds:
+        parts += fold.subsamples if isinstance(fold, Errors) else [fold.table]
     return measure(parts)
 
 
 def subsample_sizes(results: Results) -> Ints:
-    """(subsamples,): the number of rows in each."""
+    """Return the number of rows in each subsample, as a (subsamples,) array."""
     if isinstance(results, Errors):
         return np.array([part.rows for part in results.subsamples])
     return np.bincount(results.rows.subsamples, minlength=SUBSAMPLES)
 
 
 def rows_in(results: Results) -> int:
-    """Their number."""
+    """Return the number of rows that the results cover."""
     return int(subsample_sizes(results).sum())
 
 

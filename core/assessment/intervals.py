@@ -9,13 +9,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 
 from vertree.core.assessment.held_out import ClassResults, Results, rows_in, subsample_sizes
 from vertree.core.assessment.tallies import SUBSAMPLES, Errors
-from vertree.core.system.arrays import Flags, Floats
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.metrics import auc_of, cross_table, error_metrics, ranks_of
 
 MetricName = Literal["auc", "accuracy", "r2"]
@@ -41,48 +41,55 @@ class Scorecard:
     value: float | None
     folds: tuple[float | None, ...]
     without: tuple[float, ...]
-    """With each subsample that has rows left out in turn. Empty if the rows are too few."""
+    """The metric with each non-empty subsample left out in turn. Empty if the rows are too few."""
     rows: int
-    """For AUC, those of the rarer class."""
+    """The number of rows, or for AUC the number in the rarer class."""
 
     @classmethod
     def of(cls, folds: Sequence[Results]) -> "Scorecard":
-        """Of all these folds' rows together, and of each fold's."""
-        (score, rows), everyone = _scorer(folds), np.ones(SUBSAMPLES, bool)
+        """Score a model on all the folds' rows together, and on each fold's rows."""
+        score, rows = _scorer(folds)
+        everyone = np.ones(SUBSAMPLES, bool)
         occupied = np.flatnonzero(sum(map(subsample_sizes, folds)))
         without = [score(np.arange(SUBSAMPLES) != left_out) for left_out in occupied]
-        defined = tuple(own for own in without if own is not None)
+        defined = tuple(figure for figure in without if figure is not None)
         is_enough = rows >= FEWEST_ROWS and len(defined) == len(occupied) >= _FEWEST_SUBSAMPLES
         value = score(everyone)
-        by_fold = [_scorer([own])[0](everyone) for own in folds] if len(folds) > 1 else [value]
+        by_fold = [_scorer([fold])[0](everyone) for fold in folds] if len(folds) > 1 else [value]
         return cls(value, tuple(by_fold), defined if is_enough else (), rows)
 
     def estimate(self, metric: MetricName) -> Estimate | None:
-        """Within the metric's range."""
+        """Return the value with an interval inside the range of `metric`, or None if it is
+        undefined."""
         if self.value is None or not self.without:
             return None if self.value is None else Estimate(self.value, None, None)
-        value, margin = self.value, self._margin(self.without)
+        value = self.value
+        margin = self._margin(self.without)
         if metric == "r2":
             return Estimate(value, value - margin, min(value + margin, 1.0))
-        low = high = value
-        if 0 < value < 1:  # A share's errors are more nearly normal in log-odds.
+        low = value
+        high = value
+        if 0 < value < 1:  # A proportion's errors are more nearly normal in log-odds.
             factor = math.exp(min(margin / (value * (1 - value)), 100))
-            low, high = (value / (value + (1 - value) * own) for own in (factor, 1 / factor))
-        # Rows with hardly a mistake show no spread, so the rule of three bounds their share.
+            low = value / (value + (1 - value) * factor)
+            high = value / (value + (1 - value) * (1 / factor))
+        # Rows with hardly a mistake show no spread, so the rule of three bounds the error rate.
         return Estimate(value, min(low, 1 - 3 / self.rows), high)
 
     def lift_over(self, other: "Scorecard") -> Estimate | None:
         """How much better this model is than another on the same rows."""
         if self.value is None or other.value is None:
             return None
-        lift, pairs = self.value - other.value, zip(self.without, other.without, strict=False)
-        if not (without := [own - theirs for own, theirs in pairs]):
+        lift = self.value - other.value
+        pairs = zip(self.without, other.without, strict=False)
+        if not (without := [ours - theirs for ours, theirs in pairs]):
             return Estimate(lift, None, None)
         margin = self._margin(without)
         return Estimate(lift, lift - margin, lift + margin)
 
     def _margin(self, without: Sequence[float]) -> float:
-        freedom, folds = len(without) - 1, len(self.folds)
+        freedom = len(without) - 1
+        folds = len(self.folds)
         # Each fold's rows trained the other folds' models. This is Nadeau and Bengio's allowance.
         overlap = 1 + folds / (folds - 1) if folds > 1 else 1
         # The 97.5% point of Student's t, by Fisher's series.
@@ -91,46 +98,62 @@ class Scorecard:
 
 
 def main_metric(classes: int) -> MetricName:
-    """The one that a verdict goes by."""
+    """Return the metric by which a model with this many classes is judged. Regression has 0."""
     return "r2" if not classes else "auc" if classes == 2 else "accuracy"
 
 
 def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], int]:
-    """The main metric as a function of which subsamples count, and `Scorecard.rows`."""
-    classified = [own for own in folds if isinstance(own, ClassResults)]
+    """Return a function from (subsamples,) flags to the main metric on the flagged subsamples.
+
+    The second result is the number for `Scorecard.rows`.
+    """
+    classified = [fold for fold in folds if isinstance(fold, ClassResults)]
     if not classified:
-        return _r2_scorer([own for own in folds if isinstance(own, Errors)])
-    classes = np.concatenate([own.rows.classes for own in classified])
+        return _r2_scorer([fold for fold in folds if isinstance(fold, Errors)])
+    classes = np.concatenate([fold.rows.classes for fold in classified])
     if classified[0].table.counts.shape[1] != 2:
-        subsamples = np.concatenate([own.rows.subsamples for own in classified])
-        is_right = classes == np.concatenate([own.table.verdicts[own.groups] for own in classified])
+        subsamples = np.concatenate([fold.rows.subsamples for fold in classified])
+        is_right = classes == np.concatenate(
+            [fold.table.verdicts[fold.groups] for fold in classified]
+        )
 
         def accuracy(kept: Flags) -> float | None:
             counted = is_right[kept[subsamples]]
             return float(counted.mean()) if len(counted) else None
 
         return accuracy, len(classes)
-    ranks = [ranks_of(cast(Floats, own.table.probabilities)[own.groups, 1]) for own in classified]
+    ranks = [_ranks_by_probability(fold) for fold in classified]
 
     def auc(kept: Flags) -> float | None:
-        """Over the pairs within each fold. A fold with many positives trains on few, and so scores
-        low. Ranked across folds, a model of noise would seem worse than chance."""
-        ordered = pairs = 0.0
-        for own, rank in zip(classified, ranks, strict=True):
-            counted = kept[own.rows.subsamples]
+        """Return the AUC over the pairs of rows that lie within one fold.
+
+        A fold with many positives trains on few, and so scores low. If rows were ranked across
+        folds, a model of noise would seem worse than chance.
+        """
+        ordered = 0.0
+        pairs = 0.0
+        for fold, rank in zip(classified, ranks, strict=True):
+            counted = kept[fold.rows.subsamples]
             table = cross_table(
-                rank[counted], own.rows.classes[counted], rank.max(initial=0) + 1, 2
+                rank[counted], fold.rows.classes[counted], rank.max(initial=0) + 1, 2
             )
             in_fold = float(table.sum(axis=0).prod())
-            ordered, pairs = ordered + in_fold * (auc_of(table) or 0), pairs + in_fold
+            ordered = ordered + in_fold * (auc_of(table) or 0)
+            pairs = pairs + in_fold
         return ordered / pairs if pairs else None
 
     return auc, int(np.bincount(classes, minlength=2).min())
 
 
+def _ranks_by_probability(fold: ClassResults) -> Ints:
+    """Return the (rows,) rank of each row by its probability of the second of two classes."""
+    assert fold.table.probabilities is not None
+    return ranks_of(fold.table.probabilities[fold.groups, 1])
+
+
 def _r2_scorer(folds: Sequence[Errors]) -> tuple[Callable[[Flags], float | None], int]:
     def r2(kept: Flags) -> float | None:
-        parts = [part for own in folds for part in compress(own.subsamples, kept) if part.rows]
+        parts = [part for fold in folds for part in compress(fold.subsamples, kept) if part.rows]
         return error_metrics(parts).r2 if parts else None
 
     return r2, sum(map(rows_in, folds))

@@ -24,14 +24,16 @@ class ScoreProfile:
     tops: tuple[float, ...]
     """Band i holds the scores above `tops[i - 1]`, up to and including `tops[i]`."""
     shares: tuple[float, ...]
+    """Each band's fraction of the training rows."""
 
     @classmethod
     def of_table(cls, table: ClassTable, is_boosted: bool) -> "ScoreProfile":
-        """From the training rows of a classification."""
-        rows, classes = table.counts.sum(axis=1), table.counts.shape[1]
+        """Build the profile of a classification, from the table of its training rows."""
+        rows = table.counts.sum(axis=1)
+        classes = table.counts.shape[1]
         if classes != 2:  # Classes have no order, so each is a band.
             by_class = np.bincount(table.verdicts, rows, classes)
-            return cls(tuple(at + 0.5 for at in range(classes - 1)), _shares(by_class))
+            return cls(tuple(number + 0.5 for number in range(classes - 1)), _fractions(by_class))
         if not is_boosted:
             return cls.of_leaves(rows, scores_in(table))
         starts = (np.arange(1, STEPS) - STEPS // 2) << STEP_BITS
@@ -40,24 +42,30 @@ class ScoreProfile:
 
     @classmethod
     def of_leaves(cls, rows: Ints, scores: Floats) -> "ScoreProfile":
-        """From each leaf's rows and score."""
+        """Build the profile of a single tree, from the (leaves,) numbers of rows and scores."""
         distinct, ranks = np.unique(scores.round(9), return_inverse=True)
         return cls.of_groups(np.bincount(ranks, rows), (distinct[:-1] + distinct[1:]) / 2)
 
     @classmethod
     def of_groups(cls, rows: Ints | Floats, tops: Floats) -> "ScoreProfile":
-        """From the rows in rising groups of score, and the top of each group but the last."""
+        """Build a profile by merging groups of rows, which come in rising order of score.
+
+        `rows` holds the size of each group, and `tops` the highest score of each but the last.
+        """
         starts = band_starts(rows.astype(float), max(1, int(rows.sum()) // _BANDS))
         kept = tuple(float(tops[start - 1]) for start in starts[1:])
-        return cls(kept, _shares(np.add.reduceat(rows, starts)))
+        return cls(kept, _fractions(np.add.reduceat(rows, starts)))
 
     def psi(self, scores: Floats, rows: Ints | None = None) -> float:
-        """The population stability index of other rows, or of groups of that many `rows`."""
+        """Return the population stability index of other rows' `scores` against this profile.
+
+        If `rows` is given, each score stands for that many rows.
+        """
         counts = np.bincount(np.searchsorted(self.tops, scores), rows, len(self.shares))
         # An empty band would make it infinite, so that counts as half a row.
-        now = np.maximum(counts, 0.5) / counts.sum()
-        then = np.where(self.shares, self.shares, 0.5 / counts.sum())
-        return float(((now - then) * np.log(now / then)).sum())
+        later = np.maximum(counts, 0.5) / counts.sum()
+        training = np.where(self.shares, self.shares, 0.5 / counts.sum())
+        return float(((later - training) * np.log(later / training)).sum())
 
 
 def scores_in(table: ClassTable) -> Floats:
@@ -75,5 +83,5 @@ def measure_later(table: ClassTable, profile: ScoreProfile | None) -> Metrics:
     return replace(measure([table]), psi=psi)
 
 
-def _shares(rows: Ints | Floats) -> tuple[float, ...]:
+def _fractions(rows: Ints | Floats) -> tuple[float, ...]:
     return tuple(map(three_digits, (rows / rows.sum()).tolist()))

@@ -31,30 +31,38 @@ class ClassRows:
     said: Ints
     """(numbers, rows): a single tree's leaf, or a boosted model's verdict and then any scores."""
     classes: Ints
+    """(rows,): each row's actual class."""
     subsamples: Ints
-    """(rows,) each."""
+    """(rows,): the subsample that each row is in."""
 
     @classmethod
     def of(cls, said: Ints, classes: Ints, subsamples: Ints) -> "ClassRows":
-        """From rows in any order."""
+        """Sort rows that come in any order. The arrays have the shapes of the fields."""
         numbers = np.vstack([said, classes, subsamples]).astype(np.int64)
         numbers = numbers[:, np.lexsort(numbers[::-1])]
         return cls(numbers[:-2], numbers[-2], numbers[-1])
 
     def counts(self, groups: int, class_count: int) -> Ints:
-        """(groups, classes): by leaf, or by verdict."""
+        """Count the rows into a (groups, classes) table, where a group is a leaf or a verdict."""
         return cross_table(self.said[0], self.classes, groups, class_count)
 
     def table(self, single_tree: Node | None, target: Target) -> tuple[ClassTable, Ints]:
-        """With what each group predicts, and the (rows,) group of each row."""
+        """Return the table of what the model predicts, and each row's group in it as (rows,).
+
+        `single_tree` is None for a boosted model.
+        """
         if single_tree:
             counts = self.counts(len(single_tree.leaves()), target.classes)
             return ClassTable.of_leaves(counts, single_tree, target), self.said[0]
         return self.boosted_table(target.classes)
 
     def boosted_table(self, classes: int) -> tuple[ClassTable, Ints]:
-        """The same for a boosted model, in which each row is a group if it has its scores."""
-        verdicts, scores = self.said[0], self.said[1:]
+        """Return a boosted model's table, and each row's group in it as (rows,).
+
+        If the rows carry their scores, each is a group by itself. Otherwise a group is a verdict.
+        """
+        verdicts = self.said[0]
+        scores = self.said[1:]
         if not len(scores):
             return ClassTable.of_steps(self.counts(classes, classes)), verdicts
         rows = np.arange(len(verdicts))
@@ -83,14 +91,15 @@ class Strata:
 
     rows: Floats
     predicted: Floats
+    """The sum of the predictions for a group's rows."""
     actual: Floats
-    """Both are sums over a group's rows."""
+    """The sum of their targets."""
     tops: Floats | None = None
     """If the groups are ranges: where each but the last ends."""
 
     @classmethod
     def of_scores(cls, sums: Ints, origin: float, unit: float) -> "Strata":
-        """From the (3, strata) sums of 1, the score and the target, between `STRATUM_STARTS`."""
+        """Convert the (3, strata) integers of `stratum_sums`. A y stands for origin + unit·y."""
         rows, predicted, actual = sums.astype(float)
         tops = origin + unit * (STRATUM_STARTS - 0.5)
         return cls(rows, origin * rows + unit * predicted, origin * rows + unit * actual, tops)
@@ -98,49 +107,62 @@ class Strata:
 
 @dataclass(frozen=True)
 class Errors:
-    """Rows of a regression."""
+    """The tally of a regression's rows."""
 
     subsamples: tuple[ErrorSums, ...]
-    """Training rows are all in the first."""
+    """The sums of each subsample. Training rows are not divided, and are all in the first."""
     strata: Strata | None = None
-    """Of a boosted model. A single tree's strata are its leaves."""
+    """Only a boosted model has these, since a single tree's strata are its leaves."""
 
 
 def errors_of(
     targets: Ints, predictions: Ints, subsamples: Ints | None, origin: float, unit: float
 ) -> tuple[ErrorSums, ...]:
-    """For each subsample or else all rows, from (rows,) integers in `unit`s from `origin`."""
-    picks = [slice(None)] if subsamples is None else [subsamples == at for at in range(SUBSAMPLES)]
+    """Return the error sums of each subsample, or of all rows as one if `subsamples` is None.
+
+    The arrays are (rows,) integers, where a target or prediction y stands for origin + unit·y.
+    """
+    picks = (
+        [slice(None)]
+        if subsamples is None
+        else [subsamples == number for number in range(SUBSAMPLES)]
+    )
     moments = (error_moments(targets[rows], predictions[rows]) for rows in picks)
-    return tuple(ErrorSums.of(own, origin, unit) for own in moments)
+    return tuple(ErrorSums.of(sums, origin, unit) for sums in moments)
 
 
 def stratum_sums(targets: Ints, scores: Ints) -> Ints:
-    """For `Strata.of_scores`, from (rows,) integers."""
+    """Return the (3, strata) sums of 1, the score and the target, from (rows,) integers.
+
+    The strata divide the scores at `STRATUM_STARTS`.
+    """
     sums = np.zeros((len(STRATUM_STARTS) + 1, 3), np.int64)
     strata = np.searchsorted(STRATUM_STARTS, scores, side="right")
     np.add.at(sums, strata, np.stack([np.ones_like(scores), scores, targets], axis=1))
     return sums.T
 
 
-def errors_by_level(rows: ClassRows, levels: Floats, values: Floats, spread: float) -> Errors:
-    """Estimates, where the `rows` have a target's level for a class.
+def errors_by_level(rows: ClassRows, bin_means: Floats, values: Floats, spread: float) -> Errors:
+    """Estimate a regression's errors from `rows` whose classes are target bins.
 
-    `values` and `spread` are as in `ErrorSums.of_levels`. Subsamples share the spread by their
-    sizes, since a small one's own would undo the rounding to levels.
+    The other arguments are as in `ErrorSums.of_levels`. The spread is divided among the subsamples
+    by their sizes, since a small subsample's true spread would give away the targets that the bins
+    hide.
     """
 
     def of_subsample(number: int) -> ErrorSums:
-        own = rows.subsamples == number
-        counts = cross_table(rows.said[0, own], rows.classes[own], len(values), len(levels))
+        is_member = rows.subsamples == number
+        counts = cross_table(
+            rows.said[0, is_member], rows.classes[is_member], len(values), len(bin_means)
+        )
         return ErrorSums.of_levels(
-            counts, levels, values, spread * float(own.sum() / max(len(own), 1))
+            counts, bin_means, values, spread * float(is_member.sum() / max(len(is_member), 1))
         )
 
     return Errors(tuple(map(of_subsample, range(SUBSAMPLES))))
 
 
 TrainingTally = Ints | Errors
-"""Of training rows. Classes are counted by leaf, or as in `step_counts`."""
+"""The tally of the training rows. Classes are counted by leaf, or as in `step_counts`."""
 
 HeldOutTally = ClassRows | Errors

@@ -27,7 +27,7 @@ class OrderedBins:
 
     @property
     def shape(self) -> ColumnShape:
-        """With the bin for missing values."""
+        """The column's `ColumnShape`, which counts the bin for missing values too."""
         return ColumnShape(len(self.tops) + 2, ordered=True)
 
     def of(self, values: Floats) -> Ints:
@@ -48,7 +48,8 @@ class OrderedBins:
         """A short number midway between bin `cut` and the next. None after the last bin."""
         if cut >= len(self.tops):
             return None
-        low, high = float(self.tops[cut]), float(self.bottoms[cut])
+        low = float(self.tops[cut])
+        high = float(self.bottoms[cut])
         middle = low / 2 + high / 2
         tidy = [middle // _DAY * _DAY, middle // 1]
         if not self.dates:
@@ -66,7 +67,7 @@ class CategoryBins:
 
     @property
     def shape(self) -> ColumnShape:
-        """With the bin for missing values."""
+        """The column's `ColumnShape`, which counts the bin for missing values too."""
         return ColumnShape(len(self.members) + 1, ordered=False)
 
     def of(self, values: Ints) -> Ints:
@@ -82,21 +83,22 @@ Bins = OrderedBins | CategoryBins
 
 
 def shapes_for(settings: TreeSettings, cuts: Iterable[Bins]) -> tuple[ColumnShape, ...]:
-    """The columns' shapes, with the bins that lie within the learner's resolution of each other.
+    """Return each column's `ColumnShape`, noting the bins that the learner cannot tell apart.
 
-    That concerns only columns with a bin for each value. Where bins hold many, the learner's
-    original would find a gap close to any edge.
+    Those are the bins within the learner's resolution of each other, and only in a column with a
+    bin for each value. Where bins hold many values, the original algorithm would find a gap close
+    to any edge.
     """
     resolution = LEARNERS[settings.learner].resolution
 
-    def shape(cut: Bins) -> ColumnShape:
+    def column_shape(cut: Bins) -> ColumnShape:
         if resolution and isinstance(cut, OrderedBins) and (cut.bottoms[:-1] == cut.tops[1:]).all():
             reach = np.searchsorted(cut.bottoms, cut.tops + resolution, side="right")
             if (near := np.append(reach - np.arange(len(reach)), 0)).any():
                 return replace(cut.shape, near=tuple(near.tolist()))
         return cut.shape
 
-    return tuple(map(shape, cuts))
+    return tuple(map(column_shape, cuts))
 
 
 def make_bins(
@@ -111,7 +113,7 @@ def make_bins(
         repeats = np.bincount(column.values + 1)[1:]
         members = _group_categories(repeats, max_bins).members
         if by_frequency:  # A bin of rare categories stays last.
-            members = tuple(sorted(members, key=lambda own: (len(own) > 1, -repeats[own[0]])))
+            members = tuple(sorted(members, key=lambda group: (len(group) > 1, -repeats[group[0]])))
         return CategoryBins(members)
     values = np.sort(column.values)
     values = values[: np.searchsorted(values, np.nan)]
@@ -136,7 +138,8 @@ def quantile_starts(repeats: Ints, bins: int) -> Ints:
     heavy = np.flatnonzero(repeats >= cap)
     while len(heavy):
         cap = (repeats.sum() - repeats[heavy].sum()) / (bins - len(heavy))
-        known, heavy = len(heavy), np.flatnonzero(repeats >= cap)
+        known = len(heavy)
+        heavy = np.flatnonzero(repeats >= cap)
         if len(heavy) == known:
             break
     ends = np.cumsum(np.minimum(repeats, cap))
@@ -147,7 +150,8 @@ def quantile_starts(repeats: Ints, bins: int) -> Ints:
         goal = before + (ends[-1] - before) / left
         stop = int(np.searchsorted(ends, goal))
         # The value that straddles the goal goes to the nearer side, but no bin stays empty.
-        overshoot, shortfall = ends[stop] - goal, goal - ends[stop - 1]
+        overshoot = ends[stop] - goal
+        shortfall = goal - ends[stop - 1]
         if stop == start or overshoot <= shortfall:
             stop += 1
         if len(ahead := heavy[heavy >= start]):  # A heavy value shares its bin with no other.
@@ -162,5 +166,6 @@ def _group_categories(repeats: Ints, max_bins: int) -> CategoryBins:
     if not max_bins or len(present) <= max_bins:
         return CategoryBins(tuple((category,) for category in present.tolist()))
     ranked = present[np.argsort(-repeats[present], kind="stable")].tolist()
-    common, rare = sorted(ranked[: max_bins - 1]), sorted(ranked[max_bins - 1 :])
+    common = sorted(ranked[: max_bins - 1])
+    rare = sorted(ranked[max_bins - 1 :])
     return CategoryBins((*((category,) for category in common), tuple(rare)))

@@ -35,13 +35,13 @@ class BinnedColumns:
     """What the coordinator may know of each column."""
 
     def take(self, rows: Ints) -> "BinnedColumns":
-        """With the bins of these rows, any of which may be `ABSENT`."""
+        """Return a copy with the bins of only these rows. An `ABSENT` row gets the missing bin."""
         # Index −1 finds the missing bin that is put at the end.
-        ended = (
-            np.append(own, own.dtype.type(cut.shape.missing))
-            for own, cut in zip(self.bins, self.cuts, strict=True)
+        padded = (
+            np.append(bins, bins.dtype.type(cut.shape.missing))
+            for bins, cut in zip(self.bins, self.cuts, strict=True)
         )
-        return replace(self, bins=tuple(own[rows] for own in ended))
+        return replace(self, bins=tuple(bins[rows] for bins in padded))
 
 
 class Dataset:
@@ -56,11 +56,14 @@ class Dataset:
         guards: Guards | None = None,
     ) -> None:
         """`held` marks the rows that the label owner's `hold_out` picks."""
-        self.settings, self.reading, self.notes = settings, reading, list(table.notes)
+        self.settings = settings
+        self.reading = reading
+        self.notes = list(table.notes)
         self.table = replace(
-            table, columns=tuple(c for c in table.columns if self._keeps(table, c))
+            table, columns=tuple(column for column in table.columns if self._keeps(table, column))
         )
-        self.guards = guards = guards or Guards()
+        guards = guards or Guards()
+        self.guards = guards
         self.usable = self._usable_rows()
         """The rows that can take part: at the label owner, those with a label and a weight."""
         self.labels = (
@@ -89,12 +92,16 @@ class Dataset:
         name: str = "the table",
         guards: Guards | None = None,
     ) -> "Dataset":
-        """From a file, or a table in memory that messages call `name`."""
+        """Read a dataset from a file, or from a table in memory that messages call `name`."""
         table, held = read_for_training(data, reading, name)
         return cls(table, settings, reading, held, guards)
 
     def binned(self, for_number: bool, threads: Threads = ALL_THREADS) -> BinnedColumns:
-        """Every row's bins, for a regression or not. They are cut once, from the whole file."""
+        """Return the bins of every row. `for_number` says whether the task is regression.
+
+        The bins are cut from the whole file at the first call, and later calls return the same
+        ones.
+        """
         tree = self.settings.tree
 
         def binned(column: Column) -> tuple[Bins, Ints]:
@@ -105,13 +112,18 @@ class Dataset:
 
         if self._binned is None:
             columns = threads.for_rows(len(self.table)).map(binned, self.table.columns)
-            cuts, bins = tuple(cut for cut, _ in columns), tuple(bins for _, bins in columns)
+            cuts = tuple(cut for cut, _ in columns)
+            bins = tuple(bins for _, bins in columns)
             self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes_for(tree, cuts))
         return self._binned
 
     def _check_positive(self) -> None:
-        """Now, since a model that stored a misspelt class would fail only when it is used."""
-        name, label = self.reading.positive, self.table.label
+        """Refuse a `positive` setting that names no class.
+
+        A model that stored a misspelt class would otherwise fail only when it is used.
+        """
+        name = self.reading.positive
+        label = self.table.label
         if name is None or label is None:
             return
         if not isinstance(self.labels, ClassLabels):
@@ -121,8 +133,9 @@ class Dataset:
             raise InputError(f"positive: there is no class {quoted(name)}; {hint}")
 
     def _hint_at_regression(self) -> None:
-        """Only where the task was left to be guessed, and numbers became classes."""
-        label, labels = self.table.label, self.labels
+        """Add a note if the task was guessed, and what looks like a count became classes."""
+        label = self.table.label
+        labels = self.labels
         if label is None or not isinstance(labels, ClassLabels):
             return
         is_guessed = self.settings.tree.task == "auto" and label.type.kind in QUANTITIES
@@ -134,7 +147,8 @@ class Dataset:
             )
 
     def _usable_rows(self) -> Ints:
-        table, usable = self.table, np.ones(len(self.table), bool)
+        table = self.table
+        usable = np.ones(len(self.table), bool)
         if table.label:
             self._leave_out(usable, table.label.missing, "have no label")
         if table.label and table.weights is not None:
@@ -151,8 +165,8 @@ class Dataset:
 
     def _leave_out(self, usable: Flags, rows: Flags, because: str) -> None:
         if count := int((usable & rows).sum()):
-            share = f"{count:,} of {len(usable):,} rows"
-            self.notes.append(f"{self.table.origin}: left out {share} that {because}")
+            how_many = f"{count:,} of {len(usable):,} rows"
+            self.notes.append(f"{self.table.origin}: left out {how_many} that {because}")
         usable &= ~rows
 
     def _keeps(self, table: Table, column: Column) -> bool:
@@ -166,7 +180,11 @@ class Dataset:
 
 
 def identifies_rows(column: Column, reading: ReadSettings) -> bool:
-    """A tree would use a name or a second ID to learn its training rows by heart."""
+    """Return whether a column's text differs in nearly every row, like a name or a second ID.
+
+    A tree would use such a column to learn its training rows by heart. A column that the file or
+    the settings declare to be categorical never counts as one.
+    """
     if column.ordered or column.declared:
         return False
     filled = column.values[column.values >= 0]

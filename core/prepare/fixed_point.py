@@ -8,10 +8,11 @@ from vertree.core.system.arrays import Floats, Ints
 
 
 def scale_for(ratios: Floats, top: int) -> int:
-    """A factor of at most `top`, and above half of it, for `ratios` that lie from 0 to 1.
+    """Return the factor that turns `ratios` from 0 to 1 into integers. It lies in (top / 2, top].
 
-    If they are all fractions with a small common denominator, as counts and prices are, it is a
-    multiple of that. Rounding then changes no proportion, so what ties in the data still ties.
+    If the ratios are all fractions with a small common denominator, as counts and prices are, the
+    factor is a multiple of that. Rounding then changes no proportion, so what ties in the data
+    still ties.
     """
     denominator = 1
     while (inexact := np.abs((scaled := ratios * denominator) - np.rint(scaled)) > 1e-7).any():

@@ -12,4 +12,5 @@ class Guards:
     lot_key: Secret | None = None
     """Mixed into the lots. Without it, whoever guesses IDs can tell who is held out."""
     fewest_rows: int = 1
-    """Of a class or level. One with fewer would line its rows up across count tables."""
+    """The fewest rows that a class or target bin may have. The rows of a smaller one could be
+    lined up across count tables."""

@@ -18,17 +18,18 @@ def joined_rows(
     """
     if len(ids) == 1:
         return [usable]
-    wanted, rows = np.array(list(ids[label_owner]), object)[usable], []
-    for own in ids:
-        row_of = {text: row for row, text in enumerate(own)}
+    wanted = np.array(list(ids[label_owner]), object)[usable]
+    rows = []
+    for table_ids in ids:
+        row_of = {text: row for row, text in enumerate(table_ids)}
         rows.append(np.array([row_of.get(text, ABSENT) for text in wanted], np.int64))
-    kept = np.all([own != ABSENT for own in rows], axis=0) | (join == "left")
-    return [own[kept] for own in rows]
+    kept = np.all([table_rows != ABSENT for table_rows in rows], axis=0) | (join == "left")
+    return [table_rows[kept] for table_rows in rows]
 
 
 def fewest_matched(datasets: Sequence[Dataset], join: Join) -> int:
-    """How many of the job's rows the owner with the fewest has."""
+    """Return the smallest number of the job's rows that any one owner has."""
     label_owner = next(number for number, dataset in enumerate(datasets) if dataset.labels)
     ids = [dataset.table.ids for dataset in datasets]
     rows = joined_rows(ids, label_owner, datasets[label_owner].usable, join)
-    return min(int((own != ABSENT).sum()) for own in rows)
+    return min(int((table_rows != ABSENT).sum()) for table_rows in rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.fixed_point import scale_for
-from vertree.core.prepare.levels import k_means, without_rare
+from vertree.core.prepare.target_bins import k_means, without_rare
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow
 from vertree.core.tables.table import Column, Table, category_finder
@@ -21,10 +21,12 @@ class ClassLabels:
     """A label that names classes."""
 
     def __init__(self, column: Column, usable: Ints, settings: TreeSettings) -> None:
-        self._settings, self._column = settings, column
+        self._settings = settings
+        self._column = column
         self.are_weighted = settings.weighs_classes
         if column.declared:
-            self.names, classes = column.categories, column.values[usable]
+            self.names = column.categories
+            classes = column.values[usable]
         else:
             values, classes = np.unique(column.values[usable], return_inverse=True)
             self.names = tuple(class_name(column, value) for value in values.tolist())
@@ -40,9 +42,9 @@ class ClassLabels:
             self.weights(usable, None)  # Refuses a misspelt class before the job begins.
 
     def weights(self, train: Ints, row_weights: Floats | Ints | None) -> Floats:
-        """(classes,): their weights, given the training rows and every row's own weight."""
-        own = None if row_weights is None else row_weights[train]
-        sizes = np.bincount(self.classes[train], own, len(self.names))
+        """Return the (classes,) weights, given the training rows and any (rows,) row weights."""
+        train_weights = None if row_weights is None else row_weights[train]
+        sizes = np.bincount(self.classes[train], train_weights, len(self.names))
         return class_weights(self._settings, self.names, self._column.type.keep_case, sizes)
 
 
@@ -52,7 +54,7 @@ class NumberLabels:
     def __init__(
         self, column: Column, usable: Ints, settings: TreeSettings, fewest: int = 1
     ) -> None:
-        """No level will have fewer than `fewest` training rows."""
+        """Scale the `usable` rows' labels. No target bin will have under `fewest` training rows."""
         self._fewest = fewest
         if column.type.kind not in QUANTITIES:
             raise InputError(
@@ -62,14 +64,16 @@ class NumberLabels:
             raise InputError(
                 f"class_weight needs classes; the label {quoted(column.name)} is a number"
             )
-        values, self._level_count = column.values[usable], settings.target_bins
+        values = column.values[usable]
+        self._target_bins = settings.target_bins
         self.low = float(values.min())
         width = float(values.max()) - self.low or 1.0
         if math.isinf(2 * width):
             raise InputError(
                 f"the label {quoted(column.name)} has too wide a range to compute with"
             )
-        scale = scale_for(ratios := (values - self.low) / width, TARGET_TOP)
+        ratios = (values - self.low) / width
+        scale = scale_for(ratios, TARGET_TOP)
         self.span = width / scale * TARGET_TOP
         """The label is `low` at 0 and `low + span` at 1, which is `TARGET_TOP` as an integer."""
         self.integers = np.zeros(len(column.values), np.int64)
@@ -77,22 +81,29 @@ class NumberLabels:
         self.integers[usable] = np.rint(ratios * scale)
 
     def levels(self, train: Ints) -> tuple[Ints, Ints] | None:
-        """With `target_bins`: the levels that suit these training rows, and every row's nearest."""
-        if not self._level_count:
+        """Group the training rows' targets into at most `target_bins` bins, or return None if it is
+        0.
+
+        Return the (target bins,) mean of each bin as an integer, and the (rows,) bin of every row.
+        """
+        if not self._target_bins:
             return None
         distinct, repeats = np.unique(self.integers[train], return_counts=True)
-        starts = k_means(distinct / TARGET_TOP, repeats, self._level_count)
+        starts = k_means(distinct / TARGET_TOP, repeats, self._target_bins)
         starts = without_rare(starts, distinct, repeats, self._fewest)
-        levels = np.add.reduceat(distinct * repeats, starts) // np.add.reduceat(repeats, starts)
+        bin_means = np.add.reduceat(distinct * repeats, starts) // np.add.reduceat(repeats, starts)
         edges = (distinct[starts[1:] - 1] + distinct[starts[1:]]) // 2
-        return levels, narrow(np.searchsorted(edges, self.integers), len(levels))
+        return bin_means, narrow(np.searchsorted(edges, self.integers), len(bin_means))
 
 
 Labels = ClassLabels | NumberLabels
 
 
 def labels_of(table: Table, usable: Ints, settings: TreeSettings, fewest: int = 1) -> Labels:
-    """The label of the `usable` rows, as the task reads it. `fewest` is for a number's levels."""
+    """Return the label of the `usable` rows, as classes or as a number according to the task.
+
+    `fewest` is the least number of training rows in one of a number's target bins.
+    """
     column = table.label
     assert column is not None
     is_number = settings.task == "auto" and _is_quantity(column.take(usable))

@@ -34,7 +34,7 @@ _EXAMPLES = {
 
 
 def hold_out_tests(texts: Iterable[str]) -> dict[str, str]:
-    """From texts such as "opened >= 2024-01-01" to the `hold_out` setting."""
+    """Parse texts such as "opened >= 2024-01-01" into the `hold_out` setting's test by column."""
     tests: dict[str, str] = {}
     for text in texts:
         if not (parts := _COLUMN_AND_TEST.fullmatch(text.strip())):
@@ -62,7 +62,8 @@ def read_for_training(
     if reading.label is None:
         raise InputError(f"{name}: weight and hold_out are for the owner that has the label")
     unread = [text for text in reading.ignore if category_key(text) not in special]
-    table, held = read_table(data, reading.changed(ignore=unread), name=name), None
+    table = read_table(data, reading.changed(ignore=unread), name=name)
+    held = None
     for text, test in reading.hold_out.items():
         passes = _passes(_find(table, text, "hold_out"), test, reading)
         held = passes if held is None else held & passes
@@ -70,7 +71,8 @@ def read_for_training(
     if reading.weight is not None:
         weights = _find(table, reading.weight, "weight")
         _check_weights(table, weights)
-        table, unused = replace(table, weights=weights.values), unused | {weights.name}
+        table = replace(table, weights=weights.values)
+        unused = unused | {weights.name}
     columns = tuple(column for column in table.columns if column.name not in unused)
     return replace(table, columns=columns), held
 
@@ -99,11 +101,12 @@ def _find(table: Table, name: str, setting: str) -> Column:
 
 
 def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
-    """A missing value passes no test."""
+    """Return (rows,) flags for the values that pass a test such as ">= 2". Missing ones fail."""
     place = f"hold_out of {quoted(column.name)}"
     if not (parts := _TEST.fullmatch(test)):
         raise InputError(f"{place}: write a comparison and a value, such as '>= 2024-01-01'")
-    compare, text = _COMPARISONS[parts[1]], parts[2]
+    compare = _COMPARISONS[parts[1]]
+    text = parts[2]
     value: float | None
     if column.ordered:
         value = _ordered_value(column, text, reading)
@@ -121,10 +124,10 @@ def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
 
 def _ordered_value(column: Column, text: str, reading: ReadSettings) -> float | None:
     """What `text` would be as one of the column's cells, or None if it could not be one."""
-    own = ReadSettings(decimal=reading.decimal, dates=reading.dates, zones=reading.zones)
+    notation = ReadSettings(decimal=reading.decimal, dates=reading.dates, zones=reading.zones)
     try:
         (cell,) = read_table(
-            pa.table({column.name: [text]}), own, {column.name: column.type}
+            pa.table({column.name: [text]}), notation, {column.name: column.type}
         ).columns
     except InputError:  # Its advice is about files.
         return None

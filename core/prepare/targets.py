@@ -24,43 +24,48 @@ class Targets:
     target: Target | Gradients
     statistics: Statistics
     classes: Ints | None = None
-    """(rows,): each row's class or level, if it has one. A protocol that only counts uses these."""
+    """(rows,): each row's class or target bin, if it has one, for a protocol that only counts."""
     levels: Ints | None = None
-    """(levels,): in regression with `target_bins`, each level's value."""
+    """(target bins,): in regression with `target_bins`, the value that stands for each bin."""
 
     @property
     def class_count(self) -> int:
-        """The number of classes or levels."""
+        """The number of classes, or of target bins."""
         return self.statistics.class_count if self.levels is None else len(self.levels)
 
     def take(self, rows: Ints) -> "Targets":
-        """Of these rows."""
+        """Return the targets of the given rows, in the given order."""
         classes = None if self.classes is None else self.classes[rows]
         return replace(self, statistics=self.statistics.take(rows), classes=classes)
 
     def relabelled(self, classes: Ints) -> "Targets":
-        """With other (rows,) classes or levels, for rows without weights."""
+        """Return a copy with other (rows,) classes or target bins, for rows without weights."""
         statistics = Statistics.of_classes(classes, self.class_count)
         if self.levels is not None:
             statistics = Statistics(self.levels[classes][None], counted=True)
         return replace(self, statistics=statistics, classes=classes)
 
     def schema(self, columns: tuple[ColumnShape, ...]) -> Schema:
-        """For growing a tree on all these rows."""
+        """Return the schema for growing a tree on all these rows and the given columns."""
         totals = tuple(self.statistics.totals().tolist())
         return Schema(columns, self.target, totals, self.statistics.rows)
 
 
 def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: Ints) -> Targets:
-    """For a single tree and every row of the file, with constants from the rows in `train`."""
-    whole, row_weight = None, None
+    """Return a single tree's targets for every row of the file.
+
+    `weights` holds any (rows,) row weights, of which only the `usable` rows' count. The class
+    weights and the target bins are worked out from the rows in `train` alone.
+    """
+    whole = None
+    row_weight = None
     if weights is not None:
-        own = weights[usable]
-        top = int(2**TOTAL_WEIGHT_BITS / 2 / (own / own.max()).sum())
+        usable_weights = weights[usable]
+        top = int(2**TOTAL_WEIGHT_BITS / 2 / (usable_weights / usable_weights.max()).sum())
         whole = np.zeros(len(weights), np.int64)
-        whole[usable] = whole_weights(own, top)
+        whole[usable] = whole_weights(usable_weights, top)
         # C4.5 counts in rows, so weights that average below 1 would stop it from splitting.
-        row_weight = max(math.fsum(own), len(own)) / int(whole.sum())
+        row_weight = max(math.fsum(usable_weights), len(usable_weights)) / int(whole.sum())
     if isinstance(labels, ClassLabels):
         by_class = whole_weights(labels.weights(train, whole), CLASS_WEIGHT_TOP)
         target = Target(
@@ -70,9 +75,9 @@ def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: In
         if whole is not None:
             statistics = replace(statistics, amounts=whole[None], counted=True)
         return Targets(target, statistics, labels.classes)
-    levels, nearest = labels.levels(train) or (None, None)
-    values = labels.integers if levels is None else levels[nearest]
+    bin_means, target_bin = labels.levels(train) or (None, None)
+    values = labels.integers if bin_means is None else bin_means[target_bin]
     amounts = values[None] if whole is None else np.stack([whole * values, whole])
     return Targets(
-        Target(row_weight=row_weight), Statistics(amounts, counted=True), nearest, levels
+        Target(row_weight=row_weight), Statistics(amounts, counted=True), target_bin, bin_means
     )

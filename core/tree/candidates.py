@@ -33,7 +33,7 @@ class Candidates:
     """The sums of each branch, with the branch in the place of the bin."""
 
     def decision(self, node: int, column: int, shape: ColumnShape, objective: Impurity) -> Decision:
-        """The split of one node."""
+        """Return the best split of `node`, given this column's number and `ColumnShape`."""
         sums = self.branches.sums[:, self.branches.cells_of(node)]
         first, stop = self.placed[0].searchsorted((node, node + 1))
         _, seen, taken = self.placed[:, first:stop]
@@ -49,15 +49,19 @@ def decision_of(
     seen: Ints,
     taken: Ints,
 ) -> Decision:
-    """From the (statistics, branches) `sums`, an ordered column's `cut`, and the branch `taken` by
-    each category or missing bin that is `seen` in the node. The others take the largest branch."""
+    """Build a node's decision from the (statistics, branches) `sums` of its split.
+
+    `cut` is the last bin of an ordered column's first branch. `seen` lists the category bins, or
+    the missing bin, that hold rows of the node, and `taken` lists the branch of each. A category or
+    missing value that the node did not see takes the largest branch.
+    """
     largest = int(objective.instances(sums).argmax())
     if shape.ordered:
         missing = int(taken[0]) if len(taken) else largest
         route = Route(column, (0, cut + 1, shape.missing), (0, 1, missing))
     else:
-        every = np.full(shape.bins + 1, largest)
-        every[seen] = taken
-        starts = run_starts(every)
-        route = Route(column, tuple(starts.tolist()), tuple(every[starts].tolist()))
+        branch_of_bin = np.full(shape.bins + 1, largest)
+        branch_of_bin[seen] = taken
+        starts = run_starts(branch_of_bin)
+        route = Route(column, tuple(starts.tolist()), tuple(branch_of_bin[starts].tolist()))
     return Decision(Split(route, tuple(seen.tolist())), sums.T.copy())

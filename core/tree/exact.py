@@ -1,4 +1,4 @@
-"""Where floats are too close to call, integers decide."""
+"""Exact comparisons of fractions, for the splits whose gains floats cannot tell apart."""
 
 import numpy as np
 
@@ -15,9 +15,10 @@ def summed_fractions(fractions: tuple[BigInts, BigInts], starts: Ints) -> tuple[
 
 
 def first_greatest(fractions: tuple[BigInts, BigInts], group: Ints) -> Ints:
-    """For each run of equal numbers in `group`, the place of its first greatest fraction."""
+    """Return the place of the first greatest fraction in each run of equal `group` numbers."""
     numerators, denominators = fractions
-    places, starts = np.arange(len(group)), run_starts(group)
+    places = np.arange(len(group))
+    starts = run_starts(group)
     best = starts.copy()
     run = np.searchsorted(starts, places, side="right") - 1
     # Most contests are true ties, and end after one pass.
@@ -33,7 +34,7 @@ def first_greatest(fractions: tuple[BigInts, BigInts], group: Ints) -> Ints:
 
 
 def sort_keys(numerators: Ints, denominators: Ints) -> Floats | Ints:
-    """Numbers in the shape of `numerators` that are ordered, and tie, as these fractions are."""
+    """Return keys in the shape of `numerators` that sort and tie exactly as the fractions do."""
     if int(numerators.max(initial=0)) * int(denominators.max(initial=0)) < 2**50:
         return np.asarray(numerators / denominators)
     # Two different fractions with denominators below 2⁶⁴ differ by more than 2⁻¹²⁸.

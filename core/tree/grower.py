@@ -17,7 +17,7 @@ class Splitter(ABC):
 
     @abstractmethod
     def decide(self, level: Sequence[Node]) -> Sequence[Decision | None]:
-        """The best split of each node, or None where it is to stay a leaf."""
+        """Return the best split of each node, or None where it is to stay a leaf."""
 
     @abstractmethod
     def descend(self, moves: Sequence[Move]) -> None:
@@ -34,7 +34,8 @@ def grow(
     root = Node(np.array(learner.schema.totals))
     if not learner.is_open(root):
         return root
-    splitter, queue = open_splitter(), [root]
+    splitter = open_splitter()
+    queue = [root]
     while level := queue:
         progress(f"level {level[0].depth + 1}")
         for node, decision in zip(level, splitter.decide(level), strict=True):

@@ -47,15 +47,19 @@ class Histogram:
 
     @classmethod
     def summing(cls, node: Ints, bins: Ints, sums: Ints) -> "Histogram":
-        """From cells in any order, which may repeat or cancel."""
+        """Add up cells that come in any order and may repeat or cancel.
+
+        `node` and `bins` are (cells,), and `sums` is (statistics, cells).
+        """
         order = np.lexsort((bins, node))
-        node, bins = node[order], bins[order]
+        node = node[order]
+        bins = bins[order]
         starts = run_starts(node.astype(np.int64) << 32 | bins)
         table = cls(node[starts], bins[starts], np.add.reduceat(sums[:, order], starts, axis=1))
         return table.where(np.asarray(table.sums.any(axis=0)))
 
     def where(self, kept: Flags) -> "Histogram":
-        """Only the cells that these (cells,) flags mark."""
+        """Return a histogram of only the cells that the (cells,) flags `kept` mark."""
         return Histogram(self.node[kept], self.bin[kept], self.sums[:, kept])
 
     @cached_property
@@ -82,22 +86,23 @@ class Histogram:
         return running
 
     def dense(self, nodes: int, bins: int) -> Ints:
-        """(statistics, nodes, bins), int64: with the empty cells."""
+        """Return the sums as a (statistics, nodes, bins) int64 array, with 0 in the empty cells."""
         sums = np.zeros((len(self.sums), nodes, bins), np.int64)
         sums[:, self.node, self.bin] = self.sums
         return sums
 
     def cells_of(self, node: int) -> slice:
-        """Where a node's cells lie."""
+        """Return the slice of the cells that belong to `node`."""
         return slice(*self.node.searchsorted((node, node + 1)))
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Every row's statistics.
+    """The vector of integers that each row adds to a histogram.
 
-    With `classes`, a row's one amount, or else 1, is in its class's place. Without them, a row's
-    statistics are its amounts. Either way a 1 may follow, to count the row.
+    With `classes`, the vector has a place for each class. The row's class holds its one amount, or
+    1 if there are no amounts, and the other places hold 0. Without `classes`, the vector is the
+    row's amounts. If `counted` is set, a final 1 counts the row.
     """
 
     amounts: Ints
@@ -109,7 +114,7 @@ class Statistics:
 
     @classmethod
     def of_classes(cls, classes: Ints, class_count: int) -> "Statistics":
-        """A 1 in each row's class's place."""
+        """Return statistics that count rows by class, given the (rows,) class of each row."""
         return cls(np.empty((0, len(classes)), np.int64), classes, class_count)
 
     @property
@@ -123,21 +128,22 @@ class Statistics:
         return (self.class_count or len(self.amounts)) + self.counted
 
     def take(self, rows: Ints | slice) -> "Statistics":
-        """Of these rows."""
+        """Return the statistics of the given rows, in the given order."""
         classes = None if self.classes is None else self.classes[rows]
         return replace(self, amounts=self.amounts[:, rows], classes=classes)
 
     def dense(self) -> Ints:
-        """(statistics, rows), int64"""
+        """Return every row's vector, as a (statistics, rows) int64 array."""
         return self.summed(np.arange(self.rows), self.rows)
 
     def totals(self) -> Ints:
-        """(statistics,), int64"""
+        """Return the sums over all rows, as a (statistics,) int64 array."""
         return np.asarray(self.summed(np.zeros(self.rows, np.intp), 1)[:, 0])
 
     def summed(self, group: Ints, groups: int) -> Ints:
         """(statistics, groups), int64: the sums by each row's (rows,) `group`."""
-        sums, group = np.zeros((self.width, groups), np.int64), group.astype(np.intp, copy=False)
+        sums = np.zeros((self.width, groups), np.int64)
+        group = group.astype(np.intp, copy=False)
         if self.classes is None:
             for total, amounts in zip(sums, self.amounts, strict=False):
                 np.add.at(total, group, amounts)
@@ -153,18 +159,20 @@ class HistogramBuilder:
     """Adds up the rows of a batch of nodes, for any column whose rows are in the same order."""
 
     def __init__(self, node: Ints, batch: range, statistics: Statistics) -> None:
-        """`node` holds each row's place in the level."""
+        """Prepare for the nodes in `batch`. The (rows,) `node` is each row's node in the level."""
         self._nodes = len(batch)
         inside = (node >= batch.start) & (node < batch.stop)
         self._rows: Ints | slice = slice(None)
         # Rows outside the batch go to a spare node, unless picking the others out is cheaper.
         if np.count_nonzero(inside) < len(node) // 2:
             self._rows = np.flatnonzero(inside)
-        self._statistics = statistics = statistics.take(self._rows)
+        statistics = statistics.take(self._rows)
+        self._statistics = statistics
         self._only_counts = not len(statistics.amounts) and not statistics.counted
         self._groups = (self._nodes + 1) * (statistics.width if self._only_counts else 1)
         place = node[self._rows].astype(np.min_scalar_type(max(self._groups, batch.stop)))
-        self._group = self._node = np.where(inside[self._rows], place - batch.start, self._nodes)
+        self._node = np.where(inside[self._rows], place - batch.start, self._nodes)
+        self._group = self._node
         if self._only_counts and statistics.classes is not None:
             self._group = self._node * statistics.width + statistics.classes.astype(place.dtype)
 
@@ -173,17 +181,24 @@ class HistogramBuilder:
         return np.ascontiguousarray(self._statistics.summed(self._node, self._nodes + 1)[:, :-1])
 
     def has_one_mean(self) -> Flags:
-        """(nodes,): whether all its rows have the same target, for the statistics of a number."""
+        """Return (nodes,) flags for the nodes whose rows all have the same target.
+
+        The statistics must be a regression's: weight times target, and then any weight.
+        """
         products, *weights = self._statistics.amounts
         targets = products // weights[0] if weights else products
-        some = np.zeros(self._nodes + 1, np.int64)
-        some[self._node] = targets
-        others = np.bincount(self._node[targets != some[self._node]], minlength=len(some))
-        return np.asarray(others[:-1] == 0)
+        sample_target = np.zeros(self._nodes + 1, np.int64)
+        sample_target[self._node] = targets
+        differing = np.bincount(
+            self._node[targets != sample_target[self._node]], minlength=len(sample_target)
+        )
+        return np.asarray(differing[:-1] == 0)
 
     def histogram(self, bins: Ints, bin_count: int) -> Histogram:
-        """Of a column with these (rows,) `bins`, each below `bin_count`."""
-        statistics, bins, cells = self._statistics, bins[self._rows], (self._nodes + 1) * bin_count
+        """Return the histogram of a column with these (rows,) `bins`, each below `bin_count`."""
+        statistics = self._statistics
+        bins = bins[self._rows]
+        cells = (self._nodes + 1) * bin_count
         if self._groups * bin_count > 4 * len(bins) + 4096:  # Most cells would be empty.
             keys, cell = np.unique(
                 self._node.astype(np.int64) * bin_count + bins, return_inverse=True

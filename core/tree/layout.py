@@ -1,4 +1,7 @@
-"""Who holds what. The coordinator numbers columns across all owners, and each owner its own."""
+"""Which owner holds which column.
+
+The coordinator numbers the columns across all owners, while each owner numbers its own from 0.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +12,8 @@ from vertree.core.tree.tree import Route
 
 @dataclass(frozen=True)
 class ColumnLayout:
-    """Owners go by their number in the job's terms."""
+    """Who has the label, and how many columns each owner has. Owners are numbered as in the job's
+    terms."""
 
     label_owner: int
     column_counts: tuple[int, ...]
@@ -27,14 +31,21 @@ class ColumnLayout:
         ]
 
     def by_owner(self, routes: Mapping[int, Route]) -> dict[int, dict[int, Route]]:
-        """Each winner's routes by node, in its own column numbers."""
-        own: dict[int, dict[int, Route]] = {}
+        """Group the routes of some nodes by the owner of the column that they test.
+
+        The result maps an owner to its routes by node, with columns numbered as that owner numbers
+        them.
+        """
+        routes_by_owner: dict[int, dict[int, Route]] = {}
         for node, route in routes.items():
             owner, column = self.places[route.column]
-            own.setdefault(owner, {})[node] = replace(route, column=column)
-        return own
+            routes_by_owner.setdefault(owner, {})[node] = replace(route, column=column)
+        return routes_by_owner
 
 
 def first_other_owner(label_owner: int) -> int:
-    """The one that evaluates under `mpc`, and mixes under `shuffle`."""
+    """Return the number of the first owner without the label.
+
+    That owner is an evaluator under `mpc`, and the mixer under `shuffle`.
+    """
     return 1 if label_owner == 0 else 0

@@ -23,7 +23,7 @@ from vertree.core.tree.tree import Node, Schema
 NO_COLUMN = -1
 
 Proposer = Callable[[Histogram, ColumnShape], Candidates]
-"""From a column's histogram and shape to its best split of each node."""
+"""Takes a column's histogram and `ColumnShape`, and returns its best split of each node."""
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ class BaseLearner(ABC):
     settings: TreeSettings
     schema: Schema
     criteria: ClassVar[tuple[CriterionName, ...]] = ()
-    """Those that a user may choose. The first is the default."""
+    """The criteria that a user may choose. The first is the default."""
     options: ClassVar[type[Options]] = Options
-    """Its own settings, which go under `[tree]`. Their values are `settings.options`."""
+    """The learner's own settings, which go under `[tree]`. Their values are `settings.options`."""
     resolution: ClassVar[float] = 0.0
     """No cut falls between a node's neighbouring values if they are this close."""
 
     @property
     @abstractmethod
     def objective(self) -> Objective:
-        """What the statistics mean."""
+        """The objective, which says what the statistics mean."""
 
     @abstractmethod
     def is_open(self, node: Node) -> bool:
@@ -50,18 +50,22 @@ class BaseLearner(ABC):
 
     @abstractmethod
     def proposer(self, totals: Ints, settled: Flags | None) -> Proposer:
-        """For nodes with these (statistics, nodes) sums. The `settled` ones need no search."""
+        """Return the function that finds a column's best split of each node in a batch.
+
+        `totals` holds the nodes' (statistics, nodes) sums. The nodes that the (nodes,) flags
+        `settled` mark need no search.
+        """
 
     @abstractmethod
     def choose(self, columns: Sequence[Candidates]) -> Ints:
-        """(nodes,): each node's winning column, or `NO_COLUMN`."""
+        """Return each node's winning column, or `NO_COLUMN`, as a (nodes,) array."""
 
     @abstractmethod
     def decision(self, candidates: Candidates, node: int, column: int) -> Decision:
-        """The winning candidate of a node, as a split."""
+        """Return the split of `node`, given the `candidates` of the `column` that won it."""
 
     def tidy(self, root: Node) -> Node:
-        """What the learner does to its grown tree even when nobody asks for pruning."""
+        """Return the grown tree after the clean-up that the learner does even without pruning."""
         return root
 
     @property
@@ -74,9 +78,10 @@ class BaseLearner(ABC):
         return np.minimum(self.objective.rows(totals), shape.bins)
 
     def best_column(self, columns: Sequence[Candidates], above: float, tie: Floats | float) -> Ints:
-        """(nodes,): the first column with the highest gain, if that is `above`.
+        """Return each node's first column with the highest gain, as a (nodes,) array.
 
-        Gains within `tie` of the highest are compared exactly, if the objective can.
+        A node whose highest gain does not exceed `above` gets `NO_COLUMN`. Gains within `tie` of
+        the highest are compared exactly, if the objective has exact fractions.
         """
         gains = np.stack([column.gain for column in columns])
         top = gains.max(axis=0)
@@ -89,11 +94,11 @@ class BaseLearner(ABC):
             column.branches.where(flags[column.branches.node])
             for column, flags in zip(columns, tied, strict=True)
         ]
-        fractions = self.objective.fractions(np.hstack([own.sums for own in rivals]))
+        fractions = self.objective.fractions(np.hstack([rival.sums for rival in rivals]))
         if fractions is None:
             return winners
         column, node = np.nonzero(tied)
-        sizes = np.concatenate([own.sizes for own in rivals])
+        sizes = np.concatenate([rival.sizes for rival in rivals])
         numerators, denominators = summed_fractions(fractions, np.cumsum(sizes) - sizes)
         order = np.argsort(node, kind="stable")
         best = order[first_greatest((numerators[order], denominators[order]), node[order])]
@@ -110,11 +115,11 @@ class Learner(BaseLearner):
 
     @abstractmethod
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """One column's best split of each node."""
+        """Return one column's best split of each node, found by `finder` in its histogram."""
 
     @property
     def most_branches(self) -> int:
-        """Unless a learner says less, one for each bin of a category."""
+        """A bound on any split's branches: by default, the most bins of a categorical column."""
         return max([2, *(shape.bins for shape in self.schema.columns if not shape.ordered)])
 
     @cached_property
@@ -124,7 +129,7 @@ class Learner(BaseLearner):
         return self.schema.target.objective(self.settings.chosen_criterion)
 
     def is_open(self, node: Node) -> bool:
-        """If it is shallow enough, large enough and impure."""
+        """Return whether the node is shallow enough, large enough and impure enough to split."""
         return (
             bool(self.schema.columns)
             and node.depth < (self.settings.max_depth or np.inf)
@@ -133,16 +138,19 @@ class Learner(BaseLearner):
         )
 
     def proposer(self, totals: Ints, settled: Flags | None) -> Proposer:
-        """`propose`, with a finder for these nodes."""
+        """Return `propose`, bound to a finder for nodes with these (statistics, nodes) sums."""
         finder = SplitFinder(self.objective, totals, self.settings.min_leaf, self.tie, settled)
         return partial(self.propose, finder)
 
     def decision(self, candidates: Candidates, node: int, column: int) -> Decision:
-        """Values that none of the node's rows has take the largest branch."""
+        """Return the split of `node`. Values that none of its rows has take the largest branch."""
         return candidates.decision(node, column, self.schema.columns[column], self.objective)
 
     def first_best(self, scores: Floats, above: float) -> Ints:
-        """From (columns, nodes) scores to each node's first best column, if that is `above`."""
+        """Return each node's first best column by (columns, nodes) `scores`, as a (nodes,) array.
+
+        A node whose best score does not exceed `above` gets `NO_COLUMN`.
+        """
         best = scores.max(axis=0)
         return np.where(best > above, np.argmax(scores >= best - self.tie, axis=0), NO_COLUMN)
 
@@ -153,13 +161,13 @@ class Id3(Learner):
     criteria = ("entropy", "gini")
 
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """A threshold, or a branch for each category."""
+        """Propose a threshold for an ordered column, or else a branch for each category."""
         return (
             finder.thresholds(histogram, shape)[0] if shape.ordered else finder.multiway(histogram)
         )
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
-        """The highest gain, if there is any."""
+        """Choose each node's column with the highest gain, provided that the gain is positive."""
         return self.best_column(columns, above=self.tie, tie=self.tie)
 
 
@@ -169,7 +177,7 @@ class Cart(Learner):
     does_regression = True
 
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """A threshold, or two subsets of the categories."""
+        """Propose a threshold for an ordered column, or else two subsets of the categories."""
         return (
             finder.thresholds(histogram, shape)[0]
             if shape.ordered
@@ -177,7 +185,10 @@ class Cart(Learner):
         )
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
-        """The highest gain, even zero: that may open the way to more, as in exclusive or."""
+        """Choose each node's column with the highest gain.
+
+        Even a gain of zero wins, since it may open the way to later gains, as in exclusive or.
+        """
         return self.best_column(columns, above=-np.inf, tie=self.tie)
 
     def tidy(self, root: Node) -> Node:
@@ -186,7 +197,7 @@ class Cart(Learner):
 
     @property
     def most_branches(self) -> int:
-        """Always two."""
+        """Every split has two branches."""
         return 2
 
 
@@ -198,7 +209,10 @@ class C45(Learner):
     resolution = 1e-5
 
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """A threshold with a corrected gain, or the categories one by one."""
+        """Propose a threshold with a corrected gain for an ordered column.
+
+        Categories get a branch each, or under `binary` one of them is set against the rest.
+        """
         if not shape.ordered:
             return (
                 finder.one_against_rest(histogram)
@@ -206,7 +220,8 @@ class C45(Learner):
                 else finder.multiway(histogram)
             )
         instances = self.objective.instances(finder.totals)
-        classes = self.objective.width - self.objective.is_weighted
+        width = self.objective.width
+        classes = width - 1 if self.objective.is_weighted else width
         fewest = np.minimum(0.1 * instances / classes, 25) - self.tie
         best, cuts = finder.thresholds(histogram, shape, fewest)
         # The best of many cuts looks good by chance, so it pays for the bits that name it.
@@ -214,7 +229,8 @@ class C45(Learner):
         return replace(best, gain=np.where(gain > self.tie, gain, -np.inf))
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
-        """The highest gain ratio, among the columns of at least average gain."""
+        """Choose each node's column with the highest gain ratio, of those with at least average
+        gain."""
         gains = np.stack([column.gain for column in columns])
         instances = self.objective.instances(np.array(self.schema.totals))
         many_valued = np.array(
@@ -236,18 +252,21 @@ class C45(Learner):
 
     @property
     def most_branches(self) -> int:
-        """Two under `binary`."""
+        """A split has two branches under `binary`, and otherwise up to one for each category."""
         return 2 if self.settings.binary else super().most_branches
 
     def _split_information(self, column: Candidates) -> Floats:
-        node, nodes = column.branches.node, len(column.gain)
+        """Return the (nodes,) entropy of the branches' weights, which divides the gain ratio."""
+        node = column.branches.node
+        nodes = len(column.gain)
         mass = self.objective.weight(column.branches.sums)
-        shares = mass / np.bincount(node, mass, nodes)[node]
-        return np.maximum(np.bincount(node, -objectives.x_log_x(shares), nodes), TIE)
+        fractions = mass / np.bincount(node, mass, nodes)[node]
+        return np.maximum(np.bincount(node, -objectives.x_log_x(fractions), nodes), TIE)
 
 
 def learner_for(settings: TreeSettings, schema: Schema) -> Learner:
-    """The learner of a single tree, or a `RefusalError` if they do not suit the target."""
+    """Return the learner of a single tree. Raise `RefusalError` if the settings do not suit the
+    target."""
     kind: type[Learner] = LEARNERS[settings.learner]
     if isinstance(schema.target, Target) and not schema.target.classes:
         remedy = 'or set task = "classification" if the label\'s numbers name classes'

@@ -30,11 +30,12 @@ class ClassTable:
     probabilities: Floats | None
     """(groups, classes), unless they differ within a group."""
     prior: Floats | None = None
-    """(classes,): the training rows' shares, each count raised by one, for the relative errors."""
+    """(classes,): each class's fraction of the training rows, after one is added to each count.
+    The relative errors are measured against it."""
 
     @classmethod
     def of_leaves(cls, counts: Ints, root: Node, target: Target) -> "ClassTable":
-        """From the (leaves, classes) counts of rows in a single tree."""
+        """Build the table of the single tree `root`, from (leaves, classes) counts of rows."""
         objective = target.objective()
         probabilities = objective.values(sums_of(root.leaves()))
         seen = root.sums[: target.classes]
@@ -44,7 +45,7 @@ class ClassTable:
 
     @classmethod
     def of_steps(cls, counts: Ints) -> "ClassTable":
-        """From `step_counts`."""
+        """Build a boosted model's table, from the (groups, classes) counts of `step_counts`."""
         if counts.shape[1] != 2:
             return cls(counts, np.arange(len(counts)), None)
         verdicts, steps = np.divmod(np.arange(2 * STEPS), STEPS)
@@ -54,7 +55,7 @@ class ClassTable:
 
 @dataclass(frozen=True)
 class ErrorSums:
-    """Over some rows of a regression, on the scale from 0 to 1 that the coordinator sees."""
+    """Sums of a regression's errors over some rows, on the coordinator's scale from 0 to 1."""
 
     rows: int
     mean: float
@@ -66,7 +67,7 @@ class ErrorSums:
 
     @classmethod
     def of(cls, moments: Sequence[int], origin: float, unit: float) -> "ErrorSums":
-        """From `error_moments` in steps of `unit` from `origin`."""
+        """Convert the integers of `error_moments`, where a target y stands for origin + unit·y."""
         rows, total, squares, absolute, squared = moments
         variation = float(squares - Fraction(total**2, max(rows, 1)))
         mean = origin + unit * total / max(rows, 1)
@@ -74,22 +75,31 @@ class ErrorSums:
 
     @classmethod
     def of_values(cls, actual: Floats, predicted: Floats) -> "ErrorSums":
-        """From (rows,) values, and in their units."""
+        """Add up the errors of (rows,) predictions. The sums are in the units of the values."""
         # Sorted, so that no sum depends on the order of the rows.
-        errors, mean = actual - predicted, float(np.sort(actual).mean())
+        errors = actual - predicted
+        mean = float(np.sort(actual).mean())
         sums = ((actual - mean) ** 2, np.abs(errors), errors**2)
         variation, absolute, squared = (float(np.sort(terms).sum()) for terms in sums)
         return cls(len(actual), mean, variation, absolute, squared)
 
     @classmethod
-    def of_levels(cls, counts: Ints, levels: Floats, values: Floats, spread: float) -> "ErrorSums":
-        """Estimates from (leaves, levels) counts, the leaves' `values`, and the sum of the rows'
-        squared distances from their levels."""
-        rows, errors, sizes = int(counts.sum()), levels - values[:, None], counts.sum(axis=0)
-        mean = float((levels * sizes).sum()) / max(rows, 1)
-        # Exact for no spread, and right for a normal spread about a level that is predicted.
+    def of_levels(
+        cls, counts: Ints, bin_means: Floats, values: Floats, spread: float
+    ) -> "ErrorSums":
+        """Estimate the sums where targets are known only by their bin, as with `target_bins`.
+
+        `counts` is (leaves, target bins). `bin_means` holds the value of each target bin, and
+        `values` the prediction of each leaf. `spread` is the sum of the squared distances between
+        the rows' targets and the values of their bins.
+        """
+        rows = int(counts.sum())
+        errors = bin_means - values[:, None]
+        sizes = counts.sum(axis=0)
+        mean = float((bin_means * sizes).sum()) / max(rows, 1)
+        # Exact for no spread, and right for a normal spread about a bin's value that is predicted.
         absolute = float((counts * np.sqrt(errors**2 + 2 / np.pi * spread / max(rows, 1))).sum())
-        variation = spread + float(((levels - mean) ** 2 * sizes).sum())
+        variation = spread + float(((bin_means - mean) ** 2 * sizes).sum())
         squared = spread + float((counts * errors**2).sum())
         return cls(rows, mean, variation, absolute, squared, estimated=spread > 0)
 
@@ -99,7 +109,10 @@ Evaluation = ClassTable | ErrorSums
 
 @dataclass(frozen=True)
 class ClassMetrics:
-    """As Weka defines them. One is None where its denominator is 0, or the tables lack it."""
+    """The metrics of a classification, as Weka defines them.
+
+    A metric is None if its denominator is 0, or if the tables do not hold what it needs.
+    """
 
     rows: int
     correct: int
@@ -115,14 +128,14 @@ class ClassMetrics:
     ks: float | None = None
     """Kolmogorov and Smirnov's distance between two classes' distributions of score."""
     class_aucs: tuple[float | None, ...] = ()
-    """Each class against the rest."""
+    """The AUC of each class against the rest."""
     psi: float | None = None
-    """Of a later file: how far its scores have drifted from training."""
+    """For a later file, how far its scores have drifted from those of the training rows."""
 
 
 @dataclass(frozen=True)
 class RegressionMetrics:
-    """They are `estimated` if they come from the target's levels, not its values."""
+    """The metrics of a regression. They are `estimated` if only the targets' bins were known."""
 
     rows: int
     r2: float | None
@@ -132,7 +145,7 @@ class RegressionMetrics:
     psi: float | None = None
 
     def scaled(self, factor: float) -> "RegressionMetrics":
-        """For a target that is `factor` times as large."""
+        """Return the metrics for a target that is `factor` times as large."""
         return replace(self, mae=self.mae * factor, rmse=self.rmse * factor)
 
 
@@ -148,27 +161,30 @@ def measure(parts: Sequence[Evaluation]) -> Metrics:
 
 
 def rounded(metrics: Metrics) -> Metrics:
-    """To three digits. More would let whoever knows every row's error solve for the rows."""
-    floats = {key: own for key, own in vars(metrics).items() if isinstance(own, float)}
+    """Return the metrics rounded to three significant digits.
+
+    More digits would let whoever knows every row's error work out which rows were measured.
+    """
+    floats = {key: value for key, value in vars(metrics).items() if isinstance(value, float)}
     floats.pop("accuracy", None)  # It follows from the counts.
-    changes: dict[str, Any] = {key: three_digits(own) for key, own in floats.items()}
+    changes: dict[str, Any] = {key: three_digits(value) for key, value in floats.items()}
     if isinstance(metrics, ClassMetrics):
-        changes["class_aucs"] = tuple(own and three_digits(own) for own in metrics.class_aucs)
+        changes["class_aucs"] = tuple(auc and three_digits(auc) for auc in metrics.class_aucs)
     return replace(metrics, **changes)
 
 
 def three_digits(value: float) -> float:
-    """Rounded to three significant digits."""
+    """Return `value` rounded to three significant digits."""
     return float(f"{value:.3g}")
 
 
 def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:
-    """From (rows,) values, in their own units."""
+    """Return the metrics of (rows,) predictions, in the units of the values."""
     return error_metrics([ErrorSums.of_values(actual, predicted)])
 
 
 def cross_table(groups: Ints, classes: Ints, group_count: int, class_count: int) -> Ints:
-    """(groups, classes) counts, from each row's group and class."""
+    """Count rows into a (groups, classes) table, given each row's group and class."""
     cells = groups.astype(np.int64) * class_count + classes
     return np.bincount(cells, minlength=group_count * class_count).reshape(-1, class_count)
 
@@ -179,13 +195,19 @@ def step_groups(classes: int) -> int:
 
 
 def step_counts(scores: Ints, verdicts: Ints, classes: Ints, class_count: int) -> Ints:
-    """For `ClassTable.of_steps`, from boosting's (outputs, rows) scores and each row's verdict."""
+    """Count a boosted model's rows into the (groups, classes) table for `ClassTable.of_steps`.
+
+    `scores` is (outputs, rows). The predicted `verdicts` and the actual `classes` are (rows,).
+    """
     groups = step_group_of(scores, verdicts, class_count)
     return cross_table(groups, classes, step_groups(class_count), class_count)
 
 
 def step_group_of(scores: Ints, verdicts: Ints, class_count: int) -> Ints:
-    """(rows,): with two classes a group is a verdict and a step of the score, else a verdict."""
+    """Return each row's group in `step_counts`, as a (rows,) array.
+
+    With two classes, a group is a verdict and a step of the score. With more, it is a verdict.
+    """
     return verdicts * STEPS + steps_of(scores[0]) if class_count == 2 else verdicts
 
 
@@ -206,14 +228,19 @@ def _sum(values: Ints) -> int:
 
 
 def _sum_of_squares(values: Ints) -> int:
-    high, low = values >> 21, values & 2**21 - 1
+    high = values >> 21
+    low = values & 2**21 - 1
     return (_sum(high * high) << 42) + (_sum(high * low) << 22) + _sum(low * low)
 
 
 def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
-    """As in Weka: errors are between probabilities and one-hot labels."""
+    """Return the metrics of all the tables' rows together.
+
+    As in Weka, an error is the difference between a row's probabilities and its one-hot label.
+    """
     counts = np.concatenate([table.counts for table in tables])
-    rows, classes = int(counts.sum()), counts.shape[1]
+    rows = int(counts.sum())
+    classes = counts.shape[1]
     group, actual = np.nonzero(counts)
     verdicts = np.concatenate([table.verdicts for table in tables])
     pairs, pair = np.unique(actual * classes + verdicts[group], return_inverse=True)
@@ -221,19 +248,27 @@ def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
     actual, predicted = np.divmod(pairs, classes)
     correct = int(sizes[actual == predicted].sum())
     chance = float(counts.sum(axis=0) @ np.bincount(predicted, sizes, classes)) / rows**2
-    mae = rmse = rae = rrse = auc = ks = None
+    mae = None
+    rmse = None
+    rae = None
+    rrse = None
+    auc = None
+    ks = None
     aucs: tuple[float | None, ...] = ()
     if known := [table.probabilities for table in tables if table.probabilities is not None]:
         probabilities = np.concatenate(known)
         absolute, squared = _probability_errors(counts, probabilities)
-        mae, rmse = absolute / rows / classes, (squared / rows / classes) ** 0.5
+        mae = absolute / rows / classes
+        rmse = (squared / rows / classes) ** 0.5
         if classes == 2:
             ranked = _against_the_rest(counts, probabilities, 1)
-            auc, ks = auc_of(ranked), _ks(ranked)
+            auc = auc_of(ranked)
+            ks = _ks(ranked)
             aucs = auc, auc
         elif classes <= MOST_RANKED_CLASSES:
             aucs = tuple(
-                auc_of(_against_the_rest(counts, probabilities, at)) for at in range(classes)
+                auc_of(_against_the_rest(counts, probabilities, positive))
+                for positive in range(classes)
             )
         if priors := [table.prior for table in tables if table.prior is not None]:
             totals = np.stack([table.counts.sum(axis=0) for table in tables])
@@ -248,17 +283,22 @@ def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
 
 
 def _probability_errors(counts: Ints, probabilities: Floats) -> tuple[float, float]:
-    counts, squared = np.ascontiguousarray(counts), brier_errors(probabilities)
+    """Return the summed absolute and squared errors. Both arguments are (groups, classes)."""
+    counts = np.ascontiguousarray(counts)
+    squared = brier_errors(probabilities)
     return float((counts * 2 * (1 - probabilities)).sum()), max(0, float((counts * squared).sum()))
 
 
 def ranks_of(scores: Floats) -> Ints:
-    """Each score's place among the distinct ones. Those that only rounding parts are equal."""
+    """Return each score's rank among the distinct scores, ignoring differences from rounding."""
     return np.unique(scores.round(12), return_inverse=True)[1]
 
 
 def auc_of(ranked: Ints) -> float | None:
-    """From the (ranks, 2) counts of negative and positive rows, in rising order of score."""
+    """Return the AUC of (ranks, 2) counts of negative and positive rows, in rising order of score.
+
+    It is None if either class has no rows.
+    """
     if not ranked.sum(axis=0).all():
         return None
     negatives, positives = ranked.T
@@ -274,22 +314,22 @@ def _ks(ranked: Ints) -> float | None:
 
 
 def _against_the_rest(counts: Ints, probabilities: Floats, positive: int) -> Ints:
-    """For `auc_of`, in the order of that class's probability."""
-    ranks, own = ranks_of(probabilities[:, positive]), counts[:, positive]
-    sums = [np.bincount(ranks, rows) for rows in (counts.sum(axis=1) - own, own)]
+    """Return (ranks, 2) counts for `auc_of`, ranked by the probability of class `positive`."""
+    ranks = ranks_of(probabilities[:, positive])
+    positives = counts[:, positive]
+    sums = [np.bincount(ranks, rows) for rows in (counts.sum(axis=1) - positives, positives)]
     return np.stack(sums, axis=1).astype(np.int64)
 
 
 def error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
-    """Of all these rows together."""
+    """Return the metrics of all the parts' rows together."""
     rows = sum(part.rows for part in parts)
     mean = sum(part.rows * part.mean for part in parts) / rows if len(parts) > 1 else parts[0].mean
     variation = sum(
         part.variation + part.rows * np.square(part.mean - mean).item() for part in parts
     )
-    absolute, squared = sum(part.absolute for part in parts), sum(part.squared for part in parts)
-    r2, estimated = (
-        1 - squared / variation if variation else None,
-        any(part.estimated for part in parts),
-    )
+    absolute = sum(part.absolute for part in parts)
+    squared = sum(part.squared for part in parts)
+    r2 = 1 - squared / variation if variation else None
+    estimated = any(part.estimated for part in parts)
     return RegressionMetrics(rows, r2, absolute / rows, (squared / rows) ** 0.5, estimated)

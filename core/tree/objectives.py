@@ -22,7 +22,7 @@ TARGET_TOP = 2**30
 """A number's target is an integer from 0 up to this."""
 
 Merit = Callable[[Ints, Ints], Floats]
-"""From (statistics, groups) sums and the (groups,) node of each, to each group's merit."""
+"""Takes (statistics, groups) sums and the (groups,) node of each, and returns (groups,) merits."""
 
 BigInts = NDArray[np.object_]
 """Python's integers, which never overflow."""
@@ -31,7 +31,7 @@ _TINY = np.finfo(float).tiny
 
 
 def x_log_x(values: Floats) -> Floats:
-    """x·log₂(x), and 0 at 0."""
+    """Return x·log₂(x) for each value x, and 0 where x is 0."""
     return np.asarray(values * np.log2(np.maximum(values, _TINY)))
 
 
@@ -47,7 +47,10 @@ class Objective(ABC):
 
     @abstractmethod
     def merit(self, totals: Ints) -> Merit:
-        """For groups within nodes with these (statistics, nodes) sums, on a scale of about 1."""
+        """Return the function that gives the merits of groups of rows, on a scale of about 1.
+
+        The groups lie within nodes whose (statistics, nodes) sums are `totals`.
+        """
 
     def fractions(self, sums: Ints) -> tuple[BigInts, BigInts] | None:
         """The (groups,) numerators and denominators of the exact merits, if they are fractions."""
@@ -59,7 +62,8 @@ class Impurity(Objective):
 
     def __init__(self, row_weight: float | None) -> None:
         """`row_weight` is what a 1 in the statistics stands for, if rows have weights."""
-        self.is_weighted, self._row_weight = row_weight is not None, row_weight or 1.0
+        self.is_weighted = row_weight is not None
+        self._row_weight = row_weight or 1.0
 
     def instances(self, sums: Ints) -> Floats:
         """(groups,): the number of rows, if a row of weight 2 counts twice."""
@@ -95,9 +99,9 @@ class Impurity(Objective):
 
     @abstractmethod
     def orderings(self, sums: Ints) -> tuple[Ints, Ints]:
-        """Keys that sort categories so that a prefix makes a good branch.
+        """Return keys that sort categories so that a prefix makes a good branch.
 
-        They are fractions: (orderings, groups) numerators, and (groups,) denominators.
+        The keys are fractions, with (orderings, groups) numerators and (groups,) denominators.
         """
 
     @abstractmethod
@@ -105,17 +109,22 @@ class Impurity(Objective):
 
 
 class Classes(Impurity):
-    """A row has its weight in its class's place. If that is not always 1, a count follows."""
+    """The objective of a classification.
+
+    A row's statistics have a place for each class, and the row's weight is in its class's place. If
+    rows have weights, a count of the rows follows.
+    """
 
     def __init__(self, weights: Sequence[float], row_weight: float | None = None) -> None:
-        """`weights` has one for each class. A tree is grown with whole ones."""
+        """`weights` holds a weight for each class. They are whole numbers while a tree is grown."""
         super().__init__(row_weight)
-        self.classes, self.width = len(weights), len(weights) + self.is_weighted
+        self.classes = len(weights)
+        self.width = self.classes + 1 if self.is_weighted else self.classes
         self._weights = np.array(weights, float)[:, None]
         self._are_even = bool((self._weights == 1).all())
 
     def rows(self, sums: Ints) -> Ints:
-        """The count, or else the sum over the classes."""
+        """Return the (groups,) numbers of rows: the count, or else the sum over the classes."""
         return np.asarray(sums[-1] if self.is_weighted else sums.sum(axis=0))
 
     def mass(self, sums: Ints | Floats) -> Floats:
@@ -123,29 +132,30 @@ class Classes(Impurity):
         return np.asarray(sums[: self.classes] * self._weights)
 
     def weight(self, sums: Ints) -> Floats:
-        """With the class weights."""
+        """Return the (groups,) total weights, with the class weights applied."""
         return np.asarray(self.mass(sums).sum(axis=0))
 
     def is_pure(self, sums: Ints) -> bool:
-        """If there is one class."""
+        """Return whether the (statistics,) sums hold at most one class."""
         return int(np.count_nonzero(sums[: self.classes])) <= 1
 
     def predicts_alike(self, one: Ints, other: Ints) -> bool:
-        """If they have the same class shares."""
+        """Return whether two groups' (statistics,) sums have the same class proportions."""
         first, second = (sums[: self.classes].astype(object) for sums in (one, other))
         return bool((first * second.sum() == second * first.sum()).all())
 
     def values(self, sums: Ints) -> Floats:
-        """Class probabilities."""
+        """Return the (groups, classes) probabilities, with the class weights applied."""
         mass = np.ascontiguousarray(self.mass(sums).T)
         return np.asarray(mass / mass.sum(axis=1, keepdims=True))
 
     def errors(self, values: Floats, sums: Floats) -> Floats:
-        """The Brier score."""
+        """Return each group's weighted Brier score for the (groups, classes) probabilities
+        `values`."""
         return np.asarray((self.mass(sums).T * brier_errors(values)).sum(axis=1))
 
     def orderings(self, sums: Ints) -> tuple[Ints, Ints]:
-        """By each class's share of the rows, before class weights."""
+        """Return an ordering for each class, by its fraction of a group before class weights."""
         return sums[: self.classes], self._row_weights(sums)
 
     def _row_weights(self, sums: Ints) -> Ints:
@@ -156,7 +166,7 @@ class Gini(Classes):
     """Breiman's criterion, whose merit is Σsₖ² / Σsₖ."""
 
     def merit(self, totals: Ints) -> Merit:
-        """For each unit of the node's weight."""
+        """Return the function that gives a group's merit, divided by its node's weight."""
         whole = self.weight(totals)
 
         def merit(sums: Ints, node: Ints) -> Floats:
@@ -167,14 +177,14 @@ class Gini(Classes):
         return merit
 
     def fractions(self, sums: Ints) -> tuple[BigInts, BigInts]:
-        """Σsₖ² and Σsₖ."""
+        """Return the (groups,) numerators Σsₖ² and denominators Σsₖ of the exact merits."""
         mass: Any = sums[: self.classes]
         if not self._are_even or self._row_weights(sums).max(initial=0) >= 2**31:
             mass = mass.astype(object) * self._weights.astype(np.int64).astype(object)
         return (mass * mass).sum(axis=0).astype(object), mass.sum(axis=0).astype(object)
 
     def loss(self, sums: Ints, whole: Ints) -> Floats:
-        """Gini impurity."""
+        """Return each group's Gini impurity times its weight, as a (groups,) array."""
         weight = self.weight(sums)
         return np.asarray(weight - (self.mass(sums) ** 2).sum(axis=0) / weight)
 
@@ -183,7 +193,7 @@ class Entropy(Classes):
     """Quinlan's criterion: gains are in bits."""
 
     def merit(self, totals: Ints) -> Merit:
-        """Minus the group's entropy, times its share of the node's weight."""
+        """Return the function that gives minus a group's entropy times its part of the node."""
         whole = self.weight(totals)
 
         def merit(sums: Ints, node: Ints) -> Floats:
@@ -193,39 +203,46 @@ class Entropy(Classes):
         return merit
 
     def loss(self, sums: Ints, whole: Ints) -> Floats:
-        """Entropy."""
+        """Return each group's entropy in bits times its weight, as a (groups,) array."""
         return np.asarray(-x_log_x(self.values(sums)).sum(axis=1) * self.weight(sums))
 
 
 class SquaredError(Impurity):
-    """A row has w·y and w, and a count if w is not always 1. The merit is s² / w.
+    """The objective of a regression, whose merit is (Σw·y)² / Σw.
 
-    y is an integer up to `top`. Floats are on the scale on which `top` is 1.
+    A row's statistics are w·y and its weight w, and then a count if rows have weights. The target y
+    is an integer up to `top`. Floats are on the scale on which `top` is 1.
     """
 
     def __init__(self, top: int, row_weight: float | None = None) -> None:
         super().__init__(row_weight)
-        self.width, self._top = 2 + self.is_weighted, top
+        self.width = 3 if self.is_weighted else 2
+        self._top = top
 
     def rows(self, sums: Ints) -> Ints:
-        """The last statistic."""
+        """Return the (groups,) numbers of rows, which are the last statistic."""
         return np.asarray(sums[-1])
 
     def weight(self, sums: Ints) -> Floats:
-        """The second statistic."""
+        """Return the (groups,) total weights, which are the second statistic."""
         return np.asarray(sums[1], float)
 
     def is_pure(self, sums: Ints) -> bool:
-        """Sums cannot show it."""
+        """Return False, since the sums cannot show that all targets are equal."""
         return False
 
     def predicts_alike(self, one: Ints, other: Ints) -> bool:
-        """If they have the same mean."""
+        """Return whether two groups' (statistics,) sums have exactly the same mean."""
         return int(one[0]) * int(other[1]) == int(other[0]) * int(one[1])
 
     def merit(self, totals: Ints) -> Merit:
-        """Measured from the node's mean, which changes no gain and keeps the floats precise."""
-        mean, whole = totals[0] / totals[1], totals[1] * float(self._top) ** 2
+        """Return the function that gives a group's merit, with targets measured from the node's
+        mean.
+
+        That shift changes no gain, and keeps the floats precise.
+        """
+        mean = totals[0] / totals[1]
+        whole = totals[1] * float(self._top) ** 2
 
         def merit(sums: Ints, node: Ints) -> Floats:
             excess = sums[0] - sums[1] * mean[node]
@@ -234,26 +251,31 @@ class SquaredError(Impurity):
         return merit
 
     def fractions(self, sums: Ints) -> tuple[BigInts, BigInts]:
-        """s² and w."""
+        """Return the (groups,) numerators (Σw·y)² and denominators Σw of the exact merits."""
         return sums[0].astype(object) ** 2, sums[1].astype(object)
 
     def loss(self, sums: Ints, whole: Ints) -> Floats:
-        """Minus the squared distance from the root's mean, since the squares of y are not known."""
+        """Return minus each group's weight times its mean's squared distance from the root's mean.
+
+        That differs from the squared error only by a sum over rows, which the statistics do not
+        hold.
+        """
         offsets = self.values(sums)[:, 0] - self.values(whole[:, None])[0, 0]
         return np.asarray(-(offsets**2) * sums[1])
 
     def values(self, sums: Ints) -> Floats:
-        """The mean."""
+        """Return each group's mean target, as a (groups, 1) array."""
         return np.asarray((sums[0] / sums[1] / self._top)[:, None])
 
     def errors(self, values: Floats, sums: Floats) -> Floats:
-        """Σw·(y − v)², less Σw·(y − c)² for the root's value c."""
+        """Return each group's Σw·(y − v)² − Σw·(y − c)², for its value v and the root's value c."""
         centre = values[0, 0]
-        offsets, excess = values[:, 0] - centre, sums[0] / self._top - centre * sums[1]
+        offsets = values[:, 0] - centre
+        excess = sums[0] / self._top - centre * sums[1]
         return np.asarray(offsets * (offsets * sums[1] - 2 * excess))
 
     def orderings(self, sums: Ints) -> tuple[Ints, Ints]:
-        """By the mean."""
+        """Return a single ordering, by each group's mean target."""
         return sums[:1], sums[1]
 
     def _row_weights(self, sums: Ints) -> Ints:
@@ -262,29 +284,36 @@ class SquaredError(Impurity):
 
 @dataclass(frozen=True)
 class Gradients(Objective):
-    """Boosting: a row has w·g and w·h, and a count if w varies. The merit is G² / (H + Λ)."""
+    """The objective of boosting, whose merit is G² / (H + Λ).
+
+    A row's statistics are its weighted gradient w·g and curvature w·h, and then a count if rows
+    have weights. G and H are the sums of the first two over a group.
+    """
 
     l2: int
-    """Λ"""
+    """Λ, the L2 penalty on a leaf's value, in the units of H."""
     least: int
     """The least H of a child."""
     is_weighted: bool
 
     @property
     def width(self) -> int:  # type: ignore[override]
-        """Two, or three with the count."""
-        return 2 + self.is_weighted
+        """The number of statistics: G, H and, if rows have weights, a count."""
+        return 3 if self.is_weighted else 2
 
     def rows(self, sums: Ints) -> Ints:
-        """Without a count H stands in for it, which serves to tell small groups from large."""
+        """Return the (groups,) counts, or H where there are none.
+
+        H is not a number of rows, but it serves to tell small groups from large ones.
+        """
         return np.asarray(sums[-1])
 
     def merit(self, totals: Ints) -> Merit:
-        """Unscaled, since nothing bounds it."""
+        """Return the function that gives G² / (H + Λ), unscaled since nothing bounds it."""
         return lambda sums, node: sums[0].astype(float) ** 2 / np.maximum(sums[1] + self.l2, 1)
 
     def fractions(self, sums: Ints) -> tuple[BigInts, BigInts]:
-        """G² and H + Λ."""
+        """Return the (groups,) numerators G² and denominators H + Λ of the exact merits."""
         return sums[0].astype(object) ** 2, sums[1].astype(object) + self.l2
 
 
@@ -293,7 +322,7 @@ class Target:
     """What a single tree predicts, as it is sent and stored."""
 
     weights: tuple[float, ...] = ()
-    """One for each class, and none for a number."""
+    """The weight of each class. It is empty in regression."""
     top: int = TARGET_TOP
     """For a number, the integer that stands for 1 on the coordinator's scale."""
     row_weight: float | None = None
@@ -303,11 +332,11 @@ class Target:
 
     @property
     def classes(self) -> int:
-        """Their number, which is 0 in regression."""
+        """The number of classes, which is 0 in regression."""
         return len(self.weights)
 
     def objective(self, criterion: str = "gini") -> Impurity:
-        """Gini or entropy for classes. A number has squared error, whatever the `criterion`."""
+        """Return Gini or entropy as `criterion` says, or in regression always squared error."""
         if not self.classes:
             return SquaredError(self.top, self.row_weight)
         return (Gini if criterion == "gini" else Entropy)(self.weights, self.row_weight)

@@ -1,7 +1,7 @@
 """How rows get from one level to the next.
 
 A row's *code* says where it goes. A node numbers its open children from 0, and its closed
-children share the next code, so that nobody who sees codes can tell closed children apart.
+children all have the next code, so that nobody who sees codes can tell closed children apart.
 Rows that were closed earlier, or whose node does not split, carry 0.
 """
 
@@ -22,14 +22,14 @@ class Move:
     """Where the rows of one node go."""
 
     route: Route | None
-    """From bin to code."""
+    """It maps each bin to a code, and is None if the node has no open child."""
     rows: tuple[int, ...]
     """The size of the group with each code, as `Objective.rows` measures it."""
     open_children: int
 
 
 def plan_moves(level: Sequence[Node], learner: BaseLearner) -> list[Move]:
-    """A move for each node of a level whose splits have been decided."""
+    """Return a move for each node of a level whose splits have been decided."""
     moves = []
     for node in level:
         opened = [learner.is_open(child) for child in node.children]
@@ -48,7 +48,7 @@ def routes_by_node(moves: Sequence[Move]) -> dict[int, Route]:
 
 
 def by_column(routes: Mapping[int, Route]) -> dict[int, dict[int, Route]]:
-    """For each column that won, its routes by node."""
+    """Group routes by the column that they test. The result maps a column to its routes by node."""
     grouped: dict[int, dict[int, Route]] = defaultdict(dict)
     for node, route in routes.items():
         grouped[route.column][node] = route
@@ -86,7 +86,10 @@ class RowPartition:
         self.advance(codes, [move.open_children for move in moves])
 
     def advance(self, codes: Ints, children: Sequence[int]) -> None:
-        """Node i has `children[i]` nodes in the next level, and any higher code is closed."""
+        """Move the rows to the next level by their (rows,) `codes`.
+
+        Node i has `children[i]` open children, and a row of it with any higher code is closed.
+        """
         expect(len(children) == self.nodes, "a level's moves do not match its nodes")
         self.nodes = sum(children)
         width = max(int(codes.max()) + 1, *children)
@@ -96,7 +99,9 @@ class RowPartition:
             is_open = codes < counts[self.node]
             self.node = narrow(np.where(is_open, firsts[self.node] + codes, self.nodes), self.nodes)
             return
-        every = np.arange(width)
-        ahead = np.where(every < counts[:, None], firsts[:, None] + every, self.nodes)
-        place = narrow(self.node, ahead.size) * width + narrow(codes, ahead.size)
-        self.node = narrow(ahead, self.nodes).take(place)
+        possible_codes = np.arange(width)
+        next_node = np.where(
+            possible_codes < counts[:, None], firsts[:, None] + possible_codes, self.nodes
+        )
+        place = narrow(self.node, next_node.size) * width + narrow(codes, next_node.size)
+        self.node = narrow(next_node, self.nodes).take(place)

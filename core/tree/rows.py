@@ -14,16 +14,19 @@ class RowSource(HistogramSource):
 
     def __init__(self, learner: BaseLearner, bins: Sequence[Ints], statistics: Statistics) -> None:
         """`bins` holds a (rows,) array for each column."""
-        self._learner, self._bins, self._statistics = learner, bins, statistics
+        self._learner = learner
+        self._bins = bins
+        self._statistics = statistics
         self._partition = RowPartition(statistics.rows)
 
     def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
-        """Each is added up when it is asked for."""
-        shapes, builder = self._learner.schema.columns, self._builder(batch)
-        return lambda column: builder.histogram(self._bins[column], shapes[column].bins)
+        """Return a function that adds up a column's histogram for the batch when it is called."""
+        column_shapes = self._learner.schema.columns
+        builder = self._builder(batch)
+        return lambda column: builder.histogram(self._bins[column], column_shapes[column].bins)
 
     def settled(self, batch: Batch) -> Flags:
-        """It has every row's target."""
+        """Return (nodes,) flags for the nodes of the batch whose rows all have one target."""
         return self._builder(batch).has_one_mean()
 
     def _builder(self, batch: Batch) -> HistogramBuilder:

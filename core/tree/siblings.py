@@ -11,14 +11,19 @@ _NONE = -1
 
 
 class Siblings:
-    """Plans the counting of a level. Its nodes are the first *groups*, and after them each parent
-    has a group for the rows of its closed children."""
+    """Plans which rows of a level are counted, and derives the other histograms by subtraction.
+
+    Rows are counted in *groups*. The level's nodes are the first groups, and after them each parent
+    has a group for the rows of its closed children. A parent's largest group is not counted. If
+    that group is an open node, it is called the parent's *heir*.
+    """
 
     def __init__(self, moves: Sequence[Move]) -> None:
         self._nodes = sum(move.open_children for move in moves)
         self._heir_of_parent = np.full(len(moves), _NONE)
         self.to_count: list[int] = []
-        heirs, first = [], 0
+        heirs = []
+        first = 0
         for parent, move in enumerate(moves):
             groups = [*range(first, first + move.open_children), self._nodes + parent]
             first += move.open_children
@@ -31,7 +36,11 @@ class Siblings:
         self._heir_of_counted = np.array(heirs)
 
     def complete(self, parents: Histogram, counted: Histogram) -> Histogram:
-        """The level's histogram, from those of the level above and of `to_count`, in its order."""
+        """Return the histogram of the whole level.
+
+        `parents` is the histogram of the level above. `counted` is that of the groups in
+        `to_count`, numbered by their place in that list.
+        """
         node = np.concatenate(
             [
                 np.array(self.to_count)[counted.node],

@@ -21,8 +21,10 @@ from vertree.core.tree.tree import Node, sums_of
 SUMS_AT_ONCE = 2**23
 """A level whose histograms hold more numbers than this is decided in batches."""
 
-# For each sum: while its column is scored, and in a node that is stored and reported.
-_BYTES_TO_SCORE, _BYTES_TO_KEEP = 80, 200
+_BYTES_TO_SCORE = 80
+"""The memory that one sum takes while its column is scored."""
+_BYTES_TO_KEEP = 200
+"""The memory that one sum takes in a node that is stored and reported."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,9 @@ class CandidateSplitter(Splitter):
         """Every column's best split of each node of the batch."""
 
     def decide(self, level: Sequence[Node]) -> list[Decision | None]:
-        """The learner's choice for each node."""
-        learner, decisions = self.learner, list[Decision | None]()
+        """Return the learner's choice of split for each node, or None where it stays a leaf."""
+        learner = self.learner
+        decisions: list[Decision | None] = []
         for batch in _batches(level, learner):
             columns = self.candidates(batch)
             for node, winner in enumerate(learner.choose(columns).tolist()):
@@ -63,43 +66,48 @@ class HistogramSource(ABC):
 
     @abstractmethod
     def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
-        """From a column's number to its histogram. That may be called on several threads."""
+        """Return a function from a column's number to its histogram for the batch.
+
+        The function may be called on several threads at once.
+        """
 
     def settled(self, batch: Batch) -> Flags | None:
-        """(nodes,): in regression, those whose rows all have one target, if the source can tell.
+        """Return (nodes,) flags for a regression's nodes whose rows all have one target.
 
-        That changes no tree, since their splits would be taken back. It only saves growing them.
+        A source that cannot tell returns None. The tree is the same either way, since the splits of
+        such nodes would be taken back. The flags only save growing them.
         """
         return None
 
     @abstractmethod
     def descend(self, moves: Sequence[Move]) -> None:
-        """As `Splitter.descend`."""
+        """Move the rows on to the next level. There is a move for each node of this one."""
 
 
 class LevelSums(HistogramSource):
-    """A regression's histograms, from a source that only counts rows by their target's level."""
+    """Makes a regression's histograms from a source that only counts rows by target bin."""
 
-    def __init__(self, counts: HistogramSource, levels: Ints) -> None:
-        """`levels` holds each level's value."""
-        self.counts, self._levels = counts, levels
+    def __init__(self, counts: HistogramSource, bin_means: Ints) -> None:
+        """`bin_means` holds the integer target that stands for each target bin."""
+        self.counts = counts
+        self._bin_means = bin_means
 
     def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
-        """Each cell's sum of targets, and its number of rows."""
+        """Return a function from a column to each cell's sum of targets and number of rows."""
         counts_of = self.counts.histograms(batch)
 
         def histogram(column: int) -> Histogram:
             counts = counts_of(column)
             return replace(
-                counts, sums=np.stack([self._levels @ counts.sums, counts.sums.sum(axis=0)])
+                counts, sums=np.stack([self._bin_means @ counts.sums, counts.sums.sum(axis=0)])
             )
 
         return histogram
 
     def settled(self, batch: Batch) -> Flags:
-        """The nodes with one level."""
-        by_level = self.counts.histograms(batch)(0).totals(len(batch.nodes))
-        return np.asarray(np.count_nonzero(by_level, axis=0) == 1)
+        """Return (nodes,) flags for the nodes whose rows are all in one target bin."""
+        by_target_bin = self.counts.histograms(batch)(0).totals(len(batch.nodes))
+        return np.asarray(np.count_nonzero(by_target_bin, axis=0) == 1)
 
     def descend(self, moves: Sequence[Move]) -> None:
         """The counting source moves the rows."""
@@ -114,7 +122,7 @@ class HistogramSplitter(CandidateSplitter):
         self.source = source
 
     def candidates(self, batch: Batch) -> list[Candidates]:
-        """The learner's proposals, from the source's histograms."""
+        """Return every column's best splits, which the learner finds in the histograms."""
         histogram_of = self.source.histograms(batch)
         settled = (
             self.source.settled(batch) if isinstance(self.learner.objective, SquaredError) else None
@@ -133,21 +141,26 @@ def propose_all(
     threads: Threads,
     settled: Flags | None = None,
 ) -> list[Candidates]:
-    """The candidates of each column in the learner's schema."""
-    proposer, shapes = learner.proposer(batch.totals, settled), learner.schema.columns
+    """Return the candidates of each column in the learner's schema, for the nodes of `batch`."""
+    proposer = learner.proposer(batch.totals, settled)
+    column_shapes = learner.schema.columns
 
     def propose(column: int) -> Candidates:
         histogram = histogram_of(column)
         adds_up = np.array_equal(histogram.totals(len(batch.nodes)), batch.totals)
         expect(adds_up, "a column's histogram does not add up to the nodes' totals")
-        return proposer(histogram, shapes[column])
+        return proposer(histogram, column_shapes[column])
 
-    return threads.for_rows(learner.schema.rows).map(propose, range(len(shapes)))
+    return threads.for_rows(learner.schema.rows).map(propose, range(len(column_shapes)))
 
 
 def require_memory_to_grow(learner: BaseLearner, threads: int) -> None:
-    """Refuse by an upper estimate, if as many columns as `threads` are scored at once."""
-    schema, width = learner.schema, learner.objective.width
+    """Refuse the job if an upper estimate of the memory for growing is more than there is.
+
+    `threads` is the number of columns that are scored at once.
+    """
+    schema = learner.schema
+    width = learner.objective.width
     widest = max((min(shape.bins, schema.rows) for shape in schema.columns), default=0)
     sums = max(widest * width, min(SUMS_AT_ONCE, schema.rows * width))
     branches = sum(min(shape.bins, learner.most_branches) for shape in schema.columns)
@@ -157,12 +170,17 @@ def require_memory_to_grow(learner: BaseLearner, threads: int) -> None:
 
 
 def _most_nodes(learner: BaseLearner) -> int:
-    settings, branches = learner.settings, learner.most_branches
+    settings = learner.settings
+    branches = learner.most_branches
     leaves = learner.schema.rows // (settings.min_leaf if branches == 2 else 1)
     return int(2 * min(leaves, branches ** min(settings.max_depth or 64, 64)))
 
 
 def _batches(level: Sequence[Node], learner: BaseLearner) -> Iterator[Batch]:
+    """Divide a level into runs of nodes whose histograms hold at most `SUMS_AT_ONCE` numbers.
+
+    A node that exceeds the limit by itself is a batch of one.
+    """
     totals = sums_of(level)
     cells = np.zeros(len(level), np.int64)
     for shape in learner.schema.columns:

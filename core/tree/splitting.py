@@ -38,7 +38,7 @@ class SplitFinder:
 
     @cached_property
     def merit(self) -> Merit:
-        """The objective's, for groups within these nodes."""
+        """The objective's function for the merits of groups within these nodes."""
         return self.objective.merit(self.totals)
 
     @property
@@ -49,15 +49,20 @@ class SplitFinder:
     def thresholds(
         self, histogram: Histogram, shape: ColumnShape, fewest: Floats | None = None
     ) -> tuple[Candidates, Ints]:
-        """The best cut, lowest on a tie, and the number of cuts with `fewest` instances a side."""
+        """Find each node's best cut of an ordered column, taking the lowest on a tie.
+
+        A cut must leave the node's (nodes,) `fewest` instances on each side, if that is given.
+        Return the candidates, and the (nodes,) number of cuts that were allowed.
+        """
         absent = histogram.bin == shape.missing
         has_missing = bool(absent.any())
         present = histogram.where(~absent) if has_missing else histogram
-        left, node = present.running_totals(), present.node
+        left = present.running_totals()
+        node = present.node
         following = np.append(present.bin[1:], 0)
         is_last = np.append(node[1:], -1) != node
         # At each cut the missing values go right, and then, if there are any, left.
-        ways = 1 + has_missing
+        ways = 2 if has_missing else 1
         if has_missing:
             joined = left + histogram.where(absent).totals(self.nodes)[:, node]
             left = np.stack([left, joined], axis=2).reshape(len(left), -1)
@@ -66,9 +71,12 @@ class SplitFinder:
             is_near = following - present.bin <= np.array(shape.near)[present.bin]
             gains[is_near & ~is_last] = -np.inf
         tried = np.bincount(node[(gains > -np.inf).any(axis=1)], minlength=self.nodes)
-        winners, best = self._first_best(gains.ravel(), node.repeat(ways), lambda at: left[:, at])
+        winners, best = self._first_best(
+            gains.ravel(), node.repeat(ways), lambda proposals: left[:, proposals]
+        )
         cell, missing_left = np.divmod(best, ways)
-        gain, cut = np.full(self.nodes, -np.inf), np.zeros(self.nodes, np.int64)
+        gain = np.full(self.nodes, -np.inf)
+        cut = np.zeros(self.nodes, np.int64)
         gain[winners] = gains.ravel()[best]
         # The cut falls midway across the bins that hold none of the node's rows.
         midway = (present.bin[cell] + following[cell] - 1) // 2
@@ -82,25 +90,27 @@ class SplitFinder:
         return Candidates(gain, cut, placed, branches), tried
 
     def multiway(self, histogram: Histogram) -> Candidates:
-        """A branch for each value, provided that two branches have `min_leaf` rows."""
+        """Propose a branch for each value, in the nodes where two branches have `min_leaf` rows."""
         merits = np.add.reduceat(self.merit(histogram.sums, histogram.node), histogram.starts)
         large = np.add.reduceat(
             self.objective.rows(histogram.sums) >= self.min_leaf, histogram.starts, dtype=int
         )
-        gain = np.where(large >= 2, merits - self._own_merit, -np.inf)
+        gain = np.where(large >= 2, merits - self._unsplit_merit, -np.inf)
         return self._by_cell(
             histogram, gain, np.arange(len(histogram.node)) - histogram.starts[histogram.node]
         )
 
     def one_against_rest(self, histogram: Histogram) -> Candidates:
-        """The value with the best gain ratio, against all others."""
+        """Propose for each node to set one value against all others, chosen by gain ratio."""
         gains = self._gains(histogram.sums, histogram.node)
         weight = self.objective.weight
-        share = weight(histogram.sums) / weight(self.totals)[histogram.node]
-        information = np.maximum(-x_log_x(share) - x_log_x(1 - share), self.tie)
+        fraction = weight(histogram.sums) / weight(self.totals)[histogram.node]
+        information = np.maximum(-x_log_x(fraction) - x_log_x(1 - fraction), self.tie)
         winners, best = self._first_best(gains / information, histogram.node)
-        gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(histogram.node), bool)
-        gain[winners], chosen[best] = gains[best], True
+        gain = np.full(self.nodes, -np.inf)
+        chosen = np.zeros(len(histogram.node), bool)
+        gain[winners] = gains[best]
+        chosen[best] = True
         return self._two_sided(histogram, gain, chosen)
 
     def subsets(self, histogram: Histogram, shape: ColumnShape) -> Candidates:
@@ -109,7 +119,8 @@ class SplitFinder:
         Which divisions are tried, and in which order, depends on the column and not on the node, so
         that a protocol can try the same ones without seeing which bins are empty.
         """
-        gain, chosen = np.full(self.nodes, -np.inf), np.zeros(len(histogram.node), bool)
+        gain = np.full(self.nodes, -np.inf)
+        chosen = np.zeros(len(histogram.node), bool)
         is_exhaustive = shape.missing <= MAX_EXHAUSTIVE
         search = self._best_subsets if is_exhaustive else self._best_prefixes
         for size in np.unique(histogram.sizes[histogram.sizes > 1]).tolist():
@@ -117,25 +128,34 @@ class SplitFinder:
             tried = 2**size if is_exhaustive else size * min(size, self.objective.width)
             step = max(1, _SUMS_AT_ONCE // (self.objective.width * tried))
             for start in range(0, len(nodes), step):
-                some = nodes[start : start + step]
-                cells = histogram.starts[some, None] + np.arange(size)
-                places, gains, members = search(histogram.sums[:, cells], some)
-                gain[some[places]], chosen[cells[places]] = gains, members
+                chunk = nodes[start : start + step]
+                cells = histogram.starts[chunk, None] + np.arange(size)
+                places, gains, members = search(histogram.sums[:, cells], chunk)
+                gain[chunk[places]] = gains
+                chosen[cells[places]] = members
         return self._two_sided(histogram, gain, chosen)
 
     def _best_subsets(self, sums: Ints, nodes: Ints) -> tuple[Ints, Floats, Flags]:
-        """From (statistics, nodes, cells) sums: the places in `nodes` of those that can split,
-        their gains, and the (those nodes, cells) flags of one branch."""
+        """Try every division of the cells of `nodes`, given their (statistics, nodes, cells) sums.
+
+        Return the places in `nodes` of those that can split, their gains, and (those nodes, cells)
+        flags for the cells of one branch.
+        """
         subsets = subsets_without_last(sums.shape[2])
         left = (sums @ subsets.T).reshape(len(sums), -1)
         node = nodes.repeat(len(subsets))
         gains = self._gains(left, node)
-        _, best = self._first_best(gains, node, lambda at: left[:, at])
+        _, best = self._first_best(gains, node, lambda proposals: left[:, proposals])
         places, subset = np.divmod(best, len(subsets))
         return places, gains[best], subsets[subset].astype(bool)
 
     def _best_prefixes(self, sums: Ints, nodes: Ints) -> tuple[Ints, Floats, Flags]:
-        """The same among the prefixes of each ordering: by ordering, and then by their last bin."""
+        """Try the prefixes of each ordering of the cells, taking and returning what `_best_subsets`
+        does.
+
+        A tie goes to the earlier ordering, and then to the prefix whose last cell has the lower
+        bin.
+        """
         orders = _distinct_orders(*self.objective.orderings(sums))
         ranks = np.empty_like(orders)
         np.put_along_axis(ranks, orders, np.arange(sums.shape[2]), axis=2)
@@ -151,15 +171,17 @@ class SplitFinder:
                     by_rank.reshape(order.shape), ranks[:, number], 1
                 )
 
-        def members(at: Ints) -> tuple[Ints, Flags]:
-            place, ordering, last = np.unravel_index(at, ranks.shape)
+        def members(proposals: Ints) -> tuple[Ints, Flags]:
+            place, ordering, last = np.unravel_index(proposals, ranks.shape)
             return place, ranks[place, ordering] <= ranks[place, ordering, last][:, None]
 
-        def left_of(at: Ints) -> Ints:
-            return np.asarray(np.einsum("spc,pc->sp", sums[:, (found := members(at))[0]], found[1]))
+        def left_of(proposals: Ints) -> Ints:
+            place, in_prefix = members(proposals)
+            return np.asarray(np.einsum("spc,pc->sp", sums[:, place], in_prefix))
 
-        node, gains = nodes.repeat(gains[0].size), gains.ravel()
-        # Different orderings often share their best prefix, which need be looked at only once.
+        node = nodes.repeat(gains[0].size)
+        gains = gains.ravel()
+        # Different orderings often have the same best prefix, which need be looked at only once.
         tied = self._shortlist(gains, node)
         distinct = tied[_first_of_each(np.column_stack(members(tied)))]
         gains[np.setdiff1d(tied, distinct)] = -np.inf
@@ -176,18 +198,22 @@ class SplitFinder:
         """
         gains = np.empty(ranks.shape)
         for place, node in enumerate(nodes.tolist()):
-            mass, order, rank = gini.mass(sums[:, place]), orders[:, place], ranks[place]
+            mass = gini.mass(sums[:, place])
+            order = orders[:, place]
+            rank = ranks[place]
             mass = mass[mass.any(axis=1)]
             # Not a matrix product, for which BLAS would keep threads spinning between nodes.
-            inner, weights = np.einsum("ki,kj->ij", mass, mass), mass.sum(axis=0)
+            inner = np.einsum("ki,kj->ij", mass, mass)
+            weights = mass.sum(axis=0)
             # By rank: what a cell adds to the squares of the cells before it, or of those after it.
             added = 2 * _sums_over_earlier(inner, order) + inner.diagonal()[order]
             taken = 2 * inner.sum(axis=1)[order] - added
-            weight, other_weight = weights[order].cumsum(axis=1), _sums_after(weights[order])
+            weight = weights[order].cumsum(axis=1)
+            other_weight = _sums_after(weights[order])
             merits = added.cumsum(axis=1) / weight + _sums_after(taken) / np.maximum(
                 other_weight, 1
             )
-            by_rank = merits / weights.sum() - self._own_merit[node]
+            by_rank = merits / weights.sum() - self._unsplit_merit[node]
             rows = gini.rows(sums[:, place])[order].cumsum(axis=1)
             by_rank[np.minimum(rows, self.rows[node] - rows) < self.min_leaf] = -np.inf
             gains[place] = np.take_along_axis(by_rank, rank, axis=1)
@@ -200,7 +226,8 @@ class SplitFinder:
 
     def _by_cell(self, histogram: Histogram, gain: Floats, branch: Ints) -> Candidates:
         kept = gain[histogram.node] > -np.inf
-        histogram, branch = histogram.where(kept), branch[kept]
+        histogram = histogram.where(kept)
+        branch = branch[kept]
         return Candidates(
             gain,
             np.zeros(self.nodes, np.int64),
@@ -209,13 +236,13 @@ class SplitFinder:
         )
 
     @cached_property
-    def _own_merit(self) -> Floats:
+    def _unsplit_merit(self) -> Floats:
         return self.merit(self.totals, np.arange(self.nodes))
 
     def _gains(self, left: Ints, node: Ints, fewest: Floats | None = None) -> Floats:
         """The gain of each proposed first branch, or minus infinity where a side is too small."""
         right = self.totals.take(node, axis=1) - left
-        gains = self.merit(left, node) + self.merit(right, node) - self._own_merit[node]
+        gains = self.merit(left, node) + self.merit(right, node) - self._unsplit_merit[node]
         rows = self.objective.rows(left)
         gains[np.minimum(rows, self.rows[node] - rows) < self.min_leaf] = -np.inf
         if fewest is not None:
@@ -227,7 +254,8 @@ class SplitFinder:
 
     def _shortlist(self, scores: Floats, node: Ints) -> Ints:
         """The proposals whose finite score may be their node's best. `node` is sorted."""
-        top, starts = np.full(self.nodes, -np.inf), run_starts(node)
+        top = np.full(self.nodes, -np.inf)
+        starts = run_starts(node)
         top[node[starts]] = np.maximum.reduceat(scores, starts)
         return np.flatnonzero((scores >= top[node] - self.tie) & (scores > -np.inf))
 
@@ -248,9 +276,11 @@ class SplitFinder:
 def settle_ties(
     objective: Objective, totals: Ints, tied: Ints, node: Ints, left_of: Callable[[Ints], Ints]
 ) -> Ints:
-    """Of two-way proposals that floats cannot tell apart, keep each node's first exact best.
+    """Keep each node's first exact best among two-way proposals that floats cannot tell apart.
 
-    `node` is sorted, and holds the node of each. All are kept if the objective has no fractions.
+    `tied` holds the proposals' numbers, and the sorted `node` holds the node of each. `left_of`
+    gives some proposals' (statistics, proposals) sums for their first branch. Return the numbers
+    that are kept, which is all of them if the objective has no exact fractions.
     """
     contested = np.bincount(node)[node] > 1
     if not contested.any():
@@ -294,16 +324,21 @@ def _first_of_each(rows: Ints) -> Ints:
 
 def _sums_over_earlier(pairs: Floats, order: Ints) -> Floats:
     """(orderings, cells), by rank: a cell's (cells, cells) `pairs`, summed over earlier cells."""
-    sums, running, every = np.empty(order.shape), np.zeros(order.shape), np.arange(len(order))
+    sums = np.empty(order.shape)
+    running = np.zeros(order.shape)
+    orderings = np.arange(len(order))
     for rank, cell in enumerate(order.T):
-        sums[:, rank] = running[every, cell]
+        sums[:, rank] = running[orderings, cell]
         running += pairs.take(cell, axis=0)
     return sums
 
 
 def _sums_after(values: Floats) -> Floats:
-    """Along the second axis, the sums after each place. They are no differences from the total,
-    which would lose the precision of a small side."""
+    """Return the sum of the values after each place, along the second axis.
+
+    They are added up from the end. Subtracting from the total would lose the precision of a small
+    side.
+    """
     rest = np.zeros(values.shape)
     rest[:, :-1] = values[:, :0:-1].cumsum(axis=1)[:, ::-1]
     return rest

@@ -68,7 +68,7 @@ class Node:
         return nodes
 
     def leaves(self) -> list["Node"]:
-        """In the order of `walk`. A leaf's place here is its number among the leaves."""
+        """Return the leaves in the order of `walk`. A leaf's place here is its leaf number."""
         return [node for node in self.walk() if not node.children]
 
 
@@ -82,7 +82,7 @@ Shape = Sequence[int]
 
 
 def shape_of(root: Node) -> tuple[int, ...]:
-    """The tree's `Shape`."""
+    """Return the number of children of each node, in the order of `Node.walk`."""
     return tuple(len(node.children) for node in root.walk())
 
 
@@ -99,15 +99,17 @@ def children_in(shape: Shape) -> list[range]:
 
 def depth_of(shape: Shape) -> int:
     """The number of splits on the longest way to a leaf."""
-    depth, level = 0, slice(0, 1)
+    depth = 0
+    level = slice(0, 1)
     while children := sum(shape[level]):
-        depth, level = depth + 1, slice(level.stop, level.stop + children)
+        depth = depth + 1
+        level = slice(level.stop, level.stop + children)
     return depth
 
 
 def assemble(shape: Shape, sums: Sequence[Ints], splits: Sequence[Split | None]) -> Node:
     """The root of a tree, from each node's sums and split in the order of `Node.walk`."""
-    nodes = [Node(own, split=split) for own, split in zip(sums, splits, strict=True)]
+    nodes = [Node(totals, split=split) for totals, split in zip(sums, splits, strict=True)]
     for node, children in zip(nodes, children_in(shape), strict=True):
         node.children = [nodes[child] for child in children]
         for child in node.children:
@@ -128,7 +130,7 @@ def cut_back(root: Node, to_leaves: Collection[int]) -> Node:
 
 
 def node_sums(shape: Shape, leaf_sums: Ints) -> Ints:
-    """(statistics, nodes), from the (statistics, leaves) sums."""
+    """Add (statistics, leaves) sums up the tree, and return the (statistics, nodes) sums."""
     sums = np.zeros((len(leaf_sums), len(shape)), np.int64)
     sums[:, np.array(shape) == 0] = leaf_sums
     for node, children in reversed(list(enumerate(children_in(shape)))):
