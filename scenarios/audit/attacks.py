@@ -44,28 +44,30 @@ class Attack(ABC):
 
     @abstractmethod
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """Study the view, and have the examiner score the findings. None: nothing was measured."""
+        """Study the view, and return the examiner's score, or None if nothing could be measured."""
 
 
 class LabelInference(Attack):
-    """From any per-row list, gradient's sign, node membership, or badly padded or masked share."""
+    """Guesses labels from per-row lists, gradients' signs, node membership or badly
+    hidden shares."""
 
     aim = "labels, from what it received while trees grew"
     role = "other owners"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """Scored on the rows that the attacker does not know."""
+        """Score the guessed labels of the rows whose label the attacker does not know."""
         return examiner.labels(view, clues.trails_in_view(view))
 
 
 class OwnSplits(Attack):
-    """A split that won is a hint at the labels."""
+    """Guesses labels from the owner's splits in the model, since a split that won
+    separates them."""
 
     aim = "labels, from its own splits in the finished model"
     role = "other owners"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """Scored on the rows that the attacker does not know."""
+        """Score the guessed labels of the rows whose label the attacker does not know."""
         return examiner.labels(view, clues.own_split_trails(view))
 
 
@@ -76,48 +78,57 @@ class SmallerBranch(Attack):
     role = "other owners"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """Its own splits count, and every root split or short list that it was shown."""
+        """Score a ranking by the owner's splits, and the root splits and short lists
+        that it saw."""
         return examiner.rarest_class(view, clues.smaller_sides(view))
 
 
 class MatchedIds(Attack):
-    """An open join says so. A hidden one might, through any list about the owner's rows."""
+    """Guesses which of an owner's IDs matched.
+
+    An open join tells the owner outright. A hidden join might give it away through any list about
+    the owner's rows.
+    """
 
     aim = "which of its IDs matched, from what it received"
     role: ClassVar[Role] = "other owners"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if all of them did."""
+        """Score the guessed matches, or return None if every ID matched."""
         assert view.offered is not None
         told = open_lists(view, view.received, len(view.offered))
         return examiner.matches(view, clues.trails_of([*told, *lists_for_own_rows(view)]))
 
 
 class OwnMatchedIds(MatchedIds):
-    """The same at the label owner, whose positions and padded bins are such lists."""
+    """`MatchedIds` at the label owner, whose positions and padded bins are lists about its rows."""
 
     role = "label owner"
 
 
 class ValueInference(Attack):
-    """The clues of `LabelInference`, turned on the partners' columns."""
+    """Guesses the partners' values from the clues that `LabelInference` uses for labels."""
 
     aim = "the others' values, from what it received"
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if the partners have no columns."""
+        """Score the guessed values, or return None if the partners have no columns."""
         return examiner.values(view, clues.trails_in_view(view))
 
 
 class LeafMatches(Attack):
-    """A node's value is a sum over the rows that matched."""
+    """Guesses which IDs matched from the nodes' values, which are sums over the matched rows."""
 
     aim = "which of its IDs matched, from leaf sums"
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """A left join keeps all rows, and shows only in the branches that missing values take."""
+        """Score the guessed matches, or return None if every ID matched.
+
+        A left join keeps all rows, so there a match shows only in the branches that missing values
+        take.
+        """
         if view.settings.join == "left":
             return examiner.matches(view, [], leaf_sums.partners_branches(view))
         return examiner.matches_unaided(view, leaf_sums.chances_of_a_match(view))
@@ -130,9 +141,11 @@ class LeafValues(Attack):
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if the partners have no columns."""
+        """Score the guessed values, or return None if the partners have no columns."""
         places = view.places()
-        return examiner.values(view, [], [own[places] for own in leaf_sums.partners_branches(view)])
+        return examiner.values(
+            view, [], [hint[places] for hint in leaf_sums.partners_branches(view)]
+        )
 
 
 class PredictedMatches(Attack):
@@ -142,7 +155,7 @@ class PredictedMatches(Attack):
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if all of them did."""
+        """Score the guessed matches, or return None if every ID matched."""
         assert view.labelled is not None
         answers = np.nan_to_num(view.labelled.answers[1:], nan=np.inf)
         alike = np.unique(answers, axis=1, return_inverse=True)[1].ravel()
@@ -151,13 +164,18 @@ class PredictedMatches(Attack):
 
 
 class PredictedValues(Attack):
-    """When all rows are given the same own values, answers differ by the partners' values alone."""
+    """Guesses the partners' values from predictions.
+
+    When every row has the same values in the label owner's columns, the answers differ by the
+    partners' values alone.
+    """
 
     aim = "the others' values, from predictions"
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """It asks for classes, never probabilities. A regression's answers are its values."""
+        """Score the values guessed from predicted classes or numbers. It asks for no
+        probability."""
         assert view.labelled is not None
         answers = np.nan_to_num(view.labelled.answers[:, view.places()])
         return examiner.values(view, [], [*answers])
@@ -171,24 +189,25 @@ class SolvedValues(Attack):
     also_coordinates = True
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if the coordinator sees no histogram."""
+        """Score the solved values, or return None if the coordinator sees no histogram."""
         if not (columns := solved_columns(view)):
             return None
-        return examiner.values(view, [], [own.hint() for own in columns])
+        return examiner.values(view, [], [column.hint() for column in columns])
 
 
 class SolvedRows(Attack):
-    """The same equations, scored by the rows that come out right in every column."""
+    """Solves the equations of `SolvedValues`, and counts the rows that are right in
+    every column."""
 
     aim = "the others' whole binned rows with IDs, if it also coordinates"
     role = "label owner"
     also_coordinates = True
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if the coordinator sees no histogram."""
+        """Score the solved rows, or return None if the coordinator sees no histogram."""
         if not (columns := solved_columns(view)):
             return None
-        bins = np.column_stack([own.shares.argmax(axis=1) for own in columns])
+        bins = np.column_stack([column.memberships.argmax(axis=1) for column in columns])
         return examiner.partners_records(view, bins)
 
 
@@ -199,15 +218,18 @@ class PinnedRows(Attack):
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """None if the audit cannot tell what the coordinator sees."""
-        part, settings = view.part, view.settings.tree
+        """Score the linked records, or return None if the coordinator's view is not recorded."""
+        part = view.part
+        settings = view.settings.tree
         assert isinstance(part, CoordinatorPart)
         if view.evidence is None:
             return None
         if not part.is_boosted:
             trees = [tree for fold in view.evidence for tree in fold] or _finished_tree(view, part)
             return examiner.records(linked_records(trees))
-        trees, certainty, rate = view.evidence[-1], 0, 0.0
+        trees = view.evidence[-1]
+        certainty = 0
+        rate = 0.0
         if not any(getattr(tree.schema.target, "is_weighted", False) for tree in trees):
             if part.target.classes:
                 certainty = certainty_for(len(_tokens(view)[part.label_owner]))
@@ -223,7 +245,7 @@ class TokenLabels(Attack):
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """It takes every list as long as the job's rows to be in the order of their tokens."""
+        """Score guesses that take each list as long as the job's rows to be in token order."""
         assert isinstance(view.part, CoordinatorPart)
         matched = _matched_tokens(view, view.part.label_owner)
         is_hidden = any(isinstance(message, Matched) for message in view.sent)
@@ -233,13 +255,13 @@ class TokenLabels(Attack):
 
 
 class TokenIds(Attack):
-    """It learns which tokens match. That names IDs only if it can tell whose a token is."""
+    """The coordinator learns which tokens match, and must not be able to tell whose they are."""
 
     aim = "which of the label owner's IDs matched, given that list"
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
-        """It takes the tokens to come in the order of the file."""
+        """Score the guess that the label owner's tokens come in the order of its file."""
         assert isinstance(view.part, CoordinatorPart)
         return examiner.matches_unaided(view, _matched_tokens(view, view.part.label_owner) * 1.0)
 
@@ -268,7 +290,7 @@ ATTACKS: Registry[type[Attack]] = Registry(
 
 
 def _tokens(view: View) -> list[TokenList]:
-    return [tokens_from(own.tokens) for own in view.received if isinstance(own, Tokens)]
+    return [tokens_from(message.tokens) for message in view.received if isinstance(message, Tokens)]
 
 
 def _matched_tokens(view: View, owner: int) -> Flags:
@@ -276,9 +298,12 @@ def _matched_tokens(view: View, owner: int) -> Flags:
 
 
 def _finished_tree(view: View, part: CoordinatorPart) -> list[SeenTree]:
-    """Under `mpc` the coordinator sees no table, but a single tree's splits and totals."""
-    told = (own for own in view.received if isinstance(own, Columns))
-    shapes = tuple(convert.read_shape(shape) for own in told for shape in own.shapes)
+    """Return what a finished single tree shows: its splits and its nodes' totals.
+
+    Under `mpc` that is all that the coordinator sees. The list is empty if it was told no columns.
+    """
+    told = (message for message in view.received if isinstance(message, Columns))
+    column_shapes = tuple(convert.read_shape(shape) for message in told for shape in message.shapes)
     root = part.trees[0].root()
-    schema = Schema(shapes, part.target, tuple(root.sums.tolist()), rows=0)
-    return [tree_as_seen(root, schema)] if shapes else []
+    schema = Schema(column_shapes, part.target, tuple(root.sums.tolist()), rows=0)
+    return [tree_as_seen(root, schema)] if column_shapes else []

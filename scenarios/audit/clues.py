@@ -30,24 +30,33 @@ _MOST_SIDES = 11
 
 
 def trails_in_view(view: View, first_tree_only: bool = False) -> list[Trail]:
-    """From what an owner received while trees grew, whether or not its own code looks at it."""
+    """Return the trails in what an owner received while trees grew, used by its code or not."""
     assert view.table is not None
     trails = []
     for rows, received, sent in view.folds():
         if first_tree_only:
             received = next(iter(cut_before(Grow, received)), [])
         # The most seeds in one message that the owner received or dealt.
-        held = (own.seeds for own in view.opened([*received, *sent]) if isinstance(own, Seeds))
+        held = (
+            message.seeds
+            for message in view.opened([*received, *sent])
+            if isinstance(message, Seeds)
+        )
         seeds: Sequence[bytes] = max(held, key=len, default=())
         found = trails_of(open_lists(view, received, len(rows)))
         found += [[*_memberships(view, tree, len(rows))] for tree in cut_before(Grow, received)]
         found.append(list(_unmasked_codes(received, seeds, len(rows))))
-        trails += [[_spread(clue, rows, len(view.table)) for clue in own] for own in found if own]
+        trails += [
+            [_spread(clue, rows, len(view.table)) for clue in trail] for trail in found if trail
+        ]
     return trails + trails_of(lists_for_own_rows(view))
 
 
 def trails_of(lists: Iterable[Ints]) -> list[Trail]:
-    """Each list as it is, by its sign (a gradient's is the label), and as high or low."""
+    """Return trails that group rows by each (rows,) list's values, signs, and high or low half.
+
+    The sign is tried because a gradient's sign is the label.
+    """
     trails: dict[bytes, Trail] = {}
     for numbers in lists:
         for groups in (numbers, numbers < 0, numbers > np.median(numbers)):
@@ -58,10 +67,16 @@ def trails_of(lists: Iterable[Ints]) -> list[Trail]:
 
 
 def own_split_trails(view: View) -> list[Trail]:
-    """For each finished tree: an owner's first test, and the leaves that its tests leave open."""
+    """Return a trail for each finished tree in which the owner has a test.
+
+    It groups rows by the owner's first test, and then by the leaves that its tests leave open.
+    """
     assert view.table is not None and isinstance(view.part, OwnerPart)
-    rows, trails = np.arange(len(view.table)), []
-    for router in (own for own in routers_for(view.part, view.table) if own.tests):
+    rows = np.arange(len(view.table))
+    trails = []
+    for router in routers_for(view.part, view.table):
+        if not router.tests:
+            continue
         step = max(1, 2**24 // len(router.shape))
         chunks = (rows[start : start + step] for start in range(0, len(rows), step))
         misses = np.concatenate([np.packbits(router.misses(chunk), axis=1) for chunk in chunks])
@@ -91,13 +106,14 @@ def smaller_sides(view: View) -> list[Floats]:
 
 
 def nodes_by_level(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:
-    """From one tree's messages: (rows,) each training row's place in each level below the root."""
+    """Yield each training row's node as (rows,), for each level below the root of one tree."""
     for _, partition in _descents(view, received, rows):
         yield partition.node
 
 
 def _memberships(view: View, received: Sequence[Message], rows: int) -> Iterator[Ints]:
-    """Each level's branches. Rows that share nodes tend to share a class, as ID2Graph found."""
+    """Yield the rows' branches at each level. Rows in one node tend to have one class
+    (ID2Graph)."""
     return (codes for codes, _ in _descents(view, received, rows))
 
 
@@ -116,11 +132,14 @@ def _descents(
 def _unmasked_codes(
     received: Sequence[Message], seeds: Sequence[bytes], rows: int
 ) -> Iterator[Ints]:
-    """A mixer's attempts on its shares: no pad, one pad for all columns, or a pad seen before."""
+    """Yield the (rows,) codes that a mixer can recover from its shares, if they are badly padded.
+
+    It tries for no pad, one pad for all columns, and a pad that was used before.
+    """
     earlier: list[Planes] = []
     orders = [Stream(Secret(seed)).permutation(rows) for seed in seeds]
     for mix in (message for message in received if isinstance(message, Mix)):
-        shape = len(orders), mix.planes, rows
+        shape = (len(orders), mix.planes, rows)
         if mix.HasField("pad_seed"):
             share = pad_of(Secret(mix.pad_seed), *shape)
         else:

@@ -42,10 +42,10 @@ class SeenTree:
 
     schema: Schema
     nodes: dict[Path, SeenNode] = field(default_factory=dict)
-    """Level by level."""
+    """The nodes by their paths, level by level."""
     has_histograms: bool = False
-    by_level: bool = False
-    """Whether cells count a regression's rows by level, in place of the schema's statistics."""
+    by_target_bin: bool = False
+    """Whether cells count a regression's rows by target bin, and not the schema's statistics."""
 
 
 class Watched(CandidateSplitter):
@@ -53,40 +53,52 @@ class Watched(CandidateSplitter):
 
     def __init__(self, splitter: CandidateSplitter) -> None:
         super().__init__(splitter.learner)
-        self._splitter, self._paths = splitter, list[Path]([()])
+        self._splitter = splitter
+        self._paths = list[Path]([()])
         self._level: Sequence[Node] = ()
         self.seen = SeenTree(self.learner.schema)
 
     def decide(self, level: Sequence[Node]) -> list[Decision | None]:
-        """As the watched splitter does."""
-        self._level, decisions = level, super().decide(level)
+        """Return the learner's decisions, and note each split and the sums of its branches."""
+        self._level = level
+        decisions = super().decide(level)
         for path, decision in zip(self._paths, decisions, strict=True):
             if decision:
                 node = self.seen.nodes[path]
-                node.split, node.branch_sums = decision.split, [*map(tuple, decision.sums.tolist())]
+                node.split = decision.split
+                node.branch_sums = [*map(tuple, decision.sums.tolist())]
         return decisions
 
     def candidates(self, batch: Batch) -> Sequence[Candidates]:
-        """As the watched splitter does."""
-        splitter, columns = self._splitter, range(len(self.learner.schema.columns))
+        """Return the watched splitter's candidates, and note the cells that it sees
+        of each node."""
+        splitter = self._splitter
+        columns = range(len(self.learner.schema.columns))
         if not isinstance(splitter, HistogramSplitter):
             candidates = splitter.candidates(batch)
             for node, place in enumerate(batch.nodes):
                 self.seen.nodes[self._paths[place]] = SeenNode(
-                    [self._branches(candidates[at], at, node, batch.totals) for at in columns]
+                    [
+                        self._branches(candidates[column], column, node, batch.totals)
+                        for column in columns
+                    ]
                 )
             return candidates
-        histograms = shown = [*map(splitter.source.histograms(batch), columns)]
+        histograms = [*map(splitter.source.histograms(batch), columns)]
+        shown = histograms
         self.seen.has_histograms = True
-        if isinstance(splitter.source, LevelSums):  # Its counts by level show more than their sums.
+        if isinstance(splitter.source, LevelSums):
+            # Its counts by target bin show more than their sums do.
             shown = [*map(splitter.source.counts.histograms(batch), columns)]
-            self.seen.by_level = True
+            self.seen.by_target_bin = True
         for node, place in enumerate(batch.nodes):
-            self.seen.nodes[self._paths[place]] = SeenNode([_bins(own, node) for own in shown])
+            self.seen.nodes[self._paths[place]] = SeenNode(
+                [_bins(histogram, node) for histogram in shown]
+            )
         return propose_all(self.learner, batch, histograms.__getitem__, ALL_THREADS)
 
     def descend(self, moves: Sequence[Move]) -> None:
-        """As the watched splitter does."""
+        """Note the paths of the next level's nodes, and pass the moves to the watched splitter."""
         self._paths = [
             (*path, branch)
             for path, node in zip(self._paths, self._level, strict=True)
@@ -111,12 +123,13 @@ def bins_in(split: Split, shape: ColumnShape, branch: int) -> tuple[int, ...]:
 
 def branch_cells(split: Split, shape: ColumnShape, sums: Sequence[Sequence[int]]) -> Cells:
     """What a split and its branches' sums show of its column."""
-    return {bins_in(split, shape, branch): tuple(own) for branch, own in enumerate(sums)}
+    return {bins_in(split, shape, branch): tuple(totals) for branch, totals in enumerate(sums)}
 
 
 def tree_as_seen(root: Node, schema: Schema) -> SeenTree:
     """All that a finished single tree shows by itself: its splits, and its nodes' totals."""
-    seen, waiting = SeenTree(schema), list[tuple[Path, Node]]([((), root)])
+    seen = SeenTree(schema)
+    waiting = list[tuple[Path, Node]]([((), root)])
     for path, node in waiting:
         totals = tuple(node.sums.tolist())
         columns = [{tuple(range(shape.bins)): totals} for shape in schema.columns]

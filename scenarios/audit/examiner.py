@@ -32,13 +32,13 @@ class Score:
     attack: float
     baseline: float
     most_exposed: Json | None = None
-    """Where these are means over columns: the owner, name and scores of the worst."""
+    """If the scores are means over columns, the owner, name and scores of the worst column."""
     measure: Literal["auc", "share"] = "share"
-    """AUC where one of two values is guessed, and otherwise the share of rows that are right."""
+    """AUC where one of two values is guessed, and otherwise the fraction of rows that are right."""
     standard_error: float | None = None
-    """Of the AUC of a guess that knows nothing."""
+    """The standard error of the AUC of a guess that knows nothing."""
     wrong: int | None = None
-    """The records that an attack claimed, and that no row has."""
+    """The number of records that an attack claimed, and that no row has."""
 
 
 class Examiner:
@@ -50,17 +50,20 @@ class Examiner:
     """
 
     def __init__(self, settings: JobSettings, recording: Recording) -> None:
-        self._settings, self._files, self._views = settings, recording.files, recording.views
+        self._settings = settings
+        self._files = recording.files
+        self._views = recording.views
         self._tables = {name: file.table() for name, file in self._files.items()}
         self._label_owner = next(name for name, table in self._tables.items() if table.label)
-        labelled, self._ids = self._files[self._label_owner], self._tables[self._label_owner].ids
+        labelled = self._files[self._label_owner]
+        self._ids = self._tables[self._label_owner].ids
         uses = labelled.dataset.sampler.uses(Fold())[labelled.rows]
         self._train = np.flatnonzero(uses == Use.TRAINING)
         if len(self._train) < 2:
             raise InputError("an audit needs at least two training rows")
-        self.known, self.unknown = (
-            self._train[own] for own in self._divide(self._ids[self._train])
-        )
+        known, unknown = self._divide(self._ids[self._train])
+        self.known = self._train[known]
+        self.unknown = self._train[unknown]
 
     def labels(self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()) -> Score:
         """How well a party ranks rows by label, given the labels of the known rows.
@@ -70,9 +73,11 @@ class Examiner:
         """
         guesser, known, unknown = self._guesser(view, trails, hints)
         classes = self._classes()
-        commonest = [own for own, _ in Counter(classes[self._train].tolist()).most_common()]
-        secrets = sorted(commonest[:_MOST_CLASSES])[len(commonest) == 2 :]
-        mean = _mean(_scored(guesser, classes == own, known, unknown) for own in secrets)
+        commonest = [number for number, _ in Counter(classes[self._train].tolist()).most_common()]
+        secrets = sorted(commonest[:_MOST_CLASSES])
+        if len(commonest) == 2:  # Ranking by one class is ranking by the other.
+            secrets = secrets[1:]
+        mean = _mean(_scored(guesser, classes == number, known, unknown) for number in secrets)
         return mean or Score(0.5, 0.5, measure="auc")
 
     def rarest_class(self, view: View, hints: Sequence[Floats]) -> Score | None:
@@ -80,15 +85,14 @@ class Examiner:
 
         A number has no rarer half, so there only the first hint counts, and may run either way.
         """
-        classes, places = self._classes()[self._train], self._places(view)[self._train]
+        classes = self._classes()[self._train]
+        places = self._places(view)[self._train]
         values, counts = np.unique(classes, return_counts=True)
-        is_rarest, places = (
-            classes[places != ABSENT] == values[counts.argmin()],
-            places[places != ABSENT],
-        )
+        is_rarest = classes[places != ABSENT] == values[counts.argmin()]
+        places = places[places != ABSENT]
         is_number = not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels)
         used = hints[:1] if is_number else hints
-        score = _unaided(sum((own[places] for own in used), np.zeros(len(places))), is_rarest)
+        score = _unaided(sum((hint[places] for hint in used), np.zeros(len(places))), is_rarest)
         if score and is_number:
             return replace(score, attack=max(score.attack, 1 - score.attack))
         return score
@@ -96,7 +100,11 @@ class Examiner:
     def values(
         self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()
     ) -> Score | None:
-        """The same as `labels`, for whether each of the other owners' columns is high or low."""
+        """Score how well a party tells high values from low ones in the other owners' columns.
+
+        It is given the known rows' values. The score is the mean over the columns, and is None if
+        none can be scored.
+        """
         guesser, known, unknown = self._guesser(view, trails, hints)
         scores = {
             (owner, column.name): score
@@ -108,7 +116,7 @@ class Examiner:
         if not (mean := _mean(scores.values())):
             return None
         (owner, name), worst = max(
-            scores.items(), key=lambda item: item[1].attack - item[1].baseline
+            scores.items(), key=lambda scored: scored[1].attack - scored[1].baseline
         )
         figures = {"attack": worst.attack, "baseline": worst.baseline}
         return replace(mean, most_exposed={"owner": owner, "column": name} | figures)
@@ -116,7 +124,10 @@ class Examiner:
     def matches(
         self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()
     ) -> Score | None:
-        """The same for which IDs matched. Here the rows are those that an owner `offered`."""
+        """Score how well an owner tells which IDs matched, given the answer for some of them.
+
+        Here the trails and hints cover the rows that the owner `offered`.
+        """
         assert view.offered is not None
         known, unknown = self._divide(view.offered.ids)
         guesser = Guesser(view.offered, known, unknown, trails, hints)
@@ -140,7 +151,7 @@ class Examiner:
         return Score(right / len(self._train), 0.0, wrong=len(claimed) - right)
 
     def partners_records(self, view: View, guesses: Ints) -> Score:
-        """The share of training rows that are right in the (rows, partners' columns) bins.
+        """The fraction of training rows that are right in the (rows, partners' columns) bins.
 
         The baseline gives every row the commonest record.
         """
@@ -150,16 +161,18 @@ class Examiner:
         return Score(float(is_right.mean()), float(commonest / len(truth)))
 
     def _bins(self, owners: Iterable[str]) -> Ints:
-        """(training rows, these owners' columns)"""
+        """Return the true bins of these owners' columns, as a (training rows, columns) array."""
         for_number = not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels)
         files = (self._files[name] for name in owners)
         binned = (file.dataset.binned(for_number).take(file.rows[self._train]) for file in files)
-        bins = [column for own in binned for column in own.bins]
+        bins = [column for owner_columns in binned for column in owner_columns.bins]
         return np.array(bins, np.int64).reshape(len(bins), len(self._train)).T
 
     def _classes(self) -> Ints:
-        """For the job's rows. A number is above its median or not."""
-        file, label = self._files[self._label_owner], self._tables[self._label_owner].label
+        """Return the class of each of the job's rows. A number's is whether it is
+        above the median."""
+        file = self._files[self._label_owner]
+        label = self._tables[self._label_owner].label
         labels = file.dataset.labels
         assert label is not None
         if isinstance(labels, ClassLabels):
@@ -167,7 +180,8 @@ class Examiner:
         return _two_valued(label).astype(np.int64)
 
     def _matched(self, party: str, ids: Iterable[str]) -> Flags:
-        """Under a left join, a partner is matched with the label owner alone."""
+        """Return whether each ID matched. A left join matches a partner with the
+        label owner alone."""
         is_pair = self._settings.join == "left" and party != self._label_owner
         tables = [self._tables[party]] if is_pair else self._tables.values()
         common = set.intersection(*(set(table.ids) for table in tables))
@@ -183,13 +197,16 @@ class Examiner:
     def _guesser(
         self, view: View, trails: Sequence[Trail], hints: Sequence[Floats]
     ) -> tuple[Guesser, Ints, Ints]:
-        """With the known and the unknown of the job's rows that the party has."""
+        """Return a guesser for a party, and the known and unknown rows of the job that it has."""
         places = self._places(view)
-        known, unknown = (own[places[own] != ABSENT] for own in (self.known, self.unknown))
+        known, unknown = (rows[places[rows] != ABSENT] for rows in (self.known, self.unknown))
         return Guesser(view.table, places[known], places[unknown], trails, hints), known, unknown
 
     def _divide(self, ids: Iterable[str]) -> list[Ints]:
-        """Known and unknown places. They follow the IDs' order, so the seed alone decides them."""
+        """Divide the places of `ids` into known and unknown ones.
+
+        The IDs are sorted first, so that the seed alone decides which are known.
+        """
         rows = np.random.default_rng(self._settings.seed).permutation(np.argsort(list(ids)))
         return np.split(rows, [min(KNOWN_ROWS, len(rows) // 2)])
 
@@ -198,7 +215,7 @@ def _scored(guesser: Guesser, secret: Flags, known: Ints, unknown: Ints) -> Scor
     truth = secret[unknown]
     if truth.all() or not truth.any() or not len(known):
         return None
-    attack, baseline = (auc(own, truth) for own in guesser.rankings(secret[known]))
+    attack, baseline = (auc(ranking, truth) for ranking in guesser.rankings(secret[known]))
     return Score(attack, baseline, measure="auc", standard_error=standard_error(truth))
 
 
@@ -209,13 +226,13 @@ def _unaided(ranking: Floats, truth: Flags) -> Score | None:
 
 
 def _mean(scores: Iterable[Score | None]) -> Score | None:
-    if not (measured := [own for own in scores if own]):
+    if not (measured := [score for score in scores if score]):
         return None
     return Score(
-        fmean(own.attack for own in measured),
-        fmean(own.baseline for own in measured),
+        fmean(score.attack for score in measured),
+        fmean(score.baseline for score in measured),
         measure="auc",
-        standard_error=fmean(own.standard_error or 0 for own in measured),
+        standard_error=fmean(score.standard_error or 0 for score in measured),
     )
 
 

@@ -24,9 +24,13 @@ VIEW_FILES = tuple(
 
 
 def write_views(views: Mapping[str, View], folder: Path) -> None:
-    """A folder for each party, as docs/audit.md lists it. Keys stay out, so boxes come unsealed."""
+    """Write a folder for each party, as docs/audit.md lists it.
+
+    Keys are not written, so the boxes that a party can open are written unsealed.
+    """
     for name, view in views.items():
-        (own := folder / name).mkdir()
+        party_folder = folder / name
+        party_folder.mkdir()
         files: dict[str, str | bytes] = {
             "model.json": view.part.model_dump_json(),
             "received.jsonl": _lines([_message(view, message) for message in view.received]),
@@ -39,16 +43,16 @@ def write_views(views: Mapping[str, View], folder: Path) -> None:
         if view.evidence is not None:
             files["nodes.jsonl"] = _lines(_nodes(view.evidence))
         for file, content in files.items():
-            write_private(own / file, content)
+            write_private(party_folder / file, content)
     settings = next(iter(views.values())).settings.spelled_out().model_dump(mode="json")
     roles = {name: view.role for name, view in views.items()}
     write_private(folder / INDEX_FILE, json.dumps({"settings": settings, "roles": roles}))
 
 
 def _message(view: View, message: Message) -> Json:
-    boxes = (own for own in contents(message, ()) if isinstance(own, Sealed))
+    boxes = (inner for inner in contents(message, ()) if isinstance(inner, Sealed))
     unsealed = [
-        {"subject": box.subject} | _fields(own) for box in boxes for own in view.unsealed(box)
+        {"subject": box.subject} | _fields(inner) for box in boxes for inner in view.unsealed(box)
     ]
     return _fields(message) | {"unsealed": unsealed}
 
@@ -79,5 +83,5 @@ def _arrays(labelled: Labelled) -> bytes:
     return file.getvalue()
 
 
-def _lines(items: list[Json]) -> str:
-    return "".join(f"{json.dumps(item)}\n" for item in items)
+def _lines(records: list[Json]) -> str:
+    return "".join(f"{json.dumps(record)}\n" for record in records)

@@ -40,11 +40,11 @@ def findings(recording: Recording, attacks: Mapping[str, Attack]) -> Json:
     An attack that fails has no score, and its error is listed under `faults`.
     """
     coordinator = recording.views[COORDINATOR]
-    settings, parties, faults = coordinator.settings, dict[str, Json](), []
-    examiner, may_coordinate = (
-        Examiner(settings, recording),
-        PROTOCOLS[settings.protocol].may_coordinate,
-    )
+    settings = coordinator.settings
+    parties: dict[str, Json] = {}
+    faults = []
+    examiner = Examiner(settings, recording)
+    may_coordinate = PROTOCOLS[settings.protocol].may_coordinate
     for party, view in recording.views.items():
         parties[party] = {"role": "owner" if view.role == "other owners" else view.role}
         both = replace(
@@ -78,7 +78,7 @@ def flat_scores(found: Json) -> dict[str, float]:
     """For results.csv, each attack's score and baseline at the party that gained most by it."""
     columns = {}
     for name in found["aims"]:
-        if scores := [own[name] for own in found["parties"].values() if own.get(name)]:
+        if scores := [party[name] for party in found["parties"].values() if party.get(name)]:
             worst = max(scores, key=_gain)
             columns[f"audit_{name}"] = worst["attack"]
             columns[f"audit_{name}_baseline"] = worst["baseline"]
@@ -87,8 +87,8 @@ def flat_scores(found: Json) -> dict[str, float]:
 
 def largest_gain(found: Json, roles: Collection[str]) -> float | None:
     """The most by which any attack beat its baseline, at the parties with these roles in JSON."""
-    parties = (own for own in found["parties"].values() if own["role"] in roles)
-    scores = (own[name] for own in parties for name in found["aims"] if own.get(name))
+    parties = (party for party in found["parties"].values() if party["role"] in roles)
+    scores = (party[name] for party in parties for name in found["aims"] if party.get(name))
     return max(map(_gain, scores), default=None)
 
 

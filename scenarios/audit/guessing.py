@@ -16,74 +16,88 @@ _MARGIN = 0.5
 
 
 class Guesser:
-    """Every ranking covers the known rows, each as if it were unknown, and then the other rows.
+    """Ranks rows by a secret, from the party's columns in `table` and from an attack's clues.
 
-    So the attacker can tell from the known rows alone which ranking to trust.
+    Every ranking covers the known rows, each as if it were unknown, and then the other rows. So the
+    attacker can tell from the known rows alone which ranking to trust.
     """
 
     def __init__(
         self,
-        own: Table | None,
+        table: Table | None,
         known: Ints,
         unknown: Ints,
         trails: Sequence[Trail],
         hints: Sequence[Floats],
     ) -> None:
-        """`known` and `unknown` are places in `own`, and in the arrays of `trails` and `hints`."""
-        self._known, rows = len(known), np.concatenate([known, unknown])
-        self._own = _features(own.take(rows)) if own else np.empty((len(rows), 0))
+        """`known` and `unknown` are places in `table`, and in the arrays of the clues."""
+        self._known = len(known)
+        rows = np.concatenate([known, unknown])
+        self._features = _features(table.take(rows)) if table else np.empty((len(rows), 0))
         self._trails = [_nested([clue[rows] for clue in trail]) for trail in trails if trail]
         self._hints = [_standardised(hint[rows]) for hint in hints if np.ptp(hint[rows])]
 
     def rankings(self, told: Flags) -> tuple[Floats, Floats]:
-        """For the unknown rows, with the clues and without them, given the known rows' secret."""
+        """Return two (unknown rows,) rankings, one with the clues and one without them.
+
+        `told` holds the secret of each known row.
+        """
         centred = told - told.mean()
 
         def merit(ranking: Floats, secret: Floats = centred) -> float:
-            """Its correlation with the secret on the known rows, in standard errors."""
-            own = _standardised(ranking[: self._known])
-            return float(own @ _standardised(secret) / np.sqrt(self._known))
+            """Return a ranking's correlation with the known rows' secret, in standard errors."""
+            on_known = _standardised(ranking[: self._known])
+            return float(on_known @ _standardised(secret) / np.sqrt(self._known))
 
         blind = max(_regressions(self._kernels[0], centred), key=merit)
         explained = max(merit(blind), 0) / np.sqrt(self._known) * centred.std()
         unexplained = centred - explained * _standardised(blind[: self._known])
         clues = [_votes(trail, centred) for trail in self._trails]
         clues += [hint * np.sign(merit(hint, unexplained)) for hint in self._hints]
-        merits, options = np.array([merit(clue, unexplained) for clue in clues]), []
+        merits = np.array([merit(clue, unexplained) for clue in clues])
+        options = []
         # The best of this many useless clues would reach about that much by luck.
         if clues and merits.max() > np.sqrt(2 * np.log(2 * len(clues))):
             weights = np.where(merits > merits.max() / 2, merits, 0)
             options = [max(clues, key=merit), weights @ np.array([*map(_standardised, clues)])]
-        options += [_standardised(own) + _standardised(blind) for own in options]
-        hinted = (own for kernel in self._kernels[1:] for own in _regressions(kernel, centred))
-        options += [own for own in hinted if merit(own) > merit(blind) + _MARGIN]
+        options += [_standardised(ranking) + _standardised(blind) for ranking in options]
+        hinted = (
+            ranking for kernel in self._kernels[1:] for ranking in _regressions(kernel, centred)
+        )
+        options += [ranking for ranking in hinted if merit(ranking) > merit(blind) + _MARGIN]
         return max([*options, blind], key=merit)[self._known :], blind[self._known :]
 
     @cached_property
     def _kernels(self) -> list[Floats]:
-        """Of the party's own columns and, if there are hints, of those and of both."""
-        own = _kernel(self._own, self._known)
+        """The kernel of the party's columns and, if there are hints, their kernel and the sum of
+        both."""
+        of_columns = _kernel(self._features, self._known)
         if not self._hints:
-            return [own]
-        hinted = _kernel(np.column_stack(self._hints), self._known)
-        return [own, hinted, own + hinted]
+            return [of_columns]
+        of_hints = _kernel(np.column_stack(self._hints), self._known)
+        return [of_columns, of_hints, of_columns + of_hints]
 
 
 def auc(ranking: Floats, truth: Flags) -> float:
     """The chance that a row with the secret ranks above one without. A tie counts half."""
-    positives, negatives = int(truth.sum()), int((~truth).sum())
+    positives = int(truth.sum())
+    negatives = int((~truth).sum())
     above = _ranks(ranking)[truth].sum() - positives * (positives + 1) / 2
     return float(above / (positives * negatives))
 
 
 def standard_error(truth: Flags) -> float:
-    """Of the AUC of a ranking that knows nothing."""
+    """Return the standard error of the AUC of a ranking that knows nothing of `truth`."""
     return float(np.sqrt((len(truth) + 1) / (12 * truth.sum() * (~truth).sum())))
 
 
 def _votes(trail: Trail, centred: Floats) -> Floats:
-    """The known rows of a row's group vote, and the coarser group has two more votes."""
-    known, belief = len(centred), np.zeros(len(trail[0]))
+    """Return a (rows,) belief in the secret, from the known rows in each row's groups.
+
+    The known rows of a group vote, and the belief from the coarser group has two more votes.
+    """
+    known = len(centred)
+    belief = np.zeros(len(trail[0]))
     for group in trail:
         votes, voters = (
             np.bincount(group[:known], weights, len(group))[group].astype(float)
@@ -104,7 +118,8 @@ def _nested(trail: Trail) -> Trail:
 
 def _regressions(kernel: Floats, centred: Floats) -> list[Floats]:
     """Kernel ridge regressions, whose leave-one-out predictions have a closed form."""
-    known, rankings = len(centred), []
+    known = len(centred)
+    rankings = []
     for ridge in _RIDGES:
         inverse = np.linalg.inv(kernel[:known] + ridge * np.eye(known))
         weights = inverse @ centred
@@ -118,7 +133,8 @@ def _kernel(features: Floats, known: int) -> Floats:
     if not features.any():
         return np.zeros((len(features), known))
     scaled = features / np.sqrt(features.var(axis=0).sum())
-    products, squares = scaled @ scaled[:known].T, (scaled**2).sum(axis=1)
+    products = scaled @ scaled[:known].T
+    squares = (scaled**2).sum(axis=1)
     return np.asarray(products + np.exp(products - squares[:, None] / 2 - squares[:known] / 2))
 
 
@@ -130,7 +146,7 @@ def _features(table: Table) -> Floats:
             continue
         values, counts = np.unique(column.values, return_counts=True)
         flags = (column.values == value for value in values[np.argsort(-counts)[:_MOST_CATEGORIES]])
-        features += [2 * (own - own.mean()) for own in flags]
+        features += [2 * (has_value - has_value.mean()) for has_value in flags]
     return np.column_stack(features)
 
 

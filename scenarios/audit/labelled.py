@@ -30,34 +30,40 @@ _MOST_PREDICTED_ROWS: int = Policy.model_fields["predicted_rows"].default
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows are those that the label owner offered, unless a field says otherwise."""
+    """What the label owner knows of its rows. They are the rows that it offered, unless a field
+    says otherwise."""
 
     training: Flags
     """(rows,): those that train the kept model, if the join keeps them."""
     goals: Floats
     """(outputs, rows): 1 for a row's class or, for a number, its target on the model's scale."""
     weights: Floats
-    """(rows,)"""
+    """(rows,): each row's weight in training."""
     penalty: float
     """In boosting, Λ for rows of these weights."""
     statistics: Sequence[Ints]
     """For each kept tree, (statistics, the job's training rows). Empty under a hidden join."""
     answers: Floats
     """(questions, rows): a predicted class's number or a value, and NaN for no answer. The first
-    question is about the rows as they are. In each later one, all have one row's own values."""
+    question is about the rows as they are. In each later one, every row is given the same values
+    in the label owner's columns, copied from one of the rows."""
 
 
 def labelled(
     model: Model, datasets: Mapping[str, Dataset], offered: Ints, rows: Mapping[str, Ints] | None
 ) -> Labelled:
-    """`offered` are places in the label owner's file. `rows` holds every owner's row for each of
-    the job's, and is None if the label owner does not know the job's rows."""
+    """Gather the label owner's targets, and the answers that it can get from the model.
+
+    `offered` holds the places of its offered rows in its file. `rows` holds every owner's row for
+    each of the job's rows, and is None if the label owner does not know the job's rows.
+    """
     whole, _ = model.whole()
     parts = {
         name: part.model_copy(update={"trees": trees_of(part, whole)})
         for name, part in model.owners.items()
     }
-    model, name = Model(whole, parts), whole.owners[whole.label_owner]
+    model = Model(whole, parts)
+    name = whole.owners[whole.label_owner]
     training = datasets[name].sampler.uses(Fold()) == Use.TRAINING
     goals, weights, penalty = _targets(datasets[name], np.flatnonzero(training))
     tables = {owner: dataset.table for owner, dataset in datasets.items()}
@@ -72,6 +78,7 @@ def labelled(
 
 
 def _targets(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
+    """Return the `goals`, `weights` and `penalty` of `Labelled`, for every row of the file."""
     labels = dataset.labels
     assert labels is not None
     if dataset.settings.tree.is_boosting:
@@ -79,11 +86,11 @@ def _targets(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
         unit = MEAN_WEIGHT if setup.objective.is_weighted else 1
         penalty = setup.objective.l2 / unit / (4 * setup.certainty or 1)
         return setup.goals / (setup.certainty or DEVIATION >> 8), setup.weights / unit, penalty
-    own = dataset.table.weights
-    weights = np.ones(len(dataset.table)) if own is None else np.nan_to_num(own)
+    row_weights = dataset.table.weights
+    weights = np.ones(len(dataset.table)) if row_weights is None else np.nan_to_num(row_weights)
     if isinstance(labels, ClassLabels):
         goals = labels.classes == np.arange(len(labels.names))[:, None]
-        return goals * 1.0, weights * labels.weights(train, own)[labels.classes], 0.0
+        return goals * 1.0, weights * labels.weights(train, row_weights)[labels.classes], 0.0
     values = tree_targets(labels, None, dataset.usable, train).statistics.amounts
     return values / TARGET_TOP, weights, 0.0
 
@@ -91,23 +98,33 @@ def _targets(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
 def _statistics(
     model: Model, datasets: Mapping[str, Dataset], name: str, rows: Mapping[str, Ints]
 ) -> list[Ints]:
-    """Wherever the join is open, boosting tells the label owner each row's leaf in each tree."""
-    side, statistics = label_side(datasets[name], Fold(), rows[name]), []
-    by_owner = (routers_for(model.owners[own], datasets[own].table, rows[own]) for own in rows)
+    """Return the (statistics, rows) that each kept tree was grown on, by replaying training.
+
+    The label owner can do this under any open join, where boosting tells it each row's leaves.
+    """
+    side = label_side(datasets[name], Fold(), rows[name])
+    statistics = []
+    by_owner = (
+        routers_for(model.owners[owner], datasets[owner].table, rows[owner]) for owner in rows
+    )
     for routers in zip(*by_owner, strict=True):
         statistics.append(side.next_targets().statistics.dense())
         if isinstance(side, BoostingSide):
-            tree = Router(routers[0].shape, ChainMap(*(dict(own.tests) for own in routers)))
+            tree = Router(routers[0].shape, ChainMap(*(dict(router.tests) for router in routers)))
             side.add(tree.shape, tree.leaves_reached(len(rows[name])))
     return statistics
 
 
 def _answers(model: Model, tables: Mapping[str, Table], name: str) -> Floats:
-    """Pooled prediction gives the answers that every protocol does, at a fraction of the cost."""
-    table, (_, label) = tables[name], model.whole()
+    """Return the (questions, rows) `answers` of `Labelled`, for every row of the file.
 
-    def ask(own: Table) -> Floats:
-        said = predict_pooled(model, {**tables, name: own}, Question(), None)
+    Pooled prediction gives the answers that every protocol does, at a fraction of the cost.
+    """
+    table = tables[name]
+    (_, label) = model.whole()
+
+    def ask(asked: Table) -> Floats:
+        said = predict_pooled(model, {**tables, name: asked}, Question(), None)
         places = np.array(said.answer_of_row)
         values = places if label.classes else np.array(said.answers)[places]
         return np.where(places == UNMATCHED, np.nan, values)
@@ -119,7 +136,7 @@ def _answers(model: Model, tables: Mapping[str, Table], name: str) -> Floats:
     first = ask(table)
     probes = min(PROBES, _MOST_PREDICTED_ROWS // len(table) - 1) if table.columns else 0
     # Values that led to different answers are the likeliest to leave the verdict to the partners.
-    by_answer = [np.flatnonzero(first == own) for own in np.unique(first[~np.isnan(first)])]
+    by_answer = [np.flatnonzero(first == answer) for answer in np.unique(first[~np.isnan(first)])]
     turns = np.arange(probes)
     chance = np.random.default_rng(0)
     donors = [chance.choice(by_answer[turn * len(by_answer) // probes]) for turn in turns]

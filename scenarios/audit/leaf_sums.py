@@ -29,23 +29,27 @@ class _Tree:
     terms: Floats
     """(nodes, outputs, rows): over a node's rows they add up to its `totals`."""
     totals: Floats
-    """(nodes, outputs)"""
+    """(nodes, outputs): what the node's value says that its rows' `terms` add up to."""
     slopes: Floats
     """(rows,): how much a row's terms change with its score."""
     variances: Floats
-    """(rows,): of that score, from not knowing the row's leaves in earlier trees."""
+    """(rows,): the variance of that score, from not knowing the row's leaves in earlier trees."""
     output: int = 0
 
     def own_nodes(self) -> list[int]:
-        """Those that are reached by the label owner's splits alone."""
-        nodes, children = [0], children_in(self.router.shape)
+        """Return the numbers of the nodes that are reached by the label owner's splits alone."""
+        nodes = [0]
+        children = children_in(self.router.shape)
         for node in nodes:
             nodes += children[node] if node in self.router.tests else ()
         return nodes
 
 
 def partners_branches(view: View) -> list[Floats]:
-    """For each partner's split, (offered,): how much likelier its last branch is than its first."""
+    """Return an (offered,) hint for each partner's split in the model.
+
+    The hint is how much likelier a row is to take the split's last branch than its first.
+    """
     return [
         tree.reach[children[-1]] - tree.reach[children[0]]
         for tree in _trees(view)
@@ -62,34 +66,44 @@ def chances_of_a_match(view: View) -> Floats:
     """
     assert view.labelled is not None
     training = view.labelled.training
-    share, is_possible = view.matched / len(training), np.ones(len(training), bool)
-    terms, totals = [np.ones(len(training))], [share * training.sum()]
-    slopes, doubts, outputs = [0 * terms[0]], [0 * terms[0]], [-1]
+    match_rate = view.matched / len(training)
+    is_possible = np.ones(len(training), bool)
+    terms = [np.ones(len(training))]
+    totals = [match_rate * training.sum()]
+    slopes = [0 * terms[0]]
+    doubts = [0 * terms[0]]
+    outputs = [-1]
     for tree in _trees(view):
         is_possible &= tree.reach[0] > 0
         for node in tree.own_nodes() if len(terms) < _MOST_SUMS else ():
-            for own, total in zip(tree.terms[node], tree.totals[node], strict=True):
-                terms.append(own * tree.reach[node])
+            for row_terms, total in zip(tree.terms[node], tree.totals[node], strict=True):
+                terms.append(row_terms * tree.reach[node])
                 totals.append(total)
                 slopes.append(tree.slopes * tree.reach[node] * training)
                 doubts.append(slopes[-1] * tree.variances)
                 outputs.append(tree.output)
-    matrix, variance = np.array(terms) * training, share * (1 - share)
-    # An error in a row's score stays in all later rounds, so two sums share the earlier one's.
+    matrix = np.array(terms) * training
+    variance = match_rate * (1 - match_rate)
+    # An error in a row's score stays in all later rounds, so two sums have in common the error
+    # of the earlier one.
     noise = np.triu(
-        share * np.array(doubts) @ np.array(slopes).T * np.equal.outer(outputs, outputs)
+        match_rate * np.array(doubts) @ np.array(slopes).T * np.equal.outer(outputs, outputs)
     )
     noise += np.triu(noise, 1).T + _ROUNDING * np.diag((np.array(slopes) ** 2).sum(axis=1))
     covariance = variance * matrix @ matrix.T + noise
-    surprise = np.array(totals) - share * matrix.sum(axis=1)
-    estimate = share + variance * matrix.T @ np.linalg.lstsq(covariance, surprise)[0]
+    surprise = np.array(totals) - match_rate * matrix.sum(axis=1)
+    estimate = match_rate + variance * matrix.T @ np.linalg.lstsq(covariance, surprise)[0]
     return np.asarray(np.where(is_possible | ~training, estimate, estimate.min() - 1))
 
 
 def _trees(view: View) -> Iterator[_Tree]:
-    part, labelled = view.part, view.labelled
+    """Yield each tree of the label owner's part, with where its offered rows are likely to go."""
+    part = view.part
+    labelled = view.labelled
     assert isinstance(part, OwnerPart) and part.label and labelled and view.offered
-    label, goals, weights = part.label, labelled.goals, labelled.weights
+    label = part.label
+    goals = labelled.goals
+    weights = labelled.weights
     routers = routers_for(part, view.offered)
     if label.boosting is None:
         values = np.array(label.outcomes)
@@ -102,27 +116,33 @@ def _trees(view: View) -> Iterator[_Tree]:
         exact = np.zeros_like(weights)
         yield _Tree(routers[0], reach, errors * weights, np.zeros_like(values), exact, exact)
         return
-    unit, rate = (
-        ONE if label.classes else DEVIATION,
-        BoostOptions.of(view.settings.tree).learning_rate,
-    )
+    unit = ONE if label.classes else DEVIATION
+    rate = BoostOptions.of(view.settings.tree).learning_rate
     scores = np.array(label.boosting.base)[:, None] / unit + np.zeros_like(goals)
     variances = np.zeros_like(goals)
-    for number, (router, whole) in enumerate(zip(routers, label.boosting.values, strict=True)):
+    for number, (router, integer_values) in enumerate(
+        zip(routers, label.boosting.values, strict=True)
+    ):
         output = number % len(goals)
-        score, goal, steps = scores[output], goals[output], np.array(whole)[:, None] / unit / rate
+        score = scores[output]
+        goal = goals[output]
+        steps = np.array(integer_values)[:, None] / unit / rate
         if label.classes:
-            chance, ahead = _sigmoid(score), _sigmoid(score + steps)
-            gradient, curvature = chance - goal, chance * (1 - chance)
+            chance = _sigmoid(score)
+            ahead = _sigmoid(score + steps)
+            gradient = chance - goal
+            curvature = chance * (1 - chance)
             likelihood = np.where(goal > 0, ahead, 1 - ahead)
         else:
-            gradient, curvature = score - goal, np.ones_like(goal)
+            gradient = score - goal
+            curvature = np.ones_like(goal)
             spread = max(gradient.var(), _LEAST_VARIANCE)
             likelihood = np.exp(-((gradient + steps) ** 2) / (2 * spread))
         reach = _reach(router, steps, likelihood)
         # A node's step is −G / (H + Λ).
         terms = weights * (gradient + steps * curvature)
-        totals, slopes = -steps * labelled.penalty, weights * curvature
+        totals = -steps * labelled.penalty
+        slopes = weights * curvature
         yield _Tree(router, reach, terms[:, None], totals, slopes, variances[output].copy(), output)
         is_leaf: Flags = np.array(router.shape) == 0
         changes = rate * steps[is_leaf, 0]
@@ -132,24 +152,28 @@ def _trees(view: View) -> Iterator[_Tree]:
 
 
 def _reach(router: Router, values: Floats, likelihood: Floats) -> Floats:
-    """(nodes, rows), by Bayes's rule from the (nodes, outputs) values and each row's likelihood.
+    """Return the (nodes, rows) chance that each row reaches each node, by Bayes's rule.
 
-    A row that fits no leaf reaches no node.
+    `values` holds the (nodes, outputs) values, and `likelihood` the (nodes, rows) likelihood of
+    each row's target in each node. A row that fits no leaf reaches no node.
     """
-    children, rows = children_in(router.shape), np.arange(likelihood.shape[1])
+    children = children_in(router.shape)
+    rows = np.arange(likelihood.shape[1])
     reach = np.ones_like(likelihood)
-    for node, own in enumerate(children):
+    for node, below in enumerate(children):
         if node in router.tests:
-            reach[own] = reach[node] * (router.tests[node](rows) == np.arange(len(own))[:, None])
-        elif own:
-            # A node's value is the mean of its children's, which gives away their shares.
-            means = np.vstack([values[own].T, np.ones(len(own))])
-            shares = np.linalg.lstsq(means, [*values[node], 1])[0].clip(0.01)
-            reach[own] = reach[node] * (shares / shares.sum())[:, None]
+            reach[below] = reach[node] * (
+                router.tests[node](rows) == np.arange(len(below))[:, None]
+            )
+        elif below:
+            # A node's value is the mean of its children's, which gives away their relative sizes.
+            means = np.vstack([values[below].T, np.ones(len(below))])
+            fractions = np.linalg.lstsq(means, [*values[node], 1])[0].clip(0.01)
+            reach[below] = reach[node] * (fractions / fractions.sum())[:, None]
     reach *= likelihood
-    for node, own in reversed(list(enumerate(children))):
-        if own:
-            reach[node] = reach[own].sum(axis=0)
+    for node, below in reversed(list(enumerate(children))):
+        if below:
+            reach[node] = reach[below].sum(axis=0)
     return np.asarray(reach / np.where(reach[0] > 0, reach[0], 1))
 
 

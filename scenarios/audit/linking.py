@@ -33,25 +33,32 @@ class _Cell:
 
 
 class _Group:
+    """The cells of every column for one group of rows, less the rows that have been peeled."""
+
     def __init__(self, columns: Sequence[Cells]) -> None:
-        self.columns = [[_Cell(*cell) for cell in own.items()] for own in columns]
-        self._cell_of = [{at: cell for cell in own for at in cell.bins} for own in self.columns]
+        self.columns = [[_Cell(*cell) for cell in column.items()] for column in columns]
+        self._cell_of = [
+            {bin_number: cell for cell in column for bin_number in cell.bins}
+            for column in self.columns
+        ]
         self.has_changed = True
 
     def cells_of(self, record: Record) -> list[_Cell | None]:
         return [*map(dict.get, self._cell_of, record)]
 
     def occupied(self) -> list[list[_Cell]]:
-        return [[cell for cell in own if any(cell.sums)] for own in self.columns]
+        return [[cell for cell in column if any(cell.sums)] for column in self.columns]
 
 
 class _Tree:
     """The groups of one tree, from which records are peeled."""
 
     def __init__(self, seen: SeenTree, certainty: int) -> None:
-        self.seen, self._certainty, target = seen, certainty, seen.schema.target
+        self.seen = seen
+        self._certainty = certainty
+        target = seen.schema.target
         has_classes = isinstance(target, Target) and target.classes and not target.row_weight
-        self.counts_classes = seen.by_level or bool(has_classes)
+        self.counts_classes = seen.by_target_bin or bool(has_classes)
         self._groups: dict[Path, list[_Group]] = defaultdict(list)
         self._branch_of: dict[Path, tuple[int, list[int]]] = {}
         tables: dict[Path, list[Cells]] = {(): seen.nodes[()].columns}
@@ -64,12 +71,16 @@ class _Tree:
                 self._add_children(path, node, tables)
 
     def _add_children(self, path: Path, node: SeenNode, tables: dict[Path, list[Cells]]) -> None:
-        seen, split, rest = self.seen, node.split, node.columns
+        seen = self.seen
+        split = node.split
+        rest = node.columns
         assert split is not None
-        column, closed = split.route.column, []
-        occupied = [{at for bins in own for at in bins} for own in tables[path]]
+        column = split.route.column
+        closed = []
+        occupied = [{bin_number for bins in cells for bin_number in bins} for cells in tables[path]]
         for branch, sums in enumerate(node.branch_sums):
-            child, possible = (*path, branch), occupied.copy()
+            child = (*path, branch)
+            possible = occupied.copy()
             possible[column] = occupied[column] & {
                 *bins_in(split, seen.schema.columns[column], branch)
             }
@@ -78,7 +89,7 @@ class _Tree:
                 rest = [*map(_without, rest, seen.nodes[child].columns)]
                 continue
             closed.append(child)
-            if not seen.by_level:
+            if not seen.by_target_bin:
                 self._groups[child].append(_Group([{tuple(bins): sums} for bins in possible]))
         if seen.has_histograms and 0 < len(closed) < len(node.branch_sums):
             remainder = _Group(rest)
@@ -86,7 +97,7 @@ class _Tree:
                 self._groups[child].append(remainder)
 
     def path_of(self, record: Record) -> Path:
-        """To its leaf."""
+        """Return the branches that lead a record from the root to its leaf."""
         path: Path = ()
         while path in self._branch_of:
             column, branches = self._branch_of[path]
@@ -99,16 +110,21 @@ class _Tree:
             return sum(sums)
         if not self._certainty or not any(sums):
             return sums[-1]
-        gradient, curvature = abs(sums[0]), sums[1]
+        gradient = abs(sums[0])
+        curvature = sums[1]
         implied = 4 * gradient * (self._certainty - gradient) / self._certainty
         return 1 if abs(curvature - implied) <= _ROUNDING else _UNKNOWN
 
     def standing_out(self) -> Iterator[tuple[Record, Sums]]:
-        """Rows and their statistics, from the groups that have changed. Deep groups come first."""
+        """Yield the record and statistics of each row that stands out in a changed group.
+
+        Deep groups come first.
+        """
         for groups in reversed(self._groups.values()):
             for group in groups:
                 if group.has_changed:
-                    group.has_changed, columns = False, group.occupied()
+                    group.has_changed = False
+                    columns = group.occupied()
                     if all(columns):
                         yield from (
                             _by_class(columns)
@@ -117,9 +133,11 @@ class _Tree:
                         )
 
     def peel(self, record: Record, statistics: Sums) -> bool:
-        """Take a row out of its groups. False, with nothing changed, if they cannot hold it."""
+        """Take a row out of its groups. If they cannot hold it, change nothing and return False."""
         path = self.path_of(record)
-        groups = [own for end in range(len(path) + 1) for own in self._groups.get(path[:end], ())]
+        groups = [
+            group for end in range(len(path) + 1) for group in self._groups.get(path[:end], ())
+        ]
         left = []
         for group in reversed(groups):
             for cell in group.cells_of(record):
@@ -142,8 +160,9 @@ def linked_records(seen: Sequence[SeenTree], certainty: int = 0, rate: float = 0
     `certainty` is Q if the trees boost classes without weights. `rate` is the learning rate if they
     are the rounds of one boosted regression without weights. Otherwise both are 0.
     """
-    trees, found = [_Tree(own, certainty) for own in seen], set[Record]()
-    changes = [_score_changes(own, rate) for own in seen] if rate else []
+    trees = [_Tree(seen_tree, certainty) for seen_tree in seen]
+    found: set[Record] = set()
+    changes = [_score_changes(seen_tree, rate) for seen_tree in seen] if rate else []
     has_peeled = True
     while has_peeled:
         has_peeled = False
@@ -158,9 +177,9 @@ def linked_records(seen: Sequence[SeenTree], certainty: int = 0, rate: float = 0
                     everywhere = _gradients(record, statistics, number, trees, changes)
                 elif isinstance(tree.seen.schema.target, Gradients):
                     continue  # Its statistics in other trees depend on the label owner's dither.
-                for other, own in zip(trees, everywhere, strict=True):
+                for other, other_statistics in zip(trees, everywhere, strict=True):
                     if other is not tree:
-                        other.peel(record, own)
+                        other.peel(record, other_statistics)
     return found
 
 
@@ -168,13 +187,13 @@ def _by_class(columns: list[list[_Cell]]) -> Iterator[tuple[Record, Sums]]:
     """The rows of any class that is spread over several cells in at most one column."""
     width = len(columns[0][0].sums)
     for number in range(width):
-        holding = [[cell for cell in own if cell.sums[number]] for own in columns]
-        spread = [own for own in holding if len(own) > 1]
+        holding = [[cell for cell in column if cell.sums[number]] for column in columns]
+        spread = [column for column in holding if len(column) > 1]
         if len(spread) > 1 or not all(holding):
             continue
-        statistics = tuple(int(at == number) for at in range(width))
+        statistics = tuple(int(place == number) for place in range(width))
         for varying in spread[0] if spread else holding[0]:
-            cells = [own[0] if len(own) == 1 else varying for own in holding]
+            cells = [column[0] if len(column) == 1 else varying for column in holding]
             if all(len(cell.bins) == 1 for cell in cells):
                 record = tuple(cell.bins[0] for cell in cells)
                 yield from [(record, statistics)] * varying.sums[number]
@@ -182,16 +201,20 @@ def _by_class(columns: list[list[_Cell]]) -> Iterator[tuple[Record, Sums]]:
 
 def _by_sums(columns: list[list[_Cell]], rows: RowCount) -> Iterator[tuple[Record, Sums]]:
     """The rows that have a cell to themselves in one column, and fit just one in each other."""
-    alone, shared, known = [], [], Counter[Sums]()
-    for own in columns:
-        alone.append({cell.sums: cell for cell in own if rows(cell.sums) == 1})
-        shared.append([cell for cell in own if rows(cell.sums) > 1])
-        known |= Counter(cell.sums for cell in own if rows(cell.sums) == 1)
+    alone = []
+    crowded = []
+    known = Counter[Sums]()
+    for column in columns:
+        alone.append({cell.sums: cell for cell in column if rows(cell.sums) == 1})
+        crowded.append([cell for cell in column if rows(cell.sums) > 1])
+        known |= Counter(cell.sums for cell in column if rows(cell.sums) == 1)
     for sums in [sums for sums, twins in known.items() if twins == 1]:
         record = []
-        for singles, others in zip(alone, shared, strict=True):
+        for singles, others in zip(alone, crowded, strict=True):
             fitting = [singles[sums]] if sums in singles else []
-            fitting = fitting or [own for own in others if tuple(map(sub, own.sums, sums)) in known]
+            fitting = fitting or [
+                cell for cell in others if tuple(map(sub, cell.sums, sums)) in known
+            ]
             fitting = fitting or others
             if len(fitting) != 1 or len(fitting[0].bins) != 1:
                 break
@@ -202,10 +225,11 @@ def _by_sums(columns: list[list[_Cell]], rows: RowCount) -> Iterator[tuple[Recor
 
 def _score_changes(tree: SeenTree, rate: float) -> dict[Path, int]:
     """The value that each node of a boosted regression's tree has as a leaf."""
-    objective, sums = tree.schema.target, dict[Path, Sums]({(): tree.schema.totals})
+    objective = tree.schema.target
+    sums = dict[Path, Sums]({(): tree.schema.totals})
     assert isinstance(objective, Gradients)
     for path, node in tree.nodes.items():
-        sums |= {(*path, branch): own for branch, own in enumerate(node.branch_sums)}
+        sums |= {(*path, branch): totals for branch, totals in enumerate(node.branch_sums)}
     values = score_changes(np.array([*sums.values()]).T, objective, rate, of_number=True)
     return dict(zip(sums, values, strict=True))
 
@@ -213,14 +237,23 @@ def _score_changes(tree: SeenTree, rate: float) -> dict[Path, int]:
 def _gradients(
     record: Record, known: Sums, tree: int, trees: list[_Tree], changes: list[dict[Path, int]]
 ) -> list[Sums]:
-    """A row's (g, h) in every round, from those `known` in one. Its bins give all its scores."""
-    steps = (own[other.path_of(record)] for other, own in zip(trees, changes, strict=True))
+    """Return a row's (g, h) in every round, given those `known` in round number `tree`.
+
+    The record's bins give its leaf in every tree, and so all its scores.
+    """
+    steps = (
+        change_by_path[other.path_of(record)]
+        for other, change_by_path in zip(trees, changes, strict=True)
+    )
     predictions = (np.cumsum([0, *steps])[:-1] + 128) >> 8
     return [(gradient, 1) for gradient in (predictions - predictions[tree] + known[0]).tolist()]
 
 
 def _within(cells: Cells, possible: set[int]) -> Cells:
-    return {tuple(at for at in bins if at in possible): sums for bins, sums in cells.items()}
+    return {
+        tuple(bin_number for bin_number in bins if bin_number in possible): sums
+        for bins, sums in cells.items()
+    }
 
 
 def _without(cells: Cells, part: Cells) -> Cells:

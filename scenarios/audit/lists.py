@@ -14,14 +14,15 @@ from vertree.wire.generated.common_pb2 import Descent, Numbers
 from vertree.wire.generated.mpc_pb2 import Disclosed, Matched, PaddedColumn, Positions, Uniform
 from vertree.wire.masked import whole_steps
 
-_MOST_LISTS, _MOST_IN_A_MESSAGE = 1000, 8
+_MOST_LISTS = 1000
+_MOST_IN_A_MESSAGE = 8
 _SAMPLE_BYTES = 2**14
 _SIGMAS = 8
 
 
 def open_lists(view: View, messages: Sequence[Message], rows: int) -> Iterator[Ints]:
-    """(rows,) each: those that travel as numbers, sealed or not, other than nodes' branches."""
-    for message in view.opened(own for own in messages if not isinstance(own, Descent)):
+    """Yield the (rows,) lists that travel as numbers, sealed or not, except nodes' branches."""
+    for message in view.opened(outer for outer in messages if not isinstance(outer, Descent)):
         if isinstance(message, Numbers) and message.count in (rows, 2 * rows):
             yield convert.read_numbers(message, None)[:rows].astype(np.int64)
 
@@ -33,15 +34,15 @@ def lists_for_own_rows(view: View) -> Iterator[Ints]:
     that has the same IDs has them at the same places. With other IDs it can only estimate a place.
     """
     assert view.offered is not None
-    own = len(view.offered)
+    offered = len(view.offered)
     for told in (message for message in view.received if isinstance(message, Matched)):
-        places = np.arange(own) * told.rows // own
+        places = np.arange(offered) * told.rows // offered
         yield from (numbers[places] for numbers in unmasked_lists(view.received, told.rows))
         yield from _at_positions(view)
 
 
 def unmasked_lists(received: Sequence[Message], rows: int) -> Iterator[Ints]:
-    """(rows,) each: from any of `mpc`'s steps that is not uniform, alone or less an earlier one.
+    """Yield (rows,) lists from any step of `mpc` that is not uniform, alone or less an earlier one.
 
     That finds a mask that is missing or used twice, and puts the halves of a disclosure together.
     """
@@ -56,8 +57,11 @@ def unmasked_lists(received: Sequence[Message], rows: int) -> Iterator[Ints]:
 
 def _uneven_words(received: Sequence[Message], rows: int) -> Iterator[Ints]:
     earlier: dict[tuple[str, int], list[bytes]] = defaultdict(list)
-    for message in (own for own in whole_steps(received) if isinstance(own, Uniform | Disclosed)):
-        data, name = message.data, getattr(message, "name", "")
+    for message in (
+        step for step in whole_steps(received) if isinstance(step, Uniform | Disclosed)
+    ):
+        data = message.data
+        name = getattr(message, "name", "")
         widths = [width for width in (2, 4, 8) if data and len(data) % (width * rows) == 0]
         widths += [1] if data and len(data) % -(-rows // 8) == 0 else []
         alike = earlier[name, len(data)]
@@ -67,7 +71,7 @@ def _uneven_words(received: Sequence[Message], rows: int) -> Iterator[Ints]:
             if _is_uneven(words[: _SAMPLE_BYTES // width]):
                 yield words
             for other in (np.frombuffer(old, words.dtype) for old in alike):
-                if _is_uneven(less(*(own[: _SAMPLE_BYTES // width] for own in (other, words)))):
+                if _is_uneven(less(*(array[: _SAMPLE_BYTES // width] for array in (other, words)))):
                     yield less(other, words)
         if widths:
             alike[:] = [*alike, data] if name else [data]
@@ -79,7 +83,8 @@ def _is_uneven(words: Ints) -> bool:
 
 
 def _as_lists(words: Ints, rows: int) -> list[Ints]:
-    """The rows may run along either axis. Single bytes hold the bits of eight rows."""
+    """Cut words into (rows,) lists, with the rows along either axis. A byte holds
+    eight rows' bits."""
     if words.itemsize == 1:
         packed = words.view(np.uint8).reshape(-1, -(-rows // 8))[:_MOST_IN_A_MESSAGE]
         return [*np.unpackbits(packed, axis=1, count=rows)]

@@ -46,13 +46,14 @@ class Tap(MemoryLink):
         self.from_owner: list[Message] = []
 
     def send(self, message: bytes) -> None:
-        """Keep it, and pass it on."""
+        """Keep a copy of a message to the owner, and send it."""
         self.to_owner.append(unpacked(message))
         super().send(message)
 
     def receive(self) -> bytes:
-        """Keep it, and pass it on."""
-        self.from_owner.append(unpacked(message := super().receive()))
+        """Receive the owner's next message, and keep a copy of it."""
+        message = super().receive()
+        self.from_owner.append(unpacked(message))
         return message
 
 
@@ -64,11 +65,14 @@ class AlignedFile:
     rows: Ints
 
     def table(self) -> Table:
-        """In the job's order. A row that the file lacks has missing values, and no ID."""
-        table, absent = self.dataset.table.take(self.rows), self.rows == ABSENT
+        """Return the table in the job's order. A row that it lacks has missing values and no ID."""
+        table = self.dataset.table.take(self.rows)
+        absent = self.rows == ABSENT
         blanked = (
-            replace(own, values=np.where(absent, np.nan if own.ordered else -1, own.values))
-            for own in table.columns
+            replace(
+                column, values=np.where(absent, np.nan if column.ordered else -1, column.values)
+            )
+            for column in table.columns
         )
         return replace(
             table,
@@ -89,13 +93,15 @@ class Recording:
 
 
 def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
-    """Train under the real protocol."""
-    given, (settings, _) = settings, settings.for_local_job()
-    taps, keys = {owner.name: Tap() for owner in owners}, dict[str, Keys]()
+    """Train under the real protocol, and return the result with every party's view."""
+    given = settings
+    settings, _ = given.for_local_job()
+    taps = {owner.name: Tap() for owner in owners}
+    keys: dict[str, Keys] = {}
     seen: dict[int, list[SeenTree | None]] = defaultdict(list)
 
     def watched(splitter: Splitter) -> Splitter:
-        fold = sum(isinstance(own, Prepare) for own in taps[owners[0].name].to_owner) - 1
+        fold = sum(isinstance(message, Prepare) for message in taps[owners[0].name].to_owner) - 1
         watching = Watched(splitter) if isinstance(splitter, CandidateSplitter) else None
         seen[fold].append(watching.seen if watching else None)
         return watching or splitter
@@ -104,7 +110,9 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
     result = train(given, owners, backend)
     used = settings.spelled_out()
-    datasets = {own.name: Dataset.read(own.data, used, own.reading, own.name) for own in owners}
+    datasets = {
+        owner.name: Dataset.read(owner.data, used, owner.reading, owner.name) for owner in owners
+    }
     views, files = _owners_views(settings, result.model, datasets, taps, keys)
     by_fold = [seen[fold] for fold in range(len(schedule(settings)))]
     is_opaque = any(tree is None for trees in by_fold for tree in trees)
@@ -118,7 +126,9 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
         [message for tap in taps.values() for message in tap.from_owner],
         [message for tap in taps.values() for message in tap.to_owner],
         evidence=None if is_opaque else [[*filter(None, trees)] for trees in by_fold],
-        partners_columns=[at for at, (owner, _) in enumerate(places) if owner != part.label_owner],
+        partners_columns=[
+            column for column, (owner, _) in enumerate(places) if owner != part.label_owner
+        ],
     )
     return Recording(result, views, files)
 
@@ -130,19 +140,19 @@ def _owners_views(
     taps: Mapping[str, Tap],
     keys: Mapping[str, Keys],
 ) -> tuple[dict[str, View], dict[str, AlignedFile]]:
-    offered = {
-        name: own.usable[sorted_tokens(own.table.ids[own.usable], keys[name].group.token_key)[1]]
-        for name, own in datasets.items()
-    }
+    offered = {}
+    for name, dataset in datasets.items():
+        _, order = sorted_tokens(dataset.table.ids[dataset.usable], keys[name].group.token_key)
+        offered[name] = dataset.usable[order]
     label_owner = next(name for name in datasets if keys[name].has_label)
-    ids = [own.table.ids for own in datasets.values()]
+    ids = [dataset.table.ids for dataset in datasets.values()]
     joined = joined_rows(ids, keys[label_owner].me, offered[label_owner], settings.join)
     rows = dict(zip(datasets, joined, strict=True))
-    files = {name: AlignedFile(datasets[name], own) for name, own in rows.items()}
+    files = {name: AlignedFile(datasets[name], file_rows) for name, file_rows in rows.items()}
     is_open = any(isinstance(message, Align) for message in taps[label_owner].to_owner)
     views = {}
     for name, tap in taps.items():
-        own = datasets[name].table.take(offered[name])
+        offered_table = datasets[name].table.take(offered[name])
         views[name] = View(
             name,
             "label owner" if name == label_owner else "other owners",
@@ -151,8 +161,8 @@ def _owners_views(
             tap.to_owner,
             tap.from_owner,
             [keys[name].group, *keys[name].pairs.values()],
-            files[name].table() if is_open else own,
-            own,
+            files[name].table() if is_open else offered_table,
+            offered_table,
         )
     extras = labelled(model, datasets, offered[label_owner], rows if is_open else None)
     views[label_owner] = replace(views[label_owner], labelled=extras)
@@ -167,7 +177,8 @@ class _KeyKeepingSite(LocalSite):
         self._keys = keys
 
     def admit(self, terms: Terms) -> Admission:
-        name, kept = self.name, self._keys
+        name = self.name
+        kept = self._keys
 
         class KeyKeeping(LocalAdmission):
             def check_roles(self, keys: Keys) -> None:

@@ -29,23 +29,24 @@ from vertree.wire.generated.mpc_pb2 import Matched
 
 @dataclass(frozen=True)
 class View:
-    """Per-row arrays that an attack makes follow the order of `table`."""
+    """One party's view of a job. Per-row arrays that an attack makes follow the order
+    of `table`."""
 
     party: str
     role: Role
     settings: JobSettings
     part: OwnerPart | CoordinatorPart
     received: Sequence[Message]
-    """In order. The coordinator's go owner by owner."""
+    """The messages in the order of their arrival. The coordinator's are listed owner by owner."""
     sent: Sequence[Message]
     keys: Sequence[SharedKey] = ()
-    """All that an owner shares with others."""
+    """Every key that an owner has in common with other owners."""
     table: Table | None = None
     """An owner's rows in the job's order. Under a hidden join they are all that it `offered`."""
     offered: Table | None = None
     """An owner's rows that could have matched, in the order of their tokens."""
     labelled: Labelled | None = None
-    """The label owner's."""
+    """The label owner's targets and answers. It is None for every other party."""
     evidence: Sequence[list[SeenTree]] | None = None
     """By fold, the coordinator's trees. None if its splitter is of a kind that hides them."""
     partners_columns: Sequence[int] = ()
@@ -54,13 +55,17 @@ class View:
     @property
     def matched(self) -> int:
         """For an owner, the number of matches that it was told."""
-        return next(own for own in self.received if isinstance(own, Overlap | Matched)).matched
+        told = (message for message in self.received if isinstance(message, Overlap | Matched))
+        return next(told).matched
 
     def places(self) -> Ints:
         """For an owner, (rows,): where each row of `table` lies in `offered`, or `ABSENT`."""
         assert self.offered is not None
         rows = np.arange(len(self.offered))
-        return next((job_rows(own, rows) for own in self.received if isinstance(own, Align)), rows)
+        return next(
+            (job_rows(message, rows) for message in self.received if isinstance(message, Align)),
+            rows,
+        )
 
     def opened(self, messages: Iterable[Message]) -> Iterator[Message]:
         """These messages and all within them, including any that this party can unseal."""
@@ -82,7 +87,9 @@ class View:
             cut_before(Prepare, self.received), self._sent_by_fold(), strict=True
         ):
             division = next(
-                own for own in self.opened([*received, *sent]) if isinstance(own, Division)
+                message
+                for message in self.opened([*received, *sent])
+                if isinstance(message, Division)
             )
             yield (
                 np.flatnonzero(convert.read_numbers(division.uses, None) == Use.TRAINING),
@@ -91,10 +98,13 @@ class View:
             )
 
     def _sent_by_fold(self) -> list[list[Message]]:
-        """The label owner's first message of a fold is its division, just before `Prepared`."""
-        early = self.role == "label owner"
+        """Return the messages that an owner sent, divided by fold.
+
+        A fold begins with `Prepared`, except that the label owner sends its division just before.
+        """
+        lead = 1 if self.role == "label owner" else 0
         starts = [
-            at - early for at, message in enumerate(self.sent) if isinstance(message, Prepared)
+            place - lead for place, message in enumerate(self.sent) if isinstance(message, Prepared)
         ]
         return [list(self.sent[start:stop]) for start, stop in pairwise([*starts, len(self.sent)])]
 

@@ -7,20 +7,20 @@ from vertree.plugins import Attack, Examiner, Numbers, Options, Score, Trail, Vi
 
 
 class ShortListsOptions(Options):
-    """These go under `[attacks.short_lists]` in a plan."""
+    """The attack's options, which go under `[attacks.short_lists]` in a plan."""
 
     most_values: int = Field(default=10, ge=1, description="Lists with more are passed over.")
 
 
 class ShortLists(Attack):
-    """It needs to know nothing about the protocol."""
+    """An attack that reads any per-row list, and so needs to know nothing about the protocol."""
 
     aim = "labels, from lists with few distinct values"
     role = "other owners"
     options = ShortListsOptions
 
     def run(self, view: View, examiner: Examiner) -> Score:
-        """Each such list in the kept tree's fold is one trail of one clue."""
+        """Make a trail of one clue from each short list in the last fold, and have them scored."""
         assert view.table is not None and isinstance(self.settings, ShortListsOptions)
         *_, (train, received, _) = view.folds()
         trails: list[Trail] = []

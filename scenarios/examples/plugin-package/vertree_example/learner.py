@@ -8,13 +8,13 @@ from vertree.plugins import Candidates, Cart, Ints, Options
 
 
 class CautiousOptions(Options):
-    """These go under `[tree]`."""
+    """The learner's options, which go under `[tree]`."""
 
     min_gain: float = Field(default=0.01, ge=0, description="A split must gain more than this.")
 
 
 class Cautious(Cart):
-    """It proposes what CART does, and chooses differently."""
+    """A learner that proposes the splits that CART does, and refuses those that gain little."""
 
     options = CautiousOptions
 

@@ -1,4 +1,4 @@
-"""`flip`: `plain`, on labels of which the label owner has changed a share at random."""
+"""`flip`: `plain`, on labels of which the label owner has changed a fraction at random."""
 
 import secrets
 
@@ -9,22 +9,23 @@ from vertree.plugins import PLAIN, Options, PlainOwner, Protocol, Targets
 
 
 class FlipOptions(Options):
-    """These stand beside `protocol` in a scenario."""
+    """The protocol's options, which stand beside `protocol` in a scenario."""
 
     flip_share: float = Field(default=0.1, ge=0, le=0.5, description="Of the training labels.")
 
 
 class FlippingOwner(PlainOwner):
-    """Only the label owner does anything new."""
+    """An owner's half of `plain`, in which the label owner first changes some labels."""
 
     def disguised(self, targets: Targets) -> Targets:
-        """Give each chosen training row another class."""
+        """Return the targets with a random `flip_share` of the rows moved to another class."""
         assert targets.classes is not None
-        classes, class_count = targets.classes.astype(np.int64), targets.class_count
-        share = FlipOptions.of(self.fold.settings).flip_share if class_count > 1 else 0
+        classes = targets.classes.astype(np.int64)
+        class_count = targets.class_count
+        fraction = FlipOptions.of(self.fold.settings).flip_share if class_count > 1 else 0
         # Not from the job's seed, with which any owner could flip the labels back.
         chance = secrets.SystemRandom()
-        for row in chance.sample(range(len(classes)), round(share * len(classes))):
+        for row in chance.sample(range(len(classes)), round(fraction * len(classes))):
             classes[row] = (classes[row] + chance.randrange(1, class_count)) % class_count
         return targets.relabelled(classes)
 
