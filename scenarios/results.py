@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from vertree.coordinator.alignment import Alignment
 from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
-from vertree.core.render.ensemble import as_overview
-from vertree.core.render.naming import name_tree
+from vertree.core.render.kinds import kind_of
 from vertree.core.render.nesting import with_shallow_tree
 from vertree.core.render.summary import Json, summary
-from vertree.core.render.text import as_text
 from vertree.core.render.verdict import verdict
 from vertree.core.system.files import new_folder, write_private
 
@@ -46,7 +44,7 @@ class Result:
     @property
     def trees(self) -> Any:
         """A boosted model's trees in that form, or the single tree in a list."""
-        return self._summary["trees"] if self.model.is_boosted else [self.tree]
+        return kind_of(self.model).trees_in(self._summary)
 
     @property
     def metrics(self) -> Any:
@@ -93,7 +91,7 @@ class Result:
         return self
 
     def __repr__(self) -> str:
-        return as_overview(self.model) if self.model.is_boosted else as_text(name_tree(self.model))
+        return kind_of(self.model).overview()
 
     def _repr_html_(self) -> str:
         from vertree.scenarios.reports.html import fragment

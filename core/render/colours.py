@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vertree.core.render.naming import NamedNode
+from vertree.core.render.nodes import NamedNode
 from vertree.core.render.text import percentage, prediction, rate_name
 
 WHITE = "#ffffff"
@@ -25,32 +25,38 @@ class Shading:
     low: float
     high: float
     ends: tuple[str, str]
-    """`low` and `high` in words."""
+    """The key's labels for `low` and `high`."""
     ramp: Sequence[str] = _RISING
 
     @classmethod
     def of(cls, root: NamedNode) -> "Shading | None":
-        """None if the parts at hand lack the leaves' numbers, or those span no finite range."""
+        """Return the scale for this tree's leaves.
+
+        It is None if the parts at hand lack the leaves' numbers, or those span no finite range.
+        """
         leaves = [node for node in root.depth_first() if not node.children]
         numbers = [number for number in map(_number, leaves) if number is not None]
         if len(numbers) < len(leaves):
             return None
-        low, high = min(numbers), max(numbers)
+        low = min(numbers)
+        high = max(numbers)
         if not 0 < high - low < math.inf:
             return None
         if rate := leaves[0].rate:
-            # From zero, so that 49% and 51% look alike. To the highest, so that 1% and 9% do not.
+            # The scale starts at zero, so that 49% and 51% look alike. It ends at the highest
+            # rate, so that 1% and 9% do not.
             title = rate_name(rate) + (" of the predicted class" if rate.of is None else "")
             return cls(title, 0.0, high, (percentage(0), percentage(high)))
         if leaves[0].value is not None:
             most = max(-low, high)
             ends = f"{-most:+.4g}", f"{most:+.4g}"
             return cls("added to the score", -most, most, ends, _AROUND_ZERO)
-        lowest, highest = leaves[numbers.index(low)], leaves[numbers.index(high)]
+        lowest = leaves[numbers.index(low)]
+        highest = leaves[numbers.index(high)]
         return cls("predicted value", low, high, (prediction(lowest), prediction(highest)))
 
     def colour(self, leaf: NamedNode) -> str:
-        """As #rrggbb, between the two nearest colours of the ramp."""
+        """Return a leaf's shade as #rrggbb, between the two nearest colours of the ramp."""
         number = _number(leaf)
         assert number is not None
         stops = np.linspace(self.low, self.high, len(self.ramp))
@@ -59,23 +65,23 @@ class Shading:
 
 
 def owner_colours(root: NamedNode) -> dict[str, str]:
-    """Pale colours, each a golden angle from the last, so that any number stay apart."""
+    """Return a pale colour for each owner. A golden angle between hues keeps them apart."""
     owners = sorted({node.owner for node in root.depth_first() if node.owner})
     return {
-        owner: _hex(colorsys.hls_to_rgb((0.58 + 0.382 * at) % 1, 0.82, 0.7))
-        for at, owner in enumerate(owners)
+        owner: _hex(colorsys.hls_to_rgb((0.58 + 0.382 * number) % 1, 0.82, 0.7))
+        for number, owner in enumerate(owners)
     }
 
 
 def _number(leaf: NamedNode) -> float | None:
     if leaf.rate:
-        return leaf.rate.share
+        return leaf.rate.probability
     return leaf.mean if leaf.value is None else leaf.value
 
 
 def _channels(colour: str) -> list[float]:
-    return [part / 255 for part in bytes.fromhex(colour[1:])]
+    return [byte / 255 for byte in bytes.fromhex(colour[1:])]
 
 
 def _hex(channels: Sequence[float]) -> str:
-    return "#" + bytes(round(255 * part) for part in channels).hex()
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()

@@ -8,15 +8,16 @@ PIECE_DEPTH = 50
 
 
 def with_shallow_tree(described: Json) -> Json:
-    """A `summary` whose tree, if deeper than `DEEPEST_WHOLE_TREE`, is copied and cut into pieces.
+    """Return a `summary` with its tree cut into pieces, if it is deeper than `DEEPEST_WHOLE_TREE`.
 
     A split at `PIECE_DEPTH` then has `subtree` in place of `branches`: the place in the new list
-    `subtrees` where that node stands again, with its branches.
+    `subtrees` where that node stands again, with its branches. `described` is not changed.
     """
     if "tree" not in described or _depth(described["tree"]) <= DEEPEST_WHOLE_TREE:
         return described
     root = dict(described["tree"])
-    subtrees, waiting = list[Json](), [(root, 0)]
+    subtrees: list[Json] = []
+    waiting = [(root, 0)]
     while waiting:
         node, depth = waiting.pop()
         if "branches" not in node:
@@ -27,13 +28,16 @@ def with_shallow_tree(described: Json) -> Json:
             del node["branches"]
             node["subtree"] = len(subtrees) - 1
         else:
-            node["branches"] = [own | {"node": dict(own["node"])} for own in node["branches"]]
+            node["branches"] = [
+                branch | {"node": dict(branch["node"])} for branch in node["branches"]
+            ]
             waiting += [(branch["node"], depth + 1) for branch in node["branches"]]
     return described | {"tree": root, "subtrees": subtrees}
 
 
 def _depth(root: Json) -> int:
-    depth, level = 0, [root]
+    depth = 0
+    level = [root]
     while level := [branch["node"] for node in level for branch in node.get("branches", ())]:
         depth += 1
     return depth

@@ -11,21 +11,28 @@ from rich.text import Text
 
 from vertree.core.errors import printable
 from vertree.core.render.colours import WHITE, Shading, owner_colours
-from vertree.core.render.naming import NamedNode
+from vertree.core.render.nodes import NamedNode
 from vertree.core.render.text import LONGEST_TEST, leaf_facts, shortened
 
-_PLAIN, _OUTLINE = "#eceff1", "#78909c"
-_LINE, _PADDING, _GAP, _MARGIN, _SWATCH = 14, 6, 14, 12, 18
+_PLAIN = "#eceff1"
+_OUTLINE = "#78909c"
+# These sizes are in pixels.
+_LINE = 14
+_PADDING = 6
+_GAP = 14
+_MARGIN = 12
+_SWATCH = 18
 _LETTER = 7.3
 """The width of a letter in a 12-pixel monospace font, which makes every width known."""
 _LETTERS_IN_A_LINE = 36
 _CONSOLE = Console()
-"""Wrapping asks for one. Nothing is printed on it."""
+"""rich needs a console to wrap text. Nothing is printed on it."""
 
 
 def as_dot(root: NamedNode) -> str:
-    """For Graphviz."""
-    owners, shading = owner_colours(root), Shading.of(root)
+    """Return the tree in Graphviz's DOT language."""
+    owners = owner_colours(root)
+    shading = Shading.of(root)
     lines = ["digraph tree {", "  rankdir=LR;", '  node [shape=box, style="filled,rounded"];']
     for node in root.depth_first():
         colour = _fill(node, owners, shading)
@@ -33,23 +40,30 @@ def as_dot(root: NamedNode) -> str:
             label = _dot_text(*filter(None, (node.column or "?", node.owner)))
             look = f'fillcolor="{colour}"'
         else:
-            label, look = _dot_text(*leaf_facts(node)), _dot_leaf(colour)
+            label = _dot_text(*leaf_facts(node))
+            look = _dot_leaf(colour)
         lines.append(f'  n{node.number} [label="{label}", {look}];')
         if node.parent:
             edge = f"n{node.parent.number} -> n{node.number}"
             lines.append(f'  {edge} [label="{_dot_text(shortened(node.test, LONGEST_TEST))}"];')
     if shading:
         lines += ["  subgraph cluster_key {", f'    label="{_dot_text(shading.title)}";']
-        for name, at in (("low", 0), ("high", -1)):
-            label, look = _dot_text(shading.ends[at]), _dot_leaf(shading.ramp[at])
+        for name, end in (("low", 0), ("high", -1)):
+            label = _dot_text(shading.ends[end])
+            look = _dot_leaf(shading.ramp[end])
             lines.append(f'    {name} [label="{label}", {look}];')
         lines.append("  }")
     return "\n".join([*lines, "}"])
 
 
 def as_svg(root: NamedNode) -> str:
-    """From left to right with a band for each leaf, so that depth costs width and never crowds."""
-    nodes, owners, shading = root.depth_first(), owner_colours(root), Shading.of(root)
+    """Return the tree as SVG.
+
+    It runs from left to right with a band for each leaf, so that a deep tree is wide, not crowded.
+    """
+    nodes = root.depth_first()
+    owners = owner_colours(root)
+    shading = Shading.of(root)
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", role="img")
     svg.attrib |= {"font-family": "DejaVu Sans Mono, Menlo, Consolas, monospace", "font-size": "12"}
     SubElement(svg, "title").text = "Decision tree"
@@ -64,18 +78,23 @@ def as_svg(root: NamedNode) -> str:
     ends: dict[int, float] = {}
     widest_test: dict[int, float] = {}
     for node in nodes:
-        x, y, test = float(_MARGIN), heights[node.number], tests[node.number]
+        x = float(_MARGIN)
+        y = heights[node.number]
+        test = tests[node.number]
         if parent := node.parent:
-            start, fork = ends[parent.number], ends[parent.number] + _GAP / 2
+            start = ends[parent.number]
+            fork = start + _GAP / 2
             x = fork + _GAP + widest_test[parent.number]
             path = f"M{start:.0f} {heights[parent.number]:.0f}H{fork:.0f}V{y:.0f}H{x:.0f}"
             SubElement(svg, "path", d=path, fill="none", stroke="#90a4ae")
             test.draw(svg, fork + _GAP / 2, y - test.height - 1)
         if node.children:
             widest_test[node.number] = max(tests[child.number].width for child in node.children)
-        colour, is_split = _fill(node, owners, shading), bool(node.children)
+        colour = _fill(node, owners, shading)
+        is_split = bool(node.children)
         ends[node.number] = boxes[node.number].draw_boxed(svg, x, y, colour, is_split)
-    width, height = max(right, *ends.values()) + _MARGIN, bottom + _MARGIN
+    width = max(right, *ends.values()) + _MARGIN
+    height = bottom + _MARGIN
     svg.attrib |= {"width": f"{width:.0f}", "height": f"{height:.0f}"}
     svg.set("viewBox", f"0 0 {width:.0f} {height:.0f}")
     return tostring(svg, "unicode")
@@ -83,13 +102,13 @@ def as_svg(root: NamedNode) -> str:
 
 @dataclass(frozen=True)
 class _Label:
-    """Some lines of text. Sizes are in pixels."""
+    """A block of text in a picture. Its sizes are in pixels."""
 
     lines: list[str]
 
     @classmethod
     def of(cls, *texts: str) -> "_Label":
-        """Each text starts a line, and is wrapped whole."""
+        """Return a label in which each text starts a line, and is wrapped but never cut."""
         lines = []
         for text in map(printable, texts):
             # A set of a thousand categories would be a tower, so its lines grow longer too.
@@ -115,7 +134,7 @@ class _Label:
             SubElement(svg, "text", x=f"{x:.0f}", y=f"{baseline:.0f}").text = line
 
     def draw_boxed(self, svg: Element, x: float, y: float, colour: str, is_round: bool) -> float:
-        """With the middle of its left side at (x, y). Returns where the box ends."""
+        """Draw the text in a box whose left side is centred on (x, y). Return its right edge."""
         width = self.width + 2 * _PADDING
         box = _rectangle(svg, x, y - self.box_height / 2, width, self.box_height, colour)
         if is_round:
@@ -131,8 +150,9 @@ def _fill(node: NamedNode, owners: dict[str, str], shading: Shading | None) -> s
 
 
 def _draw_key(svg: Element, owners: dict[str, str], shading: Shading | None) -> tuple[float, float]:
-    """The owners' colours, and below them the leaves' scale. Returns its right and lower edges."""
-    right, top = float(_MARGIN), float(_MARGIN)
+    """Draw the owners' colours above the leaves' scale. Return the key's right and lower edges."""
+    right = float(_MARGIN)
+    top = float(_MARGIN)
     if owners:
         names = [_Label.of(owner) for owner in owners]
         height = max(name.box_height for name in names)
@@ -157,7 +177,7 @@ def _draw_key(svg: Element, owners: dict[str, str], shading: Shading | None) -> 
 def _heights(
     nodes: list[NamedNode], boxes: dict[int, _Label], tests: dict[int, _Label], top: float
 ) -> tuple[dict[int, float], float]:
-    """Each node's y, and the lower edge of the tree. `nodes` are depth first.
+    """Return each node's y, and the lower edge of the tree. `nodes` are depth first.
 
     A subtree has a band of its own, which also holds its root's box and the test above its edge.
     """
@@ -166,17 +186,21 @@ def _heights(
     from_parent: dict[int, float] = {}
     for node in reversed(nodes):
         half_box = boxes[node.number].box_height / 2
-        up, down = max(half_box, tests[node.number].height + 1), half_box
+        up = max(half_box, tests[node.number].height + 1)
+        down = half_box
         if node.children:
-            places, end = [], -_GAP / 2
+            places = []
+            end = -_GAP / 2
             for child in node.children:
                 places.append(end + _GAP / 2 + above[child.number])
                 end = places[-1] + below[child.number]
             middle = (places[0] + places[-1]) / 2
             for child, place in zip(node.children, places, strict=True):
                 from_parent[child.number] = place - middle
-            up, down = max(up, middle), max(down, end - middle)
-        above[node.number], below[node.number] = up, down
+            up = max(up, middle)
+            down = max(down, end - middle)
+        above[node.number] = up
+        below[node.number] = down
     root = nodes[0].number
     heights = {root: top + above[root]}
     for node in nodes:

@@ -1,7 +1,7 @@
 """The tree as an outline, and as rules."""
 
 from vertree.core.errors import printable
-from vertree.core.render.naming import NamedNode, Rate
+from vertree.core.render.nodes import NamedNode, Rate
 
 LONGEST_TEST = 160
 """Beyond this a set of categories is cut short, except in rules and JSON."""
@@ -10,47 +10,54 @@ _MOST_CLASSES_LISTED = 6
 
 
 def shortened(text: str, most: int) -> str:
-    """At most `most` characters, with the middle left out."""
+    """Return `text` in at most `most` characters, with its middle left out if need be."""
     half = most // 2
     return text if len(text) <= most else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def outcome(node: NamedNode) -> str:
-    """What a leaf predicts, and on how many training rows."""
+    """Return what a leaf predicts, and on how many training rows."""
     facts = [] if node.rows is None else [f"{node.rows:,} row{'' if node.rows == 1 else 's'}"]
     counts = node.counts or {}
     total = sum(counts.values())
     if counts and (wrong := total - counts[str(node.prediction)]):
         facts.append(
-            f"{_share(wrong, total)} wrong by weight" if node.is_weighted else f"{wrong:,} wrong"
+            f"{_percent_of(wrong, total)} wrong by weight"
+            if node.is_weighted
+            else f"{wrong:,} wrong"
         )
     return prediction(node) + (f" ({', '.join(facts)})" if facts else "")
 
 
 def leaf_facts(node: NamedNode) -> list[str]:
-    """A leaf's outcome, and then its rate if it has one."""
+    """Return a leaf's outcome, and then its rate if it has one."""
     if node.rate is None:
         return [outcome(node)]
-    return [outcome(node), f"{rate_name(node.rate)} = {percentage(node.rate.share)}"]
+    return [outcome(node), f"{rate_name(node.rate)} = {percentage(node.rate.probability)}"]
 
 
 def rate_name(rate: Rate) -> str:
-    """Such as "P(yes)" or "weighted P(yes)". A bare "P" is that of the predicted class."""
+    """Return a name like "P(yes)" or "weighted P(yes)". A bare "P" is the predicted class's."""
     name = "P" if rate.of is None else f"P({rate.of})"
     return f"weighted {name}" if rate.is_weighted else name
 
 
-def percentage(share: float) -> str:
-    """To about three digits. Only a pure node reads 0% or 100%."""
-    decimals = 1 if 0.1 <= share <= 0.999 else 2 if 0.01 <= share < 0.1 else 3
+def percentage(fraction: float) -> str:
+    """Return a fraction as a percentage of about three digits. Only 0 and 1 read 0% and 100%."""
+    if 0.1 <= fraction <= 0.999:
+        decimals = 1
+    elif 0.01 <= fraction < 0.1:
+        decimals = 2
+    else:
+        decimals = 3
     least = 1e-5
-    if 0 < share < 1:
-        share = min(max(share, least), 1 - least)
-    return f"{round(100 * share, decimals):g}%"
+    if 0 < fraction < 1:
+        fraction = min(max(fraction, least), 1 - least)
+    return f"{round(100 * fraction, decimals):g}%"
 
 
 def prediction(node: NamedNode) -> str:
-    """A class, a value, or a question mark without the part that knows."""
+    """Return a node's class or value, or a question mark if no part at hand holds it."""
     if node.value is not None:
         return f"{node.value:+.4g}"
     if isinstance(node.prediction, float):
@@ -59,14 +66,15 @@ def prediction(node: NamedNode) -> str:
 
 
 def as_text(root: NamedNode, most_lines: int | None = None) -> str:
-    """An outline with a line for each branch.
+    """Return an outline with a line for each branch.
 
     Given `most_lines`, of at least 2, it keeps the upper levels and counts the leaves left out.
     """
     nodes = root.depth_first()
     shown = nodes if most_lines is None else _upper_nodes(root, most_lines)
     numbers = {node.number for node in shown}
-    lines, indents = [_heading(root)], {root.number: ""}
+    lines = [_heading(root)]
+    indents = {root.number: ""}
     for node in nodes:
         if (parent := node.parent) and node.number in numbers:
             is_last = node is parent.children[-1]
@@ -85,17 +93,21 @@ def as_text(root: NamedNode, most_lines: int | None = None) -> str:
 
 
 def as_rules(root: NamedNode) -> str:
-    """A line for each leaf, in the form that `hide` takes."""
+    """Return a line for each leaf, in the form that `hide` takes."""
     leaves = (node for node in root.depth_first() if not node.children)
     return "\n".join(printable(f"{leaf.rule() or 'always'} => {outcome(leaf)}") for leaf in leaves)
 
 
 def _upper_nodes(root: NamedNode, most_lines: int) -> list[NamedNode]:
-    """The nodes that get a line: level by level, and in the last the branches with most rows."""
+    """Return the nodes that get a line.
+
+    Whole levels are taken while they fit. In the next, the splits with the most rows come first.
+    """
     if 1 + len(root.children) > most_lines:
         # The heading takes one line, and the count of what is left out takes another.
         return [root, *root.children[: max(most_lines - 2, 0)]]
-    shown, level = [root], [root]
+    shown = [root]
+    level = [root]
     while level:
         below: list[NamedNode] = []
         is_whole = True
@@ -126,10 +138,11 @@ def _heading(root: NamedNode) -> str:
         return f"{root.rows:,} rows in {len(root.counts):,} classes"
     if root.is_weighted:
         total = sum(root.counts.values())
-        shares = (f"{name} ({_share(weight, total)})" for name, weight in root.counts.items())
-        return f"{root.rows:,} rows, by weight: {', '.join(shares)}"
-    return f"{root.rows:,} rows: " + ", ".join(f"{name} ({n:,})" for name, n in root.counts.items())
+        classes = (f"{name} ({_percent_of(weight, total)})" for name, weight in root.counts.items())
+        return f"{root.rows:,} rows, by weight: {', '.join(classes)}"
+    classes = (f"{name} ({count:,})" for name, count in root.counts.items())
+    return f"{root.rows:,} rows: {', '.join(classes)}"
 
 
-def _share(part: float, whole: float) -> str:
+def _percent_of(part: float, whole: float) -> str:
     return f"{100 * part / whole:.3g}%"

@@ -32,13 +32,14 @@ class Verdict(TypedDict):
 
 
 def verdict(described: Json, is_pooled: bool) -> Verdict:
-    """The verdict on a model's `summary`. `is_pooled` means that it was grown from one table."""
+    """Return the verdict on a model's `summary`. `is_pooled` says that it came from one table."""
     sets = assessed_sets(described)
     if not sets:
         return {"finding": "untested", "text": _without_assessment(described)}
     first, *others = sets
     assessment = described["assessment"][first]
-    finding, lines = finding_of(assessment["lift"]), [_scores(described, first)]
+    finding = finding_of(assessment["lift"])
+    lines = [_scores(described, first)]
     if assessment["lift"]:
         lines = [_ANSWERS[finding], *lines, f"The lift is {_estimate(assessment['lift'], '+')}."]
     elif is_pooled:
@@ -55,12 +56,12 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
 
 
 def assessed_sets(described: Json) -> list[str]:
-    """Those of `test` and `cv` that a summary assesses. The verdict rests on the first."""
+    """Return those of `test` and `cv` that a summary assesses. The verdict rests on the first."""
     return [name for name in ("test", "cv") if name in described.get("assessment", {})]
 
 
 def finding_of(lift: Json | None) -> Finding:
-    """What a lift's interval shows."""
+    """Return what a lift's interval shows, which depends on where it lies against zero."""
     if lift is None or lift["low"] is None or lift["high"] is None:
         return "untested"
     if lift["low"] > 0:
@@ -69,7 +70,7 @@ def finding_of(lift: Json | None) -> Finding:
 
 
 def short_figure(value: float | None, sign: Literal["", "+"] = "") -> str:
-    """A figure to three significant digits, which is all that an assessment has. None is a dash."""
+    """Return a figure to an assessment's three significant digits, or a dash for None."""
     if value is None:
         return "-"
     value = three_digits(value)

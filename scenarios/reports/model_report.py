@@ -4,8 +4,7 @@ from pathlib import Path
 
 from vertree.core.errors import printable
 from vertree.core.model.storage import Model, load_model
-from vertree.core.render import ensemble
-from vertree.core.render.naming import name_tree
+from vertree.core.render.kinds import kind_of
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.verdict import assessed_sets, verdict
@@ -73,10 +72,9 @@ def model_sections(model: Model, described: Json) -> list[Section]:
 
 
 def _trees(model: Model) -> Section:
-    root = name_tree(model)
-    is_partial = any(node.children and not node.column for node in root.depth_first())
-    lines = ["A ? is a split on another owner's column."] if is_partial else []
-    if not model.is_boosted:
-        return Section("The tree", "".join(lines), pictures={"The tree": as_svg(root)})
-    lines = [ensemble.as_overview(model), ensemble.HOW_TO_DRAW, ensemble.caption(model, 0), *lines]
-    return Section("The trees", "\n".join(lines), pictures={"The first tree": as_svg(root)})
+    kind = kind_of(model)
+    root = kind.tree()
+    lines = kind.introduction()
+    if any(node.children and not node.column for node in root.depth_first()):
+        lines.append("A ? is a split on another owner's column.")
+    return Section(kind.heading, "\n".join(lines), pictures={kind.picture_title: as_svg(root)})

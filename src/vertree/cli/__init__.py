@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import vertree
-from vertree.cli import audit, deploy, experiment, hide, predict, reproduce, train, unrealize
+from vertree.cli import audit, deploy, experiment, hide, predict, reproduce, show, train, unrealize
 from vertree.cli.output import say
 from vertree.core.errors import VertreeError
 
@@ -30,7 +30,7 @@ for command in (
     predict.predict,
     predict.evaluate,
     predict.serve,
-    predict.show,
+    show.show,
     experiment.experiment,
     audit.audit,
     unrealize.unrealize,

@@ -1,8 +1,8 @@
-"""Commands that use a saved model."""
+"""Commands that apply a saved model to other rows."""
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -164,69 +164,6 @@ def serve(
     with suppress(KeyboardInterrupt):
         files = _files(model, data, scenario, reading)
         serve(model, files, _question(False, threshold, None), positive, port, say)
-
-
-def show(
-    run_dirs: Annotated[
-        list[Path],
-        typer.Argument(metavar="RUN_DIR...", help="A run's folder, or the folders of some parts."),
-    ],
-    form: Annotated[
-        Literal["text", "rules", "dot", "svg", "json", "html"],
-        typer.Option("--format", help="How. html is the whole report."),
-    ] = "text",
-    tree: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="One of a boosted model's trees, from 1.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Print a saved tree or sum up a boosted model, as far as the parts at hand can name it.
-
-    Example: vertree show model --format svg > tree.svg
-    """
-    from vertree.core.model.storage import load_model
-    from vertree.core.render import ensemble, pictures, text
-    from vertree.core.render.naming import name_tree
-    from vertree.core.render.nesting import with_shallow_tree
-    from vertree.core.render.summary import summary
-    from vertree.core.render.verdict import assessed_sets, verdict
-
-    model = load_model(*run_dirs)
-    if not model.shapes:
-        part = next(iter(model.owners.values()))
-        raise InputError(
-            f"{part.owner}'s part holds its bins and no tree, since under {part.protocol} a "
-            "partner does not learn its splits; add the coordinator's or the label owner's part"
-        )
-    if tree and tree > len(model.shapes):
-        raise InputError(f"there is no tree {tree}; the model has {len(model.shapes):,}")
-    index = tree - 1 if tree else 0
-    if as_json or form == "json":
-        print_json(with_shallow_tree(summary(model, index if tree else None)))
-        return
-    if form == "html":
-        from vertree.scenarios.reports.model_report import stored_page
-
-        if tree:
-            raise InputError("the report draws the first tree; for another, use --format svg")
-        print(stored_page(model))
-        return
-    if form == "text" and not tree and assessed_sets(described := summary(model)):
-        print(f"{verdict(described, model.pooled)['text']}\n")
-    if model.is_boosted and form == "text" and not tree:
-        print(ensemble.as_overview(model), ensemble.HOW_TO_DRAW, sep="\n")
-        return
-    if model.is_boosted and form == "text":
-        print(ensemble.caption(model, index))
-    elif model.is_boosted:  # The other forms are read by programs, so they get no extra line.
-        say(ensemble.caption(model, index) + ("" if tree else f" {ensemble.HOW_TO_DRAW}"))
-    forms = {
-        "text": text.as_text,
-        "rules": text.as_rules,
-        "dot": pictures.as_dot,
-        "svg": pictures.as_svg,
-    }
-    print(forms[form](name_tree(model, index)))
 
 
 def _question(

@@ -56,6 +56,7 @@ def demo(
 
     Example: vertree demo --out demo
     """
+    from vertree.core.render.kinds import kind_of
     from vertree.scenarios import train
     from vertree.scenarios.data.demo import write_demo
     from vertree.scenarios.data.split import SCENARIO_FILE
@@ -79,7 +80,7 @@ def demo(
             progress(f"starting three owners and a coordinator: {protocol}")
             settings = scenario.changed(protocol=protocol).for_run().settings
             results[protocol] = train.train(settings, train.setups_of(scenario))
-        if not scenario.tree.is_boosting:
+        if scenario.tree.learner != _DEMO_BOOSTING["learner"]:
             progress("starting three owners and a coordinator: boosting under mpc")
             boosting = load_scenario(path, **job, protocol="mpc", tree=_DEMO_BOOSTING).for_run()
             boosted = train.train(boosting.settings, train.setups_of(boosting))
@@ -92,8 +93,7 @@ def demo(
         return
     print_findings(first)
     able = "" if len(results) == len(PROTOCOLS.builtin) else " that serves these settings"
-    grown = "these same trees" if first.model.is_boosted else "this same tree"
-    print(f"Every protocol{able} grew {grown}.\n")
+    print(f"Every protocol{able} grew {kind_of(first.model).same_model}.\n")
     print_table(tables.costs(costs))
     for protocol in results:
         print_table(tables.disclosures(protocol, scenario.join), text_columns=2)
@@ -255,20 +255,13 @@ def print_findings(result: "Result", saved_in: Path | None = None) -> None:
 
 
 def _outline(result: "Result", saved_in: Path | None) -> str:
-    from vertree.core.render.naming import name_tree
-    from vertree.core.render.text import as_text
+    from vertree.core.render.kinds import kind_of
 
-    if result.model.is_boosted:
-        return str(result)
-    root = name_tree(result.model)
-    outline, nodes = as_text(root, most_lines=_MOST_TREE_LINES), len(root.depth_first())
-    if nodes <= _MOST_TREE_LINES:
-        return outline
     if saved_in:
-        how = f"run: vertree show {printable(shlex.quote(str(saved_in)))}"
+        how_to_see_all = f"run: vertree show {printable(shlex.quote(str(saved_in)))}"
     else:
-        how = "add --out DIR, and then run: vertree show DIR"
-    return f"{outline}\nThe tree is shortened. To see all {nodes:,} nodes, {how}"
+        how_to_see_all = "add --out DIR, and then run: vertree show DIR"
+    return kind_of(result.model).short_overview(_MOST_TREE_LINES, how_to_see_all)
 
 
 def print_result(result: "Result", out: Path | None, as_json: bool) -> None:

@@ -26,8 +26,11 @@ def elements(svg, tag):
 
 def fill_behind(svg, text):
     parts = list(ElementTree.fromstring(svg))
-    (at,) = (at for at, part in enumerate(parts) if text in (part.text or "") and at > 2)
-    return next(part.get("fill") for part in parts[at::-1] if part.tag.endswith("rect"))
+    # The first three parts are the title, the background and the key's heading.
+    (place,) = (
+        place for place, part in enumerate(parts) if text in (part.text or "") and place > 2
+    )
+    return next(part.get("fill") for part in parts[place::-1] if part.tag.endswith("rect"))
 
 
 def luminance(colour):
@@ -65,7 +68,7 @@ def test_the_rate_is_of_the_class_named_positive_and_rules_can_be_hidden(tmp_pat
     vertree("hide", *table, "--rule", rule, "--max-cells", 100, "--out", tmp_path / "hidden.csv")
 
 
-def test_with_more_classes_it_is_the_predicted_classes_share():
+def test_with_more_classes_it_is_the_predicted_classes_probability():
     root = name_tree(fit(table_of(list("aaaabcccbb"), x=[1] * 5 + [2] * 5)))
     assert re.findall("→ (.*)", as_text(root)) == [
         "a (5 rows, 1 wrong), P = 80%",
@@ -81,14 +84,16 @@ def test_a_weighted_rate_says_so(form):
 
 
 def test_only_a_pure_leaf_reads_all_or_nothing():
-    shares = (0, 1e-9, 0.00123, 0.9996, 1 - 1e-9, 1)
-    assert [*map(percentage, shares)] == ["0%", "0.001%", "0.123%", "99.96%", "99.999%", "100%"]
+    fractions = (0, 1e-9, 0.00123, 0.9996, 1 - 1e-9, 1)
+    assert [*map(percentage, fractions)] == ["0%", "0.001%", "0.123%", "99.96%", "99.999%", "100%"]
 
 
 def test_a_higher_rate_is_darker_in_both_pictures_and_the_key_spans_them():
     root = name_tree(fit(TABLE))
-    svg, dot = as_svg(root), as_dot(root)
-    light, dark = fill_behind(svg, "= 2%"), fill_behind(svg, "= 48%")
+    svg = as_svg(root)
+    dot = as_dot(root)
+    light = fill_behind(svg, "= 2%")
+    dark = fill_behind(svg, "= 48%")
     assert luminance(light) > 0.9 and (luminance(dark) + 0.05) / 0.05 > 7 and luminance(dark) < 0.4
     assert [text.text for text in elements(svg, "text")[:3]] == ["Leaves: P(1)", "0%", "48%"]
     assert re.findall(r'= \d+%".*fillcolor="(#\w+)"', dot) == [light, dark]
@@ -98,7 +103,7 @@ def test_a_higher_rate_is_darker_in_both_pictures_and_the_key_spans_them():
 def test_a_regressions_leaves_are_shaded_by_value():
     values = [10.5] * 5 + [20.5] * 5 + [90.5] * 5
     svg = as_svg(name_tree(fit(table_of(values, x=values))))
-    low, middle, high = (luminance(fill_behind(svg, f"{v} (")) for v in (10.5, 20.5, 90.5))
+    low, middle, high = (luminance(fill_behind(svg, f"{mean} (")) for mean in (10.5, 20.5, 90.5))
     assert low > middle > high
 
 
@@ -110,11 +115,12 @@ def test_a_boosted_trees_leaves_are_grey_below_zero_and_orange_above():
 
 
 def test_long_names_and_sets_are_whole_and_nothing_overlaps():
-    name, other = "balance_" * 12, "客户登记的常住地址" * 6
-    labels = [f"group {at % 10} " + "with complications " * 3 + "伴有并发症" for at in range(600)]
+    name = "balance_" * 12
+    other = "客户登记的常住地址" * 6
+    labels = [f"group {row % 10} " + "with complications " * 3 + "伴有并发症" for row in range(600)]
     columns = {
-        name: [f"district {at % 150} 区" for at in range(600)],
-        other: [at % 2 for at in range(600)],
+        name: [f"district {row % 150} 区" for row in range(600)],
+        other: [row % 2 for row in range(600)],
     }
     root = name_tree(fit(table_of(labels, **columns), **FULL))
     svg = as_svg(root)

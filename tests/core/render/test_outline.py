@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from vertree.core.render.naming import NamedNode
+from vertree.core.render.nodes import NamedNode
 from vertree.core.render.text import as_text
 
 

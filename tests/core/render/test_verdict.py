@@ -14,7 +14,7 @@ def described(**lifts):
     return {
         "metrics": {"train": {"rows": 3000}, "test": {"rows": 1200}, "cv": {"rows": 3000}},
         "assessment": {
-            name: {"metric": "auc", **scores, "lift": own} for name, own in lifts.items()
+            name: {"metric": "auc", **scores, "lift": lift} for name, lift in lifts.items()
         },
     }
 

@@ -1,0 +1,34 @@
+"""A model's classes and values in words, as far as the parts at hand can name them."""
+
+from vertree.core.model.parts import LabelPart
+from vertree.core.model.storage import Model
+from vertree.core.tables.table import category_finder
+
+
+def class_names(model: Model) -> tuple[str, ...]:
+    """Return the classes' names, which are numbers without the label owner's part.
+
+    A regression has none.
+    """
+    if model.label:
+        return model.label.classes or ()
+    if model.coordinator is None:
+        return ()
+    return tuple(f"class {number + 1}" for number in range(model.coordinator.target.classes))
+
+
+def positive_of_two(model: Model) -> int:
+    """Return the number of the class that the label owner named positive, or else 1."""
+    for part in model.owners.values():
+        if part.label and part.label.classes and part.reading.positive is not None:
+            number_of = category_finder(part.label.classes, part.label.type.keep_case)
+            if (number := number_of(part.reading.positive)) is not None:
+                return number
+    return 1
+
+
+def predicted_value(label: LabelPart | None, value: float) -> float | str:
+    """Return a regression's value as it is shown. A duration is text, so that it has its unit."""
+    if label and label.type.kind == "duration":
+        return label.type.text(round(value) if abs(value) >= 60 else value)
+    return value
