@@ -23,7 +23,6 @@ from vertree.core.tables.read.arrow import (
     matches,
     only_where,
     strings,
-    to_numpy,
 )
 from vertree.core.tables.read.expansion import refuse_expansion
 from vertree.core.tables.read.raw import MAX_COLUMNS, Cells, RawTable
@@ -205,7 +204,7 @@ def _read_rows(
     encoded = pa.chunked_array(batches).dictionary_encode()
     del batches
     whole = encoded.combine_chunks()
-    grid = to_numpy(whole.indices, np.int32).reshape(-1, width)
+    grid = np.from_dlpack(whole.indices).reshape(-1, width)
     columns: list[tuple[pa.Array, Ints]] = []
     for position in range(width):
         used, of_row = distinct(from_numpy(grid[:, position]))

@@ -9,15 +9,9 @@ import pyarrow.compute as pc
 
 from vertree.core.errors import quoted
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tables.read.arrow import (
-    from_numpy,
-    is_among,
-    matches,
-    may_hold,
-    strings,
-    to_numpy,
-)
+from vertree.core.tables.read.arrow import flags, from_numpy, integers, is_among, matches, strings
 from vertree.core.tables.read.cells import Spellings
+from vertree.core.tables.read.text_bytes import may_hold
 from vertree.core.tables.table import TRUTH_VALUES, category_finder, spelling_key
 
 _SHORT_WORDS = {"no", "ok"}
@@ -90,8 +84,8 @@ def read_categories(
         pa.RecordBatch.from_arrays(list(by.values()), list(by)),
         [(name, "ascending") for name in by],
     )
-    keys, others = keys.take(order), others[to_numpy(order, np.int64)]
-    is_first = np.append(True, to_numpy(pc.not_equal(keys[1:], keys[:-1]), np.bool_))
+    keys, others = keys.take(order), others[integers(order)]
+    is_first = np.append(True, flags(pc.not_equal(keys[1:], keys[:-1])))
     codes[others] = len(names) + np.cumsum(is_first) - 1
     if keep_case is None and not is_among(keys, ("y", "n")).all():
         _refuse_doubtful_case(spellings, others, is_first)

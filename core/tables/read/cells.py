@@ -14,15 +14,15 @@ from vertree.core.tables.read.arrow import (
     distinct,
     floats,
     from_numpy,
+    integers,
     is_filled,
     matches,
-    may_hold,
     only_where,
     strings,
-    to_numpy,
 )
 from vertree.core.tables.read.durations import native_durations
 from vertree.core.tables.read.raw import MAX_CELL_LENGTH, Cells, RawTable
+from vertree.core.tables.read.text_bytes import may_hold
 from vertree.core.tables.table import duration_text, number_text
 from vertree.core.tables.write import FORMULA
 
@@ -59,7 +59,7 @@ class Spellings:
                 "or text; list it under ignore"
             ) from None
         if (pc.max(pc.binary_length(spellings.text)).as_py() or 0) > MAX_CELL_LENGTH:
-            long = to_numpy(pc.utf8_length(spellings.text), np.int64) > MAX_CELL_LENGTH
+            long = integers(pc.utf8_length(spellings.text)) > MAX_CELL_LENGTH
             if long.any():
                 cause = f"is longer than the limit of {MAX_CELL_LENGTH:,} characters"
                 spellings.reject(long, cause)

@@ -18,12 +18,12 @@ from vertree.core.tables.read.arrow import (
     cast_unless_missing,
     floats,
     groups_of,
+    integers,
     is_among,
     is_filled,
     matches,
     only_where,
     strings,
-    to_numpy,
 )
 from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.days import DateOrder, Days
@@ -54,7 +54,7 @@ def native_dates(data: pa.Array) -> Floats:
     ticks = data.cast(pa.int64())
     if data.type.unit != "ns":
         return floats(ticks) / TICKS_PER_SECOND[data.type.unit]
-    return np.where(is_filled(ticks), to_numpy(ticks, np.int64) // 1000 / 1e6, np.nan)
+    return np.where(is_filled(ticks), integers(ticks) // 1000 / 1e6, np.nan)
 
 
 def iso_dates(text: pa.Array, missing: Sequence[str]) -> Floats | None:

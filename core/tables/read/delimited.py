@@ -17,13 +17,13 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.decoding import in_utf8
 from vertree.core.system.files import read_bytes
 from vertree.core.tables.read.arrow import (
+    flags,
     from_numpy,
     is_among,
     is_utf8,
+    lengths_of,
     matches,
-    may_hold,
     strings,
-    to_numpy,
 )
 from vertree.core.tables.read.dialect import Dialect, find_dialect
 from vertree.core.tables.read.footers import count_footer_rows
@@ -35,13 +35,8 @@ from vertree.core.tables.read.raw import (
     RawTable,
     find_layout,
 )
-from vertree.core.tables.read.records import (
-    Records,
-    bytes_of,
-    count_cells,
-    find_records,
-    lengths_of,
-)
+from vertree.core.tables.read.records import Records, count_cells, find_records
+from vertree.core.tables.read.text_bytes import bytes_of, may_hold
 
 _BLOCK_BYTES = 2**20
 _MAX_ROW_BYTES = 2**28
@@ -191,7 +186,7 @@ def _rows_equal_to(header: list[str], columns: list[pa.Array]) -> Ints:
     names = [name.strip(_AROUND_A_NAME) for name in header]
     if names[0] and not may_hold(columns[0], [names[0]]):
         return np.empty(0, np.int64)
-    rows = np.flatnonzero(to_numpy(pc.match_substring(columns[0], names[0]), np.bool_))
+    rows = np.flatnonzero(flags(pc.match_substring(columns[0], names[0])))
     for name, column in zip(names, columns, strict=False):
         cells = pc.utf8_trim(column.take(from_numpy(rows)), _AROUND_A_NAME)
         rows = rows[is_among(cells, [name])]

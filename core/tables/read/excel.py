@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tables.read.arrow import distinct, floats, from_numpy, strings, to_numpy
+from vertree.core.tables.read.arrow import distinct, floats, from_numpy, lengths_of, strings
 from vertree.core.tables.read.footers import count_footer_rows
 from vertree.core.tables.read.raw import HEAD_ROWS, Cells, RawTable, find_layout, holds, named_in
 from vertree.core.tables.read.workbook import Sheet, load_workbook
@@ -88,7 +88,7 @@ def _choose_sheet(path: Path, settings: ReadSettings) -> Sheet:
 
 def _filled(sheet: Sheet) -> Flags:
     """(rows, columns): which cells hold more than white space."""
-    has_text = to_numpy(pc.binary_length(pc.utf8_trim_whitespace(sheet.texts)), np.int64) > 0
+    has_text = lengths_of(pc.utf8_trim_whitespace(sheet.texts)) > 0
     # The code `NUMBER` is -1, and so picks the last flag.
     return np.asarray(np.append(has_text, True)[sheet.codes])
 

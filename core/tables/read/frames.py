@@ -1,7 +1,6 @@
 """Arrow tables, whether from a Parquet file or from a frame in memory."""
 
 from collections.abc import Collection
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -71,5 +70,5 @@ def _cells(name: str, chunks: pa.ChunkedArray, position: int) -> Cells:
 def _uuids_as_text(data: pa.Array) -> pa.Array:
     if getattr(data.type, "extension_name", None) != "arrow.uuid":
         return data
-    texts = [value and str(UUID(bytes=value)) for value in data.storage.to_pylist()]
+    texts = [None if uuid is None else str(uuid) for uuid in data.to_pylist()]
     return pa.array(texts, pa.large_string())

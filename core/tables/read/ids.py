@@ -16,14 +16,13 @@ from vertree.core.tables.read.arrow import (
     distinct,
     floats,
     from_numpy,
+    lengths_of,
     matches,
-    may_hold,
-    may_repeat,
     strings,
-    to_numpy,
 )
 from vertree.core.tables.read.cells import Spellings, is_text
 from vertree.core.tables.read.raw import MAX_CELL_LENGTH, Cells, RawTable
+from vertree.core.tables.read.text_bytes import may_hold, may_repeat
 from vertree.core.tables.table import KEY_JOINER
 
 MAX_ID_BYTES = 2**29
@@ -61,14 +60,14 @@ def _plain_part(data: pa.Array) -> pa.Array | None:
     text = data.cast(pa.string()) if pa.types.is_integer(data.type) else data
     if not is_text(text) or text.null_count or may_hold(text, ".,+' \t\r\n"):
         return None
-    lengths = to_numpy(pc.binary_length(text), np.int64)
+    lengths = lengths_of(text)
     fit = lengths.min() > 0 and lengths.max() <= MAX_CELL_LENGTH
     return text if fit and pc.all(pc.string_is_ascii(text)).as_py() else None
 
 
 def _tidied_part(raw: RawTable, cells: Cells) -> pa.Array:
     part = _spellings(raw, cells)
-    if to_numpy(pc.binary_length(part.text), np.int64) @ part.uses > MAX_ID_BYTES:
+    if lengths_of(part.text) @ part.uses > MAX_ID_BYTES:
         raise InputError(f"{raw.origin}: the IDs pass the limit of {MAX_ID_BYTES >> 20} MiB in all")
     return part.text.take(from_numpy(part.of_row))
 
@@ -101,7 +100,7 @@ def _written_out(part: Spellings) -> Spellings:
     """
     if not (scientific := part.matches(_SCIENTIFIC)).any():
         return part
-    lengths = to_numpy(pc.binary_length(part.text), np.int64)
+    lengths = lengths_of(part.text)
     longest_in_full = lengths[part.matches(r"^\d+$")].max(initial=0)
     exact = {}
     for text in part.texts(part.matches(_AS_R_WRITES)):

@@ -16,10 +16,10 @@ from vertree.core.tables.read.arrow import (
     is_among,
     is_filled,
     matches,
-    may_hold,
     only_where,
     strings,
 )
+from vertree.core.tables.read.text_bytes import may_hold
 
 Mark = Literal["point", "comma"]
 

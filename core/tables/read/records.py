@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from vertree.core.errors import InputError
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tables.read.arrow import from_numpy, matches, to_numpy
+from vertree.core.tables.read.arrow import from_numpy, integers, matches
 from vertree.core.tables.read.dialect import Dialect
+from vertree.core.tables.read.text_bytes import bytes_of, cut_at, offsets_of
 
 _IN_QUOTES = '(?:[^"]|"")*'
 """A pattern for what lies between a cell's quotation marks."""
@@ -68,7 +69,7 @@ def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
 
 def _without_blank_rows(records: Records, delimiter: str) -> Records:
     # Most rows show by their first byte that they are filled, which spares them the search.
-    first = np.frombuffer(records.text.buffers()[2], np.uint8)[_offsets(records.text)[:-1]]
+    first = np.frombuffer(records.text.buffers()[2], np.uint8)[offsets_of(records.text)[:-1]]
     doubtful = (first <= _QUOTE) | (first > ord("~")) | (first == ord(delimiter))
     blank_cell = r'[\s\pZ]*(?:"[\s\pZ]*"[\s\pZ]*)?'
     blank_row = f"^{blank_cell}(?:{re.escape(delimiter)}{blank_cell})*$"
@@ -84,29 +85,7 @@ def count_cells(text: pa.Array, delimiter: str) -> Ints:
 
 
 def _occurrences(text: pa.Array, part: str) -> Ints:
-    return to_numpy(pc.count_substring(text, part), np.int64)
-
-
-def bytes_of(text: pa.LargeStringArray) -> pa.Buffer:
-    """The texts end to end, without a copy."""
-    offsets = _offsets(text)
-    return text.buffers()[2][offsets[0] : offsets[-1]]
-
-
-def lengths_of(text: pa.LargeStringArray) -> Ints:
-    """Shape (rows,): the number of bytes in each text."""
-    return np.diff(_offsets(text))
-
-
-def _offsets(text: pa.LargeStringArray) -> Ints:
-    """Shape (rows + 1,): where each text starts in the array's bytes, and where the last ends."""
-    return np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
-
-
-def _cut(content: bytes | pa.Buffer, offsets: Ints) -> pa.LargeStringArray:
-    """The pieces of `content` between offsets, without a copy."""
-    bounds = pa.py_buffer(offsets.astype(np.int64, copy=False))
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, bounds, pa.py_buffer(content))
+    return integers(pc.count_substring(text, part))
 
 
 def _lines(content: bytes | pa.Buffer) -> Records:
@@ -121,13 +100,13 @@ def _lines(content: bytes | pa.Buffer) -> Records:
         offsets.append(start + starts[filled])
         numbers.append((line + filled).astype(np.int32))
         line += len(starts)
-    text = _cut(content, np.concatenate([*offsets, [len(data)]]))
+    text = cut_at(content, np.concatenate([*offsets, [len(data)]]))
     return Records(text, np.concatenate(numbers, dtype=np.int32))
 
 
 def _has_simple_quotes(content: bytes, lines: Records, delimiter: str) -> bool:
     """Whether each quotation starts a cell and ends on its line, which spares slower searches."""
-    offsets = _offsets(lines.text)
+    offsets = offsets_of(lines.text)
     start = 0
     while (start := content.find(b'"', start)) >= 0:
         end = content.find(b"\n", start + _BLOCK_BYTES) + 1 or len(content)
@@ -169,7 +148,7 @@ def _joined_within_quotes(origin: str, lines: Records, dialect: Dialect) -> Reco
         raise InputError(
             f"{origin}, line {lines.lines[starts][-1]}: a quotation mark is never closed"
         )
-    text = _cut(lines.text.buffers()[2], _offsets(lines.text)[~inside])
+    text = cut_at(lines.text.buffers()[2], offsets_of(lines.text)[~inside])
     records = Records(text, lines.lines[starts])
     joined = records.without(~inside[1:][starts])
     _refuse_stray_quotes(origin, joined, dialect)

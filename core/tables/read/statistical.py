@@ -17,16 +17,14 @@ from vertree.core.system.arrays import Floats
 from vertree.core.system.files import read_bytes
 from vertree.core.tables.read.expansion import refuse_expansion
 from vertree.core.tables.read.raw import Cells, RawTable
-from vertree.core.tables.table import category_key, number_text
+from vertree.core.tables.table import DAY, END_OF_DATES, START_OF_DATES, category_key, number_text
 
 _Clock = Callable[[Floats], Floats]
 """From a package's count of time to seconds since 1970."""
 
 _XPORT_RECORD_BYTES = 80
-_DAY = 86_400
-_YEAR_1960 = -3_653 * _DAY
-_GREGORIAN_REFORM = -141_428 * _DAY
-_YEAR_1, _YEAR_10000 = -719_162 * _DAY, 2_932_897 * _DAY
+_YEAR_1960 = -3_653 * DAY
+_GREGORIAN_REFORM = -141_428 * DAY
 
 
 def _since(epoch: int, seconds_per_unit: float) -> _Clock:
@@ -43,7 +41,7 @@ def _periods_since(year: int, months_per_period: int) -> _Clock:
 
 def _stata_weeks(counts: Floats) -> Floats:
     """Each year has 52 weeks, of which the first starts on 1 January."""
-    return _periods_since(1960, 12)(counts // 52) + counts % 52 * 7 * _DAY
+    return _periods_since(1960, 12)(counts // 52) + counts % 52 * 7 * DAY
 
 
 # A time is a plain number, which only its display format gives away. pyreadstat knows a fixed list
@@ -53,7 +51,7 @@ _SAS_CLOCKS: dict[str, _Clock | None] = {
     r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|NLDATM|EURDFDT"
     r"|(E|B|IS)8601(D[NTXZ]|LX)": _since(_YEAR_1960, 1),
     r"DATE|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|YYQ|YYWEEK|WEEK(DAT|[UVW])|WORDDAT|JULIAN|YEAR"
-    r"|NLDATE|EURDF(DD|DE|MY|WDX|WKX)|MINGUO|NENGO|(E|B|IS)8601DA": _since(_YEAR_1960, _DAY),
+    r"|NLDATE|EURDF(DD|DE|MY|WDX|WKX)|MINGUO|NENGO|(E|B|IS)8601DA": _since(_YEAR_1960, DAY),
     r"TIME|TOD|HHMM|MMSS|HOUR|NLTIM|(E|B|IS)8601(T[MXZ]|LZ)": None,
 }
 _SPSS_CLOCKS: dict[str, _Clock | None] = {
@@ -62,7 +60,7 @@ _SPSS_CLOCKS: dict[str, _Clock | None] = {
 }
 _STATA_CLOCKS: dict[str, _Clock | None] = {
     r"%-?t[cC]": _since(_YEAR_1960, 0.001),
-    r"%-?t?d": _since(_YEAR_1960, _DAY),
+    r"%-?t?d": _since(_YEAR_1960, DAY),
     r"%-?tw": _stata_weeks,
     r"%-?tm": _periods_since(1960, 1),
     r"%-?tq": _periods_since(1960, 3),
@@ -153,7 +151,7 @@ def _times(raw: RawTable, cells: Cells, clock: _Clock | None) -> Cells:
     counts = cells.data.to_numpy(zero_copy_only=False).astype(float)
     missing = np.isnan(counts)
     seconds = (clock or _since(0, 1))(np.clip(np.nan_to_num(counts), -1e15, 1e15))
-    if (beyond := ~missing & ~((seconds >= _YEAR_1) & (seconds < _YEAR_10000))).any():
+    if (beyond := ~missing & ~((seconds >= START_OF_DATES) & (seconds < END_OF_DATES + 1))).any():
         raw.reject(cells, beyond, "is formatted as a time, and lies outside the years 1 to 9999")
     microseconds = pa.array(np.round(seconds * 1000).astype(np.int64) * 1000, mask=missing)
     kind = pa.timestamp("us") if clock else pa.duration("us")

@@ -13,9 +13,9 @@ from vertree.core.tables.read.arrow import (
     floats,
     from_numpy,
     groups_of,
+    integers,
     is_filled,
     matches,
-    to_numpy,
 )
 
 _CLOCK = (
@@ -82,4 +82,4 @@ def _offset(zone: str, local: Ints) -> Floats | float:
         placed = pc.assume_timezone(stamps, zone, ambiguous="earliest", nonexistent="latest")
     except pa.ArrowInvalid:
         return np.nan
-    return np.asarray((local - to_numpy(placed.cast(pa.int64()), np.int64)) / 1e6)
+    return np.asarray((local - integers(placed.cast(pa.int64()))) / 1e6)

@@ -7,8 +7,9 @@ import pytest
 
 from vertree.core.errors import InputError
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.tables.read.arrow import is_utf8, may_repeat
+from vertree.core.tables.read.arrow import is_utf8
 from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.read.text_bytes import may_repeat
 
 
 @pytest.mark.parametrize("type_", [pa.string(), pa.large_string()])
