@@ -56,4 +56,4 @@ def printable(text: str) -> str:
 
 
 class VertreeWarning(UserWarning):
-    """In Python, what the command line prints as a note."""
+    """A warning that gives a Python caller what the command line prints as a note."""

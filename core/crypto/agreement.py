@@ -62,7 +62,9 @@ class Agreement(Unexportable):
     """The side of owner number `me` in one job's key agreement. Its `offer` goes to all others."""
 
     def __init__(self, identity: Identity, terms: bytes, me: int, has_label: bool) -> None:
-        self._terms, self._me, self._key = terms, me, X25519PrivateKey.generate()
+        self._terms = terms
+        self._me = me
+        self._key = X25519PrivateKey.generate()
         public_key = self._key.public_key().public_bytes_raw()
         signature = identity.sign(self._statement(me, public_key, has_label))
         self.offer = Offer(public_key, has_label, signature)

@@ -16,12 +16,15 @@ def encode(*parts: Part) -> bytes:
     pieces = []
     for part in parts:
         if isinstance(part, str):
-            tag, content = b"s", part.encode(errors="surrogatepass")
+            tag = b"s"
+            content = part.encode(errors="surrogatepass")
         elif isinstance(part, bytes):
-            tag, content = b"b", part
+            tag = b"b"
+            content = part
         elif isinstance(part, int | np.integer):
             number = int(part)
-            tag, content = b"i", number.to_bytes(number.bit_length() // 8 + 1, "big", signed=True)
+            tag = b"i"
+            content = number.to_bytes(number.bit_length() // 8 + 1, "big", signed=True)
         else:
             raise TypeError(f"only text, bytes and integers are encoded, not {type(part).__name__}")
         pieces += [tag, len(content).to_bytes(8, "big"), content]

@@ -58,7 +58,8 @@ class Certificate:
             is_usable = False
         if not is_usable:
             raise InputError(f"{origin} is not a certificate that vertree identity made")
-        start, end = parsed.not_valid_before_utc, parsed.not_valid_after_utc
+        start = parsed.not_valid_before_utc
+        end = parsed.not_valid_after_utc
         if end < datetime.now(UTC):
             raise InputError(f"{origin} expired on {end:%Y-%m-%d}; its party must renew it")
         if start > datetime.now(UTC):
@@ -101,12 +102,14 @@ class Identity(Unexportable):
     """A party's private P-256 key with its certificate, for TLS and for signing key offers."""
 
     def __init__(self, key: ec.EllipticCurvePrivateKey, certificate: Certificate) -> None:
-        self._key, self.certificate = key, certificate
+        self._key = key
+        self.certificate = certificate
 
     @classmethod
     def create(cls, days: int = 365) -> "Identity":
         """Make a new key, and a certificate that expires after `days` days."""
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+        key = ec.generate_private_key(ec.SECP256R1())
+        now = datetime.now(UTC)
         host_name = f"{secrets.token_hex(12)}.vertree.invalid"
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host_name)])
         builder = (

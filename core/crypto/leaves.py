@@ -13,10 +13,10 @@ from vertree.core.errors import expect
 from vertree.core.system.arrays import Flags, Ints
 
 PRIME = 251
-"""Above the number of owners, so that misses never add up to it."""
+"""The modulus. It is above the number of owners, so that misses never add up to it."""
 
 SCORE_DIGITS = 5
-"""Enough for any boosted score, with its sign."""
+"""This many digits in base `PRIME` hold any boosted score, with its sign."""
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -41,7 +41,8 @@ class Masks:
     """
 
     def __init__(self, keys: Keys, chunk: str) -> None:
-        self._keys, self._chunk = keys, chunk
+        self._keys = keys
+        self._chunk = chunk
 
     def for_prediction(self, misses: Flags, answers: Ints | None, digits: int) -> tuple[Ints, Ints]:
         """The (1 + digits, rows, leaves) uint8 shares, and the (rows,) int64 pads on the answers.
@@ -80,8 +81,10 @@ class Masks:
 
     def _shared(self, terms: Ints) -> Ints:
         """Add a share of zero: each owner adds a mask that the next owner in a ring subtracts."""
-        keys, shape = self._keys, terms.shape
-        ahead, behind = (keys.me + 1) % keys.owners, (keys.me - 1) % keys.owners
+        keys = self._keys
+        shape = terms.shape
+        ahead = (keys.me + 1) % keys.owners
+        behind = (keys.me - 1) % keys.owners
         added = keys.pairs[ahead].randomness.draw("zero", self._chunk, keys.me)
         removed = keys.pairs[behind].randomness.draw("zero", self._chunk, behind)
         total = terms.astype(np.uint16)

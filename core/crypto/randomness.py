@@ -76,7 +76,8 @@ class Randomness(Unexportable):
     """The streams that come from one secret, one for each label. Threads may share it."""
 
     def __init__(self, secret: Secret) -> None:
-        self._secret, self._lock = secret, threading.Lock()
+        self._secret = secret
+        self._lock = threading.Lock()
         self._used: set[bytes] = set()
 
     def draw(self, *label: Part) -> Stream:

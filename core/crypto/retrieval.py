@@ -69,13 +69,16 @@ class PadServer:
     """One owner's side. Every owner gives it the same `name`, which is unique in the job."""
 
     def __init__(self, grid: PadGrid, keys: Keys, name: str) -> None:
-        self._grid, self._keys = grid, keys
-        count, size = grid.height * grid.width, plane_bytes(grid.rows)
+        self._grid = grid
+        self._keys = keys
+        count = grid.height * grid.width
+        size = plane_bytes(grid.rows)
         drawn = keys.group.randomness.draw("pads", name).pad(grid.planes * count, grid.rows)
         self.pads = drawn.reshape(grid.planes, count, size)
-        """(planes, pads, bytes)"""
+        """Every row's list of pads, as (planes, pads, bytes) uint8."""
         self._veils = keys.group.randomness.draw("veils", name)
-        ahead, behind = (keys.me + 1) % keys.owners, (keys.me - 1) % keys.owners
+        ahead = (keys.me + 1) % keys.owners
+        behind = (keys.me - 1) % keys.owners
         self._zeros = (
             keys.pairs[ahead].randomness.draw("zero", name, keys.me),
             keys.pairs[behind].randomness.draw("zero", name, behind),
@@ -84,18 +87,20 @@ class PadServer:
     def reply(self, query: Planes) -> Planes:
         """(planes, width + 1, bytes): its shares of the veiled line, and of one place's veil."""
         grid = self._grid
-        lines, places = query[: grid.height], query[grid.height :]
+        lines = query[: grid.height]
+        places = query[grid.height :]
         by_line = self.pads.reshape(grid.planes, grid.height, grid.width, -1)
         line = np.bitwise_xor.reduce(by_line & lines[:, None], axis=1)
         veil = self._drawn(self._veils, grid.width)
         lifted = np.bitwise_xor.reduce(veil & places, axis=1, keepdims=True)
-        own = np.concatenate([line ^ veil if self._keys.me == 0 else line, lifted], axis=1)
+        unmasked = np.concatenate([line ^ veil if self._keys.me == 0 else line, lifted], axis=1)
         # Each owner adds a mask that the next one in a ring adds too, so only the sum shows.
         ahead, behind = (self._drawn(stream, grid.width + 1) for stream in self._zeros)
-        return np.asarray(own ^ ahead ^ behind)
+        return np.asarray(unmasked ^ ahead ^ behind)
 
     def _drawn(self, stream: Stream, count: int) -> Planes:
-        planes, rows = self._grid.planes, self._grid.rows
+        planes = self._grid.planes
+        rows = self._grid.rows
         return stream.pad(planes * count, rows).reshape(planes, count, -1)
 
 

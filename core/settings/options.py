@@ -69,12 +69,12 @@ class Extensible(Settings):
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
-        own = self.registry[self._chosen].options
-        if taken := own.model_fields.keys() & type(self).model_fields.keys():
+        chosen = self.registry[self._chosen].options
+        if taken := chosen.model_fields.keys() & type(self).model_fields.keys():
             raise ValueError(f"{self._chosen} has an option {min(taken)}, which is vertree's own")
         given = self.model_extra or {}
-        others = {self.takers_of(key)[0] for key in given if key not in own.model_fields}
-        for kind in (*map(self._options_of, sorted(others)), own):
+        others = {self.takers_of(key)[0] for key in given if key not in chosen.model_fields}
+        for kind in (*map(self._options_of, sorted(others)), chosen):
             try:
                 checked = kind.of(self)
             except ValidationError as error:

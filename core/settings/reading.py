@@ -61,9 +61,9 @@ class ReadSettings(Settings):
 
     @field_validator("ordinal")
     @classmethod
-    def _check_levels(cls, ordinal: dict[str, Texts]) -> dict[str, Texts]:
-        for name, levels in ordinal.items():
-            distinct = {level.strip() for level in levels} - {""}
-            if not levels or len(distinct) < len(levels):
+    def _check_ordinal(cls, ordinal: dict[str, Texts]) -> dict[str, Texts]:
+        for name, values in ordinal.items():
+            distinct = {value.strip() for value in values} - {""}
+            if not values or len(distinct) < len(values):
                 raise ValueError(f"should list each value of {name!r} once, and none that is empty")
         return ordinal

@@ -22,7 +22,9 @@ class Registry(Generic[T]):
 
         Other packages register instances or subclasses of `base` in the group `vertree.{kind}s`.
         """
-        self.kind, self.builtin, self._base = kind, builtin, base
+        self.kind = kind
+        self.builtin = builtin
+        self._base = base
         self._loaded: dict[str, T] = {}
 
     @property
@@ -48,7 +50,8 @@ class Registry(Generic[T]):
         return self._loaded[name]
 
     def _load(self, name: str) -> T:
-        path, base = self.path(name), resolve_name(self._base)
+        path = self.path(name)
+        base = resolve_name(self._base)
         try:
             found = resolve_name(path)
         except Exception as error:

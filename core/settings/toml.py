@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.settings.base import S, parse
-from vertree.core.system.files import read_text, whole_version
+from vertree.core.system.files import read_text
+from vertree.core.system.folders import whole_version
 
 MAX_CHARACTERS = 2**20
 MAX_NESTING = 32
@@ -47,8 +48,8 @@ def _fault_in(value: Any, depth: int = 0) -> str | None:
     if depth > MAX_NESTING:
         return _TOO_DEEP
     if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return next(filter(None, (_fault_in(item, depth + 1) for item in items)), None)
+        members = value.values() if isinstance(value, dict) else value
+        return next(filter(None, (_fault_in(member, depth + 1) for member in members)), None)
     return _TOO_LARGE if isinstance(value, int) and not -(2**63) <= value < 2**63 else None
 
 
@@ -61,7 +62,7 @@ def _anchored(value: Any, folder: Path) -> Any:
         fields = {key: _anchored(getattr(value, key), folder) for key in value.model_fields_set}
         return value.model_copy(update=fields)
     if isinstance(value, dict):
-        return {key: _anchored(item, folder) for key, item in value.items()}
+        return {key: _anchored(member, folder) for key, member in value.items()}
     if isinstance(value, tuple):
-        return tuple(_anchored(item, folder) for item in value)
+        return tuple(_anchored(member, folder) for member in value)
     return value

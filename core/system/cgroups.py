@@ -48,8 +48,9 @@ def _groups(controller: str) -> Iterator[Path]:
     for line in _read(_MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            mount, own = _MOUNT / controller if controllers else _MOUNT, Path(name.lstrip("/"))
-            yield from (mount / group for group in (own, *own.parents))
+            mount = _MOUNT / controller if controllers else _MOUNT
+            innermost = Path(name.lstrip("/"))
+            yield from (mount / group for group in (innermost, *innermost.parents))
 
 
 def _read(path: Path) -> str:

@@ -12,7 +12,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from vertree.core.errors import InputError, quoted
 
 _ENCRYPTED = 0x1
-"""A bit of a zip member's flags."""
+"""This bit of a zip member's flags is set if the member has a password."""
 
 
 def packing_of(path: Path) -> str | None:

@@ -16,7 +16,8 @@ def titled(progress: Progress, title: str) -> Progress:
 
 def in_per_cent(blocks: Iterable[slice], progress: Progress, title: str) -> Iterator[slice]:
     """Yields these blocks of rows, and says each further per cent. A single block says nothing."""
-    blocks, said = list(blocks), 0
+    blocks = list(blocks)
+    said = 0
     for block in blocks:
         if (percent := 100 * block.start // blocks[-1].stop) > said:
             progress(f"{title}: {percent}%")

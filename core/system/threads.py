@@ -32,16 +32,16 @@ class Threads:
         """
         return self if rows >= _ROWS_WORTH_A_THREAD else Threads(1)
 
-    def map(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    def map(self, function: Callable[[T], U], arguments: Iterable[T]) -> list[U]:
         """Apply `function` to each item, and return the results in the items' order.
 
         If a call raises, so does this, and calls that have not started are cancelled.
         """
         if self.count == 1:
-            return [function(item) for item in items]
+            return [function(argument) for argument in arguments]
         pool = ThreadPoolExecutor(self.count)
         try:
-            return list(pool.map(function, items))
+            return list(pool.map(function, arguments))
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -19,10 +19,10 @@ MOST_IN_MEMORY = 1.2e9
 
 @dataclass(frozen=True)
 class Workspace:
-    """One party's share of its host."""
+    """The part of its host's cores, memory and disk that one party may use."""
 
     folder: Path | None = None
-    """For mapped files. None stands for the system's folder of temporary files."""
+    """The folder for mapped files. None stands for the system's folder of temporary files."""
     sharers: int = 1
     """The parties on this host that need as much at the same time."""
 

@@ -43,7 +43,8 @@ def rewritten(path: Path, settings: ReadSettings, edits: Mapping[tuple[int, str]
     maps that to the row whose original cell goes there.
     """
     require_rewritable(path)
-    raw, content = tidied(read_raw(path, settings)), read_bytes(path)
+    raw = tidied(read_raw(path, settings))
+    content = read_bytes(path)
     copies = {(row, raw.find(name).position): donor for (row, name), donor in edits.items()}
     if format_of(path) == "parquet":
         content = _parquet(content, raw, copies)
@@ -61,7 +62,8 @@ def _cell_pattern(raw: RawTable) -> str:
         return _ARFF_CELL
     if raw.aligned:
         return rf" *((?:{_QUOTED})?[^ \r\n]*)"
-    mark, padding = re.escape(raw.delimiter), "" if raw.delimiter == " " else " *"
+    mark = re.escape(raw.delimiter)
+    padding = "" if raw.delimiter == " " else " *"
     return rf"({padding}(?:{_QUOTED})?[^{mark}\r\n]*){mark}?"
 
 
@@ -76,7 +78,8 @@ def _text(text: str, raw: RawTable, copies: Copies) -> str:
             raise InputError(f"{raw.origin} is sparse ARFF, whose cells cannot be edited in place")
         return cells[-1].span(1)
 
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for (row, position), donor in sorted(copies.items()):
         start, end = span(row, position)
         pieces += [text[done:start], text[slice(*span(donor, position))]]
@@ -108,7 +111,8 @@ def _excel(content: bytes, raw: RawTable, copies: Copies) -> bytes:
 
 def _copy_value(source: Any, target: Any) -> None:
     target.value = source.value
-    target.data_type, target.number_format = source.data_type, source.number_format
+    target.data_type = source.data_type
+    target.number_format = source.number_format
 
 
 def _unmerge(sheet: Any, row: int, column: int) -> None:
@@ -133,8 +137,9 @@ def _parquet(content: bytes, raw: RawTable, copies: Copies) -> bytes:
                 "name it as the ID, or list it under ignore"
             )
         order = np.arange(len(table))
-        for (row, own), donor in copies.items():
-            order[row] = donor if own == position else order[row]
+        for (row, edited_position), donor in copies.items():
+            if edited_position == position:
+                order[row] = donor
         table = table.set_column(
             position, table.field(position), table.column(position).take(order)
         )

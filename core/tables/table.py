@@ -1,10 +1,7 @@
 """A typed table in memory."""
 
 import math
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self, cast
@@ -14,6 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.spelling import category_finder as category_finder
+from vertree.core.tables.spelling import category_key as category_key
 
 KEY_JOINER = "\x1f"
 """Stands between the parts of a composite ID."""
@@ -26,9 +25,6 @@ START_OF_DATES, END_OF_DATES = -62_135_596_800, 253_402_300_799
 RULES: Literal[2] = 2
 """The `ColumnType.rules` of every column that is read for training."""
 
-TRUTH_VALUES = {"false": "0", "true": "1"}
-
-_WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)[.,]0{1,2}")
 _UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 
@@ -39,8 +35,11 @@ class ColumnType(BaseModel):
 
     kind: Literal["number", "date", "duration", "ordinal", "category"]
     rules: Literal[1, 2] = 1
-    """Under 1, which is what a model that does not say was trained under, 40% is 40, a duration is
-    a count of its file's unit, a two-digit year is from 1969 to 2068, and \\N is a category."""
+    """The version of the reading rules. A stored model that names none was trained under 1.
+
+    Under version 1, 40% is 40, a duration is a count of its file's unit, a two-digit year is from
+    1969 to 2068, and \\N is a category.
+    """
     keep_case: bool = False
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["day_first", "month_first", "year_first"] | None = None
@@ -62,7 +61,7 @@ class ColumnType(BaseModel):
     def text(self, value: float) -> str:
         """A value or threshold of an ordered column, as text that reads back as the same.
 
-        A threshold between two levels is named by the lower, the last that it lets through.
+        A threshold between two ordinal values is named by the lower, the last that it lets through.
         """
         if self.kind == "ordinal":
             return self.levels[int(min(max(value, 0), len(self.levels) - 1))]
@@ -72,14 +71,14 @@ class ColumnType(BaseModel):
 
 @dataclass(frozen=True)
 class Column:
-    """One named column of numbers, dates, durations, ordinal levels or categories."""
+    """One named column of numbers, dates, durations, ordinal values or categories."""
 
     name: str
     type: ColumnType
     values: NDArray[Any]
     """(rows,). In an ordered column, floats with NaN for missing: dates are seconds since 1970,
-    durations are seconds, and levels are positions in `categories`. Otherwise integer positions in
-    `categories`, with -1 for missing."""
+    durations are seconds, and ordinal values are positions in `categories`. Otherwise they are
+    integer positions in `categories`, with -1 for missing."""
     categories: tuple[str, ...] = ()
     declared: bool = False
     """Whether the file or the user listed the categories."""
@@ -188,46 +187,6 @@ def row_numbers(count: int) -> NDArray[np.object_]:
     return np.array([str(number) for number in range(1, count + 1)], object)
 
 
-def spelling_key(text: str, keep_case: bool = False) -> str:
-    """The text by which the spellings of one category are matched within a column.
-
-    It ignores extra white space and how accents are composed. Unless `keep_case` is set, it also
-    ignores case and compatibility forms such as full-width letters.
-    """
-    key = " ".join(unicodedata.normalize("NFC", text).split())
-    return key if keep_case else unicodedata.normalize("NFKC", key).casefold()
-
-
-def category_key(text: str, keep_case: bool = False) -> str:
-    """A looser `spelling_key`, which also ignores the zeros in "3.0" or "3,00"."""
-    key = spelling_key(text, keep_case)
-    whole = _WHOLE_WITH_ZEROS.fullmatch(key)
-    return whole[1] if whole else key
-
-
-def category_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int | None]:
-    """From a text to the place in `names` of the category that it spells, or None.
-
-    Another export may write 250 for 250.0, or 1 for True. That is matched if just one name fits.
-    """
-
-    def value_of(text: str) -> str:
-        return TRUTH_VALUES.get(spelling_key(text)) or category_key(text, keep_case)
-
-    exact = {spelling_key(name, keep_case): place for place, name in enumerate(names)}
-    alike = defaultdict(list)
-    for key, place in exact.items():
-        alike[value_of(key)].append(place)
-
-    def find(text: str) -> int | None:
-        if (place := exact.get(spelling_key(text, keep_case))) is not None:
-            return place
-        places = alike.get(value_of(text), [])
-        return places[0] if len(places) == 1 else None
-
-    return find
-
-
 def number_text(value: float) -> str:
     """The shortest text that reads back as `value`, without ".0" after a whole number."""
     # Adding zero turns −0.0 into 0.0.
@@ -243,7 +202,9 @@ def date_text(seconds: float) -> str:
 
 def duration_text(seconds: float) -> str:
     """Seconds in the largest unit that they fill, as "1.5 days" or else "1 day 7 minutes"."""
-    sign, left, parts = "-" if seconds < 0 else "", abs(seconds), []
+    sign = "-" if seconds < 0 else ""
+    left = abs(seconds)
+    parts = []
     for unit, size in _UNITS.items():
         if left >= size or size == 1:
             is_last = size == 1 or left * 4 % size == 0

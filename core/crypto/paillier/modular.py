@@ -40,7 +40,8 @@ class Arithmetic(ABC):
     """
 
     def __init__(self, modulus: int, threads: Threads) -> None:
-        self.modulus, self._threads = modulus, threads
+        self.modulus = modulus
+        self._threads = threads
         self.width = (modulus.bit_length() + 7) // 8
 
     def load(self, data: bytes) -> Residues:
@@ -96,7 +97,8 @@ class Arithmetic(ABC):
         Both are (n,) integers. Returns the distinct keys in rising order, and each one's product.
         """
         order = np.argsort(keys)
-        keys, starts = keys[order], run_starts(keys[order])
+        keys = keys[order]
+        starts = run_starts(keys)
         if np.diff(starts, append=len(keys)).max(initial=0) <= _LONGEST_PIECE:
             return keys[starts], self.chains(values, members[order], starts)
         # A few long chains would leave lanes and threads idle.
@@ -125,15 +127,18 @@ class Gmp(Arithmetic):
 
     def powers(self, values: Residues, exponent: int) -> Residues:
         """Give each thread a share of the values, which gmpy2 raises without the GIL."""
-        shares = self._threads.map(
-            lambda share: gmpy2.powmod_base_list(list(share), exponent, self.modulus),
+        portions = self._threads.map(
+            lambda portion: gmpy2.powmod_base_list(list(portion), exponent, self.modulus),
             np.array_split(values, self._threads.count),
         )
-        return np.array([power for share in shares for power in share], object)
+        return np.array([power for portion in portions for power in portion], object)
 
     def _load(self, data: bytes) -> Residues:
-        modulus, starts = gmpy2.mpz(self.modulus), range(0, len(data), self.width)
-        numbers = (gmpy2.mpz.from_bytes(data[at : at + self.width], "little") for at in starts)
+        modulus = gmpy2.mpz(self.modulus)
+        starts = range(0, len(data), self.width)
+        numbers = (
+            gmpy2.mpz.from_bytes(data[start : start + self.width], "little") for start in starts
+        )
         return np.fromiter((number % modulus for number in numbers), object)
 
     def _run(
@@ -141,14 +146,16 @@ class Gmp(Arithmetic):
     ) -> None:
         # Chains advance side by side, because gmpy2 reduces a whole list without the GIL. Letting
         # go of it for single numbers would cost threads more than they gain.
-        modulus, lengths = gmpy2.mpz(self.modulus), np.diff(bounds)
+        modulus = gmpy2.mpz(self.modulus)
+        lengths = np.diff(bounds)
         longest_first = np.argsort(-lengths)
         for start in range(0, len(lengths), self._SIDE_BY_SIDE):
             chains = longest_first[start : start + self._SIDE_BY_SIDE]
-            firsts, own_lengths = bounds[chains], lengths[chains]
+            firsts = bounds[chains]
+            chain_lengths = lengths[chains]
             products = values[steps[firsts]]
-            for place in range(1, own_lengths[0]):
-                step = steps[firsts[own_lengths > place] + place]
+            for place in range(1, chain_lengths[0]):
+                step = steps[firsts[chain_lengths > place] + place]
                 unfinished = products[: len(step)]
                 unreduced = unfinished * np.where(step == SQUARE, unfinished, values[step])
                 reduced = gmpy2.powmod_base_list(unreduced.tolist(), 1, modulus)
@@ -181,7 +188,8 @@ class Kernel(Arithmetic):
         limbs = self._times(values, self._one)
         # The kernel never subtracts the modulus, so zero may come out as the modulus itself.
         limbs[(limbs == self._modulus).all(axis=1)] = 0
-        low, high = limbs[:, 0::2], limbs[:, 1::2]
+        low = limbs[:, 0::2]
+        high = limbs[:, 1::2]
         # Two limbs fill one 64-bit word and five bytes of the next.
         words = np.stack([low | (high << self._LIMB_BITS), high >> (64 - self._LIMB_BITS)], axis=2)
         digits = words.view(np.uint8)[:, :, :13].reshape(len(limbs), self._limbs // 2 * 13)
@@ -206,7 +214,8 @@ class Kernel(Arithmetic):
 
     def _split(self, data: bytes) -> Residues:
         """From `width` bytes for each number to (count, limbs) uint64, with no change of form."""
-        count, pairs = len(data) // self.width, self._limbs // 2
+        count = len(data) // self.width
+        pairs = self._limbs // 2
         digits = np.zeros((count, pairs * 13), np.uint8)
         digits[:, : self.width] = np.frombuffer(data, np.uint8).reshape(count, self.width)
         digits_of_pairs = digits.reshape(count, pairs, 13)

@@ -26,7 +26,7 @@ class Packing:
     lanes: int
     rows: int
     value_bits: int = 0
-    """Of each number, with its sign. 0 means that each is 0 or 1."""
+    """The bits in each number, with its sign. It is 0 if every number is 0 or 1."""
 
     @property
     def sheets(self) -> int:
@@ -54,7 +54,8 @@ class Packing:
 
     def encode(self, values: Ints) -> tuple[list[int], Ints]:
         """The same for any (lanes, rows) numbers. One that needs more bits raises an error."""
-        half, rows = 1 << self.value_bits - 1, values.shape[1]
+        half = 1 << self.value_bits - 1
+        rows = values.shape[1]
         if not -half <= int(values.min()) <= int(values.max()) < half:
             raise OverflowError("a number does not fit its lane")
         plaintexts = np.zeros((rows, self.sheets), object)
@@ -71,7 +72,9 @@ class Packing:
         """
         # A float's binary exponent is the integer's bit length.
         bits = np.frexp(cell_rows.astype(float))[1].astype(np.int64) + self.value_bits
-        ends, starts, start = np.cumsum(bits), [], 0
+        ends = np.cumsum(bits)
+        starts = []
+        start = 0
         while start < len(bits):
             starts.append(start)
             bits_before = ends[start] - bits[start]
@@ -84,7 +87,8 @@ class Packing:
         `plaintexts` lists the first sheet's bundles, then the second's, and so on.
         """
         bits, starts = self.bundles(cell_rows)
-        sizes, ends = np.diff(starts, append=len(bits)), np.cumsum(bits)
+        sizes = np.diff(starts, append=len(bits))
+        ends = np.cumsum(bits)
         bundle = np.arange(len(starts)).repeat(sizes)
         # A cell lies above the later cells of its bundle.
         last_cells = starts + sizes - 1

@@ -52,7 +52,8 @@ class PrivateKey(Unexportable):
 
     def __init__(self, bits: int) -> None:
         """The primes meet the conditions of Damgård, Jurik and Nielsen, as phe's seldom do."""
-        p = q = _blum_prime(bits // 2)
+        p = _blum_prime(bits // 2)
+        q = _blum_prime(bits // 2)
         while math.gcd(p - 1, q - 1) != 2:
             q = _blum_prime(bits // 2)
         self.public = PublicKey(p * q)
@@ -79,7 +80,8 @@ class Encryptor:
     """
 
     def __init__(self, key: PublicKey, uses: int, threads: Threads) -> None:
-        self._key, self._arithmetic = key, key.arithmetic(threads)
+        self._key = key
+        self._arithmetic = key.arithmetic(threads)
         self._window = _best_window(key, uses)
         self._windows = _window_count(key, self._window)
         self._powers = self._table(key)
@@ -89,7 +91,8 @@ class Encryptor:
 
         `choices` is an integer array of any shape, and is taken in row-major order.
         """
-        arithmetic, n = self._arithmetic, self._key.n
+        arithmetic = self._arithmetic
+        n = self._key.n
         if not all(0 <= plaintext < n for plaintext in plaintexts):
             raise OverflowError("a plaintext does not fit under the modulus")
         noise = np.frombuffer(secrets.token_bytes(2 * choices.size * self._windows), np.uint16)
@@ -101,7 +104,8 @@ class Encryptor:
 
     def _table(self, key: PublicKey) -> Residues:
         """The base's powers: entry digit · windows + i is for that digit in window i of α."""
-        arithmetic, modulus = self._arithmetic, key.n**2
+        arithmetic = self._arithmetic
+        modulus = key.n**2
         h = -(_unit(key) ** 2) % key.n
         squares = [gmpy2.powmod(h, key.n, modulus)]
         while len(squares) < self._windows * self._window:

@@ -48,7 +48,7 @@ _STRPTIME_OF_JAVA = {
     "H+": "%H", "h+": "%I", "m+": "%M", "s+": "%S", "SSS": "%f", "a+": "%p",
     "E{1,3}": "%a", "E+": "%A", "Z+|X+": "%z", "z+": "%Z",
 }  # fmt: skip
-_BATCH_CELLS = 2**18
+_BLOCK_CELLS = 2**18
 
 
 class _LineError(Exception):
@@ -71,7 +71,8 @@ def read_arff(path: Path, settings: ReadSettings) -> RawTable:
     Values stay text, so that a long ID keeps its digits.
     """
     text = read_text(path, settings.encoding).replace("\r\n", "\n").replace("\r", "\n")
-    stored, line_count = path.stat().st_size, text.count("\n")
+    stored = path.stat().st_size
+    line_count = text.count("\n")
     refuse_expansion(path, stored, line_count, 1)
     lines = _Lines(text)
     try:
@@ -181,9 +182,12 @@ def _read_rows(
     lines: _Lines, attributes: list[_Attribute]
 ) -> tuple[list[tuple[pa.Array, Ints]], list[int], list[float]]:
     """Each attribute's distinct tokens and their place by row, and each row's line and weight."""
-    zeros, width = [attribute.zero for attribute in attributes], len(attributes)
-    numbers, weights, batches = [], [], []
-    batch: list[str] = []
+    zeros = [attribute.zero for attribute in attributes]
+    width = len(attributes)
+    numbers = []
+    weights = []
+    blocks = []
+    block: list[str] = []
     for tokens in lines:
         weighted = len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}"
         weights.append(_weight(tokens[-2]) if weighted else 1.0)
@@ -194,15 +198,15 @@ def _read_rows(
             advice = "; write ? for a missing value" if len(values) < width else ""
             raise _LineError(f"{width:,} values belong here, not {len(values):,}{advice}")
         numbers.append(lines.number)
-        batch += values
-        if len(batch) >= _BATCH_CELLS:
-            batches.append(strings(batch))
-            batch = []
+        block += values
+        if len(block) >= _BLOCK_CELLS:
+            blocks.append(strings(block))
+            block = []
     if not numbers:
         raise _LineError("the file has no rows")
-    batches.append(strings(batch))
-    encoded = pa.chunked_array(batches).dictionary_encode()
-    del batches
+    blocks.append(strings(block))
+    encoded = pa.chunked_array(blocks).dictionary_encode()
+    del blocks
     whole = encoded.combine_chunks()
     grid = np.from_dlpack(whole.indices).reshape(-1, width)
     columns: list[tuple[pa.Array, Ints]] = []
@@ -226,14 +230,16 @@ def _dense(tokens: list[str], zeros: list[str]) -> list[str]:
     """A sparse row, `{index value, …}`, with the values that it leaves out."""
     if tokens[-1] != "}" or len(tokens) % 2:
         raise _LineError("a sparse row must be pairs of an index and a value, in braces")
-    values, previous = zeros.copy(), -1
+    values = zeros.copy()
+    previous = -1
     for token, value in zip(tokens[1:-1:2], tokens[2:-1:2], strict=True):
         index = int(token) if token.isdecimal() and len(token) < 10 else -1
         if not previous < index < len(values):
             raise _LineError(
                 f"{quoted(token)} is no index here; indices rise from 0 to {len(values) - 1:,}"
             )
-        values[index], previous = value, index
+        values[index] = value
+        previous = index
     return values
 
 

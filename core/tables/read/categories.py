@@ -12,7 +12,7 @@ from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.read.arrow import flags, from_numpy, integers, is_among, matches, strings
 from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.text_bytes import may_hold
-from vertree.core.tables.table import TRUTH_VALUES, category_finder, spelling_key
+from vertree.core.tables.spelling import TRUTH_VALUES, category_finder, spelling_key
 
 _SHORT_WORDS = {"no", "ok"}
 _TRUTH_WORD = "(?i)^(true|false)$"
@@ -74,17 +74,18 @@ def read_categories(
     tidy = _rewritten(text, text, lambda cell: spelling_key(cell, keep_case=True))
     keys = tidy if keep_case else _rewritten(tidy, pc.ascii_lower(tidy), spelling_key)
     folded = _rewritten(keys, pc.ascii_lower(keys), str.casefold) if keep_case else keys
-    by = {
+    criteria = {
         "folded": folded,
         "key": keys,
         "rarity": from_numpy(-spellings.uses[others]),
         "text": text,
     }
     order = pc.sort_indices(
-        pa.RecordBatch.from_arrays(list(by.values()), list(by)),
-        [(name, "ascending") for name in by],
+        pa.RecordBatch.from_arrays(list(criteria.values()), list(criteria)),
+        [(name, "ascending") for name in criteria],
     )
-    keys, others = keys.take(order), others[integers(order)]
+    keys = keys.take(order)
+    others = others[integers(order)]
     is_first = np.append(True, flags(pc.not_equal(keys[1:], keys[:-1])))
     codes[others] = len(names) + np.cumsum(is_first) - 1
     if keep_case is None and not is_among(keys, ("y", "n")).all():
@@ -148,7 +149,8 @@ def _note_full_stops(spellings: Spellings, keys: pa.Array, names: pa.Array) -> N
 
 def _case_may_matter(one: str, other: str) -> bool:
     """True for codes such as Aa or AaBb, and false for words such as Yes or McKay."""
-    one, other = unicodedata.normalize("NFKC", one), unicodedata.normalize("NFKC", other)
+    one = unicodedata.normalize("NFKC", one)
+    other = unicodedata.normalize("NFKC", other)
     if spelling_key(one, keep_case=True) == spelling_key(other, keep_case=True):
         return False
     if len(one) <= 2:

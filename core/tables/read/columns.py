@@ -38,7 +38,8 @@ from vertree.core.tables.read.numbers import (
 )
 from vertree.core.tables.read.raw import Cells, RawTable
 from vertree.core.tables.read.strays import FEW_VALUES, WAYS_OUT, advice, seems_numeric
-from vertree.core.tables.table import RULES, Column, ColumnType, duration_text, spelling_key
+from vertree.core.tables.spelling import spelling_key
+from vertree.core.tables.table import RULES, Column, ColumnType, duration_text
 
 _DATABASE_NULL = r"\N"
 DEFAULT_MISSING = (
@@ -75,7 +76,8 @@ class Draft:
 
     def finish(self, file_mark: Mark | None) -> Column:
         """The typed column. `file_mark` is the decimal mark that the file's columns prove."""
-        kind, data = self._kind, self.cells.data
+        kind = self._kind
+        data = self.cells.data
         if self._native == "number":
             return self._numbers(native_numbers(data), None)
         if self._native == "date":
@@ -147,7 +149,8 @@ class Draft:
     @property
     def _native(self) -> str | None:
         """The kind of the format's own values, if they can be taken as they are."""
-        type_, kind = self.cells.data.type, self._kind
+        type_ = self.cells.data.type
+        kind = self._kind
         if self.rename:
             return None
         numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
@@ -161,7 +164,8 @@ class Draft:
 
     @cached_property
     def _bare_numbers(self) -> tuple[Floats, Mark | None] | None:
-        data, kind = self.cells.data, self._kind
+        data = self.cells.data
+        kind = self._kind
         if kind not in (None, "number") or self.rename or not is_text(data):
             return None
         sample = data[:SAMPLE_ROWS]
@@ -174,7 +178,8 @@ class Draft:
 
     @cached_property
     def _iso_dates(self) -> Floats | None:
-        data, kind = self.cells.data, self._kind
+        data = self.cells.data
+        kind = self._kind
         may_be_dates = kind == "date" or (kind is None and not self.is_label)
         if not may_be_dates or self.rename or self.cells.date_format or not is_text(data):
             return None
@@ -183,7 +188,9 @@ class Draft:
     def _native_durations(self) -> Column:
         seconds = native_durations(self.cells.data)
         if self.missing:
-            codes = [*read_durations(strings(self.missing)), *([0] if "0" in self.missing else [])]
+            codes = list(read_durations(strings(self.missing)))
+            if "0" in self.missing:  # Zero is the one duration that needs no unit.
+                codes.append(0)
             seconds = np.where(np.isin(seconds, codes), np.nan, seconds)
         return self._column(seconds, kind="duration")
 
@@ -221,7 +228,8 @@ class Draft:
             return "number"
         if not self.is_label and looks_like_dates(spellings):
             return "date"
-        fits, strays = ~np.isnan(self._durations), self._strays(self._durations)
+        fits = ~np.isnan(self._durations)
+        strays = self._strays(self._durations)
         if fits.sum() > FEW_VALUES and spellings.rows_with(fits) > spellings.rows_with(strays):
             return "duration"
         if strays.any():
@@ -231,7 +239,8 @@ class Draft:
         return "category" if self.is_label and [*tidy] != spellings.texts(fits) else "duration"
 
     def _written_numbers(self, file_mark: Mark | None) -> Column:
-        spellings, readings = self._spellings, self._readings
+        spellings = self._spellings
+        readings = self._readings
         mark = self.settings.decimal or self._likelier_mark or self._mark_of(file_mark)
         if not mark and readings.differ.any():
             # Cells such as 1,234 are numbers under both marks.
@@ -286,7 +295,8 @@ class Draft:
         return self.keep_case
 
     def _categories(self) -> Column:
-        spellings, keep_case = self._spellings, self._keeps_case
+        spellings = self._spellings
+        keep_case = self._keeps_case
         if not self._declared and self._rules > 1 and are_booleans(spellings):
             spellings = truth_as_words(spellings)
         codes, names = read_categories(spellings, self._declared, keep_case)
@@ -300,13 +310,14 @@ class Draft:
         )
 
     def _ordinal(self) -> Column:
-        spellings, keep_case = self._spellings, bool(self._keeps_case)
-        levels = tuple({spelling_key(level, keep_case): level for level in self._declared}.values())
-        places = places_among(spellings, levels, keep_case)
+        spellings = self._spellings
+        keep_case = bool(self._keeps_case)
+        ranked = tuple({spelling_key(name, keep_case): name for name in self._declared}.values())
+        places = places_among(spellings, ranked, keep_case)
         if (unlisted := spellings.filled & (places < 0)).any():
             example = spellings.first(unlisted)
             if not self.saved:
-                cause = f"is not listed under ordinal ({suggestion(example, levels)})"
+                cause = f"is not listed under ordinal ({suggestion(example, ranked)})"
                 spellings.reject(unlisted, f"{cause}; add it, rename it, or list it under missing")
             spellings.note(
                 f"has {spellings.rows_with(unlisted):,} cell(s) that ordinal does not list, such "
@@ -315,4 +326,4 @@ class Draft:
         if self.is_label:
             return self._categories()
         ranks = np.where(places < 0, np.nan, places)[spellings.of_row]
-        return self._column(ranks, levels, kind="ordinal", keep_case=keep_case, levels=levels)
+        return self._column(ranks, ranked, kind="ordinal", keep_case=keep_case, levels=ranked)

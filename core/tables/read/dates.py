@@ -78,7 +78,8 @@ def century_around(seconds: Floats) -> int | None:
 
 def read_dates(spellings: Spellings, settings: ReadSettings, saved: ColumnType | None) -> Dates:
     """One date for each spelling. Raises `InputError` at a cell that is no date or may be two."""
-    declared, order = spellings.cells.date_format, None
+    declared = spellings.cells.date_format
+    order = None
     if declared and saved and saved.rules == 1 and declared.startswith("%y"):
         declared = None  # The model learnt these with the day and the year exchanged.
     if declared:
@@ -86,7 +87,8 @@ def read_dates(spellings: Spellings, settings: ReadSettings, saved: ColumnType |
     else:
         day_text, time_text = _day_and_time(spellings.text)
         order = settings.dates or _settle_order(spellings, day_text, saved)
-        days, (clock, zones) = Days.read(day_text, order or "day_first"), read_clocks(time_text)
+        days = Days.read(day_text, order or "day_first")
+        clock, zones = read_clocks(time_text)
     if (strays := spellings.filled & np.isnan(days.in_century(2000).numbers() + clock)).any():
         like = f"in the declared format {quoted(declared)}" if declared else "like the others"
         spellings.reject(strays, f"is not a date {like}; {WAYS_OUT}")
@@ -132,7 +134,9 @@ def _as_declared(text: pa.Array, declared: str) -> tuple[Days, Floats, pa.Array]
     if declared.endswith(("%z", "%Z")):
         # Python knows few zones by name.
         parts = groups_of(text, r"^(?P<rest>.*?) ?(?P<zone>[A-Za-z_/]+|(?:GMT)?[+-][\d:]+)$")
-        text, zones, declared = parts["rest"], parts["zone"], declared[:-2].rstrip()
+        text = parts["rest"]
+        zones = parts["zone"]
+        declared = declared[:-2].rstrip()
     fields = np.full((4, len(text)), np.nan)
     offsets = [""] * len(text)
     for place, cell in enumerate(text.to_pylist()):
@@ -192,9 +196,11 @@ def _settle_century(spellings: Spellings, days: Days, saved: ColumnType | None) 
     latest = float(date.today().year)
     full_years = days.year[~days.short & ~np.isnan(days.year)]
     if saved and saved.century:
-        century, latest = saved.century, max(latest, saved.century + 75)
+        century = saved.century
+        latest = max(latest, saved.century + 75)
     elif len(full_years) and (around := _hundred_around(full_years)):
-        century, latest = around, max(latest, full_years.max())
+        century = around
+        latest = max(latest, full_years.max())
     else:
         century = _USUAL_CENTURY
     years = days.in_century(century).year
@@ -209,5 +215,6 @@ def _settle_century(spellings: Spellings, days: Days, saved: ColumnType | None) 
 
 
 def _hundred_around(years: Floats) -> int | None:
-    first, last = int(years.min()), int(years.max())
+    first = int(years.min())
+    last = int(years.max())
     return max(1, first - (99 - (last - first)) // 2) if last - first < 100 else None

@@ -27,14 +27,8 @@ from vertree.core.tables.read.arrow import (
 )
 from vertree.core.tables.read.dialect import Dialect, find_dialect
 from vertree.core.tables.read.footers import count_footer_rows
-from vertree.core.tables.read.raw import (
-    HEAD_ROWS,
-    MAX_CELL_LENGTH,
-    Cells,
-    HeaderLayout,
-    RawTable,
-    find_layout,
-)
+from vertree.core.tables.read.layout import HEAD_ROWS, HeaderLayout, find_layout
+from vertree.core.tables.read.raw import MAX_CELL_LENGTH, Cells, RawTable
 from vertree.core.tables.read.records import Records, count_cells, find_records
 from vertree.core.tables.read.text_bytes import bytes_of, may_hold
 
@@ -45,7 +39,8 @@ _AROUND_A_NAME = ' \t"\ufeff'
 
 def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
     """A text file's columns as strings, without titles, footers, empty rows or repeated headers."""
-    origin, content = str(path), _content(path, settings)
+    origin = str(path)
+    content = _content(path, settings)
     dialect = find_dialect(path, content, settings)
     records = find_records(origin, content, dialect)
     del content
@@ -56,7 +51,8 @@ def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
         )
     layout = find_layout(origin, dialect.head, settings)
     layout = _with_row_names(origin, layout, dialect, records, settings)
-    width, notes = len(layout.names), layout.notes(origin)
+    width = len(layout.names)
+    notes = layout.notes(origin)
     body = records[layout.first_row :]
     if count := _footer_length(body, dialect, width):
         notes.append(
@@ -66,7 +62,8 @@ def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
         body = body[:-count]
     if not body:
         raise InputError(f"{path} has no rows")
-    chunks, lines = _split(origin, body, dialect, width), body.lines
+    chunks = _split(origin, body, dialect, width)
+    lines = body.lines
     # The text goes first, and then the chunks one by one, so that little is held twice.
     del records, body
     columns = [chunks.pop(0).combine_chunks() for _ in range(width)]
@@ -75,8 +72,9 @@ def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
         repeats = _rows_equal_to(dialect.head[layout.first_row - 1], columns)
         if len(repeats):
             kept = np.delete(np.arange(len(lines)), repeats)
-            columns, lines = [column.take(from_numpy(kept)) for column in columns], lines[kept]
-    cells = [Cells(name, columns[at], at) for at, name in enumerate(layout.names)]
+            columns = [column.take(from_numpy(kept)) for column in columns]
+            lines = lines[kept]
+    cells = [Cells(name, columns[position], position) for position, name in enumerate(layout.names)]
     return RawTable(
         origin, cells, lines, delimiter=dialect.delimiter, aligned=dialect.aligned, notes=notes
     )
@@ -101,14 +99,15 @@ def _with_row_names(
     origin: str, layout: HeaderLayout, dialect: Dialect, records: Records, settings: ReadSettings
 ) -> HeaderLayout:
     """Add the unnamed first column that R's `write.table` leaves out of the header."""
-    width, rows = len(layout.names), dialect.head[layout.first_row :]
+    width = len(layout.names)
+    rows = dialect.head[layout.first_row :]
     if not settings.header or settings.columns or dialect.usual_width != width + 1:
         return layout
     full = [row for row in rows if len(row) == width + 1]
     has_last_cells = any(row[-1].strip() for row in full)
-    has_own_names = len({row[0] for row in full}) == len(full)
+    has_distinct_names = len({row[0] for row in full}) == len(full)
     header = dialect.head[layout.titles]
-    if len(header) != width or not header[0].strip() or not (has_last_cells and has_own_names):
+    if len(header) != width or not header[0].strip() or not (has_last_cells and has_distinct_names):
         return layout
     # The missing name could as well be the last. R shows itself by quoting all its names.
     is_quoted = matches(records.text[layout.titles : layout.first_row + 1], '^"').all()
@@ -170,7 +169,8 @@ def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
     """The records without the empty cells beyond `width`. Any other misfit is an `InputError`."""
     blank_cells = rf'(?:{re.escape(delimiter)}\s*(?:" *"\s*)?)*\n*$'
     trimmed = pc.replace_substring_regex(body.text, blank_cells, "", max_replacements=1)
-    present, filled = count_cells(body.text, delimiter), count_cells(trimmed, delimiter)
+    present = count_cells(body.text, delimiter)
+    filled = count_cells(trimmed, delimiter)
     if (misfit := (present < width) | (filled > width)).any():
         row = np.argmax(misfit)
         raise InputError(

@@ -11,7 +11,8 @@ from pathlib import Path
 from vertree.core.errors import InputError
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.files import unpacked_name
-from vertree.core.tables.read.raw import HEAD_ROWS, MAX_COLUMNS, holds, named_in
+from vertree.core.tables.read.layout import HEAD_ROWS, holds, named_in
+from vertree.core.tables.read.raw import MAX_COLUMNS
 
 # Of equally good delimiters the first wins. The comma is last since it also occurs in numbers.
 DELIMITERS = "\t;|,"
@@ -77,7 +78,8 @@ def _header(dialect: Dialect, wanted: set[str]) -> list[str]:
 
 def _split_at_spaces(sample: str) -> Dialect:
     """Two spaces together may line columns up, or stand on each side of an empty cell."""
-    single, aligned = _split(sample, " "), _split(sample, " ", aligned=True)
+    single = _split(sample, " ")
+    aligned = _split(sample, " ", aligned=True)
     has_runs = any("" in row for row in single.head)
     return aligned if has_runs and aligned.evenness >= single.evenness else single
 
@@ -90,7 +92,8 @@ def _split(sample: str, delimiter: str, aligned: bool = False) -> Dialect:
         skipinitialspace=aligned or delimiter != " ",
     )
     head: list[list[str]] = []
-    lines, line = [], 1
+    lines = []
+    line = 1
     with suppress(csv.Error):  # The rows before an overlong cell still count.
         for row in reader:
             if any(map(str.strip, row)):

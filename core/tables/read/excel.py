@@ -11,7 +11,8 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.read.arrow import distinct, floats, from_numpy, lengths_of, strings
 from vertree.core.tables.read.footers import count_footer_rows
-from vertree.core.tables.read.raw import HEAD_ROWS, Cells, RawTable, find_layout, holds, named_in
+from vertree.core.tables.read.layout import HEAD_ROWS, find_layout, holds, named_in
+from vertree.core.tables.read.raw import Cells, RawTable
 from vertree.core.tables.read.workbook import Sheet, load_workbook
 from vertree.core.tables.read.workbook_process import EMPTY, NUMBER
 from vertree.core.tables.read.workbook_xml import Area
@@ -34,7 +35,9 @@ def read_excel(path: Path, settings: ReadSettings) -> RawTable:
     rows = np.flatnonzero(filled.any(axis=1))
     # Merged cells are filled only after this, or a title across the table would pass for a header.
     layout = find_layout(str(path), _head(sheet), settings)
-    names, body, notes = layout.names, rows[layout.first_row :], layout.notes(str(path))
+    names = layout.names
+    body = rows[layout.first_row :]
+    notes = layout.notes(str(path))
     areas = _merged_areas(path, sheet)
     if settings.header and not settings.columns:
         last_row, names = _header(sheet, areas, rows[layout.first_row - 1], names)
@@ -67,13 +70,14 @@ def read_excel(path: Path, settings: ReadSettings) -> RawTable:
 
 
 def _choose_sheet(path: Path, settings: ReadSettings) -> Sheet:
-    book, wanted = load_workbook(path, settings.sheet), named_in(settings)
+    book = load_workbook(path, settings.sheet)
+    wanted = named_in(settings)
     if settings.sheet is not None and settings.sheet not in book.visible + book.hidden:
         hint = suggestion(settings.sheet, book.visible + book.hidden)
         raise InputError(f"{path} has no sheet {quoted(settings.sheet)}; {hint}")
-    fitting = [own for own in book.sheets if any(holds(row, wanted) for row in _head(own))]
+    fitting = [sheet for sheet in book.sheets if any(holds(row, wanted) for row in _head(sheet))]
     if len(fitting) > 1:
-        names = ", ".join(quoted(own.name) for own in fitting)
+        names = ", ".join(quoted(sheet.name) for sheet in fitting)
         raise InputError(f"{path} has a table on several sheets ({names}); set sheet to one")
     if not fitting and book.hidden and settings.sheet is None:
         columns = " and ".join(quoted(name) for name in (*settings.id, settings.label) if name)
@@ -118,8 +122,10 @@ def _merged_areas(path: Path, sheet: Sheet) -> list[Area]:
     height, width = sheet.codes.shape
     areas = []
     for top, left, bottom, right in sheet.merged:
-        top, bottom = top - sheet.top, min(bottom - sheet.top, height - 1)
-        left, right = left - sheet.left, min(right - sheet.left, width - 1)
+        top = top - sheet.top
+        bottom = min(bottom - sheet.top, height - 1)
+        left = left - sheet.left
+        right = min(right - sheet.left, width - 1)
         if 0 <= top <= bottom and 0 <= left <= right and sheet.codes[top, left] != EMPTY:
             areas.append((top, left, bottom, right))
     areas = sorted(set(areas))
@@ -137,10 +143,12 @@ def _header(sheet: Sheet, areas: list[Area], row: int, names: list[str]) -> tupl
     spanning = [area for area in areas if area[0] <= row <= area[2] and area[0] < area[2]]
     if not spanning:
         return row, names
-    first, last = min(area[0] for area in spanning), max(area[2] for area in spanning)
+    first = min(area[0] for area in spanning)
+    last = max(area[2] for area in spanning)
     names = [""] * (sheet.left + sheet.codes.shape[1])
-    for own_row, column in np.argwhere(sheet.codes[first : last + 1] != EMPTY).tolist():
-        code, number = sheet.codes[first + own_row, column], sheet.numbers[first + own_row, column]
+    for row_offset, column in np.argwhere(sheet.codes[first : last + 1] != EMPTY).tolist():
+        code = sheet.codes[first + row_offset, column]
+        number = sheet.numbers[first + row_offset, column]
         names[sheet.left + column] = (
             number_text(number) if code == NUMBER else sheet.texts[int(code)].as_py()
         )
@@ -163,13 +171,15 @@ def _captions(sheet: Sheet, areas: list[Area], filled: Flags) -> Ints:
 
 
 def _column(sheet: Sheet, rows: Ints, column: int) -> pa.Array:
-    codes, numbers = sheet.codes[rows, column], sheet.numbers[rows, column]
+    codes = sheet.codes[rows, column]
+    numbers = sheet.numbers[rows, column]
     is_number = codes == NUMBER
     if (is_number | (codes == EMPTY)).all():
         return from_numpy(numbers)
     used_texts, text_places = distinct(from_numpy(codes[~is_number]))
     used_numbers, number_places = distinct(from_numpy(numbers[is_number]))
-    codes[~is_number], codes[is_number] = text_places, number_places + len(used_texts)
+    codes[~is_number] = text_places
+    codes[is_number] = number_places + len(used_texts)
     spelled = strings(map(number_text, floats(used_numbers).tolist()))
     # The number 7 and the text 7 become one entry.
     entries = pa.concat_arrays([sheet.texts.take(used_texts), spelled]).dictionary_encode()

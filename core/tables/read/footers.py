@@ -36,8 +36,8 @@ def _is_total(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
     if any(_TOTAL.fullmatch(other[0].strip()) for other in above):
         return False
     return any(
-        not own.strip() and all(map(str.strip, others))
-        for own, *others in zip(row, *above, strict=False)
+        not cell.strip() and all(map(str.strip, others))
+        for cell, *others in zip(row, *above, strict=False)
     )
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 from vertree.core.tables.read.arrow import from_numpy
 from vertree.core.tables.read.raw import Cells, RawTable
 
-_UNNAMED_LEVEL = "__index_level_"
-_NAMES_FOR_UNNAMED_INDEX = ("", "index", "__index_level_0__")
+_UNNAMED_INDEX = "__index_level_"
+_INDEX_ALIASES = ("", "index", "__index_level_0__")
 
 
 def raw_of_arrow(origin: str, table: pa.Table, id_names: Collection[str] = ()) -> RawTable:
@@ -23,7 +23,7 @@ def raw_of_arrow(origin: str, table: pa.Table, id_names: Collection[str] = ()) -
         for position, (name, chunks) in enumerate(
             zip(table.column_names, table.columns, strict=True)
         )
-        if name in id_names or not name.startswith(_UNNAMED_LEVEL)
+        if name in id_names or not name.startswith(_UNNAMED_INDEX)
     ]
     columns.sort(key=lambda cells: cells.name != "")  # An ID without a name must come first.
     return RawTable(origin, columns, np.arange(1, table.num_rows + 1), "row")
@@ -34,20 +34,22 @@ def with_pandas_index(table: pa.Table, id_names: Collection[str]) -> pa.Table:
 
     An index without a name becomes a column only if `id_names` asks for it, as "" or "index".
     """
-    levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
     table = table.replace_schema_metadata()
     taken = {name.casefold() for name in table.column_names}
-    asked = (name for name in id_names if name in _NAMES_FOR_UNNAMED_INDEX and name not in taken)
+    asked = (name for name in id_names if name in _INDEX_ALIASES and name not in taken)
     alias = next(asked, None)
-    if len(levels) == 1 and isinstance(levels[0], dict):
+    if len(indexes) == 1 and isinstance(indexes[0], dict):
         # Of a RangeIndex, only the bounds are stored. They are stale if rows were since dropped.
-        bounds = [levels[0][key] for key in ("start", "stop", "step")]
-        name = alias if levels[0]["name"] is None else str(levels[0]["name"])
+        bounds = [indexes[0][key] for key in ("start", "stop", "step")]
+        name = alias if indexes[0]["name"] is None else str(indexes[0]["name"])
         if name is not None and name.casefold() not in taken and len(range(*bounds)) == len(table):
             return table.append_column(name, from_numpy(np.arange(*bounds)))
     elif alias is not None:
-        first = f"{_UNNAMED_LEVEL}0__"
-        return table.rename_columns([alias if own == first else own for own in table.column_names])
+        first = f"{_UNNAMED_INDEX}0__"
+        return table.rename_columns(
+            [alias if name == first else name for name in table.column_names]
+        )
     return table
 
 

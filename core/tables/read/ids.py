@@ -26,7 +26,7 @@ from vertree.core.tables.read.text_bytes import may_hold, may_repeat
 from vertree.core.tables.table import KEY_JOINER
 
 MAX_ID_BYTES = 2**29
-"""For the cells of one ID column together, since a dictionary can repeat a long one."""
+"""The limit on all the cells of one ID column, since a dictionary can repeat a long one."""
 
 _LOST_DIGITS = "has lost digits to a number format; export the IDs as text"
 _SCIENTIFIC = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$"
@@ -120,7 +120,8 @@ def describe_ids(ids: NDArray[np.object_]) -> str:
     sample = [text.replace(KEY_JOINER, "+") for text in ids[:: max(1, len(ids) // 1_000)]]
     if not sample:
         return "there are none"
-    shortest, longest = min(map(len, sample)), max(map(len, sample))
+    shortest = min(map(len, sample))
+    longest = max(map(len, sample))
     traits = [f"{shortest}{'' if shortest == longest else f' to {longest}'} characters"]
     prefix = commonprefix(sample).rstrip("0123456789")  # noqa: RUF071
     if prefix:

@@ -43,7 +43,8 @@ class Readings:
         """With `percent_as_fraction`, 40% is 0.4. Without, it is 40."""
         text = only_where(text, matches(text, _CHARACTERS))
         if text.null_count == len(text):
-            return cls(nothing := np.full(len(text), np.nan), nothing)
+            nothing = np.full(len(text), np.nan)
+            return cls(nothing, nothing)
         plain, percent_sign = _without_ornaments(text)
         scaled = percent_sign and percent_as_fraction
         return cls(_read(plain, "point", scaled), _read(plain, "comma", scaled), percent_sign)
@@ -54,8 +55,11 @@ class Readings:
 
     def likelier_mark(self, uses: Ints) -> Mark | None:
         """The decimal mark under which more cells are numbers, given each text's (n,) `uses`."""
-        point, comma = uses[np.isnan(self.point)].sum(), uses[np.isnan(self.comma)].sum()
-        return None if point == comma else "point" if point < comma else "comma"
+        point_strays = uses[np.isnan(self.point)].sum()
+        comma_strays = uses[np.isnan(self.comma)].sum()
+        if point_strays == comma_strays:
+            return None
+        return "point" if point_strays < comma_strays else "comma"
 
     @property
     def differ(self) -> Flags:
@@ -84,16 +88,16 @@ def bare_numbers(text: pa.Array, missing: Sequence[str]) -> tuple[Floats, Mark |
     cells = text
     if mark == "comma":
         cells = pc.replace_substring(only_where(text, ~is_among(text, missing)), ",", ".")
-    values, start = np.empty(len(text)), 0
+    values = np.empty(len(text))
+    start = 0
     try:
         for block in cast_unless_missing(cells, pa.float64(), missing if cells is text else ()):
             rows = slice(start, start + len(block))
-            values[rows], start = floats(block), rows.stop
+            values[rows] = floats(block)
+            start = rows.stop
             # The cast also takes nan and inf, which are fine only as words for missing.
-            if (
-                np.count_nonzero(finite := np.isfinite(values[rows]))
-                < len(block) - block.null_count
-            ):
+            finite = np.isfinite(values[rows])
+            if np.count_nonzero(finite) < len(block) - block.null_count:
                 if not is_among(text[rows], missing)[~finite & is_filled(block)].all():
                     return None
                 values[rows][~finite] = np.nan

@@ -34,21 +34,24 @@ def read_parquet(path: Path, settings: ReadSettings) -> RawTable:
         stored = sum(file.stat().st_size for file in files)
     tables: list[pa.Table] = []
     categorical: set[str] = set()
-    rows = text = 0
+    rows = 0
+    text_bytes = 0
     for file in files:
         with _parsing(file):
             part = _Part(file)
             partition = _partition(file.relative_to(path))
             rows += part.rows
-            text += part.text_bytes(allowed_bytes(stored))
-            refuse_expansion(path, stored, rows, len(part.schema) + len(partition), text)
+            text_bytes += part.text_bytes(allowed_bytes(stored))
+            refuse_expansion(path, stored, rows, len(part.schema) + len(partition), text_bytes)
             table = with_pandas_index(part.read(), settings.id)
         tables.append(_with_partition(table, partition))
         categorical |= part.categorical
     with _parsing(path):
         raw = raw_of_arrow(str(path), _stacked(path, files, tables), settings.id)
     # Text that is a dictionary only to save memory may yet hold numbers or dates.
-    columns = [own if own.name in categorical else replace(own, kind=None) for own in raw.columns]
+    columns = [
+        cells if cells.name in categorical else replace(cells, kind=None) for cells in raw.columns
+    ]
     return replace(raw, columns=columns)
 
 
@@ -98,7 +101,9 @@ class _Part:
         self._content = read_bytes(path)
         file = self._open()
         self.schema: pa.Schema = file.schema_arrow
-        self.categorical = {own.name for own in self.schema if pa.types.is_dictionary(own.type)}
+        self.categorical = {
+            field.name for field in self.schema if pa.types.is_dictionary(field.type)
+        }
         self._leaves = list(file.schema)
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         self.rows: int = sum(group.num_rows for group in groups)
@@ -131,8 +136,8 @@ class _Part:
         if self._delta_text and total <= limit:
             # Each value may repeat most of the one before, so only decoding tells the size.
             names = list(self._delta_text)
-            for batch in self._open().iter_batches(_PROBE_ROWS, columns=names, use_threads=False):
-                total += batch.nbytes
+            for block in self._open().iter_batches(_PROBE_ROWS, columns=names, use_threads=False):
+                total += block.nbytes
                 if total > limit:
                     break
         return total

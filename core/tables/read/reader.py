@@ -16,7 +16,8 @@ from vertree.core.tables.read.formats import read_raw
 from vertree.core.tables.read.frames import raw_of_arrow
 from vertree.core.tables.read.ids import read_ids
 from vertree.core.tables.read.raw import MAX_COLUMNS, Cells, RawTable
-from vertree.core.tables.table import Column, ColumnType, RowNumbers, Table, category_key
+from vertree.core.tables.spelling import category_key
+from vertree.core.tables.table import Column, ColumnType, RowNumbers, Table
 from vertree.core.tables.write import unguarded
 
 T = TypeVar("T")
@@ -102,8 +103,10 @@ def _drafts(
 
     missing = settings.missing if isinstance(settings.missing, dict) else {"*": settings.missing}
     missing_in = by_position({name: words for name, words in missing.items() if name != "*"})
-    rename, order = by_position(settings.rename), by_position(settings.order)
-    ordinal, categorical = by_position(settings.ordinal), positions(settings.categorical)
+    rename = by_position(settings.rename)
+    order = by_position(settings.order)
+    ordinal = by_position(settings.ordinal)
+    categorical = positions(settings.categorical)
     keep_case = by_position(
         dict.fromkeys(settings.fold_case, False) | dict.fromkeys(settings.keep_case, True)
     )

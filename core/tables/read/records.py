@@ -56,7 +56,8 @@ def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
     Spaces that would mislead Arrow are taken out. Raises `InputError` for a quotation mark that
     is never closed.
     """
-    records, mark = _lines(content), re.escape(dialect.delimiter)
+    records = _lines(content)
+    mark = re.escape(dialect.delimiter)
     if not _has_simple_quotes(content, records, dialect.delimiter):
         records = _joined_within_quotes(origin, records, dialect)
         if dialect.delimiter != " " and matches(records.text, f'(?:^|{mark}) +"').any():
@@ -92,7 +93,9 @@ def _lines(content: bytes | pa.Buffer) -> Records:
     """One record for each line that is not empty."""
     data = np.frombuffer(content, np.uint8)
     first = np.flatnonzero(data[:1] != _FEED)
-    offsets, numbers, line = [first], [first + 1], 2
+    offsets = [first]
+    numbers = [first + 1]
+    line = 2
     for start in range(0, len(data) - 1, _BLOCK_BYTES):  # In blocks, which stay in the cache.
         block = data[start : start + _BLOCK_BYTES + 1]
         starts = np.flatnonzero(block[:-1] == _FEED) + 1

@@ -17,7 +17,8 @@ from vertree.core.system.arrays import Floats
 from vertree.core.system.files import read_bytes
 from vertree.core.tables.read.expansion import refuse_expansion
 from vertree.core.tables.read.raw import Cells, RawTable
-from vertree.core.tables.table import DAY, END_OF_DATES, START_OF_DATES, category_key, number_text
+from vertree.core.tables.spelling import category_key
+from vertree.core.tables.table import DAY, END_OF_DATES, START_OF_DATES, number_text
 
 _Clock = Callable[[Floats], Floats]
 """From a package's count of time to seconds since 1970."""
@@ -103,7 +104,8 @@ def _read(
 ) -> RawTable:
     import pyreadstat
 
-    content, is_spss = read_bytes(path), function == "read_sav"
+    content = read_bytes(path)
+    is_spss = function == "read_sav"
     # Most of these files name their encoding, which the setting's default must not overrule.
     encoding = None if settings.encoding == ReadSettings().encoding else settings.encoding
 
@@ -113,7 +115,8 @@ def _read(
 
     try:
         # SPSS's user-missing ranges are reported only on request.
-        _, header = load(metadataonly=True, **{"user_missing": True} if is_spss else {})
+        with_ranges = {"user_missing": True} if is_spss else {}
+        _, header = load(metadataonly=True, **with_ranges)
         refuse_expansion(path, path.stat().st_size, header.number_rows or 0, header.number_columns)
         variables, metadata = load(disable_datetime_conversion=True)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
@@ -128,7 +131,7 @@ def _read(
     for position, (name, values) in enumerate(variables.items()):
         cells = Cells(name or "", _array(values, metadata.readstat_variable_types[name]), position)
         shown_as = metadata.original_variable_types.get(name) or ""
-        pattern = next((own for own in clocks if re.match(own, shown_as)), None)
+        pattern = next((form for form in clocks if re.match(form, shown_as)), None)
         labels = metadata.variable_value_labels.get(name)
         if pattern and pa.types.is_floating(cells.data.type):
             cells = _times(raw, cells, clocks[pattern])

@@ -32,7 +32,8 @@ def seems_numeric(spellings: Spellings, values: Floats, is_label: bool) -> bool:
         return False
     if not strays.any() or not is_number.any():
         return not strays.any()
-    number_rows, stray_rows = spellings.rows_with(is_number), spellings.rows_with(strays)
+    number_rows = spellings.rows_with(is_number)
+    stray_rows = spellings.rows_with(strays)
     are_rare = stray_rows <= max(1, number_rows // 20)
     are_whole = not (values[is_number] % 1).any()
     if not are_whole and spellings.matches(_BEYOND_LIMIT)[strays].all():

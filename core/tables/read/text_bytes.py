@@ -53,6 +53,7 @@ def may_repeat(text: pa.Array) -> bool:
     words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
     lengths = np.diff(offsets).astype(np.uint64)
     foreign_bits = 8 * (8 - np.minimum(lengths, 8))  # Those of a short text's neighbour.
-    first, last = words[8:][offsets[:-1]] << foreign_bits, words[offsets[1:]] >> foreign_bits
+    first = words[8:][offsets[:-1]] << foreign_bits
+    last = words[offsets[1:]] >> foreign_bits
     digests = np.sort((first * _ODD_MULTIPLIER + lengths) * _ODD_MULTIPLIER + last)
     return bool((digests[1:] == digests[:-1]).any())

@@ -41,10 +41,11 @@ def read_clocks(text: pa.Array) -> tuple[Floats, pa.Array]:
     """
     times, of_text = distinct(text)
     parts = groups_of(times, _CLOCK)
-    hour, half = floats(parts["hour"]), parts["half"]
+    hour = floats(parts["hour"])
+    half = parts["half"]
     has_half = is_filled(half)
     valid = np.where(has_half, hour <= 12, hour < 24) | ~is_filled(times)
-    hour = np.where(has_half, hour % 12 + 12 * matches(half, "[pP]"), hour)
+    hour = np.where(has_half, hour % 12 + np.where(matches(half, "[pP]"), 12, 0), hour)
     second = floats(pc.replace_substring(parts["second"], ",", "."))
     hour, minute, second = np.nan_to_num([hour, floats(parts["minute"]), second])
     seconds = np.where(valid, hour * 3600 + minute * 60 + second, np.nan)

@@ -34,8 +34,9 @@ class Sheet:
 
     name: str
     top: int
+    """The number of empty rows above the rectangle."""
     left: int
-    """`top` and `left` count the empty rows and columns before the rectangle."""
+    """The number of empty columns to the left of the rectangle."""
     codes: NDArray[np.int32]
     """(rows, columns): `NUMBER`, or else a position in `texts`."""
     numbers: Floats
@@ -67,8 +68,10 @@ def load_workbook(path: Path, sheet: str | None) -> Workbook:
         is_number = codes == NUMBER
         numbers = np.full(codes.shape, np.nan)
         numbers[is_number] = np.frombuffer(output.read(8 * int(is_number.sum())))
-        texts, (top, left) = strings(about["texts"]), about["corner"]
-        merged, bare_formula = about["merged"], about["bare_formula"]
+        texts = strings(about["texts"])
+        top, left = about["corner"]
+        merged = about["merged"]
+        bare_formula = about["bare_formula"]
         book.sheets.append(
             Sheet(about["name"], top, left, codes, numbers, texts, merged, bare_formula)
         )

@@ -39,7 +39,7 @@ NUMBER = -1
 EMPTY = 0
 """The code of an empty cell."""
 DAMAGED, ENCRYPTED, TOO_LARGE = 3, 4, 5
-"""Exit statuses."""
+"""The exit statuses that tell why a workbook could not be loaded."""
 
 _BLOCK_CELLS = 8192
 _SIGNS_OF_SIZE = "Cell limit exceeded|number overflow|PyObject pointer is null"
@@ -67,11 +67,11 @@ def _write_workbook(path: str, content: bytes, asked: str | None, output: Binary
     except CalamineError:
         load_workbook(path)  # Given a name, calamine tells the cause, such as a password.
         raise
-    sheets = [own for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet]
-    visible = [own.name for own in sheets if own.visible == SheetVisibleEnum.Visible]
-    hidden = [own.name for own in sheets if own.visible != SheetVisibleEnum.Visible]
+    sheets = [entry for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
+    visible = [entry.name for entry in sheets if entry.visible == SheetVisibleEnum.Visible]
+    hidden = [entry.name for entry in sheets if entry.visible != SheetVisibleEnum.Visible]
     _write_json({"visible": visible, "hidden": hidden}, output)
-    names = visible if asked is None else [own.name for own in sheets if own.name == asked]
+    names = visible if asked is None else [entry.name for entry in sheets if entry.name == asked]
     findings = examine(content, names)
     if findings and findings.mended_copy:
         book = load_workbook(BytesIO(findings.mended_copy))
@@ -80,9 +80,11 @@ def _write_workbook(path: str, content: bytes, asked: str | None, output: Binary
         if not sheet.start:
             continue
         if findings:
-            merged, bare_formula = findings.merged.get(name, []), findings.bare_formulas.get(name)
+            merged = findings.merged.get(name, [])
+            bare_formula = findings.bare_formulas.get(name)
         else:
-            merged, bare_formula = [first + last for first, last in sheet.merged_cell_ranges], None
+            merged = [first + last for first, last in sheet.merged_cell_ranges]
+            bare_formula = None
         texts, codes, numbers = _encoded(sheet, sheet.start[0])
         description = {
             "name": name,
@@ -104,20 +106,22 @@ def _write_json(value: object, output: BinaryIO) -> None:
 def _encoded(sheet: CalamineSheet, top: int) -> tuple[list[str], list[bytes], list[bytes]]:
     """A sheet's distinct texts, and its codes and numbers in blocks."""
     code_of: dict[Any, int] = defaultdict(count(EMPTY + 1).__next__, {"": EMPTY})
-    codes, numbers = [], []
+    codes = []
+    numbers = []
     # The rows start at the top of the sheet, but the columns at the first that is used.
     rows: Iterator[Any] = islice(sheet.iter_rows(preserve_errors=True), top, None)
     while cells := list(chain.from_iterable(islice(rows, _BLOCK_CELLS // sheet.width + 1))):
-        own_codes, own_numbers = [], []
+        block_codes = []
+        block_numbers = []
         for cell in cells:
             kind = type(cell)
             if kind is float or kind is int:
-                own_codes.append(NUMBER)
-                own_numbers.append(cell)
+                block_codes.append(NUMBER)
+                block_numbers.append(cell)
             else:
-                own_codes.append(code_of[cell.value if kind is CellError else cell])
-        codes.append(struct.pack(f"{len(own_codes)}i", *own_codes))
-        numbers.append(struct.pack(f"{len(own_numbers)}d", *own_numbers))
+                block_codes.append(code_of[cell.value if kind is CellError else cell])
+        codes.append(struct.pack(f"{len(block_codes)}i", *block_codes))
+        numbers.append(struct.pack(f"{len(block_numbers)}d", *block_numbers))
     texts = [
         value if type(value) is str else str(value).removesuffix(" 00:00:00") for value in code_of
     ]

@@ -44,7 +44,8 @@ def examine(content: bytes, sheets: Collection[str]) -> Findings | None:
     """The findings on the named `sheets`, or None for a binary workbook (.xls or .xlsb)."""
     if not content.startswith(b"PK"):
         return None
-    package, findings = _Package(content), Findings()
+    package = _Package(content)
+    findings = Findings()
     if "content.xml" in package.members:
         _examine_ods(package, sheets, findings)
     elif book := package.find("workbook.xml"):
@@ -60,11 +61,11 @@ class _Package:
 
     def __init__(self, content: bytes) -> None:
         self._archive = ZipFile(BytesIO(content))
-        self.members = {own.replace("\\", "/").lower(): own for own in self._archive.namelist()}
+        self.members = {name.replace("\\", "/").lower(): name for name in self._archive.namelist()}
         self.replaced: dict[str, bytes] = {}
 
     def find(self, base_name: str) -> str | None:
-        return next((own for own in self.members if posixpath.basename(own) == base_name), None)
+        return next((name for name in self.members if posixpath.basename(name) == base_name), None)
 
     def read(self, name: str) -> bytes:
         return self._archive.read(self.members[name])
@@ -87,7 +88,8 @@ def _examine_xlsx(package: _Package, book: str, sheets: Collection[str], found: 
     }
     widths, date_styles = _styles(package)
     in_1904 = any(
-        own.get("date1904") in ("1", "true") for own in package.elements(book, "{*}workbookPr")
+        properties.get("date1904") in ("1", "true")
+        for properties in package.elements(book, "{*}workbookPr")
     )
     epoch = datetime(1904, 1, 1) if in_1904 else datetime(1899, 12, 30)
 
@@ -109,7 +111,9 @@ def _examine_xlsx(package: _Package, book: str, sheets: Collection[str], found: 
         xml = package.read(part)
         if not (opening := re.search(rb"<(\w+:|)sheetData\b", xml)):
             continue
-        prefix, start, end = opening[1], opening.end(), xml.rfind(b"sheetData")
+        prefix = opening[1]
+        start = opening.end()
+        end = xml.rfind(b"sheetData")
         found.merged[name] = [
             (int(top) - 1, _column_number(left), int(bottom) - 1, _column_number(right))
             for left, top, right, bottom in _CELL_RANGE.findall(xml, end)
@@ -134,10 +138,11 @@ def _styles(package: _Package) -> tuple[dict[bytes, int], list[bytes]]:
     """The count of digits for each cell style with a format like 00000, and the styles of dates."""
     part = package.find("styles.xml")
     formats = _BUILT_IN_DATE_FORMATS | {
-        own.get("numFmtId", ""): own.get("formatCode", "")
-        for own in package.elements(part, "{*}numFmts/{*}numFmt")
+        declared.get("numFmtId", ""): declared.get("formatCode", "")
+        for declared in package.elements(part, "{*}numFmts/{*}numFmt")
     }
-    widths, date_styles = {}, []
+    widths = {}
+    date_styles = []
     for index, style in enumerate(package.elements(part, "{*}cellXfs/{*}xf")):
         code = formats.get(style.get("numFmtId", ""), "")
         if zeros := re.fullmatch("(00+)(;@)?", code):
@@ -231,7 +236,9 @@ class _OdsWalk:
     def __init__(self) -> None:
         self.name = ""
         self.merged: list[Area] = []
-        self.row = self._next_row = self._column = 0
+        self.row = 0
+        self._next_row = 0
+        self._column = 0
         self.parser = expat.ParserCreate()
         self.parser.StartElementHandler = self._start
 
@@ -242,11 +249,14 @@ class _OdsWalk:
         if tag == "table:table":
             self.name = attributes.get("table:name", "")
         elif tag == "table:table-row":
-            self.row, self._column = self._next_row, 0
+            self.row = self._next_row
+            self._column = 0
             self._next_row += count("rows-repeated")
         elif tag in ("table:table-cell", "table:covered-table-cell"):
-            row, column = self.row, self._column
-            height, width = count("rows-spanned"), count("columns-spanned")
+            row = self.row
+            column = self._column
+            height = count("rows-spanned")
+            width = count("columns-spanned")
             if height * width > 1:
                 self.merged.append((row, column, row + height - 1, column + width - 1))
             self._column += count("columns-repeated")

@@ -112,15 +112,15 @@ def test_tokens_find_the_common_ids_in_one_order():
     lists = [[*map(str, range(start, 300, step))] for start, step in ((0, 2), (3, 3), (0, 1))]
     tokens, rows = zip(*(sorted_tokens(ids, FIXED) for ids in lists), strict=True)
     found = [
-        np.array(ids)[own[flags]].tolist()
-        for ids, own, flags in zip(lists, rows, common_to_all(tokens), strict=True)
+        np.array(ids)[order[flags]].tolist()
+        for ids, order, flags in zip(lists, rows, common_to_all(tokens), strict=True)
     ]
     assert found[0] == found[1] == found[2]
     assert sorted(map(int, found[0])) == list(range(6, 300, 6))
 
 
 def test_tokens_that_share_their_first_half_stay_apart():
-    lists = [np.array(own, np.uint64) for own in ([[1, 0], [1, 5], [1, 7]], [[1, 5], [1, 6]])]
+    lists = [np.array(halves, np.uint64) for halves in ([[1, 0], [1, 5], [1, 7]], [[1, 5], [1, 6]])]
     assert [flags.tolist() for flags in common_to_all(lists)] == [
         [False, True, False],
         [True, False],

@@ -10,7 +10,7 @@ import pytest
 from support.tables import fit, random_table
 from vertree.core.errors import InputError
 from vertree.core.model.storage import RESULT_FILE, Model, load_model, load_part
-from vertree.core.system.files import new_folder
+from vertree.core.system.folders import new_folder
 
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link"}
 

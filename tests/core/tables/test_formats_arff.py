@@ -37,7 +37,10 @@ def values(raw):
 def test_spellings_that_weka_accepts(read, text):
     raw = read(text)
     assert values(raw) == [["1", "2"], ["p", "q"]]
-    assert [(own.name, own.kind) for own in raw.columns] == [("a", "number"), ("y", "category")]
+    assert [(cells.name, cells.kind) for cells in raw.columns] == [
+        ("a", "number"),
+        ("y", "category"),
+    ]
     assert raw.weights is None
 
 

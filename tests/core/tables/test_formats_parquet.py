@@ -23,7 +23,7 @@ def path(tmp_path):
 
 def read(path, **settings):
     table = read_table(path, ReadSettings(**settings))
-    return {"ids": list(table.ids)} | {own.name: own.texts() for own in table.columns}
+    return {"ids": list(table.ids)} | {column.name: column.texts() for column in table.columns}
 
 
 def write(path, columns, **options):
@@ -63,7 +63,7 @@ def test_a_range_index_is_not_dealt_to_reordered_rows(tmp_path):
 @pytest.mark.parametrize("by_arrow", [True, False])
 def test_uuids_are_text(path, by_arrow):
     ids = [UUID(int=1), UUID(int=2**127)]
-    table = pa.table({"id": pa.array([own.bytes for own in ids], pa.uuid()), "x": [1, 2]})
+    table = pa.table({"id": pa.array([uuid.bytes for uuid in ids], pa.uuid()), "x": [1, 2]})
     pq.write_table(table, path, store_schema=by_arrow)
     assert read(path, id="id")["ids"] == list(map(str, ids))
 
@@ -72,7 +72,7 @@ def test_only_a_declared_dictionary_has_a_kind(path):
     grades = pd.Categorical(["high", "low"], ["low", "mid", "high"], ordered=True)
     frame = pd.DataFrame({"grade": grades, "zip": pd.Categorical(["1", "2"]), "x": ["1", "2"]})
     frame.to_parquet(path, row_group_size=1)
-    assert [(own.kind, own.categories) for own in read_raw(path, ReadSettings()).columns] == [
+    assert [(cells.kind, cells.categories) for cells in read_raw(path, ReadSettings()).columns] == [
         ("ordinal", ("low", "mid", "high")),
         ("category", ()),
         (None, ()),

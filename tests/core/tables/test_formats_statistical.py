@@ -20,7 +20,7 @@ WRITERS = {
 
 
 def columns(path, **settings):
-    return {own.name: own for own in read_raw(path, ReadSettings(**settings)).columns}
+    return {cells.name: cells for cells in read_raw(path, ReadSettings(**settings)).columns}
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -35,7 +35,7 @@ def test_numbers_text_and_times(tmp_path, name):
     WRITERS[name](pd.DataFrame(frame), tmp_path / name)
     table = read_table(tmp_path / name, ReadSettings(id="id"))
     assert list(table.ids) == ["100000", "7"]
-    assert [(own.type.kind, own.texts()) for own in table.columns] == [
+    assert [(column.type.kind, column.texts()) for column in table.columns] == [
         ("number", ["0.1", ""]),
         ("category", ["Köln", ""]),
         ("date", ["1955-03-15", ""]),
@@ -78,7 +78,7 @@ def test_spss_labels_and_user_missing_values(tmp_path):
         variable_measure={"pain": "ordinal"},
     )
     found = columns(path, id="id")
-    assert {name: own.data.to_pylist() for name, own in found.items()} == {
+    assert {name: cells.data.to_pylist() for name, cells in found.items()} == {
         "id": [1, 2, 3],
         "pain": ["bad", "none", None],
         "age": [40, 90, None],

@@ -62,11 +62,11 @@ def with_rows(xml):
 
 
 def ods(*rows):
-    def cell(own):
-        if own.startswith("<"):
-            return own
-        number = f'"float" office:value="{int(own)}"' if own.isdigit() else '"string"'
-        shown = f"<text:p>{own}</text:p>"
+    def cell(text):
+        if text.startswith("<"):
+            return text
+        number = f'"float" office:value="{int(text)}"' if text.isdigit() else '"string"'
+        shown = f"<text:p>{text}</text:p>"
         return f"<table:table-cell office:value-type={number}>{shown}</table:table-cell>"
 
     body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)

@@ -39,7 +39,10 @@ def read(tmp_path):
 
 
 def cells(table):
-    return [list(table.ids), *((it.type.kind, it.texts()) for it in (*table.columns, table.label))]
+    return [
+        list(table.ids),
+        *((column.type.kind, column.texts()) for column in (*table.columns, table.label)),
+    ]
 
 
 def column_of(read, *texts, **settings):
@@ -172,7 +175,7 @@ def test_a_saved_type_outranks_the_cells(read):
 
 def test_ids_are_text(read):
     ids = ["007", "7", "1234567890123456789", "1234567890123456788"]
-    assert list(read("id,y\n" + "".join(f"{it},k\n" for it in ids)).ids) == ids
+    assert list(read("id,y\n" + "".join(f"{text},k\n" for text in ids)).ids) == ids
     assert len(read("site,id,y\na,1,k\nb,1,k\n", id=["site", "id"])) == 2
     with pytest.raises(InputError, match="duplicate ID '7' on lines 2 and 3"):
         read("id,y\n7,k\n7.0,k\n")

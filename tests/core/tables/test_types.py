@@ -13,7 +13,8 @@ from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.read.raw import Cells, RawTable
 from vertree.core.tables.read.reader import table_of
-from vertree.core.tables.table import ColumnType, category_finder, duration_text
+from vertree.core.tables.spelling import category_finder
+from vertree.core.tables.table import ColumnType, duration_text
 
 
 def raw_of(*columns, **fields):

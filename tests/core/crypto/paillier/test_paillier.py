@@ -122,5 +122,5 @@ def test_bundled_sums_of_g_and_h_decrypt_from_one_plaintext_for_each_row(key, ki
     packed = paillier.bundled(arithmetic, sums, *packing.bundles(cell_rows))
     exports = [paillier.export(key.public, arithmetic, packed) for _ in range(2)]
     assert len({*exports, arithmetic.dump(packed)}) == 3
-    expected = [np.bincount(cells, own)[found] for own in values]
+    expected = [np.bincount(cells, lane)[found] for lane in values]
     assert np.array_equal(packing.decode(key.decrypt(exports[0]), cell_rows), expected)

@@ -1,0 +1,149 @@
+"""Writing a folder of results so that it appears whole, and never over other work."""
+
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vertree.core.errors import InputError
+
+DRAFT = ".draft-"
+"""Starts the name of a file or folder that is still being written."""
+_INCOMING = ".vertree-incoming"
+"""This subfolder holds all of the new output while a folder's files are replaced one by one."""
+
+
+@contextmanager
+def new_folder(
+    path: Path, overwrite: bool, marker: str, stale: Sequence[str] = ()
+) -> Iterator[Path]:
+    """Yield a private draft folder whose entries move to `path` when the block succeeds.
+
+    Checks come first, so that a long job does not end with nowhere to go. `overwrite` needs the
+    file `marker` as a sign of earlier output, and replaces only files that are written anew.
+    Earlier files that match a `stale` pattern would contradict the new ones, and are removed.
+    After a kill at any point, `whole_version` finds all of the old output or all of the new.
+    """
+    target = path.resolve()
+    if target.is_file():
+        raise InputError(f"{path} is a file; name a folder")
+    try:
+        _remove_abandoned_drafts(target.parent, target)
+        if target.exists():
+            with _locked(target):
+                _remove_abandoned_drafts(target, target)
+                _finish_replacing(target, marker, stale)
+        if any(not entry.name.startswith(DRAFT) for entry in target.glob("*")):
+            if not (target / marker).exists():
+                raise InputError(f"{path} holds other files; choose a new or empty folder")
+            if not overwrite:
+                raise InputError(
+                    f"{path} already exists; choose another folder or pass --overwrite"
+                )
+        home = target if target.exists() else target.parent
+        home.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=home, prefix=_draft_prefix(target)))
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    try:
+        with _locked(draft):
+            yield draft
+            if not target.exists():
+                draft.rename(target)
+                return
+            with _locked(target):
+                _finish_replacing(target, marker, stale)
+                if (target / marker).exists() and not overwrite:
+                    raise InputError(f"{target} was written by another run meanwhile")
+                try:
+                    _twin_of(draft, target).rename(target / _INCOMING)  # The new output now counts.
+                    _move_in(draft, target, marker, stale)
+                finally:
+                    _finish_replacing(target, marker, stale)  # Ctrl-C must not leave it half done.
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def whole_version(path: Path) -> Path:
+    """Where to read a folder that `new_folder` wrote, or one of its entries.
+
+    That is `path` itself, unless a run was killed while it replaced the folder's files.
+    """
+    candidates = (path / _INCOMING, path.parent / _INCOMING / path.name)
+    return next(filter(os.path.exists, candidates), path)
+
+
+def _draft_prefix(target: Path) -> str:
+    return f"{DRAFT}vertree-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """The system frees this lock however its process ends, so it tells live runs from dead."""
+    if sys.platform == "win32":  # It cannot lock a folder, so every draft counts as live.
+        if not wait:
+            raise BlockingIOError
+        yield
+        return
+    import fcntl
+
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _remove_abandoned_drafts(home: Path, target: Path) -> None:
+    for draft in home.glob(f"{_draft_prefix(target)}*"):
+        with suppress(OSError), _locked(draft, wait=False):
+            shutil.rmtree(draft)
+
+
+def _twin_of(source: Path, target: Path) -> Path:
+    """A new draft in `target` with the files of `source`."""
+    twin = Path(tempfile.mkdtemp(dir=target, prefix=_draft_prefix(target)))
+    shutil.copytree(source, twin, copy_function=_link_or_copy, dirs_exist_ok=True)
+    return twin
+
+
+def _link_or_copy(source: str, copy: str) -> None:
+    try:
+        os.link(source, copy)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copy2(source, copy)
+
+
+def _finish_replacing(target: Path, marker: str, stale: Sequence[str]) -> None:
+    if (target / _INCOMING / marker).exists():
+        twin = _twin_of(target / _INCOMING, target)
+        _move_in(twin, target, marker, stale)
+        shutil.rmtree(twin)
+
+
+def _move_in(draft: Path, target: Path, marker: str, stale: Sequence[str]) -> None:
+    """The marker goes first and comes last, so that no program takes a mixture for output."""
+    (target / marker).unlink(missing_ok=True)
+    for earlier in [found for pattern in stale for found in target.glob(pattern)]:
+        # The patterns also match the files of drafts.
+        if not earlier.relative_to(target).parts[0].startswith((DRAFT, _INCOMING)):
+            earlier.unlink()
+            if not any(earlier.parent.iterdir()):
+                earlier.parent.rmdir()
+    _merge(draft, target, last=marker)
+    # Removing it in place would leave a part of it for readers to find.
+    spent = (target / _INCOMING).rename(draft.with_name(f"{draft.name}-spent"))
+    shutil.rmtree(spent, ignore_errors=True)
+
+
+def _merge(source: Path, target: Path, last: str = "") -> None:
+    for entry in sorted(source.iterdir(), key=lambda entry: entry.name == last):
+        if entry.is_dir() and (target / entry.name).is_dir():
+            _merge(entry, target / entry.name)
+        else:
+            entry.replace(target / entry.name)
