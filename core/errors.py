@@ -35,7 +35,7 @@ def expect(condition: object, violation: str) -> None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Text to end a message about an unknown word: the nearest known word, or the first eight."""
+    """Return a hint for an unknown word: the nearest known, or the first eight."""
     choices = list(known)
     if nearest := get_close_matches(word, choices, n=1):
         return f"did you mean {nearest[0]!r}?"
@@ -44,12 +44,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def quoted(text: str) -> str:
-    """A user's text in quotes, cut to 60 characters so that it fits in a message."""
+    """Return a user's text in quotes, cut to 60 characters so that it fits in a message."""
     return repr(text if len(text) <= 60 else text[:57] + "…")
 
 
 def printable(text: str) -> str:
-    """A user's text on one line, with the characters that a terminal would act on escaped."""
+    """Return a user's text on one line, escaping the characters that a terminal acts on."""
     if text.isprintable():
         return text
     return "".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in text)

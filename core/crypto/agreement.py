@@ -39,7 +39,10 @@ class SharedKey(Unexportable):
         return nonce + self._cipher.encrypt(nonce, content, subject.encode())
 
     def unseal(self, subject: str, box: bytes) -> bytes:
-        """The content of a box. An altered box, or another subject's, raises `ProtocolError`."""
+        """Return the content of a box.
+
+        An altered box, or another subject's, raises `ProtocolError`.
+        """
         try:
             return self._cipher.decrypt(box[:_NONCE_BYTES], box[_NONCE_BYTES:], subject.encode())
         except (InvalidTag, ValueError):
@@ -72,7 +75,7 @@ class Agreement(Unexportable):
     def pair_keys(
         self, offers: Sequence[Offer], pins: Sequence[Certificate]
     ) -> dict[int, SharedKey]:
-        """The key shared with each other owner, by that owner's number.
+        """Return the key shared with each other owner, by that owner's number.
 
         `offers` and the pinned certificates `pins` list every owner in order, this one included. An
         offer that its owner did not sign for these terms raises `ProtocolError`.
@@ -112,10 +115,10 @@ class Keys:
 
     @property
     def owners(self) -> int:
-        """How many owners take part, this one included."""
+        """Return how many owners take part, this one included."""
         return len(self.pairs) + 1
 
     @property
     def has_label(self) -> bool:
-        """Whether this owner is the label owner."""
+        """Return whether this owner is the label owner."""
         return self.me == self.label_owner

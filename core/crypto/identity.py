@@ -73,22 +73,22 @@ class Certificate:
 
     @property
     def pem(self) -> bytes:
-        """The certificate as the content of a PEM file."""
+        """Return the certificate as the content of a PEM file."""
         return self.parsed.public_bytes(serialization.Encoding.PEM)
 
     @property
     def fingerprint(self) -> str:
-        """The certificate's SHA-256 hash in hexadecimal, for operators to compare."""
+        """Return the certificate's SHA-256 hash in hexadecimal, for operators to compare."""
         return self.parsed.fingerprint(hashes.SHA256()).hex()
 
     @property
     def host_name(self) -> str:
-        """The name that TLS checks. It is random, and has nothing to do with any address."""
+        """Return the name that TLS checks. It is random, and has nothing to do with any address."""
         names = self.parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName)
         return names.value.get_values_for_type(x509.DNSName)[0]
 
     def signed(self, statement: bytes, signature: bytes) -> bool:
-        """Whether `signature` is this party's signature of `statement`."""
+        """Return whether `signature` is this party's signature of `statement`."""
         key = self.parsed.public_key()
         assert isinstance(key, ec.EllipticCurvePublicKey)
         try:
@@ -145,7 +145,7 @@ class Identity(Unexportable):
         (folder / CERTIFICATE_FILE).chmod(0o644)
 
     def reveal_key(self) -> bytes:
-        """The private key as unencrypted PEM, only for TLS and for this party's own disk."""
+        """Return the private key as unencrypted PEM, only for TLS and for this party's own disk."""
         return self._key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.PKCS8,

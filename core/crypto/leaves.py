@@ -22,7 +22,7 @@ _NUMBERS_AT_ONCE = 2**22
 
 
 def digits_for(answers: int) -> int:
-    """How many digits in base `PRIME` the numbers 0 … `answers` − 1 need. At least one."""
+    """Return how many digits in base `PRIME` the numbers below `answers` need, at least one."""
     digits = 1
     while PRIME**digits < answers:
         digits += 1
@@ -30,7 +30,7 @@ def digits_for(answers: int) -> int:
 
 
 def rows_at_once(leaves: int) -> int:
-    """How many rows go in one chunk, so that a (rows, leaves) array stays a few megabytes."""
+    """Return how many rows go in one chunk, so that a (rows, leaves) array stays small."""
     return max(1, _NUMBERS_AT_ONCE // leaves)
 
 
@@ -45,7 +45,7 @@ class Masks:
         self._chunk = chunk
 
     def for_prediction(self, misses: Flags, answers: Ints | None, digits: int) -> tuple[Ints, Ints]:
-        """The (1 + digits, rows, leaves) uint8 shares, and the (rows,) int64 pads on the answers.
+        """Return the (1 + digits, rows, leaves) uint8 shares and the answers' (rows,) int64 pads.
 
         `misses` is (rows, leaves) bool, and only the label owner has the (leaves,) `answers`. In
         the owners' sum, the first layer is 0 at the row's leaf, and the others hold the digits of
@@ -76,7 +76,7 @@ class Masks:
         return self._shared(terms), from_digits(pads)
 
     def _common(self, purpose: str, limit: int, *shape: int) -> Ints:
-        """Random numbers below `limit` that all owners draw alike."""
+        """Draw an array of `shape` with numbers below `limit`, which is the same at every owner."""
         return self._keys.group.randomness.draw(purpose, self._chunk).below(limit, *shape)
 
     def _shared(self, terms: Ints) -> Ints:
@@ -102,7 +102,7 @@ def summed(shares: list[Ints]) -> Ints:
 
 
 def zeros_in(sums: Ints) -> Ints:
-    """The (rows,) int64 position of the zero in each row of the (rows, leaves) `sums`.
+    """Return the (rows,) int64 position of the zero in each row of the (rows, leaves) `sums`.
 
     A row with no zero, or with several, raises `ProtocolError`.
     """
@@ -112,7 +112,10 @@ def zeros_in(sums: Ints) -> Ints:
 
 
 def from_digits(digits: Ints) -> Ints:
-    """The (rows,) int64 numbers with these (digits, rows) digits in base `PRIME`, lowest first."""
+    """Return the (rows,) int64 numbers with these (digits, rows) digits in base `PRIME`.
+
+    The lowest digit comes first.
+    """
     return np.asarray(PRIME ** np.arange(len(digits)) @ digits.astype(np.int64))
 
 

@@ -28,16 +28,16 @@ class Stream(Unexportable):
         self._cipher = Cipher(algorithms.AES(key.reveal()), modes.CTR(bytes(16))).encryptor()
 
     def pad(self, planes: int, rows: int) -> Planes:
-        """Uniform bits to XOR onto the planes of `rows` numbers: (planes, bytes) uint8."""
+        """Draw (planes, bytes) uint8 of uniform bits, to XOR onto the planes of `rows` numbers."""
         size = plane_bytes(rows)
         return self._words(planes * size, np.uint8).view(np.uint8).reshape(planes, size)
 
     def octets(self, count: int) -> NDArray[np.uint8]:
-        """(count,) uniform bytes."""
+        """Draw (count,) uniform bytes."""
         return self._words(count, np.uint8).view(np.uint8)
 
     def below(self, limit: int, *shape: int) -> Ints:
-        """Uniform numbers below `limit`, of this shape: uint8 if `limit` < 256, else uint32."""
+        """Draw uniform numbers below `limit` in `shape`, as uint8 if `limit` < 256, else uint32."""
         kind = np.dtype("u1" if limit < 2**8 else "<u4")
         # Words past the last multiple of `limit` would favour low numbers, and are redrawn.
         highest = 2 ** (8 * kind.itemsize) // limit * limit - 1
@@ -49,7 +49,7 @@ class Stream(Unexportable):
         return (words if highest < limit else words % limit).reshape(shape)
 
     def permutation(self, count: int) -> Ints:
-        """A uniform (count,) permutation, in the smallest unsigned type that holds `count`."""
+        """Draw a uniform (count,) permutation, in the smallest unsigned type that holds `count`."""
         bits = count.bit_length()
         # With the row's number in the low bits of its random key, a sort does an argsort's work.
         keys = self._words(count, "<u8")
@@ -81,7 +81,7 @@ class Randomness(Unexportable):
         self._used: set[bytes] = set()
 
     def draw(self, *label: Part) -> Stream:
-        """The stream for `label`. Asking for a label a second time raises `ProtocolError`."""
+        """Return the stream for `label`. Asking for a label again raises `ProtocolError`."""
         encoded = encode(*label)
         with self._lock:
             expect(encoded not in self._used, "a pad was asked for twice")

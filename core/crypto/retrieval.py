@@ -40,27 +40,33 @@ class PadGrid:
 
     @property
     def width(self) -> int:
-        """Every owner sends a line, and only one is sent a query. So lines are the shorter side."""
+        """Return the number of pads in a line of the grid.
+
+        Every owner sends a line, and only one is sent a query, so lines are the shorter side.
+        """
         return math.isqrt(self.pads // (1 + self.owners * self.planes)) + 1
 
     @property
     def height(self) -> int:
-        """The number of lines."""
+        """Return the number of lines in the grid."""
         return -(-self.pads // self.width)
 
     def query_from(self, seed: Secret) -> Planes:
-        """(height + width, bytes): a uniform share of a query."""
+        """Return the uniform (height + width, bytes) share of a query that `seed` stands for."""
         return Stream(seed).pad(self.height + self.width, self.rows)
 
     def last_query(self, choices: Ints, seeds: Sequence[Secret]) -> Planes:
-        """The share that makes up the (rows,) `choices`, beside those from the others' `seeds`."""
+        """Return the share that completes a query for the (rows,) `choices`.
+
+        The other owners' shares come from `seeds`. Each is (height + width, bytes) uint8.
+        """
         line, place = np.divmod(choices, self.width)
         hot = [line == np.arange(self.height)[:, None], place == np.arange(self.width)[:, None]]
         whole = np.packbits(np.vstack(hot) & (choices != NOTHING), axis=1)
         return reduce(np.bitwise_xor, map(self.query_from, seeds), whole)
 
     def fetched(self, choices: Ints, replies: Sequence[Planes]) -> Ints:
-        """(rows,): the chosen pads, from every owner's reply. `NOTHING` fetches noise."""
+        """Return the (rows,) chosen pads, given every owner's reply. `NOTHING` fetches noise."""
         total = reduce(np.bitwise_xor, replies)
         return picked(total[:, :-1] ^ total[:, -1:], choices % self.width)
 
@@ -85,7 +91,10 @@ class PadServer:
         )
 
     def reply(self, query: Planes) -> Planes:
-        """(planes, width + 1, bytes): its shares of the veiled line, and of one place's veil."""
+        """Answer a (height + width, bytes) share of a query with (planes, width + 1, bytes).
+
+        The answer holds this owner's shares of the veiled line, and then of one place's veil.
+        """
         grid = self._grid
         lines = query[: grid.height]
         places = query[grid.height :]
@@ -105,7 +114,7 @@ class PadServer:
 
 
 def picked(lists: Planes, choices: Ints) -> Ints:
-    """(rows,): from (planes, lists, bytes), each row's number in the list that it chooses."""
+    """Return each row's (rows,) number in the list that it chooses from (planes, lists, bytes)."""
     rows = np.arange(len(choices))
     bits = lists[:, choices, rows >> 3] >> (7 - rows % 8) & 1
     return np.asarray((bits << np.arange(len(lists))[:, None]).sum(axis=0))

@@ -29,14 +29,17 @@ class Secret(Unexportable):
 
     @classmethod
     def fresh(cls) -> "Secret":
-        """A new secret from the operating system's randomness."""
+        """Return a new secret from the operating system's randomness."""
         return cls(secrets.token_bytes(SECRET_BYTES))
 
     def reveal(self) -> bytes:
-        """The key's bytes, only for a cipher or for sealing to another party."""
+        """Return the key's bytes, only for a cipher or for sealing to another party."""
         return self._material
 
     def derive(self, *label: Part) -> "Secret":
-        """The secret for `label`, by keyed BLAKE2b. Different labels give independent secrets."""
+        """Return the secret for `label`, by keyed BLAKE2b.
+
+        Different labels give independent secrets.
+        """
         digest = blake2b(encode(*label), key=self._material, digest_size=SECRET_BYTES)
         return Secret(digest.digest())

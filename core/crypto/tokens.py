@@ -25,7 +25,7 @@ def tokens_from(data: bytes | bytearray) -> TokenList:
 
 
 def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
-    """The IDs' (rows, 2) uint64 tokens, sorted, and the (rows,) int64 row that each came from.
+    """Return the IDs' sorted (rows, 2) uint64 tokens, and the (rows,) int64 row of each.
 
     Sorting hides the order of the owner's file.
     """
@@ -33,7 +33,7 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
 
 
 def tokens_of(ids: Iterable[str], key: Secret) -> TokenList:
-    """In the IDs' own order."""
+    """Return the IDs' (rows, 2) uint64 tokens under `key`, in the order of `ids`."""
     # With a prefix, the key's block is compressed once here, and not again for each ID.
     keyed = blake2b(b"ID:", key=key.reveal(), digest_size=TOKEN_BYTES)
     tokens = bytearray()
@@ -45,7 +45,10 @@ def tokens_of(ids: Iterable[str], key: Secret) -> TokenList:
 
 
 def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:
-    """For each of two or more lists of distinct tokens, (rows,) bool: which are in every list."""
+    """Return, for each list, (rows,) bool that tells which of its tokens are in every list.
+
+    There must be two or more lists, and no list may repeat a token.
+    """
     tokens, order = _in_order(np.concatenate(lists))
     high, low = tokens.T
     # Once sorted, a token that is in every list fills a run of len(lists) places.
@@ -58,7 +61,7 @@ def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:
 
 
 def _in_order(tokens: TokenList) -> tuple[TokenList, Ints]:
-    """The tokens sorted, and the place that each came from."""
+    """Return the tokens sorted, and the place that each came from."""
     # The first half alone nearly always settles the order, and sorts several times faster.
     order = np.argsort(tokens[:, 0])
     ordered = tokens.take(order, axis=0)

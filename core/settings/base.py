@@ -48,7 +48,7 @@ class Settings(BaseModel):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        """Every key that this table may hold."""
+        """Return every key that this table may hold."""
         return list(cls.model_fields)
 
     @model_validator(mode="before")
@@ -70,7 +70,7 @@ class Settings(BaseModel):
         return values
 
     def changed(self, **changes: Any) -> Self:
-        """A checked copy. A change to a nested table keeps that table's other keys."""
+        """Return a validated copy with `changes`. A changed nested table keeps its other keys."""
         values = self.model_dump(exclude_unset=True)
         for key, value in changes.items():
             nested = isinstance(getattr(self, key, None), Settings) and isinstance(value, Mapping)
@@ -82,7 +82,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def parse(kind: type[S], values: object, origin: object = "bad setting") -> S:
-    """Check `values`, and report the first fault in one line."""
+    """Return `values` as a `kind`, or raise an `InputError` with `origin` and the first fault."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -90,7 +90,7 @@ def parse(kind: type[S], values: object, origin: object = "bad setting") -> S:
 
 
 def first_fault(error: ValidationError) -> str:
-    """The key and what is wrong with it."""
+    """Return one line that names the first faulty key in `error` and what is wrong with it."""
     faults = error.errors()
     of_first_key = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
     # Where a setting takes several forms, the one that got furthest is the one meant.
@@ -113,7 +113,10 @@ def _shown(value: str | float) -> str:
 
 
 def only(kind: type[S], settings: BaseModel) -> S:
-    """The part of `settings` that a base class defines, with any options if that takes them."""
+    """Return the part of `settings` that its base class `kind` defines.
+
+    Options are included if `kind` takes them.
+    """
     given = kind.model_fields.keys() & settings.model_fields_set
     options = settings.model_extra if kind.model_config.get("extra") == "allow" else None
     return kind(**{key: getattr(settings, key) for key in given}, **(options or {}))

@@ -16,7 +16,7 @@ class Options(Settings):
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        """These options, as `settings` set them."""
+        """Return these options with the values that `settings` give them."""
         given = settings.model_extra or {}
         return cls(**{key: given[key] for key in given.keys() & cls.model_fields.keys()})
 
@@ -33,18 +33,18 @@ class Extensible(Settings):
 
     @classmethod
     def takers_of(cls, key: str) -> list[str]:
-        """The names of the registered objects that have this option."""
+        """Return the names of the registered objects that have this option."""
         return [name for name in cls.registry.names if key in cls._options_of(name).model_fields]
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        """The shared settings, and then every registered option."""
+        """Return the shared settings, and then every registered option."""
         options = (cls._options_of(name).model_fields for name in cls.registry.names)
         return [*cls.model_fields, *chain(*options)]
 
     @property
     def options(self) -> Options:
-        """The options of what is chosen, with its defaults."""
+        """Return the options of the chosen protocol or learner, with defaults for those not set."""
         return self._options_of(self._chosen).of(self)
 
     @property
@@ -53,7 +53,10 @@ class Extensible(Settings):
 
     @classmethod
     def _options_of(cls, name: str) -> type[Options]:
-        """Nothing for a plug-in that does not load, which must not get in the others' way."""
+        """Return the class of the options that the object `name` takes.
+
+        A plug-in that does not load has none, so that it does not get in the others' way.
+        """
         try:
             return cast(type[Options], cls.registry[name].options)
         except InputError:
@@ -62,7 +65,7 @@ class Extensible(Settings):
     @model_validator(mode="before")
     @classmethod
     def _load_what_is_chosen(cls, values: Any) -> Any:
-        """First, so that a plug-in that fails to load is blamed instead of its options."""
+        """Load the chosen object first, so that a broken plug-in is blamed and not its options."""
         if isinstance(values, Mapping) and isinstance(name := values.get(cls.registry.kind), str):
             cls.registry[name]
         return values

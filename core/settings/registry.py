@@ -18,7 +18,9 @@ class Registry(Generic[T]):
     """
 
     def __init__(self, kind: str, base: str, builtin: Mapping[str, str]) -> None:
-        """`base` and the values of `builtin` are `module:name`, as an entry point is written.
+        """Register vertree's `builtin` objects of one `kind`, by name.
+
+        `base` and the values of `builtin` are `module:name`, as an entry point is written.
 
         Other packages register instances or subclasses of `base` in the group `vertree.{kind}s`.
         """
@@ -29,11 +31,11 @@ class Registry(Generic[T]):
 
     @property
     def names(self) -> list[str]:
-        """vertree's own, and then the plug-ins' in alphabetical order."""
+        """Return the names of vertree's objects, and then the plug-ins' alphabetically."""
         return [*self.builtin, *sorted(self._plugins.keys() - self.builtin.keys())]
 
     def path(self, name: str) -> str:
-        """Where the object lives, as `module:name`. A plug-in cannot replace one of vertree's."""
+        """Return the object's `module:name`. A plug-in cannot replace a built-in."""
         if name in self.builtin:
             return self.builtin[name]
         if name not in self._plugins:

@@ -11,12 +11,12 @@ Flags = NDArray[np.bool_]
 
 
 def narrow(values: Ints, limit: int) -> Ints:
-    """`values`, all in 0 … `limit`, in the smallest unsigned type that holds `limit`."""
+    """Return `values`, all in 0 … `limit`, in the smallest unsigned type that holds `limit`."""
     return values.astype(np.min_scalar_type(limit), copy=False)
 
 
 def run_starts(values: Ints) -> Ints:
-    """The (runs,) int64 positions in the (n,) `values` at which a run of equal values begins."""
+    """Return the (runs,) int64 positions at which a run of equal (n,) `values` begins."""
     changed = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return np.flatnonzero(changed)

@@ -10,12 +10,12 @@ Planes = NDArray[np.uint8]
 
 
 def planes_for(values: int) -> int:
-    """How many planes the numbers 0 … `values` − 1 need. At least one."""
+    """Return how many planes the numbers 0 … `values` − 1 need, which is at least one."""
     return max(1, (values - 1).bit_length())
 
 
 def plane_bytes(count: int) -> int:
-    """The bytes in one plane of `count` numbers."""
+    """Return the bytes in one plane of `count` numbers."""
     return (count + 7) // 8
 
 

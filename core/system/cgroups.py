@@ -20,7 +20,7 @@ _MEMORY_V2 = ("memory.max", "memory.current", ("active_file", "inactive_file", "
 
 
 def free_bytes() -> float:
-    """The memory limit less what all the processes under it hold, or infinity without a limit."""
+    """Return the memory limit less what the processes under it hold, or infinity if none is set."""
     free = math.inf
     for group in _groups("memory"):
         for limit_file, use_file, caches in (_MEMORY_V1, _MEMORY_V2):
@@ -33,7 +33,7 @@ def free_bytes() -> float:
 
 
 def cores() -> float:
-    """The CPU quota in cores, perhaps a fraction, or infinity without a quota."""
+    """Return the CPU quota in cores, perhaps a fraction, or infinity without a quota."""
     allowed = math.inf
     for group in _groups("cpu"):
         v1 = [_read(group / "cpu.cfs_quota_us"), _read(group / "cpu.cfs_period_us")]
@@ -44,7 +44,10 @@ def cores() -> float:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """Some may not exist, since a container can have its own group mounted as the root."""
+    """Yield the folders of this process's group for `controller`, and of the groups above it.
+
+    Some may not exist, since a container can have its own group mounted as the root.
+    """
     for line in _read(_MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -11,7 +11,7 @@ _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def decode(path: Path, content: bytes, encoding: str | None) -> tuple[str, codecs.CodecInfo]:
-    """The text of the file `path`, whose bytes are `content`, and the codec that read it.
+    """Return the text of the file `path`, whose bytes are `content`, and the codec that read it.
 
     A byte order mark outranks `encoding`, which is the user's setting. None stands for a file
     that has no such setting, and is in UTF-8. A byte that does not fit is an `InputError`.
@@ -38,7 +38,7 @@ def decode(path: Path, content: bytes, encoding: str | None) -> tuple[str, codec
 
 
 def in_utf8(path: Path, content: bytes, encoding: str) -> bytes:
-    """The text that `decode` gives, as UTF-8 without a byte order mark."""
+    """Return the text that `decode` gives, as UTF-8 without a byte order mark."""
     text, codec = decode(path, content, encoding)
     if codec.name == "utf-8":
         return content.removeprefix(codecs.BOM_UTF8)
@@ -46,13 +46,13 @@ def in_utf8(path: Path, content: bytes, encoding: str) -> bytes:
 
 
 def encode_like(original: bytes, text: str, codec: codecs.CodecInfo) -> bytes:
-    """`text` in the `codec` that `decode` gave for `original`, with its byte order mark if any."""
+    """Encode `text` in the `codec` that read `original`, with its byte order mark if it has one."""
     mark = "\ufeff" if original.startswith(_BYTE_ORDER_MARKS) else ""
     return codec.encode(mark + text)[0]
 
 
 def _named(name: str) -> webencodings.Encoding:
-    """An encoding by its name on the web, or in Python, which also knows DOS's code pages."""
+    """Return an encoding by its name on the web, or in Python, which knows DOS's code pages."""
     try:
         encoding = webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name))
         # This fails for Python's codecs that are not for files of text, such as zlib and idna.

@@ -32,7 +32,7 @@ def refuse_if_huge(path: Path, size: int) -> None:
 
 
 def require_memory_to_read(paths: Iterable[Path], beside: float) -> None:
-    """Raise `RefusalError` unless the files can be read at once, `beside` that many bytes."""
+    """Raise `RefusalError` unless memory suffices to read all the files and hold `beside` bytes."""
     size = sum(path.stat().st_size for path in filter(os.path.isfile, paths))
     require_memory(_MEMORY_PER_FILE_BYTE * size + beside, "use files with fewer rows or columns")
 
@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def unpacked_name(path: Path) -> str:
-    """The name of what `read_bytes` gives: that of `path` without .gz, .bz2 or .zip.
+    """Return the name of what `read_bytes` gives: that of `path` without .gz, .bz2 or .zip.
 
     A .zip is opened, and gives the name of the file in it if that has an ending of its own.
     """
@@ -61,7 +61,7 @@ def unpacked_name(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if its name ends in .gz, .bz2 or .zip."""
+    """Return a file's content, unpacked if its name ends in .gz, .bz2 or .zip."""
     with reading(path):
         stored = path.stat().st_size
         if not packing_of(path):
@@ -85,7 +85,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file's text, unpacked as by `read_bytes` and decoded as by `decode`.
+    """Return a file's text, unpacked as by `read_bytes` and decoded as by `decode`.
 
     `encoding` is the user's setting. Leave it out for a file that has none, such as TOML.
     """

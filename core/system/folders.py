@@ -69,7 +69,7 @@ def new_folder(
 
 
 def whole_version(path: Path) -> Path:
-    """Where to read a folder that `new_folder` wrote, or one of its entries.
+    """Return the path at which to read a folder that `new_folder` wrote, or one of its entries.
 
     That is `path` itself, unless a run was killed while it replaced the folder's files.
     """
@@ -83,7 +83,10 @@ def _draft_prefix(target: Path) -> str:
 
 @contextmanager
 def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """The system frees this lock however its process ends, so it tells live runs from dead."""
+    """Hold a lock on `folder` within the block. Without `wait`, a held lock raises `OSError`.
+
+    The system frees the lock however its process ends, so it tells live runs from dead ones.
+    """
     if sys.platform == "win32":  # It cannot lock a folder, so every draft counts as live.
         if not wait:
             raise BlockingIOError
@@ -106,7 +109,7 @@ def _remove_abandoned_drafts(home: Path, target: Path) -> None:
 
 
 def _twin_of(source: Path, target: Path) -> Path:
-    """A new draft in `target` with the files of `source`."""
+    """Make a new draft in `target` with the files of `source`, and return its path."""
     twin = Path(tempfile.mkdtemp(dir=target, prefix=_draft_prefix(target)))
     shutil.copytree(source, twin, copy_function=_link_or_copy, dirs_exist_ok=True)
     return twin
@@ -127,7 +130,10 @@ def _finish_replacing(target: Path, marker: str, stale: Sequence[str]) -> None:
 
 
 def _move_in(draft: Path, target: Path, marker: str, stale: Sequence[str]) -> None:
-    """The marker goes first and comes last, so that no program takes a mixture for output."""
+    """Move the entries of `draft` into `target`, and remove the `stale` files there.
+
+    The marker is removed first and moved in last, so that no program takes a mixture for output.
+    """
     (target / marker).unlink(missing_ok=True)
     for earlier in [found for pattern in stale for found in target.glob(pattern)]:
         # The patterns also match the files of drafts.

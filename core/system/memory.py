@@ -7,7 +7,7 @@ from vertree.core.system import cgroups
 
 
 def available_memory() -> int:
-    """The bytes that this process can still take, within its container's limit if it has one."""
+    """Return the bytes that this process can still take, within any container's limit."""
     return int(min(psutil.virtual_memory().available, cgroups.free_bytes()))
 
 

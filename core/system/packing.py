@@ -16,7 +16,7 @@ _ENCRYPTED = 0x1
 
 
 def packing_of(path: Path) -> str | None:
-    """The ending that says how a file is packed, in lower case, or None for a plain file."""
+    """Return the ending that says how a file is packed, in lower case, or None for a plain file."""
     suffix = path.suffix.lower()
     return suffix if suffix in (".gz", ".bz2", ".zip") else None
 
@@ -33,13 +33,13 @@ def unpacking(path: Path) -> Iterator[IO[bytes] | BufferedIOBase]:
 
 
 def zipped_name(path: Path) -> str:
-    """The name of the one file in a .zip, with its folders."""
+    """Return the name of the one file in a .zip, with its folders."""
     with _archive(path) as archive:
         return _only_member(path, archive).filename
 
 
 def packed_like(path: Path, content: bytes) -> bytes:
-    """`content`, packed as the file at `path` is. A .zip keeps its member's name."""
+    """Return `content`, packed as the file at `path` is. A .zip keeps its member's name."""
     match packing_of(path):
         case ".gz":
             return gzip.compress(content)

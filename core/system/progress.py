@@ -6,16 +6,16 @@ Progress = Callable[[str], None]
 
 
 def quiet(text: str) -> None:
-    """A `Progress` that shows nothing."""
+    """Show nothing. This is the `Progress` for a caller that wants none."""
 
 
 def titled(progress: Progress, title: str) -> Progress:
-    """The same, with `title` in front of each line."""
+    """Return a `Progress` that passes each line to `progress` with `title` in front."""
     return lambda how_far: progress(f"{title}: {how_far}")
 
 
 def in_per_cent(blocks: Iterable[slice], progress: Progress, title: str) -> Iterator[slice]:
-    """Yields these blocks of rows, and says each further per cent. A single block says nothing."""
+    """Yield these blocks of rows, and report each further per cent. One block reports nothing."""
     blocks = list(blocks)
     said = 0
     for block in blocks:

@@ -22,18 +22,18 @@ class Threads:
     count: int
 
     def shared_by(self, parties: int) -> "Threads":
-        """One party's equal share of these threads, and at least one."""
+        """Return the threads that each of `parties` gets when they divide these, at least one."""
         return Threads(max(1, self.count // parties))
 
     def for_rows(self, rows: int) -> "Threads":
-        """These threads for columns of `rows` values, or just one if the columns are short.
+        """Return these threads for columns of `rows` values, or just one if the columns are short.
 
         On short columns, threads spend longer passing the GIL around than working.
         """
         return self if rows >= _ROWS_WORTH_A_THREAD else Threads(1)
 
     def map(self, function: Callable[[T], U], arguments: Iterable[T]) -> list[U]:
-        """Apply `function` to each item, and return the results in the items' order.
+        """Apply `function` to each of `arguments`, and return the results in the same order.
 
         If a call raises, so does this, and calls that have not started are cancelled.
         """
@@ -47,7 +47,7 @@ class Threads:
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, within its container's quota if it has one."""
+    """Return the cores that this process may run on, within its container's quota if it has one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return math.ceil(min(cores or 1, cgroups.cores()))
 

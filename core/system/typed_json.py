@@ -14,12 +14,12 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def write_json(kind: type[T], value: T) -> bytes:
-    """`value`, which is of this `kind`."""
+    """Return `value`, which is of the type `kind`, as JSON."""
     return _adapter(kind).dump_json(value)
 
 
 def read_json(kind: type[T], data: bytes, what: str) -> T:
-    """The value again, or a `ProtocolError` that says `what` is malformed."""
+    """Parse JSON as the type `kind`, or raise a `ProtocolError` that says `what` is malformed."""
     try:
         return cast(T, _adapter(kind).validate_json(data))
     except ValidationError:

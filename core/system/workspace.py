@@ -28,11 +28,14 @@ class Workspace:
 
     @property
     def threads(self) -> Threads:
-        """This party's share of the cores."""
+        """Return the threads that this party may use."""
         return ALL_THREADS.shared_by(self.sharers)
 
     def reserve(self, stored: int, working: int, advice: str) -> NDArray[np.uint8]:
-        """`stored` bytes, leaving memory for `working` more. A refusal ends with `advice`.
+        """Return a (stored,) uint8 array, in memory or else mapped from a file.
+
+        Memory is left for `working` more bytes. If that cannot be done, the `RefusalError` ends
+        with `advice`.
 
         A file has no name, so that nothing is left of it however the process ends.
         """

@@ -37,7 +37,7 @@ def require_rewritable(path: Path) -> None:
 
 
 def rewritten(path: Path, settings: ReadSettings, edits: Mapping[tuple[int, str], int]) -> bytes:
-    """The content of `path` after `edits`, in the same format, encoding and packing.
+    """Return the content of `path` after `edits`, in the same format, encoding and packing.
 
     `edits` names each cell by its row, counted as the reader counts, and its column's name. It
     maps that to the row whose original cell goes there.
@@ -57,7 +57,7 @@ def rewritten(path: Path, settings: ReadSettings, edits: Mapping[tuple[int, str]
 
 
 def _cell_pattern(raw: RawTable) -> str:
-    """Matches one cell after another from the start of a row, with the cell as group 1."""
+    """Return a pattern that matches a row's cells one after another, each as group 1."""
     if raw.delimiter is None:
         return _ARFF_CELL
     if raw.aligned:

@@ -11,7 +11,7 @@ _WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 def spelling_key(text: str, keep_case: bool = False) -> str:
-    """The text by which the spellings of one category are matched within a column.
+    """Return the text by which the spellings of one category are matched within a column.
 
     It ignores extra white space and how accents are composed. Unless `keep_case` is set, it also
     ignores case and compatibility forms such as full-width letters.
@@ -21,14 +21,14 @@ def spelling_key(text: str, keep_case: bool = False) -> str:
 
 
 def category_key(text: str, keep_case: bool = False) -> str:
-    """A looser `spelling_key`, which also ignores the zeros in "3.0" or "3,00"."""
+    """Return a looser `spelling_key`, which also ignores the zeros in "3.0" or "3,00"."""
     key = spelling_key(text, keep_case)
     whole = _WHOLE_WITH_ZEROS.fullmatch(key)
     return whole[1] if whole else key
 
 
 def category_finder(names: Sequence[str], keep_case: bool) -> Callable[[str], int | None]:
-    """From a text to the place in `names` of the category that it spells, or None.
+    """Return a function from a text to the place in `names` of the category it spells, or None.
 
     Another export may write 250 for 250.0, or 1 for True. That is matched if just one name fits.
     """

@@ -59,7 +59,7 @@ class ColumnType(BaseModel):
         return self
 
     def text(self, value: float) -> str:
-        """A value or threshold of an ordered column, as text that reads back as the same.
+        """Return a value or threshold of an ordered column, as text that reads back as the same.
 
         A threshold between two ordinal values is named by the lower, the last that it lets through.
         """
@@ -85,20 +85,20 @@ class Column:
 
     @property
     def ordered(self) -> bool:
-        """Whether the values have an order, and so split at a threshold."""
+        """Return whether the values have an order, and so split at a threshold."""
         return self.type.kind != "category"
 
     @property
     def missing(self) -> Flags:
-        """(rows,) bool: which cells have no value."""
+        """Return (rows,) bool that tells which cells have no value."""
         return np.asarray(np.isnan(self.values) if self.ordered else self.values < 0)
 
     def take(self, rows: Ints) -> "Column":
-        """The column at the row positions `rows`, in that order, with all its categories."""
+        """Return the column at the row positions `rows`, in that order, with all its categories."""
         return replace(self, values=self.values[rows])
 
     def texts(self) -> list[str]:
-        """Each cell as text that reads back as the same value. Missing is empty."""
+        """Return each cell as text that reads back as the same value. Missing is empty."""
         if not self.ordered:
             return list(np.array([*self.categories, ""], object)[self.values])
         spell = self.type.text
@@ -129,11 +129,11 @@ class Table:
 
     @property
     def label_and_columns(self) -> tuple[Column, ...]:
-        """The label, if there is one, and then the feature columns."""
+        """Return the label, if there is one, and then the feature columns."""
         return (self.label, *self.columns) if self.label else self.columns
 
     def take(self, rows: Ints) -> "Table":
-        """The table at the row positions `rows`, in that order."""
+        """Return the table at the row positions `rows`, in that order."""
         return replace(
             self,
             ids=self.ids[rows],
@@ -143,7 +143,7 @@ class Table:
         )
 
     def labelled(self) -> "Table":
-        """The rows that have a label, with a note on the others."""
+        """Return the rows that have a label, with a note on the others."""
         if self.label is None or not (unlabelled := int(self.label.missing.sum())):
             return self
         note = f"{self.origin}: left out {unlabelled:,} of {len(self):,} rows that have no label"
@@ -161,7 +161,7 @@ class RowNumbers:
 
     @classmethod
     def as_ids(cls, count: int) -> NDArray[np.object_]:
-        """The `Table.ids` of a file with `count` rows and no ID column."""
+        """Return the `Table.ids` of a file with `count` rows and no ID column."""
         return cast("NDArray[np.object_]", cls(range(1, count + 1)))
 
     def __len__(self) -> int:
@@ -183,25 +183,25 @@ class RowNumbers:
 
 
 def row_numbers(count: int) -> NDArray[np.object_]:
-    """IDs for a table that has none: "1", "2" and so on, as (count,) `str` objects."""
+    """Return the IDs "1", "2" and so on for a table that has none, as (count,) `str` objects."""
     return np.array([str(number) for number in range(1, count + 1)], object)
 
 
 def number_text(value: float) -> str:
-    """The shortest text that reads back as `value`, without ".0" after a whole number."""
+    """Return the shortest text that reads back as `value`, without ".0" after a whole number."""
     # Adding zero turns −0.0 into 0.0.
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
 def date_text(seconds: float) -> str:
-    """Seconds since 1970 as an ISO date, followed by the time unless that is midnight."""
+    """Return seconds since 1970 as an ISO date, followed by the time unless that is midnight."""
     # Rounding, or a zone's offset, can carry the first or last day beyond the calendar.
     seconds = min(max(seconds, START_OF_DATES), END_OF_DATES)
     return str(EPOCH + timedelta(seconds=seconds)).removesuffix(" 00:00:00")
 
 
 def duration_text(seconds: float) -> str:
-    """Seconds in the largest unit that they fill, as "1.5 days" or else "1 day 7 minutes"."""
+    """Return seconds as text in the largest unit that they fill: "1.5 days", "1 day 7 minutes"."""
     sign = "-" if seconds < 0 else ""
     left = abs(seconds)
     parts = []

@@ -25,7 +25,7 @@ def unguarded(text: str) -> str:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A header and rows as CSV, with every text cell `guarded`. `None` gives an empty cell."""
+    """Return a header and rows as CSV, with each text `guarded`. `None` gives an empty cell."""
     output = io.StringIO()
     # A cell with any delimiter in it is quoted, since a spreadsheet may split on any of them.
     writer = csv.writer(output, lineterminator="\n")
@@ -38,13 +38,13 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def id_columns(table: Table) -> dict[str, list[str]]:
-    """A table's IDs under their own names, one column for each part of the key."""
+    """Return a table's IDs by the names of their columns, one column for each part of the key."""
     parts = [text.split(KEY_JOINER) for text in table.ids]
     names = table.id_names or ("id",)
     return {name: [row[index] for row in parts] for index, name in enumerate(names)}
 
 
 def table_csv(table: Table) -> str:
-    """A table as CSV: its IDs, then its label if it has one, then its feature columns."""
+    """Return a table as CSV: its IDs, then its label if it has one, then its feature columns."""
     cells = id_columns(table) | {column.name: column.texts() for column in table.label_and_columns}
     return csv_text(list(cells), zip(*cells.values(), strict=True))

@@ -45,24 +45,24 @@ class Arithmetic(ABC):
         self.width = (modulus.bit_length() + 7) // 8
 
     def load(self, data: bytes) -> Residues:
-        """Residues from a peer's bytes: `width` for each number, lowest byte first."""
+        """Read residues from a peer's bytes, with `width` for each number and the lowest first."""
         expect(len(data) % self.width == 0, "the ciphertexts are cut short")
         return self._load(data)
 
     def of(self, numbers: Iterable[int]) -> Residues:
-        """Residues from non-negative integers that fit in `width` bytes."""
+        """Return the residues of non-negative integers that fit in `width` bytes."""
         return self._load(b"".join(number.to_bytes(self.width, "little") for number in numbers))
 
     @abstractmethod
     def dump(self, values: Residues) -> bytes:
-        """The fully reduced numbers as the bytes that `load` reads."""
+        """Return the fully reduced numbers as the bytes that `load` reads."""
 
     @abstractmethod
     def powers(self, values: Residues, exponent: int) -> Residues:
-        """Each of `values` to the power of one non-negative `exponent`."""
+        """Return each of `values` to the power of one non-negative `exponent`."""
 
     def chains(self, values: Residues, steps: Ints, starts: Ints) -> Residues:
-        """The result of each chain.
+        """Return the result of each chain.
 
         `steps` holds all chains end to end, and the rising (chains,) `starts` says where each
         begins. A chain's first step is the index in `values` that it starts from. Each later step
@@ -83,11 +83,11 @@ class Arithmetic(ABC):
         return out
 
     def rows(self, values: Residues, steps: Ints) -> Residues:
-        """The result of each chain, where a chain is a row of the (chains, length) `steps`."""
+        """Return the result of each chain, which is a row of the (chains, length) `steps`."""
         return self.chains(values, steps, np.arange(len(steps)) * steps.shape[1])
 
     def multiply(self, left: Residues, right: Residues) -> Residues:
-        """The elementwise product of two equally long arrays of residues."""
+        """Return the elementwise product of two equally long arrays of residues."""
         pairs = np.arange(2 * len(left)).reshape(2, -1).T
         return self.rows(np.concatenate([left, right]), pairs)
 
@@ -126,7 +126,7 @@ class Gmp(Arithmetic):
         return b"".join(value.to_bytes(self.width, "little") for value in values)
 
     def powers(self, values: Residues, exponent: int) -> Residues:
-        """Give each thread a share of the values, which gmpy2 raises without the GIL."""
+        """Give each thread a portion of the values, which gmpy2 raises without the GIL."""
         portions = self._threads.map(
             lambda portion: gmpy2.powmod_base_list(list(portion), exponent, self.modulus),
             np.array_split(values, self._threads.count),
@@ -213,7 +213,7 @@ class Kernel(Arithmetic):
         return self._times(self._split(data), self._r_squared)
 
     def _split(self, data: bytes) -> Residues:
-        """From `width` bytes for each number to (count, limbs) uint64, with no change of form."""
+        """Cut `width` bytes for each number into (count, limbs) uint64, with no change of form."""
         count = len(data) // self.width
         pairs = self._limbs // 2
         digits = np.zeros((count, pairs * 13), np.uint8)
@@ -234,10 +234,10 @@ class Kernel(Arithmetic):
 
 
 def uses_kernel() -> bool:
-    """Whether the kernel is built, suits this CPU, and is not turned off by VERTREE_NO_KERNEL."""
+    """Return whether the kernel is built, suits this CPU, and VERTREE_NO_KERNEL is not set."""
     return HAS_KERNEL and not os.environ.get("VERTREE_NO_KERNEL")
 
 
 def arithmetic_for(modulus: int, threads: Threads) -> Arithmetic:
-    """The kernel's arithmetic for an odd `modulus` if `uses_kernel()`, and otherwise gmpy2's."""
+    """Return the arithmetic for an odd `modulus`: the kernel's if it is in use, or else gmpy2's."""
     return (Kernel if uses_kernel() else Gmp)(modulus, threads)

@@ -30,30 +30,35 @@ class Packing:
 
     @property
     def sheets(self) -> int:
-        """How many plaintexts one row takes."""
+        """Return how many plaintexts one row takes."""
         # Any number of key_bits − 1 bits is below the modulus.
         most_slots = (self.key_bits - 1) // (self.rows.bit_length() + self.value_bits)
         return math.ceil(self.lanes / most_slots)
 
     @property
     def slots(self) -> int:
-        """How many slots each sheet has."""
+        """Return how many slots each sheet has."""
         return math.ceil(self.lanes / self.sheets)
 
     @property
     def slot_bits(self) -> int:
-        """How wide each slot is. It has room for the sum of all the rows, at least."""
+        """Return how wide each slot is. It has room for the sum of all the rows, at least."""
         return (self.key_bits - 1) // self.slots
 
     def encode_ones(self, lane: Ints) -> tuple[list[int], Ints]:
-        """For rows with a 1 in at most one lane, which is −1 for none: the distinct plaintexts, and
-        the (rows, sheets) indices into them."""
+        """Return the distinct plaintexts, and (rows, sheets) indices into them, for one-hot rows.
+
+        The (rows,) `lane` says in which lane each row has its 1, and is −1 for a row of zeros.
+        """
         sheet, slot = np.divmod(lane.astype(np.int64), self.slots)
         plaintexts = [0, *(1 << (place * self.slot_bits) for place in range(self.slots))]
         return plaintexts, np.where(sheet[:, None] == np.arange(self.sheets), slot[:, None] + 1, 0)
 
     def encode(self, values: Ints) -> tuple[list[int], Ints]:
-        """The same for any (lanes, rows) numbers. One that needs more bits raises an error."""
+        """Return the plaintexts, and (rows, sheets) indices into them, for (lanes, rows) `values`.
+
+        A number that needs more than `value_bits` raises `OverflowError`.
+        """
         half = 1 << self.value_bits - 1
         rows = values.shape[1]
         if not -half <= int(values.min()) <= int(values.max()) < half:
@@ -82,7 +87,7 @@ class Packing:
         return bits, np.array(starts, np.int64)
 
     def decode(self, plaintexts: Sequence[int], cell_rows: Ints) -> Ints:
-        """The (lanes, cells) int64 sums in the decrypted bundles.
+        """Return the (lanes, cells) int64 sums in the decrypted bundles.
 
         `plaintexts` lists the first sheet's bundles, then the second's, and so on.
         """

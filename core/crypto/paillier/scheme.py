@@ -39,11 +39,11 @@ class PublicKey:
 
     @property
     def bits(self) -> int:
-        """The length of n. A ciphertext is twice as long."""
+        """Return the length of n. A ciphertext is twice as long."""
         return self.n.bit_length()
 
     def arithmetic(self, threads: Threads) -> Arithmetic:
-        """Arithmetic on this key's ciphertexts, which are numbers modulo n²."""
+        """Return the arithmetic for this key's ciphertexts, which are numbers modulo n²."""
         return arithmetic_for(self.n**2, threads)
 
 
@@ -51,7 +51,7 @@ class PrivateKey(Unexportable):
     """A fresh key whose modulus has `bits` bits. `public` is the part to hand out."""
 
     def __init__(self, bits: int) -> None:
-        """The primes meet the conditions of Damgård, Jurik and Nielsen, as phe's seldom do."""
+        """Draw primes as Damgård, Jurik and Nielsen require. Those of phe seldom qualify."""
         p = _blum_prime(bits // 2)
         q = _blum_prime(bits // 2)
         while math.gcd(p - 1, q - 1) != 2:
@@ -60,7 +60,7 @@ class PrivateKey(Unexportable):
         self._key = phe.PaillierPrivateKey(phe.PaillierPublicKey(p * q), p, q)
 
     def decrypt(self, data: bytes) -> list[int]:
-        """The plaintext of each ciphertext in `data`, which is laid out as by `Arithmetic.dump`."""
+        """Return the plaintext of each ciphertext in `data`, laid out as by `Arithmetic.dump`."""
         width = self.public.bits // 4
 
         def plaintext(start: int) -> int:
@@ -87,7 +87,7 @@ class Encryptor:
         self._powers = self._table(key)
 
     def encrypt(self, plaintexts: Sequence[int], choices: Ints) -> bytes:
-        """A fresh ciphertext for each index into `plaintexts`, as by `Arithmetic.dump`.
+        """Return a fresh ciphertext for each index into `plaintexts`, as by `Arithmetic.dump`.
 
         `choices` is an integer array of any shape, and is taken in row-major order.
         """
@@ -103,7 +103,7 @@ class Encryptor:
         return arithmetic.dump(arithmetic.rows(np.concatenate([masks, factors]), steps))
 
     def _table(self, key: PublicKey) -> Residues:
-        """The base's powers: entry digit · windows + i is for that digit in window i of α."""
+        """Return the base's powers. Entry d · windows + i is for digit d in window i of α."""
         arithmetic = self._arithmetic
         modulus = key.n**2
         h = -(_unit(key) ** 2) % key.n
@@ -155,7 +155,10 @@ def _unit(key: PublicKey) -> int:
 
 
 def _blum_prime(bits: int) -> int:
-    """A prime that is 3 modulo 4. Its two top bits are set, so a product of two has full length."""
+    """Return a prime that is 3 modulo 4.
+
+    Its two top bits are set, so a product of two has full length.
+    """
     while True:
         candidate = secrets.randbits(bits) | (0b11 << (bits - 2)) | 0b11
         if gmpy2.is_prime(candidate, 50):
@@ -163,12 +166,12 @@ def _blum_prime(bits: int) -> int:
 
 
 def _window_count(key: PublicKey, window: int) -> int:
-    """How many windows of `window` bits an exponent of half the key's bits needs."""
+    """Return how many windows of `window` bits an exponent of half the key's bits needs."""
     return math.ceil(key.bits / (2 * window))
 
 
 def _best_window(key: PublicKey, uses: int) -> int:
-    """The window, in bits, whose table fits and that needs the fewest multiplications in all."""
+    """Return the window, in bits, that needs the fewest multiplications and whose table fits."""
 
     def table_bytes(window: int) -> int:
         # An entry has twice the key's bits, and takes about a third more in the kernel's limbs.

@@ -66,7 +66,7 @@ class _Attribute:
 
 
 def read_arff(path: Path, settings: ReadSettings) -> RawTable:
-    """The rows of a dense or sparse file, with their weights and each attribute's declared type.
+    """Read a dense or sparse file's rows, with their weights and each attribute's declared type.
 
     Values stay text, so that a long ID keeps its digits.
     """
@@ -159,7 +159,7 @@ def _attribute(name: str, declared: str, rest: list[str]) -> _Attribute:
 
 
 def _strptime_format(java_format: str) -> str:
-    """The equivalent of a pattern for Java's `SimpleDateFormat`."""
+    """Translate a pattern for Java's `SimpleDateFormat` into one for `strptime`."""
 
     def translated(field: re.Match[str]) -> str:
         if field[0] == "''":
@@ -181,7 +181,11 @@ def _strptime_format(java_format: str) -> str:
 def _read_rows(
     lines: _Lines, attributes: list[_Attribute]
 ) -> tuple[list[tuple[pa.Array, Ints]], list[int], list[float]]:
-    """Each attribute's distinct tokens and their place by row, and each row's line and weight."""
+    """Read the lines after @data.
+
+    Returns each attribute's distinct tokens with every row's (rows,) place among them, then each
+    row's line number, and then each row's weight.
+    """
     zeros = [attribute.zero for attribute in attributes]
     width = len(attributes)
     numbers = []
@@ -227,7 +231,7 @@ def _weight(token: str) -> float:
 
 
 def _dense(tokens: list[str], zeros: list[str]) -> list[str]:
-    """A sparse row, `{index value, …}`, with the values that it leaves out."""
+    """Return all the values of a sparse row, `{index value, …}`, with `zeros` for those omitted."""
     if tokens[-1] != "}" or len(tokens) % 2:
         raise _LineError("a sparse row must be pairs of an index and a value, in braces")
     values = zeros.copy()

@@ -84,12 +84,12 @@ def lengths_of(text: pa.Array) -> Ints:
 
 
 def matches(text: pa.Array, pattern: str) -> Flags:
-    """(n,) bool: which texts hold the RE2 `pattern`. A null does not."""
+    """Return (n,) bool that tells which texts hold the RE2 `pattern`. A null does not."""
     return flags(pc.match_substring_regex(text, pattern))
 
 
 def is_among(text: pa.Array, words: Iterable[str]) -> Flags:
-    """(n,) bool: which texts are one of `words`."""
+    """Return (n,) bool that tells which texts are one of `words`."""
     return flags(pc.is_in(text, strings(words).cast(text.type)))
 
 
@@ -123,7 +123,10 @@ def cast_unless_missing(
 
 
 def groups_of(text: pa.Array, pattern: str) -> dict[str, pa.Array]:
-    """What each named group of `pattern` matches: null if it is empty or the text does not fit."""
+    """Return the (n,) texts that each named group of the RE2 `pattern` matches, by its name.
+
+    An entry is null if the group is empty, or if the text does not fit the pattern.
+    """
     found = pc.extract_regex(text, pattern)
     return {
         field.name: only_where(part, lengths_of(part) > 0)
@@ -132,6 +135,9 @@ def groups_of(text: pa.Array, pattern: str) -> dict[str, pa.Array]:
 
 
 def distinct(array: pa.Array) -> tuple[pa.Array, Ints]:
-    """The distinct entries, null included, as they first occur, and each entry's (n,) place."""
+    """Return the distinct entries of `array`, and each entry's (n,) int32 place among them.
+
+    They are in the order in which they first occur, and null counts as one of them.
+    """
     encoded = array.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, _numbers(encoded.indices, np.int32, 0)

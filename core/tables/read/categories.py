@@ -20,19 +20,22 @@ _ZERO_OR_ONE = "^[01]([.,]00?)?$"
 
 
 def are_booleans(spellings: Spellings) -> bool:
-    """Whether the cells are true and false, perhaps with 1 and 0 among them."""
+    """Return whether the cells are true and false, perhaps with 1 and 0 among them."""
     words = spellings.matches(_TRUTH_WORD)
     return bool(words.any() and (words | spellings.matches(_ZERO_OR_ONE))[spellings.filled].all())
 
 
 def truth_as_digits(spellings: Spellings) -> Spellings:
-    """With 1 for true and 0 for false."""
+    """Return `spellings` with 1 in place of true and 0 in place of false."""
     words = spellings.texts(spellings.matches(_TRUTH_WORD))
     return spellings.renamed({word: TRUTH_VALUES[word.casefold()] for word in words})
 
 
 def truth_as_words(spellings: Spellings) -> Spellings:
-    """A column of booleans with one spelling for each of its values: a word, if it has one."""
+    """Return a column of booleans with one spelling for true and one for false.
+
+    Each is a word from the column if it has one, and otherwise "true" or "false".
+    """
     words = sorted(spellings.texts(spellings.matches(_TRUTH_WORD)))
     word_for = {"0": "false", "1": "true"} | {TRUTH_VALUES[word.casefold()]: word for word in words}
     texts = spellings.texts(spellings.filled)
@@ -42,13 +45,13 @@ def truth_as_words(spellings: Spellings) -> Spellings:
 
 
 def case_tells_apart(declared: Sequence[str]) -> bool:
-    """Whether some of the listed values differ only in case."""
+    """Return whether some of the listed values differ only in case."""
     folded = {spelling_key(value) for value in declared}
     return len(folded) < len({spelling_key(value, keep_case=True) for value in declared})
 
 
 def places_among(spellings: Spellings, names: Sequence[str], keep_case: bool) -> Ints:
-    """(spellings,) int32: each one's place in `names`, or -1 if it is missing or not there."""
+    """Return each spelling's (spellings,) int32 place in `names`, or -1 if it has none."""
     find = category_finder(names, keep_case)
     places = np.full(len(spellings.text), -1, np.int32)
     found = map(find, spellings.texts(spellings.filled))
@@ -59,7 +62,7 @@ def places_among(spellings: Spellings, names: Sequence[str], keep_case: bool) ->
 def read_categories(
     spellings: Spellings, declared: Sequence[str], keep_case: bool | None
 ) -> tuple[Ints, tuple[str, ...]]:
-    """Each spelling's category as (spellings,) int32, with -1 for missing, and their names.
+    """Return each spelling's (spellings,) int32 category, or -1, and the categories' names.
 
     The `declared` come first. Any others follow alphabetically, each in its commonest spelling.
     `keep_case` is None when nobody has said whether case matters.
@@ -96,7 +99,10 @@ def read_categories(
 
 
 def _places_kept_apart(spellings: Spellings, names: Sequence[str], keep_case: bool) -> Ints:
-    """As `places_among`, but 250.00 is not the listed 250.0 in a column that has both."""
+    """Return what `places_among` does, but match a name loosely only if no cell has it exactly.
+
+    So 250.00 is not taken for the listed 250.0 in a column that has both.
+    """
     places = places_among(spellings, names, keep_case)
     if are_booleans(spellings):
         return places
@@ -110,7 +116,7 @@ def _places_kept_apart(spellings: Spellings, names: Sequence[str], keep_case: bo
 
 
 def _rewritten(text: pa.Array, if_plain: pa.Array, rewrite: Callable[[str], str]) -> pa.Array:
-    """`rewrite` of each text. For plain ASCII, Arrow has worked that out as `if_plain`."""
+    """Return `rewrite` of each text, taking the result for tidy ASCII from `if_plain`."""
     if not (special := matches(text, "[^ -~]|  |^ | $")).any():
         return if_plain
     mask = from_numpy(special)
@@ -120,7 +126,10 @@ def _rewritten(text: pa.Array, if_plain: pa.Array, rewrite: Callable[[str], str]
 
 
 def _refuse_doubtful_case(spellings: Spellings, ranked: Ints, is_first: Flags) -> None:
-    """`ranked` lists spellings by category, and `is_first` marks where each category starts."""
+    """Raise `InputError` if two spellings of one category may be two codes, such as AA and Aa.
+
+    `ranked` lists the spellings by category, and `is_first` marks where each category starts.
+    """
     firsts = ranked[is_first][np.cumsum(is_first) - 1]
     for first, other in zip(firsts[~is_first].tolist(), ranked[~is_first].tolist(), strict=True):
         first, other = sorted((first, other))
@@ -148,7 +157,7 @@ def _note_full_stops(spellings: Spellings, keys: pa.Array, names: pa.Array) -> N
 
 
 def _case_may_matter(one: str, other: str) -> bool:
-    """True for codes such as Aa or AaBb, and false for words such as Yes or McKay."""
+    """Return whether two texts that differ in case look like codes (Aa) and not words (Yes)."""
     one = unicodedata.normalize("NFKC", one)
     other = unicodedata.normalize("NFKC", other)
     if spelling_key(one, keep_case=True) == spelling_key(other, keep_case=True):

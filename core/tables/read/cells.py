@@ -44,7 +44,7 @@ class Spellings:
 
     @classmethod
     def of(cls, raw: RawTable, cells: Cells) -> "Spellings":
-        """Of a column of any type. A dictionary's values are never expanded to one for each row."""
+        """Find the distinct texts in a column of any type, without expanding a dictionary."""
         data = cells.data
         try:
             if pa.types.is_dictionary(data.type):
@@ -67,38 +67,38 @@ class Spellings:
 
     @cached_property
     def filled(self) -> Flags:
-        """(spellings,): which are not missing."""
+        """Return (spellings,) bool that tells which spellings are not missing."""
         return is_filled(self.text)
 
     @cached_property
     def uses(self) -> Ints:
-        """(spellings,) int64: the number of rows that hold each."""
+        """Return the (spellings,) int64 number of rows that hold each spelling."""
         uses = np.zeros(len(self.text), np.int64)
         np.add.at(uses, self.of_row, 1)  # `bincount` would first copy the rows as int64.
         return uses
 
     def rows_with(self, chosen: Flags) -> int:
-        """The number of rows that hold one of the (spellings,) `chosen`."""
+        """Return the number of rows that hold one of the (spellings,) `chosen`."""
         return int(self.uses[chosen].sum())
 
     def texts(self, chosen: Flags) -> list[str]:
-        """The (spellings,) `chosen`, in the order in which the file first has them."""
+        """Return the texts that the (spellings,) `chosen` marks, in the file's order."""
         return list(self.text.filter(from_numpy(chosen)).to_pylist())
 
     def first(self, chosen: Flags) -> str:
-        """The first of `texts`."""
+        """Return the first text that the (spellings,) `chosen` marks."""
         return str(self.text[int(np.argmax(chosen))].as_py())
 
     def matches(self, pattern: str) -> Flags:
-        """(spellings,): which hold the RE2 `pattern`."""
+        """Return (spellings,) bool that tells which spellings hold the RE2 `pattern`."""
         return matches(self.text, pattern)
 
     def without(self, missing: Flags) -> "Spellings":
-        """With the (spellings,) `missing` as null."""
+        """Return a copy in which the spellings that the (spellings,) `missing` marks are null."""
         return replace(self, text=only_where(self.text, ~missing))
 
     def renamed(self, names: dict[str, str]) -> "Spellings":
-        """With each text that is a key of `names` replaced by its value."""
+        """Return a copy in which each text that is a key of `names` is replaced by its value."""
         if not names:
             return self
         new = strings(names.values()).take(pc.index_in(self.text, strings(names)))
@@ -114,12 +114,12 @@ class Spellings:
 
 
 def is_text(data: pa.Array) -> bool:
-    """Whether `data` is a plain array of strings."""
+    """Return whether `data` is a plain array of strings."""
     return bool(pa.types.is_string(data.type) or pa.types.is_large_string(data.type))
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    """Trimmed, and without the apostrophe that guards a formula."""
+    """Return values of any type as trimmed text, without the apostrophe that guards a formula."""
     if pa.types.is_floating(values.type) or pa.types.is_duration(values.type):
         is_duration = pa.types.is_duration(values.type)
         numbers = native_durations(values) if is_duration else floats(values)

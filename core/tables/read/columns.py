@@ -66,7 +66,7 @@ class Draft:
 
     @property
     def mark(self) -> Mark | None:
-        """The decimal mark that this column proves its file to use."""
+        """Return the decimal mark that this column proves its file to use."""
         if self._bare_numbers:
             return self._bare_numbers[1]
         if self._kind not in (None, "number") or self._native or self._iso_dates is not None:
@@ -75,7 +75,7 @@ class Draft:
         return mark if mark and not self._strays(self._readings.under(mark)).any() else None
 
     def finish(self, file_mark: Mark | None) -> Column:
-        """The typed column. `file_mark` is the decimal mark that the file's columns prove."""
+        """Return the typed column. `file_mark` is the decimal mark that the file proves."""
         kind = self._kind
         data = self.cells.data
         if self._native == "number":
@@ -148,7 +148,7 @@ class Draft:
 
     @property
     def _native(self) -> str | None:
-        """The kind of the format's own values, if they can be taken as they are."""
+        """Return the kind of the file's typed values, or None if they must be read as text."""
         type_ = self.cells.data.type
         kind = self._kind
         if self.rename:

@@ -48,7 +48,10 @@ class Dates:
 
 
 def native_dates(data: pa.Array) -> Floats:
-    """Arrow dates or timestamps as (rows,) float64 seconds, to the microsecond. Nulls are NaN."""
+    """Return Arrow dates or timestamps as (rows,) float64 seconds, with NaN for nulls.
+
+    Nanoseconds are rounded down to the microsecond.
+    """
     if pa.types.is_date(data.type):
         data = data.cast(pa.timestamp("ms"))
     ticks = data.cast(pa.int64())
@@ -58,7 +61,10 @@ def native_dates(data: pa.Array) -> Floats:
 
 
 def iso_dates(text: pa.Array, missing: Sequence[str]) -> Floats | None:
-    """The quick way for ISO 8601 and the `missing` words: (rows,) float64 seconds, or None."""
+    """Cast a column of ISO 8601 dates and `missing` words to (rows,) float64 seconds.
+
+    Returns None if any other text occurs. Such a column needs the slower `read_dates`.
+    """
     sample = text[:SAMPLE_ROWS]
     if (matches(sample, "^[^0-9]") & ~is_among(sample, missing)).any():
         return None  # A cast is slow to fail.
@@ -69,7 +75,7 @@ def iso_dates(text: pa.Array, missing: Sequence[str]) -> Floats | None:
 
 
 def century_around(seconds: Floats) -> int | None:
-    """The first of the hundred years that have these dates in their middle, if they fit."""
+    """Return the first of the hundred years around these dates, or None if no hundred hold them."""
     if np.isnan(seconds).all():
         return None
     ends = np.array([np.nanmin(seconds), np.nanmax(seconds)]).astype("M8[s]").astype("M8[Y]")
@@ -77,7 +83,7 @@ def century_around(seconds: Floats) -> int | None:
 
 
 def read_dates(spellings: Spellings, settings: ReadSettings, saved: ColumnType | None) -> Dates:
-    """One date for each spelling. Raises `InputError` at a cell that is no date or may be two."""
+    """Return a date for each spelling. A faulty or ambiguous cell is an `InputError`."""
     declared = spellings.cells.date_format
     order = None
     if declared and saved and saved.rules == 1 and declared.startswith("%y"):
@@ -112,7 +118,10 @@ def read_dates(spellings: Spellings, settings: ReadSettings, saved: ColumnType |
 
 
 def are_in_range(seconds: Floats) -> Flags:
-    """(n,): which are missing or in the years 1 to 9999, give or take a zone's offset."""
+    """Return (n,) bool that tells which dates are missing or in the years 1 to 9999.
+
+    A day is allowed beyond each end, for a time zone's offset.
+    """
     return ~((seconds < START_OF_DATES - DAY) | (seconds > END_OF_DATES + DAY))
 
 
@@ -129,7 +138,10 @@ def _day_and_time(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _as_declared(text: pa.Array, declared: str) -> tuple[Days, Floats, pa.Array]:
-    """The days, the seconds since midnight and the zones. Arrow's `strptime` takes 31 February."""
+    """Return the days, seconds since midnight and zones of texts in a `strptime` format.
+
+    Python parses them, because Arrow's `strptime` accepts 31 February.
+    """
     zones = pa.nulls(len(text), pa.large_string())
     if declared.endswith(("%z", "%Z")):
         # Python knows few zones by name.
@@ -160,7 +172,10 @@ def _as_declared(text: pa.Array, declared: str) -> tuple[Days, Floats, pa.Array]
 def _settle_order(
     spellings: Spellings, text: pa.Array, saved: ColumnType | None
 ) -> DateOrder | None:
-    """The order under which most cells are dates, or else training's. None if any will do."""
+    """Return the order of day and month under which most cells are dates, or else training's.
+
+    Returns None if the order makes no difference, and raises `InputError` if it cannot be told.
+    """
     if not matches(text, r"\b\d\d?[-/.]\d\d?[-/.]\d\d").any():
         return None
     if saved and saved.dates == "year_first" and not matches(text, r"\d{4}$").any():
@@ -186,7 +201,7 @@ def _settle_order(
 
 
 def _settle_century(spellings: Spellings, days: Days, saved: ColumnType | None) -> int:
-    """The first of the hundred years in which the two-digit years lie.
+    """Return the first of the hundred years in which the two-digit years lie.
 
     They are taken to be near training's years, or the column's four-digit ones, or else as POSIX
     has them. A guess that leads to a far future, as it does for most dates of birth, is refused.

@@ -69,7 +69,7 @@ class Days:
 
     @classmethod
     def read(cls, text: pa.Array, order: DateOrder) -> "Days":
-        """A month without a day is its first day."""
+        """Parse (n,) texts as days, in `order` if that matters. A month is its first day."""
         spelled, of_text = distinct(text)
         year, month, day = np.full((3, len(spelled)), np.nan)
         short = np.zeros(len(spelled), bool)
@@ -87,12 +87,12 @@ class Days:
         return cls(year[of_text], month[of_text], day[of_text], short[of_text])
 
     def in_century(self, first_year: int) -> "Days":
-        """With each two-digit year among the hundred that start with `first_year`."""
+        """Return a copy with each two-digit year in the hundred that start at `first_year`."""
         placed = first_year + (self.year - first_year) % 100
         return replace(self, year=np.where(self.short, placed, self.year))
 
     def numbers(self) -> Floats:
-        """(n,) float64 days since 1970, with NaN for a day that the calendar lacks."""
+        """Return the (n,) float64 days since 1970, with NaN for a day that the calendar lacks."""
         known = (self.year >= 1) & (self.month >= 1) & (self.month <= 12) & (self.day >= 1)
         months = np.where(known, (self.year - 1970) * 12 + self.month - 1, 0).astype(np.int64)
         start, end = np.array([months, months + 1]).astype("M8[M]").astype("M8[D]").astype(np.int64)
@@ -100,7 +100,7 @@ class Days:
 
 
 def looks_like_dates(spellings: Spellings) -> bool:
-    """Whether most cells have the shape of a date, with or without a time."""
+    """Return whether most cells are written like a date, with or without a time."""
 
     def fit(*forms: str, then: str = _THEN_TIME) -> Flags:
         return spellings.matches(f"(?i)^{_WEEKDAY}(?:{'|'.join(forms)}){then}$")
@@ -120,13 +120,13 @@ def looks_like_dates(spellings: Spellings) -> bool:
 
 
 def are_dotted_months(text: pa.Array) -> bool:
-    """Whether all are like 03.2024, which would otherwise pass for numbers."""
+    """Return whether all texts are months like 03.2024, which would otherwise pass for numbers."""
     fits = matches(text, rf"^(?:0[1-9]|1[0-2])\.{_NEAR_YEAR}$")
     return bool(fits[is_filled(text)].all() and matches(text, "^0").any())
 
 
 def _are_versions(text: pa.Array, dotted: Flags) -> bool:
-    """Whether these texts of three numbers, such as 1.2.10 or 2023.1.2, are not dates.
+    """Return whether these texts of three numbers, such as 1.2.10 or 2023.1.2, are not dates.
 
     Dates are padded with zeros or else run through a month's days, and nearly all are real.
     """

@@ -38,7 +38,10 @@ _AROUND_A_NAME = ' \t"\ufeff'
 
 
 def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
-    """A text file's columns as strings, without titles, footers, empty rows or repeated headers."""
+    """Read a text file's columns as strings.
+
+    Titles, footers, empty rows and repeated headers are left out.
+    """
     origin = str(path)
     content = _content(path, settings)
     dialect = find_dialect(path, content, settings)
@@ -81,7 +84,7 @@ def read_delimited(path: Path, settings: ReadSettings) -> RawTable:
 
 
 def _content(path: Path, settings: ReadSettings) -> bytes:
-    """The file in UTF-8, with a line feed after each line."""
+    """Return the file's content in UTF-8, with a line feed after each line."""
     content = read_bytes(path)
     if settings.encoding != "utf-8" or content.startswith(BOM_UTF8) or not is_utf8(content):
         content = in_utf8(path, content, settings.encoding)
@@ -121,7 +124,7 @@ def _with_row_names(
 
 
 def _footer_length(body: Records, dialect: Dialect, width: int) -> int:
-    """How many of the last records are a footer."""
+    """Return how many of the last records are a footer."""
     tail = body[-HEAD_ROWS:]
     if not tail or lengths_of(tail.text)[-1] > MAX_CELL_LENGTH:
         return 0
@@ -136,7 +139,7 @@ def _footer_length(body: Records, dialect: Dialect, width: int) -> int:
 
 
 def _split(origin: str, body: Records, dialect: Dialect, width: int) -> list[pa.ChunkedArray]:
-    """The records' cells, as `width` columns of strings."""
+    """Return the records' cells, as `width` columns of strings."""
     longest = int(lengths_of(body.text).max())
     if longest > _MAX_ROW_BYTES:
         line = body.lines[lengths_of(body.text).argmax()]
@@ -152,7 +155,7 @@ def _split(origin: str, body: Records, dialect: Dialect, width: int) -> list[pa.
 
 
 def _parse(text: pa.Array, delimiter: str, width: int, block_bytes: int) -> list[pa.ChunkedArray]:
-    """Raises `ArrowInvalid` if a row does not have `width` cells."""
+    """Split rows into `width` columns, or raise `ArrowInvalid` if a row has another width."""
     names = [str(position) for position in range(width)]
     content = bytes_of(text)
     string = pa.string() if len(content) < 2**31 - 1 else pa.large_string()
@@ -166,7 +169,10 @@ def _parse(text: pa.Array, delimiter: str, width: int, block_bytes: int) -> list
 
 
 def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
-    """The records without the empty cells beyond `width`. Any other misfit is an `InputError`."""
+    """Return the records without the empty cells beyond `width`.
+
+    Any other misfit is an `InputError`.
+    """
     blank_cells = rf'(?:{re.escape(delimiter)}\s*(?:" *"\s*)?)*\n*$'
     trimmed = pc.replace_substring_regex(body.text, blank_cells, "", max_replacements=1)
     present = count_cells(body.text, delimiter)
@@ -182,7 +188,7 @@ def _fitted(origin: str, body: Records, delimiter: str, width: int) -> pa.Array:
 
 
 def _rows_equal_to(header: list[str], columns: list[pa.Array]) -> Ints:
-    """The rows whose cells are those of `header`."""
+    """Return the rows whose cells are those of `header`."""
     names = [name.strip(_AROUND_A_NAME) for name in header]
     if names[0] and not may_hold(columns[0], [names[0]]):
         return np.empty(0, np.int64)

@@ -34,19 +34,22 @@ class Dialect:
 
     @property
     def usual_width(self) -> int:
-        """The commonest number of cells in a row. Later rows win a tie, since titles are early."""
+        """Return the commonest width of a row. Later rows win a tie, since titles are early."""
         widths = Counter(map(len, reversed(self.head)))
         return max(widths, key=widths.__getitem__, default=0)
 
     @property
     def evenness(self) -> float:
-        """The share of the rows that have the usual width, or 0 if that is one cell."""
+        """Return the fraction of rows that have the usual width, or 0 if that is one cell."""
         width = self.usual_width
         return sum(len(row) == width for row in self.head) / len(self.head) if width > 1 else 0
 
 
 def find_dialect(path: Path, content: bytes, settings: ReadSettings) -> Dialect:
-    """The dialect that best explains `content`, which is UTF-8 with a line feed after each line."""
+    """Return the dialect that best explains `content`.
+
+    `content` is UTF-8 with a line feed after each line.
+    """
     sample = content[: content.rfind(b"\n", 0, MAX_HEAD_BYTES) + 1].decode()
     if not sample.strip() and len(content) > MAX_HEAD_BYTES:
         raise InputError(
@@ -72,12 +75,15 @@ def find_dialect(path: Path, content: bytes, settings: ReadSettings) -> Dialect:
 
 
 def _header(dialect: Dialect, wanted: set[str]) -> list[str]:
-    """The first row that holds the wanted names, or no cells if none does."""
+    """Return the first row that holds the wanted names, or no cells if none does."""
     return next((row for row in dialect.head if holds(row[: MAX_COLUMNS + 1], wanted)), [])
 
 
 def _split_at_spaces(sample: str) -> Dialect:
-    """Two spaces together may line columns up, or stand on each side of an empty cell."""
+    """Split at single spaces or at runs of them, whichever gives the more even rows.
+
+    Two spaces together may line columns up, or stand on each side of an empty cell.
+    """
     single = _split(sample, " ")
     aligned = _split(sample, " ", aligned=True)
     has_runs = any("" in row for row in single.head)

@@ -28,12 +28,12 @@ _FORMS = (
 
 
 def native_durations(data: pa.Array) -> Floats:
-    """An array of Arrow's duration type as (n,) float64 seconds, with NaN for nulls."""
+    """Return an array of Arrow's duration type as (n,) float64 seconds, with NaN for nulls."""
     return floats(data.cast(pa.int64())) / TICKS_PER_SECOND[data.type.unit]
 
 
 def read_durations(text: pa.Array) -> Floats:
-    """(n,) float64 seconds, with NaN where a text is not a duration."""
+    """Return the (n,) float64 seconds, with NaN where a text is not a duration."""
     seconds = np.full(len(text), np.nan)
     text = only_where(text, matches(text, r"(?i)^[-+]?(\d|P[-\dT])"))
     if matches(text, r"[\x{a0}\x{202f}]").any():

@@ -20,7 +20,7 @@ from vertree.core.tables.table import number_text
 
 
 def read_excel(path: Path, settings: ReadSettings) -> RawTable:
-    """The table in an .xlsx, .xlsm, .xls, .xlsb or .ods file.
+    """Read the table in an .xlsx, .xlsm, .xls, .xlsb or .ods file.
 
     A column of numbers is float64, with NaN for gaps. Any other is text, with dates as 2024-01-31
     and errors as #DIV/0!. `lines` and each `position` are the sheet's own rows and columns.
@@ -91,20 +91,20 @@ def _choose_sheet(path: Path, settings: ReadSettings) -> Sheet:
 
 
 def _filled(sheet: Sheet) -> Flags:
-    """(rows, columns): which cells hold more than white space."""
+    """Return (rows, columns) bool that tells which cells hold more than white space."""
     has_text = lengths_of(pc.utf8_trim_whitespace(sheet.texts)) > 0
     # The code `NUMBER` is -1, and so picks the last flag.
     return np.asarray(np.append(has_text, True)[sheet.codes])
 
 
 def _head(sheet: Sheet) -> list[list[str]]:
-    """The first rows that are not empty, as text, from the sheet's column A."""
+    """Return the first rows that are not empty, as text, from the sheet's column A."""
     rows = np.flatnonzero(_filled(sheet).any(axis=1))[:HEAD_ROWS]
     return [[""] * sheet.left + row for row in _texts(sheet, rows)]
 
 
 def _texts(sheet: Sheet, rows: Ints) -> list[list[str]]:
-    """These rows of the sheet's grids, as text."""
+    """Return the cells in the given `rows` of the sheet's grids, as text."""
     codes = sheet.codes[rows]
     used = np.unique(codes[codes != NUMBER])
     text_of = dict(zip(used.tolist(), sheet.texts.take(from_numpy(used)).to_pylist(), strict=True))
@@ -118,7 +118,7 @@ def _texts(sheet: Sheet, rows: Ints) -> list[list[str]]:
 
 
 def _merged_areas(path: Path, sheet: Sheet) -> list[Area]:
-    """The merged areas that hold a value, in the coordinates of the sheet's grids."""
+    """Return the merged areas that hold a value, in the coordinates of the sheet's grids."""
     height, width = sheet.codes.shape
     areas = []
     for top, left, bottom, right in sheet.merged:
@@ -136,7 +136,7 @@ def _merged_areas(path: Path, sheet: Sheet) -> list[Area]:
 
 
 def _header(sheet: Sheet, areas: list[Area], row: int, names: list[str]) -> tuple[int, list[str]]:
-    """The last row and the names of a header that merged cells may spread over several rows.
+    """Return the last row and the names of a header that merged cells may spread over several rows.
 
     `row` is one of its rows, with `names` in it. Each column is called by its lowest text.
     """
@@ -158,7 +158,7 @@ def _header(sheet: Sheet, areas: list[Area], row: int, names: list[str]) -> tupl
 
 
 def _captions(sheet: Sheet, areas: list[Area], filled: Flags) -> Ints:
-    """The rows that hold only one text, merged across columns: a section's title, or a footnote."""
+    """Return the rows that hold only one text merged across columns, as a section's title does."""
     counts = filled.sum(axis=1)
     return np.array(
         [

@@ -14,7 +14,10 @@ _BYTES_PER_ROW = 100  # A row's ID is a Python string.
 
 
 def allowed_bytes(stored: int) -> int:
-    """The memory that the cells of a file of `stored` bytes may take. Small files count as 1 MB."""
+    """Return the memory that the cells of a file of `stored` bytes may take.
+
+    Small files count as 1 MB.
+    """
     return MAX_EXPANSION * max(stored, _SMALL_FILE_BYTES)
 
 

@@ -11,7 +11,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
 def count_footer_rows(tail: Sequence[Sequence[str]], gaps: Sequence[bool], width: int) -> int:
-    """How many of a file's last rows are no part of its table, which has `width` columns.
+    """Return how many of a file's last rows are no part of its table, which has `width` columns.
 
     `tail` holds the last non-empty rows, and `gaps` says for each if an empty row precedes it.
     A row that was merely cut short is not counted, so that the reader reports it.
@@ -30,7 +30,10 @@ def count_footer_rows(tail: Sequence[Sequence[str]], gaps: Sequence[bool], width
 
 
 def _is_total(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
-    """Among other names, Total is told by having only numbers, and a gap where no row has one."""
+    """Return whether `row` is a row of totals, and not the data of something named Total.
+
+    It must hold only numbers, and have a gap in a column that every row `above` fills.
+    """
     if not _TOTAL.fullmatch(row[0].strip()) or any(map(_LETTER.search, row[1:])):
         return False
     if any(_TOTAL.fullmatch(other[0].strip()) for other in above):
@@ -44,7 +47,11 @@ def _is_total(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
 def _is_remark(
     row: Sequence[str], width: int, set_apart: bool, absent: Sequence[re.Pattern[str]]
 ) -> bool:
-    """`absent` holds the patterns that occur nowhere in the table's first column."""
+    """Return whether `row` is a remark below a table of `width` columns.
+
+    `set_apart` says that an empty row precedes the footer. `absent` holds the patterns that occur
+    nowhere in the table's first column.
+    """
     first = row[0].strip()
     is_foreign = any(sign.search(first) for sign in absent)
     if _TOTAL.fullmatch(first):

@@ -44,7 +44,7 @@ _READERS = {
 
 
 def format_of(path: Path) -> str:
-    """The format that a file's name stands for: "delimited" if its ending is not a known one.
+    """Return the format that a file's ending stands for, or "delimited" for an unknown ending.
 
     A folder is "parquet", and "excel" is .xlsx or .xlsm.
     """
@@ -57,11 +57,11 @@ def format_of(path: Path) -> str:
 
 
 def names_other_format(path: Path) -> bool:
-    """Whether plain CSV under this name would pass for a packed file, or for another format."""
+    """Return whether plain CSV under this name would pass for another format, or as packed."""
     suffix = path.suffix.lower()
     return bool(packing_of(path)) or suffix in (*_FORMAT_OF_SUFFIX, ".tsv", ".numbers")
 
 
 def read_raw(path: Path, settings: ReadSettings) -> RawTable:
-    """The cells of a file in any supported format, or of a folder of Parquet files."""
+    """Read the cells of a file in any supported format, or of a folder of Parquet files."""
     return _READERS[format_of(path)](path, settings)

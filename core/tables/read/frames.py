@@ -13,7 +13,7 @@ _INDEX_ALIASES = ("", "index", "__index_level_0__")
 
 
 def raw_of_arrow(origin: str, table: pa.Table, id_names: Collection[str] = ()) -> RawTable:
-    """The columns of `table`, with its pandas index as in `with_pandas_index`.
+    """Return the columns of `table`, with its pandas index as in `with_pandas_index`.
 
     A dictionary column holds categories, which are ordinal if the dictionary is ordered.
     """
@@ -30,7 +30,7 @@ def raw_of_arrow(origin: str, table: pa.Table, id_names: Collection[str] = ()) -
 
 
 def with_pandas_index(table: pa.Table, id_names: Collection[str]) -> pa.Table:
-    """`table` without metadata, and with the index that pandas left there among its columns.
+    """Return `table` without metadata, and with its pandas index among its columns.
 
     An index without a name becomes a column only if `id_names` asks for it, as "" or "index".
     """

@@ -34,7 +34,10 @@ _AS_R_WRITES = r"^[1-9]([.,]\d{0,3}[1-9])?e\+(0[5-9]|1[0-4])$"
 
 
 def read_ids(raw: RawTable, key: Sequence[Cells]) -> NDArray[np.object_]:
-    """Each row's ID as (rows,) `str` objects. Raises `InputError` at an empty or repeated one."""
+    """Return each row's ID as (rows,) `str` objects.
+
+    Raises `InputError` at an empty or repeated one.
+    """
     parts = [_plain_part(cells.data) or _tidied_part(raw, cells) for cells in key]
     text = parts[0]
     if len(parts) > 1:
@@ -52,7 +55,7 @@ def read_ids(raw: RawTable, key: Sequence[Cells]) -> NDArray[np.object_]:
 
 
 def _plain_part(data: pa.Array) -> pa.Array | None:
-    """The cells as text, if none has anything in it that another export might write otherwise."""
+    """Return the cells as text, or None if another export might write one of them otherwise."""
     if data.type == pa.float64():  # A workbook has no other type for numbers.
         values = floats(data)
         if (np.abs(values) < 1e15).all() and (values == np.rint(values)).all():
@@ -93,7 +96,7 @@ def _spellings(raw: RawTable, cells: Cells) -> Spellings:
 
 
 def _written_out(part: Spellings) -> Spellings:
-    """With R's 1e+05 as 100000. Any other ID with an exponent has been rounded, and is refused.
+    """Write R's 1e+05 out as 100000, and refuse any other ID with an exponent as rounded.
 
     R uses an exponent only where that is shorter and exact. A format that rounds would have left
     no ID of that length in full.
@@ -116,7 +119,7 @@ def _written_out(part: Spellings) -> Spellings:
 
 
 def describe_ids(ids: NDArray[np.object_]) -> str:
-    """The pattern of a table's IDs, for an operator who wonders why few of them matched."""
+    """Describe the pattern of a table's IDs, for an operator who wonders why few matched."""
     sample = [text.replace(KEY_JOINER, "+") for text in ids[:: max(1, len(ids) // 1_000)]]
     if not sample:
         return "there are none"

@@ -24,19 +24,19 @@ class HeaderLayout:
     """How many non-empty rows come before the table."""
 
     def notes(self, origin: str) -> list[str]:
-        """What the user is told about the rows that were skipped."""
+        """Return the notes that tell the user about skipped title rows."""
         return [f"{origin}: skipped {self.titles} title row(s)"] if self.titles else []
 
 
 def named_in(settings: ReadSettings) -> set[str]:
-    """The keys of the names that the header must hold."""
+    """Return the keys of the names that the header must hold."""
     if not settings.header or settings.columns:
         return set()
     return {category_key(name) for name in (*settings.id, settings.label) if name}
 
 
 def holds(row: Sequence[str], wanted: set[str]) -> bool:
-    """Whether a row has a cell for each of the keys that `named_in` gave."""
+    """Return whether a row has a cell for each of the keys that `named_in` gave."""
     return wanted <= {category_key(cell) for cell in row}
 
 

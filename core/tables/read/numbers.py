@@ -40,7 +40,7 @@ class Readings:
 
     @classmethod
     def of(cls, text: pa.Array, percent_as_fraction: bool) -> "Readings":
-        """With `percent_as_fraction`, 40% is 0.4. Without, it is 40."""
+        """Read (n,) texts under both marks. 40% is 0.4 with `percent_as_fraction`, and else 40."""
         text = only_where(text, matches(text, _CHARACTERS))
         if text.null_count == len(text):
             nothing = np.full(len(text), np.nan)
@@ -50,11 +50,14 @@ class Readings:
         return cls(_read(plain, "point", scaled), _read(plain, "comma", scaled), percent_sign)
 
     def under(self, mark: Mark) -> Floats:
-        """The numbers if `mark` is the decimal mark."""
+        """Return the (n,) numbers that the texts are if `mark` is the decimal mark."""
         return self.point if mark == "point" else self.comma
 
     def likelier_mark(self, uses: Ints) -> Mark | None:
-        """The decimal mark under which more cells are numbers, given each text's (n,) `uses`."""
+        """Return the mark under which more cells are numbers, or None for a tie.
+
+        `uses` is the (n,) number of cells that hold each text.
+        """
         point_strays = uses[np.isnan(self.point)].sum()
         comma_strays = uses[np.isnan(self.comma)].sum()
         if point_strays == comma_strays:
@@ -63,12 +66,12 @@ class Readings:
 
     @property
     def differ(self) -> Flags:
-        """(n,): which texts are a number under both marks, but not the same one."""
+        """Return (n,) bool that tells which texts are a different number under each mark."""
         return np.asarray((self.point != self.comma) & ~np.isnan(self.point + self.comma))
 
 
 def bare_numbers(text: pa.Array, missing: Sequence[str]) -> tuple[Floats, Mark | None] | None:
-    """The quick way for a column that holds only bare numbers and the `missing` words.
+    """Cast a column of bare numbers and `missing` words, which is quicker than `Readings`.
 
     Returns the (rows,) float64 values and the decimal mark that they prove, if any. For any other
     column, or if the first cells leave the mark in doubt, it returns None.
@@ -107,7 +110,7 @@ def bare_numbers(text: pa.Array, missing: Sequence[str]) -> tuple[Floats, Mark |
 
 
 def native_numbers(data: pa.Array) -> Floats:
-    """Integers, floats, decimals or booleans as (rows,) float64, with NaN for nulls."""
+    """Return integers, floats, decimals or booleans as (rows,) float64, with NaN for nulls."""
     if pa.types.is_decimal(data.type) or data.type in (pa.float16(), pa.float32()):
         # By way of text, so that 0.1 in single precision is the 0.1 of any other file.
         data = data.cast(pa.string())
@@ -115,7 +118,10 @@ def native_numbers(data: pa.Array) -> Floats:
 
 
 def missing_codes(words: Sequence[str], percent_sign: bool, percent_as_fraction: bool) -> Floats:
-    """The numbers that these words for missing stand for, in a column with or without that sign."""
+    """Return the numbers that these words for missing stand for, with NaN for other words.
+
+    `percent_sign` says whether the column's cells bear that sign.
+    """
     codes = []
     for word in words:
         if word.lstrip("+-").lower() in ("inf", "infinity"):
@@ -156,9 +162,10 @@ def _removed(text: pa.Array, characters: str) -> pa.Array:
 
 
 def _without_ornaments(text: pa.Array) -> tuple[pa.Array, bool]:
-    """Plain minus signs, and no currency or per cent sign provided that all cells agree on it.
+    """Return `text` with plain minus signs, and without a currency or per cent sign.
 
-    Also says whether that was the per cent sign.
+    A sign is removed only if all cells agree on it. The second result says whether it was the per
+    cent sign.
     """
     for pattern, plain in (("^[−–]", "-"), (r"^\((.*)\)$", r"-\1"), ("^([0-9.,]+)-$", r"-\1")):
         if matches(text, pattern).any():

@@ -25,7 +25,7 @@ _PROBE_ROWS = 256
 
 
 def read_parquet(path: Path, settings: ReadSettings) -> RawTable:
-    """The rows of a file, or of all the files in a folder.
+    """Read the rows of a file, or of all the files in a folder.
 
     In a folder, each subfolder called `name=value` gives its rows that value in a column `name`.
     """
@@ -56,7 +56,7 @@ def read_parquet(path: Path, settings: ReadSettings) -> RawTable:
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """The files that hold a folder's rows, in order, without markers such as _SUCCESS."""
+    """Return the files that hold a folder's rows, in order, without markers such as _SUCCESS."""
     for log, system in _TRANSACTION_LOGS.items():
         if (folder / log).exists():
             raise InputError(
@@ -127,7 +127,10 @@ class _Part:
         return pq.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us", **options)
 
     def text_bytes(self, limit: int) -> int:
-        """The memory that text and lists will take. Counting may stop once it passes `limit`."""
+        """Return the memory that text and lists will take.
+
+        Counting may stop once it passes `limit`.
+        """
         total = 0
         for leaf, chunk in self._chunks:
             if leaf.physical_type == "BYTE_ARRAY":
@@ -143,7 +146,7 @@ class _Part:
         return total
 
     def read(self) -> pa.Table:
-        """The rows, with text as dictionaries so that a repeated value is held once."""
+        """Read the rows, with text as dictionaries so that a repeated value is held once."""
         text = {leaf.path for leaf in self._leaves if leaf.physical_type == "BYTE_ARRAY"}
         # Asking for a dictionary where the file declares one would lose its order.
         text -= self._delta_text | self.categorical
@@ -164,7 +167,10 @@ def _partition(file: Path) -> dict[str, str]:
 
 
 def _with_partition(table: pa.Table, partition: dict[str, str]) -> pa.Table:
-    """The values stay text, so that 007 keeps its zeros. The empty text is missing."""
+    """Return `table` with a constant column for each name in `partition` that it lacks.
+
+    The values stay text, so that 007 keeps its zeros. The empty text is missing.
+    """
     for name, value in partition.items():
         if name not in table.column_names:
             first = from_numpy(np.zeros(len(table), np.int32))

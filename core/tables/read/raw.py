@@ -54,7 +54,7 @@ class RawTable:
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, bool], list[Cells]]:
-        """By name, and whether that is the exact spelling."""
+        """Return the columns under the keys (exact name, True) and (loose name, False)."""
         found = defaultdict(list)
         for cells in self.columns:
             found[cells.name, True].append(cells)
@@ -62,7 +62,7 @@ class RawTable:
         return found
 
     def find(self, name: str) -> Cells:
-        """The column called `name`, in any case unless case tells two columns apart."""
+        """Return the column called `name`, in any case unless case tells two columns apart."""
         for key in ((name, True), (category_key(name), False)):
             if len(matches := self._by_name.get(key, [])) == 1:
                 return matches[0]
@@ -72,7 +72,7 @@ class RawTable:
         raise InputError(f"{self.origin} has no column {quoted(name)}; {hint}")
 
     def reject(self, cells: Cells, faulty: Flags, cause: str) -> NoReturn:
-        """Stop at the first faulty cell."""
+        """Raise `InputError` with `cause`, at the first cell that the (rows,) `faulty` marks."""
         row = int(np.argmax(faulty))
         value = cells.data[row].as_py()
         raise InputError(

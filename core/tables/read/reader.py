@@ -85,7 +85,7 @@ def _drafts(
     label: Cells | None,
     header: tuple[str, ...],
 ) -> list[Draft]:
-    """The columns to read, each with its own settings."""
+    """Return the columns to read, each with its own settings."""
     present = {category_key(cells.name) for cells in raw.columns}
     dropped = set(map(category_key, header)) - present
 
@@ -134,7 +134,7 @@ def _drafts(
 
 
 def _prepared(cells: Cells, saved: ColumnType | None) -> Cells:
-    """The cells in the Arrow type that they are read from."""
+    """Return the cells in the Arrow type that they are read from."""
     data = cells.data
     if cells.codes is not None and saved and saved.kind == "number":
         data = cells.codes  # A few rows of a quantity may happen to hold only labelled values.
@@ -154,7 +154,7 @@ def _id_column(raw: RawTable, name: str) -> Cells:
 def _without_repeated_names(
     raw: RawTable, settings: ReadSettings, saved: Mapping[str, ColumnType] | None
 ) -> RawTable:
-    """Columns may share a name only if none of them is read."""
+    """Drop the columns whose name is repeated, or raise `InputError` if one of them is needed."""
     needed = {category_key(name) for name in (*settings.id, settings.label, *(saved or ())) if name}
     ignored = set(map(category_key, settings.ignore))
     counts = Counter(cells.name for cells in raw.columns)
@@ -169,12 +169,15 @@ def _without_repeated_names(
 
 
 def tidy_name(name: str) -> str:
-    """What a column is called once it is read."""
+    """Return a column's name with single spaces, and without the apostrophe that guards it."""
     return unguarded(" ".join(name.split()))
 
 
 def tidied(raw: RawTable, keep_unnamed_first: bool = False) -> RawTable:
-    """The named columns, once `raw` is sure to be a table. R's row names have no name."""
+    """Return `raw` with only its named columns, or raise `InputError` if it is empty or too wide.
+
+    `keep_unnamed_first` keeps a first column without a name, such as R's row names.
+    """
     if len(raw.columns) > MAX_COLUMNS:
         raise InputError(
             f"{raw.origin} has {len(raw.columns):,} columns; the limit is {MAX_COLUMNS:,}"

@@ -40,18 +40,20 @@ class Records:
         return Records(self.text[rows], self.lines[rows])
 
     def replaced(self, pattern: str, replacement: str) -> "Records":
-        """With `replacement` for each match of `pattern`."""
+        """Return a copy with `replacement` for each match of `pattern`."""
         return Records(pc.replace_substring_regex(self.text, pattern, replacement), self.lines)
 
     def without(self, unwanted: Flags) -> "Records":
-        """The rows for which `unwanted`, of shape (rows,), is false."""
+        """Return the rows for which `unwanted`, of shape (rows,), is false."""
         if not unwanted.any():
             return self
         return Records(self.text.filter(from_numpy(~unwanted)), self.lines[~unwanted])
 
 
 def find_records(origin: str, content: bytes, dialect: Dialect) -> Records:
-    """The rows of `content` that have a filled cell. It is UTF-8 with a line feed after each line.
+    """Return the rows of `content` that have a filled cell.
+
+    `content` is UTF-8 with a line feed after each line.
 
     Spaces that would mislead Arrow are taken out. Raises `InputError` for a quotation mark that
     is never closed.
@@ -80,7 +82,7 @@ def _without_blank_rows(records: Records, delimiter: str) -> Records:
 
 
 def count_cells(text: pa.Array, delimiter: str) -> Ints:
-    """Shape (rows,): the number of cells in the text of each record."""
+    """Return the (rows,) number of cells in the text of each record."""
     bare = pc.replace_substring_regex(text, f'(^|{re.escape(delimiter)})"{_IN_QUOTES}"', r"\1")
     return np.asarray(_occurrences(bare, delimiter) + 1)
 
@@ -90,7 +92,7 @@ def _occurrences(text: pa.Array, part: str) -> Ints:
 
 
 def _lines(content: bytes | pa.Buffer) -> Records:
-    """One record for each line that is not empty."""
+    """Return one record for each line that is not empty."""
     data = np.frombuffer(content, np.uint8)
     first = np.flatnonzero(data[:1] != _FEED)
     offsets = [first]
@@ -108,7 +110,7 @@ def _lines(content: bytes | pa.Buffer) -> Records:
 
 
 def _has_simple_quotes(content: bytes, lines: Records, delimiter: str) -> bool:
-    """Whether each quotation starts a cell and ends on its line, which spares slower searches."""
+    """Return whether each quotation starts a cell and ends on its line, as it mostly does."""
     offsets = offsets_of(lines.text)
     start = 0
     while (start := content.find(b'"', start)) >= 0:
@@ -160,7 +162,10 @@ def _joined_within_quotes(origin: str, lines: Records, dialect: Dialect) -> Reco
 
 
 def _refuse_stray_quotes(origin: str, joined: Records, dialect: Dialect) -> None:
-    """A cell of several lines must end at its closing mark, or that mark opens another cell."""
+    """Raise `InputError` if text follows the closing mark of a cell of several lines.
+
+    Such a mark really opens another cell, so the first mark was never closed.
+    """
     mark = re.escape(dialect.delimiter)
     plain = rf'(?: *[^ "{mark}\n][^{mark}\n]*| *)'
     on_one_line = rf' *"(?:[^"\n]|"")*"[^"{mark}\n][^{mark}\n]*'
@@ -172,7 +177,7 @@ def _refuse_stray_quotes(origin: str, joined: Records, dialect: Dialect) -> None
 
 
 def _refuse_swallowed_rows(origin: str, joined: Records, dialect: Dialect) -> None:
-    """Two stray marks, such as ditto marks, make one valid cell of the rows between them.
+    """Raise `InputError` if two stray marks, such as ditto marks, enclose whole rows in one cell.
 
     The sign is that every line of every such cell is a whole row by itself.
     """

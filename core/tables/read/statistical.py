@@ -41,7 +41,10 @@ def _periods_since(year: int, months_per_period: int) -> _Clock:
 
 
 def _stata_weeks(counts: Floats) -> Floats:
-    """Each year has 52 weeks, of which the first starts on 1 January."""
+    """Turn Stata's weeks since 1960 into seconds since 1970.
+
+    Each year has 52 weeks, of which the first starts on 1 January.
+    """
     return _periods_since(1960, 12)(counts // 52) + counts % 52 * 7 * DAY
 
 
@@ -70,12 +73,12 @@ _STATA_CLOCKS: dict[str, _Clock | None] = {
 
 
 def read_sas(path: Path, settings: ReadSettings) -> RawTable:
-    """A SAS data set (.sas7bdat). Codes stay codes, as SAS keeps their labels elsewhere."""
+    """Read a SAS data set (.sas7bdat). Codes stay codes, as SAS keeps their labels elsewhere."""
     return _read(path, settings, "read_sas7bdat", "a SAS data set", _SAS_CLOCKS)
 
 
 def read_xport(path: Path, settings: ReadSettings) -> RawTable:
-    """A SAS transport file (.xpt)."""
+    """Read a SAS transport file (.xpt)."""
     content = read_bytes(path)
     # The format states no row count, so pyreadstat would notice neither of these.
     if len(content) % _XPORT_RECORD_BYTES:
@@ -86,12 +89,12 @@ def read_xport(path: Path, settings: ReadSettings) -> RawTable:
 
 
 def read_spss(path: Path, settings: ReadSettings) -> RawTable:
-    """An SPSS file (.sav or .zsav), with labels for codes and gaps for user-missing values."""
+    """Read an SPSS file (.sav or .zsav). Codes become labels, and user-missing values gaps."""
     return _read(path, settings, "read_sav", "an SPSS file", _SPSS_CLOCKS)
 
 
 def read_stata(path: Path, settings: ReadSettings) -> RawTable:
-    """A Stata file (.dta), with labels for codes and gaps for the missing values .a to .z."""
+    """Read a Stata file (.dta). Codes become labels, and the missing values .a to .z gaps."""
     return _read(path, settings, "read_dta", "a Stata file", _STATA_CLOCKS)
 
 
@@ -162,7 +165,7 @@ def _times(raw: RawTable, cells: Cells, clock: _Clock | None) -> Cells:
 
 
 def _valid(labels: Mapping[Any, str], gaps: list[dict[str, Any]]) -> dict[Any, str]:
-    """`labels` without those for SPSS's user-missing ranges."""
+    """Return `labels` without those for SPSS's user-missing ranges."""
     return {
         code: label
         for code, label in labels.items()
@@ -171,7 +174,7 @@ def _valid(labels: Mapping[Any, str], gaps: list[dict[str, Any]]) -> dict[Any, s
 
 
 def _labelled(cells: Cells, labels: dict[Any, str], measure: str | None) -> Cells:
-    """The labels as categories, unless they only annotate a few values of a quantity."""
+    """Return `cells` with labels as categories, unless they are a quantity with a few labels."""
     is_text = pa.types.is_large_string(cells.data.type)
     # Among numbers, a code that is text is one of Stata's missing values.
     labels = {code: label for code, label in labels.items() if isinstance(code, str) == is_text}

@@ -22,7 +22,7 @@ _MOST_FIXES = 4
 
 
 def seems_numeric(spellings: Spellings, values: Floats, is_label: bool) -> bool:
-    """True for numbers with a few strays, and false for codes such as 2, 4 and `more`.
+    """Return True for numbers with a few strays, and False for codes such as 2, 4 and `more`.
 
     `values` are the (spellings,) numbers, with NaN for any other text.
     """
@@ -56,7 +56,7 @@ def seems_numeric(spellings: Spellings, values: Floats, is_label: bool) -> bool:
 
 
 def advice(spellings: Spellings, strays: Flags, mark: Mark) -> str:
-    """What to do about the first of the (spellings,) `strays` in a column of numbers."""
+    """Return advice on the first of the (spellings,) `strays` in a column of numbers."""
     beyond = strays & spellings.matches(_BEYOND_LIMIT)
     stand_ins = {text: _stand_in(text, mark) for text in spellings.texts(beyond)[:_MOST_FIXES]}
     if not stand_ins.get(spellings.first(strays)):
@@ -70,7 +70,7 @@ def advice(spellings: Spellings, strays: Flags, mark: Mark) -> str:
 
 
 def _stand_in(text: str, mark: Mark) -> str | None:
-    """A number that a result such as <1 may have been. Half the limit is the custom in labs."""
+    """Return a number that a result such as <1 may have been. Labs take half the limit."""
     relation, digits, percent = re.findall(_BEYOND_LIMIT, text)[0]
     value = Readings.of(strings([digits]), percent_as_fraction=False).under(mark)[0]
     if np.isnan(value):

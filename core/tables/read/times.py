@@ -35,7 +35,7 @@ _MOST_ZONES = 1000
 
 
 def read_clocks(text: pa.Array) -> tuple[Floats, pa.Array]:
-    """Times such as `1:30 PM CET` as (n,) float64 seconds since midnight, and their zones' texts.
+    """Return times like `1:30 PM CET` as (n,) float64 seconds since midnight, and their zones.
 
     The seconds are NaN where a text is no time. A null text is midnight, and has a null zone.
     """
@@ -53,7 +53,7 @@ def read_clocks(text: pa.Array) -> tuple[Floats, pa.Array]:
 
 
 def zone_offsets(zones: pa.Array, local: Ints, given: Mapping[str, str]) -> Floats:
-    """(n,) float64 seconds by which each zone is ahead of UTC, or NaN if it is not known.
+    """Return the (n,) float64 seconds by which each zone is ahead of UTC, or NaN if unknown.
 
     `local` are the (n,) int64 microseconds since 1970 on the local clock, which settle summer time
     in a zone such as Europe/Berlin. `given` maps further names to zones. A null zone is UTC.

@@ -104,7 +104,7 @@ def _write_json(value: object, output: BinaryIO) -> None:
 
 
 def _encoded(sheet: CalamineSheet, top: int) -> tuple[list[str], list[bytes], list[bytes]]:
-    """A sheet's distinct texts, and its codes and numbers in blocks."""
+    """Return a sheet's distinct texts, and its codes and numbers in blocks."""
     code_of: dict[Any, int] = defaultdict(count(EMPTY + 1).__next__, {"": EMPTY})
     codes = []
     numbers = []

@@ -41,7 +41,7 @@ class Findings:
 
 
 def examine(content: bytes, sheets: Collection[str]) -> Findings | None:
-    """The findings on the named `sheets`, or None for a binary workbook (.xls or .xlsb)."""
+    """Return the findings on the named `sheets`, or None for a binary workbook (.xls or .xlsb)."""
     if not content.startswith(b"PK"):
         return None
     package = _Package(content)
@@ -135,7 +135,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _styles(package: _Package) -> tuple[dict[bytes, int], list[bytes]]:
-    """The count of digits for each cell style with a format like 00000, and the styles of dates."""
+    """Return the number of digits of each style with a format like 00000, and the date styles."""
     part = package.find("styles.xml")
     formats = _BUILT_IN_DATE_FORMATS | {
         declared.get("numFmtId", ""): declared.get("formatCode", "")
@@ -178,7 +178,7 @@ def _as_text(
     number: bytes,
     spell: Callable[[bytes, bytes], bytes],
 ) -> bytes:
-    """`xml` with `spell(style, value)` in the cells of `styles` whose value matches `number`."""
+    """Turn each cell of `styles` that matches `number` into the text `spell(style, value)`."""
 
     def text_cell(cell: re.Match[bytes]) -> bytes:
         start, style, end, value = cell.groups()
