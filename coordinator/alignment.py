@@ -44,7 +44,7 @@ def collect_tokens(owners: Owners) -> tuple[int, list[TokenList]]:
 def align_openly(owners: Owners) -> Alignment:
     """Tell each owner which of its rows all have."""
     names, (label_owner, tokens) = owners.terms.owners, collect_tokens(owners)
-    is_left = owners.terms.task.join == "left"
+    is_left = owners.terms.is_left_join
     if is_left:
         replies, counts = _left_join(tokens, label_owner)
     else:

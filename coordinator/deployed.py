@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.client import GrpcLink
-from vertree.coordinator.jobs import program_for
+from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.models import job_in_use, load_job
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
@@ -18,7 +17,11 @@ from vertree.core.errors import InputError
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
-from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.jobs.train import Training
+from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
@@ -63,48 +66,66 @@ class FinishedJob:
 
 
 def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
-    """Earlier models of the same name stay."""
+    """Train with the config's settings, and store the part beside the model's earlier ones."""
     try:
         config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
-    with dialled(config, list(config.owners), only(JobSettings, config).spelled_out()) as owners:
-        program = program_for(owners, Workspace(config.folder))
-        alignment, trained = program.align(), program.train(progress)
-        notes = owners.finish(
-            commit=lambda: save_part(config.models / trained.part.job, trained.part)
-        )
-    return FinishedJob(
-        trained.part.job,
-        alignment,
-        owners.meter.traffic,
-        trained.part,
-        trained.seconds,
-        notes=notes,
-    )
+    training = parse(Training, {"settings": only(JobSettings, config).spelled_out()})
+    return _run(config, list(config.owners), training, progress)
 
 
-def apply_model(
-    config: CoordinatorConfig, question: Question, evaluate: bool, progress: Progress = quiet
+def use_model(
+    config: CoordinatorConfig,
+    kind: type[Prediction | Evaluation],
+    question: Question,
+    progress: Progress = quiet,
 ) -> FinishedJob:
-    """Predict or evaluate with the model's job in use."""
+    """Run a job of this kind with the model's training that is in use."""
     part = load_job(config.models, job_in_use(config.models))
-    task = PredictionTask.of(part, question, evaluate)
-    with dialled(config, part.owners, task) as owners:
-        program = program_for(owners, Workspace(config.folder))
-        alignment, metrics = program.align(), program.apply(part, progress=progress)
-        notes = owners.finish()
+    return _run(config, part.owners, kind.of(part, question), progress, part)
+
+
+def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> FinishedJob:
+    """As `use_model`, for an evaluation or else a prediction."""
+    return use_model(config, Evaluation if evaluate else Prediction, question)
+
+
+def _run(
+    config: CoordinatorConfig,
+    names: Sequence[str],
+    work: AnyWork,
+    progress: Progress,
+    saved_part: CoordinatorPart | None = None,
+) -> FinishedJob:
+    """Run one job with the owners of these names, and commit any model that it makes."""
+    with dialled(config, names, work) as owners:
+        outcome = run_job(owners, Inputs(Workspace(config.folder), progress, saved_part))
+
+        def commit() -> None:
+            if outcome.new_part:
+                save_part(config.models / outcome.new_part.job, outcome.new_part)
+
+        notes = owners.finish(commit)
+    part = outcome.new_part or saved_part
+    assert outcome.alignment is not None and part is not None
     return FinishedJob(
-        owners.terms.job, alignment, owners.meter.traffic, part, metrics=metrics, notes=notes
+        owners.terms.job,
+        outcome.alignment,
+        owners.meter.traffic,
+        part,
+        outcome.fit_seconds,
+        outcome.metrics,
+        notes,
     )
 
 
-def dialled(config: CoordinatorConfig, names: Sequence[str], task: Any) -> Owners:
-    """The owners of these names, for a new job with this task."""
+def dialled(config: CoordinatorConfig, names: Sequence[str], work: AnyWork) -> Owners:
+    """The owners of these names, linked for a new job that is to do this work."""
     if absent := set(names) - set(config.owners):
         raise InputError(f"the model needs owner {min(absent)}, which the config does not list")
     named = {"dataset": config.dataset, "model": config.model}
-    terms = parse(Terms, {"job": new_job_id(), "owners": names, "task": task, **named})
+    terms = parse(Terms, {"job": new_job_id(), "owners": names, "work": work, **named})
     identity = Identity.load(config.identity)
     pins = {name: Certificate.load(config.owners[name].certificate) for name in names}
     links = [

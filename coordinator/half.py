@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
 from vertree.core.model.parts import CoordinatorPart
-from vertree.core.protocols.terms import JobSettings
-from vertree.core.system.progress import Progress, quiet
+from vertree.core.model.predictions import Question
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.system.progress import Progress
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
@@ -40,7 +41,7 @@ class CoordinatorHalf(ABC):
 
 
 class CoordinatorJobs(ABC):
-    """The coordinator's program for one whole job: `align`, and then `train` or `apply`."""
+    """The coordinator's program for one whole job: `align`, and then one other method."""
 
     def __init__(self, owners: Owners, workspace: Workspace) -> None:
         self.owners, self.workspace = owners, workspace
@@ -50,14 +51,20 @@ class CoordinatorJobs(ABC):
         """Open the job, and match the owners' rows."""
 
     @abstractmethod
-    def train(self, progress: Progress, watcher: Watcher | None = None) -> TrainedPart:
+    def train(
+        self, settings: JobSettings, progress: Progress, watcher: Watcher | None = None
+    ) -> TrainedPart:
         """On return every owner has stored its part. Storing this one commits the model."""
 
     @abstractmethod
-    def apply(
-        self, part: CoordinatorPart, verdicts: Sequence[int] = (), progress: Progress = quiet
-    ) -> Metrics | None:
-        """Predict or evaluate. Metrics come back only if the coordinator is to learn them.
+    def predict(self, question: Question, part: CoordinatorPart, progress: Progress) -> None:
+        """Help predict the matched rows, whose answers go to the label owner alone."""
 
-        `verdicts` are a single tree's classes by leaf under a threshold, for an evaluation.
+    @abstractmethod
+    def evaluate(
+        self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
+    ) -> Metrics | None:
+        """Help measure the model. Metrics come back only if the coordinator is to learn them.
+
+        `verdicts` are a single tree's classes by leaf under a threshold, or empty without one.
         """

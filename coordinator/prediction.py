@@ -19,8 +19,8 @@ from vertree.core.crypto.leaves import (
     zeros_in,
 )
 from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.predictions import Question
 from vertree.core.protocols.chunks import leaf_chunks
-from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, in_per_cent, quiet
 from vertree.core.tree.gradients import outputs_for
@@ -39,33 +39,49 @@ from vertree.wire.generated.job_pb2 import (
 from vertree.wire.tallies import read_rows
 
 
-def use_model(
+def predict_openly(
     owners: Owners,
     alignment: Alignment,
+    question: Question,
     part: CoordinatorPart,
-    verdicts: Sequence[int] = (),
-    progress: Progress = quiet,
-) -> Metrics | None:
-    """Predictions, and the exact errors of a regression, go to the label owner alone.
-
-    `verdicts` are a single tree's classes by leaf under a threshold, for an evaluation.
-    """
-    task, classes, label_owner = owners.terms.task, part.target.classes, alignment.label_owner
-    assert isinstance(task, PredictionTask)
-    leaves, rows = [tree.shape.count(0) for tree in part.trees], alignment.common
-    if task.evaluate and classes and not part.is_boosted:
-        layout = ColumnLayout(label_owner, part.column_counts)
-        table = Tabulator(owners, layout, part.trees[0].root(), progress).tabulate(rows, classes)
-        return measure_table(table.rows.counts(leaves[0], classes), part, verdicts)
+    progress: Progress,
+) -> None:
+    """Deliver each aligned row's answer to the label owner, which alone can read it."""
     owners.meter.phase = "prediction"
-    if not part.is_boosted:
-        digits = 0 if task.question.probabilities or not classes else digits_for(classes)
-        relay_answers(owners, label_owner, rows, leaves, digits, progress=progress)
+    classes = part.target.classes
+    leaves = [tree.shape.count(0) for tree in part.trees]
+    if part.is_boosted:
+        digits = SCORE_DIGITS
+        outputs = outputs_for(classes)
+    else:
+        digits = 0 if question.probabilities or not classes else digits_for(classes)
+        outputs = 1
+    rows = alignment.common
+    relay_answers(owners, alignment.label_owner, rows, leaves, digits, outputs, progress)
+
+
+def evaluate_openly(
+    owners: Owners,
+    alignment: Alignment,
+    question: Question,
+    part: CoordinatorPart,
+    verdicts: Sequence[int],
+    progress: Progress,
+) -> Metrics | None:
+    """Return a classifier's metrics. A regression's exact errors stay with the label owner.
+
+    `verdicts` are a single tree's classes by leaf under a threshold, or empty without one.
+    """
+    classes = part.target.classes
+    if classes and not part.is_boosted:
+        tree = part.trees[0]
+        layout = ColumnLayout(alignment.label_owner, part.column_counts)
+        table = Tabulator(owners, layout, tree.root(), progress).tabulate(alignment.common, classes)
+        return measure_table(table.rows.counts(tree.shape.count(0), classes), part, verdicts)
+    predict_openly(owners, alignment, question, part, progress)
+    if not classes:
         return None
-    relay_answers(owners, label_owner, rows, leaves, SCORE_DIGITS, outputs_for(classes), progress)
-    if not (task.evaluate and classes):
-        return None
-    reply = owners.receive(label_owner, Tally)
+    reply = owners.receive(alignment.label_owner, Tally)
     tally = read_rows(reply, boosted_numbers(classes), classes, classes)
     return measure_table(tally, part, verdicts)
 
@@ -73,7 +89,7 @@ def use_model(
 def measure_table(
     tally: Ints | ClassRows, part: CoordinatorPart, verdicts: Sequence[int]
 ) -> Metrics:
-    """From a single tree's counts by leaf, or boosting's rows. `verdicts` are as in `use_model`."""
+    """Metrics from a single tree's (leaves, classes) counts, or from boosting's tallied rows."""
     if isinstance(tally, ClassRows):
         return measure_later(tally.boosted_table(part.target.classes)[0], part.diagnostics.profile)
     table = ClassTable.of_leaves(tally, part.trees[0].root(), part.target)

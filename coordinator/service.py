@@ -5,38 +5,39 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from vertree.coordinator.deployed import CoordinatorConfig, dialled
+from vertree.coordinator.jobs.serve import ServiceSide
+from vertree.coordinator.jobs.side import Inputs
 from vertree.coordinator.models import job_in_use, load_job, put_in_use
-from vertree.coordinator.protocols.mpc_service import ServingCoordinator
 from vertree.core.errors import RefusalError, VertreeError
 from vertree.core.model.predictions import Question
-from vertree.core.protocols.terms import PredictionTask
+from vertree.core.protocols.jobs.serve import Service
 from vertree.core.system.workspace import Workspace
 
 _TICK_SECONDS, _RETRY_SECONDS = 0.2, 2.0
 
 
 class _Join(threading.Thread):
-    """Opens when it is made, and then serves on a thread of its own."""
+    """One join of the service. It opens when it is made, and then serves on its own thread."""
 
     def __init__(
         self, config: CoordinatorConfig, job: str, question: Question, say: Callable[[str], None]
     ) -> None:
         super().__init__(daemon=True)
-        self.job, self._question, self._say, self.retired = job, question, say, threading.Event()
+        self.job = job
+        self._say = say
         part = load_job(config.models, job)
-        task = PredictionTask.of(part, question, evaluate=False, serves=True)
+        service = Service.of(part, question)
         with ExitStack() as stack:
-            owners = stack.enter_context(dialled(config, part.owners, task))
-            self.program = ServingCoordinator(owners, Workspace(config.folder))
-            self.program.open(part)
+            owners = stack.enter_context(dialled(config, part.owners, service))
+            self.side = ServiceSide(service, owners, Inputs(Workspace(config.folder), part=part))
             self._closing = stack.pop_all()
         self.start()
 
     def run(self) -> None:
         try:
             with self._closing:
-                self.program.serve(self._question, self.retired.is_set)
-                self.program.owners.finish()
+                self.side.run()
+                self.side.owners.finish()
         except VertreeError as error:
             self._say(f"the service is interrupted: {error}")
 
@@ -61,17 +62,17 @@ def serve_model(
             pause(_TICK_SECONDS)
             try:
                 job = job_in_use(config.models)
-                if current.is_alive() and not current.program.is_stale and job == current.job:
+                if current.is_alive() and not current.side.is_stale and job == current.job:
                     continue
                 last, current, complaint = current, _Join(config, job, question, say), None
-                last.retired.set()
+                last.side.retire()
                 say(f"serving job {job} of model {config.model}, after a fresh join")
             except VertreeError as error:
                 if isinstance(error, RefusalError):
-                    current.retired.set()  # The old join has the consent of an old config.
+                    current.side.retire()  # The old join has the consent of an old config.
                 if str(error) != complaint:
                     say(f"cannot join afresh, and will try again: {(complaint := str(error))}")
                 pause(_RETRY_SECONDS)
     finally:
-        current.retired.set()
+        current.side.retire()
         current.join(3)

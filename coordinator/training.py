@@ -45,11 +45,14 @@ from vertree.wire.generated.job_pb2 import (
 
 
 def train_across(
-    owners: Owners, alignment: Alignment, progress: Progress, watcher: Watcher | None = None
+    owners: Owners,
+    alignment: Alignment,
+    settings: JobSettings,
+    progress: Progress,
+    watcher: Watcher | None = None,
 ) -> TrainedPart:
     """On return every owner has stored its part. Storing this one commits the model."""
-    terms, settings = owners.terms, owners.terms.task
-    assert isinstance(settings, JobSettings)
+    terms = owners.terms
     rows = _OwnersRows(owners, alignment, settings, progress, watcher)
     trained = training.train(rows, settings, progress)
     owners.meter.phase = "model"

@@ -50,10 +50,11 @@ def align(job: Job, table: Table, usable: Ints) -> Ints:
     job.channel.send(Tokens(tokens=tokens.tobytes()))
     matched = job.channel.receive(Overlap).matched
     job.admission.check_rows(Matching(len(usable), matched, describe_ids(ids), table.header))
-    if job.terms.needs_labels and not matched:
+    if job.terms.work.trains_or_evaluates and not matched:
         raise RefusalError("no ID is common to all owners")
     job.channel.send(Done())
-    reply, is_left = job.channel.receive(Align), job.terms.task.join == "left"
+    reply = job.channel.receive(Align)
+    is_left = job.terms.is_left_join
     expect(is_left or not reply.HasField("present"), "the join is an inner one")
     rows = job_rows(reply, usable[order])
     is_counted = (rows != ABSENT).sum() == (

@@ -14,13 +14,13 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.storage import PART_FILE, load_part
 from vertree.core.prepare.guards import Guards
-from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.toml import load
 from vertree.parties.config import OwnerConfig
 from vertree.parties.roles import Roles
 from vertree.parties.serving.desk import Desk
 from vertree.parties.site import Admission, Ending, Event, LabelUse, Matching, Product, Site
-from vertree.parties.state import Batch, State
+from vertree.parties.state import AnswersGiven, State
 from vertree.wire.generated.mpc_pb2 import Allowance
 
 
@@ -66,15 +66,15 @@ class DeployedSite(Site):
         config.policy.check_terms(terms, [self.name, *config.peers])
         file, part = config.datasets[terms.dataset], None
         source, watched[file.data] = file.source(), _version_of(file.data)
-        if isinstance(terms.task, PredictionTask):
-            part = state.part(terms.model, terms.task.model_job, self.name)
-            config.policy.check_model(terms.task, part)
+        if model_job := terms.work.used_model:
+            part = state.part(terms.model, model_job, self.name)
+            config.policy.check_model(terms.work, part)
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
         elif source.reading.label:
-            fewest = config.policy.min_class_rows if terms.shows_tables else 1
+            fewest = config.policy.min_class_rows if terms.work.shows_tables else 1
             source = replace(source, guards=Guards(state.lot_key(), fewest))
-        digest = file.digest() if terms.needs_labels else ""
+        digest = file.digest() if terms.work.trains_or_evaluates else ""
         admission = _Admission(
             self._pins(config, terms.owners), source, part, terms, config, state, digest, watched
         )
@@ -125,7 +125,7 @@ class _Admission(Admission):
         return self.config.policy.min_rows
 
     def check_probabilities(self) -> None:
-        self.config.policy.check_probabilities()
+        self.config.policy.check_consent("probabilities")
 
     def check_label_use(self, use: LabelUse) -> None:
         self.config.policy.check_label_use(use)
@@ -138,46 +138,46 @@ class _Admission(Admission):
         roles = Roles(terms, config.name, label_owner, organisations, coordinator)
         roles.check(config.policy, holds_out=bool(self.source.reading.hold_out))
 
-    @property
-    def _positive(self) -> str | None:
-        """Naming another class would make a second cut of the one threshold."""
-        return self.source.reading.positive or (self.part.reading.positive if self.part else None)
-
     def check_budget(self, rows: int) -> None:
-        """Once when the job is admitted, and again for its matched `rows` as it is counted."""
-        policy, terms, task = self.config.policy, self.terms, self.terms.task
-        if terms.needs_labels:
+        """Refuse the job if a budget is spent, or if answers for `rows` more rows would pass one.
+
+        This is called when the job is admitted, and again each time that it is counted.
+        """
+        policy = self.config.policy
+        terms = self.terms
+        if terms.work.trains_or_evaluates:
             policy.check_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
-        if isinstance(task, PredictionTask) and task.answers_rows:
-            batches = self.state.predictions_by(task.model_job)
-            policy.check_threshold(task.question.threshold, [own.threshold for own in batches])
-            named = {own.positive for own in batches if own.threshold is not None}
-            if task.question.threshold is not None and named - {self._positive}:
+        if charge := terms.work.answer_charge:
+            earlier = self.state.answers_by(charge.model_job)
+            policy.check_threshold(charge.threshold, [given.threshold for given in earlier])
+            # The same threshold on another class would be a second cut through the rows.
+            classes = {given.positive for given in earlier if given.threshold is not None}
+            if charge.threshold is not None and classes - {self.positive}:
                 raise RefusalError("this model's threshold has been about another positive class")
-            policy.check_predicted(sum(own.rows for own in batches), rows)
+            policy.check_predicted(sum(given.rows for given in earlier), rows)
 
     def check_rows(self, matching: Matching) -> None:
-        policy, terms, state, task = self.config.policy, self.terms, self.state, self.terms.task
+        policy = self.config.policy
+        terms = self.terms
         text = f"{matching.common:,} of {matching.rows:,} rows are common to all owners"
         if matching.is_poor or matching.common < policy.min_rows:
             text += f"; the IDs here: {matching.id_pattern}"
-        state.log(terms.job, "aligned", text)
-        with state.lock:
+        self.state.log(terms.job, "aligned", text)
+        with self.state.lock:
             self.check_budget(matching.common)
-            if terms.needs_labels:  # Even if too few match, since that number tells something.
-                shows_tables = terms.shows_tables and matching.common >= policy.min_rows
-                state.count_job(terms.dataset, terms.job, self.digest, shows_tables)
-            if isinstance(task, PredictionTask) and task.answers_rows:
-                batch = Batch(
-                    rows=matching.common, threshold=task.question.threshold, positive=self._positive
-                )
-                state.count_batch(task.model_job, terms.job, batch)
+            # A job counts even if too few rows match, since that number tells something.
+            if terms.work.trains_or_evaluates:
+                shows_tables = terms.work.shows_tables and matching.common >= policy.min_rows
+                self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables)
+            self._count_answers(matching.common)
         policy.check_rows(terms, matching.common)
 
     def allowance(self) -> Allowance:
-        policy, task = self.config.policy, self.terms.task
-        assert isinstance(task, PredictionTask)
-        spent = sum(own.rows for own in self.state.predictions_by(task.model_job))
+        policy = self.config.policy
+        charge = self.terms.work.answer_charge
+        if charge is None:
+            return Allowance()
+        spent = sum(given.rows for given in self.state.answers_by(charge.model_job))
         return Allowance(
             rows=max(0, policy.predicted_rows - spent),
             rows_per_id=policy.requests_per_id,
@@ -186,20 +186,25 @@ class _Admission(Admission):
         )
 
     def count_served(self, rows: int) -> None:
-        task = self.terms.task
-        assert isinstance(task, PredictionTask)
         if rows > self.served:
-            batch = Batch(rows=rows, threshold=task.question.threshold, positive=self._positive)
             with self.state.lock:
-                self.state.count_batch(task.model_job, self.terms.job, batch, again=self.served > 0)
+                self._count_answers(rows, again=self.served > 0)
                 self.served = rows
                 self.check_budget(rows=0)
+
+    def _count_answers(self, rows: int, again: bool = False) -> None:
+        """Record that the job has answered for this many rows in all, if it is one that answers."""
+        if charge := self.terms.work.answer_charge:
+            given = AnswersGiven(rows=rows, threshold=charge.threshold, positive=self.positive)
+            self.state.count_answers(charge.model_job, self.terms.job, given, again)
 
     def is_stale(self) -> bool:
         return any(_version_of(path) != version for path, version in self.watched.items())
 
     def keep(self, product: Product) -> None:
-        terms, state = self.terms, self.state
+        terms = self.terms
+        state = self.state
+        assert terms.work.product and isinstance(product, terms.work.product)
         if isinstance(product, OwnerPart):
             with state.lock:
                 if not self.is_closed:  # An abort may have overtaken this step.
@@ -207,9 +212,9 @@ class _Admission(Admission):
         elif isinstance(product, Predictions):
             path = state.save_predictions(terms.dataset, terms.job, product)
             text = f"{path}; {product.unanswered:,} rows have no prediction"
-            state.log(terms.job, "predicted", text)
+            state.log(terms.job, terms.work.product_event, text)
         else:
-            state.log(terms.job, "evaluated", json.dumps(asdict(product)))
+            state.log(terms.job, terms.work.product_event, json.dumps(asdict(product)))
 
     def close(self, ending: Ending) -> None:
         with self.state.lock:

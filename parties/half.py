@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from vertree.core.errors import expect
 from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.targets import Targets
-from vertree.core.protocols.terms import JobSettings, PredictionTask
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 
@@ -61,5 +62,9 @@ class OwnerJobs(ABC):
         """Take part in training, and store this owner's part."""
 
     @abstractmethod
-    def apply(self, task: PredictionTask, part: OwnerPart, table: Table) -> None:
-        """Take part in predicting or evaluating the rows of `table`."""
+    def predict(self, question: Question, part: OwnerPart, table: Table) -> None:
+        """Take part in predicting the rows of `table`. The label owner stores the predictions."""
+
+    @abstractmethod
+    def evaluate(self, question: Question, part: OwnerPart, table: Table) -> None:
+        """Take part in measuring the model on `table`, which at the label owner has labels."""

@@ -2,7 +2,6 @@
 
 import errno
 import threading
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -16,18 +15,10 @@ from vertree.core.errors import (
     VertreeError,
     expect,
 )
-from vertree.core.model.parts import OwnerPart
-from vertree.core.model.rereading import read_later
-from vertree.core.prepare.dataset import Dataset
 from vertree.core.protocols.protocol import imported
-from vertree.core.protocols.terms import JobSettings, PredictionTask
-from vertree.core.tables.table import Table
-from vertree.parties.alignment import agree_on_keys
-from vertree.parties.half import OwnerJobs
-from vertree.parties.job import Job, Outlet
-from vertree.parties.prediction import apply_part
+from vertree.parties.job import Outlet
+from vertree.parties.jobs.opening import Opening
 from vertree.parties.site import Admission, Ending, Site
-from vertree.parties.training import dataset_for, train_fold_by_fold
 from vertree.wire import convert
 from vertree.wire.channel import Channel
 from vertree.wire.generated.common_pb2 import Done
@@ -74,8 +65,9 @@ class Owner:
             Channel(link).send(last)
 
     def _take_part(self, job_id: str, link: Link) -> None:
-        site, opening = self.site, Channel(link).receive(Open)
-        terms = convert.read_terms(opening)
+        site = self.site
+        message = Channel(link).receive(Open)
+        terms = convert.read_terms(message)
         expect(terms.job == job_id, "the terms are another job's")
         if site.name not in terms.owners:
             raise RefusalError(f"this owner is called {site.name}, and the job does not name it")
@@ -83,32 +75,9 @@ class Owner:
         with self._lock:
             link.check()
             self._running[job_id] = admission
-        source, task, part = admission.source, terms.task, admission.part
-        protocol = terms.protocol
-        kind: type[OwnerJobs] = (
-            imported(protocol.owner_half) if protocol and protocol.has_own_jobs else _OpenJoinJobs
-        )
-        channel = Outlet(link, protocol, partial(site.log, job_id, "disclosed"))
-
-        def begin(has_label: bool, notes: Iterable[str]) -> OwnerJobs:
-            me = terms.owners.index(site.name)
-            keys = agree_on_keys(channel, site, admission.pins, me, opening.terms, has_label)
-            admission.check_roles(keys)
-            for note in notes:
-                site.log(job_id, "note", note)
-            return kind(Job(terms, site, admission, channel, keys))
-
-        if isinstance(task, JobSettings):
-            dataset = dataset_for(task, source, site.name)
-            begin(dataset.labels is not None, dataset.notes).train(task, dataset)
-        else:
-            assert part is not None
-            expect(task.join == part.join, "the model was trained under another join")
-            is_as_said = part.label is None or task.is_regression == (part.label.classes is None)
-            expect(is_as_said, "the model was trained for another task")
-            expect(task.protocol == part.protocol, "the model was trained under another protocol")
-            table = read_later(part, source.data, source.reading, labelled=task.evaluate)
-            begin(part.label is not None, table.notes).apply(task, part, table)
+        channel = Outlet(link, terms.protocol, partial(site.log, job_id, "disclosed"))
+        take_part = imported(terms.work.owner_side)
+        take_part(terms.work, Opening(terms, message.terms, site, admission, channel))
         channel.receive(Finish)
 
     def _end(self, job_id: str, cause: Exception | None) -> None:
@@ -125,16 +94,6 @@ class Owner:
             admission.close(ending)
         with suppress(OSError):  # Even if it cannot be logged, the job is freed.
             self.site.log(job_id, ending, cause or "as agreed")
-
-
-class _OpenJoinJobs(OwnerJobs):
-    """For the protocols that only grow trees."""
-
-    def train(self, settings: JobSettings, dataset: Dataset) -> None:
-        train_fold_by_fold(self.job, settings, dataset)
-
-    def apply(self, task: PredictionTask, part: OwnerPart, table: Table) -> None:
-        apply_part(self.job, task, part, table)
 
 
 def failure_for_peer(error: Exception) -> Failure:

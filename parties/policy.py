@@ -12,8 +12,10 @@ from pydantic import Field, field_validator
 
 from vertree.core.errors import RefusalError, quoted, suggestion
 from vertree.core.model.parts import OwnerPart
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.work import Consent, Work
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
-from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import Name, Settings
 from vertree.core.settings.training import TreeSettings
 from vertree.core.tree.boost import BoostOptions
@@ -25,6 +27,12 @@ Value = bool | int | float | str
 _BOUNDED = {"max_depth", "max_bins", "target_bins", "min_leaf", "trees"}
 _LISTED = {"seed": "seeds", "test_fraction": "test_fractions", "folds": "folds"}
 _CHECKED_APART = {*_BOUNDED, *_LISTED, "protocol", "tree", "task"}
+_ALLOWED_BY: dict[Consent, str] = {
+    "values": "regression values",
+    "serving": "service",
+    "explanations": "explanations",
+    "probabilities": "probabilities",
+}
 
 
 class Policy(Settings):
@@ -101,38 +109,30 @@ class Policy(Settings):
 
     def check_terms(self, terms: Terms, everyone: Collection[str]) -> None:
         """Before the owner reads its file. `everyone` is this owner and all its peers."""
-        task = terms.task
-        if isinstance(task, JobSettings):
+        for settings in terms.work.trainings:
             self._check_group(terms.owners, everyone)
-            self._check_bounds(task)
-            defaults = _defaults_for(task)
-            for key, value in _other_settings(task).items():
+            self._check_bounds(settings)
+            defaults = _defaults_for(settings)
+            for key, value in _other_settings(settings).items():
                 self._check_allowed(key, value, defaults[key])
-        elif task.is_regression and not self.values:
-            raise RefusalError("its policy allows no regression values; that needs values = true")
-        elif task.serves and not self.serving:
-            raise RefusalError("its policy allows no service; that needs serving = true")
-        elif task.question.explain and not self.explanations:
-            raise RefusalError("its policy allows no explanations; that needs explanations = true")
-        elif task.question.probabilities:
-            self.check_probabilities()
+        for consent in terms.work.consents:
+            self.check_consent(consent)
 
     def check_label_use(self, use: LabelUse) -> None:
         """With weights or a choice of held-out rows, a label owner can single people out."""
         for key in use.settings:
             self._check_allowed(key, True, (False,))
 
-    def check_probabilities(self) -> None:
-        """Before the label owner learns more of a row than its class."""
-        if not self.probabilities:
+    def check_consent(self, consent: Consent) -> None:
+        """Refuse unless the switch of that name is on."""
+        if not getattr(self, consent):
             raise RefusalError(
-                "its policy allows no probabilities; that needs probabilities = true"
+                f"its policy allows no {_ALLOWED_BY[consent]}; that needs {consent} = true"
             )
 
-    def check_model(self, task: PredictionTask, part: OwnerPart) -> None:
-        """Before a saved model is used."""
-        shows_scores = part.is_boosted and part.protocol is None and not task.is_regression
-        if shows_scores and not self.probabilities:
+    def check_model(self, work: Work, part: OwnerPart) -> None:
+        """Refuse a use of a saved model that shows more than its terms ask for."""
+        if work.shows_scores_of(part) and not self.probabilities:
             raise RefusalError(
                 "this boosted model shows the label owner each row's score, and its policy allows "
                 "no probabilities; that needs probabilities = true"
@@ -151,7 +151,7 @@ class Policy(Settings):
 
     def check_rows(self, terms: Terms, common: int) -> None:
         """Once the number of `common` rows is known, and before anyone learns which they are."""
-        if terms.needs_labels and common < self.min_rows:
+        if terms.work.trains_or_evaluates and common < self.min_rows:
             raise RefusalError(
                 f"{common:,} IDs are common to all owners, and its policy has min_rows = "
                 f"{self.min_rows}; each owner's log describes its IDs"
@@ -164,7 +164,7 @@ class Policy(Settings):
                 f"dataset {terms.dataset} has had the {self.jobs_per_dataset} jobs that its "
                 "policy's jobs_per_dataset allows"
             )
-        if terms.shows_tables and spent.table_jobs >= self.table_jobs:
+        if terms.work.shows_tables and spent.table_jobs >= self.table_jobs:
             raise RefusalError(
                 f"dataset {terms.dataset} has had the {self.table_jobs} trainings that show tables "
                 "that its policy's table_jobs allows; protocol mpc shows none"

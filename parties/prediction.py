@@ -10,13 +10,12 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
 from vertree.core.model.predictions import (
     Answers,
-    check_question,
+    Question,
     known_classes,
     leaf_scores,
 )
 from vertree.core.model.predictor import Router, routers_for
 from vertree.core.protocols.chunks import leaf_chunks
-from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.parties.alignment import align
@@ -27,47 +26,82 @@ from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabulate
 
 
-def apply_part(job: Job, task: PredictionTask, part: OwnerPart, table: Table) -> None:
-    """Predict or evaluate the rows of `table`, which is in the file's order."""
-    label, question = part.label, task.question
-    positive = job.admission.source.reading.positive or part.reading.positive
-    if label:
-        check_question(question, label, positive)
+def predict_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
+    """Predict the rows of `table`, which is in the file's order, after an open join."""
     rows = align(job, table, np.arange(len(table)))
-    routers, everyone = routers_for(part, table, rows), np.arange(len(rows))
+    routers = routers_for(part, table, rows)
+    job.channel.send(Done())
+    label = part.label
+    if label is None:
+        _sum_for_all(job, routers, len(rows), None)
+        return
+    if label.boosting:
+        scores = _scores(job, part, label.boosting.base, routers, len(rows))
+        answers = Answers.of_scores(question, label, job.admission.positive, scores)
+        places = answers.places
+    else:
+        answers = Answers.of_tree(question, part, job.admission.positive)
+        places = _places(job, answers, routers, len(rows))
+    job.admission.keep(answers.for_rows(table, rows, places))
+
+
+def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
+    """Measure the model on `table`, after an open join.
+
+    A single tree's classes are counted in a table at the coordinator. For any other model the
+    label owner learns each row's answer, and works the metrics out itself.
+    """
+    rows = align(job, table, np.arange(len(table)))
+    routers = routers_for(part, table, rows)
+    label = part.label
     classes = None
     if label and label.classes and table.label:
         classes = known_classes(label, table.label.take(rows), table.origin)
     job.channel.send(Done())
-    if task.evaluate and not part.is_boosted and job.channel.next_is(Tabulate):
+    if not part.is_boosted and job.channel.next_is(Tabulate):
         expect(label is None or classes is not None, "a regression is evaluated by its label owner")
         labels = None if classes is None else RowLabels(classes)
-        help_tabulate(job, "evaluation", routers[0], everyone, labels)
+        help_tabulate(job, "evaluation", routers[0], np.arange(len(rows)), labels)
     elif label is None:
-        sum_answers(job, "predictions", routers, everyone, None)
+        _sum_for_all(job, routers, len(rows), None)
     elif label.boosting:
-        base = np.array(label.boosting.base)[:, None]
-        scores = base + sum_answers(
-            job, "predictions", routers, everyone, leaf_scores(part), len(base)
-        )
-        if not task.evaluate:
-            answers = Answers.of_scores(question, label, positive, scores)
-            job.admission.keep(answers.for_rows(table, rows, answers.places))
-            return
+        scores = _scores(job, part, label.boosting.base, routers, len(rows))
+        positive = job.admission.positive
         metrics, tally = evaluate_scores(question, label, positive, table, rows, scores)
         job.admission.keep(metrics)
         if tally:
             job.channel.send(tallies.write_tally(tally))
     else:
         expect(classes is None, "classes are evaluated by a table, not row by row")
-        answers = Answers.of_tree(question, part, positive)
-        (found,) = sum_answers(job, "predictions", routers, everyone, [answers.places])
-        expect((found < len(answers.values)).all(), "the owners' parts are not of one tree")
-        if table.label:
-            predicted = np.array(answers.values)[found]
-            job.admission.keep(evaluate_values(label, table.label.values[rows], predicted))
-        else:
-            job.admission.keep(answers.for_rows(table, rows, found))
+        assert table.label is not None
+        answers = Answers.of_tree(question, part, job.admission.positive)
+        predicted = np.array(answers.values)[_places(job, answers, routers, len(rows))]
+        job.admission.keep(evaluate_values(label, table.label.values[rows], predicted))
+
+
+def _scores(
+    job: Job, part: OwnerPart, base: Sequence[int], routers: Sequence[Router], row_count: int
+) -> Ints:
+    """At the label owner, a boosted model's scores as (outputs, rows), from (outputs,) `base`."""
+    sums = _sum_for_all(job, routers, row_count, leaf_scores(part), len(base))
+    return np.asarray(np.array(base)[:, None] + sums)
+
+
+def _places(job: Job, answers: Answers, routers: Sequence[Router], row_count: int) -> Ints:
+    """At the label owner, each row's place among a single tree's `answers`, as (rows,)."""
+    (places,) = _sum_for_all(job, routers, row_count, [answers.places])
+    expect((places < len(answers.values)).all(), "the owners' parts are not of one tree")
+    return np.asarray(places)
+
+
+def _sum_for_all(
+    job: Job,
+    routers: Sequence[Router],
+    row_count: int,
+    answers: Sequence[Ints] | None,
+    outputs: int = 1,
+) -> Ints:
+    return sum_answers(job, "predictions", routers, np.arange(row_count), answers, outputs)
 
 
 def find_leaves(job: Job, name: str, router: Router, rows: Ints) -> Ints:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vertree.core.errors import RefusalError
 from vertree.core.protocols.mpc.protocol import MPC
 from vertree.core.protocols.protocol import Role
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.tables.table import category_key
 from vertree.core.tree.layout import first_other_owner
 from vertree.parties.policy import Policy
@@ -29,29 +29,34 @@ class Roles:
         insiders = [name for name in self.terms.owners if self._belongs(name, self.coordinator)]
         if insiders:
             self._check_independence(insiders, holds_out)
-        is_foreign = self.me not in insiders and isinstance(self.terms.task, JobSettings)
-        for name in insiders if is_foreign else ():
+        if self.terms.work.trainings and self.me not in insiders:
+            self._check_listed(insiders, policy)
+        if self.terms.protocol is MPC:
+            self._check_computing(policy)
+
+    def _check_listed(self, insiders: list[str], policy: Policy) -> None:
+        """The policy must name each owner whose organisation also coordinates a training."""
+        for name in insiders:
             if name not in policy.coordinating_owners:
                 raise RefusalError(
                     f"one organisation runs both the coordinator and {name}, and could solve for "
                     f'this owner\'s rows; that needs coordinating_owners = ["{name}"]'
                 )
-        if self.terms.protocol is MPC:
-            self._check_computing(policy)
 
     def _check_independence(self, insiders: list[str], holds_out: bool) -> None:
-        task, protocol = self.terms.task, self.terms.protocol
+        work = self.terms.work
+        protocol = self.terms.protocol
         runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
         ways = (
             f"let a third party coordinate, or use paillier and let {self.label_owner} coordinate"
         )
         role: Role = "label owner" if self.label_owner in insiders else "other owners"
-        holds_out = holds_out or (isinstance(task, JobSettings) and task.test_fraction > 0)
+        holds_out = holds_out or any(settings.test_fraction > 0 for settings in work.trainings)
         if protocol is None:
             if role != "label owner":
                 raise RefusalError(f"{runs_both}, and would see the predictions; {ways}")
         elif role not in protocol.may_coordinate:
-            raise RefusalError(f"{runs_both}, which {task.protocol} does not allow; {ways}")
+            raise RefusalError(f"{runs_both}, which {work.protocol} does not allow; {ways}")
         elif role != "label owner" and holds_out:
             raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")
 

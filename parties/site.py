@@ -99,6 +99,11 @@ class Admission(ABC):
     """This owner's part of the model, if the job is to use one."""
 
     @property
+    def positive(self) -> str | None:
+        """The class that a threshold is about, as the dataset names it now or did in training."""
+        return self.source.reading.positive or (self.part.reading.positive if self.part else None)
+
+    @property
     def min_rows(self) -> int:
         """The fewest matched rows that it trains on, for a protocol that checks them in secret."""
         return 0

@@ -31,8 +31,8 @@ class Spent:
     table_jobs: int
 
 
-class Batch(Record):
-    """One job's predictions."""
+class AnswersGiven(Record):
+    """For how many rows one job answered, with which threshold, and about which class."""
 
     format: Literal[1] = 1
     rows: int
@@ -105,15 +105,15 @@ class State:
         """Record one more training or evaluation."""
         self._mark(self._folder / "jobs" / dataset / job, digest + " tables" * shows_tables)
 
-    def predictions_by(self, model_job: str) -> list[Batch]:
-        """Those that one trained model has made, oldest first."""
+    def answers_by(self, model_job: str) -> list[AnswersGiven]:
+        """A record for each job in which that training's model has answered, oldest first."""
         paths = sorted((self._folder / "batches" / model_job).glob("[0-9]*"))
-        return [load_record(path, Batch) for path in paths]
+        return [load_record(path, AnswersGiven) for path in paths]
 
-    def count_batch(self, model_job: str, job: str, batch: Batch, again: bool = False) -> None:
-        """Record one more prediction or, `again`, how far a service has come."""
+    def count_answers(self, model_job: str, job: str, given: AnswersGiven, again: bool) -> None:
+        """Record a job's answers. With `again`, replace a running service's earlier record."""
         write = write_private if again else self._mark
-        write(self._folder / "batches" / model_job / job, batch.model_dump_json())
+        write(self._folder / "batches" / model_job / job, given.model_dump_json())
 
     def lot_key(self) -> Secret:
         """What the label owner mixes into the lots. It lasts, so jobs hold out the same rows."""

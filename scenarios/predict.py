@@ -20,7 +20,9 @@ from vertree.core.model.predictions import (
 )
 from vertree.core.model.rereading import read_later
 from vertree.core.model.storage import Model
-from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.render.naming import class_names
 from vertree.core.render.summary import Json, metrics
 from vertree.core.settings.reading import ReadSettings
@@ -68,8 +70,8 @@ def predict(
         return _predicted(
             model, predict_pooled(model, tables, question, positive), about + _notes_in(tables)
         )
-    task = PredictionTask.of(coordinator, question, evaluate=False)
-    reports = _jointly(model, files, task, positive, backend, progress)
+    work = Prediction.of(coordinator, question)
+    reports = _jointly(model, files, work, positive, backend, progress)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
     return _predicted(model, predictions, about + notes_of(reports))
@@ -118,8 +120,8 @@ def evaluate(
             tuple(Answers.of_tree(question, part, positive).places.tolist()),
             Question(),
         )
-    task = PredictionTask.of(coordinator, question, evaluate=True)
-    reports = _jointly(model, files, task, positive, backend, progress, verdicts)
+    work = Evaluation.of(coordinator, question)
+    reports = _jointly(model, files, work, positive, backend, progress, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
     measured = reports.coordinator.metrics or label_owner.result
     assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
@@ -166,7 +168,7 @@ def check_owners(model: Model, files: Files) -> None:
 def _jointly(
     model: Model,
     files: Files,
-    task: PredictionTask,
+    work: AnyWork,
     positive: str | None,
     backend: Backend,
     progress: Progress,
@@ -180,7 +182,7 @@ def _jointly(
         part = with_used_columns(part, coordinator)  # Whoever holds every part may know those.
         reading = reading.changed(positive=positive) if part.label else reading
         setups.append(OwnerSetup(name=name, data=data, reading=reading, part=part))
-    terms = Terms(job=new_job_id(), owners=coordinator.owners, task=task)
+    terms = Terms(job=new_job_id(), owners=coordinator.owners, work=work)
     reports = backend(
         CoordinatorSetup(terms=terms, part=coordinator, verdicts=verdicts), setups, progress
     )

@@ -19,7 +19,7 @@ from vertree.core.model.hidden import with_used_columns
 from vertree.core.model.predictions import Question
 from vertree.core.model.rereading import read_later
 from vertree.core.model.storage import Model, save_part
-from vertree.core.protocols.terms import PredictionTask
+from vertree.core.protocols.jobs.serve import Service
 from vertree.core.settings.base import COORDINATOR, parse
 from vertree.core.system.files import write_private
 from vertree.parties.deployed import DeployedSite
@@ -39,7 +39,7 @@ def serve(
 ) -> None:
     """Answer on this port of 127.0.0.1 until interrupted. Each owner is a process."""
     whole, _ = model.whole()
-    PredictionTask.of(whole, question, evaluate=False, serves=True)
+    Service.of(whole, question)  # Refuse a model that cannot be served before any owner starts.
     check_owners(model, files)
     with ExitStack() as stack:
         folder, processes = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}

@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import Model
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import COORDINATOR, only
 from vertree.core.settings.reading import ReadSettings
@@ -62,7 +64,8 @@ def train(
         owners = [
             owner.model_copy(update=weighted) if owner.reading.label else owner for owner in owners
         ]
-    terms = Terms(job=new_job_id(), owners=tuple(owner.name for owner in owners), task=settings)
+    names = tuple(owner.name for owner in owners)
+    terms = Terms(job=new_job_id(), owners=names, work=Training(settings=settings))
     reports = backend(CoordinatorSetup(terms=terms), owners, progress)
     parts = {name: report.part for name, report in reports.owners.items() if report.part}
     model, alignment = Model(reports.coordinator.part, parts), reports.coordinator.alignment

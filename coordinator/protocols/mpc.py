@@ -15,13 +15,14 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import common_to_all
 from vertree.core.errors import expect
 from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.predictions import Question
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, is_tabulated
 from vertree.core.protocols.mpc.training import matrix_for, train
-from vertree.core.protocols.terms import JobSettings, PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.layout import first_other_owner
@@ -38,7 +39,7 @@ class MpcCoordinator(CoordinatorJobs):
 
     def align(self) -> Alignment:
         """Each owner hears a number of matches, and no more."""
-        owners, is_left = self.owners, self.owners.terms.task.join == "left"
+        owners, is_left = self.owners, self.owners.terms.is_left_join
         label_owner, tokens = collect_tokens(owners)
         self._label_owner, self._row_counts = label_owner, [*map(len, tokens)]
         rows, self._matches = len(tokens[label_owner]), dict[int, Ints]()
@@ -56,10 +57,11 @@ class MpcCoordinator(CoordinatorJobs):
         by_name = dict(zip(owners.terms.owners, self._row_counts, strict=True))
         return Alignment(label_owner, by_name, rows if is_left else min(counts), min(counts))
 
-    def train(self, progress: Progress, watcher: Watcher | None = None) -> TrainedPart:
+    def train(
+        self, settings: JobSettings, progress: Progress, watcher: Watcher | None = None
+    ) -> TrainedPart:
         """There is no splitter for a `watcher` to watch: the coordinator sees no histogram."""
-        owners, terms, settings = self.owners, self.owners.terms, self.owners.terms.task
-        assert isinstance(settings, JobSettings)
+        owners, terms = self.owners, self.owners.terms
         matrix = matrix_for(self._sizes, settings.tree, self.workspace, is_dealer=False)
         joined = self._join()
         owners.meter.phase = "growing"
@@ -76,20 +78,26 @@ class MpcCoordinator(CoordinatorJobs):
         owners.ask_all(Stage(trees=len(learnt.whole.trees)), Done)
         return TrainedPart(learnt.whole, learnt.seconds)
 
-    def apply(
-        self, part: CoordinatorPart, verdicts: Sequence[int] = (), progress: Progress = quiet
+    def predict(self, question: Question, part: CoordinatorPart, progress: Progress) -> None:
+        """The answers come out at the label owner alone."""
+        joined = self._join()
+        self.owners.meter.phase = "prediction"
+        self._predictor(joined.party, part, progress).answer(joined, question, np.empty(0))
+        self.owners.meter.traffic.trips = joined.party.trips
+
+    def evaluate(
+        self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
     ) -> Metrics | None:
         """Only a table of classes comes to the coordinator."""
-        task, meter = self.owners.terms.task, self.owners.meter
-        assert isinstance(task, PredictionTask)
         joined = self._join()
-        meter.phase = "evaluation" if task.evaluate else "prediction"
-        predictor, table = self._predictor(joined.party, part, progress), None
-        if is_tabulated(task, part.target.classes, part.is_boosted):
-            table = predictor.tabulate(joined, task.question, np.empty(0), np.empty(0, np.int64))
+        self.owners.meter.phase = "evaluation"
+        predictor = self._predictor(joined.party, part, progress)
+        table = None
+        if is_tabulated(question, part.target.classes, part.is_boosted):
+            table = predictor.tabulate(joined, question, np.empty(0), np.empty(0, np.int64))
         else:
-            predictor.answer(joined, task.question, np.empty(0))
-        meter.traffic.trips = joined.party.trips
+            predictor.answer(joined, question, np.empty(0))
+        self.owners.meter.traffic.trips = joined.party.trips
         return None if table is None else measure_table(table, part, verdicts)
 
     def _open(self, rows: int, matched: Sequence[int]) -> None:
@@ -102,7 +110,7 @@ class MpcCoordinator(CoordinatorJobs):
         owners.send_all(task, set(owners.everyone) - {dealer})
         self._columns = owners.receive_all(Columns)
         self._sizes = read_sizes(
-            read_task(task), rows, self._columns, dealer, owners.terms.task.join
+            read_task(task), rows, self._columns, dealer, owners.terms.work.join
         )
 
     def _join(self) -> Joined:
@@ -113,7 +121,7 @@ class MpcCoordinator(CoordinatorJobs):
             positions = disguise.positions(matches)
             owners.send(self._label_owner, Positions(positions=convert.write_numbers(positions)))
             pads += (pad[positions] for pad in self._relayed(partner, disguise))
-        return join(party, sizes, owners.terms.task.join == "left", pads, self._found)
+        return join(party, sizes, owners.terms.is_left_join, pads, self._found)
 
     def _seated(self) -> Party:
         owners, dealer = self.owners, self._label_owner

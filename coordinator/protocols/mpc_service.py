@@ -110,7 +110,7 @@ class ServingCoordinator(MpcCoordinator):
             found.append(matches != ABSENT)
             pads += (pad[positions] for pad in own_pads)
         owners.send(dealer, batch)
-        is_left = owners.terms.task.join == "left"
+        is_left = owners.terms.is_left_join
         sizes, matched = (
             replace(self._sizes, rows=len(tokens)),
             np.atleast_2d(found if is_left else np.all(found, axis=0)),

@@ -13,10 +13,10 @@ from vertree.core.crypto.tokens import sorted_tokens
 from vertree.core.errors import RefusalError, expect
 from vertree.core.model.hidden import bins_of
 from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictions import Question
 from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
 from vertree.core.protocols.mpc.prediction import shows_scores
 from vertree.core.protocols.mpc.sizes import Sizes, Task
-from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
@@ -37,19 +37,24 @@ class HiddenJoin:
     def __init__(self, job: Job) -> None:
         self.job = job
 
-    def offer(self, table: Table, usable: Ints) -> Ints:
+    def send_tokens(self, table: Table, usable: Ints) -> Ints:
         """Send the `usable` rows' tokens, and return those rows in the tokens' order."""
-        job, ids = self.job, table.ids[usable]
-        tokens, order = sorted_tokens(ids, job.keys.group.token_key)
-        job.channel.send(Tokens(tokens=tokens.tobytes()))
-        self._reply = reply = job.channel.receive(Matched)
-        if job.terms.serves:  # The label owner's rows are yet to come.
-            return np.asarray(usable[order])
-        expect(reply.rows == len(ids) or not job.keys.has_label, "the rows are miscounted")
-        job.admission.check_rows(Matching(len(ids), reply.matched, describe_ids(ids), table.header))
-        if job.terms.needs_labels and not reply.matched:
-            raise RefusalError("no ID is common to all owners")
+        tokens, order = sorted_tokens(table.ids[usable], self.job.keys.group.token_key)
+        self.job.channel.send(Tokens(tokens=tokens.tobytes()))
+        self._reply = self.job.channel.receive(Matched)
         return np.asarray(usable[order])
+
+    def offer(self, table: Table, usable: Ints) -> Ints:
+        """As `send_tokens`, and then put the number of matches to this owner's policy."""
+        rows = self.send_tokens(table, usable)
+        job = self.job
+        matched = self._reply.matched
+        expect(self._reply.rows == len(rows) or not job.keys.has_label, "the rows are miscounted")
+        ids = table.ids if len(usable) == len(table) else table.ids[usable]
+        job.admission.check_rows(Matching(len(rows), matched, describe_ids(ids), table.header))
+        if job.terms.work.trains_or_evaluates and not matched:
+            raise RefusalError("no ID is common to all owners")
+        return rows
 
     def tell(self, task: Task, use: LabelUse) -> Task:
         """At the label owner."""
@@ -77,17 +82,15 @@ class HiddenJoin:
             return None
         self._owners = job.channel.receive(Seating).owners
         expect(len(self._owners) == keys.owners, "the columns do not match the owners")
-        sizes = read_sizes(task, rows, self._owners, keys.label_owner, job.terms.task.join)
+        sizes = read_sizes(task, rows, self._owners, keys.label_owner, job.terms.work.join)
         expect(sizes.min_rows >= job.admission.min_rows, "this owner's min_rows was dropped")
         return sizes
 
-    def bring(self, part: OwnerPart, table: Table, rows: Ints) -> Sizes | None:
+    def bring(self, question: Question, part: OwnerPart, table: Table, rows: Ints) -> Sizes | None:
         """The last two steps, for these rows of a later table."""
         label = part.label
         task = self.tell(Task(len(label.classes or ())), LabelUse()) if label else self.hear()
-        asked = self.job.terms.task
-        assert isinstance(asked, PredictionTask)
-        if part.is_boosted and task.classes and shows_scores(asked.question, task.classes):
+        if part.is_boosted and task.classes and shows_scores(question, task.classes):
             self.job.admission.check_probabilities()
         # The label owner deals its tests, and so needs no bins.
         no_bins = HandedColumn(rows[:0], ColumnShape(1, ordered=True), 0)
@@ -133,7 +136,7 @@ class HiddenJoin:
 
     def masked(self, party: Party, sizes: Sizes, halves: Sequence[Ints]) -> Joined:
         """Only the label owner has `halves`."""
-        return join(party, sizes, self.job.terms.task.join == "left", halves, np.empty(0, bool))
+        return join(party, sizes, self.job.terms.is_left_join, halves, np.empty(0, bool))
 
 
 def at_positions(columns: Iterable[Ints | None], message: Positions, rows: int) -> Iterator[Ints]:

@@ -1,19 +1,20 @@
 """An owner under `mpc`. The label owner deals, the first other owner evaluates, and any further
 owner hands in its table and waits for the end."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 
 from vertree.core.model.building import owner_part
-from vertree.core.model.explanations import explained_class
 from vertree.core.model.hidden import partner_part
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
-from vertree.core.model.predictions import Question, check_question, known_classes
+from vertree.core.model.predictions import Question, known_classes
 from vertree.core.model.predictor import comparable_rows
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn
 from vertree.core.protocols.mpc.prediction import (
@@ -24,13 +25,11 @@ from vertree.core.protocols.mpc.prediction import (
 )
 from vertree.core.protocols.mpc.sizes import Task
 from vertree.core.protocols.mpc.training import matrix_for, train
-from vertree.core.protocols.terms import JobSettings, PredictionTask
 from vertree.core.system.arrays import Ints
 from vertree.core.system.workspace import Workspace
 from vertree.core.tables.table import Table
 from vertree.parties.half import OwnerJobs
 from vertree.parties.protocols.hidden_join import HiddenJoin
-from vertree.parties.serving.program import serve
 from vertree.parties.site import LabelUse, Product
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import Stage
@@ -76,20 +75,26 @@ class MpcOwner(OwnerJobs):
         job.admission.keep(part)
         job.channel.send(Done())
 
-    def apply(self, task: PredictionTask, part: OwnerPart, table: Table) -> None:
+    def predict(self, question: Question, part: OwnerPart, table: Table) -> None:
         """A partner hands in all its rows, and so does not learn who is scored."""
-        job, label, question = self.job, part.label, task.question
-        asker = Asker(part, job.admission.source.reading.positive or part.reading.positive)
-        if label:
-            check_question(question, label, asker.positive)
-        if label and question.explain:
-            explained_class(part, asker.positive)
-        if task.serves:
-            serve(job, task, asker, table)
-            return
+        self._use_model(question, part, table, lambda classes: False)
+
+    def evaluate(self, question: Question, part: OwnerPart, table: Table) -> None:
+        """The coordinator gets a table where that will do, and else the label owner the answers."""
+        self._use_model(
+            question, part, table, lambda classes: is_tabulated(question, classes, part.is_boosted)
+        )
+
+    def _use_model(
+        self, question: Question, part: OwnerPart, table: Table, tabulates: Callable[[int], bool]
+    ) -> None:
+        """`tabulates` gets the number of classes, which a partner hears only during the join."""
+        job = self.job
+        label = part.label
+        asker = Asker(part, job.admission.positive)
         hidden = HiddenJoin(job)
         rows = hidden.offer(table, np.arange(len(table)))
-        if (sizes := hidden.bring(part, table, rows)) is None:
+        if (sizes := hidden.bring(question, part, table, rows)) is None:
             return
         joined, values = (
             hidden.joined(sizes),
@@ -103,7 +108,7 @@ class MpcOwner(OwnerJobs):
             cast(CoordinatorPart, None),
             asker,
         )
-        if is_tabulated(task, sizes.task.classes, part.is_boosted):
+        if tabulates(sizes.task.classes):
             truth = (
                 known_classes(label, table.label.take(rows), table.origin)
                 if label and table.label

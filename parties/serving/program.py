@@ -9,10 +9,9 @@ import numpy as np
 
 from vertree.core.crypto.tokens import tokens_of
 from vertree.core.errors import RefusalError, expect
-from vertree.core.model.parts import CoordinatorPart
-from vertree.core.model.predictions import WEIGHTED
+from vertree.core.model.parts import CoordinatorPart, OwnerPart
+from vertree.core.model.predictions import WEIGHTED, Question
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, Shown
-from vertree.core.protocols.terms import PredictionTask
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 from vertree.parties.protocols.hidden_join import HiddenJoin, at_positions
@@ -22,14 +21,15 @@ from vertree.wire.generated.job_pb2 import Finish
 from vertree.wire.generated.mpc_pb2 import Allowance, Batch, Freshness, Poll, Request, Served
 
 
-def serve(job: Job, task: PredictionTask, asker: Asker, table: Table) -> None:
-    """Until the coordinator finishes the job. Every owner has its part in `asker`."""
-    channel, keys, part, hidden = job.channel, job.keys, asker.part, HiddenJoin(job)
+def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
+    """Help answer requests until the job is finished. `question` has the threshold."""
+    channel, keys, hidden = job.channel, job.keys, HiddenJoin(job)
+    asker = Asker(part, job.admission.positive)
     desk, allowed = cast(Desk, job.site.desk), job.admission.allowance()
     if keys.has_label and job.site.desk is None:
         raise RefusalError("its config has no [service] table with an address to listen on")
-    rows = hidden.offer(table, np.arange(0 if keys.has_label else len(table)))
-    sizes = hidden.bring(part, table, rows)
+    rows = hidden.send_tokens(table, np.arange(0 if keys.has_label else len(table)))
+    sizes = hidden.bring(question, part, table, rows)
     tables = [[*hidden.padded_columns(partner)] for partner in keys.pairs if keys.has_label]
     channel.send(allowed)
     with ExitStack() as stack:
@@ -71,8 +71,7 @@ def serve(job: Job, task: PredictionTask, asker: Asker, table: Table) -> None:
                 asked = {"probabilities": batch.probabilities, "explain": batch.explain}
                 joined = hidden.masked(party, replace(sizes, rows=batch.rows), halves)
                 values = np.hstack([own.applicants.values for own in tickets] or [np.empty(0)])
-                question = task.question.model_copy(update=asked)
-                _deliver(tickets, model.answer(joined, question, values))
+                _deliver(tickets, model.answer(joined, question.model_copy(update=asked), values))
 
 
 def _request(job: Job, tickets: Sequence[Ticket]) -> Request:

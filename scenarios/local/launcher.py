@@ -98,7 +98,7 @@ def as_processes(
     require_memory_to_read(paths, _FORKSERVER_BYTES + _PROCESS_BYTES * (1 + len(owners)))
     names = [owner.name for owner in owners]
     with ExitStack() as stack:
-        family = stack.enter_context(_started([*names, COORDINATOR], setup.terms.task.protocol))
+        family = stack.enter_context(_started([*names, COORDINATOR], setup.terms.work.protocol))
         greetings = family.one_from_each([*names, COORDINATOR], _START_SECONDS)
         certificates = [event.certificate or b"" for event in greetings]
         for owner in owners:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vertree.coordinator.half import Watcher
-from vertree.coordinator.jobs import program_for
+from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import AbortError
@@ -86,13 +86,12 @@ def coordinate(
     try:
         with Owners(setup.terms, links, step_seconds=math.inf) as owners:
             report.traffic = owners.meter.traffic
-            program = program_for(owners, Workspace(sharers=3))
-            report.alignment = program.align()
-            if setup.part:
-                report.metrics = program.apply(setup.part, setup.verdicts, progress)
-            else:
-                trained = program.train(progress, watcher)
-                report.part, report.fit_seconds = trained.part, trained.seconds
+            inputs = Inputs(Workspace(sharers=3), progress, setup.part, setup.verdicts, watcher)
+            outcome = run_job(owners, inputs)
+            report.alignment = outcome.alignment
+            report.part = outcome.new_part
+            report.fit_seconds = outcome.fit_seconds
+            report.metrics = outcome.metrics
             owners.finish()
     except Exception as error:
         report.blame(error, "the coordinator")

@@ -7,13 +7,16 @@ import pandas as pd
 import pytest
 
 from support.sites import OWNERS, Sites
-from vertree.coordinator.deployed import apply_model, train_model
+from vertree.coordinator.deployed import train_model, use_model
 from vertree.coordinator.tabulation import Tabulator
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import InputError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.folds import Sampler
+from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.settings.base import parse
 from vertree.core.system.progress import quiet
@@ -28,8 +31,8 @@ def train(sites, **settings):
     return train_model(sites.coordinator(**{"tree": {"max_depth": 2}} | settings), quiet)
 
 
-def predict(sites, evaluate=False, **question):
-    return apply_model(sites.coordinator(), Question(**question), evaluate)
+def predict(sites, kind=Prediction, **question):
+    return use_model(sites.coordinator(), kind, Question(**question))
 
 
 def change_policies(sites, **policy):
@@ -139,7 +142,7 @@ def test_a_model_has_one_threshold_unless_more_are_listed(tmp_path, protocol):
         change_bank(sites, {"kind": ["no", "yes"] * 150}, label="kind")
         train(sites, protocol=protocol)
         predict(sites, threshold=0.2)
-        predict(sites, evaluate=True)
+        predict(sites, Evaluation)
         predict(sites, threshold=0.2)
         for other, named in ((0.21, 0.21), (None, 0.5)):
             with pytest.raises(InputError, match=rf"threshold 0.2, .*thresholds = \[{named}\]"):
@@ -157,9 +160,9 @@ def test_regression_values_need_consent(tmp_path, protocol):
     with Sites(tmp_path).serving() as sites:
         change_bank(sites, {"price": np.arange(300) / 7}, label="price")
         train(sites, protocol=protocol)
-        for evaluate in (False, True):
+        for kind in (Prediction, Evaluation):
             with pytest.raises(InputError, match="values = true"):
-                predict(sites, evaluate)
+                predict(sites, kind)
         change_policies(sites, values=True)
         predict(sites)
 
@@ -233,7 +236,9 @@ def test_partners_consent_by_name_to_a_label_owner_that_coordinates(tmp_path):
 
 
 def test_mpcs_three_roles_are_in_three_organisations_and_further_owners_name_the_evaluator():
-    terms = Terms(job=new_job_id(), owners=("telco", "bank", "shop"), task=JobSettings())
+    terms = Terms(
+        job=new_job_id(), owners=("telco", "bank", "shop"), work=Training(settings=JobSettings())
+    )
     apart = {name: name for name in terms.owners}
     for me in terms.owners:
         with pytest.raises(InputError, match="runs both bank and telco"):

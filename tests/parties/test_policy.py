@@ -1,12 +1,14 @@
 import pytest
 
 from support.sites import Sites
-from vertree.coordinator.deployed import apply_model, train_model
+from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import AbortError, InputError, VertreeError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS, Protocol
 from vertree.core.protocols.terms import JobSettings, Terms
 from vertree.core.settings.base import parse
@@ -91,7 +93,7 @@ def test_a_coordinator_must_be_independent_enough(tmp_path, coordinator, allowed
             with pytest.raises(InputError, match="held-out rows' labels"):
                 train(sites, protocol="plain", test_fraction=0.25)
             with pytest.raises(InputError, match="would see the predictions"):
-                apply_model(sites.coordinator(), Question(), evaluate=False)
+                use_model(sites.coordinator(), Prediction, Question())
 
 
 def test_the_count_of_jobs_outlives_a_restart(tmp_path):
@@ -120,8 +122,8 @@ def test_a_new_dataset_is_scored_without_a_restart(tmp_path):
             sites.write(name)
         config = sites.coordinator(model="risk", dataset="march")
         with pytest.raises(InputError, match="no probabilities"):
-            apply_model(config, Question(probabilities=True), evaluate=False)
-        apply_model(config, Question(), evaluate=False)
+            use_model(config, Prediction, Question(probabilities=True))
+        use_model(config, Prediction, Question())
     (path,) = tmp_path.glob("*/state/predictions/*")
     assert path.is_relative_to(tmp_path / "bank")
     assert [line.endswith(",") for line in path.read_text().splitlines()[1:]] == [False] * 3 + [
@@ -180,7 +182,11 @@ def test_an_abort_that_overtakes_the_storing_leaves_no_part(tmp_path, monkeypatc
 def test_a_protocol_that_names_nobody_needs_a_third_party(monkeypatch):
     bare = Protocol(owner_half="", coordinator_half="", seen_by_role={}, discloses={})
     monkeypatch.setitem(PROTOCOLS._loaded, "bare", bare)
-    terms = Terms(job=new_job_id(), owners=("bank", "shop"), task=JobSettings(protocol="bare"))
+    terms = Terms(
+        job=new_job_id(),
+        owners=("bank", "shop"),
+        work=Training(settings=JobSettings(protocol="bare")),
+    )
     organisations = {"bank": "bank", "shop": "shop"}
     Roles(terms, "bank", "bank", organisations, "notary").check(Policy())
     for insider in organisations:

@@ -9,7 +9,11 @@ from support.tables import settings_of
 from vertree.core.errors import ProtocolError, RefusalError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
-from vertree.core.protocols.terms import PredictionTask, Terms
+from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.jobs.serve import Service
+from vertree.core.protocols.jobs.train import Training
+from vertree.core.protocols.terms import Terms
 from vertree.core.tree.candidates import Candidates
 from vertree.core.tree.histogram import ColumnShape, Histogram
 from vertree.core.tree.objectives import Target
@@ -22,14 +26,15 @@ TABLE = Histogram(np.array([0, 0, 1]), np.array([0, 1, 4]), np.array([[1, 0, 300
 CANDIDATES = Candidates(
     np.array([0.5, -np.inf]), np.array([2, 0]), np.array([[0], [4], [1]]), TABLE
 )
+UNUSUAL = {"seed": 2**62, "prune": "cost_complexity", "alpha": 0, "criterion": "entropy"}
 TERMS = [
-    Terms(job=JOB, owners=("a", "b"), task=task)
-    for task in (
-        settings_of(),
-        settings_of(
-            protocol="plain", seed=2**62, prune="cost_complexity", alpha=0, criterion="entropy"
-        ),
-        PredictionTask(model_job=JOB, question=Question(threshold=0)),
+    Terms(job=JOB, owners=("a", "b"), work=work)
+    for work in (
+        Training(settings=settings_of()),
+        Training(settings=settings_of(protocol="plain", **UNUSUAL)),
+        Prediction(model_job=JOB, question=Question(threshold=0)),
+        Evaluation(model_job=JOB),
+        Service(model_job=JOB),
     )
 ]
 DECODERS = [
@@ -60,6 +65,22 @@ def test_candidates_come_back():
 @pytest.mark.parametrize("terms", TERMS)
 def test_terms_come_back(terms):
     assert convert.read_terms(convert.write_terms(terms)).model_dump() == terms.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "refusal"),
+    [
+        ('"min_leaf":', '"min_leaf":-', "the job's terms: tree.min_leaf: should be"),
+        ('"seed"', '"noise":1,"seed"', "the job's terms: unknown key 'noise'"),
+        ('"kind":"train"', '"kind":"forecast"', "the job's terms: work: .*'forecast'"),
+        ('"kind":"train"', '"kind":"predict"', "the job's terms: "),
+    ],
+)
+def test_terms_that_are_unknown_here_are_refused_by_the_key_at_fault(old, new, refusal):
+    message = convert.write_terms(TERMS[0])
+    message.terms = message.terms.replace(old, new)
+    with pytest.raises(RefusalError, match=refusal):
+        convert.read_terms(message)
 
 
 @pytest.mark.parametrize(("message", "read"), DECODERS)

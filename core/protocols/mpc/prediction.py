@@ -22,7 +22,6 @@ from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import boosted_said, class_rows, class_table
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Sizes
-from vertree.core.protocols.terms import PredictionTask
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.system.bitplanes import planes_for
 from vertree.core.system.progress import Progress, quiet
@@ -64,13 +63,9 @@ def shows_scores(question: Question, classes: int) -> bool:
     )
 
 
-def is_tabulated(task: PredictionTask, classes: int, is_boosted: bool) -> bool:
-    """Whether the coordinator gets a table. Otherwise the label owner gets each row's answer."""
-    return (
-        task.evaluate
-        and bool(classes)
-        and not (is_boosted and shows_scores(task.question, classes))
-    )
+def is_tabulated(question: Question, classes: int, is_boosted: bool) -> bool:
+    """Whether an evaluation gives the coordinator a table, or the label owner each row's answer."""
+    return bool(classes) and not (is_boosted and shows_scores(question, classes))
 
 
 class Predictor:

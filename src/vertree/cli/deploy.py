@@ -154,15 +154,16 @@ def predict(
 
     Example: vertree coordinator predict notary/config.toml --dataset march
     """
-    from vertree.coordinator.deployed import apply_model
+    from vertree.coordinator.deployed import use_model
     from vertree.core.model.predictions import Question
+    from vertree.core.protocols.jobs.predict import Prediction
 
     question = parse(
         Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
     )
     own = _coordinator_config(config, dataset, model)
     with showing_progress(_WAITING) as progress:
-        outcome = apply_model(own, question, evaluate=False, progress=progress)
+        outcome = use_model(own, Prediction, question, progress)
     _print_prediction_job(outcome, as_json)
 
 
@@ -174,12 +175,13 @@ def evaluate(
 
     Example: vertree coordinator evaluate notary/config.toml --dataset march
     """
-    from vertree.coordinator.deployed import apply_model
+    from vertree.coordinator.deployed import use_model
     from vertree.core.model.predictions import Question
+    from vertree.core.protocols.jobs.evaluate import Evaluation
 
     own = _coordinator_config(config, dataset, model)
     with showing_progress(_WAITING) as progress:
-        outcome = apply_model(own, Question(), evaluate=True, progress=progress)
+        outcome = use_model(own, Evaluation, Question(), progress)
     _print_prediction_job(outcome, as_json)
 
 

@@ -1,6 +1,7 @@
 """Between the core's types and messages. A reader raises `ProtocolError` at anything malformed."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from pydantic_core import from_json
 
 from vertree.core.crypto.agreement import Offer
 from vertree.core.errors import InputError, ProtocolError, RefusalError, expect
-from vertree.core.protocols.terms import JobSettings, PredictionTask, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import parse
 from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import Planes, from_planes, plane_bytes, planes_for, to_planes
@@ -20,6 +21,9 @@ from vertree.core.tree.tree import Route
 from vertree.wire.generated import common_pb2, job_pb2, plain_pb2
 
 ANY_SIZE = 2**32
+
+_PATH_TO_SETTINGS = re.compile(r"work\.\w+(\.settings)?(\.|: )")
+"""A refusal leaves this out, so that it names a key as users write it in a config."""
 
 
 def write_numbers(numbers: Ints) -> common_pb2.Numbers:
@@ -200,11 +204,11 @@ def read_terms(message: job_pb2.Open) -> Terms:
     """Terms that name a setting or a plug-in that is unknown here are refused."""
     try:
         values = from_json(message.terms)
-        kind = PredictionTask if "model_job" in values["task"] else JobSettings
-    except (ValueError, KeyError, TypeError):
+    except ValueError:
         raise ProtocolError("the job's terms are malformed") from None
+    expect(isinstance(values, dict) and "work" in values, "the job's terms are malformed")
     try:
-        task = parse(kind, values["task"], "the job's terms")
-        return parse(Terms, values | {"task": task}, "the job's terms")
+        return parse(Terms, values, "the job's terms")
     except InputError as error:
-        raise RefusalError(str(error)[:300]) from None
+        fault = _PATH_TO_SETTINGS.sub("", str(error), count=1)
+        raise RefusalError(fault[:300]) from None

@@ -13,7 +13,7 @@ from vertree.wire.generated.link_pb2 import DESCRIPTOR
 
 SERVICE = DESCRIPTOR.services_by_name["Owner"].full_name
 
-VERSION = 2
+VERSION = 3
 """Raised whenever two releases can no longer work together."""
 
 SAME_RELEASE = "install the same release of vertree on both"

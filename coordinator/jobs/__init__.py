@@ -1,0 +1,1 @@
+"""The coordinator's side of each kind of job in core/protocols/jobs/."""

@@ -1,0 +1,32 @@
+"""The coordinator's side of one join of a service."""
+
+import threading
+
+from vertree.coordinator.jobs.side import CoordinatorSide, Inputs, Outcome
+from vertree.coordinator.protocols.mpc_service import ServingCoordinator
+from vertree.coordinator.rounds import Owners
+from vertree.core.protocols.jobs.serve import Service
+
+
+class ServiceSide(CoordinatorSide[Service]):
+    """Takes in the partners' tables when it is made, so that it is ready before it is run."""
+
+    def __init__(self, work: Service, owners: Owners, inputs: Inputs) -> None:
+        super().__init__(work, owners, inputs)
+        self._retired = threading.Event()
+        self._program = ServingCoordinator(owners, inputs.workspace)
+        self._program.open(inputs.saved_part)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it is time for a fresh join. This one goes on answering until it is retired."""
+        return self._program.is_stale
+
+    def run(self) -> Outcome:
+        """Answer requests until another thread calls `retire`."""
+        self._program.serve(self.work.question, self._retired.is_set)
+        return Outcome()
+
+    def retire(self) -> None:
+        """Have `run` return once the requests in hand are answered."""
+        self._retired.set()

@@ -1,0 +1,91 @@
+"""A training's settings across owners, and whether the chosen protocol can serve them."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from vertree.core.errors import RefusalError
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.prepare.labels import NumberLabels
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.settings.base import parse
+from vertree.core.settings.options import Extensible
+from vertree.core.settings.training import TrainingSettings, TreeSettings
+
+_STAND_IN = "shuffle"
+
+
+class JobSettings(TrainingSettings, Extensible):
+    """How a job trains across owners, with the protocol's own options."""
+
+    model_config = Extensible.model_config
+    registry = PROTOCOLS
+
+    protocol: str = Field(default="mpc", description="mpc, shuffle, paillier, plain, or a plug-in.")
+
+    @model_validator(mode="after")
+    def _check_served(self) -> Self:
+        """Only if it is named. `for_local_job` and `spelled_out` settle the default."""
+        if "protocol" in self.model_fields_set and (objection := self.objection_of(self.protocol)):
+            raise ValueError(f"{objection}; {self.alternatives()}")
+        return self
+
+    def objection_of(self, name: str) -> str | None:
+        """Why that protocol cannot serve these settings, if it cannot."""
+        if PROTOCOLS[name].counts_only and self.tree.is_boosting:
+            return _only_counts(name, "boost")
+        return PROTOCOLS[name].objection(self)
+
+    def alternatives(self, needs_sums: bool = False) -> str:
+        """Asks for one of the built-in protocols that serve these settings."""
+        names = [
+            name
+            for name in PROTOCOLS.builtin
+            if not self.objection_of(name) and not (needs_sums and PROTOCOLS[name].counts_only)
+        ]
+        return f"use protocol {', '.join(names[:-1])} or {names[-1]}"
+
+    def for_local_job(self) -> tuple[Self, list[str]]:
+        """With the protocol named, and a note if that is not the default.
+
+        Where one user holds every file, `shuffle` stands in for a default that cannot serve.
+        """
+        objection = self.objection_of(self.protocol)
+        if objection is None or self.objection_of(_STAND_IN):
+            return self.changed(protocol=self.protocol), []
+        note = f"{objection}, so this job used {_STAND_IN}, whose coordinator sees count tables"
+        return self.changed(protocol=_STAND_IN), [note]
+
+    def with_settings(self, **settings: Any) -> Self:
+        """A checked copy, given the job's and the tree's settings side by side."""
+        tree = dict(settings.pop("tree", {}))
+        for key in [key for key in settings if key not in type(self).model_fields]:
+            if key in TreeSettings.model_fields or key in TreeSettings.known_keys():
+                tree[key] = settings.pop(key)
+        return self.changed(**settings, tree=tree)
+
+    def spelled_out(self) -> "JobSettings":
+        """With every option that takes effect and no other, so that no party's defaults count."""
+        job = self.model_dump(include=set(JobSettings.model_fields)) | dict(self.options)
+        tree = self.tree.model_dump(include=set(TreeSettings.model_fields)) | dict(
+            self.tree.options
+        )
+        if tree["target_bins"] is None:
+            tree["target_bins"] = PROTOCOLS[self.protocol].target_bins
+        return parse(JobSettings, job | {"tree": tree})
+
+
+def check_served(settings: JobSettings, dataset: Dataset) -> None:
+    """Refuse what only the label owner's file shows the protocol to be unable to do."""
+    if PROTOCOLS[settings.protocol].counts_only and dataset.labels:
+        remedy = settings.alternatives(needs_sums=True)
+        if dataset.table.weights is not None:
+            raise RefusalError(f"{_only_counts(settings.protocol, 'take row weights')}; {remedy}")
+        if isinstance(dataset.labels, NumberLabels) and not settings.tree.target_bins:
+            raise RefusalError(
+                f"{_only_counts(settings.protocol, 'take target_bins = 0')}; {remedy}"
+            )
+
+
+def _only_counts(protocol: str, deed: str) -> str:
+    return f"{protocol} only counts rows, so it cannot {deed}"

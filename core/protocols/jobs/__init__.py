@@ -1,0 +1,1 @@
+"""The kinds of job, one to a file. `work.py` says what a kind must declare."""
