@@ -26,26 +26,26 @@ FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Task:
+class Scoring:
     """How predictions are scored, and what XGBoost needs to be told."""
 
     metric: str
     score: Callable[[Any, Any], float]
     column: str
-    """Of vertree's predictions."""
+    """The column of vertree's predictions that is scored."""
     xgboost: dict[str, Any]
 
 
-TWO_CLASSES = Task(
+TWO_CLASSES = Scoring(
     "AUC", roc_auc_score, "probability_1", {"objective": "binary:logistic", "lambda": 10}
 )
-SEVEN_CLASSES = Task(
+SEVEN_CLASSES = Scoring(
     "accuracy",
     accuracy_score,
     "prediction",
     {"objective": "multi:softmax", "num_class": 7, "lambda": 1},
 )
-NUMBER = Task("R²", r2_score, "prediction", {"objective": "reg:squarederror", "lambda": 10})
+NUMBER = Scoring("R²", r2_score, "prediction", {"objective": "reg:squarederror", "lambda": 10})
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Case:
     """A table with the label `y`, and how far vertree's score may fall below XGBoost's."""
 
     table: pd.DataFrame
-    task: Task
+    scoring: Scoring
     allowed: float
     folds_run: int = FOLDS
 
@@ -110,9 +110,9 @@ def joined(folder: Path, name: str, key: str) -> pd.DataFrame:
     return guest.join(host.add_prefix("host_"))
 
 
-def by_vertree(folder: Path, task: Task) -> np.ndarray:
+def by_vertree(folder: Path, scoring: Scoring) -> np.ndarray:
     """(rows,) predictions for the folder's test.parquet, after training on its train.parquet."""
-    extra = ["--probabilities"] if task is TWO_CLASSES else []
+    extra = ["--probabilities"] if scoring is TWO_CLASSES else []
     for words in (
         ["fit", "train.parquet", "--label", "y", "--learner", "boost", "--out", "model"],
         ["predict", "model", "--data", "test.parquet", "--out", "vertree.csv", *extra],
@@ -121,20 +121,22 @@ def by_vertree(folder: Path, task: Task) -> np.ndarray:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
-    return pd.read_csv(folder / "vertree.csv").sort_values("id")[task.column].to_numpy()
+    return pd.read_csv(folder / "vertree.csv").sort_values("id")[scoring.column].to_numpy()
 
 
-def by_xgboost(folder: Path, task: Task, bins: int) -> np.ndarray:
-    """The same, with vertree's default trees, depth, rate and λ."""
-    settings = {"trees": 50, "max_depth": 4, "eta": 0.2, "max_bin": bins} | task.xgboost
+def by_xgboost(folder: Path, scoring: Scoring, bins: int) -> np.ndarray:
+    """Return XGBoost's (rows,) predictions, with vertree's default trees, depth, rate and λ."""
+    settings = {"trees": 50, "max_depth": 4, "eta": 0.2, "max_bin": bins} | scoring.xgboost
     peers.run_isolated("xgboost", "peer_xgboost_pooled.py", folder, json.dumps(settings))
     return np.load(folder / "xgboost.npy")
 
 
 def scores(case: Case) -> np.ndarray:
-    """vertree's, and XGBoost's with its default 256 bins and with 32. Each is a mean over folds."""
+    """Return the mean scores over the folds: vertree's, and XGBoost's with 256 bins and with 32."""
     texts = case.table.select_dtypes(exclude="number").columns
-    table, task, by_fold = case.table.astype(dict.fromkeys(texts, "category")), case.task, []
+    table = case.table.astype(dict.fromkeys(texts, "category"))
+    scoring = case.scoring
+    by_fold = []
     for train, test in islice(
         KFold(FOLDS, shuffle=True, random_state=0).split(table), case.folds_run
     ):
@@ -143,10 +145,12 @@ def scores(case: Case) -> np.ndarray:
             table.iloc[train].to_parquet(folder / "train.parquet", index=False)
             table.iloc[test].to_parquet(folder / "test.parquet", index=False)
             predictions = [
-                by_vertree(folder, task),
-                *(by_xgboost(folder, task, bins) for bins in (256, 32)),
+                by_vertree(folder, scoring),
+                *(by_xgboost(folder, scoring, bins) for bins in (256, 32)),
             ]
-        by_fold.append([task.score(table["y"].iloc[test], own) for own in predictions])
+        by_fold.append(
+            [scoring.score(table["y"].iloc[test], predicted) for predicted in predictions]
+        )
     return np.mean(by_fold, axis=0)
 
 
@@ -162,7 +166,7 @@ def main(folder: Path, names: list[str]) -> bool:
         difference = f"{ours - theirs:+.4f}" if met[-1] else f"**{ours - theirs:+.4f}**"
         print_row(
             name,
-            case.task.metric,
+            case.scoring.metric,
             f"{ours:.4f}",
             f"{theirs:.4f}",
             difference,

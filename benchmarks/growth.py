@@ -35,7 +35,7 @@ def compare_mpc(title: str, base: Workload, larger: Workload, trees: int) -> Non
 
 
 def mpc_rows() -> None:
-    """It needs 16 GB in the folder for temporary files."""
+    """Compare a million rows with 100,000. This needs 16 GB in the folder for temporary files."""
     base = Workload(100_000, owners=2, depth=4)
     compare_mpc("1,000,000 rows for 100,000", base, replace(base, rows=1_000_000), trees=10)
 
@@ -52,8 +52,9 @@ def mpc_owners() -> None:
 
 
 def mpc_wan() -> None:
-    """A job of one tree, and what each further tree adds to it."""
-    scenario, wan = load(Scenario, Workload(100_000, 2).folder / "scenario.toml"), NETWORKS["wan"]
+    """Time a job of one tree on a slow network, and what each further tree adds to it."""
+    scenario = load(Scenario, Workload(100_000, 2).folder / "scenario.toml")
+    wan = NETWORKS["wan"]
 
     def measured_and_formula(trees: int) -> np.ndarray:
         job = scenario.changed(
@@ -64,7 +65,8 @@ def mpc_wan() -> None:
         ).cost
         return np.array([cost["seconds"]["total"], wan.delay(cost["trips"], cost["bytes"])])
 
-    first, five = measured_and_formula(1), measured_and_formula(5)
+    first = measured_and_formula(1)
+    five = measured_and_formula(5)
     for title, (seconds, formula) in (("one tree", first), ("a further tree", (five - first) / 4)):
         print(
             f"mpc, 100,000 rows, wan: {title} takes {seconds:.1f} s, {seconds / formula:.2f}× the "
@@ -77,7 +79,11 @@ def tenfold() -> None:
     print_row("fit seconds / CPU seconds / bytes", *PROTOCOLS)
     bases = [base.run(protocol) for protocol in PROTOCOLS]
     print_row(
-        "base", *(f"{b.fit:.2f} / {b.cpu:.1f} / {b.cost['bytes'] / 1e6:.1f} MB" for b in bases)
+        "base",
+        *(
+            f"{timing.fit:.2f} / {timing.cpu:.1f} / {timing.cost['bytes'] / 1e6:.1f} MB"
+            for timing in bases
+        ),
     )
     for axis in ("rows", "columns", "classes", "owners"):
         larger = replace(base, **{axis: 10 * getattr(base, axis)})
@@ -87,20 +93,25 @@ def tenfold() -> None:
 
 
 def networks() -> None:
-    scenario, wan = load(Scenario, Workload(100_000).folder / "scenario.toml"), NETWORKS["wan"]
+    scenario = load(Scenario, Workload(100_000).folder / "scenario.toml")
+    wan = NETWORKS["wan"]
     print_row(
         "protocol", "MB", "rounds", "s on loopback", "s at 100 Mbit/s, 50 ms", "added", "by formula"
     )
     for protocol in PROTOCOLS:
-        settings, setups = scenario.settings.changed(protocol=protocol), runs.setups_of(scenario)
+        settings = scenario.settings.changed(protocol=protocol)
+        setups = runs.setups_of(scenario)
         near, far = (
-            runs.train(settings, setups, partial(as_processes, network=it)).cost
-            for it in (None, wan)
+            runs.train(settings, setups, partial(as_processes, network=network)).cost
+            for network in (None, wan)
         )
         seconds = near["seconds"]["total"], far["seconds"]["total"]
         times = (*seconds, seconds[1] - seconds[0], wan.delay(far["trips"], far["critical_bytes"]))
         print_row(
-            protocol, f"{far['bytes'] / 1e6:.1f}", far["rounds"], *(f"{it:.1f}" for it in times)
+            protocol,
+            f"{far['bytes'] / 1e6:.1f}",
+            far["rounds"],
+            *(f"{figure:.1f}" for figure in times),
         )
 
 

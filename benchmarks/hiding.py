@@ -49,11 +49,12 @@ def attempt(path: Path, rule: str) -> Hidden | None:
 
 def line(name: str, outcomes: list[Hidden | None], seconds: float) -> str:
     hidden = [outcome for outcome in outcomes if outcome]
+    cells = [outcome.cells for outcome in hidden]
     return (
         f"| {name} | {len(outcomes)} | {len(hidden) / len(outcomes):.0%} "
-        f"| {sum(it.others_kept for it in hidden) / len(outcomes):.0%} "
-        f"| {median(it.cells for it in hidden):g} / {max(it.cells for it in hidden)} "
-        f"| {fmean(it.kappa_lost for it in hidden):.4f} | {seconds:.0f} |"
+        f"| {sum(outcome.others_kept for outcome in hidden) / len(outcomes):.0%} "
+        f"| {median(cells):g} / {max(cells)} "
+        f"| {fmean(outcome.kappa_lost for outcome in hidden):.4f} | {seconds:.0f} |"
     )
 
 
@@ -61,7 +62,8 @@ def main(folder: Path) -> None:
     print(
         "| Table | Rules | Hidden | All other splits kept | Cells, median / most | Kappa lost | s |"
     )
-    everything, first_start = [], time.perf_counter()
+    everything = []
+    first_start = time.perf_counter()
     for name in TABLES:
         start = time.perf_counter()
         rules = [

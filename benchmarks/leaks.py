@@ -23,10 +23,13 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.audit.findings import audit
 from vertree.scenarios.local.messages import OwnerSetup
 
-ROWS, TREES = 2000, 20
-"""For the two large tables. The small one is whole, and has the default 50 trees."""
+ROWS = 2000
+"""How many rows of the two large tables are used. The small one is used whole."""
+TREES = 20
+"""The number of trees on the two large tables. The small one has the default 50."""
 KEPT = 0.7
-STANDARD_ERRORS, LEAST_GAIN = 4, 0.05
+LEAST_GAIN = 0.05
+STANDARD_ERRORS = 4
 """Some fifty scores under mpc are compared, on fresh masks, so luck can pass three errors."""
 ON_MATCHES = ("matched_ids", "own_matched_ids", "leaf_matches", "predicted_matches", "token_ids")
 
@@ -56,13 +59,15 @@ def diabetes(_: Path) -> Halves:
 
 
 TABLES: dict[str, Callable[[Path], Halves]] = {
-    own.__name__: own for own in (adult, credit, diabetes)
+    load.__name__: load for load in (adult, credit, diabetes)
 }
 
 
 def scores(halves: Halves, settings: JobSettings, kept: float) -> dict[tuple[str, str], Any]:
-    """By party and attack, when each owner keeps its own random share of the rows."""
-    chance, owners = np.random.default_rng(0), []
+    """Return the scores by party and attack, when each owner keeps a random fraction
+    of the rows."""
+    chance = np.random.default_rng(0)
+    owners = []
     for name, frame in zip(("labels", "partner"), halves, strict=True):
         rows = frame.assign(id=np.arange(len(frame)))[chance.random(len(frame)) < kept]
         reading = ReadSettings(id=("id",), label="y" if "y" in frame else None)
@@ -73,8 +78,8 @@ def scores(halves: Halves, settings: JobSettings, kept: float) -> dict[tuple[str
         sys.exit(f"an attack failed: {found['faults']}")
     return {
         (party, attack): score
-        for party, own in found["parties"].items()
-        for attack, score in own.items()
+        for party, by_attack in found["parties"].items()
+        for attack, score in by_attack.items()
         if isinstance(score, dict)
     }
 
@@ -89,21 +94,26 @@ def text_of(score: Any) -> str:
 def main(folder: Path, names: list[str]) -> None:
     missed = []
     for name, learner in product(names or TABLES, ("cart", "boost")):
-        halves, columns = TABLES[name](folder), {}
+        halves = TABLES[name](folder)
+        columns = {}
         for protocol in ("mpc", "shuffle", "paillier", "plain"):
             if (protocol, learner) == ("shuffle", "boost"):
                 continue
             trees = {"trees": TREES} if learner == "boost" and len(halves[0]) == ROWS else {}
             settings = JobSettings().with_settings(protocol=protocol, learner=learner, **trees)
             # Lists are easiest to read when all IDs match, and only some must for the join to leak.
-            columns[protocol] = found = scores(halves, settings, 1) | {
-                key: own
-                for key, own in scores(halves, settings, KEPT).items()
+            found = scores(halves, settings, 1) | {
+                key: score
+                for key, score in scores(halves, settings, KEPT).items()
                 if key[1] in ON_MATCHES
             }
+            columns[protocol] = found
             gains = [
-                (own["attack"] - own["baseline"], STANDARD_ERRORS * own.get("standard_error", 0))
-                for (party, attack), own in found.items()
+                (
+                    score["attack"] - score["baseline"],
+                    STANDARD_ERRORS * score.get("standard_error", 0),
+                )
+                for (party, attack), score in found.items()
                 if party != "labels" and (protocol == "mpc" or attack not in ON_MATCHES)
             ]
             if protocol == "mpc":
@@ -113,8 +123,14 @@ def main(folder: Path, names: list[str]) -> None:
             missed += [] if holds else [f"{name}, {learner}, {protocol}"]
         print(f"\n{name}, {learner}: attack / baseline")
         print_row("party", "attack", *columns)
-        for key in sorted({key for own in columns.values() for key in own}):
-            print_row(*key, *(text_of(own[key]) if key in own else "" for own in columns.values()))
+        for key in sorted({key for by_attack in columns.values() for key in by_attack}):
+            print_row(
+                *key,
+                *(
+                    text_of(by_attack[key]) if key in by_attack else ""
+                    for by_attack in columns.values()
+                ),
+            )
     if missed:
         sys.exit(f"not as promised: {'; '.join(missed)}")
 

@@ -27,14 +27,16 @@ ROWS = {"mpc": 20_000, "shuffle": 400_000, "plain": 400_000, "paillier": 20_000}
 
 
 def in_use() -> int:
-    """Without mapped files, which the kernel can drop."""
-    own = psutil.Process().memory_info()
-    return own.rss - own.shared
+    """Return this process's bytes in memory, without mapped files, which the kernel can drop."""
+    usage = psutil.Process().memory_info()
+    return usage.rss - usage.shared
 
 
 def admitted_and_peak(folder: Path, protocol: str) -> tuple[float, int]:
-    """In bytes, for one job."""
-    require_memory, limits, samples = memory.require_memory, [], []
+    """Run one job, and return the smallest limit that admits it and its peak, in bytes."""
+    require_memory = memory.require_memory
+    limits = []
+    samples = []
 
     def record(needed: float, advice: str) -> None:
         limits.append(in_use() + needed)

@@ -19,7 +19,8 @@ def cpu_seconds() -> float:
 
 
 def party(context: Any) -> None:
-    rank, depth = int(not context.is_on_guest), json.loads(Path("job.json").read_text())["depth"]
+    rank = 0 if context.is_on_guest else 1
+    depth = json.loads(Path("job.json").read_text())["depth"]
     frame = pd.read_parquet(f"owner{rank}.parquet")
     frame["sample_id"] = frame["id"]
     label = {"label_name": "y"} if context.is_on_guest else {}
@@ -28,7 +29,8 @@ def party(context: Any) -> None:
     )
     context.cipher.set_phe(context.device, {"kind": "paillier", "key_length": 2048})
     kind = HeteroSecureBoostGuest if context.is_on_guest else HeteroSecureBoostHost
-    start, cpu_start = time.perf_counter(), cpu_seconds()
+    start = time.perf_counter()
+    cpu_start = cpu_seconds()
     kind(num_trees=1, max_depth=depth, max_bin=32).fit(context, data)
     timing = {"fit": time.perf_counter() - start, "cpu": cpu_seconds() - cpu_start}
     Path(f"timing-{rank}.json").write_text(json.dumps(timing))

@@ -98,14 +98,16 @@ def party(name: str) -> None:
         cross_silo_comm_options=TIMEOUTS,
         cluster_config={"parties": addresses(9100), "self_party": name},
     )
-    values, labels = load(read_values, OWNERS), load(read_labels, OWNERS[:1])
-    start, marks = counters(), []
+    values = load(read_values, OWNERS)
+    labels = load(read_labels, OWNERS[:1])
+    start = counters()
+    marks = []
 
     def after_tree(*_: Any) -> None:
         marks.append({key: now - start[key] for key, now in counters().items()})
 
-    learner, own_settings = {"sgb": sgb, "ss-xgb": ss_xgb}[LEARNER]()
-    model = learner.train(SETTINGS | own_settings, values, labels, dump_function=after_tree)
+    learner, learner_settings = {"sgb": sgb, "ss-xgb": ss_xgb}[LEARNER]()
+    model = learner.train(SETTINGS | learner_settings, values, labels, dump_function=after_tree)
     assert len(marks) == SETTINGS["num_boost_round"]
     Path(f"timing-{name}.json").write_text(json.dumps(marks))
     if Path(f"test-{OWNERS[0]}.parquet").exists():

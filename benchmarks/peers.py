@@ -32,17 +32,19 @@ INSTALLS = {
 
 def scikit_learn(workload: Workload) -> Timing:
     values, labels = workload.arrays()
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     DecisionTreeClassifier(max_depth=workload.depth, random_state=0).fit(values, labels)
     seconds = time.perf_counter() - start
     return Timing(seconds, seconds, time.process_time() - cpu_start)
 
 
 def scikit_learn_boosting(workload: Workload, trees: int) -> Timing:
-    """Scaled from five trees."""
+    """Time five trees of scikit-learn's boosting, and scale that to `trees`."""
     values, labels = workload.arrays()
     model = GradientBoostingClassifier(n_estimators=5, max_depth=workload.depth, random_state=0)
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     model.fit(values, labels)
     scale = trees / model.n_estimators
     seconds = scale * (time.perf_counter() - start)
@@ -50,11 +52,13 @@ def scikit_learn_boosting(workload: Workload, trees: int) -> Timing:
 
 
 def textbook_phe(workload: Workload, columns: int) -> Timing:
-    """Only to encrypt each label, and to add it once per column and level. Scaled from a sample."""
+    """Estimate from a sample the time to encrypt each label, and add it for each
+    column and level."""
     public, _ = phe.generate_paillier_keypair(n_length=2048)
     start = time.process_time()
     sample = [public.encrypt(label % 2) for label in range(300)]
-    encrypting, start = (time.process_time() - start) / 300, time.process_time()
+    encrypting = (time.process_time() - start) / 300
+    start = time.process_time()
     sum(sample * 200, sample[0])
     adding = (time.process_time() - start) / 60_000
     seconds = workload.rows * (encrypting + adding * columns * workload.depth)
@@ -71,11 +75,14 @@ def xgboost(workload: Workload, start: str = "fork", repeats: int = 3) -> Timing
 
 
 def secretflow(workload: Workload, learner: str) -> BoostingCost:
-    """Of `sgb` or `ss-xgb`."""
+    """Measure the set-up and the cost of a tree for the `learner` `sgb` or `ss-xgb`."""
     parties, _ = _run_job("secretflow", workload, learner)
     # Every party reads the same loopback counter, but only its own CPU time.
     first, last = (
-        Spent(sum(own[mark]["cpu"] for own in parties), max(own[mark]["bytes"] for own in parties))
+        Spent(
+            sum(marks[mark]["cpu"] for marks in parties),
+            max(marks[mark]["bytes"] for marks in parties),
+        )
         for mark in (0, -1)
     )
     return BoostingCost.between(first, last, trees=len(parties[0]))
@@ -105,7 +112,9 @@ def run_isolated(name: str, script: str, folder: Path, *arguments: str) -> float
 
 def _timed(name: str, workload: Workload, *arguments: str) -> Timing:
     parties, total = _run_job(name, workload, *arguments)
-    return Timing(max(own["fit"] for own in parties), total, sum(own["cpu"] for own in parties))
+    return Timing(
+        max(party["fit"] for party in parties), total, sum(party["cpu"] for party in parties)
+    )
 
 
 def _run_job(name: str, workload: Workload, *arguments: str) -> tuple[list[Any], float]:

@@ -21,7 +21,8 @@ from vertree.core.tables.read.formats import read_raw
 from vertree.core.tables.read.reader import read_table
 
 ROUNDS = 7
-CPU_TARGET, MEMORY_TARGET = 2, 12
+CPU_TARGET = 2
+MEMORY_TARGET = 12
 
 
 def write_mixed(path: Path, rows: int) -> None:
@@ -58,7 +59,8 @@ def peak_bytes(path: Path) -> int:
 
 def report_memory(folder: Path) -> None:
     """Compare a new process that reads a narrow file with one that reads two rows."""
-    peaks, path = [], folder / "narrow.csv"
+    peaks = []
+    path = folder / "narrow.csv"
     for pairs in (1, 2**21):
         path.write_bytes(b"x,y\n" + b"1,a\n2,b\n" * pairs)
         with ProcessPoolExecutor(1, get_context("forkserver")) as pool:

@@ -20,8 +20,9 @@ VERTREE = [sys.executable, "-m", "vertree"]
 
 
 def latencies(port: int, bodies: list[str | None]) -> list[float]:
-    """In milliseconds, over one connection. A body of None asks only for the service's health."""
-    connection, times = http.client.HTTPConnection("127.0.0.1", port), []
+    """Return each request's milliseconds over one connection. A body of None asks for health."""
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    times = []
     for body in bodies:
         start = time.perf_counter()
         method, path = ("POST", "/predict") if body else ("GET", "/health")
@@ -34,17 +35,18 @@ def latencies(port: int, bodies: list[str | None]) -> list[float]:
 
 
 def megabytes(process: psutil.Process) -> list[int]:
-    return [own.memory_info().rss >> 20 for own in (process, *process.children())]
+    return [member.memory_info().rss >> 20 for member in (process, *process.children())]
 
 
 def main(partner_rows: int = 1_000_000, requests: int = 5000) -> None:
-    folder, wide = Workload(10_000, 2).folder, Workload(partner_rows, 2).folder
+    folder = Workload(10_000, 2).folder
+    wide = Workload(partner_rows, 2).folder
     boost = ["--learner", "boost", "--out", folder / "model", "--json"]
     subprocess.run(
         [*VERTREE, "run", folder / "scenario.toml", *boost], check=True, capture_output=True
     )
-    own = pq.read_table(wide / "owner0.parquet").drop_columns("y").slice(0, 100_000)
-    pq.write_table(own, folder / "later.parquet")
+    later_rows = pq.read_table(wide / "owner0.parquet").drop_columns("y").slice(0, 100_000)
+    pq.write_table(later_rows, folder / "later.parquet")
     pq.write_table(pq.read_table(wide / "owner1.parquet").slice(0, 100_000), folder / "few.parquet")
     use = [folder / "model", "--data", f"owner0={folder / 'later.parquet'}", "--data"]
 
@@ -54,20 +56,24 @@ def main(partner_rows: int = 1_000_000, requests: int = 5000) -> None:
         check=True,
         capture_output=True,
     )
-    print(f"predict: {len(own) / (time.perf_counter() - start):,.0f} rows a second, with start-up")
+    rate = len(later_rows) / (time.perf_counter() - start)
+    print(f"predict: {rate:,.0f} rows a second, with start-up")
 
     command = [*VERTREE, "serve", *use, f"owner1={wide / 'owner1.parquet'}", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as service:
         try:
             port = int(re.findall(r"127.0.0.1:(\d+)", service.stderr.readline())[0])
             time.sleep(1)
-            bodies = [json.dumps({"rows": [row]}) for row in own.slice(0, requests).to_pylist()]
-            for name, some in (("bare", [None] * 500), ("one row", bodies[:500])):
-                median, worst = np.percentile(latencies(port, some), [50, 99])
+            bodies = [
+                json.dumps({"rows": [row]}) for row in later_rows.slice(0, requests).to_pylist()
+            ]
+            for name, requests_sent in (("bare", [None] * 500), ("one row", bodies[:500])):
+                median, worst = np.percentile(latencies(port, requests_sent), [50, 99])
                 print(f"{name}: median {median:.1f} ms, 99th percentile {worst:.1f} ms")
-            before, start = megabytes(psutil.Process(service.pid)), time.perf_counter()
+            before = megabytes(psutil.Process(service.pid))
+            start = time.perf_counter()
             with ThreadPoolExecutor(32) as pool:
-                list(pool.map(lambda at: latencies(port, bodies[at::32]), range(32)))
+                list(pool.map(lambda client: latencies(port, bodies[client::32]), range(32)))
             print(f"32 clients: {len(bodies) / (time.perf_counter() - start):,.0f} rows a second")
             print(f"MB of each process: {before}, then {megabytes(psutil.Process(service.pid))}")
         finally:

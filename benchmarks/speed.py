@@ -33,20 +33,23 @@ from vertree.core.system.threads import Threads
 ARITHMETICS = {"kernel": True, "gmpy2": False} if HAS_KERNEL else {"gmpy2": False}
 
 
-def compare(ours: str, own: Timing, peer: str, theirs: Timing, measure: str = "fit") -> None:
+def compare(title: str, ours: Timing, peer: str, theirs: Timing, measure: str = "fit") -> None:
     def times(timing: Timing) -> str:
         return f"{timing.total if measure == 'total' else timing.fit:,.2f} ({timing.cpu:,.1f})"
 
-    ratio = getattr(theirs, measure) / getattr(own, measure)
-    print_row(ours, times(own), peer, times(theirs), f"{ratio:.3g}× ({measure})")
+    ratio = getattr(theirs, measure) / getattr(ours, measure)
+    print_row(title, times(ours), peer, times(theirs), f"{ratio:.3g}× ({measure})")
 
 
 def mpc(kernel: bool = True) -> None:
-    small, large = Workload(10_000, 2, depth=4), Workload(100_000, 2, depth=4)
+    small = Workload(10_000, 2, depth=4)
+    large = Workload(100_000, 2, depth=4)
     name = "mpc" if kernel else "mpc without a compiler"
     for workload in (small, large):
         ours = workload.run("mpc", *boosting(50), kernel=kernel, repeats=1)
-        cpu, sent, trips = ours.cpu / 50, ours.cost["bytes"] / 50e6, ours.cost["trips"] / 50
+        cpu = ours.cpu / 50
+        sent = ours.cost["bytes"] / 50e6
+        trips = ours.cost["trips"] / 50
         print(
             f"{name}, {workload.rows:,} rows: each of 50 trees takes {cpu:.2f} CPU s, "
             f"{sent:.1f} MB and {trips:.0f} trips."
@@ -77,7 +80,8 @@ def mpc_product() -> None:
     def seconds(work: Callable[[], object]) -> float:
         return min(timeit.repeat(work, timer=time.process_time, number=1))
 
-    matrix, square = np.ones((100_000, 960), np.uint32), np.ones((2_000, 2_000), np.float32)
+    matrix = np.ones((100_000, 960), np.uint32)
+    square = np.ones((2_000, 2_000), np.float32)
     with threadpool_limits(1):
         peak = len(square) ** 3 / seconds(lambda: square @ square)
     bandwidth = matrix.nbytes / seconds(matrix.max)
@@ -115,15 +119,14 @@ def phe() -> None:
 
 
 def pooled() -> None:
-    small, large = Workload(100_000), Workload(1_000_000)
+    small = Workload(100_000)
+    large = Workload(1_000_000)
     ours = small.run("shuffle")
     compare("shuffle, 100,000 rows", ours, "scikit-learn", peers.scikit_learn(small))
     after = ours.cost["bytes"] - sum(ours.cost["bytes_by_phase"]["alignment"].values())
-    scikit_learn, xgboost, shuffle = (
-        peers.scikit_learn(large),
-        peers.xgboost(large),
-        large.run("shuffle"),
-    )
+    scikit_learn = peers.scikit_learn(large)
+    xgboost = peers.xgboost(large)
+    shuffle = large.run("shuffle")
     compare("shuffle, 1,000,000 rows", shuffle, "scikit-learn", scikit_learn)
     compare("shuffle, 1,000,000 rows", shuffle, "XGBoost", xgboost)
     compare("plain, 1,000,000 rows", large.run("plain"), "XGBoost", xgboost)
@@ -133,7 +136,8 @@ def pooled() -> None:
 
 
 def parties() -> None:
-    """Jobs this short feel every change in the machine's speed, so the two sides take turns."""
+    """Time eight owners beside XGBoost, in turns, since jobs this short feel every
+    change in load."""
     workload = Workload(100_000, owners=8)
     for start, name in (("spawn", "an interpreter each"), ("fork", "forked")):
         turns = [
@@ -146,7 +150,8 @@ def parties() -> None:
 
 def boost() -> None:
     workload = Workload(100_000, depth=4)
-    ours, theirs = workload.fit(*boosting(50)), peers.scikit_learn_boosting(workload, 50)
+    ours = workload.fit(*boosting(50))
+    theirs = peers.scikit_learn_boosting(workload, 50)
     for measure in ("fit", "cpu"):
         compare("fit, 50 trees, 100,000 rows", ours, "scikit-learn", theirs, measure)
 

@@ -54,14 +54,17 @@ class BoostingCost:
 
     @classmethod
     def between(cls, first: Spent, last: Spent, trees: int) -> "BoostingCost":
-        """From what has been spent by the end of the first tree, and of the last of `trees`."""
-        each = Spent((last.cpu - first.cpu) / (trees - 1), (last.bytes - first.bytes) / (trees - 1))
-        return cls(Spent(first.cpu - each.cpu, first.bytes - each.bytes), each)
+        """Work the costs out from what was spent after the first tree, and after all `trees`."""
+        per_tree = Spent(
+            (last.cpu - first.cpu) / (trees - 1), (last.bytes - first.bytes) / (trees - 1)
+        )
+        return cls(Spent(first.cpu - per_tree.cpu, first.bytes - per_tree.bytes), per_tree)
 
     def of(self, trees: int) -> Spent:
-        """A whole job of that many."""
-        once, each = self.set_up, self.each_tree
-        return Spent(once.cpu + trees * each.cpu, once.bytes + trees * each.bytes)
+        """Return what a whole job of that many trees spends."""
+        once = self.set_up
+        per_tree = self.each_tree
+        return Spent(once.cpu + trees * per_tree.cpu, once.bytes + trees * per_tree.bytes)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ class Workload:
 
     @property
     def folder(self) -> Path:
-        """With a Parquet file for each owner, a pooled one, and a scenario."""
+        """A folder with each owner's Parquet file, a pooled file and a scenario, written on first
+        use."""
         sizes = self.rows, self.columns, self.classes, self.owners, self.unmatched
         folder = Path(_SCRATCH.name, "-".join(map(str, sizes)))
         if not folder.exists():
@@ -94,7 +98,7 @@ class Workload:
         )
 
     def boosting_cost(self, protocol: str, trees: int = 4, kernel: bool = True) -> BoostingCost:
-        """From a job of one tree and a job of `trees`."""
+        """Measure the set-up and the cost of a tree, from a job of one tree and one of `trees`."""
         jobs = (
             self.run(protocol, *boosting(count), kernel=kernel, repeats=1) for count in (1, trees)
         )
@@ -107,14 +111,14 @@ class Workload:
 
     def _write(self, folder: Path) -> None:
         values, labels = self.arrays()
-        named = {f"x{at}": values[:, at] for at in range(self.columns)}
+        named = {f"x{number}": values[:, number] for number in range(self.columns)}
         pq.write_table(pa.table(named | {"y": labels}), folder / "pooled.parquet")
         owners = {}
         for number, hand in enumerate(np.array_split(list(named), self.owners)):
             ids = np.arange(self.rows + (self.unmatched if number else 0))
-            own = {"id": ids} | {name: named[name][ids % self.rows] for name in hand.tolist()}
+            columns = {"id": ids} | {name: named[name][ids % self.rows] for name in hand.tolist()}
             label = {} if number else {"label": "y"}
-            table = pa.table(own | dict.fromkeys(label.values(), labels))
+            table = pa.table(columns | dict.fromkeys(label.values(), labels))
             pq.write_table(table, folder / f"owner{number}.parquet")
             owners[f"owner{number}"] = {"data": f"owner{number}.parquet", "id": "id", **label}
         (folder / "scenario.toml").write_text(tomli_w.dumps({"owners": owners}))
@@ -128,16 +132,18 @@ def _arrays(rows: int, columns: int, classes: int) -> tuple[np.ndarray, np.ndarr
 
 
 def boosting(trees: int) -> list[str]:
-    """The flags for that many rounds."""
+    """Return the command-line flags for boosting that many rounds."""
     return ["--learner", "boost", "--trees", str(trees)]
 
 
 def timed(words: list[str], kernel: bool = True) -> Timing:
     environment = os.environ | {"VERTREE_NO_KERNEL": "" if kernel else "1"}
     command = [sys.executable, "-P", "-m", "vertree", *words, "--json"]
-    start, before = time.perf_counter(), os.times()
+    start = time.perf_counter()
+    before = os.times()
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
-    total, after = time.perf_counter() - start, os.times()
+    total = time.perf_counter() - start
+    after = os.times()
     cpu = (
         after.children_user + after.children_system - before.children_user - before.children_system
     )
@@ -156,7 +162,8 @@ def peak_memory(timing: Timing) -> str:
 @contextmanager
 def sampled_memory() -> Iterator[list[int]]:
     """Yields a list that fills with the sizes of all child processes, less their mapped files."""
-    samples, is_over = [0], threading.Event()
+    samples = [0]
+    is_over = threading.Event()
 
     def sample() -> None:
         while not is_over.wait(0.05):
@@ -172,9 +179,9 @@ def sampled_memory() -> Iterator[list[int]]:
         is_over.set()
 
 
-def run_sections(*every: Callable[[], None]) -> None:
-    """Those that the command line names, or else all."""
-    sections = {section.__name__: section for section in every}
+def run_sections(*available: Callable[[], None]) -> None:
+    """Run the sections that the command line names, or else all of them."""
+    sections = {section.__name__: section for section in available}
     if unknown := set(sys.argv[1:]) - set(sections):
         sys.exit(f"there is no section {min(unknown)}; choose from {', '.join(sections)}")
     for name in sys.argv[1:] or sections:
@@ -194,8 +201,8 @@ def many_classes(as_text: bool, rows: int = 20_000, classes: int = 1000) -> Path
         random.random(typical.shape) < 0.5, typical, random.integers(30, size=typical.shape)
     )
     named = {
-        f"x{at}": np.char.add("v", own.astype(str)) if as_text else own
-        for at, own in enumerate(values)
+        f"x{number}": np.char.add("v", column.astype(str)) if as_text else column
+        for number, column in enumerate(values)
     }
     path = Path(_SCRATCH.name, f"classes-{as_text}.parquet")
     pq.write_table(pa.table(named | {"y": np.char.add("c", labels.astype(str))}), path)
