@@ -38,7 +38,7 @@ def flattenings(table: Table, rule: Rule, keep: Collection[str]) -> Iterator[Edi
 
 
 def _column_flattenings(column: Column, rows: Ints) -> list[Edits]:
-    """Up to two ways to give all `rows` one commonest value. None if they are equal already."""
+    """Return up to two ways to give all `rows` one commonest value, or none if they are equal."""
     _, first_use, value_of_row, uses = np.unique(
         column.values[rows], return_index=True, return_inverse=True, return_counts=True
     )
@@ -66,14 +66,16 @@ class Repairs:
         The two rows lie on opposite sides of the deepest split, on the way to the leak, that
         divides the parent's rows. The cell is in that split's column.
         """
-        rule, table = self.leak.rule, self.verdict.tree.table
+        rule = self.leak.rule
+        table = self.verdict.tree.table
         for column, inside, outside in reversed(self._splits()):
             inside = self._sample(inside[rule.parent_rows[inside]])
             outside = self._sample(outside[rule.parent_rows[outside]])
             if len(inside) and len(outside):
                 # Every pair of rows across the split, with each of the two as the donor.
                 near, far = (side.ravel() for side in np.meshgrid(inside, outside))
-                rows, donors = np.append(near, far), np.append(far, near)
+                rows = np.append(near, far)
+                donors = np.append(far, near)
                 distance = sum(
                     other.values[rows] != other.values[donors] for other in table.columns
                 )
@@ -87,12 +89,15 @@ class Repairs:
 
         Edits that bring a row to another leaf, where its own class is common, come first.
         """
-        rule, tree = self.leak.rule, self.verdict.tree
+        rule = self.leak.rule
+        tree = self.verdict.tree
         sibling = rule.parent_rows & ~rule.rows
         splits_again = self.leak.way and self.leak.way[-1][0] == rule.column
         # Emptying the smaller side is the cheapest way to end a split.
         movers = sibling if splits_again and sibling.sum() < rule.rows.sum() else rule.rows
-        columns, rows, donors = list[str](), list[int](), list[int]()
+        columns: list[str] = []
+        rows: list[int] = []
+        donors: list[int] = []
         for column, inside, outside in self._splits():
             candidates = np.concatenate([inside, outside]) if movers is sibling else inside
             candidates = candidates[movers[candidates]]
@@ -112,20 +117,22 @@ class Repairs:
         leaves = leaves_of(tree.model, replace(before, columns=tuple(changed)))
         label = tree.model.whole()[1]
         assert before.label is not None
-        own_class_share = leaf_outcomes(tree.model.owners[POOLED])[
+        class_probability = leaf_outcomes(tree.model.owners[POOLED])[
             leaves, known_classes(label, before.label, "")
         ]
         stays = leaves == leaves_of(tree.model, before)
-        costs = 2 * stays - own_class_share + 0.3 * self.chance.random(len(rows))
+        costs = 2 * stays - class_probability + 0.3 * self.chance.random(len(rows))
         return self._cheapest(columns, np.array(rows), np.array(donors), costs, count)
 
     def _splits(self) -> list[tuple[str, Ints, Ints]]:
         """Each split on the way to the leak: its column, the rows that follow, and the others."""
-        way, rows = self.leak.way, self.leak.tree.rows
+        way = self.leak.way
+        rows = self.leak.tree.rows
         splits = []
         for depth, (column, _) in enumerate(way):
             if column not in self.keep:
-                reaching, following = rows[way[:depth]], rows[way[: depth + 1]]
+                reaching = rows[way[:depth]]
+                following = rows[way[: depth + 1]]
                 splits.append((column, following, np.setdiff1d(reaching, following)))
         return splits
 
@@ -140,7 +147,9 @@ class Repairs:
         edits: dict[tuple[int, str], int] = {}
         used: set[int] = set()
         for index in np.argsort(costs).tolist():
-            row, donor, column = int(rows[index]), int(donors[index]), columns[index]
+            row = int(rows[index])
+            donor = int(donors[index])
+            column = columns[index]
             if (row, column) not in earlier and row not in used and (donor, column) not in edits:
                 # Edits name original values, so an edited donor passes on its own donor.
                 edits[row, column] = earlier.get((donor, column), donor)

@@ -83,13 +83,14 @@ class Leak:
 
         A node does so if its rows overlap the rule's by more than `MOST_OVERLAP`. So does a split
         on the rule's column in the rule's parent, which is known by its way or by its rows. The
-        leak is then the child with the highest share of the rule's rows.
+        leak is then the child with the highest fraction of the rule's rows.
         """
-        size, parent_size = rule.rows.sum(), rule.parent_rows.sum()
+        size = rule.rows.sum()
+        parent_size = rule.parent_rows.sum()
         for way, rows in tree.rows.items():
-            shared = rule.rows[rows].sum()
-            union = size + len(rows) - shared
-            if shared > MOST_OVERLAP * union:
+            overlap = rule.rows[rows].sum()
+            union = size + len(rows) - overlap
+            if overlap > MOST_OVERLAP * union:
                 return cls(rule, tree, way)
             node = tree.nodes[way]
             if node.column != rule.column:
@@ -147,7 +148,8 @@ class Verdict:
     @cached_property
     def lost(self) -> list[Way]:
         """The goal's other nodes that are gone, or whose unedited rows have changed."""
-        before, after = self.goal.original.rows, self.tree.rows
+        before = self.goal.original.rows
+        after = self.tree.rows
         untouched = ~np.isin(before[()], [row for row, _ in self.edits])
 
         def unedited(rows: Ints) -> Ints:
@@ -161,13 +163,14 @@ class Verdict:
 
     @property
     def kept(self) -> float:
-        """The share of the goal's other nodes that are not lost, from 0 to 1."""
+        """The fraction of the goal's other nodes that are not lost, from 0 to 1."""
         return 1 - len(self.lost) / len(self.goal.other_nodes)
 
     @property
     def is_local(self) -> bool:
         """Whether no other node is lost, and each still has its original number of rows."""
-        before, after = self.goal.original.rows, self.tree.rows
+        before = self.goal.original.rows
+        after = self.tree.rows
         return not self.lost and all(
             len(before[way]) == len(after[way]) for way in self.goal.other_nodes
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from vertree.core.settings.training import TreeSettings
 from vertree.core.system.progress import Progress, quiet
 
 LEAST_KEPT = 0.9
-"""The share of the other nodes that must survive when rows are moved."""
+"""The fraction of the other nodes that must survive when rows are moved."""
 
 _MOST_TO_FLATTEN = 64
 _TRIES = {"local": 60, "moving, all kept": 80, "moving": 160}
 _SETBACKS_IN_A_ROW = 6
-_TRIM_BATCHES = 24
+_TRIM_STEPS = 24
 
 HarmCheck = Callable[[Verdict], bool]
 """True if the edits leave enough of the rest of the tree as it was."""
@@ -55,20 +55,20 @@ def hide(
     return verdict
 
 
-@dataclass
 class _Search:
     """The search for edits that hide one more `rule`, on top of those in `start`."""
 
-    start: Verdict
-    rule: Rule
-    keep: Collection[str]
-    max_cells: int
+    def __init__(self, start: Verdict, rule: Rule, keep: Collection[str], max_cells: int) -> None:
+        self.start = start
+        self.rule = rule
+        self.keep = keep
+        self.max_cells = max_cells
+        self._chance = np.random.default_rng(0)
 
     def run(self) -> Verdict:
         """Try local edits, then moving rows with no node lost, then with a few nodes lost."""
         if self.start.leak is None:
             return self.start
-        self._chance = np.random.default_rng(0)
         found = self._locally() if self.rule.can_stay_in_parent else None
         found = found or self._repair(lambda verdict: not verdict.lost, "moving, all kept")
         found = found or self._repair(lambda verdict: verdict.kept >= LEAST_KEPT, "moving")
@@ -77,7 +77,10 @@ class _Search:
         return found
 
     def _locally(self) -> Verdict | None:
-        """Edits that keep the rows in the parent: best if it becomes a leaf, then the fewest."""
+        """Search for edits that keep the rows in the rule's parent, and return the best or None.
+
+        Edits that make the parent a leaf are preferred, and then the fewest edits.
+        """
 
         def is_local(verdict: Verdict) -> bool:
             return verdict.is_local if self.start.is_local else not verdict.lost
@@ -97,7 +100,8 @@ class _Search:
 
     def _repair(self, is_harmless: HarmCheck, stage: str) -> Verdict | None:
         """Edit against whatever leaks next, undo what does harm, and start again when stuck."""
-        verdict, setbacks = self.start, 0
+        verdict = self.start
+        setbacks = 0
         for _ in range(_TRIES[stage]):
             assert verdict.leak is not None
             repairs = Repairs(verdict, verdict.leak, self.keep, self._chance)
@@ -112,18 +116,22 @@ class _Search:
             if edits and len(trial.edits) <= self.max_cells and is_harmless(trial):
                 if trial.leak is None:
                     return self._trimmed(trial, is_harmless)
-                verdict, setbacks = trial, 0
+                verdict = trial
+                setbacks = 0
             elif (setbacks := setbacks + 1) == _SETBACKS_IN_A_ROW:
-                verdict, setbacks = self.start, 0
+                verdict = self.start
+                setbacks = 0
         return None
 
     def _trimmed(self, verdict: Verdict, is_harmless: HarmCheck) -> Verdict:
-        """Take back, a batch at a time, the edits that turn out not to be needed."""
+        """Take back, a few at a time, the edits that turn out not to be needed."""
         cells = [cell for cell in verdict.edits if cell not in self.start.edits]
-        size = math.ceil(len(cells) / _TRIM_BATCHES)
+        size = math.ceil(len(cells) / _TRIM_STEPS)
         for start in range(0, len(cells), size):
-            batch = set(cells[start : start + size])
-            remaining = {cell: donor for cell, donor in verdict.edits.items() if cell not in batch}
+            taken_back = set(cells[start : start + size])
+            remaining = {
+                cell: donor for cell, donor in verdict.edits.items() if cell not in taken_back
+            }
             trial = replace(verdict, edits=remaining)
             keeps_leaves = trial.parents_are_leaves or not verdict.parents_are_leaves
             if keeps_leaves and is_harmless(trial) and trial.leak is None:

@@ -88,7 +88,8 @@ def recipients_trees(table: Table, settings: TreeSettings) -> Iterator[Recipient
     They are those of C4.5 and CART, with the columns as they are, reversed, and in two shuffled
     orders. Last comes the tree with vertree's default bins, if those merge any values.
     """
-    count, shuffler = len(table.columns), np.random.default_rng(0)
+    count = len(table.columns)
+    shuffler = np.random.default_rng(0)
     orders = [range(count), range(count)[::-1], *(shuffler.permutation(count) for _ in range(2))]
     for order in dict.fromkeys(map(tuple, orders)):
         reordered = replace(table, columns=tuple(table.columns[place] for place in order))

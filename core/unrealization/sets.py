@@ -98,8 +98,10 @@ def unrealize(rows: Iterable[int], universe: Universe, algorithm: Algorithm) -> 
     """
     if universe.size < 2:
         raise InputError("un-realizing needs rows that can differ in some value or in their class")
-    sets, size = Unrealized(universe, algorithm), universe.size
-    dp_size, cursor = 0, (0, 0)
+    sets = Unrealized(universe, algorithm)
+    size = universe.size
+    dp_size = 0
+    cursor = (0, 0)
     for row in rows:
         if sets.dp.count(row) in (0, dp_size):  # Dp lacks the row, or holds nothing else.
             if algorithm == "ua":
@@ -108,7 +110,9 @@ def unrealize(rows: Iterable[int], universe: Universe, algorithm: Algorithm) -> 
             else:
                 sets.dropped.copies += sets.dp.copies
                 sets.dropped.lacking.update(sets.dp.lacking)
-                sets.dp, dp_size, cursor = Complement(copies=1), size, (0, 0)
+                sets.dp = Complement(copies=1)
+                dp_size = size
+                cursor = (0, 0)
         sets.dp.lacking[row] += 1
         commonest = _commonest_first(sets.dp.lacking, size, cursor)
         cursor = next(commonest)

@@ -30,34 +30,37 @@ class SignedTuples:
         self.classes[len(classes) - sets.du.total() :] += self.class_count
 
     def signed(self, counts: Ints) -> Ints:
-        """From counts of twice as many classes along the first axis, to the real rows' counts."""
+        """Turn the tuples' (2 × classes, …) counts into the real rows' (classes, …) counts."""
         return counts[: self.class_count] - counts[self.class_count :]
 
     def totals(self) -> Ints:
-        """(classes,): the real rows' counts."""
+        """Return the number of real rows in each class, as a (classes,) array."""
         return self.signed(np.bincount(self.classes, minlength=2 * self.class_count))
 
 
 class UnrealizedSource(HistogramSource):
-    """The real rows' histograms, without the real rows."""
+    """Gives the real rows' histograms from the signed tuples alone."""
 
     def __init__(self, learner: BaseLearner, tuples: SignedTuples) -> None:
-        self._learner, self._tuples = learner, tuples
+        self._learner = learner
+        self._tuples = tuples
         self._partition = RowPartition(len(tuples.classes))
 
     def histograms(self, batch: Batch) -> Callable[[int], Histogram]:
-        """The tuples' histograms, with those of Du subtracted."""
-        tuples, shapes = self._tuples, self._learner.schema.columns
-        node, width = self._partition.node, 2 * tuples.class_count
+        """Return a function from a column to its histogram, with the tuples of Du subtracted."""
+        tuples = self._tuples
+        column_shapes = self._learner.schema.columns
+        node = self._partition.node
+        width = 2 * tuples.class_count
         builder = HistogramBuilder(node, batch.nodes, Statistics.of_classes(tuples.classes, width))
 
         def histogram(column: int) -> Histogram:
-            both = builder.histogram(tuples.bins[column], shapes[column].bins)
+            both = builder.histogram(tuples.bins[column], column_shapes[column].bins)
             signed = Histogram(both.node, both.bin, tuples.signed(both.sums))
             return signed.where(np.asarray(signed.sums.any(axis=0)))
 
         return histogram
 
     def descend(self, moves: Sequence[Move]) -> None:
-        """The tuples follow the routes, as rows would."""
+        """Move the tuples to the next level along the routes, as if they were rows."""
         self._partition.follow(moves, self._tuples.bins, self._learner.most_branches)

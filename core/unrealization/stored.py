@@ -40,8 +40,8 @@ class Domain(Record):
 
     @classmethod
     def of(cls, column: Column, cut: Bins) -> Self:
-        """Of a column with these bins."""
-        size = cut.shape.bins - (not column.missing.any())
+        """Return the domain of a column whose bins are `cut`."""
+        size = cut.shape.bins if column.missing.any() else cut.shape.bins - 1
         known = cls(name=column.name, type=column.type, size=size, categories=column.categories)
         if isinstance(cut, CategoryBins):
             return known.model_copy(update={"members": cut.members})
@@ -61,10 +61,11 @@ class Domain(Record):
         return OrderedBins(np.array(self.tops), np.array(self.bottoms), self.type.kind == "date")
 
     def texts(self) -> list[str]:
-        """Each value in words. Missing is last, and empty."""
+        """Return each value in words. The missing value is last, and is the empty text."""
         if isinstance(cut := self.cut, CategoryBins):
-            return [*(" or ".join(self.categories[at] for at in own) for own in self.members), ""]
-        edges = [self.type.text(cut.threshold(at) or 0.0) for at in range(len(self.tops))]
+            groups = ([self.categories[number] for number in group] for group in self.members)
+            return [*map(" or ".join, groups), ""]
+        edges = [self.type.text(cut.threshold(number) or 0.0) for number in range(len(self.tops))]
         return [*(f"up to {edge}" for edge in edges), f"above {edges[-1]}" if edges else "any", ""]
 
 
@@ -85,15 +86,18 @@ class UnrealizedTable(Record):
 
     @classmethod
     def of(cls, dataset: Dataset, algorithm: Algorithm) -> tuple[Self, Counter[int]]:
-        """Also returns the real rows' places."""
-        label, labels = dataset.table.label, dataset.labels
+        """Un-realize a dataset. Return the table, and the real rows counted by place in the
+        universe."""
+        label = dataset.table.label
+        labels = dataset.labels
         if label is None or not isinstance(labels, ClassLabels):
             raise InputError("un-realizing needs classes; pass --task classification if they are")
         if dataset.settings.tree.is_boosting or dataset.table.weights is not None:
             raise InputError(
                 "un-realized sets hold counts only, so they take no boosting or weights"
             )
-        binned, classes = dataset.binned(for_number=False).take(dataset.usable), labels.names
+        binned = dataset.binned(for_number=False).take(dataset.usable)
+        classes = labels.names
         columns = tuple(map(Domain.of, binned.columns, binned.cuts))
         universe = Universe((*(column.size for column in columns), len(classes)))
         rows = universe.places([*binned.bins, labels.classes[dataset.usable]])
@@ -114,7 +118,7 @@ class UnrealizedTable(Record):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """From a folder that `unrealize` wrote."""
+        """Read the folder that `unrealize` wrote. Raise `InputError` if its sets are damaged."""
         stored = load_record(whole_version(folder) / SETS_FILE, cls)
         try:
             sets = stored.sets()
@@ -127,7 +131,7 @@ class UnrealizedTable(Record):
         return stored
 
     def sets(self) -> Unrealized:
-        """The sets as numbers."""
+        """Return the sets, with each tuple's place as an integer."""
         return Unrealized(
             Universe(tuple(domain.size for domain in (*self.columns, self.label))),
             self.algorithm,
@@ -138,27 +142,30 @@ class UnrealizedTable(Record):
 
     def plain_tables(self) -> dict[str, str]:
         """Each set as CSV, by file name."""
-        sets, width = self.sets(), len(self.columns) + 1
+        sets = self.sets()
+        width = len(self.columns) + 1
         complements = {"dp.csv": sets.dp} | (
             {"dropped.csv": sets.dropped} if sets.dropped.copies else {}
         )
-        rows = sum(own.size(sets.universe) for own in complements.values())
+        rows = sum(complement.size(sets.universe) for complement in complements.values())
         if rows * width > MAX_PLAIN_CELLS:
             raise InputError(
                 f"Dp would have {large(rows)} rows of {width} cells as a plain table, and the "
                 f"limit is {MAX_PLAIN_CELLS:,} cells; lower --max-bins or leave out --tables"
             )
         tables = {"du.csv": self._csv(sets.universe, sorted(sets.du.elements()))}
-        for name, own in complements.items():
-            places = (at for at in range(sets.universe.size) for _ in range(own.count(at)))
+        for name, complement in complements.items():
+            places = (
+                place for place in range(sets.universe.size) for _ in range(complement.count(place))
+            )
             tables[name] = self._csv(sets.universe, places)
         return tables
 
     def _csv(self, universe: Universe, places: Iterable[int]) -> str:
         texts = [*(domain.texts() for domain in self.columns), self.label.categories]
         cells = (
-            np.array(own, object)[at]
-            for own, at in zip(texts, universe.values(places), strict=True)
+            np.array(names, object)[codes]
+            for names, codes in zip(texts, universe.values(places), strict=True)
         )
         return csv_text(
             [domain.name for domain in (*self.columns, self.label)], zip(*cells, strict=True)
@@ -166,7 +173,7 @@ class UnrealizedTable(Record):
 
 
 def large(number: int) -> str:
-    """A count of any size, for a message."""
+    """Format a count of any size for a message, with an exponent from 10¹⁸ on."""
     return f"{number:,}" if number < 10**18 else f"{Decimal(number):.3e}"
 
 

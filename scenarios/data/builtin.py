@@ -28,7 +28,10 @@ def bundled(name: Bundled) -> Table:
 
 
 def synthetic(rows: int, columns: int, classes: int) -> Table:
-    """Half the columns are informative, a sixth are mixtures of those, and the rest are noise."""
+    """Generate a table for classification, with the label `y`.
+
+    Half the columns are informative, a sixth are mixtures of those, and the rest are noise.
+    """
     from sklearn.datasets import make_classification
 
     values, labels = make_classification(
@@ -44,5 +47,5 @@ def synthetic(rows: int, columns: int, classes: int) -> Table:
 
 
 def number_column(name: str, values: NDArray[Any]) -> Column:
-    """From (rows,) numbers or flags."""
+    """Return a numeric column that holds these (rows,) numbers or flags."""
     return Column(name, ColumnType(kind="number", rules=RULES), np.ascontiguousarray(values, float))

@@ -36,9 +36,10 @@ def write_demo(folder: Path) -> Path:
         ]
         for owner, words in _MEASURES.items()
     }
-    shares, rows = cut(table, ReadSettings(), places), np.arange(len(table))
-    for number, (name, share) in enumerate(shares.items()):
+    portions = cut(table, ReadSettings(), places)
+    rows = np.arange(len(table))
+    for number, (name, portion) in enumerate(portions.items()):
         known = rows[rows % _ONE_ABSENT_IN != number]
-        shares[name] = replace(share, table=share.table.take(known))
-    write_scenario(folder, shares, 0, test_fraction=0.25, tree={"max_depth": 4})
+        portions[name] = replace(portion, table=portion.table.take(known))
+    write_scenario(folder, portions, 0, test_fraction=0.25, tree={"max_depth": 4})
     return folder / SCENARIO_FILE

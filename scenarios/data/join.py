@@ -49,7 +49,8 @@ def pool(files: dict[str, OwnerFile]) -> Pool:
         if not identifies_rows(column, files[name].reading)
     ]
     uses = Counter(column.name for _, column in used)
-    columns, homes = [], {}
+    columns = []
+    homes = {}
     for name, column in used:
         columns.append(
             replace(column, name=f"{name}.{column.name}") if uses[column.name] > 1 else column

@@ -26,31 +26,34 @@ SCENARIO_FILE = "scenario.toml"
 
 
 @dataclass(frozen=True)
-class Share:
+class Portion:
     """One owner's columns of a table that was cut."""
 
     table: Table
     reading: ReadSettings
-    """Under these settings, the share reads back as it is."""
+    """Under these settings, the portion reads back as it is."""
 
     def arrow(self) -> pa.Table:
-        """The share as an Arrow table: IDs, then any label, then the columns."""
+        """The portion as an Arrow table: IDs, then any label, then the columns."""
         ids = {name: pa.array(cells, pa.string()) for name, cells in id_columns(self.table).items()}
         columns = self.table.label_and_columns
         return pa.table(ids | {column.name: _array(column) for column in columns})
 
     def setup(self, name: str) -> OwnerSetup:
-        """What an owner of this name is started with, to serve the share from memory."""
+        """What an owner of this name is started with, to serve the portion from memory."""
         return OwnerSetup(name=name, data=self.arrow(), reading=self.reading)
 
 
 def owner_names(owners: int) -> list[str]:
-    """`owner1`, `owner2` and so on."""
+    """Return the names of that many owners: `owner1`, `owner2` and so on."""
     return [f"owner{number}" for number in range(1, owners + 1)]
 
 
 def blocks(columns: Sequence[int], owners: int) -> dict[str, list[int]]:
-    """Contiguous blocks. With one owner more than columns, the first has only the label."""
+    """Deal the `columns` out in contiguous blocks, and return each owner's by its name.
+
+    With one owner more than there are columns, the first owner has only the label.
+    """
     most = min(len(columns) + 1, MAX_OWNERS)
     if not 2 <= owners <= most:
         raise InputError(
@@ -67,52 +70,63 @@ def cut(
     reading: ReadSettings,
     places: Mapping[str, Sequence[int]],
     held: Flags | None = None,
-) -> dict[str, Share]:
-    """Each owner gets the columns at these places, and the first owner the label.
+) -> dict[str, Portion]:
+    """Cut a table into each owner's portion: the columns at its `places`, and for the first the
+    label.
 
-    The first also gets a column for the table's weights and one for the (rows,) `held` out, if
-    there are any. So a column that `hold_out` tested may go to any owner.
+    The first owner also gets a column for the table's weights and one for the (rows,) flags `held`,
+    if there are any. So a column that `hold_out` tested may go to any owner.
     """
     names = [column.name for column in table.label_and_columns]
     names += [reading.weight] if reading.weight else []
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
     useless = {column.name for column in labelled.columns if identifies_rows(column, reading)}
-    shares: dict[str, Share] = {}
+    portions: dict[str, Portion] = {}
     for name, owned in places.items():
         columns = tuple(table.columns[place] for place in owned)
-        own = replace(table, columns=columns, label=None if shares else table.label, weights=None)
-        share = Share(own, _reading(own, useless))
-        shares[name] = share if shares else _steering(share, table, reading, held)
-    return shares
+        owner_table = replace(
+            table, columns=columns, label=None if portions else table.label, weights=None
+        )
+        portion = Portion(owner_table, _reading(owner_table, useless))
+        portions[name] = portion if portions else _steering(portion, table, reading, held)
+    return portions
 
 
-def _steering(share: Share, whole: Table, reading: ReadSettings, held: Flags | None) -> Share:
-    """The label owner's share, with the columns and settings that steer training."""
+def _steering(portion: Portion, whole: Table, reading: ReadSettings, held: Flags | None) -> Portion:
+    """The label owner's portion, with the columns and settings that steer training."""
     taken = [*whole.id_names, *(column.name for column in whole.label_and_columns)]
-    columns, changes = list(share.table.columns), dict[str, Any]()
+    columns = list(portion.table.columns)
+    changes: dict[str, Any] = {}
     if reading.positive is not None:
         changes["positive"] = reading.positive
     if whole.weights is not None:
-        taken.append(name := free_name(tidy_name(reading.weight or "weight"), taken))
+        name = free_name(tidy_name(reading.weight or "weight"), taken)
+        taken.append(name)
         columns.append(number_column(name, whole.weights))
         changes["weight"] = name
     if held is not None:
-        columns.append(number_column(name := free_name("held_out", taken), held))
+        name = free_name("held_out", taken)
+        columns.append(number_column(name, held))
         changes |= {"hold_out": {name: "= 1"}, "ignore": (name,)}
-    return Share(replace(share.table, columns=tuple(columns)), share.reading.changed(**changes))
+    return Portion(
+        replace(portion.table, columns=tuple(columns)), portion.reading.changed(**changes)
+    )
 
 
-def write_scenario(folder: Path, shares: Mapping[str, Share], seed: int, **settings: Any) -> None:
-    """Write each share as CSV, and a scenario with these `settings`.
+def write_scenario(
+    folder: Path, portions: Mapping[str, Portion], seed: int, **settings: Any
+) -> None:
+    """Write each portion as CSV, and a scenario with these `settings`.
 
-    Each file's rows are shuffled by `seed`, since real owners share no order.
+    Each file's rows are shuffled by `seed`, since real owners have no order in common.
     """
-    shuffler, owners = np.random.default_rng(seed), {}
-    for name, share in shares.items():
-        rows = shuffler.permutation(len(share.table))
-        write_private(folder / f"{name}.csv", table_csv(share.table.take(rows)))
-        reading = share.reading.model_dump(exclude_defaults=True)
+    shuffler = np.random.default_rng(seed)
+    owners = {}
+    for name, portion in portions.items():
+        rows = shuffler.permutation(len(portion.table))
+        write_private(folder / f"{name}.csv", table_csv(portion.table.take(rows)))
+        reading = portion.reading.model_dump(exclude_defaults=True)
         reading["id"] = reading["id"][0] if len(reading["id"]) == 1 else reading["id"]
         owners[name] = {"data": f"{name}.csv", **reading}
     write_private(folder / SCENARIO_FILE, tomli_w.dumps({**settings, "owners": owners}))
@@ -128,7 +142,10 @@ def free_name(name: str, others: Iterable[str]) -> str:
 
 def _reading(table: Table, useless: set[str]) -> ReadSettings:
     """Settings under which no column of categories is read back as numbers or as missing."""
-    categorical, order, ordinal, keep_case = [], {}, {}, []
+    categorical = []
+    order = {}
+    ordinal = {}
+    keep_case = []
     missing: dict[str, tuple[str, ...]] = {}
     for column in table.label_and_columns:
         if column.type.levels:

@@ -83,7 +83,8 @@ class TableSource(ReadSettings):
 
 
 class Grid(Settings):
-    """The axes, each a value or a list. Any setting or option of a job or its tree is one too."""
+    """A plan's axes, each a value or a list. Any setting or option of a job or its
+    tree may be one."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Axis[Any]] = Field(init=False)
@@ -187,7 +188,8 @@ class Plan(TableSource):
         return list(dict.fromkeys(notes))
 
     def _jobs_as_written(self) -> list[JobSettings]:
-        jobs, unused = [], self.grid.setting_axes
+        jobs = []
+        unused = self.grid.setting_axes
         learners = self.grid.learner or [self.tree.learner]
         for learner, protocol in product(learners, self.grid.protocol or [None]):
             options = PROTOCOLS[protocol or JobSettings().protocol].options

@@ -42,12 +42,15 @@ def code_digest(uses: Uses) -> str:
 
 
 def code_digests(all_uses: list[Uses]) -> list[str]:
-    """`code_digest` of each, in one call that a cluster's worker can answer."""
+    """Return the `code_digest` of each kind of cell, in one call for a cluster's worker."""
     return [code_digest(uses) for uses in all_uses]
 
 
 def _remember_loaded_plugins() -> None:
-    """Checking one option imports every plug-in, and a worker may use the others much later."""
+    """Note the digest of each plug-in package that is loaded, so that a later edit shows.
+
+    Checking one option imports every plug-in, and a worker may use the others much later.
+    """
     for registry in (PROTOCOLS, LEARNERS, ATTACKS):
         for name in registry.names:
             try:

@@ -90,7 +90,7 @@ def means(done: Runs) -> tables.Rows:
                     f"{mean['cpu_seconds']:.2f}",
                     tables.size(mean["bytes"]),
                     f"{mean['rounds']:.0f}",
-                    *(tables.figure(mean[score]) if own == score else "" for own in scores),
+                    *(tables.figure(mean[score]) if name == score else "" for name in scores),
                 ]
             )
     return table
@@ -101,7 +101,8 @@ def accuracy_series(runs: Runs) -> dict[str, plots.Series]:
 
     The runs share a table and a kind of score. Protocols share a line only where they agree.
     """
-    score, axes = _score_name(runs[0].row()), [axis for axis in _varying(runs) if axis != "network"]
+    score = _score_name(runs[0].row())
+    axes = [axis for axis in _varying(runs) if axis != "network"]
     besides_protocol = [axis for axis in axes if axis not in _protocol_axes(runs)]
     columns = {
         "together": score,
@@ -127,7 +128,8 @@ def _decided_by(axes: Sequence[str], runs: Runs, column: str) -> bool:
 
 
 def _costs(done: Runs) -> Section:
-    groups, pictures = _grouped(done, _varying(done)), {}
+    groups = _grouped(done, _varying(done))
+    pictures = {}
     for column, (title, scale) in _COSTS.items():
         series = {name: _values(by_owners, column, scale) for name, by_owners in groups.items()}
         pictures[column] = _plot(title, series)
@@ -179,7 +181,9 @@ def _traffic(done: Runs) -> Section:
 
 
 def _audits(done: Runs) -> list[Section]:
-    axes, header, rows = _varying(done), list[str](), []
+    axes = _varying(done)
+    header: list[str] = []
+    rows = []
     gains: dict[str, dict[str, tuple[float, Json]]] = defaultdict(dict)
     for run in done:
         if found := run.outcome.audit:
@@ -193,10 +197,8 @@ def _audits(done: Runs) -> list[Section]:
         return []
     pictures = {}
     for (side, runs), cost in product(gains.items(), ("cpu_seconds", "bytes")):
-        (x_name, scale), title = (
-            _COSTS[cost],
-            f"Largest gain over a baseline: {_ATTACKERS[side][0]}",
-        )
+        x_name, scale = _COSTS[cost]
+        title = f"Largest gain over a baseline: {_ATTACKERS[side][0]}"
         points = {name: (row[cost] * scale, gain) for name, (gain, row) in runs.items()}
         pictures[f"audit-{side}-{cost}"] = plots.scatter(title, x_name, points)
     table = [["run", *header], *rows]
@@ -207,7 +209,8 @@ def _trees(done: Runs) -> list[Section]:
     """For each table, the tree of a run with the most owners."""
     drawn = [run for run in done if run.outcome.tree_svg]
     drawn.sort(key=lambda run: run.cell.taking_part)
-    chosen, axes = {run.cell.table: run for run in drawn}, _varying(done)
+    chosen = {run.cell.table: run for run in drawn}
+    axes = _varying(done)
     sections = []
     for number, (table, run) in enumerate(chosen.items(), 1):
         headline = tables.headline(run.outcome.result).splitlines()[0]

@@ -48,9 +48,11 @@ class Finished:
 
     @cached_property
     def _measured(self) -> Json:
-        outcome, result = self.outcome, self.outcome.result
+        outcome = self.outcome
+        result = self.outcome.result
         cost = result.get("cost", {"seconds": {}, "parties": {}})
-        parties, metrics = cost["parties"], result.get("metrics", {})
+        parties = cost["parties"]
+        metrics = result.get("metrics", {})
         row = {
             "status": "failed" if outcome.error else "done",
             "seconds": cost["seconds"].get("total"),
@@ -86,7 +88,8 @@ def run_plan(
     """
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / _CELLS).is_dir()):
         raise InputError(f"{out} holds other files; choose a new folder, or an experiment's")
-    tables, cells = {}, dict[str, Cell]()
+    tables = {}
+    cells: dict[str, Cell] = {}
     for name, source in plan.named_tables.items():
         tables[name], table_cells = cells_of(plan, name, source)
         cells |= {cell.key(): cell for cell in table_cells}
@@ -112,7 +115,8 @@ def run_plan(
                 outcomes[key] = saved
         waiting = [cell for key, cell in cells.items() if key not in outcomes]
         for count, (cell, text) in enumerate(workers.run(waiting, tables), 1):
-            outcome = outcomes[cell.key()] = CellResult.model_validate_json(text)
+            outcome = CellResult.model_validate_json(text)
+            outcomes[cell.key()] = outcome
             write_private(_path(out, cell, outcome.code), text)
             write_results()
             what = f"{cell.taking_part} owners, {cell.settings.protocol}"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from vertree.core.errors import InputError, VertreeError
-from vertree.scenarios.experiments.cells import Cell, CellResult, run_cell
+from vertree.scenarios.experiments.cells import Cell, CellResult
+from vertree.scenarios.experiments.execution import run_cell
 from vertree.scenarios.experiments.provenance import Uses, code_digest, code_digests
 
 Outcomes = Iterator[tuple[Cell, str]]
@@ -21,7 +22,7 @@ class ThisProcess:
         return {uses: [code_digest(uses)] for uses in all_uses}
 
     def run(self, cells: Sequence[Cell], tables: Mapping[str, bytes]) -> Outcomes:
-        """`tables` holds each table's Arrow bytes, by name."""
+        """Yield each cell with its result in turn. `tables` holds Arrow bytes by table name."""
         for cell in cells:
             yield cell, run_cell(cell.model_dump_json(), tables[cell.table])
 
@@ -36,7 +37,9 @@ class Cluster:
         """For each kind of cell, the digest of each worker's code."""
         try:
             answers = list(self.client.run(code_digests, all_uses, on_error="return").values())
-            if not answers:  # A task waits for a worker, and makes an adaptive cluster start one.
+            if (
+                not answers
+            ):  # A submitted call waits for a worker, so an adaptive cluster starts one.
                 answers = [self.client.submit(code_digests, all_uses, pure=False).result()]
         except Exception as error:
             answers = [error]
@@ -49,7 +52,7 @@ class Cluster:
         }
 
     def run(self, cells: Sequence[Cell], tables: Mapping[str, bytes]) -> Outcomes:
-        """`tables` holds each table's Arrow bytes, by name."""
+        """Yield each cell with its result as it finishes. `tables` holds Arrow bytes by name."""
         from distributed import as_completed
 
         client = self.client

@@ -38,7 +38,8 @@ class Subject:
                 "a recipient may train on every row alike, so hiding takes no weight or hold_out; "
                 "list such a column under ignore"
             )
-        pooled, exact = pool(files), settings.changed(max_bins=0)
+        pooled = pool(files)
+        exact = settings.changed(max_bins=0)
         tree = RecipientTree.on(pooled.table, exact)
         if tree.model.whole()[1].classes is None:
             raise InputError("hiding needs classes; pass --task classification if they are")
@@ -58,15 +59,16 @@ class Subject:
         return search.hide(self.tree, self.settings, found, kept, limit, progress)
 
     def write(self, verdict: Verdict, paths: dict[str, Path]) -> None:
-        """Each owner's edited file, which is then read back as a recipient would read it."""
+        """Write each owner's edited file, and check that it reads back as the edited table."""
         for owner, path in paths.items():
-            rows, file = self.pool.file_rows[owner].tolist(), self.files[owner]
-            own = {
+            rows = self.pool.file_rows[owner].tolist()
+            file = self.files[owner]
+            file_edits = {
                 (rows[row], self.pool.homes[name][1]): rows[donor]
                 for (row, name), donor in verdict.edits.items()
                 if self.pool.homes[name][0] == owner
             }
-            write_private(path, rewritten(file.data, file.reading, own))
+            write_private(path, rewritten(file.data, file.reading, file_edits))
         written = {
             name: file.model_copy(update={"data": paths[name]}) for name, file in self.files.items()
         }
@@ -75,7 +77,8 @@ class Subject:
 
     def report(self, verdict: Verdict) -> Json:
         """The JSON of `vertree hide`: the changed cells, and the trees before and after."""
-        before, after = self.tree, verdict.tree
+        before = self.tree
+        after = verdict.tree
         old = {column.name: column.texts() for column in before.table.columns}
         new = {column.name: column.texts() for column in after.table.columns}
         cells = [
@@ -105,8 +108,13 @@ class Subject:
         }
 
     def _columns_called(self, text: str) -> list[str]:
-        homes, key = self.pool.homes, category_key(text)
-        names = [name for name, (_, own) in homes.items() if key in map(category_key, (name, own))]
+        homes = self.pool.homes
+        key = category_key(text)
+        names = [
+            name
+            for name, (_, name_in_file) in homes.items()
+            if key in map(category_key, (name, name_in_file))
+        ]
         if not names:
             raise InputError(
                 f"--keep: there is no column {quoted(text)}; {suggestion(text, homes)}"
@@ -115,10 +123,10 @@ class Subject:
 
 
 def paper_metrics(table: Table, settings: TreeSettings) -> Json:
-    """For C4.5 and CART, each scored on the table that it was grown from."""
+    """Return the training metrics of C4.5 and CART on `table`, by learner's name."""
     return {
-        name: summary(RecipientTree.on(table, own).model)["metrics"]["train"]
-        for name, own in both_learners(settings).items()
+        name: summary(RecipientTree.on(table, learner_settings).model)["metrics"]["train"]
+        for name, learner_settings in both_learners(settings).items()
     }
 
 

@@ -56,7 +56,7 @@ _SPECT_PRINTED = {
 
 
 def worked_example(algorithm: Algorithm) -> list[dict[str, int]]:
-    """The sizes after each row."""
+    """Return the sizes of the sets after each row of the paper's worked example."""
     rows = WORKED_UNIVERSE.places(list(np.array(WORKED_ROWS).T))
     return [sizes(unrealize(rows[: n + 1], WORKED_UNIVERSE, algorithm)) for n in range(len(rows))]
 
@@ -85,7 +85,8 @@ def unrealization_plots(found: Json) -> dict[str, str]:
         return plots.lines(title, "rows", series)
 
     def set_sizes(sample: Json) -> dict[str, float]:
-        ua, mua = sample["ua"], sample["mua"]
+        ua = sample["ua"]
+        mua = sample["mua"]
         return {
             "Dp, UA": ua["dp"],
             "Dp, MUA": mua["dp"],
@@ -113,8 +114,8 @@ def hiding(path: Path) -> Json:
         "cells_changed": len(verdict.edits),
         "metrics": {when: paper_metrics(table, SPECT_SETTINGS) for when, table in tables.items()},
         "printed": {
-            when: {name: dict(zip(_SPECT_KEYS, row, strict=True)) for name, row in own.items()}
-            for when, own in _SPECT_PRINTED.items()
+            when: {name: dict(zip(_SPECT_KEYS, row, strict=True)) for name, row in printed.items()}
+            for when, printed in _SPECT_PRINTED.items()
         },
     }
 
@@ -129,7 +130,8 @@ def _sample(table: Table, reading: ReadSettings, bins: int) -> Json:
         tree = TreeSettings(min_leaf=1, max_depth=0).changed(learner=learner, max_bins=bins)
         dataset = Dataset(table, TrainingSettings(tree=tree), reading)
         stored, _ = UnrealizedTable.of(dataset, algorithm)
-        found[algorithm], models = sizes(stored.sets()), []
+        found[algorithm] = sizes(stored.sets())
+        models = []
         growers = {"": partial(pooled.fit, dataset), "M": partial(fit_unrealized, stored, tree)}
         for prefix, grow in growers.items():
             runs = [grow() for _ in range(5)]
@@ -142,7 +144,7 @@ def _sample(table: Table, reading: ReadSettings, bins: int) -> Json:
 
 
 def _spect(path: Path) -> Table:
-    """As the paper codes it: t and p for UCI's 1, and f and n for its 0."""
+    """Read SPECT's test table as the paper codes it: t and p for UCI's 1, and f and n for its 0."""
     if format_of(path) == "arff":
         table = read_table(path, ReadSettings(label="class"))
     else:

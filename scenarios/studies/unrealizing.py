@@ -48,7 +48,8 @@ def size_rows(counted: dict[str, int]) -> list[list[str]]:
 
 def fit(folder: Path, settings: TreeSettings) -> Result:
     """Grow a tree from the un-realized sets that are stored in `folder`."""
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     model, trained = fit_unrealized(UnrealizedTable.load(folder), settings)
     cost = local_cost(start, cpu_start, trained.seconds)
     return Result(model, row_counts(model), cost, ())

@@ -70,7 +70,8 @@ def test_the_papers_rule_is_hidden_as_in_the_paper(spect):
     assert report["local"] and report["parents_are_leaves"]
     after = report["metrics"]["after"]
     assert [
-        (it["correct"], round(it["kappa"], 3), round(it["mae"], 4)) for it in after.values()
+        (metrics["correct"], round(metrics["kappa"], 3), round(metrics["mae"], 4))
+        for metrics in after.values()
     ] == [
         (181, 0.795, 0.0406),
         (181, 0.795, 0.0379),
@@ -139,7 +140,7 @@ def test_what_cannot_be_hidden_writes_nothing(tmp_path):
     failed = vertree(*hide, rule, "--keep", "x0", "--keep", "x1", status=1)
     assert "marked --keep" in failed.stderr
     assert "the nearest are 'x" in one_line_error(*hide, "x0 <= 99")
-    assert [it.name for it in tmp_path.iterdir()] == ["t.csv"]
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 
 def test_a_scenario_gets_each_owners_edited_file(tmp_path):
@@ -147,17 +148,17 @@ def test_a_scenario_gets_each_owners_edited_file(tmp_path):
     vertree(
         "split", "t.csv", "--label", "y", "--id", "id", "--owners", 2, "--out", "s", cwd=tmp_path
     )
-    tree, flags = (
-        RecipientTree.on(noisy(), TreeSettings(**FULL)),
-        ("--max-depth", 0, "--min-leaf", 1),
-    )
+    tree = RecipientTree.on(noisy(), TreeSettings(**FULL))
+    flags = ("--max-depth", 0, "--min-leaf", 1)
     rule = next(rule.text for rule in twigs(tree) if rule.rows.sum() == 1)
     report = vertree_json(
         "hide", "s/scenario.toml", *flags, "--rule", rule, "--out", "o", cwd=tmp_path
     )
     before, after = (
-        re.split("[,\n]", "".join((tmp_path / it / f"owner{n}.csv").read_text() for n in (1, 2)))
-        for it in "so"
+        re.split(
+            "[,\n]", "".join((tmp_path / folder / f"owner{n}.csv").read_text() for n in (1, 2))
+        )
+        for folder in "so"
     )
     assert sum(a != b for a, b in zip(before, after, strict=True)) == len(report["cells"]) > 0
     assert rule not in vertree("hide", "o/scenario.toml", *flags, "--list", cwd=tmp_path).stdout
@@ -168,11 +169,11 @@ def test_a_scenario_gets_each_owners_edited_file(tmp_path):
     [
         (
             "t.csv",
-            lambda it: it.encode("utf-16"),
+            lambda text: text.encode("utf-16"),
             'Title\r\na;b\r\n"x;\n""";1,50\r\n\r\né; 2\r\n',
             'Title\r\na;b\r\n"x;\n"""; 2\r\n\r\n"x;\n"""; 2\r\n',
         ),
-        ("t.csv", lambda it: it.encode("cp1252"), "a,b\né,1\n,2", "a,b\né,2\né,2"),
+        ("t.csv", lambda text: text.encode("cp1252"), "a,b\né,1\n,2", "a,b\né,2\né,2"),
         (
             "t.arff",
             str.encode,
@@ -191,7 +192,8 @@ def test_rewriting_text_changes_no_other_byte(tmp_path, name, pack, before, afte
 
 
 def test_rewriting_keeps_the_types_of_excel_and_parquet(tmp_path):
-    book, edits = openpyxl.Workbook(), {(0, "b"): 1, (1, "b"): 0}
+    book = openpyxl.Workbook()
+    edits = {(0, "b"): 1, (1, "b"): 0}
     for row in (["a", "b"], ["x", 1], ["y", 2.5]):
         book.active.append(row)
     book.save(tmp_path / "t.xlsx")

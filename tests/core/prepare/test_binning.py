@@ -45,5 +45,5 @@ def test_a_value_at_the_threshold_passes_the_test():
 
 
 def test_the_rarest_categories_share_a_bin():
-    own = column("x", list("aaabbbbcde"))
-    assert make_bins(own, 3).of(own.values).tolist() == [0, 0, 0, 1, 1, 1, 1, 2, 2, 2]
+    letters = column("x", list("aaabbbbcde"))
+    assert make_bins(letters, 3).of(letters.values).tolist() == [0, 0, 0, 1, 1, 1, 1, 2, 2, 2]

@@ -31,13 +31,16 @@ from vertree.core.tree import pruning, splitters
 
 
 def impurity(classes, criterion):
-    shares = np.unique(classes, return_counts=True)[1] / len(classes)
-    each = 1 - (shares**2).sum() if criterion == "gini" else -(shares * np.log2(shares)).sum()
-    return each * len(classes)
+    fractions = np.unique(classes, return_counts=True)[1] / len(classes)
+    per_row = (
+        1 - (fractions**2).sum() if criterion == "gini" else -(fractions * np.log2(fractions)).sum()
+    )
+    return per_row * len(classes)
 
 
 def every_split(column, rows):
-    values, missing = column.values[rows], column.missing[rows]
+    values = column.values[rows]
+    missing = column.missing[rows]
     if column.ordered:
         for edge in np.unique(values[~missing]):
             yield from (values <= edge, (values <= edge) | missing)
@@ -57,7 +60,7 @@ def test_every_cart_split_is_optimal(seed, criterion, min_leaf):
             ours = sum(
                 impurity(labels[tree.rows[*way, (node.column, at)]], criterion) for at in (0, 1)
             )
-            for left in (side for own in table.columns for side in every_split(own, rows)):
+            for left in (side for feature in table.columns for side in every_split(feature, rows)):
                 if min(left.sum(), (~left).sum()) >= min_leaf:
                     other = sum(impurity(labels[rows[side]], criterion) for side in (left, ~left))
                     assert ours <= other + 1e-9
@@ -71,9 +74,9 @@ def tie_free(seed, classes=3, rows=600):
 
 
 def unique_partition(kind, values, labels, **parameters):
-    """scikit-learn's, after checking that its random tie-breaks do not matter here."""
+    """Return scikit-learn's result, after checking that its random tie-breaks do not matter."""
     trees = [kind(random_state=seed, **parameters).fit(values, labels) for seed in range(8)]
-    assert all(groups(it.apply(values)) == groups(trees[0].apply(values)) for it in trees)
+    assert all(groups(tree.apply(values)) == groups(trees[0].apply(values)) for tree in trees)
     return trees[0], groups(trees[0].apply(values))
 
 
@@ -82,21 +85,24 @@ def unique_partition(kind, values, labels, **parameters):
 def test_cart_partitions_rows_as_scikit_learn_does(criterion, weights):
     values, labels = tie_free(1)
     kept = (labels > 0) | (np.arange(600) % 3 == 0)
-    values, labels = values[kept], labels[kept]
-    table, shape = numbers(values, labels), {"max_depth": 3, "criterion": criterion}
+    values = values[kept]
+    labels = labels[kept]
+    table = numbers(values, labels)
+    limits = {"max_depth": 3, "criterion": criterion}
     theirs, expected = unique_partition(
-        DecisionTreeClassifier, values, labels, min_samples_leaf=20, class_weight=weights, **shape
+        DecisionTreeClassifier, values, labels, min_samples_leaf=20, class_weight=weights, **limits
     )
     named = {str(k): w for k, w in weights.items()} if isinstance(weights, dict) else weights
-    model = fit(table, max_bins=0, min_leaf=20, class_weight=named or "none", **shape)
+    model = fit(table, max_bins=0, min_leaf=20, class_weight=named or "none", **limits)
     assert partition(model, table) == expected
     assert column_importance(model) == pytest.approx(theirs.feature_importances_)
 
 
 def test_the_cost_complexity_path_is_scikit_learns():
     values, labels = tie_free(2)
-    table, shape = numbers(values, labels), {"max_depth": 4, "min_samples_leaf": 20}
-    theirs, _ = unique_partition(DecisionTreeClassifier, values, labels, **shape)
+    table = numbers(values, labels)
+    limits = {"max_depth": 4, "min_samples_leaf": 20}
+    theirs, _ = unique_partition(DecisionTreeClassifier, values, labels, **limits)
     prices = theirs.cost_complexity_pruning_path(values, labels).ccp_alphas
     part = fit(table, max_bins=0, max_depth=4, min_leaf=20).coordinator
     links = pruning.weakest_links(part.trees[0].root(), part.objective)
@@ -152,7 +158,9 @@ def test_metrics_are_scikit_learns():
     table = numbers(*tie_free(4, classes=2))
     model = fit(table, max_depth=3)
     chances = leaf_outcomes(model.owners["pooled"])[leaves_of(model, table)]
-    truth, guess, ours = table.label.values, chances.argmax(axis=1), metrics(model)
+    truth = table.label.values
+    guess = chances.argmax(axis=1)
+    ours = metrics(model)
     assert ours["auc"] == pytest.approx(roc_auc_score(truth, chances[:, 1]))
     assert ours["kappa"] == pytest.approx(cohen_kappa_score(truth, guess))
     assert ours["classes"]["1"]["precision"] == pytest.approx(precision_score(truth, guess))
@@ -176,7 +184,8 @@ def test_cart_sees_through_exclusive_or():
 
 @given(st.integers(0, 10**6), st.sampled_from(["cart", "id3", "c45"]))
 def test_row_order_and_batch_size_do_not_change_the_tree(seed, learner):
-    table, settings = random_table(seed), FULL | {"learner": learner}
+    table = random_table(seed)
+    settings = FULL | {"learner": learner}
     shuffled = table.take(np.random.default_rng(seed).permutation(len(table)))
     expected = summary(fit(table, **settings))["tree"]
     with pytest.MonkeyPatch.context() as patch:

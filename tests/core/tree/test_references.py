@@ -38,15 +38,17 @@ WEKA_NAMES = {
 
 
 def wekas_partition(text, table):
-    columns, leaves, path = {column.name: column for column in table.columns}, set(), []
+    columns = {column.name: column for column in table.columns}
+    leaves = set()
+    path = []
     for bars, name, sign, value, leaf in re.findall(
         r"^((?:\| +)*)(\S+) (=|!=|<=|>) (.+?)(: .*)?$", text[: text.index("=== Error")], re.M
     ):
-        own = columns[name]
-        if own.ordered:  # Weka prints a value of the column, to six decimals.
-            passes = own.values <= own.values[np.abs(own.values - float(value)).argmin()]
+        tested = columns[name]
+        if tested.ordered:  # Weka prints a value of the column, to six decimals.
+            passes = tested.values <= tested.values[np.abs(tested.values - float(value)).argmin()]
         else:
-            passes = own.values == own.categories.index(value)
+            passes = tested.values == tested.categories.index(value)
         path[bars.count("|") :] = [passes if sign in ("=", "<=") else ~passes]
         if leaf:
             leaves.add(frozenset(np.flatnonzero(np.all(path, axis=0)).tolist()))
@@ -54,7 +56,8 @@ def wekas_partition(text, table):
 
 
 def assert_as_weka(name, kind, **settings):
-    table, text = public(f"{name}.arff"), shared(f"weka/{name}.{kind}.txt").read_text()
+    table = public(f"{name}.arff")
+    text = shared(f"weka/{name}.{kind}.txt").read_text()
     model = fit(table, **FULL | settings)
     if kind != "cart":
         assert partition(model, table) == wekas_partition(text, table)
@@ -69,13 +72,14 @@ def assert_wekas_metrics(model, text):
         )
 
 
-def own_table(name, folder):
+def weka_table(name, folder):
     return read_table(SCRIPT["write_arff"](name, folder), ReadSettings(label="class"))
 
 
 @pytest.mark.parametrize(("name", "learner"), SCRIPT["RUNS"])
 def test_generated_and_bundled_tables_give_wekas_trees(name, learner, tmp_path):
-    table, text = own_table(name, tmp_path), (WEKA / f"{name}.{learner}.txt").read_text()
+    table = weka_table(name, tmp_path)
+    text = (WEKA / f"{name}.{learner}.txt").read_text()
     model = fit(table, **FULL | LIKE_WEKA[learner])
     assert partition(model, table) == wekas_partition(text, table)
     assert_wekas_metrics(model, text)
@@ -131,7 +135,7 @@ def test_default_accuracy_is_within_half_a_point_of_exact_splits(name):
 
 @pytest.mark.parametrize("name", [*SCRIPT["GENERATED"], *SCRIPT["BUNDLED"]])
 def test_default_accuracy_is_near_scikit_learns_on_small_tables(name, tmp_path):
-    table = own_table(name, tmp_path)
+    table = weka_table(name, tmp_path)
     # On one small test set the two differ by several points either way, so many are averaged.
     ours, theirs = np.mean([held_out_accuracies(table, seed) for seed in range(30)], axis=0)
     assert ours >= theirs - 0.02

@@ -35,15 +35,20 @@ def test_the_worked_example():
 
 @given(st.integers(2, 9), st.lists(st.integers(0, 8), max_size=40), st.sampled_from(ALGORITHMS))
 def test_the_sets_are_those_of_a_listed_universe(size, rows, algorithm):
-    rows, dp, du, dropped = [row % size for row in rows], Counter(), Counter(), Counter()
+    rows = [row % size for row in rows]
+    dp = Counter()
+    du = Counter()
+    dropped = Counter()
     for row in rows:
         if not dp[row] or dp.total() == dp[row]:
             if algorithm == "mua":
-                dropped, dp = dropped + dp, Counter()
+                dropped = dropped + dp
+                dp = Counter()
             dp.update(range(size))
         dp[row] -= 1
         decoy = max((at for at in range(size) if at != row), key=dp.get)
-        dp[decoy], du[decoy] = dp[decoy] - 1, du[decoy] + 1
+        dp[decoy] = dp[decoy] - 1
+        du[decoy] = du[decoy] + 1
     sets = unrealize(rows, Universe((size,)), algorithm)
     assert sets.du == du
     assert [(sets.dp.count(at), sets.dropped.count(at)) for at in range(size)] == [
@@ -79,7 +84,8 @@ def test_a_universe_beyond_64_bits_stays_exact():
 
 def test_plain_tables_have_the_sets_sizes():
     stored, _ = unrealized(random_table(3, rows=30, columns=3), "mua", max_bins=2)
-    sets, lines = stored.sets(), {k: v.count("\n") - 1 for k, v in stored.plain_tables().items()}
+    sets = stored.sets()
+    lines = {k: v.count("\n") - 1 for k, v in stored.plain_tables().items()}
     sizes = sets.dp.size(sets.universe), sets.dropped.size(sets.universe)
     assert lines == {"du.csv": 30, "dp.csv": sizes[0], "dropped.csv": sizes[1]}
 
