@@ -22,10 +22,10 @@ class FlippingOwner(PlainOwner):
         assert targets.classes is not None
         classes = targets.classes.astype(np.int64)
         class_count = targets.class_count
-        fraction = FlipOptions.of(self.fold.settings).flip_share if class_count > 1 else 0
+        share = FlipOptions.of(self.fold.settings).flip_share if class_count > 1 else 0
         # Not from the job's seed, with which any owner could flip the labels back.
         chance = secrets.SystemRandom()
-        for row in chance.sample(range(len(classes)), round(fraction * len(classes))):
+        for row in chance.sample(range(len(classes)), round(share * len(classes))):
             classes[row] = (classes[row] + chance.randrange(1, class_count)) % class_count
         return targets.relabelled(classes)
 
