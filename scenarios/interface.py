@@ -45,24 +45,30 @@ def run(
         given, tables = _with_tables(scenario)
         written = parse(ScenarioFile, given).with_settings(**settings)
     else:
-        written, tables = load_scenario(Path(scenario), **settings), {}
+        written = load_scenario(Path(scenario), **settings)
+        tables = {}
     loaded = written.for_run()
     owners = [
-        own.model_copy(update={"data": tables.get(own.name, own.data)}) for own in setups_of(loaded)
+        owner.model_copy(update={"data": tables.get(owner.name, owner.data)})
+        for owner in setups_of(loaded)
     ]
     with saving(Path(out) if out else None, overwrite) as save:
         result = save(train(loaded.settings, owners))
-    own_rows = next(result.rows["owners"][own.name] for own in owners if own.reading.label)
-    lacking = own_rows - result.rows["aligned"]
-    unmatched = f"left out {lacking:,} of {own_rows:,} labelled rows, whose ID another owner lacks"
-    _warn([*result.notes, *[unmatched] * bool(lacking)])
+    notes = list(result.notes)
+    labelled = next(result.rows["owners"][owner.name] for owner in owners if owner.reading.label)
+    if lacking := labelled - result.rows["aligned"]:
+        notes.append(
+            f"left out {lacking:,} of {labelled:,} labelled rows, whose ID another owner lacks"
+        )
+    _warn(notes)
     return result
 
 
 @dataclass(frozen=True, repr=False)
 class SavedModel:
-    """Its methods take each owner's DataFrame or file by name, and start the parties as processes.
+    """A saved model, ready to be applied to other rows.
 
+    Its methods take each owner's DataFrame or file by name, and start the parties as processes.
     Further keywords are reading settings, for all the files.
     """
 
@@ -78,15 +84,17 @@ class SavedModel:
         positive: str | None = None,
         **reading: Any,
     ) -> "pd.DataFrame":
-        """The columns of `vertree predict`, for the label owner's rows in their order."""
+        """Return the columns of `vertree predict`, for the label owner's rows in their order."""
         import pandas as pd
 
         asked = {"probabilities": probabilities, "explain": explain, "threshold": threshold}
         predicted = predict(self.model, _files(data, reading), parse(Question, asked), positive)
         _warn(predicted.notes)
         found = predicted.predictions
-        shares = {f"probability_{name}": own for name, own in found.probabilities.items()}
-        answers = pd.DataFrame({"prediction": found.answers, **shares}).reindex(found.answer_of_row)
+        by_class = {f"probability_{name}": column for name, column in found.probabilities.items()}
+        answers = pd.DataFrame({"prediction": found.answers, **by_class}).reindex(
+            found.answer_of_row
+        )
         answered = np.flatnonzero(np.array(found.answer_of_row) != UNMATCHED)
         reasons = pd.DataFrame(found.explanations, index=answered)
         frame = pd.concat(
@@ -102,7 +110,7 @@ class SavedModel:
         positive: str | None = None,
         **reading: Any,
     ) -> Json:
-        """The metrics on the labelled rows, as one set of `Result.metrics`."""
+        """Return the metrics on the labelled rows, as one set of `Result.metrics`."""
         question = parse(Question, {"threshold": threshold})
         evaluated = evaluate(self.model, _files(data, reading), question, positive)
         _warn(evaluated.notes)
@@ -113,13 +121,18 @@ class SavedModel:
 
 
 def load(folder: PathLike) -> SavedModel:
-    """The model in a folder that `Result.save` or `--out` wrote."""
+    """Return the model in a folder that `Result.save` or `--out` wrote."""
     return SavedModel(load_model(Path(folder)))
 
 
 def _with_tables(scenario: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Path | pa.Table]]:
-    """Settings hold only paths, so each owner's data is kept beside them."""
-    given, tables, owners = dict(scenario), {}, scenario.get("owners")
+    """Return the scenario with a stand-in for each owner's `data`, and that data by owner.
+
+    The two are kept apart because settings can hold a path, but not a DataFrame.
+    """
+    given = dict(scenario)
+    tables = {}
+    owners = scenario.get("owners")
     for name, owner in owners.items() if isinstance(owners, Mapping) else ():
         if isinstance(owner, Mapping) and "data" in owner:
             tables[name] = _source(name, owner["data"])
@@ -131,7 +144,7 @@ def _files(data: Mapping[str, Any], reading: Mapping[str, Any]) -> Files:
     if not isinstance(data, Mapping):
         raise InputError("give a dict from each owner's name to its DataFrame or file")
     changes = parse(ReadSettings, dict(reading))
-    return {name: (_source(name, own), changes) for name, own in data.items()}
+    return {name: (_source(name, source), changes) for name, source in data.items()}
 
 
 def _source(owner: str, data: Any) -> Path | pa.Table:

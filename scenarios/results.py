@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """Each key in the output of `--json` is an attribute, and `frames` has its tables."""
+    """A trained model, with its figures and its cost.
+
+    Each key in the output of `--json` is an attribute, and `frames` has its tables.
+    """
 
     model: Model
     rows: Json
@@ -43,7 +46,7 @@ class Result:
 
     @property
     def trees(self) -> Any:
-        """A boosted model's trees in that form, or the single tree in a list."""
+        """A boosted model's trees in the form of `tree`, or the single tree in a list."""
         return kind_of(self.model).trees_in(self._summary)
 
     @property
@@ -53,14 +56,17 @@ class Result:
 
     @property
     def frames(self) -> "dict[str, pd.DataFrame]":
-        """`metrics`, `lift`, `folds`, `classes`, `confusion`, `bands`, `learning_curve`,
-        `importance` and `owners`. One that does not apply is empty."""
+        """The result's tables as DataFrames, by name. One that does not apply is empty.
+
+        They are `metrics`, `lift`, `folds`, `classes`, `confusion`, `bands`, `learning_curve`,
+        `importance` and `owners`.
+        """
         from vertree.scenarios.reports.frames import frames_of
 
         return frames_of(self._summary)
 
     def plot(self) -> "Figure":
-        """The report's plots as one matplotlib figure, under the verdict's first sentence."""
+        """Return the report's plots as a matplotlib figure, under the verdict's first sentence."""
         from vertree.scenarios.reports import charts, tables
         from vertree.scenarios.reports.figure import figure_of
 
@@ -71,7 +77,7 @@ class Result:
         return figure_of(title, charts.curves(described), bars)
 
     def as_json(self) -> Json:
-        """What `--json` prints and result.json holds."""
+        """Return what `--json` prints and result.json holds."""
         described = with_shallow_tree(self._summary)
         return {"rows": self.rows, **described, "cost": self.cost, "notes": list(self.notes)}
 
@@ -121,16 +127,19 @@ class Result:
 
 
 def new_run_folder(out: Path, overwrite: bool) -> AbstractContextManager[Path]:
-    """A draft that takes the place of `out` when the block ends."""
+    """Return a draft folder that takes the place of `out` when the block ends."""
     return new_folder(out, overwrite, RESULT_FILE, stale=[f"*/{PART_FILE}"])
 
 
 def row_counts(model: Model, alignment: Alignment | None = None) -> Json:
-    """How many rows the job had, trained on and held out, and with an `alignment` each owner's."""
+    """Return how many rows the job had, trained on and held out.
+
+    With an `alignment` it adds each owner's rows, and under a left join how many matched.
+    """
     assert model.coordinator is not None
-    train, test = (
-        getattr(model.coordinator.scores.get(name), "rows", 0) for name in ("train", "test")
-    )
+    scores = model.coordinator.scores
+    train = scores["train"].rows
+    test = scores["test"].rows if "test" in scores else 0
     rows: Json = {"aligned": train + test, "train": train, "test": test}
     if alignment and model.coordinator.settings.join == "left":
         rows["matched"] = alignment.matched
@@ -138,7 +147,7 @@ def row_counts(model: Model, alignment: Alignment | None = None) -> Json:
 
 
 def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:
-    """The cost of work in this process since these `perf_counter` and `process_time` readings."""
+    """Return this process's cost since these readings of `perf_counter` and `process_time`."""
     seconds = {"total": time.perf_counter() - start, "fit": fit_seconds}
     return {
         "seconds": seconds,

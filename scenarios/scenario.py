@@ -62,7 +62,7 @@ class Scenario(JobSettings):
         return next(owner for owner in self.owners.values() if owner.label is not None)
 
     def with_settings(self, **settings: Any) -> Self:
-        """A checked copy, given the job's, the tree's and any `OWNER_SETTINGS` side by side.
+        """Return a checked copy with these settings: the job's, the tree's or `OWNER_SETTINGS`.
 
         `encoding` goes to every owner, and the other three to the label owner. `hold_out` may be
         text such as "opened >= 2024-01-01", and replaces the scenario's `test_fraction`.
@@ -81,19 +81,25 @@ class Scenario(JobSettings):
 
 
 class ScenarioFile(Scenario):
-    """A scenario as it is written. Its protocol need not serve its job: a flag may yet change
-    either, and some commands use no protocol."""
+    """A scenario as it is written, whose protocol need not serve its job.
+
+    A flag may yet change either, and some commands use no protocol.
+    """
 
     @model_validator(mode="after")
     def _check_served(self) -> Self:
+        """Replace the inherited check, which `for_run` makes later."""
         return self
 
     def for_run(self) -> Scenario:
-        """Raises `InputError` if the protocol cannot serve the job."""
+        """Return the checked scenario. Raise `InputError` if its protocol cannot serve its job."""
         return parse(Scenario, self.model_dump(exclude_unset=True))
 
     def for_fit(self) -> Scenario:
-        """Under `plain`, if no protocol is named and `run` would have to ask for one."""
+        """Return the checked scenario for a pooled fit, which uses no protocol.
+
+        If none is named and `run` would have to ask for one, `plain` stands in.
+        """
         needs_sums = self.tree.is_boosting or self.label_owner.weight is not None
         if (
             "protocol" not in self.model_fields_set
@@ -105,5 +111,5 @@ class ScenarioFile(Scenario):
 
 
 def load_scenario(path: Path, /, **settings: Any) -> ScenarioFile:
-    """A scenario's file, with `settings` as `Scenario.with_settings` takes them."""
+    """Read a scenario's file, and apply `settings` as `Scenario.with_settings` takes them."""
     return load(ScenarioFile, path).with_settings(**settings)

@@ -19,7 +19,8 @@ def name_splits(model: Model, index: int) -> list[NamedNode]:
             child.test = f"takes branch {branch}"
         if coordinator and split:
             node.owner, place = coordinator.owner_of(split.route.column)
-            node.column = node.subject = f"column {place + 1}"
+            node.column = f"column {place + 1}"
+            node.subject = node.column
     for owner, trees in model.own_trees.items():
         part = model.owners[owner]
         for number, test in trees[index].tests.items():

@@ -1,7 +1,8 @@
-"""What all the estimators share: dealing the columns out, training and predicting."""
+"""What all the estimators have in common: dealing the columns out, training and predicting."""
 
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,9 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_is_fitted,
-)
+from sklearn.utils.validation import check_is_fitted
 
 from vertree.core.errors import InputError, VertreeWarning, quoted, suggestion
 from vertree.core.model.predictions import Predictions, Question
@@ -43,7 +42,11 @@ _NOT_SETTINGS = {"owners", "processes", "options", "accept_drift"}
 
 
 class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
-    """A subclass's parameters are `owners`, `processes`, `options`, `accept_drift` and settings."""
+    """An estimator that deals the columns of X out to owners, who train and predict jointly.
+
+    A subclass's parameters are `owners`, `processes`, `options`, `accept_drift` and settings. As
+    scikit-learn requires, `__init__` only stores those, and `fit` makes every other attribute.
+    """
 
     owners: OwnerColumns
     processes: bool
@@ -52,7 +55,9 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        tags.input_tags.categorical = True
         tags.input_tags.sparse = True
         return tags
 
@@ -64,25 +69,33 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         sample_weight: Any,
         **tree: Any,
     ) -> Self:
-        """`classes` lists the values of `labels` in order, and is empty in regression."""
-        self._names = names = [tidy_name(name) for name in columns.column_names]
+        """Train on `columns` and `labels`, with any further settings of the `tree`.
+
+        `classes` lists the values of `labels` in order, and is empty in regression.
+        """
+        names = [tidy_name(name) for name in columns.column_names]
+        self._names = names
         if not all(names) or len(set(names)) < len(names):
             raise InputError("every column of X needs a name of its own")
-        self._hands, label = self._deal(columns.column_names), free_name("label", names)
-        setups, weights = list[OwnerSetup](), None
+        self._hands = self._deal(columns.column_names)
+        label = free_name("label", names)
+        setups: list[OwnerSetup] = []
+        weights = None
         if sample_weight is not None:
             weights = weights_of(sample_weight, len(columns))
-            # Dropped here, or their values would still place the bins' edges.
+            # Rows of weight zero are dropped, or they would still place the bins' edges.
             rows = np.flatnonzero(weights)
-            columns, labels, weights = columns.take(rows), labels.take(rows), weights[rows]
+            columns = columns.take(rows)
+            labels = labels.take(rows)
+            weights = weights[rows]
         for owner, table in self._tables(columns).items():
-            id_name, *own = table.column_names
+            id_name, *features = table.column_names
             # As everywhere in scikit-learn, values that differ only in case are different values.
-            reading = ReadSettings(id=(id_name,), keep_case=tuple(own))
-            if not setups:
+            reading = ReadSettings(id=(id_name,), keep_case=tuple(features))
+            if not setups:  # The first owner holds the label.
                 table = table.append_column(label, labels)
                 order = {label: classes} if classes else {}
-                reading = reading.changed(label=label, order=order, keep_case=(*own, label))
+                reading = reading.changed(label=label, order=order, keep_case=(*features, label))
                 if weights is not None:
                     weight = free_name("sample_weight", names)
                     table = table.append_column(weight, pa.array(weights))
@@ -103,7 +116,8 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         tables = self._tables(columns_of(self, X, reset=False))
         changes = parse(ReadSettings, {"accept_drift": self.accept_drift})
         files = {owner: (table, changes) for owner, table in tables.items()}
-        model, question = self.result_.model, Question(probabilities=probabilities)
+        model = self.result_.model
+        question = Question(probabilities=probabilities)
         with advising_on_frames():
             predicted = predict(model, files, question, backend=self._backend)
         for note in predicted.notes:
@@ -111,7 +125,7 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         return predicted.predictions
 
     def _tables(self, columns: pa.Table) -> dict[str, pa.Table]:
-        """Each owner's columns, after a column of row numbers that serves as the ID."""
+        """Return each owner's columns, after a column of row numbers that serves as the ID."""
         ids = {free_name("id", self._names): pa.array(np.arange(1, len(columns) + 1))}
         return {
             owner: pa.table(ids | {self._names[place]: columns[place] for place in places})
@@ -119,6 +133,7 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         }
 
     def _deal(self, names: list[str]) -> dict[str, list[int]]:
+        """Return each owner's hand: the places in X of its columns. A column has one owner."""
         if not isinstance(self.owners, Mapping):
             return blocks(range(len(names)), self.owners)
 
@@ -131,12 +146,12 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
                 f"owners: X has no column {column!r}; {suggestion(str(column), names)}"
             )
 
-        hands = {owner: [*map(place, columns)] for owner, columns in self.owners.items()}
-        holders = np.bincount([at for hand in hands.values() for at in hand], minlength=len(names))
+        places = {owner: [*map(place, columns)] for owner, columns in self.owners.items()}
+        holders = np.bincount([*chain.from_iterable(places.values())], minlength=len(names))
         for name, count in zip(names, holders, strict=True):
             if count != 1:
                 raise InputError(f"owners: column {quoted(name)} needs one owner, and has {count}")
-        return hands
+        return places
 
     def _settings(self, tree: dict[str, Any]) -> JobSettings:
         given = self.get_params() | {"max_depth": self.get_params()["max_depth"] or 0}
@@ -154,10 +169,10 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[misc]
-    """Classes, by whichever learner the parameters name."""
+    """An estimator of classes, by whichever learner the parameters name."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`X` is a frame or a (rows, columns) array, and `y` and `sample_weight` are (rows,)."""
+        """Train on `X`, a frame or a (rows, columns) array. `y` and `sample_weight` are (rows,)."""
         columns = columns_of(self, X, reset=True)
         targets = targets_of(self, y, len(columns), dtype=None)
         check_classification_targets(targets)
@@ -183,12 +198,12 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
         )
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """(rows,): the likeliest of `classes_`."""
+        """Return a (rows,) array with each row's likeliest member of `classes_`."""
         numbers = self._predict(X).answer_of_row
         return np.asarray(self.classes_[numbers])
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes), in the order of `classes_`.
+        """Return (rows, classes) probabilities, in the order of `classes_`.
 
         With `class_weight` they are weighted: they overstate the heavier classes, and a
         `VertreeWarning` says so. For true rates, leave it out and lower the threshold instead.
@@ -198,15 +213,15 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
 
 
 class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc]
-    """A number, by whichever learner the parameters name."""
+    """An estimator of a number, by whichever learner the parameters name."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`X` is a frame or a (rows, columns) array, and `y` and `sample_weight` are (rows,)."""
+        """Train on `X`, a frame or a (rows, columns) array. `y` and `sample_weight` are (rows,)."""
         columns = columns_of(self, X, reset=True)
         labels = pa.array(targets_of(self, y, len(columns), dtype=float))
         return self._fit(columns, labels, (), sample_weight, task="regression")
 
     def predict(self, X: Any) -> Floats:
-        """(rows,), float64"""
+        """Return a (rows,) float64 array with each row's predicted value."""
         predictions = self._predict(X)
         return np.array(predictions.answers)[predictions.answer_of_row]

@@ -35,11 +35,20 @@ class VerticalBoostingClassifier(VerticalClassifier):
         options: Mapping[str, Any] | None = None,
         accept_drift: str | Sequence[str] = (),
     ) -> None:
-        self.owners, self.protocol, self.processes = owners, protocol, processes
-        self.trees, self.learning_rate, self.l2 = trees, learning_rate, l2
-        self.early_stopping, self.class_weight = early_stopping, class_weight
-        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
-        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.owners = owners
+        self.protocol = protocol
+        self.processes = processes
+        self.trees = trees
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.early_stopping = early_stopping
+        self.class_weight = class_weight
+        self.max_depth = max_depth
+        self.min_leaf = min_leaf
+        self.max_bins = max_bins
+        self.key_bits = key_bits
+        self.seed = seed
+        self.options = options
         self.accept_drift = accept_drift
 
 
@@ -67,9 +76,18 @@ class VerticalBoostingRegressor(VerticalRegressor):
         options: Mapping[str, Any] | None = None,
         accept_drift: str | Sequence[str] = (),
     ) -> None:
-        self.owners, self.protocol, self.processes = owners, protocol, processes
-        self.trees, self.learning_rate, self.l2 = trees, learning_rate, l2
-        self.early_stopping, self.target_bins = early_stopping, target_bins
-        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
-        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.owners = owners
+        self.protocol = protocol
+        self.processes = processes
+        self.trees = trees
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.early_stopping = early_stopping
+        self.target_bins = target_bins
+        self.max_depth = max_depth
+        self.min_leaf = min_leaf
+        self.max_bins = max_bins
+        self.key_bits = key_bits
+        self.seed = seed
+        self.options = options
         self.accept_drift = accept_drift

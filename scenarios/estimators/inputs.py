@@ -25,7 +25,10 @@ _FILE_ADVICE = re.compile(r"; [^;]*\blist (it|them) under [^;]*$")
 
 
 def columns_of(estimator: BaseEstimator, X: Any, reset: bool) -> pa.Table:
-    """A frame or a (rows, columns) array. With `reset`, the estimator records its columns."""
+    """Return a frame or a (rows, columns) array as an Arrow table.
+
+    With `reset` the estimator records its columns, and otherwise it checks them.
+    """
     if isinstance(X, pd.DataFrame) and X.size:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     else:
@@ -37,7 +40,7 @@ def columns_of(estimator: BaseEstimator, X: Any, reset: bool) -> pa.Table:
 
 
 def targets_of(estimator: BaseEstimator, y: Any, rows: int, dtype: Any) -> NDArray[Any]:
-    """(rows,), of this `dtype` or, if that is None, of their own."""
+    """Return `y` as a (rows,) array of this `dtype`. None keeps the dtype that `y` has."""
     if y is None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None")
@@ -49,7 +52,10 @@ def targets_of(estimator: BaseEstimator, y: Any, rows: int, dtype: Any) -> NDArr
 
 
 def weights_of(sample_weight: Any, rows: int) -> Floats:
-    """(rows,), float64: finite, not negative, and not all zero. One number serves for all rows."""
+    """Return (rows,) float64 weights, which are finite, not negative, and not all zero.
+
+    A single number serves for all the rows.
+    """
     try:
         weights = np.asarray(sample_weight, float)
     except (TypeError, ValueError):
@@ -78,7 +84,7 @@ def advising_on_frames() -> Iterator[None]:
 
 
 def without_file_advice(note: str) -> str:
-    """A note less any advice to list a column under a reading setting, which estimators lack."""
+    """Return a note without any advice to use a reading setting, since estimators have none."""
     return _FILE_ADVICE.sub("", note)
 
 
@@ -87,10 +93,12 @@ def _arrow(column: "pd.Series[Any]") -> pa.Array:
         column = pd.Series(column.to_numpy())
     if isinstance(column.dtype, pd.CategoricalDtype):
         ordered = bool(column.cat.ordered)
-        # A level that training lacks still has its place in the order.
+        # A category that training lacks still has its place in the order.
         kept = column if ordered else column.cat.remove_unused_categories()
-        codes, names = kept.cat.codes.to_numpy(), [str(value) for value in kept.cat.categories]
-        codes_or_null, dictionary = pa.array(codes, mask=codes < 0), pa.array(names, pa.string())
+        codes = kept.cat.codes.to_numpy()
+        names = [str(value) for value in kept.cat.categories]
+        codes_or_null = pa.array(codes, mask=codes < 0)
+        dictionary = pa.array(names, pa.string())
         return pa.DictionaryArray.from_arrays(codes_or_null, dictionary, ordered=ordered)
     if column.dtype == object:
         return pa.array(

@@ -17,7 +17,7 @@ class VerticalTreeClassifier(VerticalClassifier):
     `accept_drift` names the columns that may differ widely from training's, or is `"*"`.
     `class_weight` makes `predict_proba` weighted, so that it overstates the heavier classes.
 
-    After `fit`, `result_` is as from `vertree.run`.
+    After `fit`, `result_` holds the `Result` that `vertree.run` would return.
     """
 
     def __init__(
@@ -40,11 +40,21 @@ class VerticalTreeClassifier(VerticalClassifier):
         options: Mapping[str, Any] | None = None,
         accept_drift: str | Sequence[str] = (),
     ) -> None:
-        self.owners, self.protocol, self.processes = owners, protocol, processes
-        self.learner, self.criterion, self.binary = learner, criterion, binary
-        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
-        self.class_weight, self.prune, self.alpha = class_weight, prune, alpha
-        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.owners = owners
+        self.protocol = protocol
+        self.processes = processes
+        self.learner = learner
+        self.criterion = criterion
+        self.binary = binary
+        self.max_depth = max_depth
+        self.min_leaf = min_leaf
+        self.max_bins = max_bins
+        self.class_weight = class_weight
+        self.prune = prune
+        self.alpha = alpha
+        self.key_bits = key_bits
+        self.seed = seed
+        self.options = options
         self.accept_drift = accept_drift
 
 
@@ -68,8 +78,16 @@ class VerticalTreeRegressor(VerticalRegressor):
         options: Mapping[str, Any] | None = None,
         accept_drift: str | Sequence[str] = (),
     ) -> None:
-        self.owners, self.protocol, self.processes = owners, protocol, processes
-        self.max_depth, self.min_leaf, self.max_bins = max_depth, min_leaf, max_bins
-        self.target_bins, self.prune, self.alpha = target_bins, prune, alpha
-        self.key_bits, self.seed, self.options = key_bits, seed, options
+        self.owners = owners
+        self.protocol = protocol
+        self.processes = processes
+        self.max_depth = max_depth
+        self.min_leaf = min_leaf
+        self.max_bins = max_bins
+        self.target_bins = target_bins
+        self.prune = prune
+        self.alpha = alpha
+        self.key_bits = key_bits
+        self.seed = seed
+        self.options = options
         self.accept_drift = accept_drift

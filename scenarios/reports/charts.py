@@ -11,13 +11,15 @@ from vertree.core.render.verdict import assessed_sets, short_figure
 from vertree.core.system.arrays import Floats
 from vertree.scenarios.reports import tables
 
-BLUE, ORANGE, GREY = "#1f6fb2", "#c8610a", "#90a4ae"
+BLUE = "#1f6fb2"
+ORANGE = "#c8610a"
+GREY = "#90a4ae"
 _MOST_BARS = 20
 
 
 @dataclass(frozen=True)
 class Line:
-    """Points that are joined, left apart, or joined by dashes as a guide for the eye."""
+    """A series of points, which are joined, left apart, or dashed as a guide for the eye."""
 
     name: str
     xs: Sequence[float]
@@ -28,7 +30,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Chart:
-    """Lines on two axes. Users' names appear only in `caption` and in the lines' names."""
+    """A chart of lines on two axes. Users' names appear only in `caption` and `Line.name`."""
 
     title: str
     caption: str
@@ -40,7 +42,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Bar:
-    """`text` is `value` as it is printed."""
+    """One named bar. Its `text` is its `value` as it is printed."""
 
     name: str
     value: float
@@ -49,7 +51,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Bars:
-    """Bars from the top down, with values from 0 to 1."""
+    """A chart of bars, listed from the top down, with values from 0 to 1."""
 
     title: str
     caption: str
@@ -57,11 +59,12 @@ class Bars:
 
 
 def curves(described: Json) -> list[Chart]:
-    """The charts of a `summary`, on the rows of its verdict. None if no rows were held out."""
+    """Return a `summary`'s charts, on the rows of its verdict. They need held-out rows."""
     sets = assessed_sets(described)
     if not sets:
         return []
-    assessment, scores = described["assessment"][sets[0]], described["metrics"][sets[0]]
+    assessment = described["assessment"][sets[0]]
+    scores = described["metrics"][sets[0]]
     charts = []
     if assessment["bands"] and described["task"] == "regression":
         charts = [_predicted_against_actual(described, assessment["bands"], scores)]
@@ -72,10 +75,12 @@ def curves(described: Json) -> list[Chart]:
 
 
 def class_aucs(described: Json) -> list[Bars]:
-    """With over two classes, each one's AUC on the rows of the verdict, lowest first."""
+    """Return a chart of each class's AUC on the verdict's rows, if there are over two classes."""
     sets = assessed_sets(described)
     classes = described["metrics"][sets[0]].get("classes", {}) if sets else {}
-    aucs = {name: own["auc"] for name, own in classes.items() if own.get("auc") is not None}
+    aucs = {
+        name: scores["auc"] for name, scores in classes.items() if scores.get("auc") is not None
+    }
     if len(classes) <= 2 or not aucs:
         return []
     lowest = sorted(aucs, key=aucs.__getitem__)[:_MOST_BARS]
@@ -87,10 +92,13 @@ def class_aucs(described: Json) -> list[Bars]:
 
 
 def importance(described: Json) -> list[Bars]:
-    """The owners' shares and those of the leading columns, as far as any has a share."""
-    found, charts = described.get("importance", {}), []
+    """Return charts of the owners' and the leading columns' importance, where there is any."""
+    found = described.get("importance", {})
+    charts = []
     if any(found.get("owners", {}).values()):
-        bars = [Bar(name, share, f"{share:.1%}") for name, share in found["owners"].items()]
+        bars = [
+            Bar(name, fraction, f"{fraction:.1%}") for name, fraction in found["owners"].items()
+        ]
         charts.append(Bars("Importance by owner", "", bars))
     if columns := found.get("columns"):
         bars = [
@@ -104,7 +112,7 @@ def importance(described: Json) -> list[Bars]:
 
 def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> list[Chart]:
     positive = described["positive"]
-    shares, predicted, rates = (
+    fractions, predicted, rates = (
         np.array([band[key] for band in reversed(bands)], float)
         for key in ("share", "predicted", "actual")
     )
@@ -123,8 +131,9 @@ def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> l
     )
     if not rates.any() or not (1 - rates).any():  # The other curves need rows of both classes.
         return [calibration]
-    rows, found = _running_share(shares), _running_share(shares * rates)
-    others = _running_share(shares * (1 - rates))
+    rows = _running_fraction(fractions)
+    found = _running_fraction(fractions * rates)
+    others = _running_fraction(fractions * (1 - rates))
     chance = Line("chance", [0, 1], [0, 1], GREY, "guide")
     taken = "share of rows, highest scores first"
     roc = Chart(
@@ -191,7 +200,7 @@ def _against_diagonal(
     ]
 
 
-def _running_share(amounts: Floats) -> list[float]:
-    """From 0 to exactly 1, although the bands' figures are rounded."""
+def _running_fraction(amounts: Floats) -> list[float]:
+    """Return the running total of (bands,) amounts, scaled to run from 0 to exactly 1."""
     totals = np.cumsum(amounts)
     return [0.0, *(totals / totals[-1]).tolist()]

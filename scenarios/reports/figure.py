@@ -26,12 +26,15 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _FORMATS = {"line": "-", "points": "o", "guide": "--"}
-_PANEL_INCHES, _BAR_INCHES = 4.2, 0.22
-_LONGEST_NAME, _LEGEND_WIDTH, _CAPTION_WIDTH = 90, 24, 56
+_PANEL_INCHES = 4.2
+_BAR_INCHES = 0.22
+_LONGEST_NAME = 90
+_LEGEND_WIDTH = 24
+_CAPTION_WIDTH = 56
 
 
 class NotebookFigure(Figure):
-    """A notebook shows a plain figure only once pyplot is loaded, which a library should avoid."""
+    """A figure that a notebook shows without pyplot, which a library should not load."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(picture := BytesIO(), format="png")
@@ -40,10 +43,10 @@ class NotebookFigure(Figure):
 
 @matplotlib.rc_context(_STYLE)
 def figure_of(title: str, charts: Sequence[Chart], bars: Sequence[Bars]) -> Figure:
-    """The charts in a grid, and below them the bars at full width, which their names need."""
+    """Return the charts in a grid, above the bars, which take the full width for their names."""
     columns = 3 if len(charts) > 2 else 2
     chart_rows = math.ceil(len(charts) / columns)
-    heights = [_PANEL_INCHES] * chart_rows + [0.8 + _BAR_INCHES * len(own.bars) for own in bars]
+    heights = [_PANEL_INCHES] * chart_rows + [0.8 + _BAR_INCHES * len(chart.bars) for chart in bars]
     figure = NotebookFigure((_PANEL_INCHES * columns, 0.6 + sum(heights)), layout="constrained")
     figure.suptitle(fill(title, 45 * columns), fontsize=11)
     cells = figure.add_gridspec(len(heights) or 1, columns, height_ratios=heights or None)
@@ -56,8 +59,8 @@ def figure_of(title: str, charts: Sequence[Chart], bars: Sequence[Bars]) -> Figu
 
     for number, chart in enumerate(charts):
         _draw_lines(panel(chart.title, cells[number]), chart)
-    for row, own in enumerate(bars, chart_rows):
-        _draw_bars(panel(own.title, cells[row, :]), own)
+    for row, bar_chart in enumerate(bars, chart_rows):
+        _draw_bars(panel(bar_chart.title, cells[row, :]), bar_chart)
     return figure
 
 

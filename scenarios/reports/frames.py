@@ -8,19 +8,20 @@ from vertree.core.render.summary import Json
 
 
 def frames_of(described: Json) -> dict[str, pd.DataFrame]:
-    """The tables of a `summary`, by name. Each is there, and empty where it does not apply."""
-    sets, assessments = described["metrics"], described.get("assessment", {})
+    """Return the tables of a `summary` by name. One that does not apply is there, but empty."""
+    sets = described["metrics"]
+    assessments = described.get("assessment", {})
     models = {"joint": sets, "alone": described.get("label_owner_alone", {})}
     metrics = [
         {"set": name, "model": model}
         | {key: value for key, value in scores.items() if not isinstance(value, dict)}
-        for model, own in models.items()
-        for name, scores in own.items()
+        for model, by_set in models.items()
+        for name, scores in by_set.items()
     ]
     classes = [
-        {"set": name, "class": label, **own}
+        {"set": name, "class": label, **class_scores}
         for name, scores in sets.items()
-        for label, own in scores.get("classes", {}).items()
+        for label, class_scores in scores.get("classes", {}).items()
     ]
     confusion = [
         (name, actual, predicted, rows)
@@ -29,20 +30,24 @@ def frames_of(described: Json) -> dict[str, pd.DataFrame]:
         for predicted, rows in guesses.items()
     ]
     lift = [
-        {"set": name, "estimate": key, "metric": own["metric"], **own[key]}
-        for name, own in assessments.items()
+        {"set": name, "estimate": key, "metric": assessment["metric"], **assessment[key]}
+        for name, assessment in assessments.items()
         for key in ("joint", "alone", "lift")
-        if own[key]
+        if assessment[key]
     ]
     folds = [
         {"fold": number, **fold}
         for number, fold in enumerate(assessments.get("cv", {}).get("folds", ()), 1)
     ]
-    bands = [{"set": name, **band} for name, own in assessments.items() for band in own["bands"]]
+    bands = [
+        {"set": name, **band}
+        for name, assessment in assessments.items()
+        for band in assessment["bands"]
+    ]
     learning = [
         (name, curve["by"], step, *point)
-        for name, own in assessments.items()
-        if (curve := own.get("learning_curve"))
+        for name, assessment in assessments.items()
+        if (curve := assessment.get("learning_curve"))
         for step, point in enumerate(zip_longest(curve["train"], curve["held_out"]))
     ]
     importance = described["importance"]

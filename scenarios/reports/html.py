@@ -24,7 +24,7 @@ class Section:
     text: str = ""
     tables: Sequence[Rows] = ()
     pictures: Mapping[str, str] = field(default_factory=dict)
-    """SVG, by what it shows."""
+    """Each picture's SVG, by a phrase that says what it shows."""
     text_columns: int = 1
     verdict: Verdict | None = None
     charts: Sequence[Chart] = ()
@@ -32,12 +32,12 @@ class Section:
 
 
 def page(title: str, sections: Sequence[Section]) -> str:
-    """The HTML of a page, with all text escaped and the pictures embedded."""
+    """Return the HTML of a page, with all text escaped and the pictures embedded."""
     return _template("page.html.jinja").render(title=title, sections=sections)
 
 
 def fragment(sections: Sequence[Section]) -> str:
-    """The same as one element, whose styles touch nothing else in the page that it is put in."""
+    """Return the sections as one HTML element, whose styles touch nothing else in its page."""
     return _template("sections.html.jinja").render(title="", sections=sections)
 
 

@@ -19,8 +19,9 @@ _PLOTTED_ROWS = {
 
 
 def run_page(model: Model, result: Json) -> str:
-    """The report of one run or fit. `result` is `Result.as_json()`."""
-    protocol, cost = result["protocol"], result["cost"]
+    """Return the HTML report of one run or fit. `result` is `Result.as_json()`."""
+    protocol = result["protocol"]
+    cost = result["cost"]
     sections = model_sections(model, result)
     costs = [tables.costs({protocol or "pooled": cost})]
     if protocol:
@@ -33,7 +34,7 @@ def run_page(model: Model, result: Json) -> str:
 
 
 def stored_page(model: Model) -> str:
-    """The report on a stored model, as far as the parts at hand can name it."""
+    """Return the HTML report on a stored model, as far as the parts at hand can name it."""
     described = summary(model)
     title = f"vertree: a model of {described['label']}" if "label" in described else "vertree"
     return page(printable(title), model_sections(model, described))
@@ -46,7 +47,10 @@ def write_beside_part(folder: Path) -> Path:
 
 
 def model_sections(model: Model, described: Json) -> list[Section]:
-    """From the verdict to the tree. `described` is the model's `summary`, or a result's JSON."""
+    """Return a report's sections, from the verdict to the tree.
+
+    `described` is the model's `summary`, or a result's JSON.
+    """
     if not described.get("metrics"):  # A partner's part, or a label owner's from 0.1.0.
         text = "These parts hold no figures. Add the label owner's or the coordinator's part."
         return [Section("", text), _trees(model)]
@@ -59,7 +63,8 @@ def model_sections(model: Model, described: Json) -> list[Section]:
             verdict=verdict(described, model.pooled),
         )
     ]
-    curves, aucs = charts.curves(described), charts.class_aucs(described)
+    curves = charts.curves(described)
+    aucs = charts.class_aucs(described)
     if curves or aucs:
         rows = _PLOTTED_ROWS[assessed_sets(described)[0]]
         rows = rows.replace("joint ", "") if model.pooled else rows

@@ -1,4 +1,4 @@
-"""Plots as SVG text."""
+"""The plots of experiments and studies, as SVG text."""
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
@@ -32,26 +32,31 @@ _STYLE: Any = {
 }
 _MARKERS = "osD^vP"
 _INCHES = (3.7, 2.9)
-"""Narrow enough for a phone. The height grows with the title, the key and the bars."""
-_TITLE_LETTERS, _KEY_LETTERS, _BAR_LETTERS = 38, 44, 24
+"""A plot is narrow enough for a phone. The height grows with the title, the key and the bars."""
+_TITLE_LETTERS = 38
+_KEY_LETTERS = 44
+_BAR_LETTERS = 24
 _LINE_INCHES = 0.19
 _CLOSE = 0.025
-"""Marks and lines nearer than this share of a plot's height would cover each other."""
-_DASH_POINTS, _MARK_POINTS = 5.0, 5.0
+"""Marks and lines nearer than this fraction of a plot's height would cover each other."""
+_DASH_POINTS = 5.0
+_MARK_POINTS = 5.0
 
 
 @matplotlib.rc_context(_STYLE)
 def lines(title: str, x_name: str, series: Mapping[str, Series], from_zero: bool = True) -> str:
-    """Means, with a band from the lowest measurement to the highest.
+    """Plot each series' means, with a band from the lowest value to the highest.
 
     Where lines run together they take turns in dashes, and their marks stand side by side.
     """
-    axes, means = _axes(title), []
+    axes = _axes(title)
+    means = []
     for number, (name, points) in enumerate(series.items()):
         xs = sorted(points)
         means.append(np.array([(x, fmean(points[x])) for x in xs]))
         axes.plot([], [], label=_label(name, _KEY_LETTERS), **_look(number))  # Only for the key.
-        lows, highs = [min(points[x]) for x in xs], [max(points[x]) for x in xs]
+        lows = [min(points[x]) for x in xs]
+        highs = [max(points[x]) for x in xs]
         axes.fill_between(xs, lows, highs, color=_look(number)["color"], alpha=0.15, linewidth=0)
     values = [
         value for points in series.values() for measured in points.values() for value in measured
@@ -66,7 +71,7 @@ def lines(title: str, x_name: str, series: Mapping[str, Series], from_zero: bool
     axes.margins(x=0.1)
     axes.set(xlabel=x_name, xticks=sorted({x for points in series.values() for x in points}))
     axes.grid(axis="y", color="#eceff1")
-    places = [_places(axes, own) for own in means]
+    places = [_places(axes, line) for line in means]
     _draw_lines(axes, places)
     _draw_marks(axes, places)
     return _svg(axes, columns=1 if max(map(len, series)) > 18 else 2)
@@ -74,8 +79,11 @@ def lines(title: str, x_name: str, series: Mapping[str, Series], from_zero: bool
 
 @matplotlib.rc_context(_STYLE)
 def bars(title: str, values: Mapping[str, Sequence[float]]) -> str:
-    """Means, with a whisker from the lowest measurement to the highest."""
-    axes, means, below, above = _axes(title), [], [], []
+    """Plot a bar for each name's mean, with a whisker from the lowest value to the highest."""
+    axes = _axes(title)
+    means = []
+    below = []
+    above = []
     for measured in values.values():
         means.append(mean := fmean(measured))
         # Rounding can put the mean of equal values just outside them.
@@ -88,8 +96,9 @@ def bars(title: str, values: Mapping[str, Sequence[float]]) -> str:
 
 @matplotlib.rc_context(_STYLE)
 def stacked(title: str, parts: Mapping[str, Mapping[str, float]]) -> str:
-    """A bar for each key, divided among its parts."""
-    axes, ends = _axes(title), [0.0] * len(parts)
+    """Plot a bar for each key, divided among its parts."""
+    axes = _axes(title)
+    ends = [0.0] * len(parts)
     for part in dict.fromkeys(name for bar in parts.values() for name in bar):
         widths = [bar.get(part, 0.0) for bar in parts.values()]
         axes.barh(range(len(parts)), widths, left=ends, label=part)
@@ -100,14 +109,14 @@ def stacked(title: str, parts: Mapping[str, Mapping[str, float]]) -> str:
 
 @matplotlib.rc_context(_STYLE)
 def scatter(title: str, x_name: str, points: Mapping[str, tuple[float, float]]) -> str:
-    """A mark for each name at its (x, y). Every x is positive, and is on a logarithmic scale."""
+    """Plot a mark for each name at its (x, y). The x axis is logarithmic, so x is positive."""
     axes = _axes(title)
     for number, name in enumerate(points):
         axes.plot([], [], linestyle="none", label=_label(name, _KEY_LETTERS), **_look(number))
     axes.set(xlabel=x_name, xscale="log")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    low, high = (extreme(x for x, _ in points.values()) for extreme in (min, max))
-    axes.set_xlim(low / 3.2, high * 3.2)  # A decade or more, so that it has two ticks.
+    xs = [x for x, _ in points.values()]
+    axes.set_xlim(min(xs) / 3.2, max(xs) * 3.2)  # A decade or more, so that it has two ticks.
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.axhline(0, color="#b0bec5", linewidth=0.8)
@@ -119,7 +128,8 @@ def scatter(title: str, x_name: str, points: Mapping[str, tuple[float, float]]) 
 
 
 def _axes(title: str) -> Axes:
-    heading, (width, height) = fill(printable(title), _TITLE_LETTERS), _INCHES
+    heading = fill(printable(title), _TITLE_LETTERS)
+    width, height = _INCHES
     height += _LINE_INCHES * heading.count("\n")
     figure = Figure(figsize=(width, height), layout="constrained")
     figure.suptitle(heading, x=0.01, ha="left", fontsize=10, fontweight="bold")
@@ -127,19 +137,19 @@ def _axes(title: str) -> Axes:
 
 
 def _look(number: int) -> dict[str, Any]:
-    """The colour and mark of the series with this number."""
+    """Return the colour and mark of the series with this number."""
     marker = _MARKERS[number % len(_MARKERS)]
     return {"color": f"C{number}", "marker": marker, "markersize": _MARK_POINTS}
 
 
 def _places(axes: Axes, points: Floats) -> Floats:
-    """(points, 2): each (x, y) as shares of the plot's width and height, whose limits it fixes."""
+    """Fix the axes' limits, and return (points, 2) values as fractions of the plot's size."""
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     return np.asarray((axes.transScale + axes.transLimits).transform(points))
 
 
 def _crowds(places: Mapping[K, Floats]) -> list[list[K]]:
-    """The keys in groups, each of those whose coordinates are all close to another member's."""
+    """Group the keys, so that any two whose coordinates are all close are in the same group."""
     crowds: list[list[K]] = []
     for key, place in places.items():
         near = [
@@ -153,12 +163,15 @@ def _crowds(places: Mapping[K, Floats]) -> list[list[K]]:
 
 
 def _draw_lines(axes: Axes, places: Sequence[Floats]) -> None:
-    """Stretch by stretch, since lines may meet and part. `places` has each series' `_places`."""
+    """Draw the lines from each x to the next, since they may meet and part.
+
+    `places` has each series' points, as `_places` returns them.
+    """
     for xs in pairwise(np.unique(np.concatenate(places)[:, 0])):
         heights = {
-            number: np.interp(xs, own[:, 0], own[:, 1])
-            for number, own in enumerate(places)
-            if own[0, 0] <= xs[0] and xs[1] <= own[-1, 0]
+            number: np.interp(xs, line[:, 0], line[:, 1])
+            for number, line in enumerate(places)
+            if line[0, 0] <= xs[0] and xs[1] <= line[-1, 0]
         }
         for crowd in _crowds(heights):
             dashes = _DASH_POINTS, _DASH_POINTS * (len(crowd) - 1)
@@ -169,14 +182,18 @@ def _draw_lines(axes: Axes, places: Sequence[Floats]) -> None:
 
 
 def _draw_marks(axes: Axes, places: Sequence[Floats]) -> None:
-    """Marks that would cover each other move sideways, and keep their heights."""
-    marks = {(number, at): own[at] for number, own in enumerate(places) for at in range(len(own))}
+    """Draw each series' marks. Any that would cover each other move sideways."""
+    marks = {
+        (number, point): place
+        for number, line in enumerate(places)
+        for point, place in enumerate(line)
+    }
     figure = axes.get_figure(root=True)
     for crowd in _crowds(marks):
-        for turn, (number, at) in enumerate(crowd):
+        for turn, (number, point) in enumerate(crowd):
             shift = (turn - (len(crowd) - 1) / 2) * (_MARK_POINTS + 1)
             moved = offset_copy(axes.transAxes, figure, x=shift, units="points")
-            x, y = marks[number, at]
+            x, y = marks[number, point]
             axes.plot(x, y, transform=moved, clip_on=False, zorder=3, **_look(number))
 
 
@@ -197,7 +214,8 @@ def _label(text: str, letters: int) -> str:
 
 
 def _svg(axes: Axes, columns: int = 0) -> str:
-    figure, output = axes.get_figure(root=True), StringIO()
+    figure = axes.get_figure(root=True)
+    output = StringIO()
     assert figure is not None
     if columns:
         entries = sum(1 + label.count("\n") for label in axes.get_legend_handles_labels()[1])

@@ -9,7 +9,7 @@ from vertree.core.render.verdict import METRIC_NAMES, short_figure
 from vertree.core.settings.training import Join
 
 Rows = list[list[str]]
-"""The first row is the header."""
+"""A table of text, whose first row is the header."""
 
 _SETS = {"evaluated": "evaluated", "train": "training", "test": "held out", "cv": "cross-validated"}
 _CLASS_METRICS = {
@@ -44,14 +44,16 @@ _IMPORTANCE_NOTES = {
         "That flatters columns of noise."
     ),
 }
-_MOST_CLASSES, _MOST_COLUMNS = 12, 10
+_MOST_CLASSES = 12
+_MOST_COLUMNS = 10
 _WIDEST_CLASS_NAMES = 60
 """Beyond this many letters in all, the confusion matrix numbers its classes."""
 
 
 def headline(result: Json) -> str:
-    """What was grown on how many rows, and for a joint run how many rows matched."""
-    rows, sets = result.get("rows", {}), result["metrics"]
+    """Return what was grown on how many rows, and for a joint run how many rows matched."""
+    rows = result.get("rows", {})
+    sets = result["metrics"]
     learner = result["settings"]["tree"]["learner"] if "settings" in result else result["learner"]
     text = f"{result['task'].capitalize()} by {learner} on {sets['train']['rows']:,} rows"
     text += f", with {sets['test']['rows']:,} held out" if "test" in sets else ""
@@ -69,7 +71,7 @@ def headline(result: Json) -> str:
 
 
 def matched_rows(rows: Json) -> str:
-    """A sentence on how many rows matched, under either join."""
+    """Return a sentence on how many rows matched, under either join."""
     if "matched" in rows:
         files = ", ".join(f"{count:,} at {name}" for name, count in rows["owners"].items())
         who = "the other owner has" if len(rows["owners"]) == 2 else "each other owner has at least"
@@ -77,12 +79,14 @@ def matched_rows(rows: Json) -> str:
             f"Left join: {who} {rows['matched']:,} of the label owner's {rows['aligned']:,} rows, "
             f"and all are kept. Rows: {files}."
         )
-    each = (f"{rows['aligned']:,} of {count:,} at {name}" for name, count in rows["owners"].items())
-    return f"Matched rows: {', '.join(each)}."
+    counts = (
+        f"{rows['aligned']:,} of {count:,} at {name}" for name, count in rows["owners"].items()
+    )
+    return f"Matched rows: {', '.join(counts)}."
 
 
 def drift(evaluated: Json) -> str:
-    """A sentence on one set of metrics' PSI, by the customary limits of 0.1 and 0.25."""
+    """Return a sentence on one set of metrics' PSI, by the customary limits of 0.1 and 0.25."""
     if (psi := evaluated.get("psi")) is None:
         return "The model has no record of its training scores, so their drift is unknown."
     reading = "little" if psi < 0.1 else "moderately" if psi < 0.25 else "much"
@@ -90,12 +94,12 @@ def drift(evaluated: Json) -> str:
 
 
 def findings(result: Json) -> list[Rows]:
-    """The tables of metrics, of classes and of importance, as far as `result` has them."""
+    """Return the tables of metrics, of classes and of importance, as far as `result` has them."""
     return [*scores(result), *importance(result)]
 
 
 def scores(result: Json) -> list[Rows]:
-    """The table of metrics and, unless there are many classes or none, that of the classes."""
+    """Return a table of metrics and, unless there are many classes or none, one of the classes."""
     tables = [metrics(result)]
     sets = result["metrics"]
     most_telling = next(name for name in ("evaluated", "test", "cv", "train") if name in sets)
@@ -105,14 +109,16 @@ def scores(result: Json) -> list[Rows]:
 
 
 def folds(result: Json) -> list[Rows]:
-    """After a cross-validation, one table with each fold's score, and any lift."""
+    """Return one table with each fold's score and any lift, or none without cross-validation."""
     assessment = result.get("assessment", {}).get("cv")
     if not assessment or not assessment["folds"]:
         return []
-    metric, has_lift = METRIC_NAMES[assessment["metric"]], assessment["alone"] is not None
+    metric = METRIC_NAMES[assessment["metric"]]
+    has_lift = assessment["alone"] is not None
     rows = [["fold", *([f"{metric}, joint", "alone", "lift"] if has_lift else [metric])]]
     for number, fold in enumerate(assessment["folds"], 1):
-        joint, alone = fold["joint"], fold["alone"]
+        joint = fold["joint"]
+        alone = fold["alone"]
         rows.append([str(number), short_figure(joint)])
         if has_lift:
             rows[-1] += [short_figure(alone), _difference(joint, alone)]
@@ -120,37 +126,40 @@ def folds(result: Json) -> list[Rows]:
 
 
 def importance(result: Json) -> list[Rows]:
-    """The tables of the leading columns' and the owners' shares, as far as any has a share."""
-    found, tables = result.get("importance", {}), []
+    """Return tables of the leading columns' and the owners' importance, where there is any."""
+    found = result.get("importance", {})
+    tables = []
     if columns := found.get("columns"):
-        shares = [[column_name(own), f"{own['share']:.1%}"] for own in columns[:_MOST_COLUMNS]]
-        tables.append([["column", "importance"], *shares])
+        rows = [[column_name(entry), f"{entry['share']:.1%}"] for entry in columns[:_MOST_COLUMNS]]
+        tables.append([["column", "importance"], *rows])
     if any(found.get("owners", {}).values()):
-        shares = [[name, f"{share:.1%}"] for name, share in found["owners"].items()]
-        tables.append([["owner", "importance"], *shares])
+        rows = [[name, f"{fraction:.1%}"] for name, fraction in found["owners"].items()]
+        tables.append([["owner", "importance"], *rows])
     return tables
 
 
 def importance_note(result: Json) -> str:
-    """Where importance was measured. Empty if the parts at hand do not hold it."""
+    """Return where importance was measured, or nothing if the parts at hand do not hold it."""
     found = result.get("importance", {})
     if "rows" not in found:
         return ""
     if importance(result):
-        partners = " A partner's columns show only in its total." * _is_label_owners(result)
-        return _IMPORTANCE_NOTES[found["rows"]] + partners
+        note = _IMPORTANCE_NOTES[found["rows"]]
+        if _is_label_owners(result):
+            return f"{note} A partner's columns show only in its total."
+        return note
     if found["rows"] == "train":
         return "Without held-out rows, there is no importance to show."
     return "No column helped on the held-out rows."
 
 
 def column_name(entry: Json) -> str:
-    """An entry of `importance.columns` in words: the column, and any owner in brackets."""
+    """Return an entry of `importance.columns` in words: the column, and any owner in brackets."""
     return f"{entry['column']} [{entry['owner']}]" if entry["owner"] else entry["column"]
 
 
 def costs(by_protocol: Mapping[str, Json]) -> Rows:
-    """A row of time and traffic for each protocol's cost."""
+    """Return a row of time and traffic for each protocol's cost."""
     rows = [["cost", "seconds", "of which fit", "CPU seconds", "sent", "rounds", "trips"]]
     for protocol, cost in by_protocol.items():
         name = f"{protocol} ({cost['arithmetic']})" if "arithmetic" in cost else protocol
@@ -168,7 +177,7 @@ def costs(by_protocol: Mapping[str, Json]) -> Rows:
 
 
 def bytes_by_phase(cost: Json, title: str = "to and from") -> Rows:
-    """A row for each owner, with its traffic in each phase of the job."""
+    """Return a row for each owner, with its traffic in each phase of the job."""
     phases = cost["bytes_by_phase"]
     owners = next(iter(phases.values()))
     rows = ([name, *(size(phase[name]) for phase in phases.values())] for name in owners)
@@ -176,7 +185,7 @@ def bytes_by_phase(cost: Json, title: str = "to and from") -> Rows:
 
 
 def parties(cost: Json) -> Rows:
-    """A row for each party, with its CPU time and memory."""
+    """Return a row for each party, with its CPU time and memory."""
     return [["party", "CPU seconds", "peak memory"]] + [
         [name, f"{party['cpu_seconds']:.2f}", size(party["peak_memory"])]
         for name, party in cost["parties"].items()
@@ -184,7 +193,7 @@ def parties(cost: Json) -> Rows:
 
 
 def disclosures(protocol: str, join: Join = "inner") -> Rows:
-    """A row for each role, with what it sees under this protocol and join."""
+    """Return a row for each role, with what it sees under this protocol and join."""
     seen: list[tuple[str, str]] = [*PROTOCOLS[protocol].seen_by_role.items()]
     if not PROTOCOLS[protocol].has_own_jobs:  # The join and the splits are open to the owners.
         seen += _SEEN_BY_JOIN[join].items()
@@ -192,13 +201,13 @@ def disclosures(protocol: str, join: Join = "inner") -> Rows:
 
 
 def audit(found: Json) -> Rows:
-    """A row for each party and each attack that it can try."""
+    """Return a row for each party and each attack that it can try."""
 
     def figures(score: Json, is_auc: bool) -> list[str]:
         return [format(score[key], ".3f" if is_auc else ".1%") for key in ("attack", "baseline")]
 
     rows = [["party", "tries to learn", "attack", "baseline"]]
-    failed = {(own["party"], own["attack"]) for own in found.get("faults", ())}
+    failed = {(fault["party"], fault["attack"]) for fault in found.get("faults", ())}
     for name, party in found["parties"].items():
         for attack, aim in found["aims"].items():
             if score := party.get(attack):
@@ -215,45 +224,49 @@ def audit(found: Json) -> Rows:
 
 
 def size(count: float) -> str:
-    """A number of bytes in B, kB or MB."""
+    """Return a number of bytes in B, kB or MB."""
     if count >= 1e6:
         return f"{count / 1e6:,.1f} MB"
     return f"{count / 1e3:.0f} kB" if count >= 1e3 else f"{count:.0f} B"
 
 
 def figure(value: float | None) -> str:
-    """A metric to four decimals, or four digits if very large or small. None is a dash."""
+    """Return a metric to four decimals, or four digits if very large or small. None is a dash."""
     if value is None:
         return "-"
     return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.4g}"
 
 
 def metrics(result: Json) -> Rows:
-    """A row for each set of rows that was measured, and for the label owner alone."""
-    sets = [(_SETS[name], own, _writer(result)) for name, own in result["metrics"].items()]
-    for name, own in result.get("label_owner_alone", {}).items():
-        sets.append((f"{_SETS[name]}, label owner alone", own, short_figure))
+    """Return a row for each set of rows that was measured, and for the label owner alone."""
+    sets = [
+        (_SETS[name], measured, _writer(result)) for name, measured in result["metrics"].items()
+    ]
+    for name, measured in result.get("label_owner_alone", {}).items():
+        sets.append((f"{_SETS[name]}, label owner alone", measured, short_figure))
     names = _ERROR_METRICS if "r2" in sets[0][1] else _CLASS_METRICS
-    shown = [key for key in names if any(own.get(key) is not None for _, own, _ in sets)]
+    shown = [key for key in names if any(measured.get(key) is not None for _, measured, _ in sets)]
     rows = [["", "rows", *(names[key] for key in shown)]]
-    for name, own, written in sets:
-        title = f"{name} (estimates)" if own.get("estimated") else name
-        rows.append([title, f"{own['rows']:,}", *(written(own.get(key)) for key in shown)])
+    for name, measured, written in sets:
+        title = f"{name} (estimates)" if measured.get("estimated") else name
+        rows.append(
+            [title, f"{measured['rows']:,}", *(written(measured.get(key)) for key in shown)]
+        )
     return rows
 
 
 def _is_label_owners(result: Json) -> bool:
-    """Whether it sums up a model without the coordinator's part."""
+    """Return whether `result` sums up a model without the coordinator's part."""
     return "learner" in result and "settings" not in result
 
 
 def _writer(result: Json) -> Callable[[float | None], str]:
-    """The label owner is told the joint model's metrics to three digits only."""
+    """Return what formats the joint model's metrics. The label owner is told only three digits."""
     return short_figure if _is_label_owners(result) else figure
 
 
 def _difference(joint: float | None, alone: float | None) -> str:
-    """Of two scores with three digits each, so it has no fourth decimal."""
+    """Return a fold's lift. Both scores have three digits, so it gets no fourth decimal."""
     if joint is None or alone is None:
         return "-"
     return f"{joint - alone:+z.3f}" if abs(joint - alone) < 1 else short_figure(joint - alone, "+")
@@ -262,13 +275,13 @@ def _difference(joint: float | None, alone: float | None) -> str:
 def _classes(title: str, measured: Json, written: Callable[[float | None], str]) -> Rows:
     classes = measured["classes"]
     keys = {"precision": "precision", "recall": "recall"}
-    if len(classes) > 2 and any(own.get("auc") is not None for own in classes.values()):
+    if len(classes) > 2 and any(figures.get("auc") is not None for figures in classes.values()):
         keys["auc"] = "AUC"
     is_numbered = sum(map(len, classes)) > _WIDEST_CLASS_NAMES
     guesses = range(1, len(classes) + 1) if is_numbered else classes
     rows = [[f"class, {title}", *keys.values(), *(f"as {guess}" for guess in guesses)]]
-    for number, (name, own) in enumerate(classes.items(), 1):
+    for number, (name, figures) in enumerate(classes.items(), 1):
         taken = (f"{measured['confusion'].get(name, {}).get(guess, 0):,}" for guess in classes)
         named = f"{number}: {name}" if is_numbered else name
-        rows.append([named, *(written(own[key]) for key in keys), *taken])
+        rows.append([named, *(written(figures[key]) for key in keys), *taken])
     return rows

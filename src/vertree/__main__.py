@@ -9,7 +9,10 @@ _START_PARTIES = {"demo", "run", "predict", "evaluate"}
 
 
 def main() -> None:
-    """Imports take much of a small job, so the parties' begin before the command's own."""
+    """Run the command line.
+
+    Imports take much of a small job's time, so the parties start theirs before the command does.
+    """
     if _START_PARTIES.intersection(sys.argv[1:2]):
         from vertree.scenarios.local.spawning import start_ahead
 

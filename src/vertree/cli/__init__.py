@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 import vertree
-from vertree.cli import audit, deploy, experiment, hide, predict, reproduce, show, train, unrealize
+from vertree.cli import (
+    audit,
+    demo,
+    deploy,
+    experiment,
+    hide,
+    predict,
+    reproduce,
+    show,
+    split,
+    train,
+    unrealize,
+)
 from vertree.cli.output import say
 from vertree.core.errors import VertreeError
 
@@ -23,8 +35,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    train.demo,
-    train.split,
+    demo.demo,
+    split.split,
     train.run,
     train.fit,
     predict.predict,

@@ -20,7 +20,7 @@ Assignments = Annotated[
 
 
 def assigned(texts: list[str] | None, flagged: Given) -> Given:
-    """The settings that `--set` gives, none of which may also be among the `flagged` ones."""
+    """Return the settings that `--set` gives. None of them may also be among those `flagged`."""
     settings = {}
     for text in texts or ():
         key, value = map(str.strip, pair(text, "--set", "KEY=VALUE"))
@@ -40,8 +40,9 @@ def take_attack_options(settings: Given) -> dict[str, Given]:
 
 
 def job_and_tree(settings: Given, job: Given, tree: Given) -> tuple[Given, Given]:
-    """Copies of `job` and `tree`, with each of `settings` added where it belongs."""
-    job, tree = dict(job), dict(tree)
+    """Return copies of `job` and `tree`, with each of `settings` added where it belongs."""
+    job = dict(job)
+    tree = dict(tree)
     for key, value in settings.items():
         # The shared settings come first, because looking for an option imports every plug-in.
         if key in TreeSettings.model_fields:
@@ -66,7 +67,7 @@ def refuse(keys: Iterable[str], command: str) -> None:
 
 
 def _value(key: str, text: str) -> Any:
-    """A value as TOML writes it. A word needs no quotes."""
+    """Parse a setting's value as TOML, except that a word needs no quotes."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:

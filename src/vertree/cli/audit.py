@@ -65,12 +65,13 @@ def audit(
     if as_json:
         print_json(found)
     else:
-        known, scored = found["rows"]["known"], found["rows"]["scored"]
+        known = found["rows"]["known"]
+        scored = found["rows"]["scored"]
         print(f"{found['protocol']}: knowing {known:,} rows, scored on {scored:,}\n")
         print_table(tables.audit(found), text_columns=2)
         print(tables.AUDIT_TEXT)
     if found["faults"]:
-        failed = {own["attack"]: own["error"] for own in found["faults"]}
+        failed = {fault["attack"]: fault["error"] for fault in found["faults"]}
         raise VertreeError(
             "; ".join(f"attack {name} failed: {why}" for name, why in failed.items())
         )

@@ -14,6 +14,7 @@ from vertree.core.errors import InputError, quoted
 from vertree.core.prepare.special_columns import hold_out_tests
 from vertree.core.protocols.paillier import PaillierOptions
 from vertree.core.protocols.terms import JobSettings
+from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TreeSettings
 from vertree.core.tree.boost import BoostOptions
@@ -36,12 +37,12 @@ def _picked(fields: Fields, names: Iterable[str]) -> Fields:
 
 
 def without(fields: Fields, *names: str) -> Fields:
-    """The fields but these, which a command would refuse or ignore."""
+    """Return the fields without the named ones, which a command would refuse or ignore."""
     return {name: field for name, field in fields.items() if name not in names}
 
 
 def unlisted(fields: Fields, name: str) -> Fields:
-    """With one flag kept out of the help, since it is accepted but changes nothing."""
+    """Return the fields with one kept out of the help, since it is accepted but changes nothing."""
     field = copy(fields[name])
     field.description = None
     return fields | {name: field}
@@ -84,10 +85,13 @@ def flags(**groups: Fields) -> Callable[[Callable[..., None]], Callable[..., Non
             command(**values)
 
         signature = inspect.signature(command)
-        own = [kept for kept in signature.parameters.values() if kept.name not in groups]
-        added = [_parameter(*item) for fields in groups.values() for item in fields.items()]
-        with_flags.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        parameters = [kept for kept in signature.parameters.values() if kept.name not in groups]
+        for fields in groups.values():
+            parameters += [_parameter(name, field) for name, field in fields.items()]
+        with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {
+            parameter.name: parameter.annotation for parameter in parameters
+        }
         return with_flags
 
     return decorate
@@ -102,8 +106,20 @@ def pair(text: str, flag: str, form: str, last: bool = False) -> tuple[str, str]
 
 
 def flag_of(name: str) -> str:
-    """How a setting is typed on the command line."""
+    """Return the flag that gives the setting of this name."""
     return f"--{name.replace('_', '-')}"
+
+
+def is_scenario(path: Path) -> bool:
+    """Return whether an argument that may name a table or a scenario names a scenario."""
+    return path.suffix.lower() == ".toml"
+
+
+def labelled_reading(reading: Given) -> ReadSettings:
+    """Return the reading settings that these flags give, which must name a label."""
+    if "label" not in reading:
+        raise InputError("name the column to predict with --label")
+    return parse(ReadSettings, reading)
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
@@ -133,7 +149,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def from_flag(name: str, value: Any) -> Any:
-    """A flag's text, or its texts if it may be repeated, in the form that the setting takes."""
+    """Return a flag's text, or a repeated flag's texts, in the form that the setting takes."""
     tables: dict[str, Any] = {}
     match name:
         case "columns":
@@ -163,7 +179,10 @@ def from_flag(name: str, value: Any) -> Any:
 
 
 def _halves(change: str, whole: str) -> tuple[str, str]:
-    """Values may hold equals signs too, as in <=50K.=<=50K; then the middle one divides them."""
+    """Split OLD=NEW into its two values. `whole` is the flag's text, for the error.
+
+    The values may hold equals signs too, as in <=50K.=<=50K, so the middle sign divides them.
+    """
     pieces = change.split("=")
     if len(pieces) < 2:
         raise InputError(f"--rename takes COLUMN:OLD=NEW, not {quoted(whole)}")

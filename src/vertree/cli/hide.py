@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree, refuse
-from vertree.cli.flags import READING, SINGLE_TREE, AsJson, Given, Overwrite, flags, without
+from vertree.cli.flags import (
+    READING,
+    SINGLE_TREE,
+    AsJson,
+    Given,
+    Overwrite,
+    flags,
+    is_scenario,
+    labelled_reading,
+    without,
+)
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.cli.train import is_scenario, labelled_reading
 from vertree.core.errors import InputError, printable
 from vertree.core.settings.base import parse
 from vertree.core.settings.training import TreeSettings
@@ -153,7 +162,10 @@ def _print_hiding(report: "Json") -> None:
 
 
 def metric_rows(metrics: "Json", printed: "Json | None" = None) -> list[list[str]]:
-    """A column for each learner before and after hiding, with `printed` figures in brackets."""
+    """Return a table with a column for each learner, before and after hiding.
+
+    Any figures that a paper `printed` follow ours in brackets.
+    """
     forms = {
         "correct": ("correct", ","),
         "wrong": ("incorrect", ","),

@@ -31,14 +31,17 @@ def print_json(value: Any) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
-    """Nothing is cut or wrapped, whatever the terminal's width. Figures line up on the right."""
+    """Print a table whose first `text_columns` line up on the left, and the rest on the right.
+
+    Nothing is cut or wrapped, whatever the terminal's width.
+    """
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = (
-            cell + pad if at < text_columns else pad + cell
-            for at, (cell, pad) in enumerate(zip(row, pads, strict=True))
+            cell + pad if column < text_columns else pad + cell
+            for column, (cell, pad) in enumerate(zip(row, pads, strict=True))
         )
         print("  ".join(padded).rstrip())
     print()
@@ -46,8 +49,11 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
 
 @contextmanager
 def showing_progress(at_first: str) -> Iterator[Progress]:
-    """In a terminal, one line that is then cleared. Elsewhere, a line for each step of real work,
-    so that a bad input gives nothing but its message."""
+    """Yield a function that shows a job's progress on standard error.
+
+    A terminal has one line, which reads `at_first` until the first step and is cleared at the end.
+    Elsewhere each step of real work prints a line, so a bad input gives nothing but its message.
+    """
     if not sys.stderr.isatty():
         yield say
         return

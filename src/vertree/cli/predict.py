@@ -78,7 +78,8 @@ def predict(
 
     if as_json and not out:
         raise InputError("--json prints a summary, so name a file for the predictions with --out")
-    model, question = load_model(run_dir), _question(probabilities, threshold, positive, explain)
+    model = load_model(run_dir)
+    question = _question(probabilities, threshold, positive, explain)
     files = _files(model, data, scenario, reading)
     if out:
         _check_out(out, overwrite, files)
@@ -198,9 +199,9 @@ def _files(
 
     changes = parse(ReadSettings, reading)
     if model.pooled:
-        if scenario or len(data or ()) != 1:
+        if scenario or not data or len(data) > 1:
             raise InputError("a model from one table takes one --data FILE")
-        return {POOLED: (Path((data or [""])[0]), changes)}
+        return {POOLED: (Path(data[0]), changes)}
     files = {}
     for name, owner in load_scenario(scenario).owners.items() if scenario else ():
         files[name] = owner.data, owner.reading.changed(**reading)

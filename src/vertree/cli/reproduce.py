@@ -81,9 +81,11 @@ def _print_unrealization(found: "Json") -> None:
     methods = list(found["samples"][0]["milliseconds"])
     rows = [["", "Du", "Dp, UA", "Dp, MUA", "dropped", *methods, "trees", "Gini"]]
     for sample in found["samples"]:
-        ua, mua = sample["ua"], sample["mua"]
+        ua = sample["ua"]
+        mua = sample["mua"]
         sizes = (f"{size:,}" for size in (ua["du"], ua["dp"], mua["dp"], mua["dropped"]))
-        measured, printed = sample["milliseconds"], sample["printed_milliseconds"]
+        measured = sample["milliseconds"]
+        printed = sample["printed_milliseconds"]
         times = (f"{measured[method]:.1f} ({printed[method]:.2f})" for method in methods)
         verdicts = ("agree" if sample[key] else "DIFFER" for key in ("same_trees", "same_gini"))
         rows.append([f"T{sample['rows']}", *sizes, *times, *verdicts])

@@ -15,10 +15,10 @@ from vertree.cli.flags import (
     Overwrite,
     TablePath,
     flags,
+    labelled_reading,
     without,
 )
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
-from vertree.cli.train import labelled_reading
 from vertree.core.settings.base import parse
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.files import new_folder, write_private
@@ -49,10 +49,11 @@ def unrealize(
 
     job, tree = job_and_tree(assigned(assignments, tree), {}, tree)
     refuse(job, "unrealize")
-    settings, own = parse(TrainingSettings, {"tree": tree}), labelled_reading(reading)
+    settings = parse(TrainingSettings, {"tree": tree})
+    read_settings = labelled_reading(reading)
     stale = ("du.csv", "dp.csv", "dropped.csv")
     with new_folder(out, overwrite, SETS_FILE, stale) as folder, showing_progress("un-realizing"):
-        dataset = Dataset.read(table, settings, own)
+        dataset = Dataset.read(table, settings, read_settings)
         stored, found = study(dataset, algorithm)
         files = {SETS_FILE: stored.model_dump_json()} | (stored.plain_tables() if tables else {})
         for name, content in files.items():
