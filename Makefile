@@ -1,20 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Four workers even on two cores, because many tests wait for time-outs.
+PYTEST := $(BIN)/pytest -n 4 --dist worksteal
 STUBS ?= src
 # The tests run every registered protocol, and so this one's too.
 EXAMPLE := scenarios/examples/plugin-package
 # The tests start hundreds of interpreters, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint stubs
+.PHONY: demo test test-wide test-all lint stubs
 
 demo: .venv/run.ready
 	$(BIN)/vertree demo
 
-# Four workers even on two cores, because the failure tests mostly wait for time-outs.
 test: .venv/test.ready
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(PYTEST) -m "not wide"
+
+test-wide: .venv/test.ready
+	$(PYTEST) -m wide
+
+test-all: test test-wide
 
 lint: .venv/dev.ready
 	$(BIN)/ruff check .

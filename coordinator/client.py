@@ -12,11 +12,10 @@ from vertree.core.errors import InputError, ProtocolError, VertreeError
 from vertree.wire import transport
 from vertree.wire.envelopes import decode
 from vertree.wire.generated.link_pb2 import Frame, Greeting
-from vertree.wire.session import PATIENCE_SECONDS, Session
+from vertree.wire.session import Session
 
 _RETRY_SECONDS = 0.1
-_REDIAL_SECONDS = PATIENCE_SECONDS / 2
-"""A connection that is silent for this long may have been lost on the way without a word."""
+_WATCH_SECONDS = 0.25
 _FAREWELL_SECONDS = 2.0
 _WRONG_PIN = "it is down or out of reach, or one side pins a wrong or expired certificate"
 
@@ -31,20 +30,27 @@ class GrpcLink(Session):
         pin: Certificate,
         identity: Identity,
         job: str,
-        wait_seconds: float = PATIENCE_SECONDS,
+        wait_seconds: float | None = None,
     ) -> None:
-        """An owner that starts late has `wait_seconds` to give its first sign of life."""
+        """Dial the owner `name`, which must show the certificate `pin`.
+
+        It has `wait_seconds` to give its first sign of life, or by default the usual patience.
+        """
         super().__init__()
-        self._name, self._address, self._job = name, address, job
+        self._name = name
+        self._address = address
+        self._job = job
+        self._wait_seconds = wait_seconds or self._timeouts.patience
         self._dial = partial(transport.dial, address, pin, identity)
-        self._channel, self._dialled = self._dial(), time.monotonic()
+        self._channel = self._dial()
+        self._dialled = time.monotonic()
         self._closed = threading.Event()
         self._carrier = threading.Thread(target=self._carry, daemon=True)
         self._carrier.start()
-        threading.Thread(target=self._watch, args=(wait_seconds,), daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def close(self, reason: str | None, cause: Exception | None = None) -> None:
-        """Waits briefly for an abort to get through."""
+        """Close the connection, after waiting briefly for any abort to get through."""
         is_alive = self.silence is not None and not self._failure
         super().close(reason, cause)
         self._closed.set()
@@ -53,7 +59,7 @@ class GrpcLink(Session):
         self._channel.close()
 
     def take(self, frame: Frame) -> None:
-        """An owner aborts only if it cannot take the stream at all."""
+        """Take in a frame. An owner aborts only if it cannot take the stream at all."""
         if frame.HasField("abort"):
             self.fail(VertreeError(f"{self._name} failed: {frame.abort[:500]}"))
         else:
@@ -93,15 +99,20 @@ class GrpcLink(Session):
         elif code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
             self.fail(VertreeError(f"{self._name} failed: {code.name}"))
 
-    def _watch(self, wait_seconds: float) -> None:
-        deadline = time.monotonic() + wait_seconds
-        while not (self._closed.wait(0.25) or self._failure):
-            silence, now = self.silence, time.monotonic()
-            if silence is None and now > deadline:
-                cause = f"does not answer at {self._address}: {_WRONG_PIN}"
-                self.fail(VertreeError(f"{self._name} {cause}"))
-            elif silence is not None and silence > PATIENCE_SECONDS:
+    def _watch(self) -> None:
+        """Fail if the owner stays silent, and before that replace a silent connection."""
+        deadline = time.monotonic() + self._wait_seconds
+        while not (self._closed.wait(_WATCH_SECONDS) or self._failure):
+            silence = self.silence
+            now = time.monotonic()
+            if silence is None:
+                if now > deadline:
+                    cause = f"does not answer at {self._address}: {_WRONG_PIN}"
+                    self.fail(VertreeError(f"{self._name} {cause}"))
+            elif silence > self._timeouts.patience:
                 self.fail(VertreeError(f"{self._name} stopped answering"))
-            elif silence is not None and min(silence, now - self._dialled) > _REDIAL_SECONDS:
-                stale, self._channel, self._dialled = self._channel, self._dial(), now
+            elif min(silence, now - self._dialled) > self._timeouts.redial:
+                stale = self._channel
+                self._channel = self._dial()
+                self._dialled = now
                 stale.close()

@@ -10,14 +10,12 @@ from grpc_health.v1 import health, health_pb2_grpc
 
 from vertree.core.errors import InputError, ProtocolError, expect
 from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner
-from vertree.wire import transport
+from vertree.wire import timeouts, transport
 from vertree.wire.envelopes import decode
 from vertree.wire.generated.link_pb2 import Frame
 from vertree.wire.link import SilenceError
-from vertree.wire.session import PATIENCE_SECONDS, Session
+from vertree.wire.session import Session
 
-# Longer than the coordinator waits, so that its news of a third party's failure comes first.
-_SILENCE_SECONDS = PATIENCE_SECONDS + 4
 _OPTIONS = (("grpc.so_reuseport", 0),)  # Or a second server would share a taken port silently.
 
 
@@ -25,11 +23,12 @@ class _Sessions:
     """The owner's end of each job's link, whichever connection carries it."""
 
     def __init__(self, owner: Owner) -> None:
-        self._owner, self._lock = owner, threading.Lock()
+        self._owner = owner
+        self._lock = threading.Lock()
         self._open: dict[str, tuple[Session, grpc.ServicerContext]] = {}
 
     def carry(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        """Handle one call of `Job`."""
+        """Handle one call of `Job`: take in the coordinator's frames, and yield the owner's."""
         shown: list[object] = list(context.auth_context().get("x509_pem_cert", ()))
         if shown != [self._owner.site.coordinator.pem]:
             context.abort(grpc.StatusCode.PERMISSION_DENIED, "only the pinned coordinator may call")
@@ -46,7 +45,9 @@ class _Sessions:
         """Free the jobs whose coordinator has been silent for that long."""
         with self._lock:
             silent = [
-                job for job, (own, _) in self._open.items() if (own.silence or 0) >= silent_seconds
+                job
+                for job, (session, _) in self._open.items()
+                if (session.silence or 0) >= silent_seconds
             ]
             ended = [self._open.pop(job) for job in silent]
         for session, context in ended:
@@ -56,6 +57,7 @@ class _Sessions:
     def _attach(
         self, first: Frame, context: grpc.ServicerContext
     ) -> tuple[Session, Iterator[Frame]]:
+        """Start or resume the job that `first` names. Return its session and frames to send."""
         greeting = first.greeting
         expect(
             greeting.version == transport.VERSION,
@@ -89,7 +91,9 @@ def _feed(session: Session, frames: Iterator[bytes]) -> None:
 @contextmanager
 def serving(owner: Owner, address: str) -> Iterator[int]:
     """Answer the pinned coordinator while the block lasts. Yields the port."""
-    identity, stopping = owner.site.identity, threading.Event()
+    identity = owner.site.identity
+    stopping = threading.Event()
+    limits = timeouts.in_use()
     server = grpc.server(ThreadPoolExecutor(4 * MAX_JOBS_AT_ONCE), options=_OPTIONS)
     sessions = _Sessions(owner)
     methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
@@ -112,8 +116,8 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
         raise InputError(f"cannot listen on {address}: {cause}") from None
 
     def watch() -> None:
-        while not stopping.wait(1):
-            sessions.abandon(_SILENCE_SECONDS, "the coordinator stopped answering")
+        while not stopping.wait(limits.heartbeat):
+            sessions.abandon(limits.owners_patience, "the coordinator stopped answering")
 
     owner.site.recover()
     server.start()

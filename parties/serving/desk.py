@@ -19,10 +19,14 @@ from vertree.parties.serving.requests import Applicants, Cell, RowReader
 from vertree.wire.generated.mpc_pb2 import Allowance
 
 MOST_ROWS = 1000
-"""In one request, and in one batch."""
+"""The most rows in one request, and in one batch."""
 
-_IDLE_SECONDS, _SILENT_SECONDS = 0.25, 3.0
-_COUNTERS, _DAY = 2**20, 86_400
+_IDLE_SECONDS = 0.25
+"""The longest that a poll by the coordinator waits for a request."""
+_SILENT_SECONDS = 3.0
+"""A join that has not been polled for this long is taken to be down."""
+_ID_BUCKETS = 2**20
+_DAY_SECONDS = 86_400
 
 
 class UnavailableError(VertreeError):
@@ -44,7 +48,7 @@ class Ticket:
 
 @dataclass
 class Counter:
-    """The queue of one join."""
+    """The requests that wait for one join, and what that join needs to read and allow them."""
 
     reader: RowReader
     asker: Asker
@@ -53,28 +57,36 @@ class Counter:
     """The names of its model and its dataset."""
     waiting: deque[Ticket] = field(default_factory=deque)
     taken: list[Ticket] = field(default_factory=list)
+    """The batch that is being answered."""
     rows: int = 0
+    """All the rows that this join has been asked for."""
     polled: float = field(default_factory=time.monotonic)
+    """When the coordinator last asked for a batch."""
 
 
 class Desk:
-    """Requests go to the newest join. An older one finishes what it has."""
+    """Queues each request at the newest join. An older join finishes the requests that it has."""
 
     def __init__(self) -> None:
-        self._changed, self._counters = threading.Condition(), list[Counter]()
-        # IDs share these counts by their hashes, so memory stays flat and no count is too low.
-        self._asked, self._day = np.zeros(_COUNTERS, np.uint32), 0
+        self._changed = threading.Condition()
+        self._counters: list[Counter] = []
+        # Today's requests are counted by the ID's hash, so memory stays flat. Where two IDs
+        # collide, a count is too high, and never too low.
+        self._asked = np.zeros(_ID_BUCKETS, np.uint32)
+        self._day = 0
 
     @property
     def is_ready(self) -> bool:
         """Whether a join is open, and its coordinator has just been heard."""
-        return any(time.monotonic() - own.polled < _SILENT_SECONDS for own in self._counters[-1:])
+        counters = self._counters  # Another thread may replace the list.
+        return bool(counters) and time.monotonic() - counters[-1].polled < _SILENT_SECONDS
 
     @contextmanager
     def open(self, counter: Counter) -> Iterator[None]:
-        """When the block ends, any request that is left raises `UnavailableError`."""
+        """Queue requests at `counter` during the block. Any left then raise `UnavailableError`."""
         with self._changed:
-            for model, dataset in {own.service for own in self._counters} - {counter.service}:
+            if self._counters and self._counters[-1].service != counter.service:
+                model, dataset = self._counters[-1].service
                 raise RefusalError(
                     f"it is serving model {model} on dataset {dataset}; stop that first"
                 )
@@ -83,10 +95,14 @@ class Desk:
             yield
         finally:
             with self._changed:
-                self._counters = [own for own in self._counters if own is not counter]
+                self._counters = [other for other in self._counters if other is not counter]
                 left = [
                     *counter.taken,
-                    *(own for own in counter.waiting if own.answers.set_running_or_notify_cancel()),
+                    *(
+                        ticket
+                        for ticket in counter.waiting
+                        if ticket.answers.set_running_or_notify_cancel()
+                    ),
                 ]
             for ticket in left:
                 if not ticket.answers.done():
@@ -106,8 +122,9 @@ class Desk:
         return ticket
 
     def take(self, counter: Counter, most_rows: int) -> list[Ticket]:
-        """A batch of the requests that wait, which after a short while may be empty."""
-        room, counter.taken = min(most_rows, MOST_ROWS), []
+        """Return waiting requests of up to `most_rows` rows in all, or none after a short wait."""
+        room = min(most_rows, MOST_ROWS)
+        counter.taken = []
 
         def has_next() -> bool:
             return bool(counter.waiting) and len(counter.waiting[0].applicants.ids) <= room
@@ -122,30 +139,35 @@ class Desk:
         return counter.taken
 
     def _count(self, ids: Sequence[str], counter: Counter) -> None:
-        allowed, places = counter.allowed, [hash(text) % _COUNTERS for text in ids]
-        if self._day != (today := int(time.time() // _DAY)):
-            self._asked[:], self._day = 0, today
+        """Charge these IDs to the policies' caps, or raise `ExhaustedError`."""
+        allowed = counter.allowed
+        buckets = [hash(text) % _ID_BUCKETS for text in ids]
+        if self._day != (today := int(time.time() // _DAY_SECONDS)):
+            self._asked[:] = 0
+            self._day = today
         if counter.rows + len(ids) > allowed.rows:
             raise ExhaustedError(
                 "this model has predicted all that a policy's predicted_rows allows"
             )
-        if (is_spent := self._asked[places] >= allowed.rows_per_id).any():
+        if (is_spent := self._asked[buckets] >= allowed.rows_per_id).any():
             raise ExhaustedError(
                 f"the ID in row {is_spent.argmax() + 1} has had the {allowed.rows_per_id} requests "
                 "in a day that a policy's requests_per_id allows"
             )
-        self._asked[places] += 1
+        self._asked[buckets] += 1
         counter.rows += len(ids)
 
 
 def _check_question(question: Question, counter: Counter) -> None:
-    asker, allowed = counter.asker, counter.allowed
+    asker = counter.asker
+    allowed = counter.allowed
     try:
         check_question(question, asker.label, asker.positive)
         if question.explain:
             explained_class(asker.part, asker.positive)
     except RefusalError as error:
         raise InputError(str(error)) from None
-    if question.probabilities > allowed.probabilities or question.explain > allowed.explanations:
-        key = "explanations" if question.explain > allowed.explanations else "probabilities"
-        raise RefusalError(f"not every owner's policy has {key} = true")
+    if question.explain and not allowed.explanations:
+        raise RefusalError("not every owner's policy has explanations = true")
+    if question.probabilities and not allowed.probabilities:
+        raise RefusalError("not every owner's policy has probabilities = true")

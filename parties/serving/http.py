@@ -40,7 +40,7 @@ class PredictionRequest(BaseModel):
 
 
 def application(desk: Desk) -> FastAPI:
-    """With its OpenAPI page at /docs."""
+    """Build the application that passes requests to `desk`. Its OpenAPI page is at /docs."""
     app = FastAPI(title="vertree", version="1", redoc_url=None)
 
     @app.post("/predict")
@@ -65,9 +65,8 @@ def application(desk: Desk) -> FastAPI:
 
     @app.exception_handler(VertreeError)
     async def refused(request: Any, error: VertreeError) -> JSONResponse:
-        return _error(
-            next(own for kind, own in _STATUSES.items() if isinstance(error, kind)), str(error)
-        )
+        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+        return _error(status, str(error))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Any, error: RequestValidationError) -> JSONResponse:
@@ -80,13 +79,15 @@ def application(desk: Desk) -> FastAPI:
 
 
 class _Door:
-    """Turns a request away without keeping its body."""
+    """Middleware that refuses unauthorised or oversized requests, without keeping their bodies."""
 
     def __init__(self, app: ASGIApp, token: bytes | None) -> None:
-        self._app, self._token = app, token
+        self._app = app
+        self._token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        objection, discarded = self._objection(scope), 0
+        objection = self._objection(scope)
+        discarded = 0
         # Closing on a client that is still sending would reset it before it reads the reason.
         while objection and discarded < 64 * MOST_BYTES:
             piece = await receive()

@@ -15,7 +15,7 @@ D = TypeVar("D", bound=LocalMessage)
 
 
 class Start(LocalMessage):
-    """To a party, once all have made their identities."""
+    """Gives a party its role, once all parties have made their identities."""
 
     certificates: list[bytes]
     owner: OwnerSetup | None = None
@@ -24,7 +24,7 @@ class Start(LocalMessage):
 
 
 class News(LocalMessage):
-    """From a party. One field is set, or from the parties' parent the last two."""
+    """A message to the launcher. A party sets one field, and the parties' parent the last two."""
 
     certificate: bytes | None = None
     port: int | None = None
@@ -40,17 +40,18 @@ class Line:
     """One end of a socket pair that carries a line of JSON for each message."""
 
     def __init__(self, end: socket.socket) -> None:
-        self.end, self._incoming = end, end.makefile("rb")
+        self.end = end
+        self._incoming = end.makefile("rb")
 
     def send(self, message: LocalMessage) -> None:
-        """Blocks until the other end has room for it."""
+        """Send the message, waiting until the other end has room for it."""
         # Settings tell a value that was given from a default, so defaults must not travel.
         self.end.sendall(
             message.model_dump_json(exclude_unset=isinstance(message, Start)).encode() + b"\n"
         )
 
     def receive(self, kind: type[D]) -> D | None:
-        """None once the other end has gone."""
+        """Wait for the next message, or return None once the other end has gone."""
         try:
             line = self._incoming.readline()
         except ConnectionError:
@@ -58,6 +59,6 @@ class Line:
         return kind.model_validate_json(line) if line.endswith(b"\n") else None
 
     def close(self) -> None:
-        """The other end then receives None."""
+        """Close this end, after which the other end receives None."""
         self._incoming.close()
         self.end.close()

@@ -16,7 +16,7 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from vertree.coordinator.client import GrpcLink
 from vertree.core.crypto.identity import Certificate, Identity
@@ -39,23 +39,27 @@ _LONGEST_NAME = 4096
 
 
 def main() -> None:
-    """The argument is the file descriptor of its line.
+    """Be the parent of one job. The program's argument is the file descriptor of its line."""
+    warm_up()
+    run_job(Line(socket.socket(fileno=int(sys.argv[1]))))
 
-    That first brings the name of the job's protocol, with a file descriptor for each party.
+
+def run_job(to_launcher: Line) -> NoReturn:
+    """Fork a job's parties, and end them and this process when the launcher closes the line.
+
+    The line first brings the name of the job's protocol, with a file descriptor for each party.
     """
-    own = Line(socket.socket(fileno=int(sys.argv[1])))
-    _warm_up()
-    protocol, numbers, _, _ = socket.recv_fds(own.end, _LONGEST_NAME, _MOST_PARTIES)
-    _import_halves(protocol.decode().strip())
+    protocol, descriptors, _, _ = socket.recv_fds(to_launcher.end, _LONGEST_NAME, _MOST_PARTIES)
+    import_halves(protocol.decode().strip())
     gc.freeze()  # Or each party's collector would copy all the shared pages.
     gc.enable()
-    lines = [Line(socket.socket(fileno=number)) for number in numbers]
-    children = [_fork(line, [own, *lines]) for line in lines]
+    lines = [Line(socket.socket(fileno=descriptor)) for descriptor in descriptors]
+    children = [_fork(line, [to_launcher, *lines]) for line in lines]
     for line in lines:
         line.close()
     with suppress(ConnectionError):
-        own.send(News(startup_cpu_seconds=time.process_time(), pids=tuple(children)))
-        own.receive(Start)
+        to_launcher.send(News(startup_cpu_seconds=time.process_time(), pids=tuple(children)))
+        to_launcher.receive(Start)
     for child in children:
         os.kill(child, signal.SIGKILL)
     for child in children:
@@ -63,7 +67,7 @@ def main() -> None:
     os._exit(0)  # Unloading the libraries would only keep the user waiting.
 
 
-def _warm_up() -> None:
+def warm_up() -> None:
     """Do once what each party would otherwise do for itself."""
     for module in ("numpy.ma", "pyarrow.parquet"):
         import_module(module)
@@ -71,8 +75,8 @@ def _warm_up() -> None:
         kind.model_rebuild()
 
 
-def _import_halves(protocol: str) -> None:
-    """Not a plug-in's, since its imports might start threads, which a fork would lose."""
+def import_halves(protocol: str) -> None:
+    """Import a built-in protocol's code. A plug-in's might start threads, which a fork loses."""
     if protocol in PROTOCOLS.builtin:
         imported(PROTOCOLS[protocol].owner_half)
         imported(PROTOCOLS[protocol].coordinator_half)
@@ -107,7 +111,7 @@ def _take_part(line: Line) -> None:
 
 def _be_owner(line: Line, setup: OwnerSetup, identity: Identity, pins: list[Certificate]) -> None:
     _name_process(setup.name)
-    site = LocalSite(setup, identity, pins, lambda own: line.send(News(owner=_measured(own))))
+    site = LocalSite(setup, identity, pins, lambda report: line.send(News(owner=_measured(report))))
     with serving(Owner(site), f"{LOOPBACK}:0") as port:
         line.send(News(port=port))
         line.receive(Start)
@@ -138,6 +142,6 @@ def _measured(report: R) -> R:
 
 
 def _name_process(name: str) -> None:
-    """For top and ps, on Linux."""
+    """Show this name for the process in top and ps, on Linux."""
     with suppress(OSError):
         Path("/proc/self/comm").write_bytes(name.encode())

@@ -6,21 +6,22 @@ import psutil
 
 from vertree.core.errors import VertreeError
 from vertree.core.settings.base import COORDINATOR
-from vertree.wire.session import PATIENCE_SECONDS
+from vertree.wire import timeouts
 
 _FROZEN = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
 class FreezeWatch:
-    """Asks the system, because on a busy host a short time-out would blame a slow start."""
+    """Asks the system which processes are stopped, since a time-out would blame a slow start."""
 
     def __init__(self, pids: dict[str, int]) -> None:
         """`pids` has the processes to watch, by their parties' names."""
         self._pids = pids
+        self._patience = timeouts.in_use().patience
         self._frozen_since: dict[str, float] = {}
 
     def check(self) -> None:
-        """Call it regularly. Raises `VertreeError` at a process that has stayed frozen."""
+        """Raise `VertreeError` if a process has been frozen at every check for too long."""
         now = time.monotonic()
         self._frozen_since = {
             name: self._frozen_since.get(name, now)
@@ -28,7 +29,7 @@ class FreezeWatch:
             if _is_frozen(pid)
         }
         for name, since in self._frozen_since.items():
-            if now - since > PATIENCE_SECONDS:
+            if now - since > self._patience:
                 who = "the coordinator" if name == COORDINATOR else name
                 raise VertreeError(f"{who} stopped answering")
 

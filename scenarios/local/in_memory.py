@@ -19,11 +19,14 @@ def in_memory(
     link_to: Callable[[str], MemoryLink] = lambda owner: MemoryLink(),
     watcher: Watcher | None = None,
 ) -> Reports:
-    """A `Backend` with a thread for each owner. An audit brings sites, links and a watcher."""
+    """Run a job with a thread for each owner, and return every party's report.
+
+    This is a `Backend`. An audit passes sites, links and a watcher that record what they see.
+    """
     identities = [Identity.create(days=1) for _ in range(len(owners) + 1)]
     pins = [identity.certificate for identity in identities]
     sites = [
-        site_of(own, identity, pins) for own, identity in zip(owners, identities, strict=False)
+        site_of(owner, identity, pins) for owner, identity in zip(owners, identities, strict=False)
     ]
     links = [link_to(site.name) for site in sites]
     for site, link in zip(sites, links, strict=True):

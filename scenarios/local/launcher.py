@@ -25,16 +25,19 @@ from vertree.scenarios.local.network import Network, relay
 _FORKSERVER = "the parties' parent"
 _START_SECONDS = 120
 _LAST_WORDS_SECONDS = 3
-_FORKSERVER_BYTES, _PROCESS_BYTES = 110e6, 25e6
-"""What the imports take once, and each party before it has read anything."""
+_FORKSERVER_BYTES = 110e6
+"""The memory that the imports take, once for all parties."""
+_PROCESS_BYTES = 25e6
+"""The memory that each party takes before it has read anything."""
 _WATCH_SECONDS = 1.0
 
 
 class _Family:
-    """The launcher's ends of the lines."""
+    """The launcher's ends of the lines to the forkserver and the parties."""
 
     def __init__(self, lines: dict[str, Line], forkserver_pid: int) -> None:
-        self._lines, self._watch = lines, FreezeWatch({_FORKSERVER: forkserver_pid})
+        self._lines = lines
+        self._watch = FreezeWatch({_FORKSERVER: forkserver_pid})
         self._events: queue.SimpleQueue[tuple[str, News | None]] = queue.SimpleQueue()
         self.startup_cpu_seconds = 0.0
         for name in lines:
@@ -48,7 +51,7 @@ class _Family:
         threading.Thread(target=send, daemon=True).start()
 
     def next_event(self, deadline: float | None) -> tuple[str, News]:
-        """Raises `queue.Empty` at the deadline."""
+        """Return the next news with its sender's name, or raise `queue.Empty` at the deadline."""
         while True:
             left = math.inf if deadline is None else max(0, deadline - time.monotonic())
             try:
@@ -92,7 +95,10 @@ def as_processes(
     progress: Progress,
     network: Network | None = None,
 ) -> Reports:
-    """A `Backend`. With a `network`, each owner's traffic goes through a relay that slows it."""
+    """Run a job with a process for each party, and return every party's report.
+
+    This is a `Backend`. With a `network`, each owner's traffic goes through a relay that slows it.
+    """
     # The owners read at the same time, and each would count only its own file.
     paths = [owner.data for owner in owners if isinstance(owner.data, Path)]
     require_memory_to_read(paths, _FORKSERVER_BYTES + _PROCESS_BYTES * (1 + len(owners)))
@@ -113,7 +119,8 @@ def as_processes(
 
 def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Reports:
     owners: dict[str, OwnerReport] = {}
-    coordinator, deadline = None, None
+    coordinator = None
+    deadline = None
     with suppress(queue.Empty):
         while coordinator is None or len(owners) < len(names):
             name, event = family.next_event(deadline)
@@ -142,13 +149,14 @@ def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Repor
 @contextmanager
 def _started(names: Sequence[str], protocol: str | None) -> Iterator[_Family]:
     server = spawning.take()
-    forkserver, lines = server.process, {_FORKSERVER: Line(server.end)}
+    forkserver = server.process
+    lines = {_FORKSERVER: Line(server.end)}
     try:
         pairs = [socket.socketpair() for _ in names]
         with suppress(OSError):  # The listener reports the death.
-            numbers = [theirs.fileno() for _, theirs in pairs]
+            descriptors = [theirs.fileno() for _, theirs in pairs]
             # Descriptors need a byte to travel with, even if the job has no protocol.
-            socket.send_fds(server.end, [f"{protocol or ''}\n".encode()], numbers)
+            socket.send_fds(server.end, [f"{protocol or ''}\n".encode()], descriptors)
         for name, (ours, theirs) in zip(names, pairs, strict=True):
             lines[name] = Line(ours)
             theirs.close()

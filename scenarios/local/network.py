@@ -22,7 +22,7 @@ class Network(Settings):
     mbit_per_s: float = Field(default=10**6, gt=0, description="In each direction.")
 
     def delay(self, trips: int, critical_bytes: int) -> float:
-        """The seconds that this network should add to a job with so many one-way trips."""
+        """Return the seconds that this network adds for so many one-way trips and bytes."""
         return trips * self.latency_ms / 2e3 + 8 * critical_bytes / (self.mbit_per_s * 1e6)
 
 
@@ -34,7 +34,7 @@ NETWORKS = {
 
 @contextmanager
 def relay(port: int, network: Network) -> Iterator[int]:
-    """Yields a port that leads to `port` by way of `network`."""
+    """Yield a port whose connections reach `port` with the delays of `network`."""
     listener = socket.create_server((LOOPBACK, 0))
     ends = [listener]
 

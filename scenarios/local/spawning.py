@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 
 # A process must have no threads when it forks, and importing numpy or pyarrow would start some.
-_NO_THREADS = {
+NO_THREADS = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
@@ -18,7 +18,7 @@ _NO_THREADS = {
 
 @dataclass(frozen=True)
 class Forkserver:
-    """Its process, and the launcher's end of its line."""
+    """A forkserver's process, and the launcher's end of the line to it."""
 
     process: "subprocess.Popen[bytes]"
     end: socket.socket
@@ -28,13 +28,13 @@ _waiting: list[Forkserver] = []
 
 
 def start_ahead() -> None:
-    """Start the one that `take` will give. It is ended if the program never needs it."""
+    """Start the forkserver that `take` will return. It is ended at exit if it is never needed."""
     _waiting.append(server := _start())
     atexit.register(server.process.kill)
 
 
 def take() -> Forkserver:
-    """One for a single job. It waits to be sent the parties' ends of their lines."""
+    """Return a forkserver for one job. It waits to be sent the parties' ends of their lines."""
     return _waiting.pop() if _waiting else _start()
 
 
@@ -48,6 +48,6 @@ def _start() -> Forkserver:
             pass_fds=[theirs.fileno()],
             # Ctrl-C then reaches the launcher alone, which ends the rest in order.
             start_new_session=True,
-            env=os.environ | _NO_THREADS,
+            env=os.environ | NO_THREADS,
         )
     return Forkserver(process, ours)

@@ -118,7 +118,7 @@ def test_run_save_show_predict_and_evaluate(here):
         result["metrics"]["test"]["accuracy"] == 1 > result["label_owner_alone"]["test"]["accuracy"]
     )
     assert json.loads((here / "m" / "result.json").read_text()) == result
-    assert {it.name for it in (here / "m").iterdir()} == {
+    assert {path.name for path in (here / "m").iterdir()} == {
         "clinic",
         "lab",
         "coordinator",
@@ -149,7 +149,7 @@ def test_overwriting_leaves_no_part_of_the_earlier_model(here):
     (here / "m" / "lab" / "mine.txt").write_text("kept")
     vertree("fit", "clinic.csv", "--label", "sick", "--id", "patient", "--out", "m", "--overwrite")
     assert vertree_json("show", "m")["protocol"] is None
-    assert [it.name for it in (here / "m").glob("[cl][la]*/*")] == ["mine.txt"]
+    assert [path.name for path in (here / "m").glob("[cl][la]*/*")] == ["mine.txt"]
 
 
 def test_predict_guards_against_slips(here):

@@ -14,10 +14,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from support import each_protocol, one_line_error, vertree
+from support import one_line_error, protocol_sweep, vertree, wide
 from support.sites import OWNERS, TABLE, Sites
 from support.tables import fit
-from vertree.coordinator import client
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.deployed import train_model
 from vertree.core.crypto.identity import Certificate, Identity
@@ -28,6 +27,7 @@ from vertree.core.system.progress import quiet
 from vertree.wire import transport
 from vertree.wire.generated.link_pb2 import Frame, Greeting
 from vertree.wire.session import Session
+from vertree.wire.timeouts import Timeouts
 
 
 @pytest.fixture
@@ -54,8 +54,9 @@ def call(sites, identity, frames=(), pin=None, version=transport.VERSION):
 
 
 def signed_by(issuer):
-    own, now = Identity.create(), datetime.now(UTC)
-    parsed = own.certificate.parsed
+    subject = Identity.create()
+    now = datetime.now(UTC)
+    parsed = subject.certificate.parsed
     builder = x509.CertificateBuilder(
         issuer.certificate.parsed.subject,
         parsed.subject,
@@ -65,7 +66,7 @@ def signed_by(issuer):
         now + timedelta(1),
         list(parsed.extensions),
     )
-    return Identity(own._key, Certificate(builder.sign(issuer._key, hashes.SHA256())))
+    return Identity(subject._key, Certificate(builder.sign(issuer._key, hashes.SHA256())))
 
 
 def test_only_the_pinned_coordinator_is_answered(sites):
@@ -126,12 +127,13 @@ def test_bad_frames_and_versions_are_refused_and_the_owner_serves_on(sites):
     assert_trains(sites)
 
 
-def test_600_megabytes_go_each_way(sites, monkeypatch):
+@pytest.mark.parametrize("megabytes", [80, wide(600)])
+def test_a_message_of_several_windows_goes_each_way(sites, monkeypatch, megabytes):
     def echo(job, link):
         threading.Thread(target=lambda: link.send(link.receive()), daemon=True).start()
 
     monkeypatch.setattr(sites.owners["bank"], "start", echo)
-    message, known = os.urandom(10**6 + 1) * 600, sites.identities
+    message, known = os.urandom(10**6 + 1) * megabytes, sites.identities
     address = f"127.0.0.1:{sites.ports['bank']}"
     link = GrpcLink("bank", address, known["bank"].certificate, known["notary"], "a job")
     try:
@@ -222,13 +224,13 @@ def cuttable(sites, name):
         end.close()
 
 
-@each_protocol
+@protocol_sweep("mpc")
 def test_a_connection_dropped_at_every_message_costs_only_time(sites, protocol, monkeypatch):
     """A pad that was drawn again would end the job, and a step run again would change the bytes."""
     config = {"protocol": protocol, "tree": {"max_depth": 2}}
     for name in OWNERS:
         exact = PROTOCOLS[protocol].exact_with
-        sites.configs[name]["policy"]["allow"] = {key: [own] for key, own in exact.items()}
+        sites.configs[name]["policy"]["allow"] = {key: [value] for key, value in exact.items()}
         sites.write(name)
     undisturbed = train_model(sites.coordinator(**config), quiet)
     send, cuts = Session.send, []
@@ -248,8 +250,8 @@ def test_a_connection_dropped_at_every_message_costs_only_time(sites, protocol, 
     assert finished.traffic.bytes == pytest.approx(undisturbed.traffic.bytes, abs=40)
 
 
-def test_a_connection_that_is_lost_without_a_word_is_replaced(sites, monkeypatch):
-    monkeypatch.setattr(client, "_REDIAL_SECONDS", 2)
+def test_a_connection_that_is_lost_without_a_word_is_replaced(sites, use_timeouts):
+    use_timeouts(Timeouts(patience=7))
     with cuttable(sites, "shop") as (ends, lost):
         finished = train_model(sites.coordinator(), lambda text: lost or lost.update(ends))
     assert len(ends) > len(lost) > 0 and finished.part.same_tree(fit(TABLE).coordinator)

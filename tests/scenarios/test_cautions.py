@@ -33,7 +33,9 @@ def scenario(bank=BANK, shop=SHOP):
 def warned(action):
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = action()
-    return result, [str(own.message) for own in caught if own.category is VertreeWarning]
+    return result, [
+        str(warning.message) for warning in caught if warning.category is VertreeWarning
+    ]
 
 
 @pytest.mark.parametrize("learner", [TREE, BOOST], ids=["tree", "boost"])
@@ -78,8 +80,10 @@ def test_a_deployed_label_owner_marks_its_files_and_answers(tmp_path, learner):
         apply_model(sites.coordinator(), Question(probabilities=True), evaluate=False)
         with service.coordinator():
             questions = {"probabilities": True}, {"explain": True}, {}
-            answers = [service.ask({"id": 1}, **own)[1]["predictions"][0] for own in questions]
-    assert [own.get("weighted_probabilities") for own in answers] == [True, True, None]
+            answers = [
+                service.ask({"id": 1}, **question)[1]["predictions"][0] for question in questions
+            ]
+    assert [answer.get("weighted_probabilities") for answer in answers] == [True, True, None]
     assert pd.read_csv(*tmp_path.glob("bank/state/predictions/*")).weighted_probabilities.all()
 
 

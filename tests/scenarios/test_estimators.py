@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from support import each_protocol
+from support import each_protocol, wide
 from vertree import (
     InputError,
     VerticalBoostingClassifier,
@@ -57,14 +57,14 @@ BRIEFLY = {"trees": 2, "learning_rate": 0.8, "max_depth": 2, "max_bins": 16}
     ("estimator", "failing"),
     [
         # min_leaf counts rows, so a repeated row fills a leaf that a heavy one does not.
-        (VerticalTreeClassifier(), WEIGHT_IS_REPETITION),
-        (VerticalTreeRegressor(), WEIGHT_IS_REPETITION),
+        wide(VerticalTreeClassifier(), WEIGHT_IS_REPETITION),
+        wide(VerticalTreeRegressor(), WEIGHT_IS_REPETITION),
         # One row of a light class may be a leaf. The check spares scikit-learn's own tree that, by
         # setting its min_weight_fraction_leaf.
-        (VerticalTreeClassifier(min_leaf=1), {"check_class_weight_classifiers"}),
-        (VerticalTreeRegressor(min_leaf=1), set()),
+        wide(VerticalTreeClassifier(min_leaf=1), {"check_class_weight_classifiers"}),
+        wide(VerticalTreeRegressor(min_leaf=1), set()),
         # l2 and min_leaf are in rows of average weight, and rounding follows the rows.
-        (VerticalBoostingClassifier(**BRIEFLY), WEIGHT_IS_REPETITION),
+        wide(VerticalBoostingClassifier(**BRIEFLY), WEIGHT_IS_REPETITION),
         (VerticalBoostingRegressor(**BRIEFLY), WEIGHT_IS_REPETITION),
     ],
     ids=lambda value: str(value) if hasattr(value, "fit") else "",

@@ -20,6 +20,27 @@ each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS.names)
 """Whatever is registered is tested, without being listed."""
 
 
+def wide(*values, **options):
+    """One case of `parametrize` that only `make test-all` runs."""
+    return pytest.param(*values, marks=pytest.mark.wide, **options)
+
+
+def sweep(cases, quick):
+    """The cases for `parametrize`, of which `make test` runs only those in `quick`."""
+    cases = list(cases)
+    assert quick and all(case in cases for case in quick)
+    return [case if case in quick else wide(*_as_tuple(case)) for case in cases]
+
+
+def _as_tuple(case):
+    return case if isinstance(case, tuple) else (case,)
+
+
+def protocol_sweep(*quick):
+    """As `each_protocol`, but `make test` runs only the protocols named."""
+    return pytest.mark.parametrize("protocol", sweep(PROTOCOLS.names, quick))
+
+
 def need(condition, reason):
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -11,8 +11,10 @@ from multiprocessing import forkserver
 from pathlib import Path
 from unittest.mock import patch
 
+from support import warm
 from vertree import cli
 from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.scenarios.local import spawning
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["support.preloaded"])
@@ -49,6 +51,7 @@ def _main(arguments, stdout, stderr, cwd, prepare):
     for number, path in enumerate((stdout, stderr), 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
     os.chdir(cwd)
+    spawning.take = warm.take
     if prepare:
         prepare()
     sys.argv[1:] = arguments

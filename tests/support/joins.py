@@ -33,7 +33,10 @@ def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
         assert ours.as_json().get(key) == reference.as_json().get(key)
     assert ours.model.label.conclusions.diagnostics == reference.model.label.conclusions.diagnostics
     ours.model.save(folder)
-    model, files = load_model(folder), {own.name: (own.data, ReadSettings()) for own in shares}
+    model, files = (
+        load_model(folder),
+        {setup.name: (setup.data, ReadSettings()) for setup in shares},
+    )
     classes = model.label.classes or ()
     positive = classes[-1] if classes else None
     questions = [Question(), *[Question(probabilities=True)] * bool(classes)]

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 for name in (
     *("pandas", "sklearn.datasets", "matplotlib.backends.backend_svg", "pyarrow.parquet"),
-    *("support.faulty", "vertree.scenarios.predict", "vertree.scenarios.experiments.report"),
+    *("support.failures", "vertree.scenarios.predict", "vertree.scenarios.experiments.report"),
     *("vertree.parties.server", "vertree.parties.deployed", "vertree.coordinator.deployed"),
     *("vertree.parties.protocols.mpc", "vertree.coordinator.protocols.mpc"),
-    "vertree.scenarios.reports.model_report",
+    *("vertree.scenarios.reports.model_report", "vertree.parties.hosting", "vertree.plugins"),
 ):
     import_module(name)
 

@@ -34,12 +34,12 @@ def column(name, values):
 
 
 def table_of(label, **columns):
-    own = tuple(column(name, values) for name, values in columns.items())
-    return Table("a test", row_numbers(len(label)), (), own, column("y", label))
+    features = tuple(column(name, values) for name, values in columns.items())
+    return Table("a test", row_numbers(len(label)), (), features, column("y", label))
 
 
 def numbers(values, label):
-    return table_of(label, **{f"x{at}": own for at, own in enumerate(np.asarray(values).T)})
+    return table_of(label, **{f"x{at}": cells for at, cells in enumerate(np.asarray(values).T)})
 
 
 def random_table(seed, rows=None, columns=None, regression=False, missing=True):
@@ -100,7 +100,9 @@ def without_owners(node):
         return [*map(without_owners, node)]
     node = {key: value for key, value in node.items() if key != "owner"}
     if "branches" in node:
-        node["branches"] = [it | {"node": without_owners(it["node"])} for it in node["branches"]]
+        node["branches"] = [
+            branch | {"node": without_owners(branch["node"])} for branch in node["branches"]
+        ]
     return node
 
 
@@ -125,7 +127,7 @@ def metrics(model, rows="train"):
 
 
 def files_of(table, owners):
-    return {own.name: (own.data, ReadSettings()) for own in setups(table, owners)}
+    return {setup.name: (setup.data, ReadSettings()) for setup in setups(table, owners)}
 
 
 def leaf_values(model):

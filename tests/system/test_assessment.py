@@ -1,11 +1,14 @@
 """The figures behind the verdict, held against per-row predictions and against known truths."""
 
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
+from support import sweep, wide
 from support.joins import assert_run_equals_fit
 from support.tables import settings_of
 from vertree.core.assessment.intervals import Scorecard
@@ -27,13 +30,13 @@ each_learner = pytest.mark.parametrize("learner", [CART, BOOST], ids=["cart", "b
 def owners(seed, classes=2, partner=1.0, rows=1500, shift=0.0, **reading):
     """A bank with three columns, and a partner with ten, of which the first has this effect."""
     rng = np.random.default_rng(seed)
-    own, theirs = rng.normal(size=(3, rows)), rng.normal(size=(10, rows))
-    own[0] += shift
-    signal = own[0] + 0.5 * own[1] + partner * theirs[0] + rng.logistic(size=rows)
+    ours, theirs = rng.normal(size=(3, rows)), rng.normal(size=(10, rows))
+    ours[0] += shift
+    signal = ours[0] + 0.5 * ours[1] + partner * theirs[0] + rng.logistic(size=rows)
     cuts = {0: None, 2: [1.0], 3: [-1.0, 1.0]}[classes]
     label = np.array([*"abc"])[np.searchsorted(cuts, signal)] if cuts else 100 + 10 * signal
     ids = {"id": np.arange(rows)}
-    bank = ids | {f"own {at}": column for at, column in enumerate(own)}
+    bank = ids | {f"own {at}": column for at, column in enumerate(ours)}
     bank |= {"y": label, "late": np.arange(rows) % 3 // 2}
     shop = ids | {f"their {at}": column for at, column in enumerate(theirs)}
     reading = ReadSettings(id="id", label="y", **{"hold_out": {"late": "= 1"}} | reading)
@@ -44,7 +47,7 @@ def owners(seed, classes=2, partner=1.0, rows=1500, shift=0.0, **reading):
 
 
 def files_of(setups):
-    return {own.name: (own.data, ReadSettings()) for own in setups}
+    return {setup.name: (setup.data, ReadSettings()) for setup in setups}
 
 
 def held_out_predictions(model, setups):
@@ -67,8 +70,8 @@ def test_auc_and_ks_are_those_of_the_per_row_predictions(learner, classes):
     result = train(settings_of(**learner), setups, in_memory)
     truth, chances = held_out_predictions(result.model, setups)
     found = result.metrics["test"]
-    for name, own in zip("abc", chances.T, strict=False):
-        assert found["classes"][name]["auc"] == pytest.approx(roc_auc_score(truth == name, own))
+    for name, chance in zip("abc", chances.T, strict=False):
+        assert found["classes"][name]["auc"] == pytest.approx(roc_auc_score(truth == name, chance))
     if classes == 2:
         second = chances[:, 1]
         assert found["auc"] == pytest.approx(roc_auc_score(truth, second))
@@ -77,7 +80,7 @@ def test_auc_and_ks_are_those_of_the_per_row_predictions(learner, classes):
 
 
 @each_learner
-@pytest.mark.parametrize("protocol", ["mpc", "plain", "paillier", "shuffle"])
+@pytest.mark.parametrize("protocol", ["mpc", wide("plain"), wide("paillier"), "shuffle"])
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_every_protocol_assesses_as_fit_does(protocol, learner, classes, tmp_path):
     if protocol == "shuffle" and learner is BOOST:
@@ -92,35 +95,38 @@ def test_every_protocol_assesses_as_fit_does(protocol, learner, classes, tmp_pat
     assert [len(found[name]["folds"]) for name in ("test", "cv")] == [0, 2]
 
 
-@each_learner
-@pytest.mark.parametrize("classes", [0, 2])
+@pytest.mark.parametrize(
+    ("learner", "classes"), sweep(product([CART, BOOST], [0, 2]), quick=[(CART, 2)])
+)
 def test_noise_is_told_from_signal(learner, classes):
-    claims, shares = {}, []
+    claims, fractions = {}, []
     for effect in (0.0, 1.5):
         found = [fitted(owners(seed, classes, effect), **learner).as_json() for seed in range(40)]
-        claims[effect] = sum(own["assessment"]["test"]["lift"]["low"] > 0 for own in found)
-        shares.append(np.mean([own["importance"]["owners"]["shop"] for own in found]))
+        claims[effect] = sum(facts["assessment"]["test"]["lift"]["low"] > 0 for facts in found)
+        fractions.append(np.mean([facts["importance"]["owners"]["shop"] for facts in found]))
     assert claims[0.0] <= 4 and claims[1.5] >= 36
-    assert shares[0] < 0.05 and shares[1] > 0.4
+    assert fractions[0] < 0.05 and fractions[1] > 0.4
 
 
-@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("classes", [wide(0), 2, wide(3)])
 def test_an_interval_is_as_wide_as_a_bootstrap_of_the_rows_makes_it(classes):
     metric = {
         0: r2_score,
-        2: lambda truth, own: roc_auc_score(truth, own[:, 1]),
-        3: lambda truth, own: np.mean(np.array([*"abc"])[own.argmax(axis=1)] == truth),
+        2: lambda truth, said: roc_auc_score(truth, said[:, 1]),
+        3: lambda truth, said: np.mean(np.array([*"abc"])[said.argmax(axis=1)] == truth),
     }[classes]
     ratios, rng = [], np.random.default_rng(0)
     for seed in range(4):
         setups = owners(seed, classes, partner=0.5)
         result, alone = fitted(setups, **BOOST), fitted(setups[:1], **BOOST)
         truth, joint = held_out_predictions(result.model, setups)
-        own = held_out_predictions(alone.model, setups[:1])[1]
+        said_alone = held_out_predictions(alone.model, setups[:1])[1]
         draws = rng.integers(0, len(truth), (100, len(truth)))
-        scores = np.array([[metric(truth[at], said[at]) for said in (joint, own)] for at in draws])
+        scores = np.array(
+            [[metric(truth[at], said[at]) for said in (joint, said_alone)] for at in draws]
+        )
         found = result.as_json()["assessment"]["test"]
-        lift = metric(truth, joint) - metric(truth, own)
+        lift = metric(truth, joint) - metric(truth, said_alone)
         assert found["lift"]["value"] == pytest.approx(lift, rel=0.01, abs=1e-4)
         spreads = {"joint": scores[:, 0].std(), "lift": (scores[:, 0] - scores[:, 1]).std()}
         ratios.append(
@@ -211,14 +217,14 @@ def test_importance_says_when_no_rows_were_held_out():
 @each_learner
 def test_the_label_owners_part_has_rounded_figures_and_only_totals_of_partners(learner):
     result = fitted(owners(4), **learner)
-    whole, own = result.as_json(), summary(Model(None, {"bank": result.model.owners["bank"]}))
-    thin, full = (found["assessment"]["test"].pop("learning_curve") for found in (own, whole))
-    assert own["assessment"] == whole["assessment"] and thin["train"] == full["train"]
+    whole, part = result.as_json(), summary(Model(None, {"bank": result.model.owners["bank"]}))
+    thin, full = (found["assessment"]["test"].pop("learning_curve") for found in (part, whole))
+    assert part["assessment"] == whole["assessment"] and thin["train"] == full["train"]
     assert thin["held_out"][4] == full["held_out"][4]
     assert thin["held_out"][3] == pytest.approx(np.mean(full["held_out"][2:5:2]), rel=0.01)
-    assert own["metrics"]["test"]["auc"] == float(f"{whole['metrics']['test']['auc']:.3g}")
-    assert {entry["owner"] for entry in own["importance"]["columns"]} == {"bank"}
-    assert own["importance"]["owners"] == pytest.approx(whole["importance"]["owners"], abs=0.005)
+    assert part["metrics"]["test"]["auc"] == float(f"{whole['metrics']['test']['auc']:.3g}")
+    assert {entry["owner"] for entry in part["importance"]["columns"]} == {"bank"}
+    assert part["importance"]["owners"] == pytest.approx(whole["importance"]["owners"], abs=0.005)
 
 
 @each_learner
@@ -227,7 +233,7 @@ def test_psi_tells_a_shifted_file_from_a_like_one(learner, classes):
     setups = owners(5, classes, hold_out={})
     model = fitted(setups, **learner).model
     same, like, shifted = (
-        evaluate(model, files_of(own), Question()).metrics["psi"]
-        for own in (setups, owners(6, classes), owners(6, classes, shift=1.5))
+        evaluate(model, files_of(later), Question()).metrics["psi"]
+        for later in (setups, owners(6, classes), owners(6, classes, shift=1.5))
     )
     assert same < 1e-4 < like < 0.05 and shifted > 0.25

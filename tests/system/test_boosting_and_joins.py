@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import each_protocol
+from support import each_protocol, protocol_sweep, sweep
 from support.joins import assert_run_equals_fit, overlapping
 from support.tables import public, random_table, settings_of, setups, table_of
 from vertree.core.errors import InputError
@@ -29,7 +29,7 @@ TASKS = [
 ]
 
 
-@each_protocol
+@protocol_sweep("mpc", "plain")
 @settings(max_examples=16)
 @given(
     st.integers(0, 10**6),
@@ -54,7 +54,11 @@ def test_random_tables(protocol, tmp_path_factory, seed, task, owners, join, has
 
 
 @pytest.mark.parametrize(
-    "protocol", [name for name in PROTOCOLS.names if not PROTOCOLS[name].counts_only]
+    "protocol",
+    sweep(
+        [name for name in PROTOCOLS.names if not PROTOCOLS[name].counts_only],
+        quick=["mpc", "plain"],
+    ),
 )
 @pytest.mark.parametrize(
     ("name", "owners", "join"),
@@ -77,7 +81,7 @@ def test_a_left_join_keeps_and_predicts_every_row(protocol, tmp_path):
     shares = overlapping(random_table(3, rows=200, columns=4), 2, seed=0)
     result = assert_run_equals_fit(shares, tmp_path, protocol=protocol, join="left")
     assert result.rows["train"] == len(shares[0].data) > result.rows["matched"] + 10
-    files = {own.name: (own.data, ReadSettings()) for own in shares}
+    files = {setup.name: (setup.data, ReadSettings()) for setup in shares}
     assert not predict(result.model, files, Question(), backend=in_memory).predictions.unanswered
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support import wide
 from support.tables import assert_same, files_of, fit, joint, numbers
 from vertree.core.model.predictions import Question
 from vertree.scenarios.local.in_memory import in_memory
@@ -19,7 +20,7 @@ def noise(rows, regression=False):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "regression"), [("shuffle", False), ("shuffle", True), ("plain", True)]
+    ("protocol", "regression"), [("shuffle", False), wide("shuffle", True), wide("plain", True)]
 )
 def test_measuring_does_not_cost_rows_times_leaves(protocol, regression):
     table = noise(8000, regression)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tomli_w
 
-from support import ROOT, one_line_error, vertree, vertree_json
+from support import ROOT, one_line_error, vertree, vertree_json, wide
 from support.sites import OWNERS, Sites
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner
@@ -39,7 +39,7 @@ def pooled_result(sites, job):
     return vertree_json("fit", "s.toml", "--out", "pooled", cwd=sites.folder)
 
 
-@pytest.mark.parametrize("protocol", ["mpc", "plain", "paillier"])
+@pytest.mark.parametrize("protocol", ["mpc", "plain", wide("paillier")])
 def test_training_predicting_and_evaluating_equal_the_pooled_model(tmp_path, protocol):
     job, sites = JOB | {"protocol": protocol}, overlapping_sites(tmp_path, probabilities=True)
     with sites.serving():
@@ -102,7 +102,7 @@ def wine(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("protocol", ["mpc", "paillier"])
+@pytest.mark.parametrize("protocol", ["mpc", wide("paillier")])
 def test_a_bundles_policies_allow_its_own_job(wine, tmp_path, protocol):
     scenario = wine(
         protocol=protocol, join="left", test_fraction=0, tree=JOB["tree"] | {"target_bins": 0}

@@ -36,7 +36,9 @@ def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
         printed = vertree("coordinator", "train", sites.path("notary")).stdout
     (report,) = tmp_path.glob("*/state/models/main/*/report.html")
     assert report.is_relative_to(tmp_path / "bank") and report.stat().st_mode & 0o077 == 0
-    assert [own["text"] for own in sites.log("bank") if own["event"] == "reported"] == [str(report)]
+    assert [entry["text"] for entry in sites.log("bank") if entry["event"] == "reported"] == [
+        str(report)
+    ]
     page = report.read_text()
     assert "The lift is" in page and "ROC" in page and "as defaulted" in page
     figures = re.findall(r'<td class="figure">0\.0*(\d+)<', page)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
 
-from support import each_protocol, shared
+from support import each_protocol, protocol_sweep, shared, sweep
 from support.tables import (
     FULL,
     assert_same,
@@ -75,7 +75,7 @@ def assert_same_predictions(model, reference, table, owners, question):
     assert found == answers.for_rows(table, np.arange(len(table)), expected)
 
 
-@each_protocol
+@protocol_sweep("mpc", "shuffle")
 @settings(max_examples=25)
 @given(
     st.integers(0, 10**6),
@@ -99,7 +99,7 @@ def test_random_tables(protocol, seed, learner, owners, max_bins, in_batches):
         assert_same_predictions(model, reference, table, owners, Question())
 
 
-@each_protocol
+@protocol_sweep("mpc", "shuffle")
 @pytest.mark.parametrize("regression", [False, True])
 def test_held_out_rows_and_folds(protocol, regression):
     table = random_table(7, rows=200, columns=6, regression=regression)
@@ -122,12 +122,20 @@ REAL_TABLES = {"breast": 8, "default_credit": 2, "car": 3, "vote": 8, "contact-l
 
 @pytest.mark.parametrize(
     ("protocol", "name", "owners"),
-    [
-        (protocol, name, owners)
-        for protocol in PROTOCOLS.names
-        for name, usual in REAL_TABLES.items()
-        for owners in ((2, 3, 8) if protocol == "mpc" else (usual,))
-    ],
+    sweep(
+        [
+            (protocol, name, owners)
+            for protocol in PROTOCOLS.names
+            for name, usual in REAL_TABLES.items()
+            for owners in ((2, 3, 8) if protocol == "mpc" else (usual,))
+        ],
+        quick=[
+            ("mpc", "breast", 2),
+            ("mpc", "vote", 8),
+            ("mpc", "car", 3),
+            *((protocol, "contact-lenses", 2) for protocol in PROTOCOLS.names),
+        ],
+    ),
 )
 def test_real_tables_across_processes(protocol, owners, name):
     chosen = {"learner": "id3", "min_leaf": 1} if name in ("car", "contact-lenses") else {}
@@ -138,10 +146,11 @@ def test_real_tables_across_processes(protocol, owners, name):
     else:
         files, table = None, public(f"{name}.arff")
     if files and owners == 2:
-        own = [
-            OwnerSetup(name=owner, data=it.data, reading=it.reading) for owner, it in files.items()
+        parties = [
+            OwnerSetup(name=owner, data=file.data, reading=file.reading)
+            for owner, file in files.items()
         ]
-        result = runs.train(settings_of(protocol=protocol), own)
+        result = runs.train(settings_of(protocol=protocol), parties)
         assert result.model.coordinator.same_tree(fit(table).coordinator)
         return
     hands = np.array_split(np.arange(len(table.columns)), owners)
@@ -160,7 +169,10 @@ def test_motor_speed(protocol):
 
 def test_motor_speed_is_predicted_as_well_as_by_exact_splits():
     table = pool(two_files("motor", "idx", "motor_speed")).table
-    values, target = np.column_stack([it.values for it in table.columns]), table.label.values
+    values, target = (
+        np.column_stack([column.values for column in table.columns]),
+        table.label.values,
+    )
     ours, theirs = np.zeros((2, 5, len(table)))
     # One division into folds moves either figure by 0.005, so five are averaged.
     for seed, number in product(range(5), range(1, 6)):
@@ -202,7 +214,7 @@ def test_the_label_may_be_with_any_owner(protocol):
     assert_same(model, fit(table))
 
 
-@each_protocol
+@protocol_sweep("shuffle")
 def test_hundreds_of_classes_leaves_and_branches(protocol, tmp_path):
     rows = np.arange(600)
     table = table_of(
@@ -247,7 +259,7 @@ def test_joint_evaluation_is_the_pooled_one(protocol, regression):
     assert ours["rows"] == 100
 
 
-@each_protocol
+@protocol_sweep("mpc", "shuffle")
 def test_bytes_grow_linearly_with_owners_and_rounds_do_not_grow(protocol):
     values = np.random.default_rng(0).normal(size=(2000, 16))
     table = numbers(values, values.sum(axis=1) > 0)

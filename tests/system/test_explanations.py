@@ -25,7 +25,7 @@ LABELS = {
 
 
 def explained(model, shares, positive=None):
-    files = {own.name: (own.data, ReadSettings()) for own in shares}
+    files = {setup.name: (setup.data, ReadSettings()) for setup in shares}
     question = Question(explain=True, probabilities=bool(model.label.classes))
     return pd.read_csv(
         io.StringIO(predict(model, files, question, positive, in_memory).predictions.csv())

@@ -1,102 +1,107 @@
-"""Parties that die or freeze. test_mpc_failures.py does the same for `mpc`."""
+"""Parties that die or freeze, at each step of each protocol."""
 
-import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from threading import Semaphore
+from functools import cache
+from pathlib import Path
+from signal import SIGKILL, SIGSTOP
 
 import pytest
 
-from support.faulty import Party
-from support.sites import OWNERS, TABLE, Sites
-from support.tables import assert_same, settings_of, setups
-from vertree.core.crypto.secret import Secret
-from vertree.core.fit import pooled
-from vertree.core.model.storage import load_model
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.guards import Guards
-from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.settings.reading import ReadSettings
-from vertree.scenarios.audit.recording import record
-
-SETTINGS = {"test_fraction": 0.25, "tree": {"max_depth": 2}}
-SHARED_STEPS = {"Tokens", "Prepared", "TableShares", "PadShares", "Stage", "Finish"}
-# Many cases wait for their time-outs side by side, but few compute at once.
-COMPUTING = Semaphore(2)
-
-
-def survive(folder, protocol, victim, step, signal_number):
-    allowed = {key: [value] for key, value in PROTOCOLS[protocol].exact_with.items()}
-    sites, parties = Sites(folder, allow=allowed), {}
-
-    def start(name, trap=None):
-        if name in OWNERS:
-            party = Party(folder / f"{name}.log", "owner", sites.path(name), trap=trap)
-            stack.callback(party.kill)
-            sites.ports[name] = int(party.wait_for("listening").rpartition(":")[2])
-        else:
-            sites.coordinator(protocol=protocol, **SETTINGS)
-            party = Party(
-                folder / "notary.log", "coordinator", "train", sites.path(name), trap=trap
-            )
-            stack.callback(party.kill)
-        parties[name] = party
-        return party
-
-    with ExitStack() as stack:
-        with COMPUTING:
-            for name in (*OWNERS, "notary"):
-                start(name, (step, signal_number) if name == victim else None)
-            failed_at = float(parties[victim].wait_for("trapped at").split()[-1])
-        for name in parties.keys() - {victim}:
-            if victim != "notary" and name != "notary" and step == "Finish":
-                parties[name].wait_for("finished")
-            else:
-                parties[name].wait_for(
-                    f"{'the coordinator' if victim == 'notary' else victim} stopped"
-                )
-        assert time.time() - failed_at < 30
-        committed = list((folder / "notary").glob("state/models/main/*"))
-        assert len(committed) == (step == "Finish")
-        with COMPUTING:
-            parties[victim].kill()
-            if victim in OWNERS:
-                start(victim)
-                sites.coordinator(protocol=protocol, **SETTINGS)
-            if committed:
-                user = Party(folder / "use.log", "coordinator", "predict", sites.path("notary"))
-                stack.callback(user.kill)
-                user.wait_for("bank has the results")
-            start("notary").wait_for("saved in")
-        guards = Guards(Secret((folder / "bank/state/lots.key").read_bytes()), 1)
-        dataset = Dataset(TABLE, settings_of(**SETTINGS), ReadSettings(), guards=guards)
-        for job in (folder / "notary").glob("state/models/main/*"):
-            model = load_model(*folder.glob(f"*/state/models/main/{job.name}"))
-            assert_same(model, pooled.fit(dataset)[0])
-
-
-@pytest.mark.parametrize(
-    "protocol", [name for name in PROTOCOLS.names if not PROTOCOLS[name].has_own_jobs]
+from support import need
+from support.failures import (
+    COORDINATOR,
+    EVALUATOR,
+    FURTHER_OWNER,
+    LABEL_OWNER,
+    PARTIES,
+    SIGNALS,
+    Rehearsal,
+    survive,
+    survive_all,
 )
-def test_each_role_may_die_or_freeze_at_each_phase(protocol, tmp_path):
-    """At each kind of message that the protocol adds. One protocol stands for the shared steps."""
-    steps = {*PROTOCOLS[protocol].discloses, *(SHARED_STEPS if protocol == "shuffle" else ())}
-    settings = settings_of(protocol=protocol, **SETTINGS)
-    views = record(settings, setups(TABLE, {"bank": range(3), "shop": range(3, 6)})).views
+from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.wire.timeouts import Timeouts
+
+OLDER_PROTOCOLS = [name for name in PROTOCOLS.names if not PROTOCOLS[name].has_own_jobs]
+SHARED_KINDS = {"Tokens", "Prepared", "TableShares", "PadShares", "Stage", "Finish"}
+"""Messages that the older protocols have in common."""
+
+
+@pytest.fixture(scope="session")
+def rehearsed(tmp_path_factory):
+    """A function that returns a protocol's `Rehearsal`."""
+    need(Path("/proc/self/maps").exists(), "mapped files are listed only on Linux")
+    return cache(lambda protocol: Rehearsal(tmp_path_factory.mktemp(protocol), protocol))
+
+
+def test_each_role_may_die_or_freeze_under_mpc(rehearsed, tmp_path):
+    mpc = rehearsed("mpc")
     cases = [
-        (party, step, signal_number)
-        for party, view in zip((*OWNERS, "notary"), views.values(), strict=True)
-        for step in {message.DESCRIPTOR.name for message in (*view.received, *view.sent)}
-        if step in steps
-        for signal_number in (signal.SIGKILL, signal.SIGSTOP)
+        mpc.midway("train", LABEL_OWNER, SIGSTOP),
+        mpc.midway("train", EVALUATOR, SIGKILL),
+        mpc.midway("train", FURTHER_OWNER, SIGSTOP),
+        mpc.midway("train", COORDINATOR, SIGSTOP),
+        mpc.first("train", LABEL_OWNER, "Stage", SIGKILL),
+        mpc.first("train", COORDINATOR, "Finish", SIGKILL),
+        mpc.midway("predict", EVALUATOR, SIGSTOP),
     ]
-    assert {step for _, step, _ in cases} >= steps & SHARED_STEPS and len(cases) >= 6
-    with ThreadPoolExecutor(len(cases)) as pool:
-        outcomes = [
-            pool.submit(survive, tmp_path / "-".join(map(str, case)), protocol, *case)
-            for case in cases
-        ]
-    assert {
-        case: it.exception() for case, it in zip(cases, outcomes, strict=True) if it.exception()
-    } == {}
+    survive_all(mpc, cases, tmp_path)
+
+
+def test_each_role_may_die_or_freeze_under_shuffle(rehearsed, tmp_path):
+    shuffle = rehearsed("shuffle")
+    cases = [
+        shuffle.first("train", "bank", "Prepared", SIGSTOP),
+        shuffle.first("train", "shop", "Finish", SIGKILL),
+        shuffle.first("train", COORDINATOR, "Stage", SIGKILL),
+    ]
+    survive_all(shuffle, cases, tmp_path)
+
+
+@pytest.mark.parametrize("job", ["train", "predict"])
+def test_the_sweep_of_mpc_has_each_kind_of_message_at_both_its_ends(rehearsed, job):
+    mpc = rehearsed("mpc")
+
+    def kinds(parties, action):
+        steps = [case.step for party in parties for case in mpc.cases(job, party, SIGKILL)]
+        return {step.kind for step in steps if step.action == action}
+
+    owners = (LABEL_OWNER, EVALUATOR, FURTHER_OWNER)
+    assert kinds(owners, "send") >= kinds([COORDINATOR], "receive") >= {"Offer", "Uniform", "Done"}
+    assert kinds(owners, "receive") >= kinds([COORDINATOR], "send") >= {"Open", "Uniform", "Finish"}
+    assert ("Stage" in kinds([FURTHER_OWNER], "receive")) == (job == "train")
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("victim", PARTIES)
+@pytest.mark.parametrize("job", ["train", "predict"])
+def test_a_party_may_die_or_freeze_at_each_step_of_mpc(rehearsed, job, victim, tmp_path):
+    mpc = rehearsed("mpc")
+    cases = [case for number in SIGNALS for case in mpc.cases(job, victim, number)]
+    survive_all(mpc, cases, tmp_path)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("protocol", OLDER_PROTOCOLS)
+def test_each_role_may_die_or_freeze_at_each_phase(rehearsed, protocol, tmp_path):
+    """At each kind of message that the protocol adds. One protocol stands for the shared kinds."""
+    rehearsal = rehearsed(protocol)
+    kinds = {*PROTOCOLS[protocol].discloses, *(SHARED_KINDS if protocol == "shuffle" else ())}
+    cases = [
+        case
+        for victim in rehearsal.parties
+        for number in SIGNALS
+        for case in rehearsal.cases("train", victim, number)
+        if case.step.kind in kinds
+    ]
+    assert {case.step.kind for case in cases} >= kinds & SHARED_KINDS and len(cases) >= 6
+    survive_all(rehearsal, cases, tmp_path)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("victim", [EVALUATOR, COORDINATOR])
+def test_a_party_may_die_or_freeze_under_the_default_time_outs(rehearsed, victim, tmp_path):
+    """`survive` holds the manual's 30 seconds. The others must not give up much sooner either."""
+    mpc = rehearsed("mpc")
+    case = mpc.midway("train", victim, SIGSTOP)
+    seconds = survive(mpc, case, tmp_path / "case", limits=None)
+    assert seconds > Timeouts().redial

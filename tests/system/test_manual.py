@@ -13,7 +13,7 @@ from random import randrange
 import pytest
 
 import vertree
-from support import ROOT, shared
+from support import ROOT, shared, sweep
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
 from vertree.scenarios.data.demo import write_demo
@@ -39,7 +39,9 @@ def as_script(language, text):
 
 
 @pytest.mark.parametrize(
-    "page", [it for it in PAGES if "```sh" in it.read_text()], ids=lambda it: it.stem
+    "page",
+    sweep([page for page in PAGES if "```sh" in page.read_text()], quick=[ROOT / "README.md"]),
+    ids=lambda page: page.stem,
 )
 def test_the_examples_run(page, tmp_path):
     blocks = re.findall(r"^```(sh|toml|python)\n(.*?)^```", page.read_text(), re.M | re.S)
@@ -64,7 +66,7 @@ def test_the_examples_run(page, tmp_path):
         assert quoted in done.stdout and '"prediction":"benign"' in done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / path).read_text()

@@ -202,6 +202,7 @@ def test_only_the_cells_of_an_edited_plugin_are_run_again(site, plan, tmp_path):
     assert len(list((tmp_path / "out" / "cells").iterdir())) == 3
 
 
+@pytest.mark.wide  # test_experiments.py has a quick test on a cluster.
 def test_on_a_cluster_it_is_the_workers_code_that_counts(site, plan, tmp_path, monkeypatch):
     site.copy_example()
     theirs = Site(tmp_path / "worker").copy_example()

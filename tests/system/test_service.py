@@ -101,7 +101,7 @@ def test_answers_equal_those_of_predict(tmp_path, tree, join):
         assert answer == expected
     for at, answer in enumerate(singly, 180):
         keys = {"id", "prediction", *(("base", "why") if at % 2 == 0 else ())}
-        assert answer == {key: own for key, own in full[at].items() if key in keys}
+        assert answer == {key: value for key, value in full[at].items() if key in keys}
 
 
 def test_a_bad_request_gets_a_clear_refusal_and_disturbs_no_other(service):
@@ -263,12 +263,16 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
         with service.coordinator():
             for customer in [7, 250] * 20 + [*range(20)]:
                 assert service.ask({"id": customer})[0] == 200
-    views = [[own for own in view[1:] if own.DESCRIPTOR.name != "Finish"] for view in seen]
-    assert len({tuple((type(own), own.ByteSize()) for own in view) for view in views}) == 1
+    views = [
+        [message for message in view[1:] if message.DESCRIPTOR.name != "Finish"] for view in seen
+    ]
+    assert (
+        len({tuple((type(message), message.ByteSize()) for message in view) for view in views}) == 1
+    )
     assert len(views) == 60 and set(np.diff(trips)) <= set(range(1, 17))
     # Padding aside, hardly a bit stays the same over an ID's repeats, as without fresh masks.
     data = np.array(
-        [np.frombuffer(b"".join(own.data for own in view[1:]), np.uint8) for view in views]
+        [np.frombuffer(b"".join(message.data for message in view[1:]), np.uint8) for view in views]
     )
     bits = np.unpackbits(data, axis=1)
     bits = bits[:, bits.any(axis=0)]
@@ -307,5 +311,5 @@ def test_a_bundles_configs_serve(tmp_path):
         eventually(lambda: call(f"{url}/health")[0] == 200)
         status, reply = call(f"{url}/predict", {"rows": [{"id": 0}, {"id": 299}]})
     assert status == 200 and [
-        own["prediction"] in ("no", "yes") for own in reply["predictions"]
+        answer["prediction"] in ("no", "yes") for answer in reply["predictions"]
     ] == [True, False]

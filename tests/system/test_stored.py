@@ -183,5 +183,5 @@ def test_owners_of_format_2_serve_their_model_and_hold_out_the_same_rows(copy):
 
 def assert_same_table(new, old):
     pd.testing.assert_frame_equal(
-        *(pd.read_csv(io.StringIO(own)) for own in (new, old)), rtol=1e-12
+        *(pd.read_csv(io.StringIO(text)) for text in (new, old)), rtol=1e-12
     )

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from support import protocol_sweep
 from support.tables import files_of, joint, numbers, settings_of, setups, table_of
 from vertree.coordinator.protocols import shuffle
 from vertree.core.crypto import leaves
@@ -82,7 +83,7 @@ def coordinator_gets_no_names(protocol):
         table, 2, protocol=protocol, test_fraction=0.2, class_weight={"defaulted": 2}
     )
     thresholds = [
-        it.threshold for it in recording.result.model.owners["owner1"].trees[0].tests.values()
+        test.threshold for test in recording.result.model.owners["owner1"].trees[0].tests.values()
     ]
     words = [
         "person-",
@@ -94,7 +95,9 @@ def coordinator_gets_no_names(protocol):
         "repaid",
         ".623456",
     ]
-    secrets = [it.encode() for it in words] + [struct.pack("<d", it) for it in (*thresholds, *size)]
+    secrets = [word.encode() for word in words] + [
+        struct.pack("<d", number) for number in (*thresholds, *size)
+    ]
     replies = [reply for tap in owners_in(recording) for reply in tap.sent]
     seen = b"".join(reply.SerializeToString() for reply in replies)
     seen += recording.result.model.coordinator.model_dump_json().encode()
@@ -110,7 +113,9 @@ def sums_are_rerandomised():
     """Otherwise the key holder could tell which rows' ciphertexts went into a sum."""
     tap = recorded(TABLE.take(np.arange(300)), 2, protocol="paillier", max_depth=1).views["owner2"]
     (stored,) = (
-        it for request in tap.received for it in only(Ciphertexts, contents(request, tap.keys))
+        reply
+        for request in tap.received
+        for reply in only(Ciphertexts, contents(request, tap.keys))
     )
     (sums,) = only(Sums, tap.sent)
     arithmetic = paillier.PublicKey(int.from_bytes(stored.modulus, "little")).arithmetic(Threads(1))
@@ -119,7 +124,7 @@ def sums_are_rerandomised():
     bare = owners_paillier._sums_by_cell(
         arithmetic, labels, np.arange(300), np.zeros(300, int), bins
     )
-    layout = Packing(2048, 1, 300).bundles(np.concatenate([np.bincount(own) for own in bins]))
+    layout = Packing(2048, 1, 300).bundles(np.concatenate([np.bincount(codes) for codes in bins]))
     bare = arithmetic.dump(paillier.bundled(arithmetic, bare, *layout))
     assert len(bare) == len(sums.bundles) and bare != sums.bundles
 
@@ -127,7 +132,9 @@ def sums_are_rerandomised():
 def shares_are_uniform():
     for table in (TABLE, numbers(VALUES, np.sin(9 * VALUES[:, 4]) > 0.9)):
         mixes = only(Mix, recorded(table).views["owner2"].received)
-        shares = np.concatenate([convert.read_planes(it.padded_codes, 6, 1, ROWS) for it in mixes])
+        shares = np.concatenate(
+            [convert.read_planes(mix.padded_codes, 6, 1, ROWS) for mix in mixes]
+        )
         assert len(shares) == 12
         for planes in (*shares, *(one ^ other for one, other in combinations(shares, 2))):
             assert_uniform(np.unpackbits(planes), 2)
@@ -146,19 +153,25 @@ def lengths_do_not_depend_on_secrets():
         taps = owners_in(recorded(table, learner="id3", max_depth=2))
         # The last three messages come after the tree has grown.
         growing = (next(tap.folds())[1][:-3] for tap in taps)
-        lengths.add(tuple((type(it), it.ByteSize()) for received in growing for it in received))
+        lengths.add(
+            tuple(
+                (type(message), message.ByteSize()) for received in growing for message in received
+            )
+        )
     assert len(lengths) == 1
 
 
 def owners_can_open_only_their_own_keys():
     recording = recorded(owners=4)
-    everything = [it for tap in owners_in(recording) for it in (*tap.received, *tap.sent)]
+    everything = [message for tap in owners_in(recording) for message in (*tap.received, *tap.sent)]
     opened = [
-        it for message in everything for it in contents(message, recording.views["owner3"].keys)
+        inner
+        for message in everything
+        for inner in contents(message, recording.views["owner3"].keys)
     ]
-    assert {len(it.seeds) for it in only(Seeds, opened)} == {1}
+    assert {len(message.seeds) for message in only(Seeds, opened)} == {1}
     kinds = [
-        {it.WhichOneof("share") for it in only(Mix, tap.received)} for tap in owners_in(recording)
+        {mix.WhichOneof("share") for mix in only(Mix, tap.received)} for tap in owners_in(recording)
     ]
     assert kinds == [{"pad_seed"}, {"padded_codes"}, set(), set()]
 
@@ -172,8 +185,10 @@ def one_reply_shows_no_order():
 
 def columns_cannot_be_lined_up():
     recording = recorded(folds=2, max_depth=1)
-    lists = [it for reply in only(Lists, recording.views["owner1"].sent) for it in reply.classes]
-    classes = [convert.read_numbers(it, None) for it in lists]
+    lists = [
+        packed for reply in only(Lists, recording.views["owner1"].sent) for packed in reply.classes
+    ]
+    classes = [convert.read_numbers(packed, None) for packed in lists]
     classes.append(classes_in(recording.views["owner1"]))
     for one, other in combinations(classes, 2):
         assert 0.4 < np.mean(one[:1900] == other[:1900]) < 0.6
@@ -245,12 +260,12 @@ def _assert_bits_are_even(data):
 def tabulating_shows_the_coordinator_one_test_a_level():
     taps = _tabulating_one_leaf()
     tests = b"".join(only(TableShares, tap.from_owner)[0].shares for tap in taps)
-    replies = [[own.shares for own in only(PadShares, tap.from_owner)] for tap in taps]
+    replies = [[reply.shares for reply in only(PadShares, tap.from_owner)] for tap in taps]
     _assert_bits_are_even(tests)
     padded = np.frombuffer(tests, np.uint8).reshape(-1, 1, 2500)
     assert len(padded) > 8 and len(replies[0]) == 4
     for level in zip(*replies, strict=True):
-        total = np.bitwise_xor.reduce([np.frombuffer(own, np.uint8) for own in level])
+        total = np.bitwise_xor.reduce([np.frombuffer(share, np.uint8) for share in level])
         line = total.reshape(-1, 2500)[:-1]
         _assert_bits_are_even((padded ^ line).tobytes())  # No pad is in the line without its veil.
 
@@ -268,7 +283,7 @@ def replies_show_only_their_sum():
 
 def tabulating_shows_owners_no_choice():
     queries = [only(PadQuery, tap.to_owner) for tap in _tabulating_one_leaf()]
-    seeds = [own.seed for sent in queries[:2] for own in sent]
+    seeds = [query.seed for sent in queries[:2] for query in sent]
     assert len(set(seeds)) == 8
     for query in queries[2]:
         _assert_bits_are_even(query.planes)
@@ -291,7 +306,7 @@ def without_draws(purpose):
         patch.setattr(
             Randomness,
             "draw",
-            lambda it, *label: Zeros() if label[0] == purpose else draw(it, *label),
+            lambda stream, *label: Zeros() if label[0] == purpose else draw(stream, *label),
         )
 
     return remove
@@ -338,10 +353,9 @@ SAFEGUARDS = [
     (owners_can_open_only_their_own_keys, without_sealing),
     (one_reply_shows_no_order, without_draws("fold 0")),
     (columns_cannot_be_lined_up, without_fresh_secrets),
-    *((partial(nothing_is_drawn_twice, name), without_fresh_secrets) for name in PROTOCOLS.names),
     *(
-        (predictions_look_uniform, without_draws(it))
-        for it in ("rotations", "factors", "veils", "pads", "zero")
+        (predictions_look_uniform, without_draws(purpose))
+        for purpose in ("rotations", "factors", "veils", "pads", "zero")
     ),
     (tabulating_shows_the_coordinator_one_test_a_level, without_draws("pads")),
     (tabulating_shows_the_coordinator_one_test_a_level, without_draws("veils")),
@@ -361,6 +375,14 @@ def test_the_check_fails_without_its_safeguard(check, remove_safeguard, monkeypa
     remove_safeguard(monkeypatch)
     with pytest.raises(AssertionError):
         check()
+
+
+@protocol_sweep("mpc", "shuffle")
+def test_nothing_is_drawn_twice_unless_secrets_are_stale(protocol, monkeypatch):
+    nothing_is_drawn_twice(protocol)
+    without_fresh_secrets(monkeypatch)
+    with pytest.raises(AssertionError):
+        nothing_is_drawn_twice(protocol)
 
 
 @pytest.mark.parametrize("protocol", OPEN_JOIN)

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from vertree.wire import link, session
 from vertree.wire.session import Session
+from vertree.wire.timeouts import Timeouts
 
 
 @pytest.fixture(autouse=True)
-def no_waiting_for_heartbeats(monkeypatch):
-    monkeypatch.setattr(session, "HEARTBEAT_SECONDS", 0)
+def no_waiting_for_heartbeats(use_timeouts):
+    use_timeouts(Timeouts(heartbeat=0))
 
 
 @given(

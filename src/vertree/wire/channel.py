@@ -10,30 +10,32 @@ from vertree.wire.link import Link
 
 
 class Channel:
-    """A message of any other kind than the one due is a `ProtocolError`."""
+    """Sends and receives messages. One of another kind than is due raises `ProtocolError`."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
         self._next: Any | None = None
-        self.bytes_sent = self.bytes_received = 0
+        self.bytes_sent = 0
+        self.bytes_received = 0
 
     def send(self, message: Message) -> None:
-        """Does not wait for a reply."""
+        """Send the message, without waiting for a reply."""
         data = encode(message)
         self.bytes_sent += len(data)
         self._link.send(data)
 
     def receive(self, kind: type[M]) -> M:
         """Wait for the next message, which must be of this kind."""
-        body, self._next = self._peek(), None
+        body = self._peek()
+        self._next = None
         return unwrap(body, kind)
 
     def next_is(self, kind: type[Message]) -> bool:
-        """Wait for the next message, and leave it to be received."""
+        """Wait for the next message, and say whether it is of this kind without receiving it."""
         return holds(self._peek(), kind)
 
     def each(self, kind: type[M]) -> Iterator[M]:
-        """The next messages, for as long as they are of this kind."""
+        """Yield the next messages, for as long as they are of this kind."""
         while self.next_is(kind):
             yield self.receive(kind)
 

@@ -13,14 +13,14 @@ M = TypeVar("M", bound=Message)
 
 
 def encode(message: Message) -> bytes:
-    """A message with the name of its kind, as a link or a sealed box carries it."""
+    """Return the message's bytes with the name of its kind, as a link or a sealed box has them."""
     body = Any()
     body.Pack(message, type_url_prefix="/", deterministic=True)
     return body.SerializeToString()
 
 
 def decode(data: bytes, kind: type[M]) -> M:
-    """A bare message, or a `ProtocolError`. What `encode` wrote is of the kind `Any`."""
+    """Parse a message of this kind, or raise `ProtocolError`. `encode` writes the kind `Any`."""
     try:
         return kind.FromString(data)
     except DecodeError:
@@ -28,21 +28,21 @@ def decode(data: bytes, kind: type[M]) -> M:
 
 
 def holds(body: Any, kind: type[Message]) -> bool:
-    """Whether the message within is of this kind."""
+    """Say whether the message within `body` is of this kind."""
     return body.type_url == f"/{kind.DESCRIPTOR.full_name}"
 
 
 def unwrap(body: Any, kind: type[M]) -> M:
-    """The message within, which must be of this kind."""
+    """Return the message within `body`, or raise `ProtocolError` if it is of another kind."""
     expect(holds(body, kind), f"a message came out of order; {kind.DESCRIPTOR.name} was due")
     return decode(body.value, kind)
 
 
 def seal(key: SharedKey, subject: str, message: Message) -> Sealed:
-    """For the other holders of `key`. No two messages of a job may have one `subject`."""
+    """Encrypt a message for the holders of `key`. Its `subject` must be unique in the job."""
     return Sealed(subject=subject, box=key.seal(subject, encode(message)))
 
 
 def unseal(key: SharedKey, subject: str, sealed: Sealed, kind: type[M]) -> M:
-    """`subject` is what the receiver expects, so a box from another step does not open."""
+    """Decrypt a message under the `subject` that is due, so another step's box does not open."""
     return unwrap(decode(key.unseal(subject, sealed.box), Any), kind)

@@ -37,7 +37,7 @@ class Link(ABC):
 
     @abstractmethod
     def send(self, message: bytes) -> None:
-        """Returns before the message arrives, unless the other end has fallen far behind."""
+        """Send a message without waiting for it, unless the other end has fallen far behind."""
 
     @abstractmethod
     def close(self, reason: str | None) -> None:
@@ -48,7 +48,8 @@ class Link(ABC):
         self._wait_until(lambda: self._inbox)
         with self._lock:
             message = self._inbox.popleft()
-            was_full, self._inbox_bytes = self._is_full, self._inbox_bytes - len(message)
+            was_full = self._is_full
+            self._inbox_bytes -= len(message)
             if was_full:
                 self._wake_all()
         return message
@@ -56,7 +57,8 @@ class Link(ABC):
     def stop_reading(self) -> None:
         """Drop whatever still comes, so that the other end is not held up before it hears why."""
         with self._lock:
-            self._is_reading, self._inbox_bytes = False, 0
+            self._is_reading = False
+            self._inbox_bytes = 0
             self._inbox.clear()
             self._wake_all()
 
@@ -104,22 +106,23 @@ class Link(ABC):
 
 
 class MemoryLink(Link):
-    """For parties that are threads of one process."""
+    """A link between parties that are threads of one process."""
 
     def __init__(self, other_end: "MemoryLink | None" = None) -> None:
-        """Makes its other end too, unless that is given."""
+        """Make this end, and the other end too unless that is given."""
         super().__init__()
         self.other_end: MemoryLink = other_end or MemoryLink(self)
-        # Either end's news wakes both.
-        self._lock, self._changed = self.other_end._lock, self.other_end._changed
+        # Both ends wait on one condition, so that a change at either wakes both.
+        self._lock = self.other_end._lock
+        self._changed = self.other_end._changed
 
     def send(self, message: bytes) -> None:
-        """Straight into the other end's inbox."""
+        """Put the message into the other end's inbox, once that has room."""
         self._wait_until(lambda: not self.other_end._is_full)
         self.other_end._deliver(message)
 
     def close(self, reason: str | None) -> None:
-        """The other end notices at once."""
+        """Fail the other end at once: with an abort if there is a `reason`, or else as silent."""
         self.other_end.fail(
             SilenceError("the coordinator left") if reason is None else AbortError(reason)
         )

@@ -4,9 +4,10 @@ Each end keeps what it has sent until the other acknowledges it, and after a dro
 sends those same bytes again. The job's programs never notice, so no step runs twice, and no pad is
 used twice.
 
-A frame costs as much CPU time as some 100 kB do. So acknowledgements ride on data where they can,
-and the messages of a program that is not about to wait for the other end are gathered. In a run of
-small exchanges the two ends then take turns, with two steps in each frame and no more crossings.
+Each frame costs about as much CPU time as 100 kB of data, so a session sends few. Acknowledgements
+travel with data where they can. A program's messages are gathered into one frame, unless it is
+about to wait for the other end. In a run of small exchanges the two ends then take turns, and each
+frame carries two steps.
 """
 
 import threading
@@ -15,16 +16,15 @@ from collections import deque
 from collections.abc import Iterator
 
 from vertree.core.errors import AbortError, VertreeError, expect
+from vertree.wire import timeouts
 from vertree.wire.generated.link_pb2 import Frame
 from vertree.wire.link import WINDOW_BYTES, Link
 
 MAX_MESSAGE_BYTES = 2**30
-HEARTBEAT_SECONDS = 1.0
-PATIENCE_SECONDS = 15.0
-"""A party that has been silent for this long has failed."""
 
 _LENGTH_BYTES = 8
-_SMALLEST_FRAME, _LARGEST_FRAME = 2**14, 2**20
+_SMALLEST_FRAME = 2**14
+_LARGEST_FRAME = 2**20
 _ACKNOWLEDGING_SECONDS = 0.05
 """After a frame, an acknowledgement alone is not worth another until this long has passed."""
 _GATHERING_SECONDS = 0.005
@@ -39,21 +39,30 @@ class Session(Link):
 
     def __init__(self) -> None:
         super().__init__()
+        self._timeouts = timeouts.in_use()
         self._heard: float | None = None
         self._connection = 0
+        """Numbers the current connection, so that an earlier one's frames can end."""
         self._abort: str | None = None
         # Outwards. Offsets count bytes from the start of the job.
         self._unsent: deque[memoryview] = deque()
         self._unacknowledged: deque[bytes] = deque()
-        self._queued = self._sent = self._acknowledged = 0
+        self._queued = 0
+        self._sent = 0
+        self._acknowledged = 0
         self._recent_acknowledgements: deque[tuple[float, int]] = deque()
         self._sendable = threading.Condition(self._lock)
         """Wakes the connection."""
-        self._last_frame, self._sent_in_a_row, self._is_gathering = 0.0, 0, False
-        # Inwards. A length and its message take turns to be awaited.
+        self._last_frame_time = 0.0
+        self._sent_in_a_row = 0
+        self._is_gathering = False
+        # Inwards. The stream alternates between a message's length and the message.
         self._pieces: list[memoryview] = []
-        self._lacking, self._awaits_length = _LENGTH_BYTES, True
-        self._received = self._confirmed = 0
+        self._lacking = _LENGTH_BYTES
+        """The bytes still to come of the length or the message that has begun."""
+        self._awaits_length = True
+        self._received = 0
+        self._confirmed = 0
 
     @property
     def silence(self) -> float | None:
@@ -64,7 +73,8 @@ class Session(Link):
         """Queue the message for whichever connection is open, now or later."""
         self._wait_until(lambda: self._queued - self._acknowledged <= WINDOW_BYTES)
         with self._lock:
-            was_idle, length = not self._unsent, len(message).to_bytes(_LENGTH_BYTES, "little")
+            was_idle = not self._unsent
+            length = len(message).to_bytes(_LENGTH_BYTES, "little")
             self._unsent += memoryview(length), memoryview(message)
             self._queued += _LENGTH_BYTES + len(message)
             self._sent_in_a_row += 1
@@ -73,7 +83,7 @@ class Session(Link):
                 self._sendable.notify_all()
 
     def receive(self) -> bytes:
-        """What has been gathered leaves before this end waits."""
+        """Return the next message. Any gathered messages are sent before this end waits."""
         with self._lock:
             self._sent_in_a_row = 0
             if self._is_gathering and not self._inbox:
@@ -82,13 +92,13 @@ class Session(Link):
         return super().receive()
 
     def close(self, reason: str | None, cause: Exception | None = None) -> None:
-        """The frames end, with an abort if there is a `reason`. This end fails with `cause`."""
+        """End the frames, with an abort if there is a `reason`, and fail this end with `cause`."""
         with self._lock:
             self._abort = reason
         self.fail(cause or VertreeError("the job is over"))
 
     def frames(self) -> Iterator[Frame]:
-        """What to send on a new connection. Any earlier connection's frames end."""
+        """Return the frames to send on a new connection, and end any earlier connection's."""
         with self._lock:
             self._connection += 1
             self._unsent.extendleft(map(memoryview, reversed(self._unacknowledged)))
@@ -104,7 +114,7 @@ class Session(Link):
             self._wake_all()
 
     def take(self, frame: Frame) -> None:
-        """Raises `ProtocolError` at a frame that no honest peer sends."""
+        """Take in a frame that has arrived. Raises `ProtocolError` if no honest peer sends such."""
         self._heard = time.monotonic()
         if frame.HasField("abort"):
             self.fail(AbortError(frame.abort[:500]))
@@ -134,13 +144,14 @@ class Session(Link):
                     break
                 if not self._is_full:  # Holding acknowledgements back makes the sender wait.
                     self._confirmed = self._received
-                offset, self._last_frame = self._sent, time.monotonic()
+                self._last_frame_time = time.monotonic()
+                offset = self._sent
                 frame = Frame(offset=offset, data=self._cut(), acknowledged=self._confirmed)
             yield frame
             with self._lock:
                 self._sendable.wait_for(
                     lambda: is_over() or self._may_send or self._owes_acknowledgement,
-                    HEARTBEAT_SECONDS,
+                    self._timeouts.heartbeat,
                 )
                 self._sendable.wait_for(
                     lambda: is_over() or not self._is_gathering, _GATHERING_SECONDS
@@ -160,15 +171,16 @@ class Session(Link):
 
     @property
     def _owes_acknowledgement(self) -> bool:
-        is_late = time.monotonic() - self._last_frame > _ACKNOWLEDGING_SECONDS
+        is_late = time.monotonic() - self._last_frame_time > _ACKNOWLEDGING_SECONDS
         least = _SMALLEST_FRAME if is_late else WINDOW_BYTES // 8
         return self._received - self._confirmed >= least and not self._is_full
 
     def _cut(self) -> bytes:
-        """The next frame's data."""
+        """Take the next frame's data off the queue, and keep it until it is acknowledged."""
         if not self._may_send:
             return b""
-        pieces, room = [], self._frame_size()
+        pieces = []
+        room = self._frame_size()
         while self._unsent and room:
             piece = self._unsent.popleft()
             if len(piece) > room:
@@ -176,13 +188,18 @@ class Session(Link):
             pieces.append(piece[:room])
             room -= len(pieces[-1])
         self._unacknowledged.append(data := b"".join(pieces))
-        self._sent, self._is_gathering = self._sent + len(data), False
+        self._sent += len(data)
+        self._is_gathering = False
         return data
 
     def _frame_size(self) -> int:
-        """At most what the link carried in the last second. Only a whole frame is a sign of life,
-        so frames must be small on a slow link, whereas small ones would waste a fast link's CPU."""
-        recent, since = self._recent_acknowledgements, time.monotonic() - 1
+        """Return the next frame's most bytes, which are what the link carried in the last second.
+
+        Only a whole frame is a sign of life, so frames must be small on a slow link. On a fast
+        link, small frames would waste CPU time.
+        """
+        recent = self._recent_acknowledgements
+        since = time.monotonic() - 1
         while recent and recent[0][0] < since:
             recent.popleft()
         carried = self._acknowledged - recent[0][1] if recent else 0
@@ -202,16 +219,19 @@ class Session(Link):
         expect(self._received - self._confirmed <= 2 * WINDOW_BYTES, "a sender ignores its window")
         while len(data) >= self._lacking:
             whole = b"".join([*self._pieces, data[: self._lacking]])
-            data, self._pieces = data[self._lacking :], []
+            data = data[self._lacking :]
+            self._pieces = []
             if self._awaits_length:
                 size = int.from_bytes(whole, "little")
                 expect(
                     size <= MAX_MESSAGE_BYTES,
                     f"a message of {size:,} bytes is above the limit of {MAX_MESSAGE_BYTES:,}",
                 )
-                self._lacking, self._awaits_length = size, False
+                self._lacking = size
+                self._awaits_length = False
             else:
-                self._lacking, self._awaits_length = _LENGTH_BYTES, True
+                self._lacking = _LENGTH_BYTES
+                self._awaits_length = True
                 self._deliver(whole)
         if data:
             self._pieces.append(data)

@@ -44,8 +44,8 @@ def overlapping(table):
     """Two owners, each of which lacks a quarter of the IDs."""
     chance, rows = np.random.default_rng(1), len(table)
     return [
-        own.model_copy(update={"data": own.data.filter(chance.random(rows) < 0.75)})
-        for own in setups(table, 2)
+        setup.model_copy(update={"data": setup.data.filter(chance.random(rows) < 0.75)})
+        for setup in setups(table, 2)
     ]
 
 
@@ -131,9 +131,9 @@ def test_an_open_join_and_predictions_show_who_matched(join):
 
 
 def test_leaf_sums_and_predictions_tell_the_label_owner_something_under_mpc():
-    own = attacked(overlapping(quantity()), learner="boost", trees=25, max_depth=4)["owner1"]
-    assert own["leaf_matches"]["attack"] > 0.6
-    assert gain(own["predicted_values"]) > 0.15
+    scores = attacked(overlapping(quantity()), learner="boost", trees=25, max_depth=4)["owner1"]
+    assert scores["leaf_matches"]["attack"] > 0.6
+    assert gain(scores["predicted_values"]) > 0.15
 
 
 def test_a_label_owner_that_coordinates_solves_for_rows_from_many_trees():
@@ -244,9 +244,11 @@ def test_an_exported_view_is_enough_for_an_attack(tmp_path):
 
     def unsealed(party):
         lines = (tmp_path / party / "received.jsonl").read_text().splitlines()
-        return [own for line in lines for own in json.loads(line)["unsealed"]]
+        return [message for line in lines for message in json.loads(line)["unsealed"]]
 
-    (labels,) = (own for own in unsealed("owner2") if own["kind"] == "vertree.plain.Labels")
+    (labels,) = (
+        message for message in unsealed("owner2") if message["kind"] == "vertree.plain.Labels"
+    )
     classes = convert.read_numbers(ParseDict(labels["fields"]["classes"], Numbers()), None)
     with np.load(tmp_path / "owner1" / "labelled.npz", allow_pickle=False) as arrays:
         assert np.array_equal(classes, dict(arrays)["goals"][1])

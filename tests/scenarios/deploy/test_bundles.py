@@ -73,13 +73,13 @@ def test_compose_accepts_the_bundle(bundle):
     for name, service in found.items():
         assert service["read_only"] and "ports" not in service
         assert ("healthcheck" in service) == (name != "coordinator")
-        own, state = service["volumes"]
-        assert (own["source"], own["read_only"], state["type"]) == (
+        files, state = service["volumes"]
+        assert (files["source"], files["read_only"], state["type"]) == (
             str(bundle / name),
             True,
             "volume",
         )
-        assert len({it.stat().st_uid for it in (bundle / name).rglob("*")}) == 1
+        assert len({path.stat().st_uid for path in (bundle / name).rglob("*")}) == 1
         key = (bundle / name / "identity" / "key.pem").stat()
         assert (
             stat.S_IMODE(key.st_mode) == 0o600
@@ -91,7 +91,9 @@ def test_one_partys_bundle_holds_only_its_own_key_and_data(tmp_path):
     deploy = ("deploy", EXAMPLE, "--out", tmp_path / "own", "--party", "taster")
     first = vertree_json(*deploy)
     assert services(tmp_path / "own")["taster"]["ports"] == ["7700:7700"]
-    private = [it.name for it in tmp_path.rglob("*") if it.suffix == ".csv" or it.name == "key.pem"]
+    private = [
+        path.name for path in tmp_path.rglob("*") if path.suffix == ".csv" or path.name == "key.pem"
+    ]
     assert sorted(private) == ["key.pem", "taster.csv"]
     assert vertree_json(*deploy, "--overwrite") == first
     assert "--address grower=HOST:PORT" in one_line_error(*deploy[:-1], "coordinator")
@@ -166,16 +168,17 @@ class Hosts:
         switch, hosts = f"-n {self.prefix}switch link", []
         self.ip(f"{switch} add name hub up type bridge")
         for number, name in enumerate(services(bundle), 1):
-            own = self.prefix + name
+            namespace = self.prefix + name
             self.ip(
-                f"{switch} add name port{number} up master hub type veth peer name eth0 netns {own}"
+                f"{switch} add name port{number} up master hub type veth "
+                f"peer name eth0 netns {namespace}"
             )
             for step in (
                 f"address add 10.99.0.{number}/24 dev eth0",
                 "link set eth0 up",
                 "link set lo up",
             ):
-                self.ip(f"-n {own} {step}")
+                self.ip(f"-n {namespace} {step}")
             hosts.append(f"10.99.0.{number} {name}\n")
             (folder / f"{name}-state").mkdir()
             (folder / f"{name}-state").chmod(0o1777)
@@ -239,9 +242,9 @@ def test_each_service_runs_from_the_wheel_on_a_host_of_its_own(tmp_path):
 
 def test_the_build_context_holds_the_whole_package(bundle):
     context = bundle / "build"
-    ours = {it.relative_to(context / "vertree") for it in (context / "vertree").rglob("*.py")}
+    ours = {path.relative_to(context / "vertree") for path in (context / "vertree").rglob("*.py")}
     folders = ("core", "parties", "coordinator", "scenarios")
-    expected = {it.relative_to(ROOT) for name in folders for it in (ROOT / name).rglob("*.py")}
+    expected = {path.relative_to(ROOT) for name in folders for path in (ROOT / name).rglob("*.py")}
     expected = {path for path in expected if not path.is_relative_to("scenarios/examples")}
     assert not (context / "vertree" / "scenarios" / "examples").exists()
     assert ours > expected and Path("cli/flags.py") in ours

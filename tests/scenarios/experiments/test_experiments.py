@@ -8,7 +8,7 @@ import sys
 import pytest
 from distributed import LocalCluster
 
-from support import ROOT, one_line_error, vertree, vertree_json
+from support import ROOT, one_line_error, vertree, vertree_json, wide
 from support.tables import random_table
 from vertree.core.settings.base import parse
 from vertree.core.settings.toml import load
@@ -243,7 +243,9 @@ def test_rerun_runs_saved_cells_again_and_the_columns_of_format_1_remain(plan, t
     assert [column for column in results(tmp_path)[0] if column in stored[0]] == list(stored[0])
 
 
-@pytest.mark.parametrize("edited", ["core/tree/grower.py", "core/crypto/paillier/_montgomery.c"])
+@pytest.mark.parametrize(
+    "edited", ["core/tree/grower.py", wide("core/crypto/paillier/_montgomery.c")]
+)
 def test_an_edit_to_vertree_changes_the_digest_of_the_code(tmp_path, edited):
     copy = shutil.copytree(ROOT / "src" / "vertree", tmp_path / "vertree")
     script = (

@@ -5,15 +5,17 @@ import pytest
 
 from support.tables import joint, random_table
 from vertree.core.errors import VertreeError
-from vertree.scenarios.local import frozen, launcher
+from vertree.scenarios.local import launcher
+from vertree.wire.timeouts import Timeouts
 
 
+@pytest.mark.usefixtures("fresh_forkserver")
 @pytest.mark.parametrize(
     ("victim", "name"), [(None, "the parties' parent"), (0, "owner1"), (2, "the coordinator")]
 )
-def test_a_party_frozen_at_start_up_is_named(monkeypatch, victim, name):
+def test_a_party_frozen_at_start_up_is_named(monkeypatch, use_timeouts, victim, name):
     """The parent freezes at once, and a party just after its greeting."""
-    monkeypatch.setattr(frozen, "PATIENCE_SECONDS", 0)
+    use_timeouts(Timeouts(patience=0))
     monkeypatch.setattr(launcher, "_LAST_WORDS_SECONDS", 0.5)
     others, step = psutil.Process().children(), "one_from_each" if victim is None else "send"
     original = getattr(launcher._Family, step)

@@ -31,15 +31,15 @@ MARKUP = "<script>alert(1)</script> $x_{$ & <img src=x>"
 @cache
 def fitted(kind="two", test_fraction=0.25, **settings):
     """The shop's column, and one of the classes, have a name that looks like markup."""
-    own, other, noise = np.random.default_rng(0).normal(size=(3, 1200))
-    signal = own + 2 * other + noise
+    income, other, noise = np.random.default_rng(0).normal(size=(3, 1200))
+    signal = income + 2 * other + noise
     labels = {
         "two": np.where(signal > 1, MARKUP, "paid"),
         "four": np.array(["a", "b", "c", MARKUP])[np.digitize(signal, [-1.5, 0, 1.5])],
         "number": 1000 * signal,
     }
-    ids = np.arange(len(own))
-    bank = pa.table({"id": ids, "income": own, "outcome": labels[kind]})
+    ids = np.arange(len(income))
+    bank = pa.table({"id": ids, "income": income, "outcome": labels[kind]})
     reading = ReadSettings(id=("id",))
     labelled = reading.changed(label="outcome", positive=MARKUP if kind == "two" else None)
     owners = [
@@ -163,7 +163,7 @@ def test_weighted_probabilities_are_marked():
 def test_rounded_figures_get_no_fourth_digit():
     result = fitted(folds=3)
     (folds,) = tables.folds(result.as_json())
-    scores = [[own["joint"], own["alone"]] for own in result.assessment["cv"]["folds"]]
+    scores = [[fold["joint"], fold["alone"]] for fold in result.assessment["cv"]["folds"]]
     assert [[*map(float, row[1:3])] for row in folds[1:]] == scores
     alone = [row[2:] for row in tables.metrics(result.as_json()) if "alone" in row[0]]
     cells = [cell for row in (*alone, *folds[1:]) for cell in row]

@@ -1,41 +1,21 @@
-"""Parties that die or freeze under `mpc`, and connections that are cut."""
+"""Connections that are cut during a job under `mpc`."""
 
 import math
-import signal
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
-from support import need
-from support.mpc_failures import HANDS, PARTIES, TREE, assert_pooled_model, survive, three_sites
+from support.failures import HANDS, stored_model, three_sites
+from support.sites import TABLE
+from support.tables import assert_same, fit
 from vertree.coordinator.deployed import train_model
 from vertree.core.system.progress import quiet
 
+BOOSTED = {"learner": "boost", "trees": 3, "max_depth": 2}
 ALLOWANCES = (5_000, 60_000, 100_000, 150_000, 200_000)
 """The bytes that each connection in turn carries either way. The first ends among the tokens."""
-
-
-def test_each_role_may_die_or_freeze_and_leaves_no_matrix(tmp_path):
-    need(Path("/proc/self/maps").exists(), "mapped files are listed only on Linux")
-    cases = [
-        (party, step, signal_number)
-        for party in PARTIES
-        for step, signal_number in (
-            (("Columns", 1), signal.SIGKILL),
-            (("Uniform", 100), signal.SIGKILL),
-            (("Uniform", 100), signal.SIGSTOP),
-        )
-    ]
-    with ThreadPoolExecutor(len(cases)) as pool:
-        outcomes = {
-            case: pool.submit(survive, tmp_path / f"case-{number}", *case)
-            for number, case in enumerate(cases)
-        }
-    assert {case: own.exception() for case, own in outcomes.items() if own.exception()} == {}
 
 
 @contextmanager
@@ -70,7 +50,7 @@ def cutting(port):
         listener.shutdown(socket.SHUT_RDWR)
 
 
-@pytest.mark.parametrize("tree", [TREE, {"max_depth": 3}], ids=["boosted", "tree"])
+@pytest.mark.parametrize("tree", [BOOSTED, {"max_depth": 3}], ids=["boosted", "tree"])
 def test_cut_connections_resume_and_give_the_same_model(tmp_path, tree):
     cuts = {}
     with three_sites(tmp_path).serving() as sites, ExitStack() as stack:
@@ -78,4 +58,4 @@ def test_cut_connections_resume_and_give_the_same_model(tmp_path, tree):
             sites.ports[name], cuts[name] = stack.enter_context(cutting(sites.ports[name]))
         job = train_model(sites.coordinator(protocol="mpc", tree=tree), quiet)
     assert len(cuts["bank"]) > 3 and len(cuts["shop"]) > 3 and cuts["clinic"]
-    assert_pooled_model(tmp_path, job.job, tree)
+    assert_same(stored_model(tmp_path, job.job), fit(TABLE, protocol="mpc", **tree))
