@@ -21,9 +21,9 @@ class Alignment:
     label_owner: int
     owners_rows: dict[str, int]
     common: int
-    """The job's rows."""
+    """The number of rows that the job works on."""
     matched: int
-    """Those that all owners have or, under a left join, that the worst-matching partner has."""
+    """How many of them all owners have or, under a left join, the worst-matching partner has."""
 
 
 def collect_tokens(owners: Owners) -> tuple[int, list[TokenList]]:
@@ -42,30 +42,34 @@ def collect_tokens(owners: Owners) -> tuple[int, list[TokenList]]:
 
 
 def align_openly(owners: Owners) -> Alignment:
-    """Tell each owner which of its rows all have."""
-    names, (label_owner, tokens) = owners.terms.owners, collect_tokens(owners)
+    """Open the job, and tell each owner which of its rows the job works on."""
+    names = owners.terms.owners
+    (label_owner, tokens) = collect_tokens(owners)
     is_left = owners.terms.is_left_join
     if is_left:
         replies, counts = _left_join(tokens, label_owner)
     else:
         common = common_to_all(tokens)
-        replies, counts = (
-            [Align(common=_written(own)) for own in common],
-            [int(own.sum()) for own in common],
-        )
+        replies = [Align(common=_written(flags)) for flags in common]
+        counts = [int(flags.sum()) for flags in common]
     owners.ask({owner: Overlap(matched=count) for owner, count in enumerate(counts)}, Done)
     owners.ask(dict(enumerate(replies)), Done)
-    rows, matched = dict(zip(names, map(len, tokens), strict=True)), counts[label_owner]
+    rows = dict(zip(names, map(len, tokens), strict=True))
+    matched = counts[label_owner]
     return Alignment(label_owner, rows, len(tokens[label_owner]) if is_left else matched, matched)
 
 
 def _left_join(tokens: Sequence[TokenList], label_owner: int) -> tuple[list[Align], list[int]]:
-    """Each partner is matched with the label owner alone, and learns nothing of the others."""
-    replies, counts = [], []
+    """Each owner's `Align` and number of matches under a left join.
+
+    Each partner is matched with the label owner alone, and learns nothing of the others.
+    """
+    replies = []
+    counts = []
     for partner in (*range(label_owner), *range(label_owner + 1, len(tokens))):
-        own, present = common_to_all([tokens[partner], tokens[label_owner]])
-        replies.append(Align(common=_written(own), present=_written(present)))
-        counts.append(int(own.sum()))
+        common, present = common_to_all([tokens[partner], tokens[label_owner]])
+        replies.append(Align(common=_written(common), present=_written(present)))
+        counts.append(int(common.sum()))
     replies.insert(label_owner, Align(common=_written(np.ones(len(tokens[label_owner]), bool))))
     counts.insert(label_owner, min(counts))
     return replies, counts

@@ -26,25 +26,28 @@ class TrainedPart:
 
     part: CoordinatorPart
     seconds: float
-    """From aligned rows to the finished model."""
+    """The time from the aligned rows to the finished model."""
 
 
 class CoordinatorHalf(ABC):
     """The coordinator's half of a protocol, for one fold."""
 
     def __init__(self, owners: Owners, layout: ColumnLayout, settings: JobSettings) -> None:
-        self.owners, self.layout, self.settings = owners, layout, settings
+        self.owners = owners
+        self.layout = layout
+        self.settings = settings
 
     @abstractmethod
     def splitter(self, learner: BaseLearner) -> Splitter:
-        """For one tree. The owners' halves have just entered `grow`."""
+        """Return the splitter for one tree. The owners' halves have just entered `grow`."""
 
 
 class CoordinatorJobs(ABC):
     """The coordinator's program for one whole job: `align`, and then one other method."""
 
     def __init__(self, owners: Owners, workspace: Workspace) -> None:
-        self.owners, self.workspace = owners, workspace
+        self.owners = owners
+        self.workspace = workspace
 
     @abstractmethod
     def align(self) -> Alignment:
@@ -54,7 +57,7 @@ class CoordinatorJobs(ABC):
     def train(
         self, settings: JobSettings, progress: Progress, watcher: Watcher | None = None
     ) -> TrainedPart:
-        """On return every owner has stored its part. Storing this one commits the model."""
+        """Train, and have every owner stage its part. Storing the returned one commits them."""
 
     @abstractmethod
     def predict(self, question: Question, part: CoordinatorPart, progress: Progress) -> None:

@@ -11,7 +11,7 @@ _IN_USE = "in-use"
 
 
 def jobs_of(folder: Path) -> list[str]:
-    """Its trainings, oldest first. There must be one."""
+    """The names of the model's trainings, oldest first, or an `InputError` if it has none."""
     if not (jobs := sorted(path.parent.name for path in folder.glob(f"*/{PART_FILE}"))):
         raise InputError(
             f"{folder.parents[1]} holds no model called {folder.name}; train one first"
@@ -20,21 +20,21 @@ def jobs_of(folder: Path) -> list[str]:
 
 
 def job_in_use(folder: Path) -> str:
-    """The one that was put in use, or else the latest."""
+    """The name of the training that was put in use, or else of the latest."""
     if (folder / _IN_USE).exists():
         return read_bytes(folder / _IN_USE).decode(errors="replace").strip()
     return jobs_of(folder)[-1]
 
 
 def put_in_use(folder: Path, job: str) -> None:
-    """For predictions, and for any running service."""
+    """Make this training the one that predictions, and any running service, use."""
     if job not in (jobs := jobs_of(folder)):
         raise InputError(f"model {folder.name} has no job {quoted(job)}; its latest is {jobs[-1]}")
     write_private(folder / _IN_USE, job)
 
 
 def load_job(folder: Path, job: str) -> CoordinatorPart:
-    """The coordinator's part from that training."""
+    """Load the coordinator's part from that training."""
     part = load_part(path := folder / job / PART_FILE)
     if not isinstance(part, CoordinatorPart):
         raise InputError(f"{path} is an owner's part, not the coordinator's")

@@ -1,4 +1,4 @@
-"""The coordinator's half of using a tree: it adds the owners' shares, and finds the zeros."""
+"""The coordinator's half of using a model: it adds the owners' shares, and finds the zeros."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -118,7 +118,7 @@ def relay_answers(
         for tree, count in enumerate(leaves):
             replies = owners.receive_all(AnswerShares)
             sums = summed(
-                [convert.read_bytes(own.shares, 1 + digits, size, count) for own in replies]
+                [convert.read_bytes(reply.shares, 1 + digits, size, count) for reply in replies]
             )
             places = zeros_in(sums[0])
             answers = from_digits(sums[1:, np.arange(size), places]) if digits else places

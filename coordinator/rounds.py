@@ -21,7 +21,7 @@ STEP_SECONDS = 3600.0
 
 
 class Owners:
-    """Owners go by their number in the terms. Any call raises if any owner has gone.
+    """A job's owners, each known by its place in the terms. Any call raises if one has gone.
 
     As a context manager it closes the links, and if the job failed it tells every owner why.
     """
@@ -29,9 +29,13 @@ class Owners:
     def __init__(
         self, terms: Terms, links: Sequence[Link], step_seconds: float = STEP_SECONDS
     ) -> None:
-        self.terms, self.everyone, self.meter = terms, range(len(links)), Meter(terms.owners)
-        self._links, self._channels = links, [Channel(link) for link in links]
-        self._step_seconds, self._may_abort = step_seconds, True
+        self.terms = terms
+        self.everyone = range(len(links))
+        self.meter = Meter(terms.owners)
+        self._links = links
+        self._channels = [Channel(link) for link in links]
+        self._step_seconds = step_seconds
+        self._may_abort = True
         for name, link in zip(terms.owners, links, strict=True):
             link.while_waiting = partial(self._while_waiting_for, name)
 
@@ -45,20 +49,21 @@ class Owners:
         Threads(len(self._links)).map(lambda link: link.close(reason), self._links)
 
     def send(self, owner: int, message: Message) -> None:
-        """Does not wait for a reply."""
+        """Send a message to one owner, without waiting for a reply."""
         channel = self._channels[owner]
         before = channel.bytes_sent
         channel.send(message)
         self.meter.sent(owner, channel.bytes_sent - before)
 
     def send_all(self, message: Message, owners: Iterable[int] | None = None) -> None:
-        """The same message to these owners, or else to everyone."""
+        """Send one message to each of these owners, or else to everyone."""
         for owner in self.everyone if owners is None else owners:
             self.send(owner, message)
 
     def receive(self, owner: int, kind: type[M]) -> M:
         """Wait for an owner's next message. Its refusal or failure is raised under its name."""
-        channel, name = self._channels[owner], self.terms.owners[owner]
+        channel = self._channels[owner]
+        name = self.terms.owners[owner]
         before = channel.bytes_received
         self._while_waiting_for(name, 0.0)  # An owner may go while only others are being heard.
         try:
@@ -75,17 +80,17 @@ class Owners:
         raise VertreeError(f"{name} failed: {message.text[:500]}")
 
     def receive_all(self, kind: type[M]) -> list[M]:
-        """Everyone's next message."""
+        """Wait for every owner's next message, and return them in the owners' order."""
         return [self.receive(owner, kind) for owner in self.everyone]
 
     def ask(self, requests: Mapping[int, Message], kind: type[M]) -> dict[int, M]:
-        """One round: all the requests, and then all the replies."""
+        """Send these owners their requests, and then wait for their replies, all in one round."""
         for owner, request in requests.items():
             self.send(owner, request)
         return {owner: self.receive(owner, kind) for owner in requests}
 
     def ask_all(self, request: Message, kind: type[M]) -> list[M]:
-        """One round with everyone."""
+        """Send every owner the request, and then wait for their replies, all in one round."""
         self.send_all(request)
         return self.receive_all(kind)
 
@@ -97,7 +102,10 @@ class Owners:
             self.send(owner, sealed)
 
     def finish(self, commit: Callable[[], None] = lambda: None) -> list[str]:
-        """From `commit` on the job stands, whoever fails. Returns notes on those who did."""
+        """Call `commit`, and tell the owners that the job is over.
+
+        From the commit on the job stands, so an owner's failure only becomes a returned note.
+        """
         self._may_abort = False
         commit()
         try:

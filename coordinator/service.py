@@ -1,6 +1,7 @@
 """Keeping a service up: one join after another, each opened before the last one ends."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -13,7 +14,8 @@ from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.system.workspace import Workspace
 
-_TICK_SECONDS, _RETRY_SECONDS = 0.2, 2.0
+_TICK_SECONDS = 0.2
+_RETRY_SECONDS = 2.0
 
 
 class _Join(threading.Thread):
@@ -46,33 +48,36 @@ def serve_model(
     config: CoordinatorConfig,
     question: Question,
     say: Callable[[str], None],
-    is_over: Callable[[], bool] = bool,
+    is_over: Callable[[], bool] = lambda: False,
 ) -> None:
     """Serve the model's job in use until it `is_over`. A refusal of the first join is raised.
 
     That job stays in use, so a later training does not go live by itself.
     """
-    job, pause = job_in_use(config.models), threading.Event().wait
+    job = job_in_use(config.models)
     current = _Join(config, job, question, say)
     put_in_use(config.models, job)
     say(f"serving job {job} of model {config.model}")
     complaint = None
     try:
         while not is_over():
-            pause(_TICK_SECONDS)
+            time.sleep(_TICK_SECONDS)
             try:
                 job = job_in_use(config.models)
                 if current.is_alive() and not current.side.is_stale and job == current.job:
                     continue
-                last, current, complaint = current, _Join(config, job, question, say), None
-                last.side.retire()
+                previous = current
+                current = _Join(config, job, question, say)
+                previous.side.retire()
+                complaint = None
                 say(f"serving job {job} of model {config.model}, after a fresh join")
             except VertreeError as error:
                 if isinstance(error, RefusalError):
                     current.side.retire()  # The old join has the consent of an old config.
                 if str(error) != complaint:
-                    say(f"cannot join afresh, and will try again: {(complaint := str(error))}")
-                pause(_RETRY_SECONDS)
+                    complaint = str(error)
+                    say(f"cannot join afresh, and will try again: {complaint}")
+                time.sleep(_RETRY_SECONDS)
     finally:
         current.side.retire()
         current.join(3)

@@ -24,24 +24,29 @@ from vertree.wire.generated.job_pb2 import Deliver, PadQuery, PadShares, TableSh
 
 @dataclass(frozen=True)
 class Tabulated:
-    """Rows by leaf and class. In regression their classes are the target's levels."""
+    """Rows by leaf and class. In regression their classes are the target's bins."""
 
     rows: ClassRows
     levels: Ints
+    """In regression, the value that stands for each bin of the target."""
     spread: float
-    """As `errors_by_level` takes it."""
+    """In regression, how far targets lie from their bins' values, for working errors out."""
 
 
 class Tabulator:
-    """For one finished tree."""
+    """Sorts rows into the leaves of one finished tree, with the owners' help."""
 
     def __init__(
         self, owners: Owners, layout: ColumnLayout, root: Node, progress: Progress = quiet
     ) -> None:
-        self._owners, self._label_owner, self._progress = owners, layout.label_owner, progress
-        self._shape, routes = np.array(shape_of(root)), layout.by_owner(routes_of(root))
-        self._test_of_node = np.full(len(self._shape), NOTHING)
-        self._requests, self._tests = list[Tabulate](), 0
+        self._owners = owners
+        self._label_owner = layout.label_owner
+        self._progress = progress
+        self._branch_counts = np.array(shape_of(root))
+        routes = layout.by_owner(routes_of(root))
+        self._test_of_node = np.full(len(self._branch_counts), NOTHING)
+        self._requests = list[Tabulate]()
+        self._tests = 0
         for owner in owners.everyone:
             nodes_by_route = dict[Route, list[int]]()
             for node, route in routes.get(owner, {}).items():
@@ -49,24 +54,28 @@ class Tabulator:
             request = Tabulate(first=self._tests)
             for nodes in nodes_by_route.values():
                 request.nodes.append(nodes[0])
-                self._test_of_node[nodes], self._tests = self._tests, self._tests + 1
+                self._test_of_node[nodes] = self._tests
+                self._tests += 1
             self._requests.append(request)
 
     def tabulate(self, rows: int, classes: int, is_tested: bool = False) -> Tabulated:
-        """Of that many rows, by subsample if they are tested. A regression has 0 `classes`."""
+        """Sort that many rows by leaf and class, and also by subsample if they are tested.
+
+        A regression has 0 `classes`.
+        """
         leaves, labels = self._leaves(rows)
-        levels: Ints = np.zeros(1, np.int64)
+        bin_values: Ints = np.zeros(1, np.int64)
         spread = 0.0
         if labels and not classes:
-            levels = convert.read_int64(labels[0][1].levels, -1)
+            bin_values = convert.read_int64(labels[0][1].levels, -1)
             spread = labels[0][1].spread
         truth, subsamples = np.zeros((2, rows), np.int64)
         for chunk, label in labels:
             size = chunk.stop - chunk.start
-            truth[chunk] = convert.read_numbers(label.classes, size, classes or len(levels))
+            truth[chunk] = convert.read_numbers(label.classes, size, classes or len(bin_values))
             if is_tested:
                 subsamples[chunk] = convert.read_numbers(label.subsamples, size, SUBSAMPLES)
-        return Tabulated(ClassRows.of(leaves, truth, subsamples), levels, spread)
+        return Tabulated(ClassRows.of(leaves, truth, subsamples), bin_values, spread)
 
     def deliver(self, rows: int) -> None:
         """Tell the label owner each row's leaf. It can undo their order."""
@@ -74,15 +83,19 @@ class Tabulator:
         self._owners.send(self._label_owner, Deliver(padded_answers=leaves))
 
     def _leaves(self, rows: int) -> tuple[Ints, list[tuple[slice, TableShares]]]:
-        """Each row's leaf, and what the label owner sent for each chunk."""
-        owners, shape, planes = self._owners, self._shape, planes_for(int(self._shape.max()))
+        """Each row's leaf as (rows,), and what the label owner sent for each chunk of rows."""
+        owners = self._owners
+        is_leaf = self._branch_counts == 0
+        planes = planes_for(int(self._branch_counts.max()))
         owners.meter.phase = "evaluation"
         for owner, request in enumerate(self._requests):
             request.tests = self._tests
             owners.send(owner, request)
-        nodes, labels = np.zeros(rows, np.int64), []
-        chunks, depth = branch_chunks(rows, self._tests * planes), depth_of(shape.tolist())
-        title = f"sorting {rows:,} rows into {np.count_nonzero(shape == 0):,} leaves"
+        nodes = np.zeros(rows, np.int64)
+        labels = []
+        chunks = branch_chunks(rows, self._tests * planes)
+        depth = depth_of(self._branch_counts.tolist())
+        title = f"sorting {rows:,} rows into {np.count_nonzero(is_leaf):,} leaves"
         for chunk in in_per_cent(chunks, self._progress, title):
             grid = PadGrid(self._tests, planes, chunk.stop - chunk.start, len(owners.everyone))
             replies = owners.receive_all(TableShares)
@@ -93,27 +106,30 @@ class Tabulator:
             nodes[chunk] = self._walk(grid, np.concatenate(padded, axis=1), depth)
             replies[self._label_owner].ClearField("shares")
             labels.append((chunk, replies[self._label_owner]))
-        return (np.cumsum(shape == 0) - 1)[nodes], labels
+        return (np.cumsum(is_leaf) - 1)[nodes], labels
 
     def _walk(self, grid: PadGrid, padded: Planes, depth: int) -> Ints:
-        """(rows,): the node where each ends, from the (planes, tests, bytes) padded branches."""
-        nodes, first_child = np.zeros(grid.rows, np.int64), np.cumsum([1, *self._shape])
+        """Each row's last node as (rows,), from the (planes, tests, bytes) padded branches."""
+        nodes = np.zeros(grid.rows, np.int64)
+        first_child = np.cumsum([1, *self._branch_counts])
         # A row that has reached its leaf goes on asking, or the owners would see its depth.
         for _ in range(depth):
             tests = self._test_of_node[nodes]
-            branches, goes_on = picked(padded, tests) ^ self._pads(grid, tests), tests != NOTHING
-            fits = (branches < self._shape[nodes])[goes_on].all()
+            branches = picked(padded, tests) ^ self._pads(grid, tests)
+            goes_on = tests != NOTHING
+            fits = (branches < self._branch_counts[nodes])[goes_on].all()
             expect(fits, "the owners' parts are not of one tree")
             nodes = np.where(goes_on, first_child[nodes] + branches, nodes)
         return nodes
 
     def _pads(self, grid: PadGrid, tests: Ints) -> Ints:
+        """Fetch the pad of each row's test, as (rows,), without any owner learning which."""
         seeds = [Secret.fresh() for _ in self._owners.everyone[1:]]
         queries = [PadQuery(seed=seed.reveal()) for seed in seeds]
         queries.append(PadQuery(planes=grid.last_query(tests, seeds).tobytes()))
         replies = self._owners.ask(dict(enumerate(queries)), PadShares).values()
         lines = [
-            convert.read_planes(own.shares, grid.planes, grid.width + 1, grid.rows)
-            for own in replies
+            convert.read_planes(reply.shares, grid.planes, grid.width + 1, grid.rows)
+            for reply in replies
         ]
         return grid.fetched(tests, lines)

@@ -10,7 +10,7 @@ class Traffic:
     """What passed between the coordinator and the owners, without the framing of TLS and TCP."""
 
     by_phase: dict[str, dict[str, int]] = field(default_factory=dict)
-    """The bytes to and from each owner."""
+    """For each phase of the job, the bytes to and from each owner."""
     rounds: int = 0
     """The round trips that the coordinator had to wait for, one after another."""
     trips: int = 0
@@ -20,7 +20,7 @@ class Traffic:
 
     @property
     def bytes(self) -> int:
-        """In all."""
+        """The bytes of all phases and owners together."""
         return sum(sum(owners.values()) for owners in self.by_phase.values())
 
     @property
@@ -37,7 +37,8 @@ class Meter:
     """
 
     def __init__(self, owners: Sequence[str]) -> None:
-        self.traffic, self.phase = Traffic(), "alignment"
+        self.traffic = Traffic()
+        self.phase = "alignment"
         self._owners = owners
         self._round_of = [0] * len(owners)
         self._bytes_in_round = [0] * len(owners)
@@ -46,7 +47,8 @@ class Meter:
     def sent(self, owner: int, size: int) -> None:
         """Count a message to an owner."""
         if self._round_of[owner] <= self.traffic.rounds:
-            self._round_of[owner], self._bytes_in_round[owner] = self.traffic.rounds + 1, 0
+            self._round_of[owner] = self.traffic.rounds + 1
+            self._bytes_in_round[owner] = 0
         self._count(owner, size)
 
     def received(self, owner: int, size: int) -> None:

@@ -24,7 +24,10 @@ from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, Overlap, Toke
 def agree_on_keys(
     channel: Outlet, site: Site, pins: Sequence[Certificate], me: int, terms: str, has_label: bool
 ) -> Keys:
-    """Fresh keys with each other owner and with all, bound to `terms` as they came."""
+    """Agree on a fresh key with each other owner, and on one with all.
+
+    The keys are bound to the text of the `terms`, so owners that were told different terms fail.
+    """
     signed = encoding.encode(terms, site.coordinator.fingerprint)
     agreement = Agreement(site.identity, signed, me, has_label)
     channel.send(convert.write_offer(agreement.offer))
@@ -57,20 +60,18 @@ def align(job: Job, table: Table, usable: Ints) -> Ints:
     is_left = job.terms.is_left_join
     expect(is_left or not reply.HasField("present"), "the join is an inner one")
     rows = job_rows(reply, usable[order])
-    is_counted = (rows != ABSENT).sum() == (
-        len(usable) if is_left and job.keys.has_label else matched
-    )
-    expect(is_counted, "the matched rows are not as many as was said")
+    expected = len(usable) if is_left and job.keys.has_label else matched
+    expect((rows != ABSENT).sum() == expected, "the matched rows are not as many as was said")
     return np.asarray(rows)
 
 
 def job_rows(reply: Align, offered: Ints) -> Ints:
-    """From an owner's rows in the order of their tokens, to its row for each of the job's."""
-    own = offered[np.flatnonzero(convert.read_numbers(reply.common, len(offered), 2))]
+    """This owner's row, or `ABSENT`, for each of the job's. `offered` is in the tokens' order."""
+    common_rows = offered[np.flatnonzero(convert.read_numbers(reply.common, len(offered), 2))]
     if not reply.HasField("present"):
-        return np.asarray(own)
+        return np.asarray(common_rows)
     present = convert.read_numbers(reply.present, None, 2).astype(bool)
-    expect(present.sum() == len(own), "the matched rows do not fit the job's")
+    expect(present.sum() == len(common_rows), "the matched rows do not fit the job's")
     rows = np.full(len(present), ABSENT)
-    rows[present] = own
+    rows[present] = common_rows
     return rows

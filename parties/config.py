@@ -33,11 +33,11 @@ class DatasetFile(ReadSettings):
     task: TaskName = Field(default="auto", description="A job cannot choose another.")
 
     def source(self) -> DataSource:
-        """As a job takes it."""
+        """The file and its settings, in the form in which a job reads them."""
         return DataSource(self.data, only(ReadSettings, self), self.class_weight, self.task)
 
     def digest(self) -> str:
-        """Of its content, by which one file is known under several names."""
+        """A hash of the file's content, so that a copy under another name shares its budget."""
         whole = hashlib.sha256()
         for path in parquet_files(self.data) if self.data.is_dir() else [self.data]:
             with reading(path), path.open("rb") as file:
@@ -64,7 +64,7 @@ class ServiceConfig(Settings):
 
 
 class OwnerConfig(Settings):
-    """The whole file."""
+    """All that an owner's config file sets."""
 
     name: Name
     organisation: Organisation

@@ -37,12 +37,15 @@ class DeployedSite(Site):
 
         At a label owner, `write_report` gets each new part's folder and returns the report's path.
         """
-        self.config = config = load(OwnerConfig, path)
+        config = load(OwnerConfig, path)
+        self.config = config
         pin = Certificate.load(config.coordinator.certificate)
         super().__init__(config.name, Identity.load(config.identity), pin)
-        self._path, self._state = path, State(config.folder, say, self._report)
+        self._path = path
+        self._state = State(config.folder, say, self._report)
         self._write_report = write_report
-        self.scratch, self.desk = config.folder, Desk() if config.service else None
+        self.scratch = config.folder
+        self.desk = Desk() if config.service else None
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
 
@@ -52,7 +55,7 @@ class DeployedSite(Site):
             self._state.end_interrupted_jobs()
 
     def admit(self, terms: Terms) -> Admission:
-        """If the config knows the job's parties and dataset, and its policy allows the rest."""
+        """Let a job in if the config knows its parties and dataset, and the policy allows it."""
         state = self._state
         state.log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
         watched = {self._path: _version_of(self._path)}
@@ -64,8 +67,10 @@ class DeployedSite(Site):
         if terms.dataset not in config.datasets:
             raise RefusalError(f"its config has no dataset called {terms.dataset}")
         config.policy.check_terms(terms, [self.name, *config.peers])
-        file, part = config.datasets[terms.dataset], None
-        source, watched[file.data] = file.source(), _version_of(file.data)
+        file = config.datasets[terms.dataset]
+        part = None
+        source = file.source()
+        watched[file.data] = _version_of(file.data)
         if model_job := terms.work.used_model:
             part = state.part(terms.model, model_job, self.name)
             config.policy.check_model(terms.work, part)
@@ -82,13 +87,13 @@ class DeployedSite(Site):
         return admission
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
-        """An error that vertree did not raise on purpose is logged with its traceback."""
+        """Add a line to the log. An error that vertree did not mean to raise gets its traceback."""
         if not isinstance(detail, str | VertreeError):
             detail = "".join(traceback.format_exception(detail))
         self._state.log(job, event, str(detail))
 
     def _report(self, job: str, folder: Path) -> None:
-        """The part is already in use, so no failure here may fail its job."""
+        """Write a label owner's report. The part is in use by now, so a failure is only logged."""
         try:
             part = load_part(folder / PART_FILE)
             if self._write_report and isinstance(part, OwnerPart) and part.label:
@@ -112,12 +117,17 @@ class DeployedSite(Site):
 
 @dataclass
 class _Admission(Admission):
+    """Puts each step of a job to the policy, and charges the job to its budgets."""
+
     terms: Terms
     config: OwnerConfig
     state: State
     digest: str
+    """The digest of the dataset's file, if the job is charged to that file."""
     watched: dict[Path, object]
+    """The versions of the config and the data when the job began."""
     served: int = 0
+    """The rows that a service has been charged for so far."""
     is_closed: bool = False
 
     @property
@@ -131,10 +141,12 @@ class _Admission(Admission):
         self.config.policy.check_label_use(use)
 
     def check_roles(self, keys: Keys) -> None:
-        config, terms = self.config, self.terms
+        config = self.config
+        terms = self.terms
         organisations = {name: peer.organisation for name, peer in config.peers.items()}
         organisations[config.name] = config.organisation
-        label_owner, coordinator = terms.owners[keys.label_owner], config.coordinator.organisation
+        label_owner = terms.owners[keys.label_owner]
+        coordinator = config.coordinator.organisation
         roles = Roles(terms, config.name, label_owner, organisations, coordinator)
         roles.check(config.policy, holds_out=bool(self.source.reading.hold_out))
 
@@ -227,6 +239,7 @@ class _Admission(Admission):
 
 
 def _version_of(path: Path) -> object:
+    """A value that changes when the file is edited, replaced or removed."""
     try:
         facts = path.stat()
     except OSError:

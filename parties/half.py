@@ -22,7 +22,7 @@ class OwnerFold:
     rows: int
     """The number of training rows."""
     binned: BinnedColumns
-    """Of the training rows, in the job's order."""
+    """This owner's bins for the training rows, in the job's order."""
 
     def check_level(self, level: int) -> None:
         """Refuse a level beyond the job's terms, counting from 0 at the root."""
@@ -34,10 +34,12 @@ class OwnerHalf(ABC):
     """An owner's half of a protocol, for one fold."""
 
     def __init__(self, fold: OwnerFold) -> None:
-        self.fold, self.channel, self.keys = fold, fold.job.channel, fold.job.keys
+        self.fold = fold
+        self.channel = fold.job.channel
+        self.keys = fold.job.keys
 
     def disguised(self, targets: Targets) -> Targets:
-        """At the label owner, what a tree is grown on in place of the training rows' `targets`."""
+        """At the label owner, return what a tree is grown on in place of the rows' `targets`."""
         return targets
 
     @abstractmethod

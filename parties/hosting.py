@@ -1,4 +1,4 @@
-"""A deployed owner's two doors: gRPC for its coordinator, and any HTTP for its applications."""
+"""A deployed owner's servers: gRPC for its coordinator, and any HTTP for its applications."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,8 +10,9 @@ from vertree.parties.server import serving
 
 @contextmanager
 def hosting(site: DeployedSite) -> Iterator[tuple[str, str | None]]:
-    """Yields the address for the coordinator, and any service's URL."""
-    config, url = site.config, None
+    """Run the servers, and yield the address for the coordinator and any service's URL."""
+    config = site.config
+    url = None
     with ExitStack() as stack:
         if config.service and site.desk:
             from vertree.parties.serving.http import listening

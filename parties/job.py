@@ -24,22 +24,23 @@ class Outlet(Channel):
         """`log` gets what each kind of message discloses, before the first of that kind leaves."""
         super().__init__(link)
         self._discloses = {**(protocol.discloses if protocol else {}), **DISCLOSED_IN_EVERY_JOB}
-        self._log, self._logged = log, set[str]()
+        self._log = log
+        self._logged = set[str]()
 
     def send(self, message: Message) -> None:
-        """To the coordinator."""
+        """Send a message to the coordinator."""
         self._declare(message)
         super().send(message)
 
     def send_sealed(self, key: SharedKey, subject: str, message: Message) -> None:
-        """To the other holders of `key`. The coordinator receives a `Sealed`, and relays it."""
+        """Send to the other holders of `key`. The coordinator gets a `Sealed`, and relays it."""
         self._declare(message)
         super().send(seal(key, subject, message))
 
     def send_parcels(
         self, keys: Mapping[int, SharedKey], subject: str, message_for: Callable[[int], Message]
     ) -> None:
-        """To each owner in `keys` a message of its own. The coordinator receives `Parcels`."""
+        """Send each owner in `keys` a message of its own. The coordinator gets `Parcels`."""
         sealed = {}
         for owner, key in keys.items():
             self._declare(message := message_for(owner))
@@ -47,7 +48,7 @@ class Outlet(Channel):
         super().send(Parcels(sealed=sealed))
 
     def receive_sealed(self, key: SharedKey, subject: str, kind: type[M]) -> M:
-        """What another owner sealed under this key and subject."""
+        """Receive the message that another owner sealed under this key and subject."""
         return unseal(key, subject, self.receive(Sealed), kind)
 
     def _declare(self, message: Message) -> None:
@@ -69,9 +70,9 @@ class Job:
     keys: Keys
 
     def neighbours(self, busy_owners: int) -> int:
-        """Of the owners that take a step at the same time, those on this host."""
+        """How many of the owners that take a step at the same time run on this host."""
         return busy_owners if self.site.shares_host else 1
 
     def threads(self, busy_owners: int) -> Threads:
-        """This owner's share of the cores, while that many owners take a step."""
+        """The threads that this owner may use, while that many owners take a step."""
         return ALL_THREADS.shared_by(self.neighbours(busy_owners))

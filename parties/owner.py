@@ -32,7 +32,8 @@ class Owner:
     """Takes part in jobs over whatever links it is given."""
 
     def __init__(self, site: Site) -> None:
-        self.site, self._lock = site, threading.Lock()
+        self.site = site
+        self._lock = threading.Lock()
         self._running: dict[str, Admission | None] = {}
         self._started: set[str] = set()
 
@@ -97,7 +98,10 @@ class Owner:
 
 
 def failure_for_peer(error: Exception) -> Failure:
-    """Only two kinds of error are written for a peer. Any other's text may quote a cell."""
+    """The message that tells the coordinator why a job failed here.
+
+    Only a refusal or a protocol error keeps its text, since any other's may quote a cell.
+    """
     if isinstance(error, RefusalError | ProtocolError):
         text = str(error)
     elif _is_full_disk(error) or _is_full_disk(error.__context__):

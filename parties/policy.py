@@ -1,7 +1,8 @@
 """What an owner agrees to take part in. Each refusal says what would have been accepted.
 
 A policy is an owner's only defence, so a setting that it neither bounds nor lists must be at its
-default. Even a harmless one would give whoever repeats a job another look at the same rows.
+default. That holds for settings that seem harmless too: a job that is repeated with any setting
+changed grows another model on the same rows, and so shows more about them.
 """
 
 import json
@@ -36,7 +37,7 @@ _ALLOWED_BY: dict[Consent, str] = {
 
 
 class Policy(Settings):
-    """Each check raises a `RefusalError`, or returns nothing."""
+    """The `[policy]` table of an owner's config. Each check returns, or raises a `RefusalError`."""
 
     protocols: tuple[ProtocolName, ...] = Field(default=("mpc",), min_length=1)
     max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
@@ -62,19 +63,42 @@ class Policy(Settings):
         default=(), description="The owners whose organisation may also coordinate a training."
     )
 
-    min_rows: int = Field(default=100, ge=1, description="Common rows, to train or evaluate.")
-    min_class_rows: int = Field(default=5, ge=1, description="Of a class or level, in tables.")
-    jobs_per_dataset: int = Field(default=20, ge=1, description="Trainings and evaluations.")
-    table_jobs: int = Field(default=3, ge=0, description="Of those, trainings that show tables.")
-    predicted_rows: int = Field(default=1_000_000, ge=0, description="For each trained model.")
+    min_rows: int = Field(
+        default=100, ge=1, description="The fewest common rows to train or evaluate on."
+    )
+    min_class_rows: int = Field(
+        default=5,
+        ge=1,
+        description="Rows of each class or target bin, for a training that shows tables.",
+    )
+    jobs_per_dataset: int = Field(
+        default=20, ge=1, description="The most trainings and evaluations on one file."
+    )
+    table_jobs: int = Field(
+        default=3, ge=0, description="The most trainings on one file that show tables."
+    )
+    predicted_rows: int = Field(
+        default=1_000_000, ge=0, description="The most rows that one trained model answers for."
+    )
 
-    probabilities: bool = Field(default=False, description="They show the label owner the leaf.")
-    values: bool = Field(default=False, description="So do a regression's predictions.")
-    explanations: bool = Field(default=False, description="So do contributions.")
-    serving: bool = Field(default=False, description="Scoring on request.")
-    requests_per_id: int = Field(default=20, ge=1, lt=2**32, description="In a day of serving.")
+    probabilities: bool = Field(
+        default=False, description="Allow probabilities, which show each row's leaf."
+    )
+    values: bool = Field(
+        default=False, description="Allow a regression's values, which show each row's leaf."
+    )
+    explanations: bool = Field(
+        default=False, description="Allow explanations, which show each row's leaf."
+    )
+    serving: bool = Field(default=False, description="Allow scoring on request.")
+    requests_per_id: int = Field(
+        default=20,
+        ge=1,
+        lt=2**32,
+        description="The most requests about one ID in a day of serving.",
+    )
     thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
-        default=(), description="Allowed besides the one that a model first predicts with."
+        default=(), description="Thresholds allowed besides the first that a model predicts with."
     )
 
     @field_validator("allow")
@@ -91,8 +115,12 @@ class Policy(Settings):
     def for_job(cls, job: JobSettings, use: LabelUse) -> "Policy":
         """The policy that allows this training and the use of its model, and little else."""
         job = job.spelled_out()
-        tree, defaults = job.tree, _defaults_for(job)
+        tree = job.tree
+        defaults = _defaults_for(job)
         asked = _other_settings(job) | dict.fromkeys(use.settings, True)
+        allow: dict[str, tuple[Value, ...]] = {
+            key: (value,) for key, value in asked.items() if value not in defaults.get(key, ())
+        }
         return cls(
             protocols=(job.protocol,),
             max_depth=tree.max_depth,
@@ -103,12 +131,15 @@ class Policy(Settings):
             seeds=(job.seed,),
             test_fractions=(job.test_fraction,),
             folds=(job.folds,),
-            allow={key: (own,) for key, own in asked.items() if own not in defaults.get(key, ())},
+            allow=allow,
             probabilities=tree.is_boosting and PROTOCOLS[job.protocol].shows_tables,
         )
 
     def check_terms(self, terms: Terms, everyone: Collection[str]) -> None:
-        """Before the owner reads its file. `everyone` is this owner and all its peers."""
+        """Check all that the terms alone show, before the owner reads its file.
+
+        `everyone` names this owner and all its peers.
+        """
         for settings in terms.work.trainings:
             self._check_group(terms.owners, everyone)
             self._check_bounds(settings)
@@ -119,7 +150,10 @@ class Policy(Settings):
             self.check_consent(consent)
 
     def check_label_use(self, use: LabelUse) -> None:
-        """With weights or a choice of held-out rows, a label owner can single people out."""
+        """Refuse the label owner's weights or choice of held-out rows, unless they are allowed.
+
+        With either, it could single a person out.
+        """
         for key in use.settings:
             self._check_allowed(key, True, (False,))
 
@@ -139,10 +173,19 @@ class Policy(Settings):
             )
 
     def check_threshold(self, asked: float | None, earlier: Sequence[float | None]) -> None:
-        """Each further threshold narrows down every row's leaf. None is the likeliest class."""
-        listed = (*self.thresholds, *[None] * (0.5 in self.thresholds))
-        unlisted = [own for own in earlier if own not in listed]
-        if not (self.probabilities or asked in listed or unlisted[:1] in ([], [asked])):
+        """Allow a model the listed thresholds, and the first unlisted one that it is used with.
+
+        Each further threshold would narrow down every row's leaf, which matters only if
+        probabilities are not allowed. `earlier` has those of the model's earlier jobs, oldest
+        first. None stands for predicting the likeliest class, without a threshold.
+        """
+        listed: set[float | None] = set(self.thresholds)
+        if 0.5 in listed:  # TOML has no None, so an operator lists 0.5 for the likeliest class.
+            listed.add(None)
+        if self.probabilities or asked in listed:
+            return
+        unlisted = [threshold for threshold in earlier if threshold not in listed]
+        if unlisted and unlisted[0] != asked:
             used = "no threshold" if unlisted[0] is None else f"threshold {unlisted[0]}"
             raise RefusalError(
                 f"this model has predicted with {used}, and its policy allows no other; "
@@ -150,7 +193,7 @@ class Policy(Settings):
             )
 
     def check_rows(self, terms: Terms, common: int) -> None:
-        """Once the number of `common` rows is known, and before anyone learns which they are."""
+        """Refuse to train or evaluate on too few `common` rows, before anyone learns which."""
         if terms.work.trains_or_evaluates and common < self.min_rows:
             raise RefusalError(
                 f"{common:,} IDs are common to all owners, and its policy has min_rows = "
@@ -158,7 +201,7 @@ class Policy(Settings):
             )
 
     def check_jobs(self, terms: Terms, spent: Spent) -> None:
-        """A training or an evaluation, against the budget of the dataset's file."""
+        """Refuse a training or an evaluation if the dataset's file has `spent` its budget."""
         if spent.jobs >= self.jobs_per_dataset:
             raise RefusalError(
                 f"dataset {terms.dataset} has had the {self.jobs_per_dataset} jobs that its "
@@ -171,7 +214,7 @@ class Policy(Settings):
             )
 
     def check_predicted(self, earlier: int, rows: int) -> None:
-        """A prediction, against the model's budget."""
+        """Refuse to answer for `rows` rows if, with its `earlier` ones, the model has too many."""
         if earlier + rows > self.predicted_rows:
             raise RefusalError(
                 f"this model has predicted {earlier:,} rows, and {rows:,} more would pass its "
@@ -179,7 +222,10 @@ class Policy(Settings):
             )
 
     def _check_group(self, owners: Collection[str], everyone: Collection[str]) -> None:
-        """Two jobs, with and without an owner that lacks one ID, would differ by that person."""
+        """Refuse a training that leaves out a peer, unless the policy lists that group.
+
+        If a peer lacks one ID, trainings with and without that peer differ by that one person.
+        """
         if set(owners) not in map(set, (everyone, *self.groups)):
             raise RefusalError(
                 "the job leaves out one of its peers, which its policy does not allow; "
@@ -187,18 +233,19 @@ class Policy(Settings):
             )
 
     def _check_bounds(self, job: JobSettings) -> None:
+        """Check the protocol, and each setting that has its own bound or list in the policy."""
         tree = job.tree
         if job.protocol not in self.protocols:
             raise RefusalError(
                 f"its policy allows {' or '.join(self.protocols)}, not {job.protocol}"
             )
-        most = {name: getattr(tree, name) for name in ("max_depth", "max_bins", "target_bins")}
+        bounded = {name: getattr(tree, name) for name in ("max_depth", "max_bins", "target_bins")}
         # Allowing a protocol whose default is the exact target allows that too.
         if tree.target_bins == PROTOCOLS[job.protocol].target_bins == 0:
-            del most["target_bins"]
+            del bounded["target_bins"]
         if tree.is_boosting:
-            most["trees"] = BoostOptions.of(tree).trees
-        for name, asked in most.items():
+            bounded["trees"] = BoostOptions.of(tree).trees
+        for name, asked in bounded.items():
             if (limit := getattr(self, name)) and not 0 < asked <= limit:
                 raise RefusalError(
                     f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
@@ -220,15 +267,20 @@ class Policy(Settings):
 
 
 def _other_settings(job: JobSettings) -> dict[str, Any]:
-    """Of spelled-out settings, all but those that have a check of their own."""
+    """The spelled-out settings that `allow` governs: all that have no check of their own."""
     given = job.model_dump(mode="json") | job.tree.model_dump(mode="json")
     given["criterion"] = job.tree.chosen_criterion
     return {key: value for key, value in given.items() if key not in _CHECKED_APART}
 
 
 def _defaults_for(job: JobSettings) -> Mapping[str, tuple[Any, ...]]:
-    """What needs no listing. Whoever sees the tables of many trees can solve for rows."""
-    protocol, tree = PROTOCOLS[job.protocol], TreeSettings(learner=job.tree.learner)
+    """For each setting, the values that a policy allows without listing them.
+
+    Boosting is among them only under a protocol that shows no tables, since whoever sees the
+    tables of many trees can solve for rows.
+    """
+    protocol = PROTOCOLS[job.protocol]
+    tree = TreeSettings(learner=job.tree.learner)
     values = JobSettings().model_dump(mode="json") | protocol.options().model_dump(mode="json")
     values |= tree.model_dump(mode="json") | tree.options.model_dump(mode="json")
     defaults = {key: (value,) for key, value in values.items()}

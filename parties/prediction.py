@@ -105,7 +105,7 @@ def _sum_for_all(
 
 
 def find_leaves(job: Job, name: str, router: Router, rows: Ints) -> Ints:
-    """(rows,): at the label owner, each row's leaf. The other owners learn nothing."""
+    """At the label owner, return each row's leaf, as (rows,). The other owners get zeros."""
     numbers = [np.arange(router.leaves)] if job.keys.has_label else None
     found = sum_answers(job, name, [router], rows, numbers)[0]
     expect((found < router.leaves).all(), "the owners' parts are not of one tree")
@@ -120,10 +120,11 @@ def sum_answers(
     answers: Sequence[Ints] | None,
     outputs: int = 1,
 ) -> Ints:
-    """(outputs, rows): at the label owner, the sum over the trees of the answer at each row's leaf.
+    """Add up, over the trees, the answer at each row's leaf. Returns (outputs, rows) sums.
 
-    Only it has each tree's (leaves,) `answers`. Tree t adds to output t modulo `outputs`. Sums are
-    signed if they have `SCORE_DIGITS` digits. `name` is unique in the job.
+    Only the label owner has each tree's (leaves,) `answers`, and the other owners get zeros. Tree
+    t adds to output t modulo `outputs`. Sums are signed if they have `SCORE_DIGITS` digits. `name`
+    is unique in the job.
     """
     channel = job.channel
     digits = channel.receive(Predict).digits
@@ -136,8 +137,8 @@ def sum_answers(
     for chunk in chunks:
         for tree, router in enumerate(routers):
             masks = leaves.Masks(job.keys, f"{name}, tree {tree}, from row {chunk.start}")
-            own = answers[tree] % modulus if answers else None
-            shares, pads = masks.for_prediction(router.misses(rows[chunk]), own, digits)
+            residues = answers[tree] % modulus if answers else None
+            shares, pads = masks.for_prediction(router.misses(rows[chunk]), residues, digits)
             sums[tree % outputs, chunk] -= pads
             channel.send(AnswerShares(shares=shares.tobytes()))
     if not answers:
@@ -148,6 +149,6 @@ def sum_answers(
 
 
 def _fewest_digits(answers: Sequence[Ints]) -> int:
-    """None are needed if each leaf's answer is its own number."""
+    """The digits that the first tree's answers need, which is 0 if they number its leaves."""
     is_leaf = np.array_equal(answers[0], np.arange(len(answers[0])))
     return 0 if is_leaf else leaves.digits_for(int(answers[0].max()) + 1)

@@ -20,9 +20,9 @@ class Roles:
     me: str
     label_owner: str
     organisations: Mapping[str, str]
-    """By owner."""
+    """Each owner's organisation, by the owner's name."""
     coordinator: str
-    """Its organisation."""
+    """The coordinator's organisation."""
 
     def check(self, policy: Policy, holds_out: bool = False) -> None:
         """Raise a `RefusalError` if one organisation could combine two views to this one's harm."""
@@ -44,6 +44,7 @@ class Roles:
                 )
 
     def _check_independence(self, insiders: list[str], holds_out: bool) -> None:
+        """Check that the job allows these owners' organisation to run the coordinator too."""
         work = self.terms.work
         protocol = self.terms.protocol
         runs_both = f"one organisation runs both the coordinator and {insiders[0]}"
@@ -61,8 +62,9 @@ class Roles:
             raise RefusalError(f"{runs_both}, and would see the held-out rows' labels; {ways}")
 
     def _check_computing(self, policy: Policy) -> None:
-        """Any two of the three that compute could read all that was handed in."""
-        dealer, owners = self.label_owner, self.terms.owners
+        """Check who computes under mpc, since any two of those three could read every table."""
+        dealer = self.label_owner
+        owners = self.terms.owners
         evaluator = owners[first_other_owner(owners.index(dealer))]
         if self._belongs(dealer, self.organisations[evaluator]):
             raise RefusalError(

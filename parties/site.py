@@ -39,7 +39,7 @@ class DataSource:
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
     task: TaskName | None = None
-    """None leaves it to the job."""
+    """Classification or regression, if the owner's config says. None leaves it to the job."""
     guards: Guards = field(default_factory=Guards)
 
 
@@ -49,33 +49,33 @@ class LabelUse:
 
     weight: bool = False
     class_weight: bool = False
-    """By class name."""
+    """Whether it weighs classes by their names, which the terms cannot hold."""
     hold_out: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset) -> "LabelUse":
-        """At the label owner."""
+        """What the label owner's `dataset` uses."""
         by_name = isinstance(dataset.settings.tree.class_weight, dict)
         return cls(dataset.table.weights is not None, by_name, bool(dataset.reading.hold_out))
 
     @classmethod
     def read(cls, message: job_pb2.LabelUse) -> "LabelUse":
-        """At the others."""
+        """Read what the label owner has told this owner."""
         return cls(message.weight, message.class_weight, message.hold_out)
 
     def written(self) -> job_pb2.LabelUse:
-        """For the others."""
+        """The message that tells the other owners."""
         return job_pb2.LabelUse(**asdict(self))
 
     @property
     def settings(self) -> list[str]:
-        """The names of those that it uses."""
+        """The names of the settings that the label owner uses."""
         return [name for name, is_used in asdict(self).items() if is_used]
 
 
 @dataclass(frozen=True)
 class Matching:
-    """How an owner's rows matched the others'. For its operator alone."""
+    """How an owner's rows matched the others'. Only its own operator sees this."""
 
     rows: int
     common: int
@@ -121,7 +121,7 @@ class Admission(ABC):
         """Called before anyone learns which rows match. May raise a `RefusalError`."""
 
     def allowance(self) -> Allowance:
-        """What a service may ask in this job."""
+        """What this owner allows a service to ask in this job."""
         return Allowance()
 
     def count_served(self, rows: int) -> None:  # noqa: B027
@@ -151,7 +151,9 @@ class Site(ABC):
     """The folder for a matrix that is too large for memory, if not the system's."""
 
     def __init__(self, name: str, identity: Identity, coordinator: Certificate) -> None:
-        self.name, self.identity, self.coordinator = name, identity, coordinator
+        self.name = name
+        self.identity = identity
+        self.coordinator = coordinator
 
     def recover(self) -> None:  # noqa: B027
         """Called before any job, once the port is held, and so no earlier process still serves."""
@@ -162,4 +164,4 @@ class Site(ABC):
 
     @abstractmethod
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
-        """For this owner's operator alone, so it may quote the data. Each job has one ending."""
+        """Record an event. Only the operator reads it, so it may quote data. A job ends once."""

@@ -41,7 +41,7 @@ class AnswersGiven(Record):
 
 
 class State:
-    """Several jobs may use it at once."""
+    """The files in an owner's folder. Several jobs may use one `State` at once."""
 
     def __init__(
         self,
@@ -50,7 +50,9 @@ class State:
         on_commit: Callable[[str, Path], None] = lambda job, folder: None,
     ) -> None:
         """`say` also gets each line of the log, and `on_commit` each new part's job and folder."""
-        self._folder, self._say, self._on_commit = folder, say, on_commit
+        self._folder = folder
+        self._say = say
+        self._on_commit = on_commit
         self.lock = threading.RLock()
         self._staged: set[str] = set()
         """The running jobs that have a pending part."""
@@ -61,10 +63,11 @@ class State:
             write_private(self._folder / LOG_FILE, "")
 
     def log(self, job: str, event: str, text: str) -> None:
-        """Add a whole line of JSON, or raise `OSError` and add nothing. It is said either way."""
+        """Add a whole line of JSON, or raise `OSError` and add nothing. `say` gets it anyway."""
         now = f"{datetime.now(UTC):%FT%TZ}"
         entry = {"time": now, "job": job[:64], "event": event, "text": text}
-        path, said = self._folder / LOG_FILE, f"job {entry['job']} {event}: {text}"
+        path = self._folder / LOG_FILE
+        said = f"job {entry['job']} {event}: {text}"
         try:
             with self.lock:
                 _append_whole(path, json.dumps(entry) + "\n")
@@ -92,18 +95,19 @@ class State:
             self.log(job, "abandoned", "this owner was killed, or could not log the job's ending")
 
     def spent_on(self, dataset: str, digest: str) -> Spent:
-        """By the dataset of this name, and by any other whose file had this `digest`."""
+        """Count the jobs on the dataset of this name, and on any whose file had this `digest`."""
         marks = {path: read_bytes(path).split() for path in self._folder.glob("jobs/*/[0-9]*")}
-        own = [
+        counted = [
             words
             for path, words in marks.items()
             if path.parent.name == dataset or digest.encode() in words
         ]
-        return Spent(len(own), sum(b"tables" in words for words in own))
+        return Spent(len(counted), sum(b"tables" in words for words in counted))
 
     def count_job(self, dataset: str, job: str, digest: str, shows_tables: bool) -> None:
         """Record one more training or evaluation."""
-        self._mark(self._folder / "jobs" / dataset / job, digest + " tables" * shows_tables)
+        text = f"{digest} tables" if shows_tables else digest
+        self._mark(self._folder / "jobs" / dataset / job, text)
 
     def answers_by(self, model_job: str) -> list[AnswersGiven]:
         """A record for each job in which that training's model has answered, oldest first."""
@@ -116,7 +120,10 @@ class State:
         write(self._folder / "batches" / model_job / job, given.model_dump_json())
 
     def lot_key(self) -> Secret:
-        """What the label owner mixes into the lots. It lasts, so jobs hold out the same rows."""
+        """The secret that the label owner mixes into the lots that hold rows out.
+
+        It is made once and stored, so that every job holds out the same rows.
+        """
         path = self._folder / "lots.key"
         with self.lock:
             if not path.exists():
@@ -167,13 +174,13 @@ class State:
         return part
 
     def save_predictions(self, dataset: str, job: str, predictions: Predictions) -> Path:
-        """Returns the new file."""
+        """Write a job's predictions as CSV, and return the new file's path."""
         path = self._folder / "predictions" / f"{dataset}-{job}.csv"
         write_private(path, predictions.csv())
         return path
 
     def _mark(self, path: Path, text: str) -> None:
-        """A job's name works once, or reusing it would dodge the count."""
+        """Write a job's record, which must be new: a reused job name would dodge the count."""
         expect(not path.exists(), "that job is over")
         write_private(path, text)
 

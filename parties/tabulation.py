@@ -27,13 +27,15 @@ class RowLabels:
     """What the label owner adds for the coordinator's table."""
 
     classes: Ints
+    """Each row's class or, in regression, the bin of its target, as (rows,)."""
     subsamples: Ints | None = None
-    """(rows,) each. A regression's classes are its levels."""
+    """Each row's subsample, as (rows,), if the rows are held out."""
     levels: Ints | None = None
+    """In regression, the value that stands for each bin of the target."""
     spread: float = 0.0
 
     def write(self, rows: Ints, shares: TableShares) -> None:
-        """Put those of these rows into the message."""
+        """Put the labels of these rows into the message."""
         shares.classes.CopyFrom(convert.write_numbers(self.classes[rows]))
         if self.subsamples is not None:
             shares.subsamples.CopyFrom(convert.write_numbers(self.subsamples[rows]))
@@ -46,19 +48,20 @@ def help_tabulate(
     job: Job, name: str, router: Router, rows: Ints, labels: RowLabels | None = None
 ) -> Ints:
     """Answer a `Tabulate` for these rows, and return their secret order. `name` is unique."""
-    channel, planes = job.channel, planes_for(max(router.shape))
+    channel = job.channel
+    planes = planes_for(max(router.shape))
     request = channel.receive(Tabulate)
-    own = slice(request.first, request.first + len(request.nodes))
-    fits = set(request.nodes) <= router.tests.keys() and own.stop <= request.tests
+    my_tests = slice(request.first, request.first + len(request.nodes))
+    fits = set(request.nodes) <= router.tests.keys() and my_tests.stop <= request.tests
     expect(fits and request.tests < len(router.shape), "the owners' parts are not of one tree")
     order = job.keys.group.randomness.draw("order", name).permutation(len(rows))
     for chunk in branch_chunks(len(rows), request.tests * planes):
-        some = rows[order[chunk]]
-        grid = PadGrid(request.tests, planes, len(some), job.keys.owners)
+        chunk_rows = rows[order[chunk]]
+        grid = PadGrid(request.tests, planes, len(chunk_rows), job.keys.owners)
         server = PadServer(grid, job.keys, f"table of {name}, from {chunk.start}")
-        padded = server.pads[:, own].copy()
+        padded = server.pads[:, my_tests].copy()
         for place, node in enumerate(request.nodes):
-            padded[:, place] ^= to_planes(router.tests[node](some), planes)
+            padded[:, place] ^= to_planes(router.tests[node](chunk_rows), planes)
         shares = TableShares(shares=padded.tobytes())
         if labels:
             labels.write(order[chunk], shares)
@@ -70,7 +73,7 @@ def help_tabulate(
 
 
 def delivered_leaves(job: Job, order: Ints, leaves: int) -> Ints:
-    """(rows,): at the label owner, each row's leaf, once they were tabulated in this `order`."""
+    """At the label owner, receive each row's leaf, as (rows,), and undo the secret `order`."""
     found = np.empty(len(order), np.int64)
     found[order] = convert.read_numbers(
         job.channel.receive(Deliver).padded_answers, len(order), leaves

@@ -116,10 +116,8 @@ def evaluate(
     verdicts: tuple[int, ...] = ()
     if not model.is_boosted:  # The coordinator's table of leaves serves any threshold.
         part = model.owners[coordinator.owners[coordinator.label_owner]]
-        verdicts, question = (
-            tuple(Answers.of_tree(question, part, positive).places.tolist()),
-            Question(),
-        )
+        verdicts = tuple(Answers.of_tree(question, part, positive).places.tolist())
+        question = Question()
     work = Evaluation.of(coordinator, question)
     reports = _jointly(model, files, work, positive, backend, progress, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
@@ -139,8 +137,8 @@ def _about(question: Question, label: LabelPart, positive: str | None) -> tuple[
 
 
 def _positive_of(model: Model, files: Files) -> str | None:
-    """As the label owner's settings name it, now or in training."""
-    name, part = next(item for item in model.owners.items() if item[1].label)
+    """The positive class, as the label owner's settings name it now or did in training."""
+    name, part = next((name, part) for name, part in model.owners.items() if part.label)
     return (files[name][1].positive if name in files else None) or part.reading.positive
 
 
@@ -174,12 +172,14 @@ def _jointly(
     progress: Progress,
     verdicts: tuple[int, ...] = (),
 ) -> Reports:
+    """Run the job on `backend`, with each owner's file and part, and return the reports."""
     coordinator, _ = model.whole()
     check_owners(model, files)
     setups = []
     for name in coordinator.owners:
-        (data, reading), part = files[name], model.owners[name]
-        part = with_used_columns(part, coordinator)  # Whoever holds every part may know those.
+        data, reading = files[name]
+        # A user who holds every part may know which columns the model uses.
+        part = with_used_columns(model.owners[name], coordinator)
         reading = reading.changed(positive=positive) if part.label else reading
         setups.append(OwnerSetup(name=name, data=data, reading=reading, part=part))
     terms = Terms(job=new_job_id(), owners=coordinator.owners, work=work)
@@ -191,7 +191,10 @@ def _jointly(
 
 
 def _refuse_swapped_files(model: Model, reports: Reports) -> None:
-    """Owners may use the same column names, so a swap need not fail by itself."""
+    """Raise an `InputError` if two owners seem to have been given each other's files.
+
+    Owners may use the same column names, so a swap need not fail by itself.
+    """
     now = {
         name: set(report.matching.header)
         for name, report in reports.owners.items()

@@ -42,20 +42,24 @@ def serve(
     Service.of(whole, question)  # Refuse a model that cannot be served before any owner starts.
     check_owners(model, files)
     with ExitStack() as stack:
-        folder, processes = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        processes = {}
         for name in (*whole.owners, COORDINATOR):
             Identity.create().save(folder / name)
         save_part(folder / COORDINATOR / "models" / "main" / whole.job, whole)
         for name in whole.owners:
-            part, (data, reading) = with_used_columns(model.owners[name], whole), files[name]
-            read_later(part, data, reading, labelled=False)  # An owner would tell only its own log.
+            part = with_used_columns(model.owners[name], whole)
+            data, reading = files[name]
+            # Check the file here, since an owner would write any fault only to its own log.
+            read_later(part, data, reading, labelled=False)
             save_part(folder / name / "models" / "main" / whole.job, part)
             dataset = reading.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-            dataset |= {"data": str(Path(data).absolute())} | (
-                {"positive": positive} if positive and part.label else {}
-            )
+            dataset["data"] = str(Path(data).absolute())
+            if positive and part.label:
+                dataset["positive"] = positive
             config = _owner_config(name, whole.owners, dataset)
-            config |= {"service": {"listen": f"127.0.0.1:{port}"}} if part.label else {}
+            if part.label:
+                config["service"] = {"listen": f"127.0.0.1:{port}"}
             write_private(folder / name / "config.toml", tomli_w.dumps(config))
             command = [sys.executable, "-P", "-m", __name__, str(folder / name / "config.toml")]
             processes[name] = stack.enter_context(
@@ -63,13 +67,14 @@ def serve(
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
                 )
             )
-        doors = {name: _doors_of(name, process) for name, process in processes.items()}
+        endpoints = {name: _endpoints_of(name, process) for name, process in processes.items()}
         owners = {
-            name: {"address": own["address"], "certificate": folder / name / CERTIFICATE_FILE}
-            for name, own in doors.items()
+            name: {"address": endpoint["address"], "certificate": folder / name / CERTIFICATE_FILE}
+            for name, endpoint in endpoints.items()
         }
-        home, url = folder / COORDINATOR, doors[whole.owners[whole.label_owner]]["url"]
-        own = parse(CoordinatorConfig, {"identity": home, "folder": home, "owners": owners})
+        home = folder / COORDINATOR
+        url = endpoints[whole.owners[whole.label_owner]]["url"]
+        coordinator = parse(CoordinatorConfig, {"identity": home, "folder": home, "owners": owners})
 
         def is_over() -> bool:
             for name, process in processes.items():
@@ -77,7 +82,7 @@ def serve(
                     raise VertreeError(f"the process of {name} died")
             return False
 
-        serve_model(own, question, lambda text: say(f"{url}: {text}"), is_over)
+        serve_model(coordinator, question, lambda text: say(f"{url}: {text}"), is_over)
 
 
 def _owner_config(name: str, owners: tuple[str, ...], dataset: dict[str, Any]) -> dict[str, Any]:
@@ -98,16 +103,21 @@ def _owner_config(name: str, owners: tuple[str, ...], dataset: dict[str, Any]) -
     }
 
 
-def _doors_of(name: str, process: "subprocess.Popen[bytes]") -> dict[str, str]:
+def _endpoints_of(name: str, process: "subprocess.Popen[bytes]") -> dict[str, str]:
+    """Wait for an owner to start, and return its gRPC `address` and its service's `url`."""
     assert process.stdout is not None
-    doors: dict[str, str] = json.loads(process.stdout.readline() or "{}")
-    if "address" not in doors:
-        raise InputError(doors["error"]) if doors else VertreeError(f"the process of {name} died")
-    return doors
+    endpoints: dict[str, str] = json.loads(process.stdout.readline() or "{}")
+    if "address" not in endpoints:
+        raise (
+            InputError(endpoints["error"])
+            if endpoints
+            else VertreeError(f"the process of {name} died")
+        )
+    return endpoints
 
 
 def _host(config: Path) -> None:
-    """One owner, until its parent closes its input or dies."""
+    """Run one owner, until its parent closes its input or dies."""
     try:
         with hosting(DeployedSite(config, say=lambda text: None)) as (address, url):
             print(json.dumps({"address": address, "url": url}), flush=True)

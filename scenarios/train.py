@@ -55,7 +55,8 @@ def train(
     progress: Progress = quiet,
 ) -> Result:
     """Run one training job on `backend`, and gather every party's part into one model."""
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     settings, stand_in = settings.for_local_job()
     if isinstance(weights := settings.tree.class_weight, dict):
         # Class names stay with the label owner, so its weights cannot be in the terms.
@@ -68,7 +69,8 @@ def train(
     terms = Terms(job=new_job_id(), owners=names, work=Training(settings=settings))
     reports = backend(CoordinatorSetup(terms=terms), owners, progress)
     parts = {name: report.part for name, report in reports.owners.items() if report.part}
-    model, alignment = Model(reports.coordinator.part, parts), reports.coordinator.alignment
+    model = Model(reports.coordinator.part, parts)
+    alignment = reports.coordinator.alignment
     assert alignment is not None
     cost = cost_of(reports, time.perf_counter() - start, time.process_time() - cpu_start)
     cost |= PROTOCOLS[settings.protocol].machinery()
@@ -113,10 +115,12 @@ def _fit_here(
     from vertree.core.prepare.dataset import Dataset
     from vertree.core.prepare.join import fewest_matched
 
-    start, cpu_start = time.perf_counter(), time.process_time()
-    datasets = {own.name: Dataset.read(own.data, settings, own.reading) for own in owners}
+    start = time.perf_counter()
+    cpu_start = time.process_time()
+    datasets = {owner.name: Dataset.read(owner.data, settings, owner.reading) for owner in owners}
     model, trained = fit_joined(datasets, progress, counts_only)
-    rows, notes = row_counts(model), [note for own in datasets.values() for note in own.notes]
+    rows = row_counts(model)
+    notes = [note for dataset in datasets.values() for note in dataset.notes]
     if len(owners) > 1:
         if settings.join == "left":
             rows["matched"] = fewest_matched(list(datasets.values()), settings.join)
@@ -131,14 +135,14 @@ def _idle_options(settings: TrainingSettings) -> list[str]:
     return [f"{key} has no effect under learner {tree.learner}" for key in sorted(idle)]
 
 
-def cost_of(reports: Reports, seconds: float, own_cpu_seconds: float) -> Json:
+def cost_of(reports: Reports, seconds: float, launcher_cpu_seconds: float) -> Json:
     """A job's time, traffic and memory, given the wall and CPU seconds of this process."""
     parties = {**reports.owners, COORDINATOR: reports.coordinator}
     traffic = reports.coordinator.traffic
     parties_cpu = sum(report.cpu_seconds for report in parties.values())
     return {
         "seconds": {"total": seconds, "fit": reports.coordinator.fit_seconds},
-        "cpu_seconds": own_cpu_seconds + reports.startup_cpu_seconds + parties_cpu,
+        "cpu_seconds": launcher_cpu_seconds + reports.startup_cpu_seconds + parties_cpu,
         "bytes": traffic.bytes,
         "rounds": traffic.rounds,
         "trips": traffic.one_way_trips,

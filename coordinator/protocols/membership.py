@@ -12,6 +12,9 @@ from vertree.wire.generated.common_pb2 import Descent, Partition, Sealed
 def descend_openly(owners: Owners, layout: ColumnLayout, moves: Sequence[Move]) -> None:
     """Collect the winners' sealed codes, and pass them to every owner."""
     routes = layout.by_owner(routes_by_node(moves))
-    requests = {owner: Partition(routes=convert.write_routes(own)) for owner, own in routes.items()}
+    requests = {
+        owner: Partition(routes=convert.write_routes(owner_routes))
+        for owner, owner_routes in routes.items()
+    }
     codes = owners.ask(requests, Sealed).values()
     owners.send_all(Descent(open_children=[move.open_children for move in moves], codes=codes))

@@ -29,17 +29,20 @@ from vertree.wire.generated.paillier_pb2 import Count, Key, Lanes, Sums, Tables
 
 
 class PaillierCoordinator(CoordinatorHalf):
-    """It makes a key for each fold."""
+    """Makes a key for each fold, and decrypts the partners' sums into histograms."""
 
     def splitter(self, learner: BaseLearner) -> Splitter:
         """Relay the encrypted statistics, each chunk while the label owner encrypts the next."""
-        owners, label_owner, schema = self.owners, self.layout.label_owner, learner.schema
+        owners = self.owners
+        label_owner = self.layout.label_owner
+        schema = learner.schema
         # Unlike the other sources, this one holds every column's histogram at once.
         cells = sum(min(shape.bins, schema.rows) for shape in schema.columns)
         require_memory(
             60 * cells * learner.objective.width, "lower max_bins, or use another protocol"
         )
-        key, lanes = self._key, owners.receive(label_owner, Lanes)
+        key = self._key
+        lanes = owners.receive(label_owner, Lanes)
         fit = 0 <= learner.objective.width - lanes.count <= 1 and lanes.value_bits <= 64
         expect(lanes.count and fit, "the lanes do not fit the statistics")
         packing = Packing(key.public.bits, lanes.count, schema.rows, lanes.value_bits)
@@ -66,8 +69,11 @@ class _Decrypting(HistogramSource):
         key: PrivateKey,
         packing: Packing,
     ) -> None:
-        self._owners, self._layout, self._schema = owners, layout, schema
-        self._key, self._packing = key, packing
+        self._owners = owners
+        self._layout = layout
+        self._schema = schema
+        self._key = key
+        self._packing = packing
         self._moves: Sequence[Move] = ()
         self._above: list[Histogram] = []
         self._level = range(1)
@@ -85,10 +91,12 @@ class _Decrypting(HistogramSource):
 
     def descend(self, moves: Sequence[Move]) -> None:
         descend_openly(self._owners, self._layout, moves)
-        self._moves, self._level = moves, range(sum(move.open_children for move in moves))
+        self._moves = moves
+        self._level = range(sum(move.open_children for move in moves))
 
     def _count(self, groups: Sequence[int]) -> list[Histogram]:
-        owners, schema = self._owners, self._schema
+        owners = self._owners
+        schema = self._schema
         owners.send_all(Count(groups=groups))
         histograms: list[Histogram] = []
         for owner in owners.everyone:
@@ -103,16 +111,18 @@ class _Decrypting(HistogramSource):
     def _decrypt(self, sums: Sums, groups: int, shapes: Sequence[ColumnShape]) -> list[Histogram]:
         if not (cells := _read(sums.cells, groups, shapes, width=1)):
             return []
-        cell_rows = np.concatenate([own.sums[0] for own in cells])
+        cell_rows = np.concatenate([histogram.sums[0] for histogram in cells])
         counts = self._packing.decode(self._key.decrypt(sums.bundles), cell_rows)
         if not self._packing.value_bits:  # The first class has the rows that the others leave.
             counts = np.vstack([cell_rows - counts.sum(axis=0), counts])
         elif len(counts) < len(self._schema.totals):
             counts = np.vstack([counts, cell_rows])
-        columns = np.split(counts, np.cumsum([len(own.node) for own in cells[:-1]]), axis=1)
+        columns = np.split(
+            counts, np.cumsum([len(histogram.node) for histogram in cells[:-1]]), axis=1
+        )
         return [
-            replace(own, sums=found).where(np.asarray(found.any(axis=0)))
-            for own, found in zip(cells, columns, strict=True)
+            replace(histogram, sums=found).where(np.asarray(found.any(axis=0)))
+            for histogram, found in zip(cells, columns, strict=True)
         ]
 
 

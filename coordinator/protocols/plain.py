@@ -18,7 +18,7 @@ from vertree.wire.generated.plain_pb2 import Proposals, Propose
 
 
 class PlainCoordinator(CoordinatorHalf):
-    """It sees no histogram, only each column's best splits."""
+    """Chooses among each column's best splits, and sees no histogram."""
 
     def splitter(self, learner: BaseLearner) -> Splitter:
         """Relay the labels, after which the owners can propose."""
@@ -30,10 +30,12 @@ class PlainCoordinator(CoordinatorHalf):
 class _ProposingOwners(CandidateSplitter):
     def __init__(self, learner: BaseLearner, owners: Owners, layout: ColumnLayout) -> None:
         super().__init__(learner)
-        self._owners, self._layout = owners, layout
+        self._owners = owners
+        self._layout = layout
 
     def candidates(self, batch: Batch) -> list[Candidates]:
-        nodes, shapes = batch.nodes, self.learner.schema.columns
+        nodes = batch.nodes
+        shapes = self.learner.schema.columns
         replies = self._owners.ask_all(Propose(start=nodes.start, stop=nodes.stop), Proposals)
         columns = [column for reply in replies for column in reply.columns]
         expect(len(columns) == len(shapes), "the candidates do not match the columns")

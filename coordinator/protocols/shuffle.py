@@ -39,21 +39,25 @@ class _Column:
 
 
 class ShuffleCoordinator(CoordinatorHalf):
-    """It holds every column, but cannot tell which of their entries are one row's."""
+    """Holds every column, but cannot tell which of their entries are one row's."""
 
     def splitter(self, learner: BaseLearner) -> Splitter:
         """Collect the owners' shuffled lists."""
         columns = _ShuffledColumns(self.owners, self.layout, learner)
         return HistogramSplitter(
-            learner, columns if columns.levels is None else LevelSums(columns, columns.levels)
+            learner,
+            columns if columns.bin_values is None else LevelSums(columns, columns.bin_values),
         )
 
 
 class _ShuffledColumns(HistogramSource):
     def __init__(self, owners: Owners, layout: ColumnLayout, learner: BaseLearner) -> None:
-        self._owners, self._learner, self._mixers = owners, learner, mixers(layout.label_owner)
+        self._owners = owners
+        self._learner = learner
+        self._mixers = mixers(layout.label_owner)
         schema = learner.schema
-        self._rows, self._threads = schema.rows, ALL_THREADS.for_rows(schema.rows)
+        self._rows = schema.rows
+        self._threads = ALL_THREADS.for_rows(schema.rows)
         # As many planes as any split could need, so that lengths do not show what won.
         self._planes = planes_for(learner.most_branches)
         require_memory(
@@ -68,11 +72,12 @@ class _ShuffledColumns(HistogramSource):
         expect(
             len(bins) == len(classes) == len(schema.columns), "the lists do not match the columns"
         )
-        self.levels: Ints | None = None
+        self.bin_values: Ints | None = None
+        """In regression, the value that stands for each bin of the target."""
         class_count = learner.objective.width
         if isinstance(learner.objective, SquaredError):
-            self.levels = convert.read_int64(lists[layout.label_owner].levels, -1)
-            class_count = len(self.levels)
+            self.bin_values = convert.read_int64(lists[layout.label_owner].levels, -1)
+            class_count = len(self.bin_values)
         self._columns = [
             _Column(
                 shape,

@@ -4,16 +4,16 @@ from vertree.core.crypto.leaves import rows_at_once
 
 
 def chunks(rows: int, at_once: int) -> list[slice]:
-    """The rows in order, `at_once` at a time but at least one."""
+    """Slices that cover the rows in order, each of `at_once` rows but never of none."""
     step = max(1, at_once)
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def leaf_chunks(rows: int, leaves: int) -> list[slice]:
-    """For lists with a number for each row and leaf."""
+    """The chunks of rows for a list that has a number for each row and leaf."""
     return chunks(rows, rows_at_once(leaves))
 
 
 def branch_chunks(rows: int, bits: int) -> list[slice]:
-    """For lists with this many bits for each row."""
+    """The chunks of rows for a list that has this many bits for each row."""
     return chunks(rows, rows_at_once(1 + bits // 8))

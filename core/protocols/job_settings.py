@@ -25,7 +25,7 @@ class JobSettings(TrainingSettings, Extensible):
 
     @model_validator(mode="after")
     def _check_served(self) -> Self:
-        """Only if it is named. `for_local_job` and `spelled_out` settle the default."""
+        """Check a protocol that is named. `for_local_job` and `spelled_out` check the default."""
         if "protocol" in self.model_fields_set and (objection := self.objection_of(self.protocol)):
             raise ValueError(f"{objection}; {self.alternatives()}")
         return self
@@ -37,7 +37,7 @@ class JobSettings(TrainingSettings, Extensible):
         return PROTOCOLS[name].objection(self)
 
     def alternatives(self, needs_sums: bool = False) -> str:
-        """Asks for one of the built-in protocols that serve these settings."""
+        """The end of an error message, naming the built-in protocols that serve these settings."""
         names = [
             name
             for name in PROTOCOLS.builtin
@@ -46,7 +46,7 @@ class JobSettings(TrainingSettings, Extensible):
         return f"use protocol {', '.join(names[:-1])} or {names[-1]}"
 
     def for_local_job(self) -> tuple[Self, list[str]]:
-        """With the protocol named, and a note if that is not the default.
+        """A copy that names its protocol, and a note for the user if another had to stand in.
 
         Where one user holds every file, `shuffle` stands in for a default that cannot serve.
         """
@@ -65,7 +65,7 @@ class JobSettings(TrainingSettings, Extensible):
         return self.changed(**settings, tree=tree)
 
     def spelled_out(self) -> "JobSettings":
-        """With every option that takes effect and no other, so that no party's defaults count."""
+        """A copy with exactly the options that take effect, so that no party's defaults count."""
         job = self.model_dump(include=set(JobSettings.model_fields)) | dict(self.options)
         tree = self.tree.model_dump(include=set(TreeSettings.model_fields)) | dict(
             self.tree.options
@@ -76,7 +76,7 @@ class JobSettings(TrainingSettings, Extensible):
 
 
 def check_served(settings: JobSettings, dataset: Dataset) -> None:
-    """Refuse what only the label owner's file shows the protocol to be unable to do."""
+    """Raise a `RefusalError` if the label owner's dataset needs more than the protocol can do."""
     if PROTOCOLS[settings.protocol].counts_only and dataset.labels:
         remedy = settings.alternatives(needs_sums=True)
         if dataset.table.weights is not None:

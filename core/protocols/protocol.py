@@ -32,7 +32,7 @@ DISCLOSED_IN_EVERY_JOB = {
     "PadShares": "",
     "AnswerShares": "to the label owner, a share of each row's outcome",
 }
-"""As `Protocol.discloses`, for the messages around a protocol's own."""
+"""What the messages that every protocol shares give away, in the form of `Protocol.discloses`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Protocol:
     owner_half: type | str
     """A subclass of `OwnerHalf`, or its `module:name` to be imported when a job needs it."""
     coordinator_half: type | str
-    """The same for `CoordinatorHalf`."""
+    """A subclass of `CoordinatorHalf`, or its `module:name`."""
     seen_by_role: Mapping[Role, str]
     """What each role gets to see, in a line. Every run prints it."""
     discloses: Mapping[str, str]
@@ -53,12 +53,12 @@ class Protocol:
     `OwnerJobs` and `CoordinatorJobs`."""
     options: type[Options] = Options
     counts_only: bool = True
-    """Whether it can only count rows by class or level, and so serves neither boosting nor row
-    weights. One that can add up any statistics lets the label owner learn each row's leaf."""
+    """Whether it can only count rows by class or target bin, and so serves neither boosting nor
+    row weights. One that can add up any statistics lets the label owner learn each row's leaf."""
     shows_tables: bool = True
     """Whether some party sees sums by column and bin. Policies then allow few trainings."""
     target_bins: int = 32
-    """The levels of a regression's target, unless the job says. 0 leaves the target as it is."""
+    """The bins of a regression's target, unless the job says. 0 leaves the target as it is."""
     may_coordinate: frozenset[Role] = frozenset()
     """The owners whose organisation may also run the coordinator. A third party always may."""
     objection: Callable[[TrainingSettings], str | None] = lambda settings: None
@@ -66,12 +66,12 @@ class Protocol:
     exact_with: Mapping[str, Any] = field(default_factory=dict)
     """The options under which it grows exactly the pooled tree, if its defaults do not."""
     machinery: Callable[[], Mapping[str, str]] = dict
-    """What explains its speed on this host, for a run's costs."""
+    """Returns facts that explain its speed on this host, which a run reports with its costs."""
 
 
-def imported(half: type | str) -> Any:
-    """The class of one of a protocol's halves."""
-    return resolve_name(half) if isinstance(half, str) else half
+def imported(reference: type | str) -> Any:
+    """The class or function at a `module:name` path. A class is returned as it is."""
+    return resolve_name(reference) if isinstance(reference, str) else reference
 
 
 PROTOCOLS: Registry[Protocol] = Registry(
@@ -95,10 +95,17 @@ ProtocolName = Annotated[str, AfterValidator(_registered)]
 
 
 def needs_outcomes(protocol: Protocol, fold: Fold, target: Target) -> bool:
-    """Whether the label owner is told a single tree's outcomes: to keep, or to work errors out."""
+    """Whether the label owner is told what a single tree's nodes predict.
+
+    It stores those of the final tree, and needs those of a fold's to work a regression's errors
+    out.
+    """
     return fold.is_final or not (protocol.counts_only or target.classes or fold.for_pruning)
 
 
 def label_owner_tallies(protocol: Protocol, target: Target) -> bool:
-    """Whether it learns each row's leaf in a single tree. Plain classes need only counts."""
+    """Whether the label owner learns each row's leaf in a single tree, and tallies the rows.
+
+    Unweighted classes need only counts, which the coordinator can get without that.
+    """
     return not protocol.counts_only and (not target.classes or target.row_weight is not None)

@@ -10,12 +10,15 @@ MAX_PLANES = 32
 
 
 def mixers(label_owner: int) -> tuple[int, int]:
-    """The label owner and the first other owner."""
+    """The two owners that carry branches between columns: the label owner and the first other."""
     return label_owner, first_other_owner(label_owner)
 
 
 def pad_of(seed: Secret, columns: int, planes: int, rows: int) -> Planes:
-    """(columns, planes, bytes). One pad for all columns would give every branch away."""
+    """A random pad of shape (columns, planes, bytes), drawn from `seed`.
+
+    Each column has its own, since one pad for all columns would give every branch away.
+    """
     return Stream(seed).pad(columns * planes, rows).reshape(columns, planes, plane_bytes(rows))
 
 

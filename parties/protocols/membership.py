@@ -15,7 +15,9 @@ class Membership:
     """An owner's copy of the rows' nodes, for one tree."""
 
     def __init__(self, fold: OwnerFold, name: str) -> None:
-        self._fold, self._name, self._level = fold, name, 0
+        self._fold = fold
+        self._name = name
+        self._level = 0
         self.partition = RowPartition(fold.rows)
         self._above: Ints = self.partition.node
         self._nodes_above = 0
@@ -32,35 +34,39 @@ class Membership:
         return True
 
     def _own_codes(self, request: Partition) -> Codes:
-        """Where the rows go in the nodes that this owner won."""
-        binned, partition = self._fold.binned, self.partition
+        """The branch of each row in the nodes that split on this owner's columns."""
+        binned = self._fold.binned
+        partition = self.partition
         routes = convert.read_routes(request.routes, partition.nodes, binned.shapes)
         highest = max((max(route.branches) for route in routes.values()), default=0)
         codes = np.zeros(self._fold.rows, np.min_scalar_type(highest))
-        for column, own in by_column(routes).items():
-            partition.write_codes(codes, own, binned.bins[column])
+        for column, column_routes in by_column(routes).items():
+            partition.write_codes(codes, column_routes, binned.bins[column])
         return Codes(
             nodes=routes, codes=convert.write_numbers(codes[partition.rows_in(list(routes))])
         )
 
     def _follow(self, descent: Descent) -> None:
-        fold, partition = self._fold, self.partition
+        fold = self._fold
+        partition = self.partition
         fold.check_level(self._level + 1)
         expect(0 < sum(descent.open_children) <= fold.rows, "a level has more nodes than rows")
         codes: Ints = np.zeros(fold.rows, np.uint8)
         for sealed in descent.codes:
             told = unseal(fold.job.keys.group, self._subject, sealed, Codes)
             rows = partition.rows_in(list(told.nodes))
-            own = convert.read_numbers(told.codes, len(rows), convert.ANY_SIZE)
-            codes = codes.astype(np.promote_types(codes.dtype, own.dtype), copy=False)
-            codes[rows] = own
-        self._above, self._nodes_above = partition.node, partition.nodes
+            told_codes = convert.read_numbers(told.codes, len(rows), convert.ANY_SIZE)
+            codes = codes.astype(np.promote_types(codes.dtype, told_codes.dtype), copy=False)
+            codes[rows] = told_codes
+        self._above = partition.node
+        self._nodes_above = partition.nodes
         partition.advance(codes, list(descent.open_children))
         self._level += 1
 
     def groups(self) -> tuple[Ints, int]:
-        """Each row's group, and how many there are, as `Count` in paillier.proto numbers them."""
-        node, nodes = self.partition.node.astype(np.int64), self.partition.nodes
+        """Each row's group as (rows,), and the number of groups. See `Count` in paillier.proto."""
+        node = self.partition.node.astype(np.int64)
+        nodes = self.partition.nodes
         return np.where(node < nodes, node, node + self._above), nodes + self._nodes_above
 
     @property

@@ -22,7 +22,7 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.memory import require_memory
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.histogram import Histogram, HistogramBuilder, Statistics
-from vertree.parties.half import OwnerHalf
+from vertree.parties.half import OwnerFold, OwnerHalf
 from vertree.parties.protocols.membership import Membership
 from vertree.wire import convert
 from vertree.wire.generated.paillier_pb2 import (
@@ -43,14 +43,16 @@ class _EncryptedLabels:
     packing: Packing
     arithmetic: Arithmetic
     sheets: Residues
-    """(sheets, rows, …)"""
+    """The ciphertexts, as (sheets, rows, …). A row needs several if its lanes are many."""
 
 
 class PaillierOwner(OwnerHalf):
     """Counts its own columns: the label owner in the clear, and the others under encryption."""
 
-    _encryptor: Encryptor | None = None
-    """Its table serves all of a fold's trees."""
+    def __init__(self, fold: OwnerFold) -> None:
+        super().__init__(fold)
+        self._encryptor: Encryptor | None = None
+        """The label owner makes it for the fold's first tree, and its table serves the rest."""
 
     def grow(self, name: str, targets: Targets | None) -> None:
         """Send or take in the encrypted statistics, and then add up each level."""
@@ -72,7 +74,8 @@ class PaillierOwner(OwnerHalf):
         return self.channel.receive(Key).modulus
 
     def _send_labels(self, name: str, statistics: Statistics) -> None:
-        fold, lanes = self.fold, _lanes(statistics)
+        fold = self.fold
+        lanes = _lanes(statistics)
         key, packing = self._key_and_packing(self._modulus, lanes)
         self.channel.send(lanes)
         if self._encryptor is None:
@@ -83,12 +86,12 @@ class PaillierOwner(OwnerHalf):
                 key, trees * fold.rows * packing.sheets, fold.job.threads(1)
             )
         for rows in row_chunks(fold.rows, packing.sheets):
-            own = statistics.take(rows)
-            if own.classes is not None and not lanes.value_bits:
+            chunk_statistics = statistics.take(rows)
+            if chunk_statistics.classes is not None and not lanes.value_bits:
                 # The first class needs no lane, since each cell's number of rows is known.
-                encoded = packing.encode_ones(own.classes.astype(np.int64) - 1)
+                encoded = packing.encode_ones(chunk_statistics.classes.astype(np.int64) - 1)
             else:
-                encoded = packing.encode(own.dense()[: lanes.count])
+                encoded = packing.encode(chunk_statistics.dense()[: lanes.count])
             chunk = Ciphertexts(
                 modulus=self._modulus, lanes=lanes, ciphertexts=self._encryptor.encrypt(*encoded)
             )
@@ -98,11 +101,13 @@ class PaillierOwner(OwnerHalf):
         def chunk_from(row: int) -> Ciphertexts:
             return self.channel.receive_sealed(self.keys.group, _subject(name, row), Ciphertexts)
 
-        fold, partners, first = self.fold, self.keys.owners - 1, chunk_from(0)
+        fold = self.fold
+        partners = self.keys.owners - 1
+        first = chunk_from(0)
         key, packing = self._key_and_packing(first.modulus, first.lanes)
         arithmetic = key.arithmetic(fold.job.threads(partners))
-        each = (packing.sheets + 3) * fold.rows * key.bits / 3
-        require_memory(each * fold.job.neighbours(partners), _LIGHTER)
+        partner_bytes = (packing.sheets + 3) * fold.rows * key.bits / 3
+        require_memory(partner_bytes * fold.job.neighbours(partners), _LIGHTER)
         one = arithmetic.of([1])
         sheets = np.empty((packing.sheets, fold.rows, *one.shape[1:]), one.dtype)
         for rows in row_chunks(fold.rows, packing.sheets):
@@ -115,18 +120,21 @@ class PaillierOwner(OwnerHalf):
         return _EncryptedLabels(key, packing, arithmetic, sheets)
 
     def _count(self, statistics: Statistics, place: Ints, groups: int) -> Tables:
-        """The label owner has no need to encrypt what the coordinator would decrypt."""
+        """The label owner's histograms, in the clear, since the coordinator would decrypt them."""
         builder = HistogramBuilder(place, range(groups), statistics)
         return Tables(columns=map(convert.write_histogram, self._histograms(builder)))
 
     def _sum(self, labels: _EncryptedLabels, place: Ints, groups: int) -> Sums:
-        columns, arithmetic = self.fold.binned.bins, labels.arithmetic
+        """A partner's histograms: each cell's number of rows, and its encrypted sums."""
+        columns = self.fold.binned.bins
+        arithmetic = labels.arithmetic
         if not columns:
             return Sums()
         one_class = Statistics.of_classes(np.zeros(len(place), np.uint8), 1)
         cells = self._histograms(HistogramBuilder(place, range(groups), one_class))
-        layout = labels.packing.bundles(np.concatenate([own.sums[0] for own in cells]))
-        rows, bundles = np.flatnonzero(place < groups), []
+        layout = labels.packing.bundles(np.concatenate([histogram.sums[0] for histogram in cells]))
+        rows = np.flatnonzero(place < groups)
+        bundles = []
         for sheet in labels.sheets:
             sums = _sums_by_cell(arithmetic, sheet, rows, place, columns)
             packed = scheme.bundled(arithmetic, sums, *layout)
@@ -158,7 +166,7 @@ def _subject(name: str, first_row: int) -> str:
 
 
 def _places(membership: Membership, request: Count) -> Ints:
-    """(rows,): each row's group, by its place in the request. Other rows come after the last."""
+    """The place of each row's group in the request, as (rows,). Others come after the last."""
     group, groups = membership.groups()
     wanted = list(request.groups)
     is_known = len(set(wanted)) == len(wanted) and max(wanted, default=groups) < groups

@@ -22,13 +22,16 @@ class PlainOwner(OwnerHalf):
     """Proposes its own columns' best splits."""
 
     def grow(self, name: str, targets: Targets | None) -> None:
-        """Share or learn the rows' statistics, and then score each level."""
-        fold, channel, subject = self.fold, self.channel, f"labels, {name}"
+        """Send or receive the rows' statistics, and then score each level."""
+        fold = self.fold
+        channel = self.channel
+        subject = f"labels, {name}"
         if targets:
             channel.send_sealed(self.keys.group, subject, _written(targets))
         else:
             targets = _read(channel.receive_sealed(self.keys.group, subject, Labels), fold.rows)
-        tree, schema = fold.settings.tree, targets.schema(fold.binned.shapes)
+        tree = fold.settings.tree
+        schema = targets.schema(fold.binned.shapes)
         expect(tree.is_boosting == isinstance(schema.target, Gradients), "the labels do not fit")
         learner = Boost(tree, schema) if tree.is_boosting else learner_for(tree, schema)
         owners = self.keys.owners
@@ -50,21 +53,24 @@ class PlainOwner(OwnerHalf):
         statistics: Statistics,
         partition: RowPartition,
     ) -> Proposals:
-        binned, nodes = self.fold.binned, range(request.start, request.stop)
+        binned = self.fold.binned
+        nodes = range(request.start, request.stop)
         expect(nodes and nodes.stop <= partition.nodes, "nodes outside the level were asked for")
         builder = HistogramBuilder(partition.node, nodes, statistics)
 
         def histogram(column: int) -> Histogram:
             return builder.histogram(binned.bins[column], binned.shapes[column].bins)
 
-        batch, threads = Batch(nodes, builder.totals()), self.fold.job.threads(self.keys.owners)
+        batch = Batch(nodes, builder.totals())
+        threads = self.fold.job.threads(self.keys.owners)
         settled = builder.has_one_mean() if isinstance(learner.objective, SquaredError) else None
         columns = propose_all(learner, batch, histogram, threads, settled)
         return Proposals(columns=map(convert.write_candidates, columns))
 
 
 def _written(targets: Targets) -> Labels:
-    target, statistics = targets.target, targets.statistics
+    target = targets.target
+    statistics = targets.statistics
     labels = Labels(amounts=convert.write_numbers(statistics.amounts))
     if isinstance(target, Gradients):
         labels.gradients.CopyFrom(convert.write_gradients(target))
@@ -82,7 +88,9 @@ def _read(labels: Labels, rows: int) -> Targets:
         return Targets(gradients, Statistics(amounts, counted=gradients.is_weighted))
     target = convert.read_target(labels.target)
     is_weighted = target.row_weight is not None
-    amounts = convert.read_int64(labels.amounts, is_weighted + (not target.classes), rows)
+    # A row has an amount for its weight, if it has one, and in regression one for its target.
+    amounts_per_row = int(is_weighted) + (0 if target.classes else 1)
+    amounts = convert.read_int64(labels.amounts, amounts_per_row, rows)
     if not target.classes:
         return Targets(target, Statistics(amounts, counted=True))
     classes = convert.read_numbers(labels.classes, rows, target.classes)

@@ -31,17 +31,23 @@ class ShuffleOwner(OwnerHalf):
 
     def grow(self, name: str, targets: Targets | None) -> None:
         """Learn the columns' orders, send the lists, and mix after each level."""
-        fold, channel, both_mixers = self.fold, self.channel, mixers(self.keys.label_owner)
+        fold = self.fold
+        channel = self.channel
+        both_mixers = mixers(self.keys.label_owner)
         seeds = self._seeds(name)
-        each = 8 * fold.rows * len(seeds.seeds)
-        require_memory(each * fold.job.neighbours(len(both_mixers)), "use fewer rows or columns")
+        order_bytes = 8 * fold.rows * len(seeds.seeds)
+        require_memory(
+            order_bytes * fold.job.neighbours(len(both_mixers)), "use fewer rows or columns"
+        )
         orders = self._threads.map(
             lambda seed: Stream(Secret(seed)).permutation(fold.rows), seeds.seeds
         )
-        own = orders[seeds.first_own :][: len(fold.binned.bins)]
-        expect(len(own) == len(fold.binned.bins), "the seeds do not match this owner's columns")
+        my_orders = orders[seeds.first_own :][: len(fold.binned.bins)]
+        expect(
+            len(my_orders) == len(fold.binned.bins), "the seeds do not match this owner's columns"
+        )
         # πⱼ(bins) for this owner's columns and, from the label owner, πⱼ(classes) for all.
-        lists = Lists(bins=map(convert.write_numbers, map(np.take, fold.binned.bins, own)))
+        lists = Lists(bins=map(convert.write_numbers, map(np.take, fold.binned.bins, my_orders)))
         if targets and targets.levels is not None:
             lists.levels.CopyFrom(convert.write_numbers(targets.levels))
         if targets and (classes := targets.classes) is not None:
@@ -57,8 +63,12 @@ class ShuffleOwner(OwnerHalf):
         return self.fold.job.threads(busy_owners=2).for_rows(self.fold.rows)
 
     def _seeds(self, name: str) -> Seeds:
-        """The label owner draws a seed for each column's order: for its owner, and both mixers."""
-        keys, subject = self.keys, f"seeds, {name}"
+        """The seeds of the orders that this owner may know.
+
+        The label owner draws one for each column, and gives it to its owner and to both mixers.
+        """
+        keys = self.keys
+        subject = f"seeds, {name}"
         if not keys.has_label:
             return self.channel.receive_sealed(keys.pairs[keys.label_owner], subject, Seeds)
         columns = list(self.channel.receive(Deal).columns)
@@ -75,8 +85,9 @@ class ShuffleOwner(OwnerHalf):
         return seeds_for(keys.me)
 
     def _mixed(self, request: Mix, orders: Sequence[Ints], name: str, level: int) -> Mixed:
-        """From a share of each column's own codes, to a share of all codes in every order."""
-        rows, planes = self.fold.rows, request.planes
+        """Turn a share of each column's own codes into a share of all codes in every order."""
+        rows = self.fold.rows
+        planes = request.planes
         expect(1 <= planes <= MAX_PLANES, "the codes have no possible size")
         if request.HasField("pad_seed"):
             shares = pad_of(Secret(request.pad_seed), len(orders), planes, rows)

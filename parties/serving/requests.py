@@ -30,22 +30,24 @@ class Applicants:
     """One request's rows."""
 
     ids: list[str]
-    """As they are matched."""
+    """Each row's ID, in the form in which IDs are matched."""
     values: Floats
-    """As `comparable_rows` gives them."""
+    """The label owner's values, as (columns, rows) from `comparable_rows`."""
 
 
 class RowReader:
-    """Types the label owner's values as training did."""
+    """Reads a request's rows with the types that training gave the label owner's columns."""
 
     def __init__(self, part: OwnerPart, changes: ReadSettings, table: Table) -> None:
-        """`table` is its file, which has the values of the rows that bring only an ID."""
-        self._part, (self._reading, self._types) = part, reading_for(part, changes, labelled=False)
-        self._id_names, self._stored = table.id_names, comparable_rows(part, table)
+        """`table` is the label owner's file, which has the values of rows that bring only an ID."""
+        self._part = part
+        self._reading, self._types = reading_for(part, changes, labelled=False)
+        self._id_names = table.id_names
+        self._stored = comparable_rows(part, table)
         self._row_of = {text: row for row, text in enumerate(table.ids)}
 
     def read(self, rows: Sequence[Mapping[str, Cell]]) -> Applicants:
-        """Or an `InputError` that names the row and the cause."""
+        """Read a request's rows, or raise an `InputError` that names the row and the cause."""
         for number, row in enumerate(rows, 1):
             self._check(row, f"row {number}")
         cells = {name: self._column(name, rows) for name in (*self._id_names, *self._types)}
@@ -67,7 +69,10 @@ class RowReader:
         return Applicants(ids, values)
 
     def _id_of(self, row: Mapping[str, Cell], read: str) -> str:
-        """A whole file shows whether 12.000 is person 12 or 12000, but a request does not."""
+        """The row's ID as it was sent. It is refused if it reads as another, and is not on file.
+
+        A whole file shows whether 12.000 is person 12 or 12000, but a request does not.
+        """
         sent = KEY_JOINER.join(normalize("NFC", str(row[name]).strip()) for name in self._id_names)
         if sent != read and sent not in self._row_of:
             raise InputError(f"the ID {quoted(sent)} may mean {quoted(read)}; write it plainly")
@@ -75,14 +80,17 @@ class RowReader:
 
     def _check(self, row: Mapping[str, Cell], where: str) -> None:
         known = (*self._id_names, *self._part.column_names)
-        for name in row.keys() - known:
+        if unknown := row.keys() - known:
+            name = min(unknown)
             raise InputError(f"{where}: unknown column {quoted(name)}; {suggestion(name, known)}")
         if any(_SURROGATE.search(value) for value in row.values() if isinstance(value, str)):
             raise InputError(f"{where} has text that is not Unicode")
         for name in self._id_names:
             if isinstance(row.get(name), bool | float | None):
                 raise InputError(f"{where}: {quoted(name)} must hold the ID, as text")
-        for name, kind in self._types.items() if len(row) > len(self._id_names) else ():
+        if len(row) == len(self._id_names):  # Its values will come from the file.
+            return
+        for name, kind in self._types.items():
             if name not in row:
                 raise InputError(f"{where} lacks {quoted(name)}; give null if it is missing")
             value = row[name]
@@ -102,20 +110,21 @@ class RowReader:
 
 
 def answers_in(shown: Shown, ids: Sequence[str]) -> list[dict[str, Any]]:
-    """For each row of a batch, with all that was `shown`. An unmatched one's prediction is None."""
+    """A JSON object for each ID, with all that was `shown`. Without a match it predicts None."""
     answers = [{"id": text.replace(KEY_JOINER, " / "), "prediction": None} for text in ids]
-    rows, why = np.flatnonzero(shown.has_answer).tolist(), shown.explanations
+    rows = np.flatnonzero(shown.has_answer).tolist()
+    why = shown.explanations
     for number, (row, place) in enumerate(zip(rows, shown.places.tolist(), strict=True)):
-        own: dict[str, Any] = answers[row]
-        own["prediction"] = shown.answers.values[place]
-        own["probabilities"] = {
-            name: shares[place] for name, shares in shown.answers.probabilities.items()
+        answer: dict[str, Any] = answers[row]
+        answer["prediction"] = shown.answers.values[place]
+        answer["probabilities"] = {
+            name: chances[place] for name, chances in shown.answers.probabilities.items()
         }
         if shown.answers.weighs_classes:
-            own[WEIGHTED] = True
+            answer[WEIGHTED] = True
         if why:
-            own["base"] = why["base"][number]
-            own["why"] = {
+            answer["base"] = why["base"][number]
+            answer["why"] = {
                 key.removeprefix("why:"): why[key][number] for key in why if key != "base"
             }
     return answers

@@ -3,11 +3,9 @@
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +27,7 @@ from vertree.core.tree.layout import first_other_owner
 from vertree.parties.config import ServiceConfig
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
+from vertree.scenarios.deploy.build_context import write_build_context
 from vertree.scenarios.scenario import Scenario
 
 COMPOSE_FILE = "compose.yaml"
@@ -36,12 +35,6 @@ PORT = 7700
 
 _CONFIG = "/party/config.toml"
 _NON_ROOT = 10_001
-_SUBPACKAGES = ("core", "parties", "coordinator", "scenarios")
-_KERNELS = (
-    "vertree.core.crypto.paillier._montgomery",
-    "vertree.core.crypto.masked._products",
-    "vertree.core.crypto.masked._limbs",
-)
 
 
 class _Addresses(Settings):
@@ -59,7 +52,7 @@ class Bundle:
     """Where the coordinator finds owners that are on other hosts."""
     rootless: bool = False
     """Whether the engine runs as the bundle's user, whom its containers then see as root."""
-    serves: bool = False
+    allows_serving: bool = False
     """Whether the owners' configs allow scoring on request."""
 
     def __post_init__(self) -> None:
@@ -86,7 +79,7 @@ class Bundle:
                 raise InputError(
                     f"the coordinator dials each owner; add --address {name}=HOST:PORT"
                 )
-        if self.serves and self.scenario.protocol != "mpc":
+        if self.allows_serving and self.scenario.protocol != "mpc":
             raise InputError(f"--serve needs protocol mpc, not {self.scenario.protocol}")
         if self.addresses and self.party is None:
             raise InputError("--address needs --party; in one bundle, services find each other")
@@ -100,7 +93,7 @@ class Bundle:
 
     @property
     def parties(self) -> list[str]:
-        """The names of those that this bundle holds."""
+        """The names of the parties that this bundle holds."""
         return [self.party] if self.party else self.everyone
 
     def write(self, folder: Path, earlier: Path) -> dict[str, str]:
@@ -132,13 +125,15 @@ class Bundle:
             user = (_NON_ROOT, _NON_ROOT)
             for path in folder.rglob("*"):
                 os.chown(path, *user)
-        _write_build_context(folder / "build")
+        write_build_context(folder / "build")
         compose = _project_name(earlier / COMPOSE_FILE) | self._compose(user)
         write_private(folder / COMPOSE_FILE, yaml.safe_dump(compose, sort_keys=False))
         return {name: identity.certificate.fingerprint for name, identity in identities.items()}
 
     def _owner(self, name: str, folder: Path) -> dict[str, Any]:
-        scenario, file = self.scenario, self.scenario.owners[name]
+        """Copy this owner's data into the bundle's `folder`, and return its config."""
+        scenario = self.scenario
+        file = self.scenario.owners[name]
         copy_name = file.data.resolve().name if file.data.is_dir() else file.data.name
         for source in parquet_files(file.data) if file.data.is_dir() else [file.data]:
             copy = folder / name / "data" / copy_name / source.relative_to(file.data)
@@ -154,7 +149,7 @@ class Bundle:
         def peer(other: str) -> dict[str, str]:
             return {"certificate": f"peers/{other}.pem", "organisation": other}
 
-        return {
+        config = {
             "name": name,
             "organisation": name,
             "listen": f"0.0.0.0:{PORT}",
@@ -164,17 +159,18 @@ class Bundle:
             "peers": {other: peer(other) for other in scenario.owners if other != name},
             "policy": self._policy(name).model_dump(mode="json"),
             "datasets": {"training": dataset},
-            **(
-                {"service": {"listen": ServiceConfig().listen}}
-                if self.serves and file.label
-                else {}
-            ),
         }
+        if self.allows_serving and file.label:
+            config["service"] = {"listen": ServiceConfig().listen}
+        return config
 
     def _policy(self, name: str) -> Policy:
-        scenario, owners = self.scenario, list(self.scenario.owners)
-        labelled = next(at for at, file in enumerate(scenario.owners.values()) if file.label)
-        settings, file = scenario.settings, scenario.label_owner
+        """The policy with which this owner allows the scenario's job, and little else."""
+        scenario = self.scenario
+        owners = list(self.scenario.owners)
+        labelled = next(place for place, file in enumerate(scenario.owners.values()) if file.label)
+        settings = scenario.settings
+        file = scenario.label_owner
         by_name = isinstance(settings.tree.class_weight, dict)
         if by_name:  # They stay in the label owner's dataset.
             settings = settings.changed(tree={"class_weight": "none"})
@@ -190,15 +186,16 @@ class Bundle:
             if dataset
             else settings.tree.task == "regression"
         )
-        policy = Policy.for_job(settings, use).changed(values=is_number, serving=self.serves)
-        if scenario.protocol == "mpc" and name not in (
-            owners[labelled],
-            evaluator := owners[first_other_owner(labelled)],
-        ):
+        policy = Policy.for_job(settings, use).changed(
+            values=is_number, serving=self.allows_serving
+        )
+        evaluator = owners[first_other_owner(labelled)]
+        if scenario.protocol == "mpc" and name not in (owners[labelled], evaluator):
             policy = policy.changed(evaluators=(evaluator,))
         if self.party:
             return policy
-        # Under mpc that many must train, and the label owner's secret decides who is held out.
+        # Under mpc, min_rows counts the rows that train. The label owner's secret decides which
+        # are held out, so their number is not known yet, and half the expected one is safe.
         is_divided = scenario.protocol == "mpc" and (scenario.test_fraction or file.hold_out)
         most = self._common_rows * ((1 - scenario.test_fraction) / 2 if is_divided else 1)
         return policy.changed(min_rows=min(policy.min_rows, max(1, int(most))))
@@ -211,8 +208,9 @@ class Bundle:
 
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
-        """Of the owners in this bundle."""
-        settings, files = self.scenario.settings.spelled_out(), self.scenario.owners
+        """The datasets of the owners in this bundle, by name."""
+        settings = self.scenario.settings.spelled_out()
+        files = self.scenario.owners
         return {
             name: Dataset.read(file.data, settings, file.reading)
             for name, file in files.items()
@@ -280,40 +278,3 @@ def _project_name(earlier: Path) -> dict[str, Any]:
     except (yaml.YAMLError, TypeError, ValueError):
         raise InputError(f"{earlier} is damaged; mend it, since it names the volumes") from None
     return {"name": compose["name"]} if "name" in compose else {}
-
-
-def _write_build_context(folder: Path) -> None:
-    """The installed package as a project of its own, since a wheel brings no checkout with it."""
-    skipped = ("__pycache__", "*.so", "examples")
-    for name in ("vertree", *(f"vertree.{name}" for name in _SUBPACKAGES)):
-        ignore = shutil.ignore_patterns(*skipped, *(_SUBPACKAGES if name == "vertree" else ()))
-        home = Path(import_module(name).__file__ or "").parent
-        shutil.copytree(home, folder.joinpath(*name.split(".")), ignore=ignore)
-    shutil.copy(Path(__file__).with_name("templates") / "Dockerfile", folder)
-    project = {
-        "build-system": {"requires": ["setuptools>=77"], "build-backend": "setuptools.build_meta"},
-        "project": {
-            "name": "vertree",
-            "version": metadata.version("vertree"),
-            "dependencies": [
-                line for line in metadata.requires("vertree") or () if "extra ==" not in line
-            ],
-            "scripts": {"vertree": "vertree.cli:main"},
-        },
-        "tool": {
-            "setuptools": {
-                "packages": {"find": {"include": ["vertree*"]}},
-                "package-data": {"*": ["*"]},
-                "ext-modules": [
-                    {
-                        "name": kernel,
-                        "sources": [f"{kernel.replace('.', '/')}.c"],
-                        "extra-compile-args": ["-O3"],
-                        "optional": True,
-                    }
-                    for kernel in _KERNELS
-                ],
-            }
-        },
-    }
-    (folder / "pyproject.toml").write_text(tomli_w.dumps(project))

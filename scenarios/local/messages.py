@@ -40,7 +40,7 @@ def arrow_bytes(table: pa.Table) -> bytes:
 
 
 def arrow_table(data: bytes) -> pa.Table:
-    """The reverse of `arrow_bytes`."""
+    """Read a table that `arrow_bytes` wrote."""
     return pa.ipc.open_stream(data).read_all()
 
 
@@ -121,7 +121,9 @@ class Reports(LocalMessage):
 
     def checked(self) -> Self:
         """Raise the job's failure, in the words of the party that knows its cause best."""
-        matchings = {name: own.matching for name, own in self.owners.items() if own.matching}
+        matchings = {
+            name: report.matching for name, report in self.owners.items() if report.matching
+        }
         if self.coordinator.fault is None:
             return self
         if matchings and not any(matching.common for matching in matchings.values()):
@@ -134,7 +136,9 @@ class Reports(LocalMessage):
 
 def id_patterns(matchings: dict[str, Matching]) -> str:
     """A sentence that sets the owners' ways of writing IDs side by side."""
-    return "IDs at " + "; at ".join(f"{name}: {own.id_pattern}" for name, own in matchings.items())
+    return "IDs at " + "; at ".join(
+        f"{name}: {matching.id_pattern}" for name, matching in matchings.items()
+    )
 
 
 Backend = Callable[[CoordinatorSetup, Sequence[OwnerSetup], Progress], Reports]

@@ -37,17 +37,19 @@ class LocalSite(Site):
     ) -> None:
         """`pins` holds the owners' certificates, and then the coordinator's."""
         super().__init__(setup.name, identity, pins[-1])
-        self._setup, self._pins, self._when_ended = setup, pins[:-1], when_ended
+        self._setup = setup
+        self._pins = pins[:-1]
+        self._when_ended = when_ended
         self.report = OwnerReport()
 
     def admit(self, terms: Terms) -> Admission:
-        """With the data and the part that the user gave this owner."""
+        """Let the job in, with the data and the part that the user gave this owner."""
         setup = self._setup
         source = DataSource(setup.data, setup.reading, setup.class_weight)
         return LocalAdmission(self._pins, source, setup.part, self.report)
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
-        """Disclosures are left out, since a run's result says what each role saw."""
+        """Put notes and the ending in the report. A run's result already says what is disclosed."""
         if event == "note":
             self.report.notes.append(str(detail))
         elif event != "disclosed":
@@ -59,16 +61,16 @@ class LocalSite(Site):
 
 @dataclass
 class LocalAdmission(Admission):
-    """Everything goes into the owner's report."""
+    """Objects to nothing, and puts what the job leaves into the owner's report."""
 
     report: OwnerReport
 
     def check_rows(self, matching: Matching) -> None:
-        """Any number will do."""
+        """Report how the rows matched, however few they are."""
         self.report.matching = matching
 
     def keep(self, product: Product) -> None:
-        """The launcher stores it, if the user wants it stored."""
+        """Put the product in the report. The launcher stores it, if the user wants it stored."""
         if isinstance(product, OwnerPart):
             self.report.part = product
         else:

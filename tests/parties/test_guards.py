@@ -42,7 +42,8 @@ def change_policies(sites, **policy):
 
 
 def change_bank(sites, columns, **reading):
-    path, dataset = sites.folder / "bank" / "data.csv", sites.configs["bank"]["datasets"]
+    path = sites.folder / "bank" / "data.csv"
+    dataset = sites.configs["bank"]["datasets"]
     pd.read_csv(path, dtype=str).assign(**columns).to_csv(path, index=False)
     dataset["training"] |= reading
     sites.write("bank")
@@ -223,8 +224,8 @@ def test_who_is_held_out_does_not_follow_from_the_ids_and_stays_the_same(tmp_pat
                 folds=2,
                 tree={"max_depth": 1, "prune": "cost_complexity"},
             )
-    assert max(np.mean(own == guessed) for own, guessed in divisions) < 0.8
-    assert len({own.tobytes() for own, _ in divisions}) == 6
+    assert max(np.mean(division == guessed) for division, guessed in divisions) < 0.8
+    assert len({division.tobytes() for division, _ in divisions}) == 6
 
 
 def test_partners_consent_by_name_to_a_label_owner_that_coordinates(tmp_path):

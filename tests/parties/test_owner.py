@@ -55,7 +55,8 @@ def changing(kind, change):
 @each_protocol
 def test_a_replayed_message_never_changes_the_tree_or_draws_a_pad_again(protocol):
     """Asking again for what needs no secret does no harm. Anything else ends the job."""
-    seen, refused = [], 0
+    seen = []
+    refused = 0
     run_with(lambda data: seen.append(data) or [data], protocol=protocol, max_depth=2)
     for replayed in range(len(seen) - 1):
         numbers = iter(range(100))
@@ -126,7 +127,9 @@ def test_a_mangled_message_ends_in_a_tree_or_a_named_failure(protocol, number, p
 
 
 def test_an_abandoned_job_is_freed(monkeypatch):
-    tables, threads, start = [], [], Owner.start
+    tables = []
+    threads = []
+    start = Owner.start
     train = owners.train_fold_by_fold
 
     def watched(job, settings, dataset):

@@ -129,7 +129,7 @@ def test_a_new_dataset_is_scored_without_a_restart(tmp_path):
     assert [line.endswith(",") for line in path.read_text().splitlines()[1:]] == [False] * 3 + [
         True
     ] * 2
-    disclosed = [it["text"] for it in sites.log("shop") if it["event"] == "disclosed"]
+    disclosed = [entry["text"] for entry in sites.log("shop") if entry["event"] == "disclosed"]
     assert "shuffled lists" in disclosed[2] and "each row's outcome" in disclosed[-1]
 
 
@@ -143,7 +143,9 @@ def test_no_cell_or_traceback_crosses_the_wire(tmp_path, monkeypatch):
         data.write_text(clean)
         binned = Dataset.binned  # If the bank failed too, the job might end before the shop does.
         monkeypatch.setattr(
-            Dataset, "binned", lambda own, *rest: binned(own, *rest) if own.labels else {}["secret"]
+            Dataset,
+            "binned",
+            lambda dataset, *rest: binned(dataset, *rest) if dataset.labels else {}["secret"],
         )
         with pytest.raises(VertreeError) as failed:
             train(sites)
@@ -165,7 +167,8 @@ def test_a_replaced_coordinator_does_not_pass_for_its_successor(tmp_path):
 
 def test_an_abort_that_overtakes_the_storing_leaves_no_part(tmp_path, monkeypatch):
     with Sites(tmp_path).serving() as sites:
-        start, links = Owner.start, []
+        start = Owner.start
+        links = []
 
         def keep(admission, part, keep=deployed._Admission.keep):
             for link in links:

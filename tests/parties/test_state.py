@@ -35,7 +35,8 @@ def test_a_line_that_does_not_fit_is_said_and_not_torn(tmp_path):
     said = []
     folder = State(tmp_path, said.append)
     folder.log("1", "asked", "")
-    before, limits = (tmp_path / LOG_FILE).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = (tmp_path / LOG_FILE).read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 10, limits[1]))
     try:
         with pytest.raises(OSError):
@@ -47,7 +48,8 @@ def test_a_line_that_does_not_fit_is_said_and_not_torn(tmp_path):
 
 
 def test_a_killed_job_gets_one_ending_at_the_next_start(tmp_path):
-    sites, folder = Sites(tmp_path), State(tmp_path / "bank" / "state", quiet)
+    sites = Sites(tmp_path)
+    folder = State(tmp_path / "bank" / "state", quiet)
     folder.open_log()
     events = [("1", "asked"), ("2", "asked"), ("1", "finished")]
     for job, event in events:
@@ -69,7 +71,8 @@ def test_a_busy_refusal_is_logged(tmp_path, monkeypatch):
 
 
 def test_only_pending_parts_that_can_no_longer_be_named_are_cleared(tmp_path):
-    folder, (part,) = State(tmp_path, quiet), fit(TABLE, max_depth=1).owners.values()
+    folder = State(tmp_path, quiet)
+    (part,) = fit(TABLE, max_depth=1).owners.values()
     superseded, running, committed, later = jobs = sorted(new_job_id() for _ in range(4))
     for job in jobs:
         folder.stage("main", part.model_copy(update={"job": job}))

@@ -25,8 +25,11 @@ OWNERS = ("bank", "shop")
 class Sites:
     def __init__(self, folder, organisations=None, hands=None, **policy):
         """`hands` gives each owner's columns of `TABLE`."""
-        self.hands = hands = hands or {"bank": range(3), "shop": range(3, 6)}
-        self.folder, self.ports, self.owners = folder, {}, {}
+        hands = hands or {"bank": range(3), "shop": range(3, 6)}
+        self.hands = hands
+        self.folder = folder
+        self.ports = {}
+        self.owners = {}
         self.identities = {name: Identity.create() for name in (*hands, "notary")}
         organisations = {name: name for name in self.identities} | (organisations or {})
         self.configs = {}
@@ -37,9 +40,9 @@ class Sites:
             pin = f"../{name}/identity/certificate.pem"
             return {"certificate": pin, "organisation": organisations[name]}
 
-        for name, share in cut(TABLE, ReadSettings(), hands).items():
-            (folder / name / "data.csv").write_text(table_csv(share.table))
-            dataset = {"data": "data.csv", **share.reading.model_dump(exclude_defaults=True)}
+        for name, piece in cut(TABLE, ReadSettings(), hands).items():
+            (folder / name / "data.csv").write_text(table_csv(piece.table))
+            dataset = {"data": "data.csv", **piece.reading.model_dump(exclude_defaults=True)}
             self.configs[name] = {
                 "name": name,
                 "organisation": organisations[name],

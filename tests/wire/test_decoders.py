@@ -21,7 +21,8 @@ from vertree.core.tree.tree import Route
 from vertree.wire import convert, envelopes
 from vertree.wire.generated.common_pb2 import Partition
 
-JOB, SHAPE = new_job_id(), ColumnShape(5, ordered=True)
+JOB = new_job_id()
+SHAPE = ColumnShape(5, ordered=True)
 TABLE = Histogram(np.array([0, 0, 1]), np.array([0, 1, 4]), np.array([[1, 0, 300], [2, 5, 0]]))
 CANDIDATES = Candidates(
     np.array([0.5, -np.inf]), np.array([2, 0]), np.array([[0], [4], [1]]), TABLE
@@ -38,13 +39,16 @@ TERMS = [
     )
 ]
 DECODERS = [
-    (convert.write_numbers(np.arange(20)), lambda it: convert.read_numbers(it, None)),
+    (convert.write_numbers(np.arange(20)), lambda message: convert.read_numbers(message, None)),
     (convert.write_target(Target((1.0, 2.0), row_weight=0.5)), convert.read_target),
-    (convert.write_histogram(TABLE), lambda it: convert.read_histogram(it, 2, 5, 2)),
-    (convert.write_candidates(CANDIDATES), lambda it: convert.read_candidates(it, 2, SHAPE, 2)),
+    (convert.write_histogram(TABLE), lambda message: convert.read_histogram(message, 2, 5, 2)),
+    (
+        convert.write_candidates(CANDIDATES),
+        lambda message: convert.read_candidates(message, 2, SHAPE, 2),
+    ),
     (
         Partition(routes=convert.write_routes({1: Route(0, (0, 2, 4), (0, 1, 0))})),
-        lambda it: convert.read_routes(it.routes, 2, [SHAPE]),
+        lambda message: convert.read_routes(message.routes, 2, [SHAPE]),
     ),
     *((convert.write_terms(terms), convert.read_terms) for terms in TERMS),
 ]

@@ -81,10 +81,10 @@ def owner(
     from vertree.wire.transport import check_health
 
     if check:
-        own = load(OwnerConfig, config)
-        host, _, port = own.listen.rpartition(":")
+        settings = load(OwnerConfig, config)
+        host, _, port = settings.listen.rpartition(":")
         host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
-        check_health(f"{host}:{port}", Identity.load(own.identity))
+        check_health(f"{host}:{port}", Identity.load(settings.identity))
         print("serving")
         return
     from vertree.parties.deployed import DeployedSite
@@ -127,16 +127,19 @@ def train(
     from vertree.scenarios.results import Result, local_cost, row_counts
 
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
-    own = _coordinator_config(config, dataset, model).changed(**job, tree=tree)
-    start, cpu_start = time.perf_counter(), time.process_time()
+    settings = _coordinator_config(config, dataset, model).changed(**job, tree=tree)
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     with showing_progress(_WAITING) as progress:
-        outcome = train_model(own, progress)
-    held, alignment = Model(outcome.part, {}), outcome.alignment
-    rows = row_counts(held, alignment)
+        outcome = train_model(settings, progress)
+    held = Model(outcome.part, {})
+    rows = row_counts(held, outcome.alignment)
     cost = local_cost(start, cpu_start, outcome.fit_seconds)
     traffic = outcome.traffic
     cost |= {"bytes": traffic.bytes, "rounds": traffic.rounds, "trips": traffic.one_way_trips}
-    print_result(Result(held, rows, cost, tuple(outcome.notes)), own.models / outcome.job, as_json)
+    print_result(
+        Result(held, rows, cost, tuple(outcome.notes)), settings.models / outcome.job, as_json
+    )
 
 
 @coordinator.command()
@@ -161,9 +164,9 @@ def predict(
     question = parse(
         Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
     )
-    own = _coordinator_config(config, dataset, model)
+    settings = _coordinator_config(config, dataset, model)
     with showing_progress(_WAITING) as progress:
-        outcome = use_model(own, Prediction, question, progress)
+        outcome = use_model(settings, Prediction, question, progress)
     _print_prediction_job(outcome, as_json)
 
 
@@ -179,9 +182,9 @@ def evaluate(
     from vertree.core.model.predictions import Question
     from vertree.core.protocols.jobs.evaluate import Evaluation
 
-    own = _coordinator_config(config, dataset, model)
+    settings = _coordinator_config(config, dataset, model)
     with showing_progress(_WAITING) as progress:
-        outcome = use_model(own, Evaluation, Question(), progress)
+        outcome = use_model(settings, Evaluation, Question(), progress)
     _print_prediction_job(outcome, as_json)
 
 
@@ -201,9 +204,9 @@ def serve(
     from vertree.core.model.predictions import Question
 
     question = parse(Question, {"threshold": threshold})
-    own = _coordinator_config(config, dataset, model)
+    settings = _coordinator_config(config, dataset, model)
     with suppress(KeyboardInterrupt):
-        serve_model(own, question, say)
+        serve_model(settings, question, say)
 
 
 @coordinator.command()
@@ -284,24 +287,26 @@ def _list_jobs(folder: Path, use: str | None, as_json: bool) -> None:
 
     if use is not None:
         models.put_in_use(folder, use)
-    parts, in_use = (
-        [models.load_job(folder, job) for job in models.jobs_of(folder)],
-        models.job_in_use(folder),
-    )
+    parts = [models.load_job(folder, job) for job in models.jobs_of(folder)]
+    in_use = models.job_in_use(folder)
     jobs = [
         {
-            "job": own.job,
-            "protocol": own.protocol,
-            "learner": own.settings.tree.learner,
-            "in_use": own.job == in_use,
+            "job": part.job,
+            "protocol": part.protocol,
+            "learner": part.settings.tree.learner,
+            "in_use": part.job == in_use,
         }
-        for own in parts
+        for part in parts
     ]
     if as_json:
         print_json({"jobs": jobs})
         return
-    lines = [[*map(str, [*own.values()][:3]), "in use" if own["in_use"] else ""] for own in jobs]
-    print_table([["job", "protocol", "learner", ""], *lines], text_columns=4)
+    headings = ["job", "protocol", "learner"]
+    lines = [
+        [*(str(job[heading]) for heading in headings), "in use" if job["in_use"] else ""]
+        for job in jobs
+    ]
+    print_table([[*headings, ""], *lines], text_columns=4)
 
 
 def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
@@ -310,7 +315,8 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     from vertree.core.render.summary import metrics
     from vertree.scenarios.reports import tables
 
-    alignment, part = outcome.alignment, outcome.part
+    alignment = outcome.alignment
+    part = outcome.part
     rows = {"aligned": alignment.common, "owners": alignment.owners_rows}
     if part.settings.join == "left":
         rows["matched"] = alignment.matched
@@ -323,9 +329,9 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
         print_json(described | {"metrics": found})
         return
     print(tables.matched_rows(rows))
-    for table in tables.findings({"metrics": {"evaluated": found["test"]}}) if found else ():
-        print_table(table)
     if found:
+        for table in tables.findings({"metrics": {"evaluated": found["test"]}}):
+            print_table(table)
         print(tables.drift(found["test"]))
     else:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

@@ -27,8 +27,9 @@ _PATH_TO_SETTINGS = re.compile(r"work\.\w+(\.settings)?(\.|: )")
 
 
 def write_numbers(numbers: Ints) -> common_pb2.Numbers:
-    """Integers of any shape and sign, flattened, in as few bits as the largest needs."""
-    numbers, zigzag = numbers.ravel(), bool(numbers.min(initial=0) < 0)
+    """Pack integers of any shape and sign, flattened, in as few bits as the largest needs."""
+    numbers = numbers.ravel()
+    zigzag = bool(numbers.min(initial=0) < 0)
     if zigzag:
         signed = numbers.astype(np.int64)
         numbers = (signed << 1 ^ signed >> 63).view(np.uint64)
@@ -38,7 +39,10 @@ def write_numbers(numbers: Ints) -> common_pb2.Numbers:
 
 
 def read_numbers(message: common_pb2.Numbers, count: int | None, below: int | None = None) -> Ints:
-    """(count,). With `below`, they must lie in 0 … `below` − 1, and have a narrow unsigned type."""
+    """Unpack integers of shape (count,), or as many as were sent if `count` is None.
+
+    With `below`, they must lie in 0 … `below` − 1, and come back in a narrow unsigned type.
+    """
     expect(count in (None, message.count), "a list has the wrong length")
     expect(1 <= message.planes <= 64, "a list's numbers have no possible size")
     planes = read_planes(message.data, 1, message.planes, message.count)[0]
@@ -52,33 +56,34 @@ def read_numbers(message: common_pb2.Numbers, count: int | None, below: int | No
 
 
 def read_planes(data: bytes, lists: int, planes: int, rows: int) -> Planes:
-    """(lists, planes, bytes), uint8: lists of `rows` numbers each."""
+    """The bit planes of lists of `rows` numbers each, as uint8 of shape (lists, planes, bytes)."""
     return read_bytes(data, lists, planes, plane_bytes(rows))
 
 
 def read_bytes(data: bytes, *shape: int) -> Planes:
-    """uint8 of this shape, read-only."""
+    """View the bytes as a read-only uint8 array, which must have exactly this shape."""
     expect(len(data) == np.prod(shape, dtype=object), "a list has the wrong length")
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
 def read_int64(message: common_pb2.Numbers, *shape: int) -> Ints:
-    """Any numbers, as int64 of this shape. The first size may be −1."""
-    numbers, known = read_numbers(message, None).astype(np.int64), abs(math.prod(shape))
+    """Unpack integers as int64 of this shape. The first size may be −1, for as many as came."""
+    numbers = read_numbers(message, None).astype(np.int64)
+    known = abs(math.prod(shape))
     fits = len(numbers) % known == 0 if shape[0] < 0 and known else len(numbers) == known
     expect(fits, "a list has the wrong length")
     return numbers.reshape(shape)
 
 
 def write_target(target: Target) -> common_pb2.Target:
-    """Its class weights, and the scale of any row weights."""
+    """Write a target's class weights, and the scale of any row weights."""
     return common_pb2.Target(
         weights=target.weights, row_weight=target.row_weight, weighs_classes=target.weighs_classes
     )
 
 
 def read_target(message: common_pb2.Target) -> Target:
-    """With whole, positive class weights."""
+    """Read a target, whose class weights must be whole and positive."""
     weights = tuple(message.weights)
     row_weight = message.row_weight if message.HasField("row_weight") else None
     are_whole = all(1 <= weight < 2**53 and weight.is_integer() for weight in weights)
@@ -87,29 +92,29 @@ def read_target(message: common_pb2.Target) -> Target:
 
 
 def write_gradients(objective: Gradients) -> common_pb2.Gradients:
-    """Boosting's constants."""
+    """Write the constants of boosting's objective."""
     return common_pb2.Gradients(**vars(objective))
 
 
 def read_gradients(message: common_pb2.Gradients) -> Gradients:
-    """With constants that fit beside the sums."""
+    """Read boosting's objective, whose constants must be small enough to add to int64 sums."""
     expect(message.l2 < 2**62 and 0 < message.least < 2**62, "boosting's constants are impossible")
     return Gradients(message.l2, message.least, message.is_weighted)
 
 
 def write_shape(shape: ColumnShape) -> job_pb2.ColumnShape:
-    """All that the coordinator learns of a column before a tree grows."""
+    """Write all that the coordinator learns of a column before a tree grows."""
     return job_pb2.ColumnShape(bins=shape.bins, ordered=shape.ordered, near=shape.near)
 
 
 def read_shape(message: job_pb2.ColumnShape) -> ColumnShape:
-    """With at least the bin for missing values."""
+    """Read a column's shape, which must have at least the bin for missing values."""
     expect(message.bins and len(message.near) in (0, message.bins - 1), "a column has no shape")
     return ColumnShape(message.bins, message.ordered, tuple(message.near))
 
 
 def write_routes(routes: Mapping[int, Route]) -> dict[int, common_pb2.Route]:
-    """Routes by node."""
+    """Write each node's route, under the node's number."""
     return {
         node: common_pb2.Route(column=route.column, starts=route.starts, branches=route.branches)
         for node, route in routes.items()
@@ -119,10 +124,11 @@ def write_routes(routes: Mapping[int, Route]) -> dict[int, common_pb2.Route]:
 def read_routes(
     messages: Mapping[int, common_pb2.Route], nodes: int, columns: Sequence[ColumnShape]
 ) -> dict[int, Route]:
-    """Routes by node, each for one of `nodes` nodes and one of these columns."""
+    """Read routes by node. Each must be for one of `nodes` nodes, and fit one of these columns."""
     routes = {}
     for node, message in sorted(messages.items()):
-        starts, branches = tuple(message.starts), tuple(message.branches)
+        starts = tuple(message.starts)
+        branches = tuple(message.branches)
         expect(node < nodes and message.column < len(columns), "a split has no node or column")
         shape = columns[message.column]
         expect(
@@ -138,7 +144,7 @@ def read_routes(
 
 
 def write_histogram(table: Histogram) -> common_pb2.Histogram:
-    """Only the cells that hold rows."""
+    """Write a histogram's cells, which are only those that hold rows."""
     return common_pb2.Histogram(
         node=write_numbers(table.node),
         bin=write_numbers(table.bin),
@@ -147,7 +153,7 @@ def write_histogram(table: Histogram) -> common_pb2.Histogram:
 
 
 def read_histogram(message: common_pb2.Histogram, nodes: int, bins: int, width: int) -> Histogram:
-    """A histogram within these numbers of nodes and bins, with `width` statistics."""
+    """Read a histogram within these numbers of nodes and bins, with `width` statistics."""
     node = read_numbers(message.node, None, nodes).astype(np.int64)
     cell_bin = read_numbers(message.bin, len(node), bins).astype(np.int64)
     sums = read_int64(message.sums, width, len(node))
@@ -158,7 +164,7 @@ def read_histogram(message: common_pb2.Histogram, nodes: int, bins: int, width: 
 
 
 def write_candidates(candidates: Candidates) -> plain_pb2.Candidates:
-    """One column's."""
+    """Write one column's best split of each node."""
     return plain_pb2.Candidates(
         gain=candidates.gain.tolist(),
         cut=write_numbers(candidates.cut),
@@ -170,11 +176,9 @@ def write_candidates(candidates: Candidates) -> plain_pb2.Candidates:
 def read_candidates(
     message: plain_pb2.Candidates, nodes: int, shape: ColumnShape, width: int
 ) -> Candidates:
-    """For `nodes` nodes and a column of this shape, with `width` statistics."""
-    gain, placed = (
-        np.array(message.gain),
-        read_numbers(message.placed, None, ANY_SIZE).astype(np.int64),
-    )
+    """Read one column's best splits of `nodes` nodes, whose sums have `width` statistics."""
+    gain = np.array(message.gain)
+    placed = read_numbers(message.placed, None, ANY_SIZE).astype(np.int64)
     expect(len(gain) == nodes and (gain < np.inf).all(), "the gains do not fit the nodes")
     expect(len(placed) % 3 == 0, "a list has the wrong length")
     placed = placed.reshape(3, -1)
@@ -186,22 +190,22 @@ def read_candidates(
 
 
 def write_offer(offer: Offer) -> job_pb2.Offer:
-    """An owner's signed key."""
+    """Write an owner's signed public key."""
     return job_pb2.Offer(**vars(offer))
 
 
 def read_offer(message: job_pb2.Offer) -> Offer:
-    """Its signature is not checked here."""
+    """Read an owner's signed public key. `Agreement` checks the signature."""
     return Offer(message.public_key, message.has_label, message.signature)
 
 
 def write_terms(terms: Terms) -> job_pb2.Open:
-    """With every default written out."""
+    """Write the message that opens a job, with every default of its terms written out."""
     return job_pb2.Open(terms=terms.model_dump_json())
 
 
 def read_terms(message: job_pb2.Open) -> Terms:
-    """Terms that name a setting or a plug-in that is unknown here are refused."""
+    """Read a job's terms. A kind, setting or plug-in that is unknown here is a `RefusalError`."""
     try:
         values = from_json(message.terms)
     except ValueError:

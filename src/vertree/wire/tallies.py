@@ -16,27 +16,31 @@ _MOMENTS = 5
 
 
 def write_tally(tally: Ints | ClassRows | Errors) -> Tally:
-    """Counts, rows or exact errors."""
+    """Write a table of counts, a classifier's rows, or a regression's sums of errors."""
     if isinstance(tally, ClassRows):
         return Tally(table=write_numbers(np.vstack([tally.said, tally.classes, tally.subsamples])))
     if not isinstance(tally, Errors):
         return Tally(table=write_numbers(tally))
-    errors = [number for own in tally.subsamples for number in astuple(own)[:_MOMENTS]]
+    errors = [number for sums in tally.subsamples for number in astuple(sums)[:_MOMENTS]]
     return Tally(errors=errors, strata=np.hstack(astuple(tally.strata)) if tally.strata else ())
 
 
 def read_rows(message: Tally, numbers: int, groups: int, classes: int) -> ClassRows:
-    """Rows of which the model said this many `numbers`, the first of them one of these `groups`."""
+    """Read a classifier's rows, each with its class and its subsample.
+
+    The model gave `numbers` numbers for each row, of which the first must be below `groups`.
+    """
     table = read_int64(message.table, -1)
     expect(len(table) % (numbers + 2) == 0, "a list has the wrong length")
     table = table.reshape(numbers + 2, -1)
-    places, limits = table[[0, -2, -1]].T, (groups, classes, SUBSAMPLES)
+    places = table[[0, -2, -1]].T
+    limits = (groups, classes, SUBSAMPLES)
     expect(((places >= 0) & (places < limits)).all(), "a list holds a number that is out of range")
     return ClassRows.of(table[:-2], table[-2], table[-1])
 
 
 def read_errors(message: Tally, subsamples: int, by_stratum: bool) -> Errors:
-    """A regression's, with strata if it is boosted."""
+    """Read a regression's sums of errors for each subsample, and its strata if `by_stratum`."""
     moments = read_floats(message.errors, subsamples * _MOMENTS).reshape(subsamples, -1).tolist()
     errors = tuple(
         ErrorSums(int(rows), mean, variation, absolute, squared)
@@ -50,6 +54,6 @@ def read_errors(message: Tally, subsamples: int, by_stratum: bool) -> Errors:
 
 
 def read_floats(numbers: Sequence[float], count: int) -> Floats:
-    """(count,), all finite."""
+    """The numbers as an array of shape (count,). They must all be finite."""
     expect(len(numbers) == count and np.isfinite(numbers).all(), "the sums are malformed")
     return np.array(numbers)
