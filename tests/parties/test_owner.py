@@ -15,7 +15,7 @@ from vertree.core.crypto.agreement import Agreement
 from vertree.core.crypto.identity import Identity
 from vertree.core.errors import VertreeError
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.parties import owner as owners
+from vertree.parties import programs
 from vertree.parties.owner import Owner
 from vertree.scenarios.audit.view import unpacked
 from vertree.scenarios.local.in_memory import in_memory
@@ -130,7 +130,7 @@ def test_an_abandoned_job_is_freed(monkeypatch):
     tables = []
     threads = []
     start = Owner.start
-    train = owners.train_fold_by_fold
+    train = programs.train_fold_by_fold
 
     def watched(job, settings, dataset):
         tables.append(weakref.ref(dataset))
@@ -143,7 +143,7 @@ def test_an_abandoned_job_is_freed(monkeypatch):
                 raise VertreeError("the coordinator left")
             super().send(message)
 
-    monkeypatch.setattr(owners, "train_fold_by_fold", watched)
+    monkeypatch.setattr(programs, "train_fold_by_fold", watched)
     monkeypatch.setattr(Owner, "start", lambda *given: threads.append(start(*given)))
     gc.disable()
     try:

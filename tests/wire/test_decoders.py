@@ -71,6 +71,12 @@ def test_terms_come_back(terms):
     assert convert.read_terms(convert.write_terms(terms)).model_dump() == terms.model_dump()
 
 
+@pytest.mark.parametrize("terms", TERMS)
+def test_terms_keep_their_kind_without_their_defaults_as_local_parties_get_them(terms):
+    back = Terms.model_validate_json(terms.model_dump_json(exclude_unset=True))
+    assert back.model_dump() == terms.model_dump()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "refusal"),
     [

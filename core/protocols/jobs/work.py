@@ -45,6 +45,10 @@ class Work(Record):
     dataset's `jobs_per_dataset`.
     """
 
+    def model_post_init(self, context: object) -> None:
+        """Count the tag as given, so that it is written even where defaults are left out."""
+        self.model_fields_set.add("kind")
+
     @property
     def trainings(self) -> tuple[JobSettings, ...]:
         """The settings of each model that the job trains, all of which a policy must allow."""
