@@ -31,7 +31,7 @@ from vertree.wire.tallies import read_errors, read_floats, read_rows
 
 @dataclass(frozen=True)
 class TreeMeasurer(ABC):
-    """For a single tree, whose rows the `tabulator` sorts into leaves."""
+    """Measures a single tree, whose rows the `tabulator` sorts into leaves."""
 
     owners: Owners
     label_owner: int
@@ -41,15 +41,15 @@ class TreeMeasurer(ABC):
 
     @abstractmethod
     def held_out_sums(self) -> Ints:
-        """As in `TrainingRows`, like the next two."""
+        """Return the (statistics, leaves) sums of the rows that are held out for pruning."""
 
     @abstractmethod
     def tally_training(self) -> TrainingTally:
-        """Unless the tree has counted its rows already."""
+        """Tally the training rows. It is not asked for if the tree's own sums are their counts."""
 
     @abstractmethod
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
-        """The `trees` are only this one."""
+        """Tally the held-out rows. `trees` holds just this tree."""
 
     def _held_out(self, tally: HeldOutTally, leaf_sums: Ints) -> HeldOut:
         facts = self.facts
@@ -60,11 +60,11 @@ class ByCounts(TreeMeasurer):
     """The coordinator counts classes or levels, and no owner learns a row's leaf."""
 
     def held_out_sums(self) -> Ints:
-        """From the counts."""
+        """The sums follow from a table of counts."""
         return self._leaf_sums(self._table(Measure(held_out=True, for_pruning=True)))
 
     def tally_training(self) -> TrainingTally:
-        """Only a regression needs it."""
+        """Only a regression needs this, and its errors are estimates."""
         return self._errors(self._table(Measure()))
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
@@ -94,18 +94,18 @@ class ByLabelOwner(TreeMeasurer):
     """The label owner learns each row's leaf, and adds up weights and exact targets."""
 
     def held_out_sums(self) -> Ints:
-        """As it says."""
+        """The label owner adds them up."""
         return self._leaf_sums(self._tally(Measure(held_out=True, for_pruning=True)))
 
     def tally_training(self) -> TrainingTally:
-        """The same."""
+        """The label owner sends counts by leaf, or a regression's summed errors."""
         reply = self._tally(Measure())
         if classes := self.facts.target.classes:
             return convert.read_int64(reply.table, len(self.root.leaves()), classes)
         return read_errors(reply, 1, by_stratum=False)
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
-        """The same."""
+        """The label owner sends the rows' results by subsample, and their sums by leaf."""
         reply = self._tally(Measure(held_out=True))
         tally: HeldOutTally
         if classes := self.facts.target.classes:
@@ -131,18 +131,19 @@ class BoostingMeasurer:
     label_owner: int
     facts: FoldFacts
     nodes_grown: int
-    """In all the fold's trees, kept or not."""
+    """The number of nodes in all the fold's trees, kept or not."""
 
     def tally_training(self) -> TrainingTally:
-        """As in `TrainingRows`."""
+        """Ask for the training rows' counts by step of the score, or their summed errors."""
         reply = self._tally(Measure())
         if classes := self.facts.target.classes:
             return convert.read_int64(reply.table, step_groups(classes), classes)
         return read_errors(reply, 1, by_stratum=True)
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
-        """The same."""
-        reply, target = self._tally(Measure(held_out=True)), self.facts.target
+        """Ask for the held-out rows' results by subsample, and what each node saves on them."""
+        reply = self._tally(Measure(held_out=True))
+        target = self.facts.target
         tally: HeldOutTally
         if classes := target.classes:
             tally = read_rows(reply, boosted_numbers(classes), classes, classes)

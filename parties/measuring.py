@@ -1,6 +1,7 @@
 """The label owner's answers to `Measure`. coordinator/measuring.py asks for them."""
 
-from vertree.core.fit.label_side import BoostingSide, TreeSide, rows_used
+from vertree.core.fit.boosting_side import BoostingSide
+from vertree.core.fit.label_side import TreeSide, rows_used
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.folds import Fold
 from vertree.core.system.arrays import Floats
@@ -45,7 +46,7 @@ def tree_tally(
 
 
 def boosted_tally(side: BoostingSide, fold: Fold, request: Measure) -> Tally:
-    """From the scores that it has kept."""
+    """Tally the rows that are asked for, by the scores that the label owner has kept."""
     scored = side.scored(rows_used(side.uses, request.held_out))
     if not request.held_out:
         return write_tally(scored.as_training())

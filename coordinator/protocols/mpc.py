@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from vertree.coordinator.alignment import Alignment, collect_tokens
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
 from vertree.coordinator.prediction import measure_table
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private, Seat
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import common_to_all
@@ -19,9 +19,8 @@ from vertree.core.model.predictions import Question
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.job_settings import JobSettings
-from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
-from vertree.core.protocols.mpc.prediction import Asker, Predictor, is_tabulated
+from vertree.core.protocols.mpc.prediction import Predictor, is_tabulated
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
@@ -31,7 +30,10 @@ from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done, Sealed
 from vertree.wire.generated.job_pb2 import Stage
 from vertree.wire.generated.mpc_pb2 import Columns, Matched, Positions, Seating, Task
-from vertree.wire.masked import MessageLine, read_sizes, read_task
+from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
+
+UNKNOWN = Private.elsewhere(LabelOwner)
+"""Stands in for whatever the label owner puts into a program."""
 
 
 class MpcCoordinator(CoordinatorJobs):
@@ -62,7 +64,7 @@ class MpcCoordinator(CoordinatorJobs):
     ) -> TrainedPart:
         """There is no splitter for a `watcher` to watch: the coordinator sees no histogram."""
         owners, terms = self.owners, self.owners.terms
-        matrix = matrix_for(self._sizes, settings.tree, self.workspace, is_dealer=False)
+        matrix = matrix_for(self._sizes, settings, self.workspace, is_dealer=False)
         joined = self._join()
         owners.meter.phase = "growing"
         counts = {
@@ -73,16 +75,18 @@ class MpcCoordinator(CoordinatorJobs):
             protocol, label_owner = settings.protocol, self._label_owner
             return CoordinatorPart.of(trained, terms.job, protocol, settings, counts, label_owner)
 
-        learnt = train(matrix, joined, cast(LabelledRows, None), settings, progress, stored)
+        learnt = train(
+            matrix, joined, UNKNOWN, settings, Private.here(Coordinator, stored), progress
+        )
         owners.meter.phase, owners.meter.traffic.trips = "model", joined.party.trips
-        owners.ask_all(Stage(trees=len(learnt.whole.trees)), Done)
-        return TrainedPart(learnt.whole, learnt.seconds)
+        owners.ask_all(Stage(trees=len(learnt.whole.value.trees)), Done)
+        return TrainedPart(learnt.whole.value, learnt.seconds)
 
     def predict(self, question: Question, part: CoordinatorPart, progress: Progress) -> None:
         """The answers come out at the label owner alone."""
         joined = self._join()
         self.owners.meter.phase = "prediction"
-        self._predictor(joined.party, part, progress).answer(joined, question, np.empty(0))
+        self._predictor(joined.party, part, progress).answer(joined, question, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
 
     def evaluate(
@@ -94,9 +98,9 @@ class MpcCoordinator(CoordinatorJobs):
         predictor = self._predictor(joined.party, part, progress)
         table = None
         if is_tabulated(question, part.target.classes, part.is_boosted):
-            table = predictor.tabulate(joined, question, np.empty(0), np.empty(0, np.int64))
+            table = predictor.tabulate(joined, question, UNKNOWN, UNKNOWN).value
         else:
-            predictor.answer(joined, question, np.empty(0))
+            predictor.answer(joined, question, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
         return None if table is None else measure_table(table, part, verdicts)
 
@@ -110,7 +114,7 @@ class MpcCoordinator(CoordinatorJobs):
         owners.send_all(task, set(owners.everyone) - {dealer})
         self._columns = owners.receive_all(Columns)
         self._sizes = read_sizes(
-            read_task(task), rows, self._columns, dealer, owners.terms.work.join
+            read_label_facts(task), rows, self._columns, dealer, owners.terms.work.join
         )
 
     def _join(self) -> Joined:
@@ -121,7 +125,14 @@ class MpcCoordinator(CoordinatorJobs):
             positions = disguise.positions(matches)
             owners.send(self._label_owner, Positions(positions=convert.write_numbers(positions)))
             pads += (pad[positions] for pad in self._relayed(partner, disguise))
-        return join(party, sizes, owners.terms.is_left_join, pads, self._found)
+        return join(
+            party,
+            sizes,
+            owners.terms.is_left_join,
+            UNKNOWN,
+            Private.here(Coordinator, pads),
+            Private.here(Coordinator, self._found),
+        )
 
     def _seated(self) -> Party:
         owners, dealer = self.owners, self._label_owner
@@ -147,8 +158,14 @@ class MpcCoordinator(CoordinatorJobs):
         self, party: Party, part: CoordinatorPart, progress: Progress = quiet
     ) -> Predictor:
         counts, sizes = tuple(len(own.shapes) for own in self._columns), self._sizes
-        is_one = (counts, sizes.task.classes) == (part.column_counts, part.target.classes)
+        is_one = (counts, sizes.label.classes) == (part.column_counts, part.target.classes)
         expect(is_one, "the parts are not of one model")
         return Predictor(
-            party, sizes, part.owners, part.is_boosted, part, cast(Asker, None), progress
+            party,
+            sizes,
+            part.owners,
+            part.is_boosted,
+            Private.here(Coordinator, part),
+            UNKNOWN,
+            progress,
         )

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from vertree.coordinator.alignment import collect_tokens
-from vertree.coordinator.protocols.mpc import MpcCoordinator
+from vertree.coordinator.protocols.mpc import UNKNOWN, MpcCoordinator
 from vertree.coordinator.traffic import Meter
+from vertree.core.crypto.masked.private import Coordinator, Private
 from vertree.core.crypto.tokens import TOKEN_BYTES, TokenList, tokens_from
 from vertree.core.errors import expect
 from vertree.core.model.parts import CoordinatorPart
@@ -118,7 +119,18 @@ class ServingCoordinator(MpcCoordinator):
         asked = question.model_copy(
             update={"probabilities": request.probabilities, "explain": request.explain}
         )
-        self._model.answer(join(self._party, sizes, is_left, pads, matched), asked, np.empty(0))
+        self._model.answer(
+            join(
+                self._party,
+                sizes,
+                is_left,
+                UNKNOWN,
+                Private.here(Coordinator, pads),
+                Private.here(Coordinator, matched),
+            ),
+            asked,
+            UNKNOWN,
+        )
 
 
 def _places_in(listed: TokenList, tokens: TokenList) -> Ints:

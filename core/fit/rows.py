@@ -34,14 +34,14 @@ class FoldFacts:
     holds_out: bool
     """Whether the job has a test set, by `test_fraction` or the label owner's `hold_out`."""
     span: float = 1.0
-    """Regression: the label's range, but only if a given alpha must be scaled by it."""
+    """In regression, the label's range if a given alpha must be scaled by it, and otherwise 1."""
 
     def check(self, fold: Fold) -> None:
         """Refuse a fold whose matched rows leave nothing to train or to test on."""
         if not self.training_rows or (fold.is_final and self.holds_out and not self.held_out_rows):
-            share = "none" if self.training_rows else "all"
+            how_many = "none" if self.training_rows else "all"
             raise RefusalError(
-                f"{share} of the matched rows are held out; change the share or the seed"
+                f"{how_many} of the matched rows are held out; change the share or the seed"
             )
 
 
@@ -54,11 +54,11 @@ class TrainingRows(ABC):
 
     @abstractmethod
     def next_schema(self) -> Schema:
-        """For the next tree."""
+        """Return what is known of the training rows before the next tree is grown."""
 
     @abstractmethod
     def splitter(self, learner: BaseLearner) -> Splitter:
-        """For that tree, with all the fold's training rows in its root."""
+        """Return that tree's splitter, with all the fold's training rows in its root."""
 
     @abstractmethod
     def publish(self, root: Node) -> None:
@@ -66,39 +66,46 @@ class TrainingRows(ABC):
 
     @abstractmethod
     def held_out_sums(self) -> Ints:
-        """(statistics, leaves): of the held-out rows, in a single tree."""
+        """Return the (statistics, leaves) sums of the held-out rows in a single tree."""
 
     @abstractmethod
     def improved(self) -> bool:
-        """After a round of boosting: whether the loss on the rows set aside is the lowest yet."""
+        """After a round of boosting: say whether the rows set aside have their lowest loss yet."""
 
     @abstractmethod
     def tally_training(self) -> TrainingTally:
-        """Under the fold's finished model."""
+        """Tally the training rows under the fold's finished model."""
 
     @abstractmethod
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
-        """Under the fold's finished model, which keeps these trees."""
+        """Tally the held-out rows under the fold's finished model, which keeps these trees."""
 
     def scorecards_alone(self) -> dict[str, Scorecard]:
-        """After the last fold: the label owner's own model's by set, if it has partners."""
+        """After the last fold: score the label owner alone on each set, if it has partners."""
         return {}
 
 
 def facts_of(dataset: Dataset, side: LabelSide, columns: tuple[ColumnShape, ...]) -> FoldFacts:
-    """As the label owner knows them."""
-    held_out, span = len(side.held_out), span_of(dataset)
-    return FoldFacts(columns, side.target, len(side.train), held_out, dataset.holds_out, span)
+    """Gather a fold's facts at the label owner."""
+    return FoldFacts(
+        columns,
+        side.target,
+        len(side.train),
+        len(side.held_out),
+        dataset.holds_out,
+        span_of(dataset),
+    )
 
 
 def span_of(dataset: Dataset) -> float:
-    """`FoldFacts.span`."""
-    labels, has_alpha = dataset.labels, dataset.settings.tree.alpha is not None
+    """Return `FoldFacts.span`. The label's range is told to nobody unless pruning needs it."""
+    labels = dataset.labels
+    has_alpha = dataset.settings.tree.alpha is not None
     return labels.span if has_alpha and isinstance(labels, NumberLabels) else 1.0
 
 
 def grow_on(rows: TrainingRows, learner: BaseLearner, progress: Progress = quiet) -> Node:
-    """One tree, unless it would not fit in memory."""
+    """Grow one tree, or raise a `RefusalError` if it would not fit in memory."""
 
     def open_splitter() -> Splitter:
         threads = ALL_THREADS.for_rows(learner.schema.rows).count

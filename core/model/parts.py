@@ -258,8 +258,9 @@ class NumberedTree(Record):
         return cls(shape=shape_of(root), splits=tuple(node.split for node in nodes), sums=sums)
 
     def root(self) -> Node:
-        """A single tree as linked nodes."""
-        return assemble(self.shape, [np.array(sums) for sums in self.sums], self.splits)
+        """Link the nodes, and return the root. A boosted tree's nodes get empty sums."""
+        by_node = self.sums or [()] * len(self.shape)
+        return assemble(self.shape, [np.array(sums, np.int64) for sums in by_node], self.splits)
 
 
 class CoordinatorPart(Record):

@@ -15,10 +15,10 @@ from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.boost import BoostOptions
 
-PRUNING_SHARE = 4
+_PRUNING_PARTS = 4
 """To choose a pruning strength, one training row in this many is set aside."""
-STOPPING_SHARE = 10
-"""The same for early stopping."""
+_STOPPING_PARTS = 10
+"""For early stopping, one training row in this many is set aside."""
 _FEWEST_IN_A_SUBSAMPLE = 5
 
 
@@ -35,28 +35,41 @@ class Fold:
         """Whether its tree is the one that the job keeps."""
         return self == Fold()
 
-    def tested_as(self, holds_out: bool) -> str | None:
-        """The set that its held-out rows are measured in, given whether the job `holds_out`."""
-        if self.for_pruning:
-            return None
-        return "cv" if self.number else "test" if holds_out else None
+    @property
+    def trial(self) -> "Fold":
+        """The fold whose tree is grown first, to find the price of a leaf for this one's."""
+        return Fold(self.number, for_pruning=True)
+
+    @property
+    def held_out_set(self) -> str:
+        """The name under which its held-out rows are measured."""
+        return "cv" if self.number else "test"
+
+    def is_tested(self, holds_out: bool) -> bool:
+        """Say whether its model is measured, given whether the job has a test set."""
+        return not self.for_pruning and (holds_out or self.number > 0)
 
     def title(self, folds: int) -> str:
-        """What the user sees it called, in a job with this many folds."""
+        """Name it for the user, in a job with this many folds."""
         name = f"fold {self.number} of {folds}" if self.number else "the model"
         return f"a trial of {name}" if self.for_pruning else name
 
 
-def schedule(settings: TrainingSettings) -> list[Fold]:
-    """A job's folds in their order, which every party works out for itself."""
-    trial_first = (True, False) if settings.tree.chooses_alpha else (False,)
-    numbers = (*range(1, settings.folds + 1), 0)
-    return [Fold(number, for_pruning) for number in numbers for for_pruning in trial_first]
+def folds_of(settings: TrainingSettings) -> list[Fold]:
+    """List the folds that each give a model. The last is the one that the job keeps."""
+    return [Fold(number) for number in (*range(1, settings.folds + 1), 0)]
 
 
 def tested_folds(settings: TrainingSettings, holds_out: bool) -> list[Fold]:
-    """The `schedule` of a model that is only to be measured: its last fold needs a test set."""
-    return [fold for fold in schedule(settings) if fold.number or holds_out]
+    """List those whose models are measured, given whether the job has a test set."""
+    return [fold for fold in folds_of(settings) if fold.is_tested(holds_out)]
+
+
+def schedule(settings: TrainingSettings) -> list[Fold]:
+    """List every division of the rows that a job makes: each fold, after any trial of it."""
+    if not settings.tree.chooses_alpha:
+        return folds_of(settings)
+    return [division for fold in folds_of(settings) for division in (fold.trial, fold)]
 
 
 class Use(IntEnum):
@@ -81,26 +94,33 @@ class Sampler:
         key: Secret | None = None,
     ) -> None:
         """Only the `usable` rows are used. `held` marks those that a `hold_out` test picked."""
-        self._ids, self._usable, self._settings, self._held = ids, usable, settings, held
+        self._ids = ids
+        self._usable = usable
+        self._settings = settings
+        self._held = held
         self._key = key
 
     def uses(self, fold: Fold) -> Ints:
-        """(rows,), uint8: the `Use` of each row of the file."""
-        settings, (train, held), aside = self._settings, self._outer, self._usable[:0]
+        """Return the `Use` of each row of the file, as (rows,) uint8."""
+        settings = self._settings
+        train, held = self._outer
+        aside = self._usable[:0]
         if fold.number:
             if len(train) < settings.folds:
                 raise RefusalError(f"{len(train)} training rows are too few for that many folds")
             train, held = self._hold_out(train, settings.folds, fold.number - 1)
         if fold.for_pruning:
-            train, held = self._hold_out(train, PRUNING_SHARE, PRUNING_SHARE - 1)
+            train, held = self._hold_out(train, _PRUNING_PARTS, _PRUNING_PARTS - 1)
         if settings.tree.is_boosting and BoostOptions.of(settings.tree).early_stopping:
-            train, aside = self._hold_out(train, STOPPING_SHARE, STOPPING_SHARE - 1)
+            train, aside = self._hold_out(train, _STOPPING_PARTS, _STOPPING_PARTS - 1)
         uses = np.full(len(self._ids), Use.NONE, np.uint8)
-        uses[train], uses[held], uses[aside] = Use.TRAINING, Use.HELD_OUT, Use.SET_ASIDE
+        uses[train] = Use.TRAINING
+        uses[held] = Use.HELD_OUT
+        uses[aside] = Use.SET_ASIDE
         return uses
 
     def subsamples(self, fold: Fold) -> Ints:
-        """(rows,): for each row of the file that the fold holds out, its subsample.
+        """Return the subsample of each row of the file that the fold holds out, and 0 for others.
 
         Few rows are divided among few subsamples, whose sums would otherwise be single targets.
         """
@@ -113,7 +133,7 @@ class Sampler:
 
     @cached_property
     def lots(self) -> Ints:
-        """(rows,), uint64, without the key: for uses that show nobody anything."""
+        """Each row's uint64 lot, drawn without the key, for uses that show nobody anything."""
         return self._drawn(b"")
 
     @cached_property
@@ -127,17 +147,22 @@ class Sampler:
 
     @cached_property
     def _outer(self) -> tuple[Ints, Ints]:
-        fraction, usable = self._settings.test_fraction, self._usable
+        """The rows that train and those of the test set, before any fold divides them further."""
+        fraction = self._settings.test_fraction
+        usable = self._usable
         if self._held is not None:
-            held, what, remedy = self._held[usable], "hold_out", "change its test"
+            held = self._held[usable]
+            what = "hold_out"
+            remedy = "change its test"
         elif fraction:
             held = self._keyed_lots[usable] < fraction * 2.0**64
-            what, remedy = f"test_fraction {fraction}", "change it or the seed"
+            what = f"test_fraction {fraction}"
+            remedy = "change it or the seed"
         else:
             return usable, usable[:0]
         if held.all() or not held.any():
-            share = "all" if held.all() else "none"
-            raise RefusalError(f"{what} holds out {share} of the {len(held)} rows; {remedy}")
+            how_many = "all" if held.all() else "none"
+            raise RefusalError(f"{what} holds out {how_many} of the {len(held)} rows; {remedy}")
         return usable[~held], usable[held]
 
     def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:

@@ -1,4 +1,4 @@
-"""Boosting's learner: one tree on the rows' gradients. core/fit/boosting.py runs the rounds."""
+"""Boosting's learner: one tree on the rows' gradients. core/fit/rounds.py runs the rounds."""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -13,6 +13,7 @@ from vertree.core.system.arrays import Flags, Ints, run_starts
 from vertree.core.tree.candidates import Candidates, Decision
 from vertree.core.tree.histogram import ColumnShape, Histogram
 from vertree.core.tree.learners import BaseLearner, Proposer
+from vertree.core.tree.losses import Loss
 from vertree.core.tree.objectives import TIE, Gradients
 from vertree.core.tree.splitting import settle_ties
 from vertree.core.tree.tree import Node, Route, Split
@@ -23,7 +24,7 @@ MAX_ALL_SUBSETS = 5
 
 
 class BoostOptions(Options):
-    """These go under `[tree]`."""
+    """Boosting's own settings, which go under `[tree]`."""
 
     trees: int = Field(default=50, ge=1, le=MAX_TREES, description="boost: the number of rounds.")
     learning_rate: float = Field(default=0.2, gt=0, le=1, description="boost: shrinks each leaf.")
@@ -40,16 +41,21 @@ class BoostOptions(Options):
         description="boost: stop after this many rounds without gain on rows set aside. 0: never.",
     )
 
+    def l2_for(self, loss: Loss) -> float:
+        """Return the penalty that was given, or else the default for this loss."""
+        return loss.default_l2 if self.l2 is None else self.l2
+
 
 def left_sums(sums: Any, shape: ColumnShape, join: Callable[..., Any] = np.concatenate) -> Any:
-    """From (…, bins) sums to the (…, candidates) sums of each candidate's first branch.
+    """Turn (…, bins) sums into the (…, candidates) sums of each candidate's first branch.
 
     The candidates depend on nothing but the shape. They are the prefixes of the bins, which for
     categories are in falling order of frequency, after each category alone; or, of few categories,
     every subset with the first. All come first with the missing values on the right, and then again
     with them on the left.
     """
-    values, missing = sums[..., :-1], sums[..., -1:]
+    values = sums[..., :-1]
+    missing = sums[..., -1:]
     if shape.ordered:
         sets = values.cumsum(axis=-1)
     elif shape.missing <= MAX_ALL_SUBSETS:
@@ -60,7 +66,7 @@ def left_sums(sums: Any, shape: ColumnShape, join: Callable[..., Any] = np.conca
 
 
 def route_of(candidate: int, column: int, shape: ColumnShape) -> Route:
-    """The split that `left_sums` lists at this place. Unseen values go with the missing ones."""
+    """Return the split that `left_sums` lists here. Unseen values go with the missing ones."""
     values = shape.missing
     if shape.ordered:
         missing_left, cut = divmod(candidate, values)
@@ -87,12 +93,12 @@ class Boost(BaseLearner):
 
     @property
     def objective(self) -> Gradients:
-        """The label owner works its constants out."""
+        """The merit of a group of rows, whose constants the label owner has worked out."""
         assert isinstance(self.schema.target, Gradients)
         return self.schema.target
 
     def is_open(self, node: Node) -> bool:
-        """If it is shallow enough, and could have two children that are large enough."""
+        """A node is open if it is shallow enough, and could have two large enough children."""
         return (
             bool(self.schema.columns)
             and node.depth < self.settings.max_depth
@@ -104,18 +110,18 @@ class Boost(BaseLearner):
         return partial(self._propose, totals)
 
     def choose(self, columns: Sequence[Candidates]) -> Ints:
-        """The highest merit. Only splits that beat no split are proposed."""
+        """The highest merit wins. Every proposed split is better than not splitting."""
         merits = np.stack([column.gain for column in columns])
         return self.best_column(columns, above=-np.inf, tie=TIE * merits.max(axis=0).clip(0))
 
     def decision(self, candidates: Candidates, node: int, column: int) -> Decision:
-        """The candidate's number is in the place of the cut."""
+        """For this learner, `candidates.cut` holds the winner's number in `left_sums`."""
         shape = self.schema.columns[column]
         sums = candidates.branches.sums[:, candidates.branches.cells_of(node)]
         return Decision(split_of(int(candidates.cut[node]), column, shape), sums.T.copy())
 
     def cells(self, totals: Ints, shape: ColumnShape) -> Ints:
-        """Empty bins are worked on too."""
+        """Every bin counts, since the candidates are listed whether or not a bin is empty."""
         return np.full(totals.shape[1], 4 * shape.bins)
 
     def _is_large(self, sums: Ints) -> Flags:
@@ -123,15 +129,21 @@ class Boost(BaseLearner):
         return np.asarray((sums[1] >= self.objective.least) & has_rows)
 
     def _propose(self, totals: Ints, histogram: Histogram, shape: ColumnShape) -> Candidates:
-        """In place of gains these hold the two branches' merit, whose float error is relative."""
-        objective, nodes, nowhere = self.objective, totals.shape[1], np.empty(0, np.int64)
+        """Find one column's best split of each node.
+
+        Its "gain" is the two branches' merit. Subtracting the node's would cost floats precision.
+        """
+        objective = self.objective
+        nodes = totals.shape[1]
+        nowhere = np.empty(0, np.int64)  # This merit does not depend on a group's node.
         merit = objective.merit(totals)
         left = left_sums(histogram.dense(nodes, shape.bins), shape)
         right = totals[:, :, None] - left
         merits = merit(left, nowhere) + merit(right, nowhere)
         merits[~(self._is_large(left) & self._is_large(right))] = -np.inf
-        top, own = merits.max(axis=1, initial=-np.inf), merit(totals, nowhere)
-        is_near = (merits >= top[:, None] * (1 - TIE)) & (top >= own * (1 - TIE))[:, None]
+        top = merits.max(axis=1, initial=-np.inf)
+        unsplit = merit(totals, nowhere)
+        is_near = (merits >= top[:, None] * (1 - TIE)) & (top >= unsplit * (1 - TIE))[:, None]
         node, candidate = np.nonzero(is_near)
         tied = settle_ties(
             objective,
@@ -140,15 +152,18 @@ class Boost(BaseLearner):
             node,
             lambda at: left[:, node[at], candidate[at]],
         )
-        gains = top[node[tied]] > own[node[tied]] * (1 + TIE)
+        gains = top[node[tied]] > unsplit[node[tied]] * (1 + TIE)
         for at in np.flatnonzero(~gains):  # Floats cannot tell whether it beats no split.
             place = node[tied[at]], candidate[tied[at]]
             groups = np.column_stack([totals[:, place[0]], left[:, *place], right[:, *place]])
             whole, *sides = map(Fraction, *objective.fractions(groups))
             gains[at] = sum(sides) > whole
-        node, candidate = node[tied[gains]], candidate[tied[gains]]
-        best, cut = np.full(nodes, -np.inf), np.zeros(nodes, np.int64)
-        best[node], cut[node] = merits[node, candidate], candidate
+        node = node[tied[gains]]
+        candidate = candidate[tied[gains]]
+        best = np.full(nodes, -np.inf)
+        best[node] = merits[node, candidate]
+        cut = np.zeros(nodes, np.int64)
+        cut[node] = candidate
         sums = np.stack([left[:, node, candidate], right[:, node, candidate]], axis=2)
         branches = Histogram(
             node.repeat(2), np.arange(2 * len(node)) % 2, sums.reshape(len(left), -1)

@@ -11,19 +11,21 @@ from functools import cache
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.objectives import Gradients
 
 ONE = 2**16
 """A log-odds of 1, as a score."""
 DEVIATION = 2**18
 """A standard deviation of a numeric target, as a score."""
-STEPS, STEP_BITS = 128, 13
+STEP_BITS = 13
+STEPS = 128
 """The sigmoid is a table over log-odds from −8 to 8, in steps of an eighth."""
 MEAN_WEIGHT = 2**10
-"""u, if rows or classes have weights. Otherwise each row weighs 1."""
+"""The integer for a row of average weight, if rows or classes have weights."""
+EXTRA_BITS = 8
+"""The sigmoid's tables and a number's scores have so many more bits than the gradients."""
 LOSS_UNIT = 2**10
+"""A log loss of 1, as an integer."""
 
-LARGEST_LEAF = {"log-odds": 16 * ONE, "number": 512 * DEVIATION}
 _SIGMOID = [1 / (1 + math.exp((63.5 - step) / 8)) for step in range(STEPS)]
 
 LOG_LOSS = np.array([[round(-LOSS_UNIT * math.log(p)) for p in (1 - s, s)] for s in _SIGMOID])
@@ -31,30 +33,40 @@ LOG_LOSS = np.array([[round(-LOSS_UNIT * math.log(p)) for p in (1 - s, s)] for s
 
 
 def outputs_for(classes: int) -> int:
-    """The trees in a round: one for a number or two classes, and otherwise one for each class."""
+    """Count the trees in a round: one for a number or two classes, else one for each class."""
     return classes if classes > 2 else 1
 
 
+def mean_weight_for(is_weighted: bool) -> int:
+    """Return the integer for a row of average weight. Without weights, each row weighs 1."""
+    return MEAN_WEIGHT if is_weighted else 1
+
+
+def without_extra_bits(scores: Ints) -> Ints:
+    """Round a number's scores to the scale of its gradients. Halves round up."""
+    return (scores + (1 << EXTRA_BITS - 1)) >> EXTRA_BITS
+
+
 def steps_of(scores: Ints) -> Ints:
-    """Each log-odds' place in the tables."""
+    """Find each log-odds' place in the tables."""
     return np.clip((scores >> STEP_BITS) + STEPS // 2, 0, STEPS - 1)
 
 
 def certainty_for(rows: int) -> int:
-    """Q, the integer for a probability of 1: as fine as keeps that many rows' sums small."""
+    """Choose Q, the integer for a probability of 1. More rows get less, to keep sums small."""
     return 1 << min(max(25 - rows.bit_length(), 6), 12)
 
 
 @cache
 def sigmoid_tables(certainty: int) -> Ints:
-    """(2, steps): Q·s and 4·Q·s·(1 − s), each with 8 more bits for `dither` to round away."""
-    probability = [_rounded(256 * certainty * s) for s in _SIGMOID]
-    curvature = [max(1, _rounded(1024 * certainty * s * (1 - s))) for s in _SIGMOID]
+    """Return (2, steps) Q·s and 4·Q·s·(1 − s), with `EXTRA_BITS` for `dither` to round away."""
+    probability = [half_up(256 * certainty * s) for s in _SIGMOID]
+    curvature = [max(1, half_up(1024 * certainty * s * (1 - s))) for s in _SIGMOID]
     return np.array([probability, curvature])
 
 
 def dither(lots: Ints, round_number: int) -> Ints:
-    """(rows,): a byte for each row and round, which makes rounding unbiased.
+    """Draw a byte for each of these (rows,) lots in this round, which makes rounding unbiased.
 
     Without it, rare classes would lose their gradients. It follows from the rows' lots by
     SplitMix64, so a few rounds of it would identify an ID, and it stays with the label owner.
@@ -65,33 +77,21 @@ def dither(lots: Ints, round_number: int) -> Ints:
     return np.asarray((mixed >> np.uint64(56)).astype(np.int64))
 
 
-def score_changes(sums: Ints, objective: Gradients, rate: float, of_number: bool) -> list[int]:
-    """The change of score for each group with these (statistics, groups) sums: −rate·G / (H + Λ).
-
-    Halves round up. A value is capped, so that scores fit their ring whatever the data.
-    """
-    step = -Fraction(str(rate)) * (2**8 if of_number else 4 * ONE)
-    cap, values = LARGEST_LEAF["number" if of_number else "log-odds"], []
-    for gradient, curvature in sums[:2].T.tolist():
-        value = _rounded(step * gradient / max(curvature + objective.l2, 1))
-        values.append(min(max(value, -cap), cap))
-    return values
-
-
 def probabilities_of(scores: Ints, classes: int) -> Floats:
-    """(rows, classes), from (outputs, rows) log-odds. Two classes have one output."""
+    """Turn (outputs, rows) log-odds into (rows, classes) probabilities. Two classes have one."""
     if classes == 2:
         scores = np.concatenate([-scores, scores])
     # numpy's order of adding depends on the layout, and would show in the last digit.
     logarithms = -np.logaddexp(0, -np.ascontiguousarray(scores.T) / ONE)
-    shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+    unscaled = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
+    return np.asarray(unscaled / unscaled.sum(axis=1, keepdims=True))
 
 
 def likeliest_of(scores: Ints, classes: int) -> Ints:
-    """(rows,): the class with the highest of (outputs, rows) log-odds, and the earlier on a tie."""
+    """Pick each row's class by its (outputs, rows) log-odds, and the earlier one on a tie."""
     return np.asarray(scores[0] > 0 if classes == 2 else scores.argmax(axis=0), np.int64)
 
 
-def _rounded(value: float | Fraction) -> int:
+def half_up(value: float | Fraction) -> int:
+    """Round to the nearest integer. Halves go up, where Python's would go to the even one."""
     return math.floor(2 * value + 1) // 2

@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private, Seat
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import sorted_tokens
@@ -16,7 +17,7 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
 from vertree.core.protocols.mpc.prediction import shows_scores
-from vertree.core.protocols.mpc.sizes import Sizes, Task
+from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
@@ -28,7 +29,7 @@ from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
 from vertree.wire.generated.job_pb2 import Tokens
 from vertree.wire.generated.mpc_pb2 import Columns, Matched, PaddedColumn, Positions, Seating
-from vertree.wire.masked import MessageLine, read_sizes, read_task
+from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
 
 
 class HiddenJoin:
@@ -56,18 +57,18 @@ class HiddenJoin:
             raise RefusalError("no ID is common to all owners")
         return rows
 
-    def tell(self, task: Task, use: LabelUse) -> Task:
+    def tell(self, task: LabelFacts, use: LabelUse) -> LabelFacts:
         """At the label owner."""
         self.job.channel.send(mpc_pb2.Task(**asdict(task), use=use.written()))
         return task
 
-    def hear(self) -> Task:
+    def hear(self) -> LabelFacts:
         """At the others."""
         message = self.job.channel.receive(mpc_pb2.Task)
         self.job.admission.check_label_use(LabelUse.read(message.use))
-        return read_task(message)
+        return read_label_facts(message)
 
-    def hand_in(self, task: Task, columns: Sequence[HandedColumn]) -> Sizes | None:
+    def hand_in(self, task: LabelFacts, columns: Sequence[HandedColumn]) -> Sizes | None:
         """A partner seals its table. Returns the job's sizes, if this owner is to compute."""
         job, keys, rows = self.job, self.job.keys, self._reply.rows
         shapes = [convert.write_shape(column.shape) for column in columns]
@@ -89,7 +90,7 @@ class HiddenJoin:
     def bring(self, question: Question, part: OwnerPart, table: Table, rows: Ints) -> Sizes | None:
         """The last two steps, for these rows of a later table."""
         label = part.label
-        task = self.tell(Task(len(label.classes or ())), LabelUse()) if label else self.hear()
+        task = self.tell(LabelFacts(len(label.classes or ())), LabelUse()) if label else self.hear()
         if part.is_boosted and task.classes and shows_scores(question, task.classes):
             self.job.admission.check_probabilities()
         # The label owner deals its tests, and so needs no bins.
@@ -136,7 +137,9 @@ class HiddenJoin:
 
     def masked(self, party: Party, sizes: Sizes, halves: Sequence[Ints]) -> Joined:
         """Only the label owner has `halves`."""
-        return join(party, sizes, self.job.terms.is_left_join, halves, np.empty(0, bool))
+        padded_bins = party.only_at(LabelOwner, halves)
+        unknown = Private.elsewhere(Coordinator)
+        return join(party, sizes, self.job.terms.is_left_join, padded_bins, unknown, unknown)
 
 
 def at_positions(columns: Iterable[Ints | None], message: Positions, rows: int) -> Iterator[Ints]:

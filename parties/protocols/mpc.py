@@ -2,13 +2,13 @@
 owner hands in its table and waits for the end."""
 
 from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 
+from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private
 from vertree.core.model.building import owner_part
 from vertree.core.model.hidden import partner_part
-from vertree.core.model.parts import CoordinatorPart, OwnerPart
+from vertree.core.model.parts import OwnerPart
 from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
 from vertree.core.model.predictions import Question, known_classes
 from vertree.core.model.predictor import comparable_rows
@@ -23,7 +23,7 @@ from vertree.core.protocols.mpc.prediction import (
     Shown,
     is_tabulated,
 )
-from vertree.core.protocols.mpc.sizes import Task
+from vertree.core.protocols.mpc.sizes import LabelFacts
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.system.arrays import Ints
 from vertree.core.system.workspace import Workspace
@@ -56,17 +56,18 @@ class MpcOwner(OwnerJobs):
         sizes = hidden.hand_in(task, columns)
         if sizes:
             workspace = Workspace(job.site.scratch, job.neighbours(3))
-            matrix = matrix_for(sizes, settings.tree, workspace, is_dealer=job.keys.has_label)
-            labelled = LabelledRows(dataset, rows, offered)
-            learnt = train(matrix, hidden.joined(sizes), labelled, settings)
+            matrix = matrix_for(sizes, settings, workspace, is_dealer=job.keys.has_label)
+            joined = hidden.joined(sizes)
+            labelled = joined.party.only_at(LabelOwner, LabelledRows(dataset, rows, offered))
+            learnt = train(matrix, joined, labelled, settings, Private.elsewhere(Coordinator))
         if job.keys.has_label:
             part = owner_part(
                 dataset,
                 binned,
                 job.terms.job,
                 name,
-                learnt.skeletons,
-                learnt.label,
+                learnt.skeletons.value,
+                learnt.label.value,
                 settings.protocol,
             )
         else:
@@ -96,36 +97,35 @@ class MpcOwner(OwnerJobs):
         rows = hidden.offer(table, np.arange(len(table)))
         if (sizes := hidden.bring(question, part, table, rows)) is None:
             return
-        joined, values = (
-            hidden.joined(sizes),
-            comparable_rows(part, table)[:, rows] if label else np.empty(0),
-        )
+        joined = hidden.joined(sizes)
+        asking = joined.party.only_at(LabelOwner, asker)
+        values = asking.map(lambda asker: comparable_rows(asker.part, table)[:, rows])
         predictor = Predictor(
             joined.party,
             sizes,
             job.terms.owners,
             part.is_boosted,
-            cast(CoordinatorPart, None),
-            asker,
+            Private.elsewhere(Coordinator),
+            asking,
         )
-        if tabulates(sizes.task.classes):
-            truth = (
-                known_classes(label, table.label.take(rows), table.origin)
-                if label and table.label
-                else rows[:0]
+        if tabulates(sizes.label.classes):
+            truth = Private.unless_none(LabelOwner, table.label).map(
+                lambda column: known_classes(asker.label, column.take(rows), table.origin)
             )
             predictor.tabulate(joined, question, values, truth)
             return
         shown = predictor.answer(joined, question, values)
         if label:
-            job.admission.keep(_result(question, asker, table, rows[shown.has_answer], shown))
+            job.admission.keep(
+                _result(question, asker, table, rows[shown.value.has_answer], shown.value)
+            )
 
 
-def _task_of(dataset: Dataset) -> Task:
-    return Task(
+def _task_of(dataset: Dataset) -> LabelFacts:
+    return LabelFacts(
         classes=len(dataset.labels.names) if isinstance(dataset.labels, ClassLabels) else 0,
         weighs_rows=dataset.table.weights is not None,
-        weighs_classes=dataset.settings.tree.class_weight != "none",
+        weighs_classes=dataset.settings.tree.weighs_classes,
         holds_out=dataset.holds_out,
     )
 

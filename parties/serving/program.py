@@ -7,9 +7,10 @@ from typing import cast
 
 import numpy as np
 
+from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private
 from vertree.core.crypto.tokens import tokens_of
 from vertree.core.errors import RefusalError, expect
-from vertree.core.model.parts import CoordinatorPart, OwnerPart
+from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import WEIGHTED, Question
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, Shown
 from vertree.core.tables.table import Table
@@ -41,7 +42,12 @@ def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
         if sizes:
             party = hidden.party()
             model = Predictor(
-                party, sizes, job.terms.owners, part.is_boosted, cast(CoordinatorPart, None), asker
+                party,
+                sizes,
+                job.terms.owners,
+                part.is_boosted,
+                Private.elsewhere(Coordinator),
+                party.only_at(LabelOwner, asker),
             )
         if keys.has_label:
             stack.enter_context(desk.open(counter))
@@ -71,7 +77,11 @@ def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
                 asked = {"probabilities": batch.probabilities, "explain": batch.explain}
                 joined = hidden.masked(party, replace(sizes, rows=batch.rows), halves)
                 values = np.hstack([own.applicants.values for own in tickets] or [np.empty(0)])
-                _deliver(tickets, model.answer(joined, question.model_copy(update=asked), values))
+                shown = model.answer(
+                    joined, question.model_copy(update=asked), party.only_at(LabelOwner, values)
+                )
+                if shown.is_here:
+                    _deliver(tickets, shown.value)
 
 
 def _request(job: Job, tickets: Sequence[Ticket]) -> Request:
@@ -85,8 +95,6 @@ def _request(job: Job, tickets: Sequence[Ticket]) -> Request:
 
 def _deliver(tickets: Sequence[Ticket], shown: Shown) -> None:
     """Each request gets only what it asked for, whatever the rest of its batch did."""
-    if not tickets:
-        return
     answers = iter(answers_in(shown, [text for own in tickets for text in own.applicants.ids]))
     for ticket in tickets:
         wanted = {"id", "prediction", *["probabilities"] * ticket.question.probabilities}

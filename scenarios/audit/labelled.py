@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vertree.core.fit.label_side import BoostingSide, label_side
+from vertree.core.fit.boosting_side import BoostingSide, label_side
 from vertree.core.model.hidden import trees_of
 from vertree.core.model.pooled_prediction import predict_pooled
 from vertree.core.model.predictions import UNMATCHED, Question
@@ -19,7 +19,6 @@ from vertree.core.prepare.scores import boosting_setup
 from vertree.core.prepare.targets import tree_targets
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.gradients import DEVIATION, MEAN_WEIGHT
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.parties.policy import Policy
 
@@ -83,9 +82,10 @@ def _targets(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
     assert labels is not None
     if dataset.settings.tree.is_boosting:
         setup = boosting_setup(dataset, train)
-        unit = MEAN_WEIGHT if setup.objective.is_weighted else 1
-        penalty = setup.objective.l2 / unit / (4 * setup.certainty or 1)
-        return setup.goals / (setup.certainty or DEVIATION >> 8), setup.weights / unit, penalty
+        loss = setup.loss
+        penalty = setup.objective.l2 / setup.mean_weight / loss.unit_curvature
+        goal_of_one = loss.unit_curvature * loss.one // loss.newton_step
+        return setup.start.goals / goal_of_one, setup.weights / setup.mean_weight, penalty
     row_weights = dataset.table.weights
     weights = np.ones(len(dataset.table)) if row_weights is None else np.nan_to_num(row_weights)
     if isinstance(labels, ClassLabels):
@@ -102,7 +102,7 @@ def _statistics(
 
     The label owner can do this under any open join, where boosting tells it each row's leaves.
     """
-    side = label_side(datasets[name], Fold(), rows[name])
+    side = label_side(datasets[name], rows[name], datasets[name].sampler.uses(Fold()))
     statistics = []
     by_owner = (
         routers_for(model.owners[owner], datasets[owner].table, rows[owner]) for owner in rows

@@ -12,7 +12,7 @@ from operator import sub
 
 import numpy as np
 
-from vertree.core.tree.gradients import score_changes
+from vertree.core.tree.losses import SquaredLoss
 from vertree.core.tree.objectives import Gradients, Target
 from vertree.scenarios.audit.evidence import Cells, Path, SeenNode, SeenTree, Sums, bins_in
 
@@ -230,7 +230,7 @@ def _score_changes(tree: SeenTree, rate: float) -> dict[Path, int]:
     assert isinstance(objective, Gradients)
     for path, node in tree.nodes.items():
         sums |= {(*path, branch): totals for branch, totals in enumerate(node.branch_sums)}
-    values = score_changes(np.array([*sums.values()]).T, objective, rate, of_number=True)
+    values = SquaredLoss().leaf_values(np.array([*sums.values()]).T, objective.l2, rate)
     return dict(zip(sums, values, strict=True))
 
 

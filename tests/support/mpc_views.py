@@ -13,7 +13,8 @@ import pytest
 
 from support.tables import settings_of
 from vertree.core.crypto.agreement import Agreement, SharedKey
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import Seat
 from vertree.core.crypto.secret import Secret
 from vertree.core.model.predictions import Question
 from vertree.core.settings.reading import ReadSettings

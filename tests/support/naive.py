@@ -112,8 +112,10 @@ def boosting_candidates(shape):
 
 def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
     """The (outputs, rows) scores after training on every row."""
-    certainty, objective, weights = setup.certainty, setup.objective, setup.weights.tolist()
-    scores = [[base] * len(weights) for base in setup.base.tolist()]
+    certainty = setup.loss.certainty if setup.loss.classes else 0
+    objective = setup.objective
+    weights = setup.weights.tolist()
+    scores = [[base] * len(weights) for base in setup.start.base.tolist()]
     for round_number, output in product(range(trees), range(len(scores))):
         statistics = []
         for row, score in enumerate(scores[output]):
@@ -128,7 +130,7 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
                 curvature = (max(1, rounded(1024 * certainty * s * (1 - s))) + noise) >> 8
             statistics.append(
                 [
-                    weights[row] * (gradient - int(setup.goals[output, row])),
+                    weights[row] * (gradient - int(setup.start.goals[output, row])),
                     weights[row] * curvature,
                 ]
             )

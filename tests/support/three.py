@@ -6,12 +6,13 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from vertree.core.crypto.masked.party import Disclosure, Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import Coordinator, Disclosure, Seat
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 
-SHOWN = Disclosure("a test's result", (Seat.COORDINATOR,))
+SHOWN = Disclosure("a test's result", Coordinator)
 
 
 class QueueLine:
@@ -48,10 +49,10 @@ def run_three(program, parties=None):
     parties = parties or three_parties()
     with ThreadPoolExecutor(3) as pool:
         running = {seat: pool.submit(program, party) for seat, party in parties.items()}
-    errors = [own.exception() for own in running.values() if own.exception()]
+    errors = [future.exception() for future in running.values() if future.exception()]
     for error in sorted(errors, key=lambda error: isinstance(error, queue.Empty)):
         raise error
-    return {seat: own.result() for seat, own in running.items()}
+    return {seat: future.result() for seat, future in running.items()}
 
 
 def computed(function, *inputs):
@@ -59,10 +60,12 @@ def computed(function, *inputs):
 
     def program(party):
         secrets = (
-            Masked.from_coordinator(party, ring, np.shape(own), lambda own=own: own)
-            for ring, own in inputs
+            Masked.from_coordinator(
+                party, ring, np.shape(values), party.only_at(Coordinator, values)
+            )
+            for ring, values in inputs
         )
         result = function(*secrets)
         return (result.masked() if isinstance(result, Shares) else result).reveal(SHOWN)
 
-    return run_three(program)[Seat.COORDINATOR]
+    return run_three(program)[Seat.COORDINATOR].value

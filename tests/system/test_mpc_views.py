@@ -31,7 +31,8 @@ from support.sites import Sites
 from vertree.coordinator.deployed import apply_model, train_model
 from vertree.core.crypto.agreement import SharedKey
 from vertree.core.crypto.masked import comparison, gates
-from vertree.core.crypto.masked.party import Disclosure, Party
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import Disclosure
 from vertree.core.crypto.masked.values import Shares
 from vertree.core.crypto.randomness import Stream
 from vertree.core.errors import VertreeError

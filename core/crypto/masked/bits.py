@@ -5,33 +5,33 @@ deals whatever it needs of r, and the evaluators, who know m, choose between two
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner
 from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.values import Masked, Shares
 
 _ELEMENTS_AT_ONCE = 2**16
-"""Few enough to stay in the cache."""
+"""So few elements stay in the cache."""
 
 
 def as_number(flags: Masked, ring: Ring) -> Shares:
-    """`FLAGS` as 0 or 1 in another ring, at no trip."""
+    """Turn `FLAGS` into 0 or 1 in another ring, at no trip."""
     party = flags.party
     r = party.share_out(ring, flags.shape, lambda: ring.of(flags.mask))
     if flags.m is None:
         return Shares(party, ring, r)
-    return Shares(
-        party, ring, ring.where(flags.m, ring.subtract(ring.of([party.is_coordinator]), r), r)
-    )
+    one_minus_r = ring.subtract(ring.of([party.is_coordinator]), r)
+    return Shares(party, ring, ring.where(flags.m, one_minus_r, r))
 
 
 def times_bit(flags: Masked, numbers: Masked) -> Shares:
-    """`numbers` where the `FLAGS` are 1, and 0 elsewhere, at no trip. They broadcast."""
-    party, ring = flags.party, numbers.ring
+    """Keep `numbers` where the `FLAGS` are 1, and give 0 elsewhere, at no trip. They broadcast."""
+    party = flags.party
+    ring = numbers.ring
     shape = np.broadcast_shapes(flags.shape, numbers.shape)
     r = party.share_out(ring, flags.shape, lambda: ring.of(flags.mask))
     r_mask = party.share_out(
@@ -43,26 +43,29 @@ def times_bit(flags: Masked, numbers: Masked) -> Shares:
     return Shares(party, ring, ring.where(flags.m, ring.subtract(numbers.shares().term, r_x), r_x))
 
 
-def weighted_sum(flags: Masked, ring: Ring, weights: Callable[[], ArrayLike]) -> Shares:
-    """Σⱼ weightsⱼ · flagsⱼ at no trip, for (terms, …) `FLAGS` and the dealer's (terms,) weights.
+def weighted_sum(flags: Masked, ring: Ring, weights: AtLabelOwner[ArrayLike]) -> Shares:
+    """Return Σⱼ weightsⱼ · flagsⱼ at no trip, for (terms, …) `FLAGS` and (terms,) weights.
 
-    With a flag for each leaf this gives each row its leaf's value, and with powers of two it turns
-    bits into a number.
+    With a flag for each leaf, this gives each row its leaf's value.
     """
-    party, column = flags.party, (len(flags), *[1] * (len(flags.shape) - 1))
-    own = ring.of(weights()).reshape(column) if party.is_dealer else ring.zeros(column)
-    shares = party.share_out(ring, column, lambda: own)
-    total, step = (
-        ring.zeros(flags.shape[1:]),
-        max(1, _ELEMENTS_AT_ONCE // max(1, math.prod(flags.shape[1:]))),
-    )
-    for start in range(0, len(flags), step):
-        some, terms = flags[start : start + step], slice(start, start + step)
+    party = flags.party
+    column = (len(flags), *[1] * (len(flags.shape) - 1))
+    w = ring.of(weights.value).reshape(column) if weights.is_here else ring.zeros(column)
+    w_shares = party.share_out(ring, column, lambda: w)
+    total = ring.zeros(flags.shape[1:])
+    at_once = max(1, _ELEMENTS_AT_ONCE // max(1, math.prod(flags.shape[1:])))
+    for start in range(0, len(flags), at_once):
+        terms = slice(start, start + at_once)
+        bits = flags[terms]
         r_w = party.share_out(
-            ring, some.shape, partial(ring.where, some.mask, own[terms], ring.zeros((1,)))
+            ring, bits.shape, partial(ring.where, bits.mask, w[terms], ring.zeros((1,)))
         )
-        if some.m is not None:
-            total = ring.add(
-                total, ring.sum(ring.where(some.m, ring.subtract(shares[terms], r_w), r_w), axis=0)
-            )
+        if bits.m is not None:
+            products = ring.where(bits.m, ring.subtract(w_shares[terms], r_w), r_w)
+            total = ring.add(total, ring.sum(products, axis=0))
     return Shares(party, ring, total)
+
+
+def from_digits(flags: Masked, ring: Ring, place_values: ArrayLike) -> Shares:
+    """Turn (digits, …) `FLAGS` into numbers, given each digit's public place value. No trip."""
+    return weighted_sum(flags, ring, flags.party.only_at(LabelOwner, place_values))

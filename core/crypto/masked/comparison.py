@@ -13,68 +13,74 @@ from vertree.core.crypto.masked.wide import low_bytes
 from vertree.core.system.bitplanes import plane_bytes
 
 _DIGIT_BITS = 4
-_GREATER, _EQUAL = range(2)
+_GREATER = 0
+_EQUAL = 1
 
 
 def is_negative(numbers: Secrets, bound: int) -> Masked:
-    """`FLAGS` for numbers whose size is at most `bound`.
+    """Return `FLAGS` for the signs of numbers whose size is at most `bound`.
 
     Few numbers take 2 trips up to 32 bits, and 3 up to 128. `Shares` take one more.
     """
-    party, top, count = numbers.party, max(bound.bit_length(), 1), math.prod(numbers.shape)
+    party = numbers.party
+    top = max(bound.bit_length(), 1)
+    count = math.prod(numbers.shape)
     assert top < numbers.ring.bits
     # The sign is bit `top` of m − λ: that bit of each, and the borrow into it.
-    own = numbers.half().reshape(count)
-    top_bits = np.packbits(low_bytes(own)[:, top // 8] & 1 << top % 8)
-    sign = _borrow(party, own, top) + _difference(party, PACKED, top_bits)
+    half = numbers.half().reshape(count)
+    top_bits = np.packbits(low_bytes(half)[:, top // 8] & 1 << top % 8)
+    sign = _borrow(party, half, top) + _difference(party, PACKED, top_bits)
     return sign.masked().unpacked(count).reshape(*numbers.shape)
 
 
 def shift_right(numbers: Masked, bits: int, ring: Ring) -> Shares:
-    """⌊x / 2^bits⌋ exactly, in a ring of words that is at least `bits` narrower than theirs."""
+    """Return ⌊x / 2^bits⌋ exactly, in a ring of words at least `bits` narrower than theirs."""
     assert ring.bits + bits <= numbers.ring.bits
-    party, own = numbers.party, numbers.half().ravel()
-    borrow = _borrow(party, own, bits).masked().unpacked(len(own))
-    high = _difference(party, ring, ring.of(own >> bits))
+    party = numbers.party
+    half = numbers.half().ravel()
+    borrow = _borrow(party, half, bits).masked().unpacked(len(half))
+    high = _difference(party, ring, ring.of(half >> bits))
     return (high - as_number(borrow, ring)).reshape(*numbers.shape)
 
 
 def widened(numbers: Masked, ring: Ring) -> Masked:
-    """Words of k bits, of size below 2ᵏ⁻², as the same integers in `ring`. At most one trip."""
+    """Move k-bit words of size below 2ᵏ⁻² into `ring`, as the same integers. At most one trip."""
     if ring.bits <= numbers.ring.bits:
         return numbers if ring is numbers.ring else numbers.narrowed(ring)
-    party, bits = numbers.party, numbers.ring.bits
-    own = (numbers + (1 << bits - 2)).half()
-    top = (own >> bits - 1).astype(np.uint8)
+    party = numbers.party
+    bits = numbers.ring.bits
+    half = (numbers + (1 << bits - 2)).half()
+    top = (half >> bits - 1).astype(np.uint8)
     # As 0 ≤ m − λ < 2ᵏ⁻¹, it wrapped around just if λ has its top bit and m has not.
     wrap = party.share_out(
         ring,
-        own.shape,
+        half.shape,
         lambda: ring.where(top, ring.of(np.array([2**bits], object)), ring.zeros((1,))),
     )
     wrapped = Shares(
         party, ring, wrap if party.is_dealer else ring.where(top, ring.zeros((1,)), wrap)
     )
-    return (_difference(party, ring, ring.of(own)) + wrapped - (1 << bits - 2)).masked()
+    return (_difference(party, ring, ring.of(half)) + wrapped - (1 << bits - 2)).masked()
 
 
-def _difference(party: Party, ring: Ring, own: Elements) -> Shares:
-    """What the evaluators have, less what the dealer has."""
-    zeros = ring.zeros(own.shape)
-    term = ring.subtract(zeros, own) if party.is_dealer else own if party.is_coordinator else zeros
-    return Shares(party, ring, term, with_dealer=True)
+def _difference(party: Party, ring: Ring, half: Elements) -> Shares:
+    """Share the evaluators' `half` less the dealer's."""
+    zeros = ring.zeros(half.shape)
+    if party.is_dealer:
+        return Shares(party, ring, ring.subtract(zeros, half), with_dealer=True)
+    return Shares(party, ring, half if party.is_coordinator else zeros, with_dealer=True)
 
 
-def _borrow(party: Party, own: Elements, bits: int) -> Shares:
-    """`PACKED`: whether λ is greater than m in their low `bits`, from the (count,) `half`.
+def _borrow(party: Party, half: Elements, bits: int) -> Shares:
+    """Return in `PACKED` whether λ is greater than m in their low `bits`, from (count,) halves.
 
     It is if some digit is greater, and all those above it are equal. That is a chain of carries,
     and each trip merges runs of digits into single ones, whose being equal is a second chain.
     """
-    digits = _compared_digits(party, own, bits)
+    digits = _compared_digits(party, half, bits)
     while len(digits) > 1:
         halves = digits.half()
-        if len(digits) <= widest_gate(len(own)):
+        if len(digits) <= widest_gate(len(half)):
             return carry_out(party, halves[:, :1], halves[1:, _EQUAL])[0]
         # Digits below the lowest that are not greater change nothing.
         spare = np.zeros((-len(digits) % NARROW_GATE, *digits.shape[1:]), np.uint8)
@@ -88,15 +94,17 @@ def _borrow(party: Party, own: Elements, bits: int) -> Shares:
     return digits[0, _GREATER]
 
 
-def _compared_digits(party: Party, own: Elements, bits: int) -> Shares:
-    """(digits, 2, bytes) `PACKED`, lowest first: where λ's digit is greater than m's, and equal.
+def _compared_digits(party: Party, half: Elements, bits: int) -> Shares:
+    """Return (digits, 2, bytes) `PACKED`: where λ's digit is greater than m's, and where equal.
 
-    The dealer deals each digit d in unary, as the bits 0 to d, and an evaluator looks at place m.
+    The lowest digit comes first. The dealer deals each digit d in unary, as the bits 0 to d, and an
+    evaluator looks at place m.
     """
     count = -(-bits // _DIGIT_BITS)
-    octets = np.ascontiguousarray(low_bytes(own)[:, : (count + 1) // 2].T)
-    digits = np.empty((count, len(own)), np.uint16)
-    digits[0::2], digits[1::2] = octets & 15, octets[: count // 2] >> 4
+    octets = np.ascontiguousarray(low_bytes(half)[:, : (count + 1) // 2].T)
+    digits = np.empty((count, len(half)), np.uint16)
+    digits[0::2] = octets & 15
+    digits[1::2] = octets[: count // 2] >> 4
     digits[-1] &= (1 << bits - _DIGIT_BITS * (count - 1)) - 1
 
     def unary() -> Elements:
@@ -104,7 +112,8 @@ def _compared_digits(party: Party, own: Elements, bits: int) -> Shares:
 
     shares = party.share_out(PACKED, (*digits.shape, 2), unary)
     if party.is_dealer:
-        return Shares(party, PACKED, PACKED.zeros((count, 2, plane_bytes(len(own)))))
+        return Shares(party, PACKED, PACKED.zeros((count, 2, plane_bytes(len(half)))))
     from_m = (shares.view("<u2")[..., 0] >> digits).astype(np.uint8)
-    at_least, greater = np.packbits(from_m & 1, axis=1), np.packbits(from_m & 2, axis=1)
+    at_least = np.packbits(from_m & 1, axis=1)
+    greater = np.packbits(from_m & 2, axis=1)
     return Shares(party, PACKED, np.stack([greater, at_least ^ greater], axis=1))

@@ -12,7 +12,8 @@ from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.rings import PACKED, Elements
 from vertree.core.crypto.masked.values import Masked, Shares
 
-NARROW_GATE, WIDEST_GATE = 4, 12
+NARROW_GATE = 4
+WIDEST_GATE = 12
 _BYTES_WORTH_A_TRIP = 2**18
 """About what 100 Mbit/s carry in 25 ms."""
 
@@ -24,7 +25,7 @@ def widest_gate(count: int) -> int:
 
 
 def carry_out(party: Party, generates: Elements, propagates: Elements) -> Shares:
-    """(chains, …) `PACKED`: the last of c₀ = g₀ and cᵢ = gᵢ ⊕ pᵢ·cᵢ₋₁, at no trip.
+    """Return in (chains, …) `PACKED` the last of c₀ = g₀ and cᵢ = gᵢ ⊕ pᵢ·cᵢ₋₁, at no trip.
 
     The inputs are each party's `half` of the (k, chains, …) bits g₀ to gₖ₋₁, and of the (k − 1, …)
     bits p₁ to pₖ₋₁, which serve all the chains.
@@ -33,12 +34,14 @@ def carry_out(party: Party, generates: Elements, propagates: Elements) -> Shares
     followed by λ(pᵢ)·Tᵢ, so shares of Tᵢ₋₁·cᵢ₋₁ fold into shares of Tᵢ·pᵢ·cᵢ₋₁, half as many.
     The evaluators add m(gᵢ)·Tᵢ, and λ(gᵢ)·Tᵢ is the dealer's to add. The last list is just 1.
     """
-    length, (chains, *shape) = 1 << len(propagates), generates.shape[1:]
+    length = 1 << len(propagates)
+    chains, *shape = generates.shape[1:]
 
     def tables() -> Elements:
-        """T₀, and for each chain every λ(gᵢ)·Tᵢ, at the end, which no fold multiplies."""
+        """List T₀, and each chain's λ(gᵢ)·Tᵢ. Those go at the end, which no fold multiplies."""
         dealt = np.zeros((length, 1 + chains, *shape), np.uint8)
-        products, terms = dealt[:, :1], dealt[:, 1:]
+        products = dealt[:, :1]
+        terms = dealt[:, 1:]
         products[0] = 255
         for above, mask in enumerate(propagates[::-1]):
             products[1 << above : 2 << above] = products[: 1 << above] & mask
@@ -58,7 +61,7 @@ def carry_out(party: Party, generates: Elements, propagates: Elements) -> Shares
 
 
 def all_of(flags: Masked) -> Masked:
-    """The AND of `FLAGS` along the first axis. One trip, unless they are many."""
+    """Return the AND of `FLAGS` along the first axis. It takes one trip, unless they are many."""
     count = math.prod(flags.shape[1:])
     bits = flags.reshape(len(flags), count).packed()
     while len(bits) > 1:

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import times_bit, weighted_sum
+from vertree.core.crypto.masked.bits import from_digits, times_bit
 from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.gates import WIDEST_GATE, all_of
 from vertree.core.crypto.masked.rings import Ring
@@ -16,19 +16,20 @@ from vertree.core.crypto.masked.values import Masked, concatenate, stack
 from vertree.core.system.arrays import Flags, Ints
 
 _COMPARISONS_WORTH_A_TRIP = 800
-"""In CPU time. At 170 bytes each they also take a slow link about half as long as a trip does."""
+"""So many cost the CPU time of a trip. On a slow link their bytes take half a trip's time."""
 _TRIPS_IN_A_ROUND = 6
 
 
 def champions(entrants: Masked, bound: int) -> Masked:
-    """(contests, entrants) `FLAGS`, of which only the first greatest of each contest has a 1.
+    """Return (contests, entrants) `FLAGS`, with a 1 for the first greatest of each contest.
 
     At least two `entrants` come as (1, contests, entrants) numbers, or as (2, contests, entrants)
     numerators and denominators. `bound` bounds the size of a difference of numbers, or of cross
     products. A denominator is positive, or else 0 under a negative numerator, which ranks lowest.
     """
     _, contests, count = entrants.shape
-    group_of, victories = np.arange(count), []
+    group_of = np.arange(count)
+    victories = []
     for size in _plan(contests, count)[1]:
         # The last group is filled with copies of its last entrant, which lose their ties.
         left = entrants.shape[2]
@@ -45,15 +46,16 @@ def champions(entrants: Masked, bound: int) -> Masked:
 
 
 def first_greatest_of(numbers: Masked, bound: int, ring: Ring) -> Masked:
-    """(contests,) in `ring`: the place of the winner among (contests, entrants) numbers."""
+    """Return in `ring` the (contests,) place of each winner among (contests, entrants) numbers."""
     flags = champions(numbers[None], bound).transpose(1, 0)
-    return weighted_sum(flags, ring, lambda: np.arange(len(flags))).masked()
+    return from_digits(flags, ring, np.arange(len(flags))).masked()
 
 
 def _wins(groups: Masked, bound: int) -> Masked:
-    """(size, contests, groups) `FLAGS`: the best of (size, 1 or 2, contests, groups) entrants."""
+    """Mark the best of (size, 1 or 2, contests, groups) entrants, in (size, contests, groups)."""
     earlier, later, pairs, is_earlier = _pairings(len(groups))
-    one, other = groups[earlier], groups[later]
+    one = groups[earlier]
+    other = groups[later]
     is_fraction = groups.shape[1] == 2
     lead = one[:, 0] * other[:, 1] - other[:, 0] * one[:, 1] if is_fraction else (one - other)[:, 0]
     later_wins = is_negative(lead, bound)
@@ -65,19 +67,23 @@ def _wins(groups: Masked, bound: int) -> Masked:
 
 @cache
 def _pairings(size: int) -> tuple[Ints, Ints, Ints, Flags]:
-    """The two seats of each pair in a group. Then, as (rivals, seats but the first), the pair in
-    which a seat meets each rival, and whether it is the earlier of them."""
+    """List the pairs of seats in a group of this size.
+
+    The first two results are each pair's earlier and later seat. The other two have the shape
+    (rivals, seats but the first). They give the pair in which a seat meets each of its rivals, and
+    whether it is the earlier of the two.
+    """
     earlier, later = np.triu_indices(size, 1)
     pair = np.zeros((size, size), int)
     pair[earlier, later] = pair[later, earlier] = np.arange(len(earlier))
-    own = np.arange(1, size)
-    rivals = np.array([np.delete(np.arange(size), seat) for seat in own]).T
-    return earlier, later, pair[rivals, own], rivals > own
+    seats = np.arange(1, size)
+    rivals = np.array([np.delete(np.arange(size), seat) for seat in seats]).T
+    return earlier, later, pair[rivals, seats], rivals > seats
 
 
 @lru_cache(maxsize=2**12)
 def _plan(contests: int, entrants: int) -> tuple[int, tuple[int, ...]]:
-    """The lowest cost in comparisons, trips included, and the size of the groups in each round."""
+    """Return the lowest cost in comparisons, trips included, and each round's size of group."""
     plans = []
     for size in range(2, min(entrants, 1 + WIDEST_GATE) + 1):
         groups = -(-entrants // size)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Moduli, Ring
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.system.arrays import Ints
@@ -19,16 +20,14 @@ _WORDS = TABLE_LENGTH // 64
 
 
 def one_hot(indices: Masked, ring: Ring) -> Shares:
-    """From (rows, columns) `Moduli` to (rows, Σ (modulus − 1)) indicators, at no trip.
+    """Turn (rows, columns) `Moduli` into (rows, Σ (modulus − 1)) indicators, at no trip.
 
     A column's last value gets no indicator, since it follows from the others.
     """
     assert isinstance(indices.ring, Moduli)
-    party, moduli, rows = (
-        indices.party,
-        indices.ring.moduli.astype(np.int64),
-        np.arange(len(indices)),
-    )
+    party = indices.party
+    moduli = indices.ring.moduli.astype(np.int64)
+    rows = np.arange(len(indices))
     starts = np.cumsum(moduli) - moduli
 
     def of_minus_mask() -> Elements:
@@ -65,7 +64,7 @@ class BitTables:
 
     @cached_property
     def reflections(self) -> Elements:
-        """The same, with the table at j − r."""
+        """(tables, TABLE_LENGTH, words): entry j of reflection r is the table at j − r."""
         return _as_words(self._windows()[:, :0:-1])
 
     def _windows(self) -> Elements:
@@ -74,18 +73,20 @@ class BitTables:
 
     @classmethod
     def of_numbers(cls, numbers: Ints, bits: int) -> "BitTables":
-        """A table for each of the low `bits` of each (…, TABLE_LENGTH) row of `numbers` in turn."""
+        """Make a table of each of the low `bits` of each row of (…, TABLE_LENGTH) `numbers`."""
         return cls(
             (numbers[..., None, :] >> np.arange(bits)[:, None] & 1).reshape(-1, TABLE_LENGTH)
         )
 
 
 def look_up(indices: Masked, tables: BitTables) -> Shares:
-    """(tables, count) `FLAGS`: every table at (count,) indices, modulo its length. No trip.
+    """Read every table at (count,) indices, modulo its length, as (tables, count) `FLAGS`.
 
     The dealer deals the one-hot of λ, and its inner product with the table rotated by m is entry x.
+    That takes no trip.
     """
-    party, shape = indices.party, (len(tables.rotations), len(indices))
+    party = indices.party
+    shape = len(tables.rotations), len(indices)
     hot = _dealt_words(party, (len(indices),), lambda: _ONE_HOT[indices.mask % TABLE_LENGTH])
     if indices.m is None:
         return Shares(party, FLAGS, FLAGS.zeros(shape))
@@ -98,15 +99,16 @@ def look_up(indices: Masked, tables: BitTables) -> Shares:
 
 
 def look_up_chosen(
-    indices: Masked, tables: BitTables, count: int, chosen: Callable[[], Ints]
+    indices: Masked, tables: BitTables, count: int, chosen: AtLabelOwner[Ints]
 ) -> Shares:
-    """(count, indices) `FLAGS`, from tables that the dealer has `chosen` in that shape. No trip.
+    """Read the (count, indices) tables that the label owner has `chosen`, as `FLAGS`. No trip.
 
     The dealer deals each table moved along by λ, so that entry x lies at place m.
     """
-    party, shape = indices.party, (count, len(indices))
+    party = indices.party
+    shape = count, len(indices)
     moved = _dealt_words(
-        party, shape, lambda: tables.reflections[chosen(), indices.mask % TABLE_LENGTH]
+        party, shape, lambda: tables.reflections[chosen.value, indices.mask % TABLE_LENGTH]
     )
     if indices.m is None:
         return Shares(party, FLAGS, FLAGS.zeros(shape))

@@ -1,10 +1,19 @@
 """One of the three parties: its keys, its lines, and every way that data leaves it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Protocol, TypeVar, cast
+from itertools import accumulate, pairwise
+from typing import Any, Protocol, TypeVar
 
+from vertree.core.crypto.masked.lockstep import Lockstep
+from vertree.core.crypto.masked.private import (
+    AllThree,
+    AtCoordinator,
+    Coordinator,
+    Disclosure,
+    H,
+    Private,
+    Seat,
+)
 from vertree.core.crypto.masked.rings import Elements, Ring
 from vertree.core.crypto.randomness import Stream
 from vertree.core.errors import expect
@@ -12,141 +21,163 @@ from vertree.core.system.typed_json import read_json, write_json
 
 T = TypeVar("T")
 
-
-class Seat(StrEnum):
-    """The coordinator is evaluator 0, and the only one with a line to each of the others."""
-
-    DEALER = "the label owner"
-    COORDINATOR = "the coordinator"
-    PARTNER = "the first other owner"
-
-
-@dataclass(frozen=True)
-class Disclosure:
-    """Something that a party is meant to learn. Whatever else it receives is uniform."""
-
-    name: str
-    to: tuple[Seat, ...]
+_WRONG_LENGTH = "a list of masked values has the wrong length"
 
 
 class PrivateLine(Protocol):
     """A private, ordered line to another party."""
 
     def send(self, data: bytes | memoryview, disclosure: str = "") -> None:
-        """Uniform bytes, unless they belong to the named disclosure."""
+        """Send bytes, which are uniform unless they belong to the named disclosure."""
 
     def receive(self, disclosure: str = "") -> bytes:
-        """The next bytes, which must have been sent under the same name."""
+        """Return the next bytes, which must have been sent under the same name."""
 
 
 class Party:
-    """Values that only one party has are passed as functions, which only that party calls."""
+    """All three parties make the same calls on their `Party`, in the same order."""
 
     def __init__(
         self, seat: Seat, lines: Mapping[Seat, PrivateLine], keys: Mapping[Seat, Stream]
     ) -> None:
-        """`keys` holds the streams that the dealer shares with the evaluators, by the other end."""
-        self.seat, self._lines, self._keys = seat, lines, keys
-        self.is_dealer, self.is_coordinator = seat is Seat.DEALER, seat is Seat.COORDINATOR
+        """`keys` holds the streams that this party shares with others, by the other end."""
+        self.seat = seat
+        self.is_dealer = seat is Seat.DEALER
+        self.is_coordinator = seat is Seat.COORDINATOR
         self.trips = 0
+        self.lockstep = Lockstep()
+        self._lines = lines
+        self._keys = keys
 
-    def at_dealer(self, value: Callable[[], T]) -> T:
-        """A step that only the dealer takes. The others get None, and must not use it."""
-        return value() if self.is_dealer else cast(T, None)
-
-    def at_coordinator(self, value: Callable[[], T]) -> T:
-        """The same for the coordinator."""
-        return value() if self.is_coordinator else cast(T, None)
+    def only_at(self, holder: type[H], value: T) -> Private[H, T]:
+        """Pass a value that all three have to a step that takes one holder's."""
+        if self.seat is holder.seat:
+            return Private.here(holder, value)
+        return Private.elsewhere(holder)
 
     def share_out(
         self, ring: Ring, shape: tuple[int, ...], values: Callable[[], Elements]
     ) -> Elements:
-        """Additive shares of the dealer's values for the evaluators, at no trip. The dealer gets 0.
+        """Give the evaluators additive shares of the dealer's `values`, at no trip.
 
-        The partner's share comes from its key, and so hides the values in the coordinator's.
+        Only the dealer calls `values`, and its own result is 0. The partner's share comes from its
+        key, and so hides the values in the coordinator's share.
         """
         if self.is_coordinator:
             return self._receive(Seat.DEALER, ring, shape)
         if not self.is_dealer:
             return ring.random(self._keys[Seat.DEALER], shape)
-        partners = ring.random(self._keys[Seat.PARTNER], shape)
-        self._lines[Seat.COORDINATOR].send(ring.write(ring.subtract(values(), partners)))
+        partners_share = ring.random(self._keys[Seat.PARTNER], shape)
+        self._lines[Seat.COORDINATOR].send(ring.write(ring.subtract(values(), partners_share)))
         return ring.zeros(shape)
 
     def masked(
         self, ring: Ring, term: Elements, with_dealer: bool
     ) -> tuple[Elements | None, Elements]:
-        """From each party's term of a sum, to its m and its mask of that sum. One trip.
+        """From each party's term of a sum, return its m and its mask of that sum. One trip.
 
-        Each evaluator's term leaves it only under a fresh mask that the other does not know.
+        The dealer's m is None. Each evaluator's term leaves it only under a fresh mask that the
+        other does not know.
         """
         shape = term.shape
         dealt = self.share_out(ring, shape, lambda: term) if with_dealer else None
-        self.trips += 1
         if self.is_dealer:
-            masks = (
-                ring.random(self._keys[seat], shape) for seat in (Seat.COORDINATOR, Seat.PARTNER)
-            )
-            return None, ring.add(*masks)
-        other = Seat.PARTNER if self.is_coordinator else Seat.COORDINATOR
+            coordinators_mask = ring.random(self._keys[Seat.COORDINATOR], shape)
+            mask = ring.add(coordinators_mask, ring.random(self._keys[Seat.PARTNER], shape))
+            self.lockstep.together(self._exchange, memoryview(b""), is_trip=True)
+            return None, mask
         mask = ring.random(self._keys[Seat.DEALER], shape)
-        own = ring.add(term if dealt is None else ring.add(term, dealt), mask)
-        self._lines[other].send(ring.write(own))
-        return ring.add(own, self._receive(other, ring, shape)), mask
+        ours = ring.add(term if dealt is None else ring.add(term, dealt), mask)
+        theirs = self.lockstep.together(self._exchange, ring.write(ours), is_trip=True)
+        return ring.add(ours, ring.read(theirs, shape)), mask
 
     def opened(
-        self, what: Disclosure, ring: Ring, m: Elements | None, mask: Elements
-    ) -> Elements | None:
-        """m − λ at the one recipient, who gets the half that it lacks. None at the others."""
-        (recipient,) = what.to
-        if self.seat is Seat.PARTNER:
-            return None
-        other = Seat.COORDINATOR if self.is_dealer else Seat.DEALER
-        if self.seat is not recipient:
-            self._lines[other].send(ring.write(mask if m is None else m), what.name)
-            return None
-        lacking = self._receive(other, ring, mask.shape, what.name)
-        return ring.subtract(lacking, mask) if m is None else ring.subtract(m, lacking)
+        self, what: Disclosure[H], ring: Ring, m: Elements | None, mask: Elements
+    ) -> Private[H, Elements]:
+        """Open m − λ to the recipient of `what`, who is sent the half that it lacks."""
+
+        def open_it() -> Private[H, Elements]:
+            if self.seat is Seat.PARTNER:
+                return Private.elsewhere(what.to)
+            other = Seat.COORDINATOR if self.is_dealer else Seat.DEALER
+            if self.seat is not what.to.seat:
+                self._lines[other].send(ring.write(mask if m is None else m), what.name)
+                return Private.elsewhere(what.to)
+            lacking = self._receive(other, ring, mask.shape, what.name)
+            secret = ring.subtract(lacking, mask) if m is None else ring.subtract(m, lacking)
+            return Private.here(what.to, secret)
+
+        return self._back_to_back(open_it)
 
     def opened_unordered(
-        self, what: Disclosure, ring: Ring, m: Elements | None, mask: Elements
-    ) -> Elements | None:
-        """At the coordinator, the values of a (rows,) list without their rows. One trip.
+        self, what: Disclosure[Coordinator], ring: Ring, m: Elements | None, mask: Elements
+    ) -> AtCoordinator[Elements]:
+        """Open a (rows, …) list to the coordinator, in an order that it cannot know. One trip.
 
         The partner has m and the dealer λ. They shuffle those alike, and add the same pad.
         """
-        assert what.to == (Seat.COORDINATOR,)
         self.trips += 1
         if self.is_coordinator:
-            halves = (
-                self._receive(seat, ring, mask.shape, what.name)
-                for seat in (Seat.PARTNER, Seat.DEALER)
-            )
-            return ring.subtract(*halves)
+            padded_m = self._receive(Seat.PARTNER, ring, mask.shape, what.name)
+            padded_mask = self._receive(Seat.DEALER, ring, mask.shape, what.name)
+            return Private.here(Coordinator, ring.subtract(padded_m, padded_mask))
         key = self._keys[Seat.PARTNER if self.is_dealer else Seat.DEALER]
         shuffled = (mask if m is None else m)[key.permutation(len(mask))]
         padded = ring.add(shuffled, ring.random(key, mask.shape))
         self._lines[Seat.COORDINATOR].send(ring.write(padded), what.name)
-        return None
+        return Private.elsewhere(Coordinator)
 
-    def tell(self, what: Disclosure, sender: Seat, kind: type[T], value: Callable[[], T]) -> T:
-        """Plain data from the dealer or the coordinator. Only it and the recipients may use it."""
-        if self.seat is sender:
-            told = value()
-            for seat in set(what.to) - {sender}:
-                self._lines[seat].send(write_json(kind, told), what.name)
-            return told
-        if self.seat not in what.to:
-            return cast(T, None)
-        return read_json(kind, self._lines[sender].receive(what.name), what.name)
+    def tell(self, what: Disclosure[H], kind: type[T], told: Private[Any, T]) -> Private[H, T]:
+        """Send plain data of this `kind` from its holder to the recipient of `what`."""
 
-    def announce(self, what: Disclosure, kind: type[T], value: Callable[[], T]) -> T:
-        """Plain data from the coordinator to both others, which may then steer the program."""
-        return self.tell(what, Seat.COORDINATOR, kind, value)
+        def tell_it() -> Private[H, T]:
+            if told.is_here:
+                self._lines[what.to.seat].send(write_json(kind, told.value), what.name)
+            if self.seat is not what.to.seat:
+                return Private.elsewhere(what.to)
+            return Private.here(what.to, self._receive_json(told.holder.seat, kind, what.name))
+
+        return self._back_to_back(tell_it)
+
+    def announce(self, what: Disclosure[AllThree], kind: type[T], told: AtCoordinator[T]) -> T:
+        """Send plain data from the coordinator to both others. It may then steer the program."""
+
+        def announce_it() -> T:
+            if not self.is_coordinator:
+                return self._receive_json(Seat.COORDINATOR, kind, what.name)
+            for seat in (Seat.DEALER, Seat.PARTNER):
+                self._lines[seat].send(write_json(kind, told.value), what.name)
+            return told.value
+
+        return self._back_to_back(announce_it)
+
+    def _exchange(self, steps: list[memoryview]) -> list[bytes]:
+        """Make one trip for all these programs. The other evaluator's steps are as long as ours."""
+        self.trips += 1
+        if self.is_dealer:
+            return [b""] * len(steps)
+        line = self._lines[Seat.PARTNER if self.is_coordinator else Seat.COORDINATOR]
+        line.send(steps[0] if len(steps) == 1 else b"".join(steps))
+        received = line.receive()
+        ends = [0, *accumulate(map(len, steps))]
+        expect(len(received) == ends[-1], _WRONG_LENGTH)
+        return [received[start:stop] for start, stop in pairwise(ends)]
+
+    def _back_to_back(self, transfer: Callable[[], T]) -> T:
+        """Make a transfer right after the other programs', so that they wait out one latency."""
+        result: T = self.lockstep.together(_call_each, transfer)
+        return result
 
     def _receive(
         self, sender: Seat, ring: Ring, shape: tuple[int, ...], disclosure: str = ""
     ) -> Elements:
         data = self._lines[sender].receive(disclosure)
-        expect(len(data) == ring.size(shape), "a list of masked values has the wrong length")
+        expect(len(data) == ring.size(shape), _WRONG_LENGTH)
         return ring.read(data, shape)
+
+    def _receive_json(self, sender: Seat, kind: type[T], disclosure: str) -> T:
+        return read_json(kind, self._lines[sender].receive(disclosure), disclosure)
+
+
+def _call_each(transfers: list[Callable[[], Any]]) -> list[Any]:
+    return [transfer() for transfer in transfers]

@@ -1,6 +1,6 @@
 """Large matrix products in words and in bits, by the C kernel or else by BLAS.
 
-numpy's own integer `matmul` is far too slow for them.
+numpy's words integer `matmul` is far too slow for them.
 """
 
 import os
@@ -29,19 +29,20 @@ def kernel_bits() -> int:
 
 
 def word_product(left: Elements, right: Elements, threads: Threads) -> Elements:
-    """(lefts, rows) times (rows, width), both uint32 or both uint64, wrapping around."""
+    """Multiply (lefts, rows) by (rows, width), both uint32 or both uint64, wrapping around."""
     count = max(1, min(threads.count, right.size // _ELEMENTS_WORTH_A_THREAD))
-    shares = [slice(*ends) for ends in pairwise(np.linspace(0, len(right), count + 1).astype(int))]
+    blocks = [slice(*ends) for ends in pairwise(np.linspace(0, len(right), count + 1).astype(int))]
     multiply = _by_kernel if kernel_bits() else _words_by_blas
-    parts = Threads(count).map(lambda rows: multiply(left[:, rows], right[rows]), shares)
+    parts = Threads(count).map(lambda rows: multiply(left[:, rows], right[rows]), blocks)
     return reduce(np.add, parts)
 
 
 def bit_product(left: Elements, right: Elements) -> Elements:
-    """(lefts, rows) `FLAGS` times (rows, bytes) `PACKED`, modulo 2, as `PACKED`."""
+    """Multiply (lefts, rows) `FLAGS` by (rows, bytes) `PACKED` modulo 2, giving `PACKED`."""
     if kernel_bits():
         return _by_kernel(left, right)
-    out, flags = np.empty((len(left), right.shape[1]), np.uint8), left.astype(np.float32)
+    out = np.empty((len(left), right.shape[1]), np.uint8)
+    flags = left.astype(np.float32)
     step = max(1, _BLAS_ELEMENTS_AT_ONCE // len(right))
     for start in range(0, right.shape[1], step):
         bits = np.unpackbits(right[:, start : start + step], axis=1).astype(np.float32)
@@ -52,7 +53,8 @@ def bit_product(left: Elements, right: Elements) -> Elements:
 def _by_kernel(left: Elements, right: Elements) -> Elements:
     out = np.zeros((len(left), right.shape[1]), right.dtype)
     if right.size:
-        left, right = (np.require(own, requirements=["C", "A"]) for own in (left, right))
+        left = np.require(left, requirements=["C", "A"])
+        right = np.require(right, requirements=["C", "A"])
         _products.add_product(
             left, right, out, len(left), len(right), out.shape[1], out.itemsize, kernel_bits()
         )
@@ -61,12 +63,13 @@ def _by_kernel(left: Elements, right: Elements) -> Elements:
 
 def _words_by_blas(left: Elements, right: Elements) -> Elements:
     """Words are cut into 16-bit digits, whose products add up exactly in float64."""
-    out, digits = np.zeros((len(left), right.shape[1]), np.uint64), right.itemsize // 2
+    out = np.zeros((len(left), right.shape[1]), np.uint64)
+    digits = right.itemsize // 2
     step = max(1, _BLAS_ELEMENTS_AT_ONCE // max(1, right.shape[1]))
     for start in range(0, len(right), step):
         ours, theirs = (
-            np.moveaxis(own[..., None].view("<u2"), 2, 0).astype(float, order="C")
-            for own in (left[:, start : start + step], right[start : start + step])
+            np.moveaxis(words[..., None].view("<u2"), 2, 0).astype(float, order="C")
+            for words in (left[:, start : start + step], right[start : start + step])
         )
         for high, digit in enumerate(theirs):
             for low, product_of_digits in enumerate(ours[: digits - high] @ digit):

@@ -24,57 +24,57 @@ class Ring(ABC):
 
     @abstractmethod
     def add(self, left: Elements, right: Elements) -> Elements:
-        """left + right"""
+        """Return left + right."""
 
     @abstractmethod
     def subtract(self, left: Elements, right: Elements) -> Elements:
-        """left − right"""
+        """Return left − right."""
 
     @abstractmethod
     def multiply(self, left: Elements, right: Elements) -> Elements:
-        """left · right"""
+        """Return left · right."""
 
     def sum(self, values: Elements, axis: int) -> Elements:
-        """Along one axis."""
+        """Add up along one axis."""
         return reduce(self.add, np.moveaxis(values, axis, 0))
 
     def cumsum(self, values: Elements, axis: int) -> Elements:
-        """The running sums along one axis."""
+        """Return the running sums along one axis."""
         return np.stack([*accumulate(np.moveaxis(values, axis, 0), self.add)], axis)
 
     def matmul(self, left: Elements, right: Elements) -> Elements:
-        """The matrix product over the last two axes."""
+        """Multiply as matrices, over the last two axes."""
         return self.sum(self.multiply(left[..., None], right[..., None, :, :]), axis=-2)
 
     def where(self, flags: Elements, one: Elements, other: Elements) -> Elements:
-        """`one` where the uint8 flags are 1, and `other` where they are 0."""
+        """Take `one` where the uint8 flags are 1, and `other` where they are 0."""
         return np.where(flags.view(bool), one, other)
 
     def of(self, integers: ArrayLike) -> Elements:
-        """The residues of integers of any sign."""
+        """Return the residues of integers of any sign."""
         values = np.asarray(integers)
         if values.dtype == object:
             values = np.asarray(values % 2**self.bits)
         return values.astype(self.dtype)
 
     def zeros(self, shape: tuple[int, ...]) -> Elements:
-        """Read-only, and taking no memory."""
+        """Return zeros that are read-only, and take no memory."""
         return np.ndarray(shape, self.dtype, bytes(self.dtype.itemsize), strides=(0,) * len(shape))
 
     def size(self, shape: tuple[int, ...]) -> int:
-        """The bytes that `write` takes for this shape."""
+        """Count the bytes that `write` gives for this shape."""
         return math.prod(shape) * self.dtype.itemsize
 
     def write(self, values: Elements) -> memoryview:
-        """The bytes for another party."""
+        """Lay the elements out as bytes, for another party."""
         return np.ravel(values).view(np.uint8).data
 
     def read(self, data: bytes | NDArray[np.uint8], shape: tuple[int, ...]) -> Elements:
-        """The reverse of `write`, for `size(shape)` bytes."""
+        """Take the elements back from the `size(shape)` bytes that `write` gave."""
         return np.frombuffer(data, self.dtype).reshape(shape)
 
     def random(self, stream: Stream, shape: tuple[int, ...]) -> Elements:
-        """Uniform elements."""
+        """Draw uniform elements from the stream."""
         return self.read(stream.octets(self.size(shape)), shape)
 
 
@@ -82,7 +82,8 @@ class Words(Ring):
     """Integers modulo 2⁸, 2¹⁶, 2³² or 2⁶⁴, which is how machine words wrap."""
 
     def __init__(self, bits: int) -> None:
-        self.dtype, self.bits = np.dtype(f"<u{bits // 8}"), bits
+        self.dtype = np.dtype(f"<u{bits // 8}")
+        self.bits = bits
 
     add = staticmethod(np.add)  # type: ignore[assignment]
     subtract = staticmethod(np.subtract)  # type: ignore[assignment]
@@ -90,15 +91,15 @@ class Words(Ring):
     matmul = staticmethod(np.matmul)  # type: ignore[assignment]
 
     def sum(self, values: Elements, axis: int) -> Elements:
-        """It wraps."""
+        """Add up in words of this width, where numpy would widen them."""
         return np.asarray(values.sum(axis, self.dtype))
 
     def cumsum(self, values: Elements, axis: int) -> Elements:
-        """They wrap."""
+        """Keep the running sums in words of this width, where numpy would widen them."""
         return values.cumsum(axis, self.dtype)
 
     def where(self, flags: Elements, one: Elements, other: Elements) -> Elements:
-        """By arithmetic, since a branch on random flags would be mispredicted half the time."""
+        """Choose by arithmetic, as a branch on random flags is mispredicted half the time."""
         return np.asarray(other + (one - other) * flags)
 
 
@@ -106,62 +107,69 @@ class Bits(Ring):
     """Bits under XOR and AND. Each uint8 holds eight of them if `packed`, and otherwise one."""
 
     def __init__(self, packed: bool) -> None:
-        self.dtype, self.bits, self._packed = np.dtype(np.uint8), 1, packed
+        self.dtype = np.dtype(np.uint8)
+        self.bits = 1
+        self._packed = packed
 
     add = subtract = staticmethod(np.bitwise_xor)  # type: ignore[assignment]
     multiply = staticmethod(np.bitwise_and)  # type: ignore[assignment]
 
     def sum(self, values: Elements, axis: int) -> Elements:
-        """The parity."""
+        """Return the parity along one axis."""
         return np.asarray(np.bitwise_xor.reduce(values, axis))
 
     def of(self, integers: ArrayLike) -> Elements:
-        """Their lowest bits, each filling its byte if `packed`."""
+        """Return the integers' lowest bits. If the ring is packed, each fills its whole byte."""
         flags = np.asarray(np.asarray(integers).astype(np.uint8) & 1)
         return np.negative(flags) if self._packed else flags
 
     def size(self, shape: tuple[int, ...]) -> int:
-        """They always travel packed."""
+        """Count the bytes of this many bits, which always travel eight to a byte."""
         return math.prod(shape) if self._packed else plane_bytes(math.prod(shape))
 
     def write(self, values: Elements) -> memoryview:
-        """Eight to a byte."""
+        """Lay the bits out eight to a byte."""
         return super().write(values if self._packed else np.packbits(values))
 
     def read(self, data: bytes | NDArray[np.uint8], shape: tuple[int, ...]) -> Elements:
-        """From eight to a byte."""
+        """Take the bits back from bytes that hold eight each."""
         octets = np.frombuffer(data, np.uint8)
-        return (octets if self._packed else np.unpackbits(octets, count=math.prod(shape))).reshape(
-            shape
-        )
+        if not self._packed:
+            octets = np.unpackbits(octets, count=math.prod(shape))
+        return octets.reshape(shape)
 
 
 class Moduli(Ring):
     """A modulus for each place along the last axis, such as a column's number of bins."""
 
     def __init__(self, moduli: Ints) -> None:
-        self.dtype, self.bits, self.moduli = np.dtype("<u2"), 0, moduli.astype("<u2")
+        self.dtype = np.dtype("<u2")
+        self.bits = 0
+        self.moduli = moduli.astype("<u2")
 
     def add(self, left: Elements, right: Elements) -> Elements:
-        """Reduced."""
+        """Add, and reduce by each place's modulus."""
         return np.asarray((left + right) % self.moduli)
 
     def subtract(self, left: Elements, right: Elements) -> Elements:
-        """Reduced."""
+        """Add the complement, since the elements have no sign."""
         return np.asarray((left + (self.moduli - right % self.moduli)) % self.moduli)
 
     def multiply(self, left: Elements, right: Elements) -> Elements:
-        """Reduced."""
+        """Multiply in 64 bits, and reduce by each place's modulus."""
         return self.of(left.astype(np.int64) * right)
 
     def of(self, integers: ArrayLike) -> Elements:
-        """Reduced."""
+        """Reduce integers of any sign by each place's modulus."""
         return np.asarray(np.asarray(integers) % self.moduli).astype(self.dtype)
 
     def random(self, stream: Stream, shape: tuple[int, ...]) -> Elements:
-        """From 64 bits each, which leaves a bias below 2⁻⁴⁸."""
+        """Reduce 64 random bits for each element, which leaves a bias below 2⁻⁴⁸."""
         return self.of(WORD64.random(stream, shape))
 
 
-FLAGS, PACKED = Bits(packed=False), Bits(packed=True)
-WORD16, WORD32, WORD64 = Words(16), Words(32), Words(64)
+FLAGS = Bits(packed=False)
+PACKED = Bits(packed=True)
+WORD16 = Words(16)
+WORD32 = Words(32)
+WORD64 = Words(64)

@@ -6,14 +6,24 @@ into `Masked` takes a trip, so a program adds up all that it can first.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vertree.core.crypto.masked.party import Disclosure, Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import (
+    AllThree,
+    AtCoordinator,
+    AtLabelOwner,
+    Coordinator,
+    Disclosure,
+    H,
+    LabelOwner,
+    Private,
+)
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
 from vertree.core.crypto.masked.wide import low_word, signed
 from vertree.core.system.arrays import Ints
@@ -32,7 +42,7 @@ class Secrets(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """It is public."""
+        """The array's shape, which is public."""
 
     @abstractmethod
     def map(self, linear: Callable[[Elements], Elements], ring: Ring | None = None) -> Self:
@@ -45,27 +55,25 @@ class Secrets(ABC):
 
     @abstractmethod
     def plus(self, constant: ArrayLike) -> Self:
-        """With public integers added."""
+        """Add public integers."""
 
     @abstractmethod
     def half(self) -> Elements:
-        """Of x = m − λ, m at an evaluator and λ at the dealer. `Shares` take one trip."""
+        """Write x as m − λ, and return m at an evaluator and λ at the dealer."""
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Self:
-        return self.map(lambda own: own[index])
+        return self.map(lambda array: array[index])
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
 
     def __add__(self, other: "Self | ArrayLike") -> Self:
-        return (
-            self.combine(self.ring.add, self, other)
-            if isinstance(other, type(self))
-            else self.plus(cast(ArrayLike, other))
-        )
+        if isinstance(other, type(self)):
+            return self.combine(self.ring.add, self, other)
+        return self.plus(cast(ArrayLike, other))
 
     def __sub__(self, other: "Self | ArrayLike") -> Self:
         if isinstance(other, type(self)):
@@ -76,44 +84,44 @@ class Secrets(ABC):
         return self.map(partial(self.ring.subtract, self.ring.zeros((1,))))
 
     def __invert__(self) -> Self:
-        """NOT, for bits."""
+        """Negate bits."""
         return self.plus(1)
 
     def __matmul__(self, matrix: Ints) -> Self:
         elements = self.ring.of(matrix)
-        return self.map(lambda own: self.ring.matmul(own, elements))
+        return self.map(lambda array: self.ring.matmul(array, elements))
 
     def times(self, factor: ArrayLike) -> Self:
-        """Scaled by public integers."""
+        """Multiply by public integers."""
         return self.map(partial(self.ring.multiply, self.ring.of(factor)))
 
     def sum(self, axis: int) -> Self:
-        """Along one axis."""
-        return self.map(lambda own: self.ring.sum(own, axis))
+        """Add up along one axis."""
+        return self.map(lambda array: self.ring.sum(array, axis))
 
     def cumsum(self, axis: int) -> Self:
-        """The running sums along one axis."""
-        return self.map(lambda own: self.ring.cumsum(own, axis))
+        """Return the running sums along one axis."""
+        return self.map(lambda array: self.ring.cumsum(array, axis))
 
     def reshape(self, *shape: int) -> Self:
-        """As in numpy."""
-        return self.map(lambda own: own.reshape(shape))
+        """Give the same elements another shape."""
+        return self.map(lambda array: array.reshape(shape))
 
     def transpose(self, *axes: int) -> Self:
-        """As in numpy."""
-        return self.map(lambda own: own.transpose(axes))
+        """Put the axes in this order."""
+        return self.map(lambda array: array.transpose(axes))
 
     def narrowed(self, ring: Ring) -> Self:
-        """Modulo the size of a smaller ring of words, or of `FLAGS`."""
-        return self.map(lambda own: ring.of(low_word(own)), ring)
+        """Reduce into a smaller ring of words, or into `FLAGS`."""
+        return self.map(lambda array: ring.of(low_word(array)), ring)
 
     def packed(self) -> Self:
-        """From `FLAGS` to `PACKED`, along the last axis."""
-        return self.map(lambda own: np.packbits(own, axis=-1), PACKED)
+        """Turn `FLAGS` into `PACKED`, along the last axis."""
+        return self.map(lambda array: np.packbits(array, axis=-1), PACKED)
 
     def unpacked(self, count: int) -> Self:
-        """From `PACKED` to `count` `FLAGS`, along the last axis."""
-        return self.map(lambda own: np.unpackbits(own, axis=-1, count=count), FLAGS)
+        """Turn `PACKED` into `count` `FLAGS`, along the last axis."""
+        return self.map(lambda array: np.unpackbits(array, axis=-1, count=count), FLAGS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,54 +136,44 @@ class Shares(Secrets):
 
     @classmethod
     def known_to(
-        cls,
-        party: Party,
-        seat: Seat,
-        ring: Ring,
-        shape: tuple[int, ...],
-        values: Callable[[], ArrayLike],
+        cls, party: Party, ring: Ring, shape: tuple[int, ...], values: Private[Any, ArrayLike]
     ) -> "Shares":
-        """The integers that one party has."""
-        term = (
-            np.broadcast_to(ring.of(values()), shape) if party.seat is seat else ring.zeros(shape)
-        )
-        return cls(party, ring, term, with_dealer=seat is Seat.DEALER)
+        """Take one party's integers as its term, and 0 as the others' terms."""
+        term = ring.zeros(shape)
+        if values.is_here:
+            term = np.broadcast_to(ring.of(values.value), shape)
+        return cls(party, ring, term, with_dealer=values.holder is LabelOwner)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of the term."""
+        """The shape of each party's term."""
         return self.term.shape
 
     def map(self, linear: Callable[[Elements], Elements], ring: Ring | None = None) -> "Shares":
-        """On each party's term."""
+        """Each party applies the map to its term."""
         return Shares(self.party, ring or self.ring, linear(self.term), self.with_dealer)
 
     @classmethod
     def combine(cls, linear: Callable[..., Elements], *operands: "Shares") -> "Shares":
-        """On each party's terms."""
-        term, with_dealer = (
-            linear(*(own.term for own in operands)),
-            any(own.with_dealer for own in operands),
-        )
+        """Each party applies the map to its terms."""
+        term = linear(*(operand.term for operand in operands))
+        with_dealer = any(operand.with_dealer for operand in operands)
         return Shares(operands[0].party, operands[0].ring, term, with_dealer)
 
     def plus(self, constant: ArrayLike) -> "Shares":
-        """Only the coordinator adds it."""
+        """Only the coordinator adds the integers. The others add zeros, to broadcast alike."""
         added = self.ring.of(constant)
-        return self.map(
-            partial(
-                self.ring.add,
-                added if self.party.is_coordinator else self.ring.zeros(added.shape or (1,)),
-            )
-        )
+        if not self.party.is_coordinator:
+            added = self.ring.zeros(added.shape or (1,))
+        return self.map(partial(self.ring.add, added))
 
     def half(self) -> Elements:
-        """The dealer's term is not dealt, but goes into λ, of which nobody needs shares."""
+        """This takes one trip. The dealer's term is not dealt, but goes into its λ."""
         m, mask = self.party.masked(self.ring, self.term, with_dealer=False)
         return self.ring.subtract(mask, self.term) if m is None else m
 
     def masked(self) -> "Masked":
-        """Under fresh masks. One trip."""
+        """Return the same secret under fresh masks, which takes one trip."""
         return Masked(
             self.party, self.ring, *self.party.masked(self.ring, self.term, self.with_dealer)
         )
@@ -192,35 +190,35 @@ class Masked(Secrets):
 
     @classmethod
     def public(cls, party: Party, ring: Ring, integers: ArrayLike) -> "Masked":
-        """Integers that all three know."""
+        """Treat integers that all three know as a secret whose masks are 0."""
         values = ring.of(integers)
         return cls(party, ring, None if party.is_dealer else values, ring.zeros(values.shape))
 
     @classmethod
-    def dealt(
-        cls, party: Party, ring: Ring, shape: tuple[int, ...], values: Callable[[], ArrayLike]
+    def from_label_owner(
+        cls, party: Party, ring: Ring, shape: tuple[int, ...], values: AtLabelOwner[ArrayLike]
     ) -> "Masked":
-        """Integers that the dealer has, at no trip: m is 0, and λ is their negative."""
-        if not party.is_dealer:
-            return cls(party, ring, ring.zeros(shape), party.share_out(ring, shape, _not_here))
-        mask = ring.subtract(ring.zeros(shape), ring.of(values()))
-        party.share_out(ring, shape, lambda: mask)
-        return cls(party, ring, None, mask)
+        """Mask the label owner's integers, at no trip. It deals their negative as λ, and m is 0."""
+        negated = values.map(lambda integers: ring.subtract(ring.zeros(shape), ring.of(integers)))
+        share = party.share_out(ring, shape, lambda: negated.value)
+        if party.is_dealer:
+            return cls(party, ring, None, negated.value)
+        return cls(party, ring, ring.zeros(shape), share)
 
     @classmethod
     def from_coordinator(
-        cls, party: Party, ring: Ring, shape: tuple[int, ...], values: Callable[[], ArrayLike]
+        cls, party: Party, ring: Ring, shape: tuple[int, ...], values: AtCoordinator[ArrayLike]
     ) -> "Masked":
-        """Integers that the coordinator has. One trip."""
-        return Shares.known_to(party, Seat.COORDINATOR, ring, shape, values).masked()
+        """Mask the coordinator's integers, which takes one trip."""
+        return Shares.known_to(party, ring, shape, values).masked()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of the mask."""
+        """The shape of the masks, which m has too."""
         return self.mask.shape
 
     def map(self, linear: Callable[[Elements], Elements], ring: Ring | None = None) -> "Masked":
-        """On m and on the masks."""
+        """Each party applies the map to its mask, and the evaluators also to m."""
         return Masked(
             self.party,
             ring or self.ring,
@@ -230,13 +228,13 @@ class Masked(Secrets):
 
     @classmethod
     def combine(cls, linear: Callable[..., Elements], *operands: "Masked") -> "Masked":
-        """On the m's and on the masks."""
+        """Each party applies the map to its masks, and the evaluators also to the m's."""
         first = operands[0]
-        m = None if first.m is None else linear(*(own.m for own in operands))
-        return Masked(first.party, first.ring, m, linear(*(own.mask for own in operands)))
+        m = None if first.m is None else linear(*(operand.m for operand in operands))
+        return Masked(first.party, first.ring, m, linear(*(operand.mask for operand in operands)))
 
     def plus(self, constant: ArrayLike) -> "Masked":
-        """It goes into m."""
+        """The evaluators add the integers to m, and the masks stay."""
         added = self.ring.of(constant)
         mask = np.broadcast_to(self.mask, np.broadcast_shapes(self.shape, added.shape))
         return Masked(
@@ -244,7 +242,7 @@ class Masked(Secrets):
         )
 
     def half(self) -> Elements:
-        """At no trip."""
+        """Each party has its half already, so this takes no trip."""
         return self.mask if self.m is None else self.m
 
     def __mul__(self, other: "Masked") -> Shares:
@@ -253,7 +251,7 @@ class Masked(Secrets):
     __and__ = __mul__
 
     def dot(self, other: "Masked") -> Shares:
-        """The matrix product, whose traffic is that of its result."""
+        """Multiply as matrices. The traffic is that of the result, not of the operands."""
         return self.product(other, self.ring.matmul)
 
     def product(self, other: "Masked", times: Bilinear) -> Shares:
@@ -269,7 +267,7 @@ class Masked(Secrets):
         return Shares(self.party, ring, term, with_dealer=True)
 
     def shares(self) -> Shares:
-        """The same secret as m − λ₀ at the coordinator, and −λ₁ at the partner."""
+        """Return the same secret as m − λ₀ at the coordinator, and −λ₁ at the partner."""
         zeros = self.ring.zeros(self.shape)
         if self.m is None:
             return Shares(self.party, self.ring, zeros)
@@ -279,33 +277,25 @@ class Masked(Secrets):
             self.ring.subtract(self.m if self.party.is_coordinator else zeros, self.mask),
         )
 
-    def reveal(self, what: Disclosure) -> NDArray[Any]:
-        """The signed integers, at the one party that `what` is for. The others get None."""
-        return _integers(self.party.opened(what, self.ring, self.m, self.mask))
+    def reveal(self, what: Disclosure[H]) -> Private[H, NDArray[Any]]:
+        """Show the signed integers to the one party that `what` is for."""
+        return self.party.opened(what, self.ring, self.m, self.mask).map(signed)
 
-    def reveal_unordered(self, what: Disclosure) -> NDArray[Any]:
-        """The same for a (rows,) list, in an order that the coordinator does not know."""
-        return _integers(self.party.opened_unordered(what, self.ring, self.m, self.mask))
+    def reveal_unordered(self, what: Disclosure[Coordinator]) -> AtCoordinator[NDArray[Any]]:
+        """Show a (rows, …) list to the coordinator, with its rows in a secret order."""
+        return self.party.opened_unordered(what, self.ring, self.m, self.mask).map(signed)
 
-    def reveal_to_all(self, what: Disclosure) -> list[int]:
-        """A few (count,) integers, which may then steer the program."""
-        values = self.reveal(replace(what, to=(Seat.COORDINATOR,)))
-        return self.party.announce(what, list[int], lambda: values.tolist())
+    def reveal_to_all(self, what: Disclosure[AllThree]) -> list[int]:
+        """Show a few (count,) integers to all three. They may then steer the program."""
+        values = self.reveal(Disclosure(what.name, Coordinator))
+        return self.party.announce(what, list[int], values.map(np.ndarray.tolist))
 
 
 def concatenate(parts: Sequence[V], axis: int = 0) -> V:
-    """As in numpy."""
+    """Join secrets of one form along an axis that they have."""
     return parts[0].combine(lambda *arrays: np.concatenate(arrays, axis), *parts)
 
 
 def stack(parts: Sequence[V], axis: int = 0) -> V:
-    """As in numpy, after broadcasting."""
+    """Broadcast secrets of one form to one shape, and join them along a new axis."""
     return parts[0].combine(lambda *arrays: np.stack(np.broadcast_arrays(*arrays), axis), *parts)
-
-
-def _not_here() -> NoReturn:
-    raise AssertionError("only the dealer is asked for what it deals")
-
-
-def _integers(values: Elements | None) -> NDArray[Any]:
-    return cast(NDArray[Any], None) if values is None else signed(values)

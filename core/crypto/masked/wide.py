@@ -20,18 +20,22 @@ try:
 except ImportError:
     HAS_KERNEL = False
 
-_HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
+_HALF = np.uint64(32)
+_LOW_HALF = np.uint64(2**32 - 1)
 
 
 class Wide(Ring):
     """An element is some 64-bit limbs, lowest first, as one opaque item of a numpy array."""
 
     def __init__(self, limbs: int) -> None:
-        self.dtype, self.bits, self._count = np.dtype(f"V{8 * limbs}"), 64 * limbs, limbs
+        self.dtype = np.dtype(f"V{8 * limbs}")
+        self.bits = 64 * limbs
+        self._count = limbs
 
     def add(self, left: Elements, right: Elements) -> Elements:
-        """With carries."""
-        sums, carry = [], None
+        """Add limb by limb. A sum that is less than its operand has wrapped, and carries."""
+        sums = []
+        carry = None
         for one, other in zip(self._limbs_of(left), self._limbs_of(right), strict=True):
             total = one + other
             sums.append(total if carry is None else total + carry)
@@ -40,8 +44,9 @@ class Wide(Ring):
         return self._joined(sums)
 
     def subtract(self, left: Elements, right: Elements) -> Elements:
-        """With borrows."""
-        differences, borrow = [], None
+        """Subtract limb by limb, and borrow wherever that wraps."""
+        differences = []
+        borrow = None
         for one, other in zip(self._limbs_of(left), self._limbs_of(right), strict=True):
             rest = one - other
             differences.append(rest if borrow is None else rest - borrow)
@@ -50,8 +55,9 @@ class Wide(Ring):
         return self._joined(differences)
 
     def multiply(self, left: Elements, right: Elements) -> Elements:
-        """Schoolbook, on half limbs, whose products fit a limb."""
-        ones, others = self._limbs_of(left), self._limbs_of(right)
+        """Multiply by the schoolbook method on half limbs, whose products fit a limb."""
+        ones = self._limbs_of(left)
+        others = self._limbs_of(right)
         top = self._count - 1
         # The top limb needs only the low halves of its products, which whole limbs give at once.
         last = reduce(np.add, (ones[at] * others[top - at] for at in range(self._count)))
@@ -73,12 +79,12 @@ class Wide(Ring):
         return self._joined(self._carried(list(np.moveaxis(halves[None], -1, 0))))[0, ...]
 
     def cumsum(self, values: Elements, axis: int) -> Elements:
-        """As in `sum`."""
+        """Half limbs give running sums without overflow, and are carried once."""
         halves = self._halves(values).cumsum(axis % values.ndim, np.uint64)
         return self._joined(self._carried(list(np.moveaxis(halves, -1, 0))))
 
     def of(self, integers: ArrayLike) -> Elements:
-        """From machine integers, signed or not, or from Python's."""
+        """Return the residues of machine integers, signed or not, or of Python's."""
         values = np.atleast_1d(integers)
         if values.dtype == object:
             shifted = (values >> 64 * at & 2**64 - 1 for at in range(self._count))
@@ -94,8 +100,9 @@ class Wide(Ring):
         return values[..., None].view("<u4")
 
     def _carried(self, columns: Sequence[Elements]) -> list[Elements]:
-        """Limbs, from sums of half limbs that have outgrown 32 bits."""
-        limbs, carry = [], np.uint64(0)
+        """Make limbs from sums of half limbs that have outgrown 32 bits."""
+        limbs = []
+        carry = np.uint64(0)
         for low, high in zip(columns[::2], columns[1::2], strict=True):
             low = low + carry
             high = high + (low >> _HALF)
@@ -111,27 +118,27 @@ class Wide(Ring):
 
 
 class CompiledWide(Wide):
-    """The same results, by the kernel."""
+    """A `Wide` ring whose arithmetic the C kernel does."""
 
     def add(self, left: Elements, right: Elements) -> Elements:
-        """With carries."""
+        """Add in one pass of the kernel."""
         return self._each(_limbs.add, left, right)
 
     def subtract(self, left: Elements, right: Elements) -> Elements:
-        """With borrows."""
+        """Subtract in one pass of the kernel."""
         return self._each(_limbs.subtract, left, right)
 
     def multiply(self, left: Elements, right: Elements) -> Elements:
-        """Schoolbook."""
+        """Multiply in one pass of the kernel."""
         return self._each(_limbs.multiply, left, right)
 
     def sum(self, values: Elements, axis: int) -> Elements:
-        """A few long terms are added one by one."""
+        """Add a few long terms one by one in the kernel, and many short ones in numpy."""
         are_few = 0 < values.shape[axis] ** 3 < values.size
         return Ring.sum(self, values, axis) if are_few else super().sum(values, axis)
 
     def where(self, flags: Elements, one: Elements, other: Elements) -> Elements:
-        """Without a branch, which random flags would have mispredicted half the time."""
+        """Choose by arithmetic, as a branch on random flags is mispredicted half the time."""
         return self.add(other, self._each(_limbs.keep, self.subtract(one, other), flags))
 
     def _each(self, operation: Callable[..., None], left: Elements, right: Elements) -> Elements:
@@ -147,13 +154,13 @@ def _wide(limbs: int) -> Wide:
 
 
 def ring_for(bound: int) -> Ring:
-    """The narrowest ring from which numbers of size up to `bound` can still be widened."""
+    """Pick the narrowest ring from which numbers of size up to `bound` can still be widened."""
     bits = bound.bit_length() + 2
     return WORD32 if bits <= 32 else WORD64 if bits <= 64 else _wide(-(-bits // 64))
 
 
 def signed(values: Elements) -> NDArray[Any]:
-    """Elements of `Words` as int64, or of `Wide` as Python's integers, in two's complement."""
+    """Read `Words` as int64, or `Wide` as Python's integers, in two's complement."""
     if values.dtype.kind == "u":
         return np.ascontiguousarray(values).view(f"<i{values.itemsize}").astype(np.int64)
     numbers = [int.from_bytes(item, "little", signed=True) for item in values.ravel().tolist()]
@@ -161,10 +168,10 @@ def signed(values: Elements) -> NDArray[Any]:
 
 
 def low_bytes(values: Elements) -> NDArray[np.uint8]:
-    """(…, bytes): each element of `Words` or `Wide`, lowest byte first."""
+    """View elements of `Words` or `Wide` as (…, bytes), lowest byte first."""
     return values[..., None].view(np.uint8)
 
 
 def low_word(values: Elements) -> Elements:
-    """Each element of `Wide` modulo 2⁶⁴. Machine words stay as they are."""
+    """Reduce elements of `Wide` modulo 2⁶⁴. Machine words stay as they are."""
     return values if values.dtype.kind == "u" else values[..., None].view("<u8")[..., 0]

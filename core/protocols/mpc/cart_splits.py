@@ -6,11 +6,13 @@ a number of rows that is 0 just if the plain search would not have tried it at t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
 from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, widened
+from vertree.core.crypto.masked.private import AtCoordinator, gathered
 from vertree.core.crypto.masked.rings import FLAGS
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
@@ -33,8 +35,9 @@ from vertree.core.tree.tree import Node
 
 
 def words_per_node(sizes: Sizes) -> int:
-    """About how many words the search of one node works on."""
-    orderings, words = sizes.task.classes or 1, 0
+    """Estimate how many words the search of one node works on."""
+    orderings = sizes.label.classes or 1
+    words = 0
     for shape in sizes.shapes:
         if shape.ordered or shape.missing <= MAX_EXHAUSTIVE:
             words += (2 * shape.bins if shape.ordered else 2**shape.missing) * (orderings + 1)
@@ -45,102 +48,118 @@ def words_per_node(sizes: Sizes) -> int:
 
 @dataclass(frozen=True)
 class SplitSearch:
-    """For one tree. Sums have their statistics along the first axis, as in the clear."""
+    """The search for one tree. Sums have their statistics along the first axis, as in the clear."""
 
     sizes: Sizes
     places: Places
     bounds: Bounds
     class_weights: Masked | None
     """(classes, 1, 1), in the ring of the merits."""
-    learner: Learner
-    """Only the coordinator has it."""
+    learner: AtCoordinator[Learner]
 
-    def decisions(self, sums: Masked, nodes: Sequence[Node]) -> list[Decision | None]:
-        """At the coordinator. Only it has the `nodes` of the (statistics, nodes, places)."""
+    def decisions(
+        self, sums: Masked, nodes: AtCoordinator[Sequence[Node]]
+    ) -> AtCoordinator[list[Decision | None]]:
+        """Decide on each of the `nodes`, from their (statistics, nodes, places) histograms."""
         if not self.places.alike:
-            return [None] * len(nodes)
-        batches = blocks(sums.shape[1], words_per_node(self.sizes), multiple=1)
-        return [own for batch in batches for own in self._decide(sums[:, batch], nodes[batch])]
+            return nodes.map(lambda nodes: [None] * len(nodes))
+        by_block = [
+            self._decide(sums[:, block], nodes.map(itemgetter(block)))
+            for block in blocks(sums.shape[1], words_per_node(self.sizes), multiple=1)
+        ]
+        return gathered(by_block).map(lambda found: [choice for part in found for choice in part])
 
-    def _decide(self, sums: Masked, nodes: Sequence[Node]) -> list[Decision | None]:
-        party, count, tables = sums.party, sums.shape[1], self.places.by_shape(sums)
-        members = {
+    def _decide(
+        self, sums: Masked, nodes: AtCoordinator[Sequence[Node]]
+    ) -> AtCoordinator[list[Decision | None]]:
+        party = sums.party
+        tables = self.places.by_shape(sums)
+        prefixes = {
             shape: self._prefixes(table)
             for shape, table in tables.items()
             if not shape.ordered and shape.missing > MAX_EXHAUSTIVE
         }
         candidates = self.places.listing(
-            [self._candidates(table, shape, members.get(shape)) for shape, table in tables.items()]
+            [self._candidates(table, shape, prefixes.get(shape)) for shape, table in tables.items()]
         )
-        left, witness = candidates.values[:-1], candidates.values[-1]
+        left = candidates.values[:-1]
+        witness = candidates.values[-1]
         listed = concatenate([sums[..., :1], left], axis=2)
-        # A closed node asks for more rows than there are, so the others cannot tell that it is.
-        least = Masked.from_coordinator(party, sums.ring, (count, 1), lambda: self._least(nodes))
+        fewest = nodes.map(self._least_rows, self.learner)
+        least = Masked.from_coordinator(party, sums.ring, (sums.shape[1], 1), fewest)
         margins = concatenate([both_sides(self._rows(listed)) - least, witness[None] - 1])
         best = winners(self._merits(listed), margins, None, self.bounds)
 
-        is_best = Masked.from_coordinator(
-            party, FLAGS, witness.shape, lambda: best[:, None] == np.arange(witness.shape[1])
-        )
+        marks = best.map(lambda best: best[:, None] == np.arange(witness.shape[1]))
+        is_best = Masked.from_coordinator(party, FLAGS, witness.shape, marks)
         left_totals = times_bit(is_best, left).sum(axis=2).masked().reveal(NODE_TOTALS)
         subsets = {
             shape: self._chosen_subset(
-                own, is_best[:, np.isin(candidates.column, self.places.alike[shape])]
+                members, is_best[:, np.isin(candidates.column, self.places.alike[shape])]
             )
-            for shape, own in members.items()
+            for shape, members in prefixes.items()
         }
         bins = self.places.listing([self._rows(table) for table in tables.values()])
         occupied = self._occupied(bins, candidates, best)
 
-        def decision(node: int) -> Decision:
-            column, place = int(candidates.column[best[node]]), int(candidates.within[best[node]])
-            shape, (seen, onwards) = (
-                self.places.shapes[column],
-                occupied[:, node, bins.column == column],
-            )
-            sides = np.stack(
-                [left_totals[:, node], nodes[node].sums - left_totals[:, node]], axis=1
-            )
-            seen, cut = np.flatnonzero(seen), 0
+        def decision(number: int, node: Node, winner: int) -> Decision:
+            column = int(candidates.column[winner])
+            shape = self.places.shapes[column]
+            place = int(candidates.within[winner])
+            has_rows, from_next_occupied = occupied.value[:, number, bins.column == column]
+            seen = np.flatnonzero(has_rows)
+            left_sums = left_totals.value[:, number]
+            sides = np.stack([left_sums, node.sums - left_sums], axis=1)
+            cut = 0
             if shape.ordered:
+                last, missing_left = divmod(place, 2)
+                following = int(from_next_occupied.argmax())
                 # The cut falls midway across the bins that hold none of the node's rows.
-                (last, missing_left), following = divmod(place, 2), int(onwards.argmax())
                 cut = (last + following - 1) // 2 if following else shape.missing - 1
                 taken = np.full(len(seen), 1 - missing_left)
             else:
-                subset = (
-                    subsets[shape][node]
-                    if shape in subsets
-                    else subsets_without_last(shape.bins)[place]
-                )
+                if shape in subsets:
+                    subset = subsets[shape].value[number]
+                else:
+                    subset = subsets_without_last(shape.bins)[place]
                 taken = subset[seen] ^ subset[seen[0]]  # The first branch holds the lowest bin.
                 sides = sides if subset[seen[0]] else sides[:, ::-1]
-            return decision_of(column, shape, self.learner.objective, sides, cut, seen, taken)
+            return decision_of(column, shape, self.learner.value.objective, sides, cut, seen, taken)
 
-        return [None if best[node] == NO_SPLIT else decision(node) for node in range(len(nodes))]
+        def decisions(nodes: Sequence[Node], best: Ints) -> list[Decision | None]:
+            return [
+                None if winner == NO_SPLIT else decision(number, node, winner)
+                for number, (node, winner) in enumerate(zip(nodes, best.tolist(), strict=True))
+            ]
 
-    def _least(self, nodes: Sequence[Node]) -> Ints:
-        min_leaf, too_many = self.learner.settings.min_leaf, self.sizes.rows + 1
-        return np.array([[min_leaf if self.learner.is_open(node) else too_many] for node in nodes])
+        return nodes.map(decisions, best)
+
+    def _least_rows(self, nodes: Sequence[Node], learner: Learner) -> Ints:
+        """A closed node asks for more rows than there are, so the others cannot tell that it is."""
+        is_open = np.array([[learner.is_open(node)] for node in nodes])
+        return np.where(is_open, learner.settings.min_leaf, self.sizes.rows + 1)
 
     def _rows(self, sums: Masked) -> Masked:
-        task = self.sizes.task
-        return sums.sum(axis=0) if task.classes and not task.weighs_rows else sums[-1]
+        label = self.sizes.label
+        return sums.sum(axis=0) if label.classes and not label.weighs_rows else sums[-1]
 
     def _terms_and_weight(self, sums: Masked) -> tuple[Masked, Masked]:
         """A group's merit is Σ terms² / weight, and its key in an ordering is a term / weight."""
-        classes = self.sizes.task.classes
+        classes = self.sizes.label.classes
         return (sums[:classes], sums[:classes].sum(axis=0)) if classes else (sums[:1], sums[1])
 
     def _merits(self, listed: Masked) -> Shares:
-        wide = widened(listed[: self.sizes.task.classes or 2], ring_for(self.bounds.lead))
+        wide = widened(listed[: self.sizes.label.classes or 2], ring_for(self.bounds.lead))
         if self.class_weights is not None:
             wide = (wide * self.class_weights).masked()
         return merits_of(*map(both_sides, self._terms_and_weight(wide)))
 
     def _candidates(self, table: Masked, shape: ColumnShape, members: Masked | None) -> Masked:
-        """From (statistics, nodes, columns, bins) to (statistics + 1, nodes, columns, candidates):
-        each candidate's left sums, and then its witness."""
+        """List each candidate's left sums, followed by its witness.
+
+        `table` is (statistics, nodes, columns, bins), and the result (statistics + 1, nodes,
+        columns, candidates).
+        """
         if shape.ordered:  # At each cut the missing values go right, and then left.
             prefixes = table[..., :-1].cumsum(axis=3)
             left = stack([prefixes, prefixes + table[..., -1:]], axis=4).reshape(
@@ -157,11 +176,12 @@ class SplitSearch:
         return concatenate([left, witness[None]])
 
     def _prefixes(self, table: Masked) -> Masked:
-        """(nodes, columns, candidates, bins) `FLAGS`: for each ordering and bin, the bins up to it.
+        """For each ordering and bin, mark the bins up to it, in (nodes, columns, candidates, bins).
 
         Comparing all pairs takes the place of sorting. Equal keys go by bin.
         """
-        bound, bins = self.bounds.sums * self.sizes.total_weight, np.arange(table.shape[3])
+        bound = self.bounds.sums * self.sizes.total_weight
+        bins = np.arange(table.shape[3])
         terms, weight = self._terms_and_weight(widened(table, ring_for(bound)))
         low, high = np.triu_indices(len(bins), 1)
         lead = terms[..., high] * weight[..., low] - terms[..., low] * weight[..., high]
@@ -173,30 +193,35 @@ class SplitSearch:
         members = (is_swapped + (bins <= bins[:, None])).transpose(1, 2, 0, 3, 4)
         return members.reshape(*table.shape[1:3], -1, len(bins))
 
-    def _chosen_subset(self, members: Masked, is_best: Masked) -> Ints:
-        """At the coordinator, (nodes, bins): the winner's bins, or zeros if it is elsewhere."""
+    def _chosen_subset(self, members: Masked, is_best: Masked) -> AtCoordinator[Ints]:
+        """Reveal each node's winning (nodes, bins) subset, or zeros if another column has won."""
         # At most one candidate is the best, so the XOR over all of them is that one's bins.
         listed = members.reshape(*is_best.shape, -1)
         return (listed & is_best[..., None]).sum(axis=1).masked().reveal(WINNER)
 
-    def _occupied(self, bins: Listing, candidates: Listing, best: Ints) -> Ints:
-        """At the coordinator, (2, nodes, bins): just what a route holds. First, the winner's
-        categories or missing bin that hold rows. Then the bins from its next occupied one on."""
+    def _occupied(
+        self, bins: Listing, candidates: Listing, best: AtCoordinator[Ints]
+    ) -> AtCoordinator[Ints]:
+        """Reveal just as much of the winning column's occupied bins as its route holds.
 
-        def asked() -> Flags:
-            column, cut = candidates.column[best, None], candidates.within[best, None] // 2
-            is_value = (
-                np.array([own.missing * own.ordered for own in self.places.shapes])[bins.column]
-                > bins.within
-            )
-            is_winners = (bins.column == column) & (best != NO_SPLIT)[:, None]
-            return np.stack([is_winners & ~is_value, is_winners & is_value & (bins.within > cut)])
-
-        questions = Masked.from_coordinator(
-            bins.values.party, FLAGS, (2, *bins.values.shape), asked
+        The result is (2, nodes, bins). The first half marks the categories, or the missing bin,
+        that hold rows. The second marks the bins from the next occupied one after the cut onwards.
+        """
+        values_in = np.array(
+            [shape.missing if shape.ordered else 0 for shape in self.places.shapes]
         )
+        is_value = bins.within < values_in[bins.column]
+
+        def asked(best: Ints) -> Flags:
+            is_winners = (bins.column == candidates.column[best, None]) & (best != NO_SPLIT)[
+                :, None
+            ]
+            is_after_cut = bins.within > candidates.within[best, None] // 2
+            return np.stack([is_winners & ~is_value, is_winners & is_value & is_after_cut])
+
+        rows = bins.values
+        questions = Masked.from_coordinator(rows.party, FLAGS, (2, *rows.shape), best.map(asked))
         # Only bins of one column are asked for, so the running sum stays 0 up to its next one.
-        each, following = times_bit(questions, bins.values).masked()
-        return is_negative(-stack([each, following.cumsum(axis=1)]), self.sizes.rows).reveal(
-            OCCUPIED
-        )
+        in_each, after_cut = times_bit(questions, rows).masked()
+        counts = stack([in_each, after_cut.cumsum(axis=1)])
+        return is_negative(-counts, self.sizes.rows).reveal(OCCUPIED)

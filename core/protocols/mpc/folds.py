@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from vertree.core.crypto.masked.bits import as_number
 from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.gates import all_of
+from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import FLAGS, WORD32
 from vertree.core.crypto.masked.values import Masked, stack
 from vertree.core.errors import RefusalError
@@ -18,13 +18,13 @@ from vertree.core.protocols.mpc.disclosures import ENOUGH_ROWS
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.system.arrays import Ints
 
-HELD_OUT_SHARE = 10
+_HELD_OUT_PARTS = 10
 """Of `min_rows`, one part in this many must be held out, if any rows are."""
 
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """What only the dealer has."""
+    """What the label owner brings to a training."""
 
     dataset: Dataset
     rows: Ints
@@ -33,38 +33,35 @@ class LabelledRows:
     """Its columns, for those rows."""
 
 
-@dataclass(frozen=True)
 class Division:
-    """One fold's use of the rows. Only the dealer has `labelled`, and so `uses`."""
+    """One fold's use of the rows."""
 
-    fold: Fold
-    joined: Joined
-    labelled: LabelledRows
-
-    @cached_property
-    def uses(self) -> Ints:
+    def __init__(self, fold: Fold, joined: Joined, labelled: AtLabelOwner[LabelledRows]) -> None:
+        self.fold = fold
+        self.joined = joined
+        self.party = joined.party
+        self.sizes = joined.sizes
+        self.labelled = labelled
+        self.is_tested = fold.is_tested(joined.sizes.label.holds_out)
+        self.uses = labelled.map(lambda labelled: labelled.dataset.sampler.uses(fold))
         """The `Use` of each row of the label owner's file."""
-        return self.labelled.dataset.sampler.uses(self.fold)
 
-    @property
-    def tested_as(self) -> str | None:
-        """As `Fold.tested_as`."""
-        return self.fold.tested_as(self.joined.sizes.task.holds_out)
-
-    def subsamples(self) -> Ints:
-        """At the dealer, (rows,): each held-out row's."""
-        return self.labelled.dataset.sampler.subsamples(self.fold)[self.labelled.rows]
+    def subsamples(self) -> AtLabelOwner[Ints]:
+        """Return the subsample of each of the job's rows that is held out."""
+        return self.labelled.map(
+            lambda labelled: labelled.dataset.sampler.subsamples(self.fold)[labelled.rows]
+        )
 
     def rows_for(self, *uses: Use) -> Masked:
-        """(rows,) `FLAGS`: those that the join keeps, and that have one of these uses."""
-        return (self.dealt(*uses) & self.joined.kept).masked()
+        """Mark the rows that the join keeps and that have one of these uses, in (rows,) `FLAGS`."""
+        return (self.offered_for(*uses) & self.joined.kept).masked()
 
-    def dealt(self, *uses: Use) -> Masked:
-        """The same, whether or not the join keeps them."""
-        party, shape = self.joined.party, self.joined.kept.shape
-        return Masked.dealt(
-            party, FLAGS, shape, lambda: np.isin(self.uses[self.labelled.rows], uses)
+    def offered_for(self, *uses: Use) -> Masked:
+        """Mark the rows that have one of these uses, matched or not, in (rows,) `FLAGS`."""
+        has_use = self.uses.map(
+            lambda of_file, labelled: np.isin(of_file[labelled.rows], uses), self.labelled
         )
+        return Masked.from_label_owner(self.party, FLAGS, (self.sizes.rows,), has_use)
 
 
 def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
@@ -72,24 +69,19 @@ def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
 
     Otherwise a label owner could hold out all of a partner's rows but one, and learn that one.
     """
-    joined, final = divisions[-1].joined, divisions[-1]
-    sizes, some = joined.sizes, 0 if is_left else 1
+    *others, final = divisions
+    joined = final.joined
+    sizes = joined.sizes
+    # A left join keeps its rows whether or not they match.
+    at_least_one = 0 if is_left else 1
+    least_held = sizes.min_rows // _HELD_OUT_PARTS
 
-    def have(needs: list[tuple[Masked, int]]) -> Masked:
-        """(1,) `FLAGS`: whether under every list of matches, these rows are each that many."""
-        uses, least = stack([rows for rows, _ in needs]), np.array([own for _, own in needs])
-        counts = as_number((uses[:, None] & joined.matches).masked(), WORD32).sum(axis=2).masked()
-        spare = counts - least.clip(max=sizes.rows + 1)[:, None]
-        return all_of(~is_negative(spare, sizes.rows + 1).reshape(-1, 1))
-
-    least_held = sizes.min_rows // HELD_OUT_SHARE
-    to_train = [(own.dealt(Use.TRAINING), some) for own in divisions]
-    to_train.append((final.dealt(Use.TRAINING, Use.SET_ASIDE), sizes.min_rows))
-    to_test = [
-        (own.dealt(Use.HELD_OUT), least_held) for own in divisions[:-1] if not own.fold.for_pruning
-    ]
-    to_test.append((final.dealt(Use.HELD_OUT), max(least_held, some) * sizes.task.holds_out))
-    verdicts = stack([have(to_train), have(to_test)])
+    to_train = [(division.offered_for(Use.TRAINING), at_least_one) for division in divisions]
+    to_train.append((final.offered_for(Use.TRAINING, Use.SET_ASIDE), sizes.min_rows))
+    to_test = [(fold.offered_for(Use.HELD_OUT), least_held) for fold in others if fold.is_tested]
+    least_tested = max(least_held, at_least_one) if final.is_tested else 0
+    to_test.append((final.offered_for(Use.HELD_OUT), least_tested))
+    verdicts = stack([_have_matches(joined, to_train), _have_matches(joined, to_test)])
     trains, holds_out = verdicts.reshape(2).reveal_to_all(ENOUGH_ROWS)
     if trains and holds_out:
         return
@@ -98,5 +90,14 @@ def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
             f"too few matched rows {'are held out' if trains else 'train'}: a policy has "
             f"min_rows = {sizes.min_rows}, so that many must train, and {least_held} be held out"
         )
-    share = "none" if trains else "all"
-    raise RefusalError(f"{share} of the matched rows are held out; change the share or the seed")
+    how_many = "none" if trains else "all"
+    raise RefusalError(f"{how_many} of the matched rows are held out; change the share or the seed")
+
+
+def _have_matches(joined: Joined, needs: Sequence[tuple[Masked, int]]) -> Masked:
+    """Say in (1,) `FLAGS` whether each set of rows has its number of matches, in every join."""
+    too_many = joined.sizes.rows + 1
+    sets = stack([rows for rows, _ in needs])
+    least = np.array([count for _, count in needs]).clip(max=too_many)
+    counts = as_number((sets[:, None] & joined.matches).masked(), WORD32).sum(axis=2).masked()
+    return all_of(~is_negative(counts - least[:, None], too_many).reshape(-1, 1))

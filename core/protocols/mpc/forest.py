@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vertree.core.crypto.masked.lookup import one_hot
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
 from vertree.core.crypto.masked.rings import FLAGS
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.model.parts import CoordinatorPart, OwnerPart, SplitTest
@@ -27,23 +28,29 @@ from vertree.core.system.progress import Progress, in_per_cent
 class Forest:
     """The trees lie within one frame: a complete tree, or a single tree's own shape."""
 
-    def __init__(self, party: Party, sizes: Sizes, whole: CoordinatorPart, part: OwnerPart) -> None:
-        """Only the coordinator has `whole`, and only the dealer's `part` is used."""
-        self._party, self._sizes, self._places, self._part = party, sizes, Places(sizes), part
+    def __init__(
+        self,
+        party: Party,
+        sizes: Sizes,
+        whole: AtCoordinator[CoordinatorPart],
+        part: AtLabelOwner[OwnerPart],
+    ) -> None:
+        self._party = party
+        self._sizes = sizes
+        self._places = Places(sizes)
+        self._part = part
         self._frame, self.trees = party.announce(
-            SHAPE, tuple[tuple[int, ...], int], lambda: frame_of(whole)
+            SHAPE, tuple[tuple[int, ...], int], whole.map(frame_of)
         )
         self.leaves = self._frame.count(0)
         self._inner_number = np.cumsum(np.array(self._frame) > 0) - 1
         shape = self.leaves - 1, self.trees, self._places.count
         require_memory(8 * math.prod(shape), "the model has too many deep trees to apply under mpc")
-        self._selections = Masked.from_coordinator(
-            party, FLAGS, shape, lambda: self._selected(whole)
-        )
-        self._own = party.at_dealer(lambda: _OwnTests(part, self._frame))
+        self._selections = Masked.from_coordinator(party, FLAGS, shape, whole.map(self._selected))
+        self._own = part.map(lambda part: _OwnTests(part, self._frame))
 
     def leaves_by_block(
-        self, bins: Masked, values: Floats, progress: Progress
+        self, bins: Masked, values: AtLabelOwner[Floats], progress: Progress
     ) -> Iterator[tuple[int, Masked]]:
         """For each block of rows, their number and the (leaves · trees, bytes) rows of each leaf.
 
@@ -58,10 +65,9 @@ class Forest:
             planes = as_planes([one_hot(bins[rows], FLAGS).masked()])
             own = Shares.known_to(
                 self._party,
-                Seat.DEALER,
                 FLAGS,
                 shape,
-                lambda: self._own.go_left(values[:, rows], shape),
+                self._own.map(lambda tests, values: tests.go_left(values[:, rows], shape), values),
             )
             tests = (goes_left(self._selections, planes) + own.packed()).masked()
             yield shape[2], leaves_of(self._frame, tests).reshape(-1, planes.shape[1])
@@ -69,7 +75,7 @@ class Forest:
     def framed(self, values: Sequence[Ints]) -> Ints:
         """At the dealer, from each tree's (its leaves, …) values to (leaves · trees, …)."""
         framed = np.zeros((self.leaves, self.trees, *values[0].shape[1:]), np.int64)
-        for number, (tree, own) in enumerate(zip(self._part.trees, values, strict=True)):
+        for number, (tree, own) in enumerate(zip(self._part.value.trees, values, strict=True)):
             framed[frames.leaves_in(self._frame, tree.shape), number] = own
         return framed.reshape(self.leaves * self.trees, *framed.shape[2:])
 
@@ -82,8 +88,8 @@ class Forest:
                 frames.nodes_in(self._frame, tree.shape), tree.splits, strict=True
             ):
                 if split:
-                    is_dealt = split.route.column in self._sizes.dealt
-                    selection = 0 if is_dealt else self._places.selections([split.route])[0]
+                    is_dealt = split.route.column in self._sizes.label_owners_columns
+                    selection = 0 if is_dealt else self._places.selections([split])[0]
                     selections[self._inner_number[node], number] = selection
         return selections
 

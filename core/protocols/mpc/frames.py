@@ -12,31 +12,35 @@ from vertree.core.tree.tree import Shape, children_in
 
 
 def complete(depth: int) -> tuple[int, ...]:
-    """The shape of the complete tree. Node i has the children 2i + 1 and 2i + 2."""
+    """Return the shape of the complete tree. Node i has the children 2i + 1 and 2i + 2."""
     return (2,) * ((1 << depth) - 1) + (0,) * (1 << depth)
 
 
 def shape_within(splits: Sequence[bool]) -> tuple[int, ...]:
-    """The shape of the tree that splits at these inner nodes of a complete one."""
-    nodes, shape = [0], []
+    """Return the shape of the tree that splits at these inner nodes of a complete one."""
+    nodes = [0]
+    shape = []
     for node in nodes:
-        shape.append(2 * (node < len(splits) and bool(splits[node])))
-        nodes += [2 * node + 1, 2 * node + 2][: shape[-1]]
+        children = [2 * node + 1, 2 * node + 2] if node < len(splits) and splits[node] else []
+        shape.append(len(children))
+        nodes += children
     return tuple(shape)
 
 
 def nodes_in(frame: Shape, shape: Shape) -> list[int]:
-    """For each node of a tree, its number in the frame."""
-    nodes, children = [0], children_in(frame)
+    """Find each node of a tree in the frame, and return their numbers there."""
+    nodes = [0]
+    children = children_in(frame)
     for number, count in enumerate(shape):
         nodes += children[nodes[number]][:count]
     return nodes
 
 
 def leaves_in(frame: Shape, shape: Shape) -> Ints:
-    """For each leaf of a tree, the number of the frame's leaf that gets its rows."""
+    """For each leaf of a tree, return the number of the frame's leaf that gets its rows."""
     ends = np.array(nodes_in(frame, shape))[np.array(shape) == 0]
-    is_leaf, first_child = np.array(frame) == 0, np.cumsum([1, *frame])
+    is_leaf = np.array(frame) == 0
+    first_child = np.cumsum([1, *frame])
     while not is_leaf[ends].all():
         ends = np.where(is_leaf[ends], ends, first_child[ends])
     return np.asarray((np.cumsum(is_leaf) - 1)[ends])

@@ -8,10 +8,12 @@ label owner those are distinct random positions of random bins, and a partner he
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
 from vertree.core.crypto.masked.rings import FLAGS, Moduli
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.crypto.randomness import Randomness
@@ -27,7 +29,7 @@ class HandedColumn:
     """One of a partner's columns, before it is handed in."""
 
     bins: Ints
-    """(rows,), in the order of their tokens."""
+    """(rows,): the partner's rows come in the order of their tokens."""
     shape: ColumnShape
     blank: int
     """The bin of a row that the partner lacks."""
@@ -37,25 +39,28 @@ class Disguise:
     """The shuffle and the pads of one partner's table, which it and the coordinator draw alike."""
 
     def __init__(self, seed: Secret, rows: int, blanks: int) -> None:
-        self._randomness, self._rows, self._size = Randomness(seed), rows, rows + blanks
+        self._randomness = Randomness(seed)
+        self._rows = rows
+        self._size = rows + blanks
         self._positions = self._randomness.draw("shuffle").permutation(self._size)
 
     def padded(self, number: int, column: HandedColumn) -> Ints:
-        """At the partner: its column of this number, as the label owner is to get it."""
-        shuffled, modulus = np.full(self._size, column.blank, "<u2"), column.shape.bins
+        """At the partner: shuffle and pad its column of this number, for the label owner."""
+        modulus = column.shape.bins
+        shuffled = np.full(self._size, column.blank, "<u2")
         shuffled[self._positions[: self._rows]] = column.bins
         return np.asarray((shuffled + self.pad(number, modulus)) % modulus, "<u2")
 
     def positions(self, matches: Ints, numbers: Ints | None = None) -> Ints:
-        """At the coordinator: for each of the label owner's rows, given its match or `ABSENT`.
+        """At the coordinator: name a position for each label owner's row, by its match or `ABSENT`.
 
-        Each ID has a blank of its own: by these `numbers`, or else by its place among the rows.
+        Each ID has a blank of its own. `numbers` says which, or else its place among the rows does.
         """
         blanks = self._rows + (np.arange(len(matches)) if numbers is None else numbers)
         return np.asarray(self._positions[np.where(matches == ABSENT, blanks, matches)])
 
     def pad(self, column: int, modulus: int) -> Ints:
-        """A number below `modulus` for each position."""
+        """Draw a column's pad: a number below `modulus` for each position."""
         return self._randomness.draw("pad", column).below(modulus, self._size)
 
 
@@ -73,21 +78,29 @@ class Joined:
 
     @property
     def party(self) -> Party:
-        """Whose view this is."""
+        """The party whose view this is."""
         return self.bins.party
 
 
 def join(
-    party: Party, sizes: Sizes, is_left: bool, halves: Sequence[Ints], matches: Flags
+    party: Party,
+    sizes: Sizes,
+    is_left: bool,
+    padded_bins: AtLabelOwner[Sequence[Ints]],
+    pads: AtCoordinator[Sequence[Ints]],
+    matches: AtCoordinator[Flags],
 ) -> Joined:
-    """`halves` holds, for each partner's column, what lies at the rows' positions: padded bins at
-    the dealer, and pads at the coordinator, which alone has the (joins, rows) `matches`."""
-    ring = Moduli(np.array([sizes.shapes[column].bins for column in sizes.joined], np.int64))
-    shape = sizes.rows, len(sizes.joined)
-    padded, pads = (
-        Shares.known_to(party, seat, ring, shape, lambda: np.reshape(halves, shape[::-1]).T)
-        for seat in (Seat.DEALER, Seat.COORDINATOR)
-    )
-    found = Masked.from_coordinator(party, FLAGS, (sizes.joins, sizes.rows), lambda: matches)
+    """Take the pads off under masks. The `matches` are (joins, rows).
+
+    `padded_bins` and `pads` hold, for each partner's column, what lies at the rows' positions.
+    """
+    ring = Moduli(np.array([sizes.shapes[at].bins for at in sizes.partners_columns], np.int64))
+    shape = sizes.rows, len(sizes.partners_columns)
+
+    def shares_of(columns: Private[Any, Sequence[Ints]]) -> Shares:
+        table = columns.map(lambda columns: np.reshape(columns, shape[::-1]).T)
+        return Shares.known_to(party, ring, shape, table)
+
+    found = Masked.from_coordinator(party, FLAGS, (sizes.joins, sizes.rows), matches)
     kept = Masked.public(party, FLAGS, np.ones(sizes.rows)) if is_left else found[0]
-    return Joined(sizes, (padded - pads).masked(), found, kept)
+    return Joined(sizes, (shares_of(padded_bins) - shares_of(pads)).masked(), found, kept)

@@ -1,11 +1,11 @@
 """Sending rows down trees. Nobody knows a node's rows: they are a secret bit for each row."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from vertree.core.crypto.masked.bits import weighted_sum
+from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import PACKED, Ring
 from vertree.core.crypto.masked.values import Masked, concatenate, stack
 from vertree.core.protocols.mpc.matrix import Matrix, flags_of
@@ -28,49 +28,52 @@ class Level:
 
     @classmethod
     def of_roots(cls, matrix: Matrix, statistics: Masked) -> "Level":
-        """With every row in each root."""
+        """Start each tree with every row in its root."""
         everyone = np.ones((1, len(statistics), matrix.planes.shape[1]), np.uint8)
         members = Masked.public(statistics.party, PACKED, everyone)
         return cls(matrix, statistics, members, matrix.histograms(statistics))
 
     def below(self, parents: Ints, children: Masked) -> "Level":
-        """Of the `children` of these nodes. A right child's sums are what the left one leaves."""
+        """Go on to the `children` of these nodes. A right child's sums are what the left leaves."""
         left = self.matrix.histograms(self.statistics, children[::2])
         return Level(self.matrix, self.statistics, children, siblings(self.sums[parents], left))
 
 
 def siblings(parents: Masked, left: Masked) -> Masked:
-    """Along the first axis, each left child followed by the rest of its parent."""
+    """List along the first axis each left child, followed by the rest of its parent."""
     return stack([left, parents - left], axis=1).reshape(2 * len(left), *left.shape[1:])
 
 
 def children_of(members: Masked, tests: Masked) -> Masked:
-    """The children's rows, from their parents' and from the rows that go left. One trip."""
+    """Find the children's rows, from their parents' and from the rows that go left. One trip."""
     return siblings(members, (members & tests).masked())
 
 
 def leaves_of(shape: Shape, tests: Masked) -> Masked:
-    """(leaves, trees, bytes): the rows of each leaf, from the tests of the inner nodes in order.
+    """Find the (leaves, trees, bytes) rows of each leaf, from the inner nodes' tests in order.
 
-    All the trees have this `shape`. One trip for each level but the first.
+    All the trees have this `shape`. Each level but the first takes a trip.
     """
     members = Masked.public(tests.party, PACKED, np.ones((1, *tests.shape[1:]), np.uint8))
-    leaves, is_inner, node, test = [], np.array(shape) > 0, 0, 0
+    is_inner = np.array(shape) > 0
+    leaves = []
+    nodes_above = tests_above = 0
     while True:
-        inner = is_inner[node : node + len(members)]
+        inner = is_inner[nodes_above : nodes_above + len(members)]
         leaves.append(members[~inner])
         if not inner.any():
             return concatenate(leaves)
-        own = tests[test : test + inner.sum()]
-        members = children_of(members[inner], own) if node else siblings(members, own)
-        node, test = node + len(inner), test + len(own)
+        passing = tests[tests_above : tests_above + inner.sum()]
+        members = (
+            children_of(members[inner], passing) if nodes_above else siblings(members, passing)
+        )
+        nodes_above += len(inner)
+        tests_above += len(passing)
 
 
-def value_by_leaf(leaves: Masked, rows: int, ring: Ring, values: Callable[[], Ints]) -> Masked:
-    """(rows,): the dealer's value for each row's leaf, summed over the (leaves, bytes) given."""
-    own = leaves.party.at_dealer(values)
+def value_by_leaf(leaves: Masked, rows: int, ring: Ring, values: AtLabelOwner[Ints]) -> Masked:
+    """Give each row the value of its leaf, from each leaf's (bytes,) rows."""
     sums = (
-        weighted_sum(flags_of(leaves, block), ring, lambda: own)
-        for block in blocks(rows, len(leaves))
+        weighted_sum(flags_of(leaves, block), ring, values) for block in blocks(rows, len(leaves))
     )
     return concatenate([*sums]).masked()

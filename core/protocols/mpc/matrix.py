@@ -7,12 +7,14 @@ with a split's selection of bins, modulo 2, is every row's branch.
 import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import accumulate, groupby
 from operator import add
 
 import numpy as np
 
 from vertree.core.crypto.masked.bits import times_bit
 from vertree.core.crypto.masked.lookup import one_hot
+from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner, Private
 from vertree.core.crypto.masked.products import bit_product, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
@@ -28,45 +30,46 @@ _ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name anoth
 
 
 class Matrix:
-    """In words for histograms, and in bits for routing."""
+    """A is held twice: in words for histograms, and in bits for routing."""
+
+    planes: Masked
+    """(places, bytes) `PACKED`, once the matrix is filled."""
 
     def __init__(
         self, sizes: Sizes, ring: Ring, workspace: Workspace, working: int, is_dealer: bool
     ) -> None:
         """Reserve its room and `working` bytes more, or raise a `RefusalError`."""
-        self.sizes, self.ring, self.places = sizes, ring, Places(sizes)
-        rows, width, joined = sizes.rows, self.places.count - 1, self.places.first_dealt - 1
-        shares = 0 if is_dealer else rows * width
-        stored = ring.size((shares + rows * joined,))
+        self.sizes = sizes
+        self.ring = ring
+        self.places = Places(sizes)
+        rows = sizes.rows
+        width = self.places.count - 1
+        shared_width = 0 if is_dealer else width
+        partners_width = self.places.label_owners_start - 1
+        stored = ring.size((rows, shared_width + partners_width))
         room = workspace.reserve(stored, working + rows * width // 2, _ADVICE).view(ring.dtype)
         self._threads = workspace.threads
-        self._shares = room[:shares].reshape(rows, 0 if is_dealer else width)
+        self._shares = room[: rows * shared_width].reshape(rows, shared_width)
         """An evaluator's additive share of A."""
-        self._half = room[shares:].reshape(rows, joined)
-        """Of the partners' columns, m at an evaluator and λ at the dealer. In the label owner's
-        columns m is 0 and λ is −A, for which the dealer needs only the bins."""
+        self._half = room[rows * shared_width :].reshape(rows, partners_width)
+        """Of the partners' columns, m at an evaluator and λ at the dealer."""
+        self._bins: AtLabelOwner[Sequence[Ints]] = Private.elsewhere(LabelOwner)
+        """In the label owner's columns m is 0 and λ is −A, for which these bins are enough."""
 
-    def fill(self, joined: Joined, dealt: Sequence[Ints], progress: Progress) -> None:
-        """From the partners' bins, and the bins of the label owner's columns, which only it has."""
-        party, places, bits, self._dealt = joined.party, self.places, [], dealt
+    def fill(self, joined: Joined, bins: AtLabelOwner[Sequence[Ints]], progress: Progress) -> None:
+        """Make A from the partners' masked bins, and the `bins` of the label owner's columns."""
+        self._bins = bins
         title = "masking the table"
         progress(title)
-        for rows in in_per_cent(blocks(self.sizes.rows, places.count), progress, title):
-            theirs = one_hot(joined.bins[rows], self.ring).masked()
-            shape = len(theirs), places.count - places.first_dealt
-            own = Masked.dealt(party, self.ring, shape, lambda: self._one_hot(rows))
-            self._half[rows] = theirs.half()
-            if not party.is_dealer:
-                np.concatenate([theirs.shares().term, own.shares().term], 1, self._shares[rows])
-            bits.append(as_planes([theirs.narrowed(FLAGS), own.narrowed(FLAGS)]))
-        self.planes = concatenate(bits, axis=1)
-        """(places, bytes) `PACKED`"""
+        by_block = in_per_cent(blocks(self.sizes.rows, self.places.count), progress, title)
+        self.planes = concatenate([self._fill_block(joined, rows) for rows in by_block], axis=1)
 
     def histograms(self, statistics: Masked, members: Masked | None = None) -> Masked:
-        """(nodes, trees, statistics, places), from the (trees, statistics, rows) statistics.
+        """Add up (trees, statistics, rows) statistics into (nodes, trees, statistics, places).
 
         `members` holds the (nodes, trees, bytes) `PACKED` rows of each node, or is None for roots.
         """
+        party = statistics.party
         shape = 1 if members is None else len(members), *statistics.shape[:2]
 
         def of_block(rows: slice) -> Shares:
@@ -74,47 +77,70 @@ class Matrix:
             if members is not None:
                 inside = times_bit(flags_of(members, rows)[:, :, None], inside).masked()
             flat = inside.reshape(math.prod(shape), -1)
-            products = Shares(flat.party, self.ring, self._term(flat, rows), with_dealer=True)
+            term = party.lockstep.together(self._terms, (flat, rows))
+            products = Shares(party, self.ring, term, with_dealer=True)
             return concatenate([flat.sum(axis=1)[:, None].shares(), products], axis=1)
 
         sums = reduce(add, map(of_block, blocks(self.sizes.rows, math.prod(shape))))
         return sums.masked().reshape(*shape, self.places.count)
 
+    def _fill_block(self, joined: Joined, rows: slice) -> Masked:
+        """Store these rows in words, and return them in bits."""
+        party = joined.party
+        partners = one_hot(joined.bins[rows], self.ring).masked()
+        shape = len(partners), self.places.count - self.places.label_owners_start
+        hot = self._bins.map(lambda bins: self._one_hot(bins, rows))
+        label_owners = Masked.from_label_owner(party, self.ring, shape, hot)
+        self._half[rows] = partners.half()
+        if not party.is_dealer:
+            terms = [partners.shares().term, label_owners.shares().term]
+            np.concatenate(terms, axis=1, out=self._shares[rows])
+        return as_planes([partners.narrowed(FLAGS), label_owners.narrowed(FLAGS)])
+
+    def _terms(self, requests: list[tuple[Masked, slice]]) -> list[Elements]:
+        """Serve several models' products. Those over the same rows take one pass over A."""
+        terms = []
+        for rows, alike in groupby(requests, key=lambda request: request[1]):
+            values = [values for values, _ in alike]
+            term = self._term(concatenate(values) if len(values) > 1 else values[0], rows)
+            terms += np.split(term, [*accumulate(map(len, values[:-1]))])
+        return terms
+
     def _term(self, values: Masked, rows: slice) -> Elements:
-        """This party's term of `Masked.product`, by the kernel and without the m's that are 0."""
+        """Give this party's term of `Masked.product` with A, leaving out the m's that are 0."""
         of_masks = word_product(values.mask, self._half[rows], self._threads)
         if values.m is None:
-            return np.hstack([of_masks, *(-own for own in self._sums_by_bin(values.mask, rows))])
+            return np.hstack([of_masks, *(-sums for sums in self._sums_by_bin(values.mask, rows))])
         term = word_product(values.m, self._shares[rows], self._threads)
         term[:, : of_masks.shape[1]] -= of_masks
         return term
 
     def _sums_by_bin(self, values: Elements, rows: slice) -> Iterator[Elements]:
-        """At the dealer, for each of its columns: the product with A, as a plain histogram."""
-        for column, bins in zip(self.sizes.dealt, self._dealt, strict=True):
+        """At the label owner: yield each of its columns' product with A, as a plain histogram."""
+        for column, bins in zip(self.sizes.label_owners_columns, self._bins.value, strict=True):
             sums = np.zeros((len(values), self.sizes.shapes[column].bins), values.dtype)
             indices = bins[rows].astype(np.intp)
-            for own_sums, own_values in zip(sums, values, strict=True):
-                np.add.at(own_sums, indices, own_values)
+            for by_bin, by_row in zip(sums, values, strict=True):
+                np.add.at(by_bin, indices, by_row)
             yield sums[:, :-1]
 
-    def _one_hot(self, rows: slice) -> Ints:
+    def _one_hot(self, by_column: Sequence[Ints], rows: slice) -> Ints:
         hot = [
             bins[rows, None] == np.arange(self.sizes.shapes[column].bins - 1, dtype=bins.dtype)
-            for column, bins in zip(self.sizes.dealt, self._dealt, strict=True)
+            for column, bins in zip(self.sizes.label_owners_columns, by_column, strict=True)
         ]
         return np.hstack([np.empty((rows.stop - rows.start, 0), bool), *hot])
 
 
 def as_planes(parts: Sequence[Masked]) -> Masked:
-    """From (rows, some places) `FLAGS` to (places, bytes) `PACKED`, with place 0 put in front."""
+    """Turn (rows, some places) `FLAGS` into (places, bytes) `PACKED`, with place 0 in front."""
     everyone = Masked.public(parts[0].party, FLAGS, np.ones((len(parts[0]), 1)))
     flags = concatenate([everyone, *parts], axis=1)
     return flags.map(_packed_columns, PACKED)
 
 
 def _packed_columns(flags: Elements) -> Elements:
-    """As `np.packbits(flags.T, axis=1)`. Packing first leaves an eighth as much to transpose."""
+    """Give `np.packbits(flags.T, axis=1)`. Packing first leaves an eighth as much to transpose."""
     packed = np.zeros((plane_bytes(len(flags)), flags.shape[1]), np.uint8)
     for bit in range(8):
         rows = flags[bit::8]
@@ -123,11 +149,11 @@ def _packed_columns(flags: Elements) -> Elements:
 
 
 def goes_left(selections: Masked, planes: Masked) -> Shares:
-    """(…, bytes) `PACKED`: every row's answer to each of the (…, places) `FLAGS` selections."""
+    """Test every row by each of the (…, places) `FLAGS` selections, into (…, bytes) `PACKED`."""
     tests = selections.reshape(-1, len(planes)).product(planes, bit_product)
-    return tests.map(lambda own: own.reshape(*selections.shape[:-1], planes.shape[1]), PACKED)
+    return tests.map(lambda term: term.reshape(*selections.shape[:-1], planes.shape[1]), PACKED)
 
 
 def flags_of(packed: Masked, rows: slice) -> Masked:
-    """`FLAGS` for a block of the rows in (…, bytes) `PACKED`."""
+    """Unpack a block of the rows in (…, bytes) `PACKED` into `FLAGS`."""
     return packed[..., rows.start // 8 : -(-rows.stop // 8)].unpacked(rows.stop - rows.start)

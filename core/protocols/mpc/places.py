@@ -13,12 +13,12 @@ from vertree.core.crypto.masked.values import Masked, concatenate
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.histogram import ColumnShape
-from vertree.core.tree.tree import Route
+from vertree.core.tree.tree import Split
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Something of every column, such as its candidates, laid end to end in the columns' order."""
+    """Some entries for every column, such as its candidates, laid end to end by column."""
 
     values: Masked
     """(…, entries)"""
@@ -28,14 +28,16 @@ class Listing:
 
 
 class Places:
-    """Columns of one shape are worked on together."""
+    """The layout of one job's columns. Columns of one `ColumnShape` are worked on together."""
 
     def __init__(self, sizes: Sizes) -> None:
-        self.shapes, order = sizes.shapes, [*sizes.joined, *sizes.dealt]
+        self.shapes = sizes.shapes
+        order = [*sizes.partners_columns, *sizes.label_owners_columns]
         ends = np.cumsum([1, *(self.shapes[column].bins - 1 for column in order)])
         self.starts = np.zeros(len(order), np.int64)
         self.starts[order] = ends[:-1]
-        self.count, self.first_dealt = int(ends[-1]), int(ends[len(sizes.joined)])
+        self.count = int(ends[-1])
+        self.label_owners_start = int(ends[len(sizes.partners_columns)])
         self.alike: dict[ColumnShape, list[int]] = {}
         """The columns that could be split, by shape."""
         for column, shape in enumerate(self.shapes):
@@ -43,7 +45,7 @@ class Places:
                 self.alike.setdefault(shape, []).append(column)
 
     def by_shape(self, sums: Masked) -> dict[ColumnShape, Masked]:
-        """From (…, places) sums to the (…, columns, bins) sums of the columns of each shape."""
+        """Turn (…, places) sums into the (…, columns, bins) sums of the columns of each shape."""
         tables = {}
         for shape, columns in self.alike.items():
             placed = sums[..., self.starts[columns, None] + np.arange(shape.bins - 1)]
@@ -52,25 +54,30 @@ class Places:
         return tables
 
     def listing(self, parts: Sequence[Masked]) -> Listing:
-        """From (…, columns, entries) for each shape in turn."""
+        """List all columns' entries, from the (…, columns, entries) of each shape in turn."""
         counts = [part.shape[-1] for part in parts]
         pairs = [*zip(self.alike.values(), counts, strict=True)]
         column = np.concatenate([np.repeat(columns, count) for columns, count in pairs])
-        within = np.concatenate([np.tile(np.arange(count), len(own)) for own, count in pairs])
+        within = np.concatenate(
+            [np.tile(np.arange(count), len(columns)) for columns, count in pairs]
+        )
         order = np.argsort(column, kind="stable")
         flat = concatenate([part.reshape(*part.shape[:-2], -1) for part in parts], axis=-1)
         return Listing(flat[..., order], column[order], within[order])
 
-    def selections(self, routes: Sequence[Route | None]) -> Ints:
-        """(routes, places) of −1, 0 and 1, whose product with a row is 1 just if it goes left.
+    def selections(self, splits: Sequence[Split | None]) -> Ints:
+        """Return (splits, places) of −1, 0 and 1, whose product with a row says if it goes left.
 
-        Without a route, every row does.
+        That product is 1 or 0. Without a split, every row goes left.
         """
-        selections = np.zeros((len(routes), self.count), np.int8)
-        for selection, route in zip(selections, routes, strict=True):
-            selection[0] = 1
-            if route:
-                left = 1 - route.branch_of(np.arange(self.shapes[route.column].bins))
-                selection[0], start = left[-1], self.starts[route.column]
-                selection[start : start + len(left) - 1] = left[:-1] - left[-1]
+        selections = np.zeros((len(splits), self.count), np.int8)
+        selections[:, 0] = 1
+        for selection, split in zip(selections, splits, strict=True):
+            if split:
+                column = split.route.column
+                goes_left = 1 - split.route.branch_of(np.arange(self.shapes[column].bins))
+                # Every row starts as the last bin goes, and the other bins differ from that.
+                selection[0] = goes_left[-1]
+                start = self.starts[column]
+                selection[start : start + len(goes_left) - 1] = goes_left[:-1] - goes_left[-1]
         return selections

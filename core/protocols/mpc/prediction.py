@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from vertree.core.assessment.tallies import ClassRows
-from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
-from vertree.core.crypto.masked.party import Party, Seat
+from vertree.core.crypto.masked.bits import as_number, from_digits, times_bit, weighted_sum
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, LabelOwner
 from vertree.core.crypto.masked.products import bit_product, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
@@ -27,6 +28,7 @@ from vertree.core.system.bitplanes import planes_for
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.threads import Threads
 from vertree.core.tree.gradients import outputs_for
+from vertree.core.tree.losses import loss_for
 
 
 @dataclass(frozen=True)
@@ -77,32 +79,37 @@ class Predictor:
         sizes: Sizes,
         owners: Sequence[str],
         is_boosted: bool,
-        whole: CoordinatorPart,
-        asker: Asker,
+        whole: AtCoordinator[CoordinatorPart],
+        asker: AtLabelOwner[Asker],
         progress: Progress = quiet,
     ) -> None:
         """Only the coordinator has `whole`."""
         self._party, self._owners, self._whole, self._asker = party, owners, whole, asker
-        self._classes, self._is_boosted = sizes.task.classes, is_boosted
-        self._shares = len(sizes.dealt) + len(owners) - 1
-        self._forest = forest = Forest(party, sizes, whole, party.at_dealer(lambda: asker.part))
+        self._classes, self._is_boosted = sizes.label.classes, is_boosted
+        self._shares = len(sizes.label_owners_columns) + len(owners) - 1
+        self._forest = forest = Forest(party, sizes, whole, asker.map(lambda asker: asker.part))
         self._progress = progress
         self._by_leaf: Masked | None = None
         if is_boosted:
             outputs = outputs_for(self._classes)
-            self._range = ScoreRange(self._classes, forest.trees // outputs)
-            self._base = Masked.dealt(
-                party, self._range.ring, (outputs,), lambda: base_scores(asker.part)
+            self._range = ScoreRange(loss_for(self._classes), forest.trees // outputs)
+            self._base = Masked.from_label_owner(
+                party,
+                self._range.ring,
+                (outputs,),
+                asker.map(lambda asker: base_scores(asker.part)),
             )
-            self._scores = party.at_dealer(lambda: forest.framed(leaf_scores(asker.part)))
+            self._scores = asker.map(lambda asker: forest.framed(leaf_scores(asker.part)))
 
-    def answer(self, joined: Joined, question: Question, values: Floats) -> Shown:
+    def answer(
+        self, joined: Joined, question: Question, values: AtLabelOwner[Floats]
+    ) -> AtLabelOwner[Shown]:
         """At the dealer."""
         party, asker = self._party, self._asker
         if not self._is_boosted:
-            by_leaf = party.at_dealer(lambda: Answers.of_tree(question, asker.part, asker.positive))
+            by_leaf = asker.map(lambda asker: Answers.of_tree(question, asker.part, asker.positive))
             numbers, why = self._summed(
-                joined, values, party.at_dealer(lambda: by_leaf.places), question.explain
+                joined, values, by_leaf.map(lambda answers: answers.places), question.explain
             )
         else:
             numbers, why = self._summed(joined, values, self._scores, question.explain)
@@ -112,11 +119,11 @@ class Predictor:
         revealed = times_bit(joined.kept, concatenate([ones, numbers])).masked().reveal(ANSWERS)
         shares = None if why is None else times_bit(joined.kept, why).masked().reveal(CONTRIBUTIONS)
 
-        def shown() -> Shown:
+        def shown(asker: Asker, revealed: Ints) -> Shown:
             has_answer = revealed[0] == 1
             own = revealed[1:, has_answer]
             if not self._is_boosted:
-                answers, places = by_leaf, own[0]
+                answers, places = by_leaf.value, own[0]
             elif shows_scores(question, self._classes):
                 answers = Answers.of_scores(question, asker.label, asker.positive, own)
                 places = answers.places
@@ -127,26 +134,38 @@ class Predictor:
                 ((places >= 0) & (places < len(answers.values))).all(),
                 "the parts are not of one model",
             )
-            explanations = {} if shares is None else self._explainer.columns(shares[:, has_answer])
+            explanations = (
+                {} if shares is None else self._explainer.value.columns(shares.value[:, has_answer])
+            )
             return Shown(has_answer, answers, places, own, explanations)
 
-        return party.at_dealer(shown)
+        return asker.map(shown, revealed)
 
     def tabulate(
-        self, joined: Joined, question: Question, values: Floats, truth: Ints
-    ) -> Ints | ClassRows:
+        self,
+        joined: Joined,
+        question: Question,
+        values: AtLabelOwner[Floats],
+        truth: AtLabelOwner[Ints],
+    ) -> AtCoordinator[Ints | ClassRows]:
         """At the coordinator, by the dealer's true classes: counts by leaf, or boosting's rows."""
         used, classes = joined.kept, self._classes
         if self._is_boosted:
             scores = self._summed(joined, values, self._scores)[0]
             said = boosted_said(self._verdicts(scores, question), scores, classes)
-            return class_rows(said, lambda: truth, lambda: np.zeros(len(used), int), used, classes)
+            return class_rows(said, truth, truth.map(np.zeros_like), used, classes)
         count = self._forest.leaves
-        groups = self._summed(joined, values, np.arange(count))[0][0]
-        return class_table(groups, lambda: truth, used, classes, count)
+        groups = self._summed(joined, values, self._party.only_at(LabelOwner, np.arange(count)))[0][
+            0
+        ]
+        return class_table(groups, truth, used, classes, count)
 
     def _summed(
-        self, joined: Joined, values: Floats, by_leaf: Ints, explains: bool = False
+        self,
+        joined: Joined,
+        values: AtLabelOwner[Floats],
+        by_leaf: AtLabelOwner[Ints],
+        explains: bool = False,
     ) -> tuple[Masked, Masked | None]:
         """The (outputs, rows) sums over the trees of the dealer's number for each row's leaf, from
         any starting scores. If it `explains`, also the (shares, rows) contributions."""
@@ -161,17 +180,19 @@ class Predictor:
         why = concatenate(shares, axis=1).masked() if shares else None
         return total + self._base[:, None] if self._is_boosted else total, why
 
-    def _added_scores(self, by_leaf: Ints, leaves: Masked, rows: int) -> Shares:
+    def _added_scores(self, by_leaf: AtLabelOwner[Ints], leaves: Masked, rows: int) -> Shares:
         """(outputs, rows), from the (leaves · trees, bytes) rows of each leaf."""
         flags, ring, outputs = leaves.unpacked(rows), self._range.ring, len(self._base)
         return stack(
             [
-                weighted_sum(flags[at::outputs], ring, lambda: by_leaf[at::outputs])
+                weighted_sum(
+                    flags[at::outputs], ring, by_leaf.map(lambda values: values[at::outputs])
+                )
                 for at in range(outputs)
             ]
         )
 
-    def _picker(self, by_leaf: Ints) -> Callable[[Masked, int], Shares]:
+    def _picker(self, by_leaf: AtLabelOwner[Ints]) -> Callable[[Masked, int], Shares]:
         """The same for a single tree, whose numbers are leaves or classes.
 
         A row is in just one leaf, so each bit of its number is an XOR over the leaves. That takes a
@@ -179,36 +200,43 @@ class Predictor:
         """
         count = self._forest.leaves
         places = np.arange(planes_for(max(count, self._classes)))
-        bits = Masked.dealt(
-            self._party, FLAGS, (len(places), count), lambda: by_leaf >> places[:, None] & 1
+        bits = Masked.from_label_owner(
+            self._party,
+            FLAGS,
+            (len(places), count),
+            by_leaf.map(lambda values: values >> places[:, None] & 1),
         )
 
         def picked(leaves: Masked, rows: int) -> Shares:
             own = bits.product(leaves, bit_product).map(np.asarray, PACKED).masked()
-            return weighted_sum(own.unpacked(rows), WORD32, lambda: 1 << places)[None]
+            return from_digits(own.unpacked(rows), WORD32, 1 << places)[None]
 
         return picked
 
     def _verdicts(self, scores: Masked, question: Question) -> Masked:
         asker, bound = self._asker, self._range.bound
 
-        def least() -> list[int]:
+        def least(asker: Asker) -> list[int]:
             return [min(max(least_score(question, asker.label, asker.positive), -bound), bound)]
 
-        return self._range.verdicts(scores, Masked.dealt(self._party, scores.ring, (1,), least))
+        return self._range.verdicts(
+            scores, Masked.from_label_owner(self._party, scores.ring, (1,), asker.map(least))
+        )
 
     def _contributions(self) -> Masked:
         """(shares, leaves · trees), which is dealt when it is first needed."""
         party, asker, forest = self._party, self._asker, self._forest
         if self._by_leaf is None:
-            holders = party.tell(
-                HOLDERS, Seat.COORDINATOR, Holders, lambda: holders_in(self._whole)
-            )
-            self._explainer = party.at_dealer(
-                lambda: Explainer(asker.part, self._owners, holders, asker.positive)
+            holders = party.tell(HOLDERS, Holders, self._whole.map(holders_in))
+            self._explainer = asker.map(
+                lambda asker, holders: Explainer(asker.part, self._owners, holders, asker.positive),
+                holders,
             )
             shape = self._shares, forest.leaves * forest.trees
-            self._by_leaf = Masked.dealt(
-                party, WORD64, shape, lambda: forest.framed(self._explainer.by_leaf).T
+            self._by_leaf = Masked.from_label_owner(
+                party,
+                WORD64,
+                shape,
+                self._explainer.map(lambda explainer: forest.framed(explainer.by_leaf).T),
             )
         return self._by_leaf

@@ -10,59 +10,75 @@ ELEMENTS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
-class Task:
-    """What the label owner says of its target."""
+class LabelFacts:
+    """What the label owner tells everyone about its label."""
 
     classes: int
-    """0 for a number."""
+    """The number of classes, which is 0 for a number."""
     weighs_rows: bool = False
     weighs_classes: bool = False
     holds_out: bool = False
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether rows have weights of any kind."""
+        return self.weighs_rows or self.weighs_classes
+
 
 @dataclass(frozen=True)
 class Sizes:
-    """Columns are numbered across all owners."""
+    """The public sizes of a job. Columns are numbered across all owners."""
 
-    task: Task
+    label: LabelFacts
     rows: int
-    """The label owner's, matched or not."""
+    """The number of rows that the label owner brings, matched or not."""
     shapes: tuple[ColumnShape, ...]
-    dealt: range
-    """The label owner's columns."""
+    label_owners_columns: range
     joins: int
-    """The lists of matches: one for an inner join, and one for each partner for a left join."""
+    """How many lists of matches there are: one, or under a left join one for each partner."""
     min_rows: int = 0
-    """The highest that any owner's policy sets."""
+    """The highest `min_rows` that any owner's policy sets."""
 
     @property
     def total_weight(self) -> int:
         """A bound on the sum of a single tree's row weights."""
-        return 2**TOTAL_WEIGHT_BITS - 1 if self.task.weighs_rows else self.rows
+        return 2**TOTAL_WEIGHT_BITS - 1 if self.label.weighs_rows else self.rows
 
     @property
-    def joined(self) -> list[int]:
-        """The partners' columns."""
-        return [column for column in range(len(self.shapes)) if column not in self.dealt]
+    def partners_columns(self) -> list[int]:
+        """The columns that come through the hidden join."""
+        every_column = range(len(self.shapes))
+        return [column for column in every_column if column not in self.label_owners_columns]
+
+    @property
+    def bins(self) -> int:
+        """The number of bins in all columns together."""
+        return sum(shape.bins for shape in self.shapes)
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """On the size of a learner's numbers, whatever the data."""
+    """How large a learner's numbers can get, whatever the data. The rings are chosen by them."""
 
     sums: int
-    """Of any statistic, over any rows."""
+    """A bound on the size of any statistic's sum, over any rows."""
     numerator: int
     denominator: int
-    """Of a split's merit."""
+    """Bounds on the two terms of a split's merit, which is a fraction."""
 
     @property
     def lead(self) -> int:
-        """Of the difference of cross products that compares two merits, which may be negative."""
+        """A bound on the difference of cross products by which two merits are compared.
+
+        A candidate that is out has its numerator lowered by one more than the bound, below 0.
+        """
         return 2 * (self.numerator + 1) * self.denominator
 
 
 def blocks(count: int, elements_each: int, multiple: int = 8) -> Iterator[slice]:
-    """Slices of `count` things, each small enough to work on. Rows pack eight to a byte."""
+    """Cut `count` things into slices that are each small enough to work on.
+
+    A slice's length is a `multiple` of 8 by default, since rows are packed eight to a byte.
+    """
     step = max(1, ELEMENTS_AT_ONCE // max(elements_each, 1) // multiple) * multiple
     return (slice(start, min(start + step, count)) for start in range(0, count, step))

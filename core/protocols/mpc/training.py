@@ -1,113 +1,153 @@
-"""A whole training job, as core/fit/training.py runs it in the clear."""
+"""A whole training job on masked values. core/fit/job.py has the loop over its folds."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from vertree.core.assessment.diagnostics import conclude
 from vertree.core.assessment.held_out import HeldOut
-from vertree.core.crypto.masked.party import Seat
+from vertree.core.assessment.intervals import Scorecard
+from vertree.core.assessment.tallies import TrainingTally
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
 from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.fit.job import Backend, grow_folds
+from vertree.core.fit.training import FoldModel
 from vertree.core.model.building import Skeleton, label_part, skeletons_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart, LabelPart
 from vertree.core.model.trained import Trained
-from vertree.core.prepare.folds import schedule
-from vertree.core.protocols.mpc.alone import alone_of
-from vertree.core.protocols.mpc.boosting import Booster
-from vertree.core.protocols.mpc.cart import SingleTree
+from vertree.core.prepare.folds import Fold, folds_of, schedule
+from vertree.core.protocols.mpc.alone import measure_own_model
+from vertree.core.protocols.mpc.boosting import MaskedBooster
+from vertree.core.protocols.mpc.cart import MaskedGrower
 from vertree.core.protocols.mpc.disclosures import CONCLUSIONS, OWN_SPLITS
 from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enough_rows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
+from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
 from vertree.core.settings.training import TrainingSettings, TreeSettings
-from vertree.core.system.progress import Progress, quiet, titled
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.layout import ColumnLayout
+
+T = TypeVar("T")
+
+_MOST_SIDE_BY_SIDE = 16
+_BYTES_FOR_MODELS = 10**9
+"""Models grow side by side as far as this much memory allows. All three parties must agree on
+their number, so it cannot depend on what a host has free."""
 
 
 @dataclass(frozen=True)
 class Learnt:
-    """Each field is for one party, and is None at the others. A partner learns nothing."""
+    """What a training leaves with the coordinator and the label owner. A partner learns nothing."""
 
-    whole: CoordinatorPart
+    whole: AtCoordinator[CoordinatorPart]
+    label: AtLabelOwner[LabelPart]
+    skeletons: AtLabelOwner[list[Skeleton]]
     seconds: float
-    """The coordinator's."""
-    label: LabelPart
-    skeletons: list[Skeleton]
-    """The label owner's."""
+    """The time from the joined rows to the finished model."""
+
+
+@dataclass(frozen=True)
+class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
+    """All of a job's models share the join and the matrix, and those side by side their trips."""
+
+    matrix: Matrix
+    joined: Joined
+    labelled: AtLabelOwner[LabelledRows]
+    settings: TrainingSettings
+    progress: Progress
+
+    def division(self, fold: Fold) -> Division:
+        """Return this fold's use of the rows."""
+        return Division(fold, self.joined, self.labelled)
+
+    def grow_tree(self, fold: Fold, progress: Progress) -> MaskedGrower:
+        """The tree is CART's."""
+        grower = MaskedGrower(self.matrix, self.division(fold), self.settings.tree)
+        grower.grow(progress)
+        return grower
+
+    def start_boosting(self, fold: Fold) -> MaskedBooster:
+        """The scores stay under masks."""
+        return MaskedBooster(self.matrix, self.division(fold), self.settings.tree)
+
+    def test(self, model: MaskedModel, fold: Fold) -> AtCoordinator[HeldOut] | None:
+        """Only the coordinator gets the tally."""
+        if not fold.is_tested(self.joined.sizes.label.holds_out):
+            return None
+        self.progress(f"testing {fold.title(self.settings.folds)}")
+        return model.tally_held_out()
+
+    def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
+        """The programs run in lockstep, in as few groups as memory allows."""
+        at_once = _models_at_once(self.matrix.sizes, self.settings.tree, len(programs))
+        groups = (programs[start : start + at_once] for start in range(0, len(programs), at_once))
+        return [result for group in groups for result in self.joined.party.lockstep.run(group)]
 
 
 def matrix_for(
-    sizes: Sizes, settings: TreeSettings, workspace: Workspace, is_dealer: bool
+    sizes: Sizes, settings: TrainingSettings, workspace: Workspace, is_dealer: bool
 ) -> Matrix:
-    """An empty one that suits the learner, or a `RefusalError` if the job cannot fit."""
-    learner = Booster if settings.is_boosting else SingleTree
-    working = learner.working_bytes(sizes, settings) + 64 * ELEMENTS_AT_ONCE
-    ring = ring_for(learner.bounds(sizes, settings).sums)
+    """Reserve an empty matrix that suits the job, or raise a `RefusalError` if it cannot fit."""
+    learner = _learner_for(settings.tree)
+    models = _models_at_once(sizes, settings.tree, len(folds_of(settings)))
+    working = models * learner.working_bytes(sizes, settings.tree) + 64 * ELEMENTS_AT_ONCE
+    ring = ring_for(learner.bounds(sizes, settings.tree).sums)
     return Matrix(sizes, ring, workspace, working, is_dealer)
 
 
 def train(
     matrix: Matrix,
     joined: Joined,
-    labelled: LabelledRows,
+    labelled: AtLabelOwner[LabelledRows],
     settings: TrainingSettings,
+    make_part: AtCoordinator[Callable[[Trained], CoordinatorPart]],
     progress: Progress = quiet,
-    stored: Callable[[Trained], CoordinatorPart] | None = None,
 ) -> Learnt:
-    """Grow a model for each fold, and keep the last.
-
-    Only the dealer has `labelled`, and only the coordinator `stored`, which makes its part.
-    """
-    party, sizes, tree = joined.party, joined.sizes, settings.tree
-    start = time.perf_counter()
-    divisions = [Division(fold, joined, labelled) for fold in schedule(settings)]
-    check_enough_rows(divisions, settings.join == "left")
-    matrix.fill(joined, party.at_dealer(lambda: labelled.binned.bins), progress)
-
-    alpha, price, held_out = tree.alpha, None, dict[str, list[HeldOut]]()
-    for division in divisions:
-        title = (
-            f"{'boosting' if tree.is_boosting else 'growing'} {division.fold.title(settings.folds)}"
-        )
-        model = (Booster if tree.is_boosting else SingleTree)(
-            matrix, division, tree, titled(progress, title)
-        )
-        if isinstance(model, SingleTree) and division.fold.for_pruning:
-            alpha = model.best_alpha()
-            continue
-        if isinstance(model, SingleTree):
-            price = model.prune(alpha)
-        seconds = time.perf_counter() - start
-        if name := division.tested_as:
-            progress(f"testing {division.fold.title(settings.folds)}")
-            held_out.setdefault(name, []).append(model.tally_held_out())
-        start = time.perf_counter()
+    """Grow a model for each of the job's folds, and keep and assess the last."""
+    party = joined.party
+    backend = MaskedBackend(matrix, joined, labelled, settings, progress)
+    started = time.perf_counter()
+    check_enough_rows([*map(backend.division, schedule(settings))], settings.join == "left")
+    matrix.fill(joined, labelled.map(lambda labelled: labelled.binned.bins), progress)
+    set_up_seconds = time.perf_counter() - started
+    grown = grow_folds(backend, folds_of(settings), progress)
+    seconds = set_up_seconds + grown.seconds
 
     progress("measuring the model")
-    on_training, values = model.tally_training(), model.values()
-    if held_out:
+    on_training = grown.model.tally_training()
+    if grown.held_out:
         progress("training the label owner's model alone")
-    alone = alone_of(joined, labelled, settings)
+    own_metrics, own_scorecards = measure_own_model(joined, labelled, settings, backend)
 
-    def own_part() -> CoordinatorPart:
-        assert stored is not None
-        single = None if tree.is_boosting else model.trees[0]
-        concluded = conclude(single, model.target, on_training, held_out, alone.scorecards)
-        return stored(Trained(model.trees, model.target, sizes.shapes, *concluded, seconds, price))
+    def assessed(model: FoldModel, tally: TrainingTally, alone: dict[str, Scorecard]) -> Trained:
+        held_out = {name: [fold.value for fold in folds] for name, folds in grown.held_out.items()}
+        return model.assessed(joined.sizes.shapes, tally, held_out, alone, seconds)
 
-    whole = party.at_coordinator(own_part)
-    skeletons = party.tell(
-        OWN_SPLITS,
-        Seat.COORDINATOR,
-        list[Skeleton],
-        lambda: skeletons_of(
-            model.trees, ColumnLayout(whole.label_owner, whole.column_counts), whole.label_owner
-        ),
+    trained = grown.model.numbers.map(assessed, on_training, own_scorecards)
+    whole = make_part.map(lambda make, trained: make(trained), trained)
+    skeletons = party.tell(OWN_SPLITS, list[Skeleton], whole.map(_label_owners_splits, trained))
+    conclusions = party.tell(CONCLUSIONS, Conclusions, whole.map(CoordinatorPart.for_label_owner))
+    dataset = labelled.map(lambda labelled: labelled.dataset)
+    label = dataset.map(label_part, grown.model.values())
+    return Learnt(
+        whole, label.map(LabelPart.concluded, own_metrics, conclusions), skeletons, seconds
     )
-    told = party.tell(CONCLUSIONS, Seat.COORDINATOR, Conclusions, lambda: whole.for_label_owner())
-    label = party.at_dealer(
-        lambda: label_part(labelled.dataset, values).concluded(alone.metrics, told)
-    )
-    return Learnt(whole, seconds, label, skeletons)
+
+
+def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:
+    return MaskedBooster if settings.is_boosting else MaskedGrower
+
+
+def _models_at_once(sizes: Sizes, settings: TreeSettings, models: int) -> int:
+    """Choose how many of a job's models grow side by side, so that the groups are about even."""
+    affordable = _BYTES_FOR_MODELS // _learner_for(settings).working_bytes(sizes, settings)
+    groups = -(-models // min(max(affordable, 1), _MOST_SIDE_BY_SIDE))
+    return -(-models // groups)
+
+
+def _label_owners_splits(whole: CoordinatorPart, trained: Trained) -> list[Skeleton]:
+    layout = ColumnLayout(whole.label_owner, whole.column_counts)
+    return skeletons_of(trained.trees, layout, whole.label_owner)

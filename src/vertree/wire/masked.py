@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from vertree.core.errors import expect
 from vertree.core.prepare.labels import MAX_CLASSES
 from vertree.core.protocols.mpc.protocol import MAX_BINS
-from vertree.core.protocols.mpc.sizes import Sizes, Task
+from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.settings.training import Join
 from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
@@ -57,7 +57,7 @@ class MessageLine:
 
 
 def whole_steps(messages: Iterable[Message]) -> Iterator[Message]:
-    """The messages that a party has received, with each step's pieces put together."""
+    """Yield the messages that a party has received, with each step's pieces put together."""
     pieces = []
     for message in messages:
         if not isinstance(message, Uniform):
@@ -69,20 +69,24 @@ def whole_steps(messages: Iterable[Message]) -> Iterator[Message]:
             pieces = []
 
 
-def read_task(message: mpc_pb2.Task) -> Task:
-    """Checked."""
+def read_label_facts(message: mpc_pb2.Task) -> LabelFacts:
+    """Read what the label owner says of its label, or raise a `ProtocolError`."""
     expect(message.classes <= MAX_CLASSES, "there are too many classes")
-    return Task(message.classes, message.weighs_rows, message.weighs_classes, message.holds_out)
+    return LabelFacts(
+        message.classes, message.weighs_rows, message.weighs_classes, message.holds_out
+    )
 
 
 def read_sizes(
-    task: Task, rows: int, owners: Sequence[Columns], label_owner: int, join: Join
+    label: LabelFacts, rows: int, owners: Sequence[Columns], label_owner: int, join: Join
 ) -> Sizes:
-    """From every owner's columns, in the job's order."""
-    shapes = tuple(convert.read_shape(shape) for own in owners for shape in own.shapes)
+    """Gather a job's sizes from every owner's columns, which come in the job's order."""
+    shapes = tuple(convert.read_shape(shape) for owner in owners for shape in owner.shapes)
     # Missing and unseen values have a bin each.
     expect(all(shape.bins <= MAX_BINS + 2 for shape in shapes), "a column has too many bins")
-    start = sum(len(own.shapes) for own in owners[:label_owner])
-    dealt = range(start, start + len(owners[label_owner].shapes))
+    start = sum(len(owner.shapes) for owner in owners[:label_owner])
+    label_owners_columns = range(start, start + len(owners[label_owner].shapes))
     joins = len(owners) - 1 if join == "left" else 1
-    return Sizes(task, rows, shapes, dealt, joins, max(own.min_rows for own in owners))
+    return Sizes(
+        label, rows, shapes, label_owners_columns, joins, max(owner.min_rows for owner in owners)
+    )

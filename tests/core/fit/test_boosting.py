@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from support.tables import divided, fit, metrics, numbers
+from support.tables import divided, fit, metrics, numbers, settings_of
+from vertree.core.fit.pooled_rows import PooledRows
+from vertree.core.fit.rounds import BoostingState, step
+from vertree.core.fit.training import ClearBackend, NumberedRound
+from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold
 from vertree.core.render.summary import summary
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.typed_json import read_json, write_json
+from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import ONE, probabilities_of
 from vertree.scenarios.data.builtin import bundled
 
@@ -63,3 +70,29 @@ def test_a_rows_probabilities_do_not_depend_on_its_batch():
     alone = [probabilities_of(scores[:, [row]], 12)[0].tolist() for row in range(50)]
     for batch in (scores, np.asfortranarray(scores)):
         assert probabilities_of(batch, 12).tolist() == alone
+
+
+def test_a_stored_state_is_all_that_is_needed_to_go_on():
+    table = noisy(3)
+    settings = settings_of(learner="boost", trees=6, early_stopping=4, learning_rate=1)
+    dataset = Dataset(table, settings, ReadSettings())
+    options = BoostOptions.of(settings.tree)
+
+    def fresh_booster():
+        rows = PooledRows(dataset, dataset.usable, [dataset.binned(for_number=False)])
+        return ClearBackend(rows, settings).start_boosting(Fold())
+
+    first = fresh_booster()
+    halfway = BoostingState()
+    for _ in range(3):
+        halfway = step(halfway, first, options)
+    kind = BoostingState[NumberedRound]
+    stored = read_json(kind, write_json(kind, halfway), "the state")
+    assert stored.rounds == halfway.rounds and 0 < stored.kept == halfway.kept < 3
+
+    second = fresh_booster()
+    for trees in stored.rounds:
+        for tree in trees:
+            second.rows.publish(tree.root())
+        second.improved()
+    assert step(stored, second, options) == step(halfway, first, options)

@@ -15,7 +15,7 @@ from vertree.core.crypto.masked.comparison import is_negative, shift_right, wide
 from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.knockout import champions, first_greatest_of
 from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen, one_hot
-from vertree.core.crypto.masked.party import Disclosure, Seat
+from vertree.core.crypto.masked.private import Disclosure, LabelOwner, Seat
 from vertree.core.crypto.masked.products import bit_product, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD16, WORD32, WORD64, Moduli
 from vertree.core.crypto.masked.values import Masked
@@ -121,7 +121,9 @@ def test_bits_times_numbers(ring, masks):
     picked = flags * values.astype(object)[:, None]
     assert computed(lambda b: as_number(b, ring), (FLAGS, flags)).tolist() == flags.tolist()
     assert computed(times_bit, (FLAGS, flags), (ring, values[:, None])).tolist() == picked.tolist()
-    found = computed(lambda b: weighted_sum(b, ring, lambda: values), (FLAGS, flags))
+    found = computed(
+        lambda b: weighted_sum(b, ring, b.party.only_at(LabelOwner, values)), (FLAGS, flags)
+    )
     assert found.tolist() == wrapped(picked.sum(axis=0), ring)
 
 
@@ -136,7 +138,10 @@ def test_one_hot(ring, masks):
     moduli = np.array([1, 2, 33, 258])
     bins = np.arange(300)[:, None] % moduli
     expected = np.hstack(
-        [own[:, None] == np.arange(size - 1) for own, size in zip(bins.T, moduli, strict=True)]
+        [
+            column[:, None] == np.arange(size - 1)
+            for column, size in zip(bins.T, moduli, strict=True)
+        ]
     )
     assert (
         computed(lambda x: one_hot(x, ring), (Moduli(moduli), bins)).tolist() == expected.tolist()
@@ -150,7 +155,10 @@ def test_look_ups(masks):
         computed(lambda x: look_up(x, tables), (WORD16, indices)).tolist()
         == bits[:, indices].tolist()
     )
-    found = computed(lambda x: look_up_chosen(x, tables, 2, lambda: chosen), (WORD16, indices))
+    found = computed(
+        lambda x: look_up_chosen(x, tables, 2, x.party.only_at(LabelOwner, chosen)),
+        (WORD16, indices),
+    )
     assert found.tolist() == bits[chosen, indices].tolist()
 
 
@@ -198,21 +206,21 @@ def test_the_limbs_kernel_refuses_arrays_that_do_not_fit():
 
 
 def test_a_reveal_reaches_only_its_recipient_and_may_hide_the_order():
-    values, for_dealer = np.arange(-50, 50), Disclosure("for the dealer", (Seat.DEALER,))
+    values, for_dealer = np.arange(-50, 50), Disclosure("for the dealer", LabelOwner)
 
     def program(party):
-        secret = Masked.dealt(party, WORD32, (100,), lambda: values)
+        secret = Masked.from_label_owner(party, WORD32, (100,), party.only_at(LabelOwner, values))
         secret = (secret * secret).masked()
         return secret.reveal(SHOWN), secret.reveal(for_dealer), secret.reveal_unordered(SHOWN)
 
     found = run_three(program)
-    assert [[own is not None for own in found[seat]] for seat in Seat] == [
+    assert [[shown.is_here for shown in found[seat]] for seat in Seat] == [
         [0, 1, 0],
         [1, 0, 1],
         [0, 0, 0],
     ]
-    ordered, _, unordered = found[Seat.COORDINATOR]
-    assert ordered.tolist() == found[Seat.DEALER][1].tolist() == (values**2).tolist()
+    ordered, unordered = (shown.value for shown in found[Seat.COORDINATOR][::2])
+    assert ordered.tolist() == found[Seat.DEALER][1].value.tolist() == (values**2).tolist()
     assert sorted(unordered) == sorted(ordered) and np.mean(unordered == ordered) < 0.3
 
 

@@ -1,0 +1,154 @@
+"""Training rows that are all at hand."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.savings import Savings
+from vertree.core.assessment.tallies import ClassRows, Errors, TrainingTally, errors_by_level
+from vertree.core.fit.boosting_side import BoostingSide, label_side
+from vertree.core.fit.label_side import TreeSide, rows_used
+from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
+from vertree.core.fit.scored import Scored
+from vertree.core.model.parts import Boosting
+from vertree.core.model.predictor import Router
+from vertree.core.prepare.dataset import BinnedColumns, Dataset
+from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.targets import Targets
+from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tree.gradients import outputs_for
+from vertree.core.tree.grower import Splitter
+from vertree.core.tree.learners import BaseLearner
+from vertree.core.tree.objectives import TARGET_TOP
+from vertree.core.tree.rows import RowSource
+from vertree.core.tree.splitters import HistogramSplitter
+from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
+
+
+@dataclass(frozen=True)
+class _Published:
+    root: Node
+    leaves: Callable[[], Ints]
+    """It gives each row's leaf, and walks the tree only when it is first called."""
+
+
+class PooledRows(TrainingRows):
+    """The joined rows of one or more parties."""
+
+    # The first three are set anew for each fold, and the last two for each tree.
+    fold: Fold
+    side: TreeSide | BoostingSide
+    _training_bins: list[Ints]
+    _targets: Targets
+    _tree: _Published
+
+    def __init__(
+        self,
+        labelled: Dataset,
+        rows: Ints,
+        columns: Sequence[BinnedColumns],
+        counts_only: bool = False,
+    ) -> None:
+        """`rows` are the job's in the label owner's file, and `columns` each party's bins for them.
+
+        With `counts_only`, a regression's errors are estimated as such a protocol must.
+        """
+        self._labelled = labelled
+        self._rows = rows
+        self._counts_only = counts_only
+        self._bins = [bins for party in columns for bins in party.bins]
+        self._shapes = tuple(shape for party in columns for shape in party.shapes)
+
+    def uses(self, fold: Fold) -> Ints:
+        """Return the `Use` of each row of the label owner's file."""
+        return self._labelled.sampler.uses(fold)
+
+    def prepare(self, fold: Fold) -> FoldFacts:
+        """The label owner's side is made anew, and the training rows' bins are picked out."""
+        self.fold = fold
+        self.side = label_side(self._labelled, self._rows, self.uses(fold))
+        trains_on_all = len(self.side.train) == len(self._rows)
+        self._training_bins = [
+            bins if trains_on_all else bins[self.side.train] for bins in self._bins
+        ]
+        return facts_of(self._labelled, self.side, self._shapes)
+
+    def next_schema(self) -> Schema:
+        """It follows from the label side's next targets."""
+        self._targets = self.side.next_targets()
+        return self._targets.schema(self._shapes)
+
+    def splitter(self, learner: BaseLearner) -> Splitter:
+        """It decides from the table's own histograms."""
+        source = RowSource(learner, self._training_bins, self._targets.statistics)
+        return HistogramSplitter(learner, source)
+
+    def publish(self, root: Node) -> None:
+        """Boosting needs every row's leaf at once, and a single tree only if it is measured."""
+        router = Router.of_bins(shape_of(root), routes_of(root), self._bins)
+        self._tree = _Published(root, cache(partial(router.leaves_reached, len(self._rows))))
+        if isinstance(self.side, BoostingSide):
+            self.side.add(router.shape, self._tree.leaves())
+
+    def held_out_sums(self) -> Ints:
+        """Each held-out row is walked down the tree."""
+        assert isinstance(self.side, TreeSide)
+        rows = self.side.held_out
+        return self.side.leaf_sums(rows, self._tree.leaves()[rows], len(self._tree.root.leaves()))
+
+    def improved(self) -> bool:
+        """The label side has the scores of the rows that are set aside."""
+        assert isinstance(self.side, BoostingSide)
+        return self.side.improved()
+
+    def tally_training(self) -> TrainingTally:
+        """Each training row is scored, and so is each that was set aside."""
+        rows = rows_used(self.side.uses, held_out=False)
+        return self._estimated_errors(rows, None) or self.scored(rows).as_training()
+
+    def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
+        """Each held-out row is scored."""
+        side = self.side
+        rows = side.held_out
+        subsamples = side.subsamples(self.fold)
+        tally = self._estimated_errors(rows, subsamples) or self.scored(rows).as_held_out(
+            subsamples
+        )
+        columns = len(self._shapes)
+        if isinstance(side, TreeSide):
+            return HeldOut.of_tree(tally, self.held_out_sums(), trees[0], side.target, columns)
+        by_node = side.held_out_savings[: len(trees)]
+        savings = Savings.of_ensemble(trees, by_node, outputs_for(side.target.classes), columns)
+        return HeldOut.of_ensemble(tally, savings, side.target)
+
+    def scored(self, rows: Ints) -> Scored:
+        """Score these of the job's rows by the fold's finished model."""
+        if isinstance(self.side, BoostingSide):
+            return self.side.scored(rows)
+        outcomes = self._outcomes(self._tree.root.leaves())
+        return self.side.scored(rows, self._tree.leaves()[rows], outcomes)
+
+    def values(self, trees: Sequence[Node]) -> Floats | Boosting:
+        """Return the values of the finished model's nodes, as `label_part` takes them."""
+        if isinstance(self.side, BoostingSide):
+            return self.side.ensemble.stored(len(trees))
+        return self._outcomes(trees[0].walk())
+
+    def _estimated_errors(self, rows: Ints, subsamples: Ints | None) -> Errors | None:
+        """Estimate a regression's errors as a protocol that only counts must, if it must."""
+        side = self.side
+        if not (self._counts_only and isinstance(side, TreeSide)):
+            return None
+        targets = side.targets
+        if targets.levels is None or targets.classes is None:
+            return None
+        groups = np.zeros_like(rows) if subsamples is None else subsamples
+        placed = ClassRows.of(self._tree.leaves()[rows], targets.classes[rows], groups)
+        values = self._outcomes(self._tree.root.leaves())[:, 0]
+        return errors_by_level(placed, targets.levels / TARGET_TOP, values, side.spread(rows))
+
+    def _outcomes(self, nodes: Sequence[Node]) -> Floats:
+        return self.side.target.objective().values(sums_of(nodes))

@@ -1,0 +1,72 @@
+"""Growing one round's trees together. Each is complete, so that its shape stays hidden."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vertree.core.crypto.masked.private import AtCoordinator, gathered
+from vertree.core.crypto.masked.rings import FLAGS
+from vertree.core.crypto.masked.values import Masked
+from vertree.core.fit.training import NumberedRound
+from vertree.core.model.parts import NumberedTree
+from vertree.core.protocols.mpc import frames
+from vertree.core.protocols.mpc.boost_splits import GradientSearch
+from vertree.core.protocols.mpc.levels import Level, children_of, siblings
+from vertree.core.protocols.mpc.matrix import Matrix, goes_left
+from vertree.core.tree.tree import Split
+
+
+@dataclass(frozen=True)
+class CompleteTrees:
+    """A tree for each output. Where one has stopped splitting, all rows go left."""
+
+    trees: AtCoordinator[NumberedRound]
+    members: Masked
+    """(leaves, trees, bytes) `PACKED`: the rows in each leaf."""
+    leaf_sums: Masked
+    """(leaves, trees, 2): G and H of each leaf's training rows."""
+
+
+def grow_complete(
+    matrix: Matrix, search: GradientSearch, statistics: Masked, depth: int
+) -> CompleteTrees:
+    """Grow trees of this depth, from the (trees, statistics, rows) of the training rows."""
+    places = matrix.places
+    trees = len(statistics)
+    level = Level.of_roots(matrix, statistics)
+    wide_sums = search.widened(level.sums)
+    by_level = []
+    for children_depth in range(1, depth + 1):
+        nodes = len(level.members)
+        by_level.append(search.splits(level.sums, wide_sums))
+        selections = Masked.from_coordinator(
+            statistics.party,
+            matrix.ring,
+            (nodes * trees, places.count),
+            by_level[-1].map(places.selections),
+        ).reshape(nodes, trees, -1)
+        tests = goes_left(selections.narrowed(FLAGS), matrix.planes).masked()
+        # A root holds every row, so its left child's rows are just those that pass its test.
+        children = (children_of if nodes > 1 else siblings)(level.members, tests)
+        if children_depth < depth:
+            level = level.below(np.arange(nodes), children)
+            wide_sums = siblings(wide_sums, search.widened(level.sums[::2]))
+    # The last level's histograms hold the leaves' sums already.
+    sums = level.sums[:, :, :2]
+    left_sums = (sums * selections[:, :, None]).sum(axis=3).masked()
+    numbered = gathered(by_level).map(lambda splits: _numbered(splits, trees))
+    return CompleteTrees(numbered, children, siblings(sums[..., 0], left_sums))
+
+
+def _numbered(by_level: list[list[Split | None]], trees: int) -> NumberedRound:
+    """Sort the splits into their trees. Each level lists a node's split in every tree in turn."""
+    splits = [split for level in by_level for split in level]
+    return tuple(_within_frame(splits[tree::trees]) for tree in range(trees))
+
+
+def _within_frame(splits: list[Split | None]) -> NumberedTree:
+    """Make a tree from the splits of a complete tree's inner nodes."""
+    shape = frames.shape_within([split is not None for split in splits])
+    nodes = frames.nodes_in(frames.complete(len(splits).bit_length()), shape)
+    kept = (splits[node] if children else None for node, children in zip(nodes, shape, strict=True))
+    return NumberedTree(shape=shape, splits=tuple(kept))

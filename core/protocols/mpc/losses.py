@@ -1,0 +1,124 @@
+"""The losses of core/tree/losses.py, on masked scores. Each gives its twin's integers exactly."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+
+from vertree.core.crypto.masked.bits import from_digits
+from vertree.core.crypto.masked.comparison import shift_right, widened
+from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen
+from vertree.core.crypto.masked.private import AtLabelOwner
+from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.prepare.scores import BoostingSetup
+from vertree.core.protocols.mpc.scores import ScoreRange
+from vertree.core.tree.gradients import EXTRA_BITS, LOG_LOSS, STEPS, dither, sigmoid_tables
+from vertree.core.tree.losses import LogisticLoss, Loss, SquaredLoss
+
+_DITHERS = 2**EXTRA_BITS
+_LOSS_BITS = int(LOG_LOSS.max()).bit_length()
+
+
+class MaskedLoss(ABC):
+    """One loss, for one fold's rows."""
+
+    row_loss_bound: ClassVar[int]
+    """A bound on one row's loss in one output."""
+    has_bounded_gradients: ClassVar[bool]
+    """Whether `Loss.mean_gradient_bound` holds for every row, and so for those held out too."""
+
+    def __init__(
+        self, loss: Loss, range: ScoreRange, goals: Masked, setup: AtLabelOwner[BoostingSetup]
+    ) -> None:
+        """`goals` are the setup's (outputs, rows), in the ring that the derivatives are to have."""
+        self._loss = loss
+        self._range = range
+        self._goals = goals
+        self._setup = setup
+
+    @abstractmethod
+    def derivatives(self, scores: Masked, round_number: int) -> Masked:
+        """Return (outputs, 2, rows) g and h, or (outputs, 1, rows) g if h is always 1."""
+
+    @abstractmethod
+    def of_rows(self, scores: Masked, ring: Ring) -> Shares:
+        """Return each row's loss in `ring`, from the (outputs, rows) scores."""
+
+
+class MaskedLogisticLoss(MaskedLoss):
+    """The sigmoid and the log loss are look-ups in tables of bits."""
+
+    row_loss_bound = 2**14
+    has_bounded_gradients = True
+
+    def derivatives(self, scores: Masked, round_number: int) -> Masked:
+        """A rounded entry is a table's high bits, plus the carry from its low byte and the dither.
+
+        The carry comes from one of 256 tables, which the label owner picks by the row's dither.
+        """
+        outputs, rows = scores.shape
+        high, carries, bits = _sigmoid_bits(self._loss.row_curvature)
+        # The tables of h's carries follow those of the probability's.
+        first_table = np.array([[0], [_DITHERS]])
+        picks = self._setup.map(
+            lambda setup: first_table + np.tile(dither(setup.lots, round_number), outputs)
+        )
+        steps = self._range.steps(scores).reshape(-1)
+        carry = look_up_chosen(steps, carries, 2, picks)[:, None]
+        digits = concatenate([look_up(steps, high).reshape(2, bits, -1), carry], axis=1).masked()
+        place_values = np.append(1 << np.arange(bits), 1)
+        entries = from_digits(digits.transpose(1, 0, 2), self._goals.ring, place_values).masked()
+        probability, curvature = entries.reshape(2, outputs, rows)
+        return stack([probability - self._goals, curvature], axis=1)
+
+    def of_rows(self, scores: Masked, ring: Ring) -> Shares:
+        """The label owner picks the tables for a row with the class, or those for one without."""
+        bits = np.arange(_LOSS_BITS)
+        picks = self._setup.map(
+            lambda setup: _LOSS_BITS * (setup.start.goals.ravel() > 0) + bits[:, None]
+        )
+        steps = self._range.steps(scores).reshape(-1)
+        digits = look_up_chosen(steps, _log_loss_bits(), _LOSS_BITS, picks).masked()
+        return from_digits(digits, ring, 1 << bits).reshape(*scores.shape).sum(axis=0)
+
+
+class MaskedSquaredLoss(MaskedLoss):
+    """An error is a shift and a subtraction. It must fit 30 bits, to be widened from `WORD32`."""
+
+    row_loss_bound = 2**60
+    has_bounded_gradients = False
+
+    def derivatives(self, scores: Masked, round_number: int) -> Masked:
+        """Only g is given, since h is 1."""
+        return (widened(self._rounded(scores), self._goals.ring) - self._goals)[:, None]
+
+    def of_rows(self, scores: Masked, ring: Ring) -> Shares:
+        """The errors are squared in `ring`."""
+        errors = widened(self._rounded(scores[0]) - self._goals[0].narrowed(WORD32), ring)
+        return errors * errors
+
+    def _rounded(self, scores: Masked) -> Masked:
+        assert scores.ring is WORD64 and (self._range.bound + 2**30) >> EXTRA_BITS < 2**30
+        return shift_right(scores + 2 ** (EXTRA_BITS - 1), EXTRA_BITS, WORD32).masked()
+
+
+MASKED_LOSSES: dict[str, type[MaskedLoss]] = {
+    LogisticLoss.name: MaskedLogisticLoss,
+    SquaredLoss.name: MaskedSquaredLoss,
+}
+
+
+@cache
+def _sigmoid_bits(certainty: int) -> tuple[BitTables, BitTables, int]:
+    """Return the tables of the high bits, those of the carries, and the number of high bits."""
+    high, low = np.divmod(sigmoid_tables(certainty), _DITHERS)
+    bits = int(high.max()).bit_length()
+    carries = (low[:, None] + np.arange(_DITHERS)[:, None]) >> EXTRA_BITS
+    return BitTables.of_numbers(high, bits), BitTables(carries.reshape(-1, STEPS)), bits
+
+
+@cache
+def _log_loss_bits() -> BitTables:
+    return BitTables.of_numbers(LOG_LOSS.T, _LOSS_BITS)

@@ -1,0 +1,233 @@
+"""What boosting minimises. core/protocols/mpc/losses.py has each loss's twin on masked values.
+
+Everything here is in the integers of core/tree/gradients.py, so that the twins can agree exactly.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import ClassVar
+
+import numpy as np
+
+from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tree.gradients import (
+    DEVIATION,
+    EXTRA_BITS,
+    LOG_LOSS,
+    ONE,
+    STEP_BITS,
+    STEPS,
+    certainty_for,
+    dither,
+    half_up,
+    outputs_for,
+    probabilities_of,
+    sigmoid_tables,
+    steps_of,
+    without_extra_bits,
+)
+from vertree.core.tree.objectives import TARGET_TOP
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where boosting starts from, and where it is to go."""
+
+    base: Ints
+    """(outputs,): every row's first scores."""
+    goals: Ints
+    """(outputs, rows): what each row's gradient is measured from."""
+    truth: Ints
+    """(rows,): what the metrics compare with. That is a row's class, or its target as a score."""
+    origin: float = 0.0
+    unit: float = 1.0
+    """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1."""
+
+
+class Loss(ABC):
+    """One loss, for one label. The rest of boosting knows a loss only through this class."""
+
+    name: ClassVar[str]
+    one: ClassVar[int]
+    """The score that stands for 1 on the scale of the link."""
+    newton_step: ClassVar[int]
+    """The change of score that a group of rows asks for if its −G / H is 1."""
+    largest_leaf: ClassVar[int]
+    """A leaf's value is capped at this size, so that scores fit their ring whatever the data."""
+    rounds_at_random: ClassVar[bool]
+    """Whether `derivatives` needs the rows' lots."""
+
+    classes: int
+    """The number of classes, which is 0 for a number."""
+    row_curvature: int
+    """The greatest h that a row can have."""
+    unit_curvature: int
+    """The h that stands for a second derivative of 1."""
+    default_l2: float
+    saving_scale: int
+    """What H·v² must be divided by, for a change of score v, to be in the units of the loss."""
+
+    @property
+    def outputs(self) -> int:
+        """The number of scores that a row has, and so of trees in a round."""
+        return outputs_for(self.classes)
+
+    @abstractmethod
+    def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
+        """Work out the constants from the rows in `train`. The other arguments cover all rows.
+
+        `targets` are the classes or integers to train on, and `exact` those to be measured against.
+        """
+
+    @abstractmethod
+    def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+        """Return (2, rows) g and h, from one output's (rows,) scores and goals."""
+
+    @abstractmethod
+    def of_rows(self, scores: Ints, goals: Ints) -> Ints:
+        """Return each row's loss, from (outputs, rows) scores and goals, for early stopping."""
+
+    @abstractmethod
+    def mean_gradient_bound(self, rounds: int) -> int:
+        """Bound the training rows' weighted mean of |g|, in any of this many rounds."""
+
+    @abstractmethod
+    def link(self, scores: Ints) -> Floats:
+        """Turn (outputs, rows) scores into (rows, classes) probabilities or (rows, 1) numbers.
+
+        The numbers are in the `unit` of `Start`, and count from its `origin`.
+        """
+
+    def leaf_values(self, sums: Ints, l2: int, rate: float) -> list[int]:
+        """Return −rate·G / (H + Λ) as a change of score, for (statistics, groups) sums."""
+        step = -Fraction(str(rate)) * self.newton_step
+        values = (
+            half_up(step * gradient / max(curvature + l2, 1))
+            for gradient, curvature in sums[:2].T.tolist()
+        )
+        return [min(max(value, -self.largest_leaf), self.largest_leaf) for value in values]
+
+
+class LogisticLoss(Loss):
+    """Classes, each against the rest. A score is a log-odds, g is Q·(s − y) and h 4·Q·s·(1 − s)."""
+
+    name = "logistic"
+    one = ONE
+    newton_step = 4 * ONE
+    largest_leaf = 16 * ONE
+    rounds_at_random = True
+
+    def __init__(self, classes: int, rows: int) -> None:
+        """The label owner's number of `rows` sets Q, the integer for a probability of 1."""
+        self.classes = classes
+        self.certainty = certainty_for(rows)
+        self.row_curvature = self.certainty
+        self.unit_curvature = 4 * self.certainty
+        self.default_l2 = 1 if classes > 2 else 10
+        self.saving_scale = 8 * self.certainty * ONE**2
+
+    def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
+        """Each output starts at its class's log-odds. Of two classes, the second has the output."""
+        scored = np.arange(self.classes)[-self.outputs :]
+        sizes = np.bincount(targets[train], weights[train], self.classes)
+        base = [_log_odds(float(sizes[number]), float(sizes.sum())) for number in scored]
+        goals = self.certainty * (targets == scored[:, None]).astype(np.int16)
+        return Start(np.array(base), goals, exact)
+
+    def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+        """Both come from tables, and are rounded at random."""
+        precise = sigmoid_tables(self.certainty).take(steps_of(scores), axis=1)
+        derivatives = (precise + dither(lots, round_number)) >> EXTRA_BITS
+        derivatives[0] -= goals
+        return np.asarray(derivatives)
+
+    def of_rows(self, scores: Ints, goals: Ints) -> Ints:
+        """Each output's log loss comes from a table, and they are added up."""
+        return np.asarray(LOG_LOSS[steps_of(scores), (goals > 0).astype(int)].sum(axis=0))
+
+    def mean_gradient_bound(self, rounds: int) -> int:
+        """No row's |g| is above Q."""
+        return self.certainty
+
+    def link(self, scores: Ints) -> Floats:
+        """The classes' sigmoids are scaled to add up to 1."""
+        return probabilities_of(scores, self.classes)
+
+
+class SquaredLoss(Loss):
+    """A number, standardised. g is the error without the score's extra bits, and h is 1."""
+
+    name = "squared"
+    one = DEVIATION
+    newton_step = 2**EXTRA_BITS
+    largest_leaf = 512 * DEVIATION
+    rounds_at_random = False
+
+    classes = 0
+    row_curvature = 1
+    unit_curvature = 1
+    default_l2 = 10
+    saving_scale = DEVIATION**2
+
+    _FARTHEST_GOAL = 2**12
+    """In a gradient, a held-out target counts as at most so many deviations from the mean."""
+    _FARTHEST_TRUTH = 2**21
+    """In the metrics, it counts as at most so many."""
+
+    def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
+        """Targets are measured from their mean, in standard deviations, so scores start at 0."""
+        # Sums that are exactly rounded do not depend on the order of the rows.
+        proportions = weights[train] / weights[train].sum()
+        mean = math.fsum(proportions * targets[train])
+        deviation = math.sqrt(math.fsum(proportions * (targets[train] - mean) ** 2))
+        if deviation <= 1e-3:  # The target is constant, and any scale will do.
+            deviation = float(TARGET_TOP)
+
+        def standardised(integers: Ints, one: int, farthest: int) -> Ints:
+            deviations = np.clip((integers - mean) / deviation, -farthest, farthest)
+            return np.asarray(np.floor(deviations * one + 0.5), np.int64)
+
+        return Start(
+            base=np.zeros(1, np.int64),
+            goals=standardised(targets, DEVIATION >> EXTRA_BITS, self._FARTHEST_GOAL)[None],
+            truth=standardised(exact, DEVIATION, self._FARTHEST_TRUTH),
+            origin=mean / TARGET_TOP,
+            unit=deviation / DEVIATION / TARGET_TOP,
+        )
+
+    def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+        """Nothing is rounded at random, since no gradient is systematically small."""
+        return np.stack([without_extra_bits(scores) - goals, np.ones_like(scores)])
+
+    def of_rows(self, scores: Ints, goals: Ints) -> Ints:
+        """The squared errors are Python's integers, since their weighted sum may pass 64 bits."""
+        return np.asarray((without_extra_bits(scores[0]) - goals[0]).astype(object) ** 2)
+
+    def mean_gradient_bound(self, rounds: int) -> int:
+        """The root mean squared error bounds it, and is doubled for a margin.
+
+        That error starts at one deviation, and only rounding can raise it, by 1 in each round.
+        """
+        return 2 * ((DEVIATION >> EXTRA_BITS) + rounds)
+
+    def link(self, scores: Ints) -> Floats:
+        """The score is the prediction."""
+        return scores.T.astype(float)
+
+
+def loss_for(classes: int, rows: int = 0) -> Loss:
+    """Pick the loss for a label with this many classes, or 0 for a number.
+
+    Only training needs the label owner's number of `rows`.
+    """
+    return LogisticLoss(classes, rows) if classes else SquaredLoss()
+
+
+def _log_odds(part: float, whole: float) -> int:
+    """Return a score within the tables' range, even for a class that has no rows, or all."""
+    limit = STEPS // 2 << STEP_BITS
+    if part in (0, whole):
+        return limit if part else -limit
+    return min(max(round(ONE * math.log(part / (whole - part))), -limit), limit)
