@@ -9,10 +9,19 @@ import numpy as np
 import pytest
 
 from support.joins import assert_run_equals_fit, overlapping
-from support.tables import column, files_of, numbers, random_table, settings_of, setups, table_of
+from support.tables import (
+    assert_same,
+    column,
+    files_of,
+    numbers,
+    random_table,
+    settings_of,
+    setups,
+    table_of,
+)
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
-from vertree.core.protocols.mpc import sizes
+from vertree.core.protocols.mpc import sizes, training
 from vertree.core.system import memory, workspace
 from vertree.core.tree.tree import depth_of
 from vertree.scenarios.local.in_memory import in_memory
@@ -184,3 +193,52 @@ def test_a_row_gets_the_same_answer_alone_and_among_100_000(learner, regression)
     for row in (0, 99_999):
         alone = files_of(table.take(np.array([row])), 3)
         assert lines(model, alone) == [together[0], together[1 + row]]
+
+
+def noisy_owners(regression, has_weights=False):
+    """One useful column among noise, which soon stops gaining."""
+    values = np.random.default_rng(0).normal(size=(400, 5))
+    signal = values[:, 3] + values[:, 4]
+    table = numbers(values[:, :4], signal if regression else signal > 0)
+    return overlapping(table, 2, seed=0, has_weights=has_weights)
+
+
+@each_task
+@pytest.mark.parametrize("has_weights", [False, True], ids=["unweighted", "weighted"])
+def test_early_stopping_stops_where_fit_does(regression, has_weights, tmp_path):
+    chosen = BOOST | {"trees": 30, "early_stopping": 2, "learning_rate": 0.6, "test_fraction": 0.2}
+    result = assert_run_equals_fit(noisy_owners(regression, has_weights), tmp_path, **chosen)
+    assert 1 < len(result.model.shapes) < 25
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        BOOST,
+        BOOST | {"trees": 8, "early_stopping": 1, "learning_rate": 1},
+        CART,
+        CART | {"prune": "cost_complexity"},
+    ],
+    ids=["boost", "stopped early", "cart", "pruned"],
+)
+def test_five_folds_share_their_trips(learner, tmp_path, monkeypatch):
+    owners = noisy_owners(regression=False)
+    together = assert_run_equals_fit(owners, tmp_path, **learner, folds=5)
+    monkeypatch.setattr(training, "_MOST_SIDE_BY_SIDE", 4)
+    in_two_groups = train(settings_of(**learner, folds=5), owners, in_memory)
+    monkeypatch.setattr(training, "_MOST_SIDE_BY_SIDE", 1)
+    in_turn = train(settings_of(**learner, folds=5), owners, in_memory)
+    assert_same(in_two_groups.model, together.model)
+    assert_same(in_turn.model, together.model)
+    assert together.cost["trips"] < in_two_groups.cost["trips"] < in_turn.cost["trips"]
+    assert together.cost["trips"] < in_turn.cost["trips"] / 2
+
+
+@each_learner
+def test_an_empty_table_of_class_weights_is_no_weights(learner):
+    owners = noisy_owners(regression=False)
+    unweighted = fit_scenario(settings_of(**learner), owners).model
+    job = settings_of(**learner, class_weight={})
+    for result in (train(job, owners, in_memory), fit_scenario(job, owners)):
+        assert_same(result.model, unweighted)
+        assert not result.model.has_weighted_classes
