@@ -66,6 +66,8 @@ def chances_of_a_match(view: View) -> Floats:
     """
     assert view.labelled is not None
     training = view.labelled.training
+    if not isinstance(view.part, OwnerPart) or not view.part.trees:
+        return np.zeros(len(training))
     match_rate = view.matched / len(training)
     is_possible = np.ones(len(training), bool)
     terms = [np.ones(len(training))]
@@ -97,10 +99,15 @@ def chances_of_a_match(view: View) -> Floats:
 
 
 def _trees(view: View) -> Iterator[_Tree]:
-    """Yield each tree of the label owner's part, with where its offered rows are likely to go."""
+    """Yield each tree of the label owner's part, with where its offered rows are likely to go.
+
+    A sealed part has no trees, and so yields none.
+    """
     part = view.part
     labelled = view.labelled
     assert isinstance(part, OwnerPart) and part.label and labelled and view.offered
+    if not part.trees:
+        return
     label = part.label
     goals = labelled.goals
     weights = labelled.weights
