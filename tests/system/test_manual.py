@@ -69,7 +69,8 @@ def test_the_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path).read_text()
+        target = page.parent / path if path else page
+        text = target.read_text()
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
 
 

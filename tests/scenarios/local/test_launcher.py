@@ -36,12 +36,33 @@ IMPATIENT = [
 """The command line, with a launcher that soon gives up on a frozen party."""
 
 
+def read_until(word, stream):
+    lines = []
+    for line in stream:
+        if word in line:
+            return
+        lines.append(line)
+    pytest.fail(f"the run ended without saying {word!r}:\n{''.join(lines)}")
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
+@pytest.fixture
+def interruptible_children():
+    """Tests that run in the background ignore SIGINT, and their children would inherit that.
+
+    A `preexec_fn` could undo it too, but is unsafe while gRPC has threads in this process.
+    """
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible_children")
 @pytest.mark.parametrize(
     ("program", "victim", "signal_number", "message"),
     [
@@ -59,11 +80,8 @@ def test_a_run_ends_and_leaves_nothing_behind(tmp_path, program, victim, signal_
     shares = cut(random_table(5, rows=2000, columns=4), ReadSettings(), blocks(range(4), 2))
     write_scenario(tmp_path, shares, 0, folds=1000)
     command = [*program, "run", tmp_path / "scenario.toml", "--out", tmp_path / "out"]
-    restore_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=restore_interrupt
-    ) as run:
-        assert any("growing" in line for line in run.stderr)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        read_until("growing", run.stderr)
         launcher = psutil.Process(run.pid)
         family = [
             launcher,
