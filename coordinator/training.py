@@ -8,14 +8,15 @@ from vertree.coordinator.measuring import BoostingMeasurer, ByCounts, ByLabelOwn
 from vertree.coordinator.prediction import relay_answers
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.tabulation import Tabulator
+from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.tallies import (
     TrainingTally,
 )
 from vertree.core.errors import expect
 from vertree.core.fit import training
 from vertree.core.fit.rows import FoldFacts, TrainingRows
+from vertree.core.model.conclusions import conclusions_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart
 from vertree.core.prepare.folds import Fold
 from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tallies, needs_outcomes
@@ -62,9 +63,8 @@ def train_across(
     )
     kept, label_owner = len(trained.trees), alignment.label_owner
     owners.send_all(Stage(trees=kept), set(owners.everyone) - {label_owner})
-    owners.send(
-        label_owner, Stage(trees=kept, conclusions=write_json(Conclusions, part.for_label_owner()))
-    )
+    conclusions = conclusions_of(part, with_profile=True)
+    owners.send(label_owner, Stage(trees=kept, conclusions=write_json(Conclusions, conclusions)))
     owners.receive_all(Done)
     return TrainedPart(part, trained.seconds)
 
@@ -154,11 +154,11 @@ class _OwnersRows(TrainingRows):
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         return self._measurer().tally_held_out(trees)
 
-    def scorecards_alone(self) -> dict[str, Scorecard]:
+    def measure_alone(self) -> Alone:
         self._progress("training the label owner's model alone")
         self._owners.send(self._label_owner, TrainAlone())
         reply = self._owners.receive(self._label_owner, Scorecards)
-        return read_json(dict[str, Scorecard], reply.scorecards, "the label owner's score")
+        return read_json(Alone, reply.scorecards, "the label owner's score")
 
     def _measurer(self) -> TreeMeasurer | BoostingMeasurer:
         owners, facts = self._owners, self._facts

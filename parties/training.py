@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from vertree.core.assessment.diagnostics import Alone
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.errors import RefusalError
 from vertree.core.fit.alone import measure_alone
 from vertree.core.fit.job import Backend, grow_folds
@@ -47,17 +46,16 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
     _check_classes(dataset, rows)
     channel.send(Done())
     final = grow_folds(_Follower(job, settings, dataset, rows), folds_of(settings)).model
-    alone = Alone.of({})
     if dataset.labels and tested_folds(settings, dataset.holds_out):
         channel.receive(TrainAlone)
         alone = measure_alone(dataset, rows, PROTOCOLS[settings.protocol].counts_only)
-        channel.send(Scorecards(scorecards=write_json(dict[str, Scorecard], alone.scorecards)))
+        channel.send(Scorecards(scorecards=write_json(Alone, alone)))
     stage = channel.receive(Stage)
     skeletons = final.first_trees(stage.trees)
     label = None
     if dataset.labels:
         conclusions = read_json(Conclusions, stage.conclusions, "the assessment")
-        label = label_part(dataset, final.values(stage.trees)).concluded(alone.metrics, conclusions)
+        label = label_part(dataset, final.values(stage.trees)).concluded(conclusions)
     job.admission.keep(
         owner_part(dataset, final.binned, job.terms.job, job.site.name, skeletons, label)
     )

@@ -1,6 +1,6 @@
-"""What a job concludes about its model, in the form that is stored and told to the label owner.
+"""What a job measures about its model, to three digits, as the coordinator stores it.
 
-Figures have three digits. Exact sums would let the label owner solve for the rows that matched.
+core/model/conclusions.py decides how much of it the label owner is told.
 """
 
 import math
@@ -71,20 +71,9 @@ class Assessment:
             _short(alone.estimate(metric) if alone else None),
             _short(joint.lift_over(alone) if alone else None),
             tuple(FoldScores(*map(_digits, pair)) for pair in by_fold if len(folds) > 1),
-            _short_bands(bands_of(strata) if strata else [], classes),
+            short_bands(bands_of(strata) if strata else [], classes),
             learning_curve([fold.savings.by_step for fold in folds], rows),
         )
-
-    def thinned(self) -> "Assessment":
-        """Return a copy for the label owner, whose curve is straight between five of its points.
-
-        While a model splits only on the label owner's columns, that owner can compute each row's
-        loss. Every exact point would then give it an equation for working out which rows matched.
-        """
-        last = len(self.curve) - 1
-        knots = sorted({0, *(-(-last // part) for part in (16, 8, 4, 2, 1))})
-        curve = np.interp(range(last + 1), knots, np.take(self.curve, knots))
-        return replace(self, curve=tuple(map(three_digits, curve.tolist())))
 
 
 @dataclass(frozen=True)
@@ -98,6 +87,8 @@ class Diagnostics:
     training_curve: tuple[float, ...] = ()
     """A single tree's curve on its training rows. Only the label owner has a boosted model's."""
     profile: ScoreProfile | None = None
+    alone: dict[str, Metrics] = field(default_factory=dict)
+    """What the label owner's own model reaches on the same held-out rows, by set."""
 
     @property
     def most_telling(self) -> str | None:
@@ -110,7 +101,7 @@ class Alone:
     """The label owner's own model on the job's held-out rows, by set."""
 
     metrics: dict[str, Metrics]
-    """The rounded metrics, which the label owner is told."""
+    """The metrics, to three digits."""
     scorecards: dict[str, Scorecard]
     """The scorecards, from which the coordinator works out the lift."""
 
@@ -129,7 +120,7 @@ def conclude(
     target: Target,
     on_training: TrainingTally,
     held_out: Mapping[str, Sequence[HeldOut]],
-    alone: Mapping[str, Scorecard],
+    alone: Alone,
 ) -> tuple[dict[str, Metrics], Diagnostics]:
     """The metrics and diagnostics of the model that a job keeps, from each set's folds."""
     metrics, profile = _of_training(single_tree, target, on_training)
@@ -138,10 +129,10 @@ def conclude(
         name: metrics_of([fold.results for fold in folds]) for name, folds in held_out.items()
     }
     assessments = {
-        name: Assessment.of(folds, alone.get(name), target.classes)
+        name: Assessment.of(folds, alone.scorecards.get(name), target.classes)
         for name, folds in held_out.items()
     }
-    diagnostics = Diagnostics(assessments, profile=profile)
+    diagnostics = Diagnostics(assessments, profile=profile, alone=alone.metrics)
     if name := diagnostics.most_telling:
         saved = np.sum([fold.savings.by_column for fold in held_out[name]], axis=0)
         per_row = (saved / by_set[name].rows).round(12).clip(0)
@@ -196,7 +187,7 @@ def _short(estimate: Estimate | None) -> Estimate | None:
     )
 
 
-def _short_bands(bands: Sequence[Band], classes: int) -> tuple[Band, ...]:
+def short_bands(bands: Sequence[Band], classes: int) -> tuple[Band, ...]:
     """Round the bands' figures to three digits.
 
     A probability above 0.9 keeps three digits of its distance from 1, since either class may be the

@@ -1,15 +1,14 @@
 """Training with every table at hand: the reference that every protocol must equal."""
 
 from collections.abc import Mapping
-from functools import cached_property
 
 from vertree.core.assessment.diagnostics import Alone
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.errors import InputError
 from vertree.core.fit.alone import measure_alone
 from vertree.core.fit.pooled_rows import PooledRows
 from vertree.core.fit.training import train
 from vertree.core.model.building import label_part, owner_part, skeletons_of
+from vertree.core.model.conclusions import conclusions_of
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.storage import Model
 from vertree.core.model.trained import Trained
@@ -26,12 +25,8 @@ POOLED = "pooled"
 class _WithPartners(PooledRows):
     """Rows whose label owner also trains by itself, for the verdict on its partners."""
 
-    @cached_property
-    def alone(self) -> Alone:
+    def measure_alone(self) -> Alone:
         return measure_alone(self._labelled, self._rows, self._counts_only)
-
-    def scorecards_alone(self) -> dict[str, Scorecard]:
-        return self.alone.scorecards
 
 
 def fit(dataset: Dataset, progress: Progress = quiet) -> tuple[Model, Trained]:
@@ -61,9 +56,8 @@ def fit_joined(
     job = new_job_id()
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
     whole = CoordinatorPart.of(trained, job, None, settings, counts, label_owner)
-    alone = source.alone.metrics if isinstance(source, _WithPartners) else {}
     label = label_part(labelled, source.values(trained.trees))
-    label = label.concluded(alone, whole.for_label_owner())
+    label = label.concluded(conclusions_of(whole, with_profile=True))
     layout = ColumnLayout(label_owner, tuple(counts.values()))
     parts = {}
     for number, (name, dataset) in enumerate(datasets.items()):

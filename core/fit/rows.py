@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.tallies import TrainingTally
 from vertree.core.errors import RefusalError
 from vertree.core.fit.label_side import LabelSide
@@ -80,9 +80,9 @@ class TrainingRows(ABC):
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """Tally the held-out rows under the fold's finished model, which keeps these trees."""
 
-    def scorecards_alone(self) -> dict[str, Scorecard]:
+    def measure_alone(self) -> Alone:
         """After the last fold: score the label owner alone on each set, if it has partners."""
-        return {}
+        return Alone.of({})
 
 
 def facts_of(dataset: Dataset, side: LabelSide, columns: tuple[ColumnShape, ...]) -> FoldFacts:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from vertree.core.assessment.diagnostics import conclude
+from vertree.core.assessment.diagnostics import Alone, conclude
 from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.tallies import TrainingTally
 from vertree.core.fit.job import Backend, GrownTree, grow_folds
 from vertree.core.fit.rounds import Booster
@@ -67,7 +66,7 @@ class FoldModel:
         columns: Sequence[ColumnShape],
         on_training: TrainingTally,
         held_out: Mapping[str, Sequence[HeldOut]],
-        alone: Mapping[str, Scorecard],
+        alone: Alone,
         seconds: float,
     ) -> Trained:
         """Add the metrics and diagnostics that follow from the job's tallies."""
@@ -160,5 +159,5 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
         on_training: TrainingTally = sums_of(model.single_tree.leaves()).T
     else:
         on_training = rows.tally_training()
-    alone = rows.scorecards_alone() if grown.held_out else {}
+    alone = rows.measure_alone() if grown.held_out else Alone.of({})
     return model.assessed(backend.facts.columns, on_training, grown.held_out, alone, grown.seconds)

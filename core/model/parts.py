@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
@@ -19,7 +18,7 @@ from vertree.core.settings.training import CriterionName, Join, TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
 from vertree.core.tree.gradients import outputs_for
-from vertree.core.tree.metrics import Metrics, RegressionMetrics, rounded, three_digits
+from vertree.core.tree.metrics import Metrics, RegressionMetrics
 from vertree.core.tree.objectives import Impurity, Target
 from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
 
@@ -101,6 +100,12 @@ class Boosting(Record):
     """For a number: a score F stands for `origin + unit·F` on the coordinator's scale."""
 
 
+Detail = Literal[
+    "metrics", "owners", "alone", "classes", "curve", "folds", "columns", "bands", "training"
+]
+"""The parts of a report beyond the verdict, which core/model/conclusions.py may withhold."""
+
+
 class Conclusions(Record):
     """What the coordinator tells the label owner of a finished model, for its report."""
 
@@ -112,6 +117,10 @@ class Conclusions(Record):
     """Their importance covers only the label owner's columns."""
     importance: dict[Name, FiniteFloat]
     """Of each owner's columns together."""
+    digits: Annotated[int, Field(ge=2, le=3)] = 3
+    """How many significant digits the figures have."""
+    withheld: tuple[Detail, ...] = ()
+    """The details for which the job had too few rows."""
 
 
 class LabelPart(Record):
@@ -131,13 +140,13 @@ class LabelPart(Record):
     had none for inner nodes."""
     boosting: Boosting | None = None
     alone: dict[str, Metrics] = {}
-    """What the label owner reaches on the same held-out rows without its partners."""
+    """Its own model's metrics, in a part from 0.2.0 or before. Now `Diagnostics` has them."""
     conclusions: Conclusions | None = None
     """Format 1 had none."""
 
-    def concluded(self, alone: dict[str, Metrics], conclusions: Conclusions) -> Self:
+    def concluded(self, conclusions: Conclusions) -> Self:
         """With what the job found in the end."""
-        return self.model_copy(update={"alone": alone, "conclusions": conclusions})
+        return self.model_copy(update={"conclusions": conclusions})
 
     @property
     def profile(self) -> ScoreProfile | None:
@@ -363,21 +372,6 @@ class CoordinatorPart(Record):
         """(statistics, nodes), int64: of a single tree."""
         return np.array(self.trees[0].sums).T
 
-    def for_label_owner(self) -> Conclusions:
-        """Of a partner's columns it gets only their total importance."""
-        each = np.split(np.array(self.diagnostics.importance), np.cumsum(self.column_counts)[:-1])
-        assessments = {name: own.thinned() for name, own in self.diagnostics.assessments.items()}
-        own_columns = tuple(each[self.label_owner].tolist())
-        return Conclusions(
-            protocol=self.protocol,
-            learner=self.settings.tree.learner,
-            scores={name: rounded(own) for name, own in self.scores.items()},
-            diagnostics=replace(self.diagnostics, assessments=assessments, importance=own_columns),
-            importance={
-                owner: three_digits(own.sum()) for owner, own in zip(self.owners, each, strict=True)
-            },
-        )
-
     def same_tree(self, other: "CoordinatorPart") -> bool:
         """Whether both have the same splits and sums, whoever held the columns."""
         return self.trees == other.trees
@@ -391,12 +385,12 @@ class CoordinatorPart(Record):
 def _check_diagnostics(
     diagnostics: Diagnostics, scores: dict[str, Metrics], classes: int, columns: int
 ) -> None:
-    for metrics in scores.values():
+    for metrics in (*scores.values(), *diagnostics.alone.values()):
         _check_metrics(metrics, classes)
     profile, measured = diagnostics.profile, diagnostics.most_telling is not None
     if (
         "train" not in scores
-        or len(diagnostics.importance) != columns * measured
+        or len(diagnostics.importance) not in (0, columns * measured)
         or not diagnostics.assessments.keys() <= scores.keys() - {"train"}
         or (profile and (len(profile.shares) != len(profile.tops) + 1 or min(profile.shares) < 0))
     ):

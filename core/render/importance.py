@@ -73,6 +73,7 @@ def _told_to_label_owner(
     """Return the importance of the label owner's columns, and each owner's importance in all."""
     part = next(part for part in model.owners.values() if part.label)
     assert part.label is not None and part.label.conclusions is not None
-    named = zip(part.column_names, diagnostics.importance, strict=True)
+    # There is no importance by column if it was withheld.
+    named = zip(part.column_names, diagnostics.importance, strict=False)
     columns = [_Column(part.owner, name, amount) for name, amount in named]
     return columns, part.label.conclusions.importance

@@ -43,6 +43,7 @@ def summary(model: Model, index: int | None = None) -> Json:
         job = next(iter(model.owners.values())).job
         described |= {"job": job, "protocol": told.protocol, "learner": told.learner}
         described |= _measured(model, told.scores, told.diagnostics)
+        described["told"] = {"digits": told.digits, "withheld": list(told.withheld)}
     if model.label and model.label.alone:
         described["label_owner_alone"] = _in_label_units(model, model.label.alone)
     return described
@@ -57,6 +58,8 @@ def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
         figures["psi"] = scores.psi
     if isinstance(scores, RegressionMetrics):
         return figures
+    if not scores.confusion:  # It was withheld from the label owner.
+        return figures | {"confusion": {}, "classes": {}}
     confusion: dict[str, dict[str, int]] = {}
     predicted: Counter[str] = Counter()
     for actual, guess, rows in scores.confusion:
@@ -84,6 +87,8 @@ def _measured(model: Model, scores: dict[str, Metrics], diagnostics: Diagnostics
         described["label"] = model.label.name
     if len(names) == 2:
         described["positive"] = names[positive]
+    if diagnostics.alone:
+        described["label_owner_alone"] = _in_label_units(model, diagnostics.alone)
     return described | {
         "metrics": _in_label_units(model, scores),
         "importance": importance(model, diagnostics),

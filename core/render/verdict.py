@@ -4,7 +4,7 @@ import math
 from typing import Literal, TypedDict
 
 from vertree.core.render.summary import Json
-from vertree.core.tree.metrics import three_digits
+from vertree.core.tree.metrics import significant
 
 Finding = Literal["lift", "none", "harm", "untested"]
 
@@ -15,6 +15,17 @@ _ANSWERS = {
     "none": "No lift was shown: the partners' effect is not distinguishable from none.",
     "harm": "The joint model is worse than the label owner's own, by more than chance explains.",
     "untested": "No verdict: the held-out rows are too few to tell a lift from none.",
+}
+_DETAILS = {
+    "metrics": "the other metrics",
+    "owners": "importance by owner",
+    "alone": "the other metrics of the label owner alone",
+    "classes": "the figures by class",
+    "curve": "the learning curve",
+    "folds": "each fold's score",
+    "columns": "importance by column",
+    "bands": "the plots of predictions",
+    "training": "the figures on the training rows",
 }
 _OTHER_ANSWERS = {
     "lift": "which is distinguishable from none",
@@ -39,9 +50,14 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
     first, *others = sets
     assessment = described["assessment"][first]
     finding = finding_of(assessment["lift"])
+    digits = digits_of(described)
     lines = [_scores(described, first)]
     if assessment["lift"]:
-        lines = [_ANSWERS[finding], *lines, f"The lift is {_estimate(assessment['lift'], '+')}."]
+        lines = [
+            _ANSWERS[finding],
+            *lines,
+            f"The lift is {_estimate(assessment['lift'], digits, '+')}.",
+        ]
     elif is_pooled:
         lines.append("One table has no partners, so there is no lift to measure.")
     else:
@@ -49,7 +65,9 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
     for name in others:
         if lift := described["assessment"][name]["lift"]:
             answer = _OTHER_ANSWERS[finding_of(lift)]
-            lines.append(f"{_where(described, name)} it is {_estimate(lift, '+')}, {answer}.")
+            lines.append(
+                f"{_where(described, name)} it is {_estimate(lift, digits, '+')}, {answer}."
+            )
         else:
             lines.append(_scores(described, name))
     return {"finding": finding, "text": "\n".join(lines)}
@@ -69,16 +87,41 @@ def finding_of(lift: Json | None) -> Finding:
     return "harm" if lift["high"] < 0 else "none"
 
 
-def short_figure(value: float | None, sign: Literal["", "+"] = "") -> str:
-    """Return a figure to an assessment's three significant digits, or a dash for None."""
+def digits_of(described: Json) -> int:
+    """Return how many significant digits the figures of a summary's assessment have."""
+    return int(described["told"]["digits"]) if "told" in described else 3
+
+
+def row_count(described: Json, name: str) -> str:
+    """Return the number of rows in one of a summary's sets. The label owner's is only rough."""
+    rows = described["metrics"][name]["rows"]
+    if "told" not in described:
+        return f"{rows:,}"
+    return f"about {rows:,}" if rows else "under 5"
+
+
+def withheld_note(described: Json) -> str:
+    """Return sentences on what the label owner was not told and why, or else nothing."""
+    withheld = described.get("told", {}).get("withheld")
+    if not withheld:
+        return ""
+    return (
+        f"Left out: {', '.join(_DETAILS[detail] for detail in withheld)}.\n"
+        "Each figure says a little about the partners' rows, so the label owner is told more of "
+        "them only when more rows match. The coordinator has them all."
+    )
+
+
+def short_figure(value: float | None, sign: Literal["", "+"] = "", digits: int = 3) -> str:
+    """Return a figure to an assessment's significant digits, or a dash for None."""
     if value is None:
         return "-"
-    value = three_digits(value)
+    value = significant(value, digits)
     if value == 0:
         return "0"
     if not 1e-5 <= abs(value) < 1e9:
-        return f"{value:{sign}.3g}"
-    decimals = max(0, 2 - math.floor(math.log10(abs(value))))
+        return f"{value:{sign}.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
     return f"{value:{sign},.{decimals}f}"
 
 
@@ -97,22 +140,23 @@ def _scores(described: Json, name: str) -> str:
     start = f"{_where(described, name)}, {METRIC_NAMES[assessment['metric']]} is"
     if assessment["joint"] is None:
         return f"{start} undefined, because the label does not vary among them."
-    joint = _estimate(assessment["joint"])
+    joint = _estimate(assessment["joint"], digits_of(described))
     if assessment["alone"] is None:
         return f"{start} {joint}."
-    alone = _estimate(assessment["alone"])
+    alone = _estimate(assessment["alone"], digits_of(described))
     return f"{start} {joint} with the partners, and {alone} for the label owner alone."
 
 
 def _where(described: Json, name: str) -> str:
-    rows = described["metrics"][name]["rows"]
+    rows = row_count(described, name)
     if name == "cv":
-        return f"In cross-validation on {rows:,} rows"
-    return f"On {rows:,} held-out row{'' if rows == 1 else 's'}"
+        return f"In cross-validation on {rows} rows"
+    return f"On {rows} held-out row{'' if rows == '1' else 's'}"
 
 
-def _estimate(estimate: Json, sign: Literal["", "+"] = "") -> str:
-    value, low, high = (short_figure(estimate[key], sign) for key in ("value", "low", "high"))
+def _estimate(estimate: Json, digits: int, sign: Literal["", "+"] = "") -> str:
+    keys = ("value", "low", "high")
+    value, low, high = (short_figure(estimate[key], sign, digits) for key in keys)
     if estimate["low"] is None or estimate["high"] is None:
         return value
     return f"{value} (95% interval {low} to {high})"

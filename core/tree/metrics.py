@@ -111,13 +111,14 @@ Evaluation = ClassTable | ErrorSums
 class ClassMetrics:
     """The metrics of a classification, as Weka defines them.
 
-    A metric is None if its denominator is 0, or if the tables do not hold what it needs.
+    A metric is None if its denominator is 0, if the tables do not hold what it needs, or if it is
+    withheld from the label owner.
     """
 
     rows: int
-    correct: int
-    accuracy: float
-    kappa: float
+    correct: int | None
+    accuracy: float | None
+    kappa: float | None
     mae: float | None
     rmse: float | None
     rae: float | None
@@ -139,13 +140,15 @@ class RegressionMetrics:
 
     rows: int
     r2: float | None
-    mae: float
-    rmse: float
+    mae: float | None
+    rmse: float | None
     estimated: bool
     psi: float | None = None
 
     def scaled(self, factor: float) -> "RegressionMetrics":
         """Return the metrics for a target that is `factor` times as large."""
+        if self.mae is None or self.rmse is None:  # They were withheld from the label owner.
+            return self
         return replace(self, mae=self.mae * factor, rmse=self.rmse * factor)
 
 
@@ -160,22 +163,26 @@ def measure(parts: Sequence[Evaluation]) -> Metrics:
     return error_metrics([part for part in parts if isinstance(part, ErrorSums)])
 
 
-def rounded(metrics: Metrics) -> Metrics:
-    """Return the metrics rounded to three significant digits.
-
-    More digits would let whoever knows every row's error work out which rows were measured.
-    """
+def rounded(metrics: Metrics, digits: int = 3) -> Metrics:
+    """Return the metrics to this many significant digits. Counts and the accuracy stay exact."""
     floats = {key: value for key, value in vars(metrics).items() if isinstance(value, float)}
     floats.pop("accuracy", None)  # It follows from the counts.
-    changes: dict[str, Any] = {key: three_digits(value) for key, value in floats.items()}
+    changes: dict[str, Any] = {key: significant(value, digits) for key, value in floats.items()}
     if isinstance(metrics, ClassMetrics):
-        changes["class_aucs"] = tuple(auc and three_digits(auc) for auc in metrics.class_aucs)
+        changes["class_aucs"] = tuple(
+            auc and significant(auc, digits) for auc in metrics.class_aucs
+        )
     return replace(metrics, **changes)
+
+
+def significant(value: float, digits: int) -> float:
+    """Return `value` rounded to this many significant digits."""
+    return float(f"{value:.{digits}g}")
 
 
 def three_digits(value: float) -> float:
     """Return `value` rounded to three significant digits."""
-    return float(f"{value:.3g}")
+    return significant(value, 3)
 
 
 def regression_metrics(actual: Floats, predicted: Floats) -> RegressionMetrics:

@@ -7,7 +7,7 @@ from vertree.core.model.storage import Model, load_model
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json, summary
-from vertree.core.render.verdict import assessed_sets, verdict
+from vertree.core.render.verdict import assessed_sets, verdict, withheld_note
 from vertree.core.system.files import write_private
 from vertree.scenarios.reports import charts, tables
 from vertree.scenarios.reports.html import REPORT_FILE, Section, page
@@ -73,7 +73,11 @@ def model_sections(model: Model, described: Json) -> list[Section]:
         sections.append(Section("How well it predicts", rows, charts=curves, bars=aucs))
     if note := tables.importance_note(described):
         sections.append(Section("What matters", note, bars=charts.importance(described)))
-    return [*sections, Section("Metrics", tables=tables.scores(described)), _trees(model)]
+    return [
+        *sections,
+        Section("Metrics", withheld_note(described), tables.scores(described)),
+        _trees(model),
+    ]
 
 
 def _trees(model: Model) -> Section:

@@ -1,11 +1,12 @@
 """A result's figures as small tables of text, for the terminal and for pages alike."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
-from vertree.core.render.verdict import METRIC_NAMES, short_figure
+from vertree.core.render.verdict import METRIC_NAMES, digits_of, row_count, short_figure
 from vertree.core.settings.training import Join
 
 Rows = list[list[str]]
@@ -55,8 +56,8 @@ def headline(result: Json) -> str:
     rows = result.get("rows", {})
     sets = result["metrics"]
     learner = result["settings"]["tree"]["learner"] if "settings" in result else result["learner"]
-    text = f"{result['task'].capitalize()} by {learner} on {sets['train']['rows']:,} rows"
-    text += f", with {sets['test']['rows']:,} held out" if "test" in sets else ""
+    text = f"{result['task'].capitalize()} by {learner} on {row_count(result, 'train')} rows"
+    text += f", with {row_count(result, 'test')} held out" if "test" in sets else ""
     text += f", pruned at alpha {result['alpha']:.4g}" if result.get("alpha") is not None else ""
     lines = [f"{text}."]
     if "owners" in rows:
@@ -114,14 +115,15 @@ def folds(result: Json) -> list[Rows]:
     if not assessment or not assessment["folds"]:
         return []
     metric = METRIC_NAMES[assessment["metric"]]
+    digits = digits_of(result)
     has_lift = assessment["alone"] is not None
     rows = [["fold", *([f"{metric}, joint", "alone", "lift"] if has_lift else [metric])]]
     for number, fold in enumerate(assessment["folds"], 1):
         joint = fold["joint"]
         alone = fold["alone"]
-        rows.append([str(number), short_figure(joint)])
+        rows.append([str(number), short_figure(joint, digits=digits)])
         if has_lift:
-            rows[-1] += [short_figure(alone), _difference(joint, alone)]
+            rows[-1] += [short_figure(alone, digits=digits), _difference(joint, alone, digits)]
     return [rows]
 
 
@@ -150,6 +152,8 @@ def importance_note(result: Json) -> str:
         return note
     if found["rows"] == "train":
         return "Without held-out rows, there is no importance to show."
+    if "owners" in result.get("told", {}).get("withheld", ()):
+        return ""
     return "No column helped on the held-out rows."
 
 
@@ -243,7 +247,7 @@ def metrics(result: Json) -> Rows:
         (_SETS[name], measured, _writer(result)) for name, measured in result["metrics"].items()
     ]
     for name, measured in result.get("label_owner_alone", {}).items():
-        sets.append((f"{_SETS[name]}, label owner alone", measured, short_figure))
+        sets.append((f"{_SETS[name]}, label owner alone", measured, _short_writer(result)))
     names = _ERROR_METRICS if "r2" in sets[0][1] else _CLASS_METRICS
     shown = [key for key in names if any(measured.get(key) is not None for _, measured, _ in sets)]
     rows = [["", "rows", *(names[key] for key in shown)]]
@@ -256,20 +260,25 @@ def metrics(result: Json) -> Rows:
 
 
 def _is_label_owners(result: Json) -> bool:
-    """Return whether `result` sums up a model without the coordinator's part."""
-    return "learner" in result and "settings" not in result
+    """Return whether `result` sums up a model from what the label owner was told."""
+    return "told" in result
 
 
 def _writer(result: Json) -> Callable[[float | None], str]:
-    """Return what formats the joint model's metrics. The label owner is told only three digits."""
-    return short_figure if _is_label_owners(result) else figure
+    """Return what formats the joint model's metrics. The label owner is told only a few digits."""
+    return _short_writer(result) if _is_label_owners(result) else figure
 
 
-def _difference(joint: float | None, alone: float | None) -> str:
-    """Return a fold's lift. Both scores have three digits, so it gets no fourth decimal."""
+def _short_writer(result: Json) -> Callable[[float | None], str]:
+    return partial(short_figure, digits=digits_of(result))
+
+
+def _difference(joint: float | None, alone: float | None, digits: int) -> str:
+    """Return a fold's lift, with no more decimals than its two scores have digits."""
     if joint is None or alone is None:
         return "-"
-    return f"{joint - alone:+z.3f}" if abs(joint - alone) < 1 else short_figure(joint - alone, "+")
+    lift = joint - alone
+    return f"{lift:+z.{digits}f}" if abs(lift) < 1 else short_figure(lift, "+", digits)
 
 
 def _classes(title: str, measured: Json, written: Callable[[float | None], str]) -> Rows:

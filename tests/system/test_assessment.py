@@ -216,11 +216,11 @@ def test_importance_says_when_no_rows_were_held_out():
 
 @each_learner
 def test_the_label_owners_part_has_rounded_figures_and_only_totals_of_partners(learner):
-    result = fitted(owners(4), **learner)
+    result = fitted(owners(4, rows=24_000), **learner)
     whole, part = result.as_json(), summary(Model(None, {"bank": result.model.owners["bank"]}))
     thin, full = (found["assessment"]["test"].pop("learning_curve") for found in (part, whole))
-    assert part["assessment"] == whole["assessment"] and thin["train"] == full["train"]
-    assert thin["held_out"][4] == full["held_out"][4]
+    assert part["assessment"] == whole["assessment"] and part["told"]["withheld"] == []
+    assert thin["held_out"][4] == full["held_out"][4] and thin["train"][4] == full["train"][4]
     assert thin["held_out"][3] == pytest.approx(np.mean(full["held_out"][2:5:2]), rel=0.01)
     assert part["metrics"]["test"]["auc"] == float(f"{whole['metrics']['test']['auc']:.3g}")
     assert {entry["owner"] for entry in part["importance"]["columns"]} == {"bank"}

@@ -40,12 +40,14 @@ def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
         str(report)
     ]
     page = report.read_text()
-    assert "The lift is" in page and "ROC" in page and "as defaulted" in page
+    assert "The lift is" in page and "On about " in page and "Left out: the other metrics" in page
+    assert "ROC" not in page and "No column helped" not in page
     figures = re.findall(r'<td class="figure">0\.0*(\d+)<', page)
-    assert {*map(len, figures)} == {3}
+    assert {*map(len, figures)} == {2}
     assert "class 1" not in page and "defaulted" not in printed
     assert vertree("show", report.parent, "--format", "html").stdout.strip() == page.strip()
-    assert "The lift is" in vertree("show", report.parent).stdout
+    shown = vertree("show", report.parent).stdout
+    assert "The lift is" in shown and "only when more rows match" in shown
 
 
 def test_a_report_that_fails_loses_no_model(tmp_path):

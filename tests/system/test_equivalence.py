@@ -113,7 +113,8 @@ def test_held_out_rows_and_folds(protocol, regression):
     result = joint(table, 3, protocol=protocol, **chosen)
     assert_same(result.model, fit(table, protocol=protocol, **chosen))
     alone = fit(replace(table, columns=table.columns[:2]), protocol=protocol, **chosen)
-    assert result.model.label.alone["test"] == rounded(alone.coordinator.scores["test"])
+    measured = result.model.coordinator.diagnostics.alone
+    assert measured["test"] == rounded(alone.coordinator.scores["test"])
 
 
 REAL_TABLES = {"breast": 8, "default_credit": 2, "car": 3, "vote": 8, "contact-lenses": 2}

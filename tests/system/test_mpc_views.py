@@ -76,7 +76,7 @@ STUMPS = World(causes=("shop a",), noise=0)
 """One split explains the label, so each boosted tree stops there."""
 
 REVEALS = {own.name: name for name, own in vars(disclosures).items() if isinstance(own, Disclosure)}
-PLAIN_REVEALS = {"TARGET", "OWN_OUTCOMES", "OUTCOMES", "ALONE", "OWN_SPLITS"}
+PLAIN_REVEALS = {"TARGET", "OWN_OUTCOMES", "OUTCOMES", "OWN_SPLITS"}
 PLAIN_REVEALS |= {"OWN_SCORES", "CONCLUSIONS"}
 """They travel as text, whose length is a part of what their one recipient learns."""
 
@@ -457,12 +457,12 @@ def test_these_are_all_the_reveals_and_their_recipients():
     tree = "CONCLUSIONS ENOUGH_ROWS OUTCOMES OWN_SPLITS SHAPE", "ENOUGH_ROWS SHAPE"
     expected = {
         ("tree", "train"): (
-            f"ALONE {tree[0]}",
+            tree[0],
             tree[1],
             "ENOUGH_ROWS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
         ("pruned tree", "train"): (
-            f"ALONE {tree[0]}",
+            tree[0],
             tree[1],
             "ENOUGH_ROWS HELD_OUT_SUMS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
@@ -471,12 +471,12 @@ def test_these_are_all_the_reveals_and_their_recipients():
             "ENOUGH_ROWS ERRORS HELD_OUT_SUMS NODE_TOTALS OCCUPIED OWN_SCORES TARGET WINNER",
         ),
         ("boosted", "train"): (
-            "ALONE CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
+            "CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS",
             "ENOUGH_ROWS SAVINGS TABLE WINNER",
         ),
         ("boosted regression", "train"): (
-            "ALONE CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
+            "CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
             "ENOUGH_ROWS",
             "ENOUGH_ROWS ERRORS SAVINGS TARGET WINNER",
         ),

@@ -2,7 +2,7 @@
 
 It trains those models in the clear, but does not know which rows to measure them on. A table of
 those rows would tell it, since it knows each row's cell. So the coordinator gets the tables, and
-the label owner only the metrics.
+the label owner only the job's conclusions.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,13 +14,11 @@ import numpy as np
 
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import ClassResults, Results
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.tallies import ClassRows, boosted_numbers
 from vertree.core.crypto.masked.private import (
     AtCoordinator,
     AtLabelOwner,
     Coordinator,
-    LabelOwner,
     gathered,
 )
 from vertree.core.crypto.masked.rings import FLAGS, WORD64
@@ -28,12 +26,12 @@ from vertree.core.crypto.masked.values import Masked
 from vertree.core.fit.alone import OwnModel, measure_alone, own_models
 from vertree.core.fit.job import Backend, by_set
 from vertree.core.prepare.folds import tested_folds
-from vertree.core.protocols.mpc.disclosures import ALONE, OWN_OUTCOMES, OWN_SCORES
+from vertree.core.protocols.mpc.disclosures import OWN_OUTCOMES, OWN_SCORES
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import class_rows, errors
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.tree.metrics import ClassTable, Metrics
+from vertree.core.tree.metrics import ClassTable
 
 
 class _Outcomes(NamedTuple):
@@ -49,27 +47,23 @@ def measure_own_model(
     labelled: AtLabelOwner[LabelledRows],
     settings: TrainingSettings,
     backend: Backend[Any, Any],
-) -> tuple[AtLabelOwner[dict[str, Metrics]], AtCoordinator[dict[str, Scorecard]]]:
-    """Return the two halves of what `measure_alone` gives in the clear."""
+) -> AtCoordinator[Alone]:
+    """Return what `measure_alone` gives in the clear."""
     party = joined.party
     if not (folds := tested_folds(settings, joined.sizes.label.holds_out)):
-        return party.only_at(LabelOwner, {}), party.only_at(Coordinator, {})
+        return party.only_at(Coordinator, Alone.of({}))
     if settings.join == "left":  # Every row is kept, so the label owner can measure by itself.
         measured = labelled.map(lambda labelled: measure_alone(labelled.dataset, labelled.rows))
-        scorecards = measured.map(lambda alone: alone.scorecards)
-        told = party.tell(OWN_SCORES, dict[str, Scorecard], scorecards)
-        return measured.map(lambda alone: alone.metrics), told
+        return party.tell(OWN_SCORES, Alone, measured)
 
     models = labelled.map(lambda rows: own_models(rows.dataset, rows.rows, rows.binned))
     programs: Sequence[Callable[[], AtCoordinator[Results]]] = [
         partial(_results, joined, settings, models.map(itemgetter(number)))
         for number in range(len(folds))
     ]
-    found = gathered(backend.side_by_side(programs)).map(
+    return gathered(backend.side_by_side(programs)).map(
         lambda results: Alone.of(by_set(folds, results))
     )
-    metrics = party.tell(ALONE, dict[str, Metrics], found.map(lambda alone: alone.metrics))
-    return metrics, found.map(lambda alone: alone.scorecards)
 
 
 def _results(

@@ -22,12 +22,11 @@ Held-out rows come by subsample, and in boosting with their exact scores."""
 ERRORS = Disclosure("a regression's summed errors", Coordinator)
 """For the same rows. They would be a subset sum to the label owner, which knows every target."""
 OWN_OUTCOMES = Disclosure("the outcomes of the leaves of the label owner's own model", Coordinator)
-OWN_SCORES = Disclosure("the main metric of the label owner's own model", Coordinator)
+OWN_SCORES = Disclosure("the metrics of the label owner's own model", Coordinator)
 """Under a left join, where the label owner works that out itself."""
 
 LEAF_SUMS = Disclosure("the gradient sums of each boosted leaf", LabelOwner)
 OUTCOMES = Disclosure("the outcomes of a single tree's nodes", LabelOwner)
-ALONE = Disclosure("the rounded metrics of the label owner's own model", LabelOwner)
 CONCLUSIONS = Disclosure("the rounded metrics and diagnostics of the model", LabelOwner)
 OWN_SPLITS = Disclosure("the trees' shapes, and the splits on its own columns", LabelOwner)
 HOLDERS = Disclosure("whose column each node splits, to explain by", LabelOwner)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.tallies import TrainingTally
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.job import Backend, grow_folds
 from vertree.core.fit.training import FoldModel
 from vertree.core.model.building import Skeleton, label_part, skeletons_of
+from vertree.core.model.conclusions import conclusions_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart, LabelPart
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import Fold, folds_of, schedule
@@ -120,21 +121,20 @@ def train(
     on_training = grown.model.tally_training()
     if grown.held_out:
         progress("training the label owner's model alone")
-    own_metrics, own_scorecards = measure_own_model(joined, labelled, settings, backend)
+    alone = measure_own_model(joined, labelled, settings, backend)
 
-    def assessed(model: FoldModel, tally: TrainingTally, alone: dict[str, Scorecard]) -> Trained:
+    def assessed(model: FoldModel, tally: TrainingTally, alone: Alone) -> Trained:
         held_out = {name: [fold.value for fold in folds] for name, folds in grown.held_out.items()}
         return model.assessed(joined.sizes.shapes, tally, held_out, alone, seconds)
 
-    trained = grown.model.numbers.map(assessed, on_training, own_scorecards)
+    trained = grown.model.numbers.map(assessed, on_training, alone)
     whole = make_part.map(lambda make, trained: make(trained), trained)
     skeletons = party.tell(OWN_SPLITS, list[Skeleton], whole.map(_label_owners_splits, trained))
-    conclusions = party.tell(CONCLUSIONS, Conclusions, whole.map(CoordinatorPart.for_label_owner))
+    told = whole.map(lambda whole: conclusions_of(whole, with_profile=True))
+    conclusions = party.tell(CONCLUSIONS, Conclusions, told)
     dataset = labelled.map(lambda labelled: labelled.dataset)
     label = dataset.map(label_part, grown.model.values())
-    return Learnt(
-        whole, label.map(LabelPart.concluded, own_metrics, conclusions), skeletons, seconds
-    )
+    return Learnt(whole, label.map(LabelPart.concluded, conclusions), skeletons, seconds)
 
 
 def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:

@@ -63,11 +63,13 @@ def _print_overview(model: "Model") -> None:
     """Print the verdict, if any rows were held out, and then the whole model as text."""
     from vertree.core.render.kinds import kind_of
     from vertree.core.render.summary import summary
-    from vertree.core.render.verdict import assessed_sets, verdict
+    from vertree.core.render.verdict import assessed_sets, verdict, withheld_note
 
     described = summary(model)
     if assessed_sets(described):
         print(f"{verdict(described, model.pooled)['text']}\n")
+    if note := withheld_note(described):
+        print(f"{note}\n")
     kind = kind_of(model)
     print(kind.overview())
     if kind.how_to_draw:
