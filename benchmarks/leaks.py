@@ -18,7 +18,7 @@ import pyarrow as pa
 from sklearn.datasets import load_diabetes
 from workload import print_row
 
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.audit.findings import audit
 from vertree.scenarios.local.messages import OwnerSetup

@@ -7,13 +7,14 @@ from pathlib import Path
 from pydantic import Field
 
 from vertree.coordinator.alignment import Alignment
+from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.jobs.side import Inputs, run_job
-from vertree.coordinator.models import job_in_use, load_job
+from vertree.coordinator.models import job_in_use, load_job, match_rates, save_matches
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
 from vertree.core.crypto.identity import Certificate, Identity
-from vertree.core.errors import InputError
+from vertree.core.errors import InputError, RefusalError
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
@@ -86,11 +87,6 @@ def use_model(
     return _run(config, part.owners, kind.of(part, question), progress, part)
 
 
-def apply_model(config: CoordinatorConfig, question: Question, evaluate: bool) -> FinishedJob:
-    """As `use_model`, for an evaluation or else a prediction."""
-    return use_model(config, Evaluation if evaluate else Prediction, question)
-
-
 def _run(
     config: CoordinatorConfig,
     names: Sequence[str],
@@ -99,25 +95,46 @@ def _run(
     saved_part: CoordinatorPart | None = None,
 ) -> FinishedJob:
     """Run one job with the owners of these names, and commit any model that it makes."""
-    with dialled(config, names, work) as owners:
-        outcome = run_job(owners, Inputs(Workspace(config.folder), progress, saved_part))
+    with budgets_for(config, work) as budgets, dialled(config, names, work) as owners:
+        inputs = Inputs(Workspace(config.folder), progress, saved_part, budgets=budgets)
+        outcome = run_job(owners, inputs)
+        alignment = outcome.alignment
+        assert alignment is not None
 
         def commit() -> None:
             if outcome.new_part:
+                save_matches(config.models, outcome.new_part.job, alignment)
                 save_part(config.models / outcome.new_part.job, outcome.new_part)
 
         notes = owners.finish(commit)
+    # To the partners the job has ended like any other, since a refusal would say who is scored.
+    if alignment.is_refused:
+        raise RefusalError(alignment.withholding)
+    if alignment.withholding:
+        notes.append(alignment.withholding)
     part = outcome.new_part or saved_part
-    assert outcome.alignment is not None and part is not None
+    assert part is not None
     return FinishedJob(
         owners.terms.job,
-        outcome.alignment,
+        alignment,
         owners.meter.traffic,
         part,
         outcome.fit_seconds,
         outcome.metrics,
         notes,
     )
+
+
+def budgets_for(config: CoordinatorConfig, work: AnyWork) -> Budgets:
+    """The budgets that this work's answers are charged to.
+
+    A training's batches and its service are held to its match rate apart, so that one wrong file
+    does not stop a service.
+    """
+    if (charge := work.answer_charge) is None:
+        return Budgets()
+    rates = match_rates(config.models, charge.model_job)
+    return Budgets(config.folder, f"{charge.model_job} {work.kind}", rates)
 
 
 def dialled(config: CoordinatorConfig, names: Sequence[str], work: AnyWork) -> Owners:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vertree.coordinator.alignment import Alignment
+from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.rounds import Owners
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
@@ -45,13 +46,14 @@ class CoordinatorHalf(ABC):
 class CoordinatorJobs(ABC):
     """The coordinator's program for one whole job: `align`, and then one other method."""
 
-    def __init__(self, owners: Owners, workspace: Workspace) -> None:
+    def __init__(self, owners: Owners, workspace: Workspace, budgets: Budgets) -> None:
         self.owners = owners
         self.workspace = workspace
+        self.budgets = budgets
 
     @abstractmethod
     def align(self) -> Alignment:
-        """Open the job, and match the owners' rows."""
+        """Open the job, match the owners' rows, and charge any answers to the budgets."""
 
     @abstractmethod
     def train(

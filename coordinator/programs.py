@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from vertree.coordinator.alignment import Alignment, align_openly
+from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
 from vertree.coordinator.prediction import evaluate_openly, predict_openly
 from vertree.coordinator.rounds import Owners
@@ -20,9 +21,9 @@ from vertree.core.tree.metrics import Metrics
 class _OpenJoinJobs(CoordinatorJobs):
     """The programs of the protocols that only grow trees, where owners learn their common rows."""
 
-    def __init__(self, owners: Owners, workspace: Workspace) -> None:
-        super().__init__(owners, workspace)
-        self._aligned = cache(partial(align_openly, owners))
+    def __init__(self, owners: Owners, workspace: Workspace, budgets: Budgets) -> None:
+        super().__init__(owners, workspace, budgets)
+        self._aligned = cache(partial(align_openly, owners, budgets))
 
     def align(self) -> Alignment:
         return self._aligned()
@@ -41,10 +42,10 @@ class _OpenJoinJobs(CoordinatorJobs):
         return evaluate_openly(self.owners, self._aligned(), question, part, verdicts, progress)
 
 
-def program_for(owners: Owners, workspace: Workspace) -> CoordinatorJobs:
+def program_for(owners: Owners, workspace: Workspace, budgets: Budgets) -> CoordinatorJobs:
     """The protocol's own programs if it has them, and otherwise those around an open join."""
     protocol = owners.terms.protocol
     if protocol and protocol.has_own_jobs:
-        program: CoordinatorJobs = imported(protocol.coordinator_half)(owners, workspace)
+        program: CoordinatorJobs = imported(protocol.coordinator_half)(owners, workspace, budgets)
         return program
-    return _OpenJoinJobs(owners, workspace)
+    return _OpenJoinJobs(owners, workspace, budgets)

@@ -79,9 +79,23 @@ class Owners:
             raise RefusalError(f"{name} refused the job: {message.text[:500]}")
         raise VertreeError(f"{name} failed: {message.text[:500]}")
 
-    def receive_all(self, kind: type[M]) -> list[M]:
-        """Wait for every owner's next message, and return them in the owners' order."""
-        return [self.receive(owner, kind) for owner in self.everyone]
+    def receive_all(self, kind: type[M], with_every_refusal: bool = False) -> list[M]:
+        """Wait for every owner's next message, and return them in the owners' order.
+
+        The first refusal is raised at once, unless all are to be heard and raised as one.
+        """
+        messages = []
+        refusals = []
+        for owner in self.everyone:
+            try:
+                messages.append(self.receive(owner, kind))
+            except RefusalError as refusal:
+                if not with_every_refusal:
+                    raise
+                refusals.append(str(refusal))
+        if refusals:
+            raise RefusalError(". ".join(refusals))
+        return messages
 
     def ask(self, requests: Mapping[int, Message], kind: type[M]) -> dict[int, M]:
         """Send these owners their requests, and then wait for their replies, all in one round."""

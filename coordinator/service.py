@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from vertree.coordinator.deployed import CoordinatorConfig, dialled
+from vertree.coordinator.deployed import CoordinatorConfig, budgets_for, dialled
 from vertree.coordinator.jobs.serve import ServiceSide
 from vertree.coordinator.jobs.side import Inputs
 from vertree.coordinator.models import job_in_use, load_job, put_in_use
@@ -30,8 +30,10 @@ class _Join(threading.Thread):
         part = load_job(config.models, job)
         service = Service.of(part, question)
         with ExitStack() as stack:
+            budgets = stack.enter_context(budgets_for(config, service))
+            inputs = Inputs(Workspace(config.folder), part=part, budgets=budgets)
             owners = stack.enter_context(dialled(config, part.owners, service))
-            self.side = ServiceSide(service, owners, Inputs(Workspace(config.folder), part=part))
+            self.side = ServiceSide(service, owners, inputs)
             self._closing = stack.pop_all()
         self.start()
 

@@ -19,8 +19,8 @@ from vertree.core.fit.rows import FoldFacts, TrainingRows
 from vertree.core.model.conclusions import conclusions_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart
 from vertree.core.prepare.folds import Fold
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tallies, needs_outcomes
-from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
 from vertree.core.system.typed_json import read_json, write_json

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vertree.core.crypto import encoding
 from vertree.core.crypto.agreement import Agreement, Keys, SharedKey
 from vertree.core.crypto.identity import Certificate
 from vertree.core.crypto.secret import Secret
-from vertree.core.crypto.tokens import sorted_tokens
-from vertree.core.errors import RefusalError, expect
+from vertree.core.crypto.tokens import pseudonyms_of, sorted_tokens
+from vertree.core.errors import expect
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job, Outlet
 from vertree.parties.site import Matching, Site
+from vertree.parties.withholding import hear_withheld
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, Overlap, Tokens
@@ -43,26 +45,52 @@ def agree_on_keys(
     return Keys(me, label_owners[0], pairs, SharedKey(Secret(group.key)))
 
 
+def send_tokens(job: Job, table: Table, usable: Ints) -> Ints:
+    """Send the `usable` rows' tokens, with any pseudonyms. Returns the rows in token order."""
+    ids = _ids_of(table, usable)
+    tokens, order = sorted_tokens(ids, job.keys.group.token_key)
+    message = Tokens(tokens=tokens.tobytes())
+    if limit := job.admission.person_limit():
+        message.pseudonyms = pseudonyms_of(ids, limit.key)[order].tobytes()
+        message.answers_per_person = limit.answers
+    job.channel.send(message)
+    return np.asarray(usable[order])
+
+
+def check_rows(
+    job: Job, table: Table, usable: Ints, offered: int, matched: int, is_rounded: bool = False
+) -> None:
+    """Put the label owner's `offered` rows, and any number that `matched`, to this owner's site."""
+    common = matched if job.terms.work.trains_or_evaluates else None
+    pattern = describe_ids(_ids_of(table, usable))
+    job.admission.check_rows(
+        Matching(len(usable), offered, common, is_rounded, pattern, table.header)
+    )
+
+
 def align(job: Job, table: Table, usable: Ints) -> Ints:
     """For each of the job's rows, in the order that all owners share, its row in `table`.
 
     Only the `usable` rows are offered. Under a left join, a partner's row may be `ABSENT`.
     """
-    ids = table.ids if len(usable) == len(table) else table.ids[usable]
-    tokens, order = sorted_tokens(ids, job.keys.group.token_key)
-    job.channel.send(Tokens(tokens=tokens.tobytes()))
-    matched = job.channel.receive(Overlap).matched
-    job.admission.check_rows(Matching(len(usable), matched, describe_ids(ids), table.header))
-    if job.terms.work.trains_or_evaluates and not matched:
-        raise RefusalError("no ID is common to all owners")
+    answers_about_people = job.terms.work.answers_about_people
+    offered = send_tokens(job, table, usable)
+    overlap = job.channel.receive(Overlap)
+    expect(overlap.offered == len(usable) or not job.keys.has_label, "the rows are miscounted")
+    check_rows(job, table, usable, overlap.offered, overlap.matched)
     job.channel.send(Done())
+    if answers_about_people and job.keys.has_label:
+        hear_withheld(job, table, offered)
     reply = job.channel.receive(Align)
     is_left = job.terms.is_left_join
     expect(is_left or not reply.HasField("present"), "the join is an inner one")
-    rows = job_rows(reply, usable[order])
-    expected = len(usable) if is_left and job.keys.has_label else matched
-    expect((rows != ABSENT).sum() == expected, "the matched rows are not as many as was said")
-    return np.asarray(rows)
+    rows = job_rows(reply, offered)
+    if answers_about_people:
+        expect(len(rows) <= overlap.offered, "the job has more rows than were charged")
+    else:
+        expected = len(usable) if is_left and job.keys.has_label else overlap.matched
+        expect((rows != ABSENT).sum() == expected, "the matched rows are not as many as was said")
+    return rows
 
 
 def job_rows(reply: Align, offered: Ints) -> Ints:
@@ -75,3 +103,8 @@ def job_rows(reply: Align, offered: Ints) -> Ints:
     rows = np.full(len(present), ABSENT)
     rows[present] = common_rows
     return rows
+
+
+def _ids_of(table: Table, rows: Ints) -> NDArray[np.object_]:
+    """The IDs of these rows, which are in the file's order. All the rows need no copy."""
+    return table.ids if len(rows) == len(table) else table.ids[rows]

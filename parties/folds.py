@@ -102,9 +102,10 @@ class FoldProgram(ABC, Generic[Side]):
         if self._side is None:
             division = self._channel.receive_sealed(group, subject, Division)
             expect(division.outputs, "a round has no trees")
-            self._job.admission.check_label_use(LabelUse.read(division.use))
+            self._job.admission.check_label(division.classes, LabelUse.read(division.use))
             return division
         division = self._division_for(self._side.target)
+        division.classes = self._side.target.classes
         division.uses.CopyFrom(convert.write_numbers(self._side.uses))
         division.use.CopyFrom(LabelUse.of(self._side.dataset).written())
         self._channel.send_sealed(group, subject, division)

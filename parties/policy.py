@@ -7,9 +7,15 @@ changed grows another model on the same rows, and so shows more about them.
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from vertree.core.errors import RefusalError, quoted, suggestion
 from vertree.core.model.parts import OwnerPart
@@ -20,6 +26,7 @@ from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import Name, Settings
 from vertree.core.settings.training import TreeSettings
 from vertree.core.tree.boost import BoostOptions
+from vertree.parties.approval import ApprovalMode
 from vertree.parties.site import LabelUse
 from vertree.parties.state import Spent
 
@@ -68,8 +75,12 @@ class Policy(Settings):
     )
     min_class_rows: int = Field(
         default=5,
-        ge=1,
-        description="Rows of each class or target bin, for a training that shows tables.",
+        ge=0,
+        lt=2**63,
+        description="The fewest rows of each class, and where tables are shown of each target bin.",
+    )
+    max_classes: int = Field(
+        default=10, ge=2, description="As a partner: the most classes that a label may have."
     )
     jobs_per_dataset: int = Field(
         default=20, ge=1, description="The most trainings and evaluations on one file."
@@ -78,7 +89,13 @@ class Policy(Settings):
         default=3, ge=0, description="The most trainings on one file that show tables."
     )
     predicted_rows: int = Field(
-        default=1_000_000, ge=0, description="The most rows that one trained model answers for."
+        default=1_000_000, ge=0, description="The most rows that one trained model is offered."
+    )
+    approval: ApprovalMode = Field(
+        default="each", description="As a partner: whether each training needs vertree approve."
+    )
+    answers_per_person: Annotated[int, Field(ge=1, lt=2**32)] | Literal["unlimited"] = Field(
+        default=12, description="As a partner: the most answers about one person in 365 days."
     )
 
     probabilities: bool = Field(
@@ -91,15 +108,27 @@ class Policy(Settings):
         default=False, description="Allow explanations, which show each row's leaf."
     )
     serving: bool = Field(default=False, description="Allow scoring on request.")
-    requests_per_id: int = Field(
-        default=20,
-        ge=1,
-        lt=2**32,
-        description="The most requests about one ID in a day of serving.",
-    )
     thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
         default=(), description="Thresholds allowed besides the first that a model predicts with."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_replaced_key(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and "requests_per_id" in values:
+            raise ValueError(
+                "answers_per_person has replaced requests_per_id, and counts over 365 days; remove "
+                "that line to allow 12, or set the new one"
+            )
+        return values
+
+    @field_validator("answers_per_person", mode="wrap")
+    @classmethod
+    def _name_both_forms(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise ValueError('should be a whole number from 1, or "unlimited"') from None
 
     @field_validator("allow")
     @classmethod
@@ -149,11 +178,15 @@ class Policy(Settings):
         for consent in terms.work.consents:
             self.check_consent(consent)
 
-    def check_label_use(self, use: LabelUse) -> None:
-        """Refuse the label owner's weights or choice of held-out rows, unless they are allowed.
+    def check_label(self, classes: int, use: LabelUse) -> None:
+        """Refuse too many classes, and weights or a choice of held-out rows that are not allowed.
 
-        With either, it could single a person out.
+        With any of these, the label owner could single a person out.
         """
+        if classes > self.max_classes:
+            raise RefusalError(
+                f"its policy allows {self.max_classes} classes; that needs max_classes = {classes}"
+            )
         for key in use.settings:
             self._check_allowed(key, True, (False,))
 
@@ -166,6 +199,12 @@ class Policy(Settings):
 
     def check_model(self, work: Work, part: OwnerPart) -> None:
         """Refuse a use of a saved model that shows more than its terms ask for."""
+        is_open_join = part.protocol is None
+        if is_open_join and all(PROTOCOLS[name].has_own_jobs for name in self.protocols):
+            raise RefusalError(
+                f"its policy allows only {' or '.join(self.protocols)}, and this model's protocol "
+                "shows every owner who is scored; add that one to protocols, or train again"
+            )
         if work.shows_scores_of(part) and not self.probabilities:
             raise RefusalError(
                 "this boosted model shows the label owner each row's score, and its policy allows "
@@ -217,7 +256,7 @@ class Policy(Settings):
         """Refuse to answer for `rows` rows if, with its `earlier` ones, the model has too many."""
         if earlier + rows > self.predicted_rows:
             raise RefusalError(
-                f"this model has predicted {earlier:,} rows, and {rows:,} more would pass its "
+                f"this model has been offered {earlier:,} rows, and {rows:,} more would pass its "
                 f"policy's predicted_rows = {self.predicted_rows}"
             )
 

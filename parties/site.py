@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.crypto.secret import Secret
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.prepare.dataset import Dataset
@@ -78,14 +79,22 @@ class Matching:
     """How an owner's rows matched the others'. Only its own operator sees this."""
 
     rows: int
-    common: int
+    offered: int
+    """The number of rows that the label owner brings."""
+    common: int | None
+    """The number that matched, which only a training or an evaluation tells."""
+    is_rounded: bool
+    """Whether that is to the nearest ten. The coordinator then holds the job to `min_rows`."""
     id_pattern: str
     header: tuple[str, ...]
 
-    @property
-    def is_poor(self) -> bool:
-        """Whether so few matched that the IDs may be written differently."""
-        return self.common < self.rows / 2
+
+@dataclass(frozen=True)
+class PersonLimit:
+    """How many answers a partner allows about one person, and the key to its pseudonyms."""
+
+    answers: int
+    key: Secret
 
 
 @dataclass
@@ -108,10 +117,25 @@ class Admission(ABC):
         """The fewest matched rows that it trains on, for a protocol that checks them in secret."""
         return 0
 
+    @property
+    def min_class_rows(self) -> int:
+        """The fewest matched rows of each class, for a protocol that checks them in secret."""
+        return 0
+
+    def person_limit(self) -> PersonLimit | None:
+        """The limit to which the coordinator is to count this job's answers, if there is one."""
+        return None
+
+    def note_dominance(self, rests_on_one_column: bool) -> None:  # noqa: B027
+        """Called before a new part is kept, with the coordinator's word on this owner's columns."""
+
+    def keep_withheld(self, ids: dict[str, list[str]]) -> None:  # noqa: B027
+        """Called at the label owner, with the ID columns of people who have had their answers."""
+
     def check_probabilities(self) -> None:  # noqa: B027
         """Called if the label owner is to learn each row's scores. May raise a `RefusalError`."""
 
-    def check_label_use(self, use: LabelUse) -> None:  # noqa: B027
+    def check_label(self, classes: int, use: LabelUse) -> None:  # noqa: B027
         """Called at the other owners before their cells count. May raise a `RefusalError`."""
 
     def check_roles(self, keys: Keys) -> None:  # noqa: B027

@@ -17,6 +17,8 @@ from vertree.core.model.parts import OwnerPart, Record
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.storage import PART_FILE, load_part, load_record, save_part
 from vertree.core.system.files import read_bytes, write_private
+from vertree.core.tables.write import csv_text
+from vertree.parties.approval import TrainingFacts, save_facts
 from vertree.parties.site import Ending
 
 LOG_FILE = "jobs.log"
@@ -32,7 +34,7 @@ class Spent:
 
 
 class AnswersGiven(Record):
-    """For how many rows one job answered, with which threshold, and about which class."""
+    """How many rows one job was offered, with which threshold, and about which class."""
 
     format: Literal[1] = 1
     rows: int
@@ -124,17 +126,17 @@ class State:
 
         It is made once and stored, so that every job holds out the same rows.
         """
-        path = self._folder / "lots.key"
-        with self.lock:
-            if not path.exists():
-                write_private(path, Secret.fresh().reveal())
-            if len(material := read_bytes(path)) != SECRET_BYTES:
-                raise InputError(f"{path} is damaged; restore it, or remove it to draw new lots")
-        return Secret(material)
+        return self._lasting_key("lots.key", "draw new lots")
 
-    def stage(self, model: str, part: OwnerPart) -> None:
-        """Store a part as pending."""
+    def people_key(self) -> Secret:
+        """The secret behind a partner's pseudonyms, by which the coordinator counts answers."""
+        return self._lasting_key("people.key", "count every person's answers afresh")
+
+    def stage(self, model: str, part: OwnerPart, facts: TrainingFacts | None = None) -> None:
+        """Store a part as pending, at a partner with the `facts` for its operator to approve."""
         self._staged.add(part.job)
+        if facts:
+            save_facts(self._pending(model, part.job), facts)
         save_part(self._pending(model, part.job), part)
 
     def release(self, job: str) -> None:
@@ -162,6 +164,25 @@ class State:
         """Remove a pending part, if there is one."""
         shutil.rmtree(self._pending(model, job), ignore_errors=True)
 
+    def folder_of(self, model: str, job: str) -> Path:
+        """The folder that holds this owner's part from that training, once it is in use."""
+        return self._folder / "models" / model / job
+
+    def trainings(self, model: str) -> list[str]:
+        """The names of the model's trainings whose parts are in use, oldest first."""
+        parts = (self._folder / "models" / model).glob(f"[0-9]*/{PART_FILE}")
+        return sorted(path.parent.name for path in parts)
+
+    def logged(self, job: str) -> dict[str, str]:
+        """The text that the log has for each of a job's events."""
+        texts = {}
+        with suppress(FileNotFoundError), (self._folder / LOG_FILE).open("rb") as log:
+            for line in log:
+                with suppress(ValueError, KeyError, TypeError):  # An operator may have edited it.
+                    if (entry := json.loads(line))["job"] == job:
+                        texts[entry["event"]] = entry["text"]
+        return texts
+
     def part(self, model: str, job: str, owner: str) -> OwnerPart:
         """This owner's part of the model that a job trained."""
         # A coordinator names only models that it has committed, even if word of that was lost.
@@ -179,13 +200,30 @@ class State:
         write_private(path, predictions.csv())
         return path
 
+    def save_withheld(self, dataset: str, job: str, ids: dict[str, list[str]]) -> Path:
+        """Write the ID columns of the rows that a job withheld as CSV, and return the path."""
+        path = self._folder / "withheld" / f"{dataset}-{job}.csv"
+        write_private(path, csv_text(list(ids), zip(*ids.values(), strict=True)))
+        return path
+
+    def _lasting_key(self, name: str, effect_of_removal: str) -> Secret:
+        path = self._folder / name
+        with self.lock:
+            if not path.exists():
+                write_private(path, Secret.fresh().reveal())
+            if len(material := read_bytes(path)) != SECRET_BYTES:
+                raise InputError(
+                    f"{path} is damaged; restore it, or remove it to {effect_of_removal}"
+                )
+        return Secret(material)
+
     def _mark(self, path: Path, text: str) -> None:
         """Write a job's record, which must be new: a reused job name would dodge the count."""
         expect(not path.exists(), "that job is over")
         write_private(path, text)
 
     def _pending(self, model: str, job: str) -> Path:
-        return self._folder / "models" / model / f"{_PENDING}{job}"
+        return self.folder_of(model, f"{_PENDING}{job}")
 
 
 def _append_whole(path: Path, line: str) -> None:

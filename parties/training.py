@@ -51,6 +51,7 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
         alone = measure_alone(dataset, rows, PROTOCOLS[settings.protocol].counts_only)
         channel.send(Scorecards(scorecards=write_json(Alone, alone)))
     stage = channel.receive(Stage)
+    job.admission.note_dominance(stage.rests_on_one_column)
     skeletons = final.first_trees(stage.trees)
     label = None
     if dataset.labels:

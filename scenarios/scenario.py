@@ -6,7 +6,8 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from vertree.core.prepare.special_columns import hold_out_tests
-from vertree.core.protocols.terms import JobSettings, checked_owners
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.terms import checked_owners
 from vertree.core.settings.base import Name, only, parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.toml import load

@@ -19,6 +19,7 @@ from vertree.core.model.hidden import with_used_columns
 from vertree.core.model.predictions import Question
 from vertree.core.model.rereading import read_later
 from vertree.core.model.storage import Model, save_part
+from vertree.core.prepare.labels import MAX_CLASSES
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.settings.base import COORDINATOR, parse
 from vertree.core.system.files import write_private
@@ -89,7 +90,13 @@ def _owner_config(name: str, owners: tuple[str, ...], dataset: dict[str, Any]) -
     def peer(other: str) -> dict[str, str]:
         return {"certificate": f"../{other}/{CERTIFICATE_FILE}", "organisation": other}
 
-    unbounded = {"predicted_rows": 2**62, "requests_per_id": 2**32 - 1, "evaluators": owners}
+    unbounded = {
+        "approval": "automatic",
+        "answers_per_person": "unlimited",
+        "predicted_rows": 2**62,
+        "max_classes": MAX_CLASSES,
+        "evaluators": owners,
+    }
     return {
         "name": name,
         "organisation": name,

@@ -161,6 +161,8 @@ def notes_of(reports: Reports) -> tuple[str, ...]:
     matchings = {
         name: report.matching for name, report in reports.owners.items() if report.matching
     }
-    if all(matching.is_poor for matching in matchings.values()):
+    counts = reports.coordinator.alignment
+    assert counts is not None
+    if all(counts.matched_at(name) < rows / 2 for name, rows in counts.owners_rows.items()):
         notes.append(f"few rows matched. {id_patterns(matchings)}")
     return tuple(notes)

@@ -10,7 +10,7 @@ class EvaluationSide(CoordinatorSide[Evaluation]):
 
     def run(self) -> Outcome:
         """Match the rows, and measure the model. The outcome has any metrics that come here."""
-        program = program_for(self.owners, self.inputs.workspace)
+        program = program_for(self.owners, self.inputs.workspace, self.inputs.budgets)
         alignment = program.align()
         metrics = program.evaluate(
             self.work.question, self.inputs.saved_part, self.inputs.verdicts, self.inputs.progress

@@ -10,7 +10,7 @@ class PredictionSide(CoordinatorSide[Prediction]):
 
     def run(self) -> Outcome:
         """Match the rows, and predict them. The predictions go to the label owner alone."""
-        program = program_for(self.owners, self.inputs.workspace)
+        program = program_for(self.owners, self.inputs.workspace, self.inputs.budgets)
         alignment = program.align()
         program.predict(self.work.question, self.inputs.saved_part, self.inputs.progress)
         return Outcome(alignment)

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from vertree.coordinator.alignment import Alignment
+from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.rounds import Owners
 from vertree.core.model.parts import CoordinatorPart
@@ -29,6 +30,7 @@ class Inputs:
     verdicts: Sequence[int] = ()
     """For evaluating a single tree under a threshold, the class that each leaf predicts."""
     watcher: Watcher | None = None
+    budgets: Budgets = field(default_factory=Budgets)
 
     @property
     def saved_part(self) -> CoordinatorPart:

@@ -10,7 +10,7 @@ class TrainingSide(CoordinatorSide[Training]):
 
     def run(self) -> Outcome:
         """Match the rows, and train. On return every owner has staged its part."""
-        program = program_for(self.owners, self.inputs.workspace)
+        program = program_for(self.owners, self.inputs.workspace, self.inputs.budgets)
         alignment = program.align()
         trained = program.train(self.work.settings, self.inputs.progress, self.inputs.watcher)
         return Outcome(alignment, new_part=trained.part, fit_seconds=trained.seconds)

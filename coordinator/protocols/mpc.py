@@ -3,17 +3,14 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
-from vertree.coordinator.alignment import Alignment, collect_tokens
+from vertree.coordinator.alignment import Alignment, Matches, collect_tokens
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
 from vertree.coordinator.prediction import measure_table
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private, Seat
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
-from vertree.core.crypto.tokens import common_to_all
-from vertree.core.errors import expect
+from vertree.core.errors import RefusalError, expect
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.model.trained import Trained
@@ -40,24 +37,28 @@ class MpcCoordinator(CoordinatorJobs):
     """Only it learns which tokens match."""
 
     def align(self) -> Alignment:
-        """Each owner hears a number of matches, and no more."""
-        owners, is_left = self.owners, self.owners.terms.is_left_join
-        label_owner, tokens = collect_tokens(owners)
-        self._label_owner, self._row_counts = label_owner, [*map(len, tokens)]
-        rows, self._matches = len(tokens[label_owner]), dict[int, Ints]()
-        for partner in owners.everyone:
-            if partner != label_owner:
-                # Both lists are sorted, so their common tokens come in the same order.
-                theirs, ours = common_to_all([tokens[partner], tokens[label_owner]])
-                self._matches[partner] = np.full(rows, ABSENT)
-                self._matches[partner][ours] = np.flatnonzero(theirs)
-        found = np.stack([own != ABSENT for own in self._matches.values()])
-        self._found = np.atleast_2d(found if is_left else found.all(axis=0))
-        counts = self._found.sum(axis=1).tolist()
-        matched = dict(zip(self._matches, counts, strict=True)) if is_left else {}
-        self._open(rows, [matched.get(owner, min(counts)) for owner in owners.everyone])
-        by_name = dict(zip(owners.terms.owners, self._row_counts, strict=True))
-        return Alignment(label_owner, by_name, rows if is_left else min(counts), min(counts))
+        """In a training or an evaluation each owner hears its matches, to the nearest ten."""
+        terms = self.owners.terms
+        offered = collect_tokens(self.owners)
+        self._label_owner = offered.label_owner
+        self._matches = Matches(self.owners, offered)
+        counts = self._matches.alignment
+        told = [
+            round(counts.matched_at(name), -1) if terms.work.trains_or_evaluates else 0
+            for name in terms.owners
+        ]
+        self._open(counts.offered, told)
+        if terms.work.trains_or_evaluates:
+            # Every owner hears a refusal, so it holds no count, nor says whose policy it is.
+            if counts.matched < (fewest := self._sizes.min_rows):
+                raise RefusalError(
+                    f"fewer IDs are common to all owners than a policy's min_rows = {fewest}; "
+                    "each owner's log describes its IDs"
+                )
+            self._matches.require_any()
+        if terms.work.answers_about_people:
+            self._matches.charge(self.budgets)
+        return self._matches.alignment
 
     def train(
         self, settings: JobSettings, progress: Progress, watcher: Watcher | None = None
@@ -88,6 +89,7 @@ class MpcCoordinator(CoordinatorJobs):
         self.owners.meter.phase = "prediction"
         self._predictor(joined.party, part, progress).answer(joined, question, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
+        self.owners.send(self._label_owner, self._matches.ruling.for_label_owner())
 
     def evaluate(
         self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
@@ -120,8 +122,10 @@ class MpcCoordinator(CoordinatorJobs):
     def _join(self) -> Joined:
         """For all the label owner's rows. It keeps the pads at the positions that it names."""
         owners, sizes, party, pads = self.owners, self._sizes, self._seated(), list[Ints]()
-        for partner, matches in self._matches.items():
-            disguise = Disguise(self._seeds[partner], self._row_counts[partner], sizes.rows)
+        offered = self._matches.offered
+        places = self._matches.places
+        for partner, matches in zip(offered.partners, places, strict=True):
+            disguise = Disguise(self._seeds[partner], len(offered.tokens[partner]), sizes.rows)
             positions = disguise.positions(matches)
             owners.send(self._label_owner, Positions(positions=convert.write_numbers(positions)))
             pads += (pad[positions] for pad in self._relayed(partner, disguise))
@@ -131,7 +135,7 @@ class MpcCoordinator(CoordinatorJobs):
             owners.terms.is_left_join,
             UNKNOWN,
             Private.here(Coordinator, pads),
-            Private.here(Coordinator, self._found),
+            Private.here(Coordinator, places[: sizes.joins] != ABSENT),
         )
 
     def _seated(self) -> Party:

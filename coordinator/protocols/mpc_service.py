@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vertree.coordinator.alignment import collect_tokens
+from vertree.coordinator.alignment import collect_tokens, joined_places
 from vertree.coordinator.protocols.mpc import UNKNOWN, MpcCoordinator
 from vertree.coordinator.traffic import Meter
 from vertree.core.crypto.masked.private import Coordinator, Private
@@ -44,7 +44,11 @@ class ServingCoordinator(MpcCoordinator):
     def open(self, part: CoordinatorPart) -> None:
         """Take in the partners' tables, and get ready for requests."""
         owners = self.owners
-        self._label_owner, tokens = collect_tokens(owners)
+        offered = collect_tokens(owners)
+        self._label_owner = offered.label_owner
+        self._counted = list(offered.partners.values())
+        self._answered = np.zeros(BLANKS, bool)
+        tokens = offered.tokens
         self._open(BLANKS, [0] * len(tokens))
         self._party, self._pads = self._seated(), list[list[Ints]]()
         self._partners: list[tuple[TokenList, Disguise]] = []
@@ -76,6 +80,7 @@ class ServingCoordinator(MpcCoordinator):
         self._account()
 
     def _account(self) -> None:
+        self.budgets.flush()
         replies = self.owners.ask_all(Served(rows=self._served), Freshness)
         self.is_stale = any(own.is_stale for own in replies) or len(self._blank_of) > BLANKS * 3 / 4
         self.owners.meter = Meter(self.owners.terms.owners)  # It grows with each round.
@@ -103,15 +108,23 @@ class ServingCoordinator(MpcCoordinator):
             rows=len(tokens), probabilities=request.probabilities, explain=request.explain
         )
         owners.send(first_other_owner(dealer), batch)
+        is_left = owners.terms.is_left_join
+        places = np.stack([_places_in(listed, tokens) for listed, _ in self._partners])
+        places = joined_places(places, is_left)
+        is_new = np.zeros(len(tokens), bool)
+        is_new[np.unique(numbers, return_index=True)[1]] = True
+        is_new &= ~self._answered[numbers]
+        ruling = self.budgets.rule(self._counted, places, is_left, is_new)
+        self._answered[numbers[~ruling.withheld]] = True
+        places[:, ruling.withheld] = ABSENT
+        batch.withheld.CopyFrom(ruling.for_label_owner())
         found, pads = [], list[Ints]()
-        for (own, disguise), own_pads in zip(self._partners, self._pads, strict=True):
-            matches = _places_in(own, tokens)
+        for (_, disguise), of_one, matches in zip(self._partners, self._pads, places, strict=True):
             positions = disguise.positions(matches, numbers)
             batch.positions.append(Positions(positions=convert.write_numbers(positions)))
             found.append(matches != ABSENT)
-            pads += (pad[positions] for pad in own_pads)
+            pads += (pad[positions] for pad in of_one)
         owners.send(dealer, batch)
-        is_left = owners.terms.is_left_join
         sizes, matched = (
             replace(self._sizes, rows=len(tokens)),
             np.atleast_2d(found if is_left else np.all(found, axis=0)),

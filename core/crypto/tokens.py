@@ -14,9 +14,14 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.system.arrays import Flags, Ints
 
 TOKEN_BYTES = 16
+PSEUDONYM_BYTES = 8
 
 TokenList = NDArray[np.uint64]
 """(rows, 2) uint64. Byte strings would not do: numpy drops their trailing zeros."""
+
+Pseudonyms = NDArray[np.uint64]
+"""(rows,) uint64: hashes of IDs under one partner's lasting key, by which answers are counted.
+They are short because a collision only makes a count too high."""
 
 
 def tokens_from(data: bytes | bytearray) -> TokenList:
@@ -34,14 +39,28 @@ def sorted_tokens(ids: Iterable[str], key: Secret) -> tuple[TokenList, Ints]:
 
 def tokens_of(ids: Iterable[str], key: Secret) -> TokenList:
     """Return the IDs' (rows, 2) uint64 tokens under `key`, in the order of `ids`."""
+    return tokens_from(_hashed(ids, key, TOKEN_BYTES))
+
+
+def pseudonyms_of(ids: Iterable[str], key: Secret) -> Pseudonyms:
+    """Return the IDs' (rows,) pseudonyms under `key`, in the order of `ids`."""
+    return pseudonyms_from(_hashed(ids, key, PSEUDONYM_BYTES))
+
+
+def pseudonyms_from(data: bytes | bytearray) -> Pseudonyms:
+    """View bytes, `PSEUDONYM_BYTES` for each row, as (rows,) pseudonyms."""
+    return np.frombuffer(data, "<u8")
+
+
+def _hashed(ids: Iterable[str], key: Secret, size: int) -> bytearray:
     # With a prefix, the key's block is compressed once here, and not again for each ID.
-    keyed = blake2b(b"ID:", key=key.reveal(), digest_size=TOKEN_BYTES)
-    tokens = bytearray()
+    keyed = blake2b(b"ID:", key=key.reveal(), digest_size=size)
+    hashes = bytearray()
     for text in ids:
         digest = keyed.copy()
         digest.update(text.encode())
-        tokens += digest.digest()
-    return tokens_from(tokens)
+        hashes += digest.digest()
+    return hashes
 
 
 def common_to_all(lists: Sequence[TokenList]) -> list[Flags]:

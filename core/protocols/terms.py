@@ -5,15 +5,12 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from vertree.core.model.parts import JobId, Record
-from vertree.core.protocols.job_settings import JobSettings, check_served
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS, Protocol
 from vertree.core.settings.base import COORDINATOR, Name
-
-__all__ = ["MAX_OWNERS", "AnyWork", "JobSettings", "Terms", "check_served", "checked_owners"]
 
 MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""

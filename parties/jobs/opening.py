@@ -12,7 +12,7 @@ from vertree.core.protocols.terms import Terms
 from vertree.core.tables.table import Table
 from vertree.parties.alignment import agree_on_keys
 from vertree.parties.job import Job, Outlet
-from vertree.parties.site import Admission, Site
+from vertree.parties.site import Admission, LabelUse, Site
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Opening:
         use.check_describes(part)
         table = read_later(part, source.data, source.reading, labelled=labelled)
         job = self.begin(part.label is not None, table.notes)
-        if part.label:
+        if part.label is None:
+            self.admission.check_label(use.classes, LabelUse())
+        else:
             check_question(use.question, part.label, self.admission.positive)
             if use.question.explain:
                 explained_class(part, self.admission.positive)

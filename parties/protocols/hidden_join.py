@@ -10,8 +10,7 @@ from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private, Seat
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
-from vertree.core.crypto.tokens import sorted_tokens
-from vertree.core.errors import RefusalError, expect
+from vertree.core.errors import expect
 from vertree.core.model.hidden import bins_of
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
@@ -19,15 +18,14 @@ from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
 from vertree.core.protocols.mpc.prediction import shows_scores
 from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.system.arrays import Ints
-from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.layout import first_other_owner
+from vertree.parties.alignment import check_rows, send_tokens
 from vertree.parties.job import Job
-from vertree.parties.site import LabelUse, Matching
+from vertree.parties.site import LabelUse
 from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
-from vertree.wire.generated.job_pb2 import Tokens
 from vertree.wire.generated.mpc_pb2 import Columns, Matched, PaddedColumn, Positions, Seating
 from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
 
@@ -40,21 +38,16 @@ class HiddenJoin:
 
     def send_tokens(self, table: Table, usable: Ints) -> Ints:
         """Send the `usable` rows' tokens, and return those rows in the tokens' order."""
-        tokens, order = sorted_tokens(table.ids[usable], self.job.keys.group.token_key)
-        self.job.channel.send(Tokens(tokens=tokens.tobytes()))
+        rows = send_tokens(self.job, table, usable)
         self._reply = self.job.channel.receive(Matched)
-        return np.asarray(usable[order])
+        return rows
 
     def offer(self, table: Table, usable: Ints) -> Ints:
-        """As `send_tokens`, and then put the number of matches to this owner's policy."""
+        """As `send_tokens`, and then put the numbers of rows to this owner's policy."""
         rows = self.send_tokens(table, usable)
-        job = self.job
-        matched = self._reply.matched
-        expect(self._reply.rows == len(rows) or not job.keys.has_label, "the rows are miscounted")
-        ids = table.ids if len(usable) == len(table) else table.ids[usable]
-        job.admission.check_rows(Matching(len(rows), matched, describe_ids(ids), table.header))
-        if job.terms.work.trains_or_evaluates and not matched:
-            raise RefusalError("no ID is common to all owners")
+        reply = self._reply
+        expect(reply.rows == len(rows) or not self.job.keys.has_label, "the rows are miscounted")
+        check_rows(self.job, table, usable, reply.rows, reply.matched, is_rounded=True)
         return rows
 
     def tell(self, task: LabelFacts, use: LabelUse) -> LabelFacts:
@@ -65,14 +58,16 @@ class HiddenJoin:
     def hear(self) -> LabelFacts:
         """At the others."""
         message = self.job.channel.receive(mpc_pb2.Task)
-        self.job.admission.check_label_use(LabelUse.read(message.use))
+        self.job.admission.check_label(message.classes, LabelUse.read(message.use))
         return read_label_facts(message)
 
     def hand_in(self, task: LabelFacts, columns: Sequence[HandedColumn]) -> Sizes | None:
         """A partner seals its table. Returns the job's sizes, if this owner is to compute."""
         job, keys, rows = self.job, self.job.keys, self._reply.rows
         shapes = [convert.write_shape(column.shape) for column in columns]
-        job.channel.send(Columns(shapes=shapes, min_rows=job.admission.min_rows))
+        min_rows = job.admission.min_rows
+        min_class_rows = job.admission.min_class_rows
+        job.channel.send(Columns(shapes=shapes, min_rows=min_rows, min_class_rows=min_class_rows))
         disguise = None
         for number, column in enumerate([] if keys.has_label else columns):
             if column.shape.bins > 1:
@@ -84,7 +79,8 @@ class HiddenJoin:
         self._owners = job.channel.receive(Seating).owners
         expect(len(self._owners) == keys.owners, "the columns do not match the owners")
         sizes = read_sizes(task, rows, self._owners, keys.label_owner, job.terms.work.join)
-        expect(sizes.min_rows >= job.admission.min_rows, "this owner's min_rows was dropped")
+        expect(sizes.min_rows >= min_rows, "this owner's min_rows was dropped")
+        expect(sizes.min_class_rows >= min_class_rows, "this owner's min_class_rows was dropped")
         return sizes
 
     def bring(self, question: Question, part: OwnerPart, table: Table, rows: Ints) -> Sizes | None:

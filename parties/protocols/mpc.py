@@ -10,7 +10,7 @@ from vertree.core.model.building import owner_part
 from vertree.core.model.hidden import partner_part
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
-from vertree.core.model.predictions import Question, known_classes
+from vertree.core.model.predictions import Predictions, Question, known_classes
 from vertree.core.model.predictor import comparable_rows
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels
@@ -31,6 +31,7 @@ from vertree.core.tables.table import Table
 from vertree.parties.half import OwnerJobs
 from vertree.parties.protocols.hidden_join import HiddenJoin
 from vertree.parties.site import LabelUse, Product
+from vertree.parties.withholding import hear_withheld, keep_granted
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import Stage
 
@@ -72,7 +73,7 @@ class MpcOwner(OwnerJobs):
             )
         else:
             part = partner_part(dataset, binned, job.terms.job, name, settings.protocol)
-        job.channel.receive(Stage)
+        job.admission.note_dominance(job.channel.receive(Stage).rests_on_one_column)
         job.admission.keep(part)
         job.channel.send(Done())
 
@@ -116,9 +117,11 @@ class MpcOwner(OwnerJobs):
             return
         shown = predictor.answer(joined, question, values)
         if label:
-            job.admission.keep(
-                _result(question, asker, table, rows[shown.value.has_answer], shown.value)
-            )
+            result = _result(question, asker, table, rows[shown.value.has_answer], shown.value)
+            if isinstance(result, Predictions):
+                keep_granted(job, result, hear_withheld(job, table, rows))
+            else:
+                job.admission.keep(result)
 
 
 def _task_of(dataset: Dataset) -> LabelFacts:

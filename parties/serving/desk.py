@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.explanations import explained_class
 from vertree.core.model.predictions import Question, check_question
@@ -25,8 +23,6 @@ _IDLE_SECONDS = 0.25
 """The longest that a poll by the coordinator waits for a request."""
 _SILENT_SECONDS = 3.0
 """A join that has not been polled for this long is taken to be down."""
-_ID_BUCKETS = 2**20
-_DAY_SECONDS = 86_400
 
 
 class UnavailableError(VertreeError):
@@ -34,7 +30,7 @@ class UnavailableError(VertreeError):
 
 
 class ExhaustedError(VertreeError):
-    """A policy's cap on requests is reached."""
+    """A budget leaves the request without any answer."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +66,6 @@ class Desk:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._counters: list[Counter] = []
-        # Today's requests are counted by the ID's hash, so memory stays flat. Where two IDs
-        # collide, a count is too high, and never too low.
-        self._asked = np.zeros(_ID_BUCKETS, np.uint32)
-        self._day = 0
 
     @property
     def is_ready(self) -> bool:
@@ -116,7 +108,11 @@ class Desk:
             counter = self._counters[-1]
             _check_question(question, counter)
             ticket = Ticket(counter.reader.read(rows), question)
-            self._count(ticket.applicants.ids, counter)
+            if counter.rows + len(rows) > counter.allowed.rows:
+                raise ExhaustedError(
+                    "this model has predicted all that a policy's predicted_rows allows"
+                )
+            counter.rows += len(rows)
             counter.waiting.append(ticket)
             self._changed.notify_all()
         return ticket
@@ -137,25 +133,6 @@ class Desk:
                     counter.taken.append(ticket)
                     room -= len(ticket.applicants.ids)
         return counter.taken
-
-    def _count(self, ids: Sequence[str], counter: Counter) -> None:
-        """Charge these IDs to the policies' caps, or raise `ExhaustedError`."""
-        allowed = counter.allowed
-        buckets = [hash(text) % _ID_BUCKETS for text in ids]
-        if self._day != (today := int(time.time() // _DAY_SECONDS)):
-            self._asked[:] = 0
-            self._day = today
-        if counter.rows + len(ids) > allowed.rows:
-            raise ExhaustedError(
-                "this model has predicted all that a policy's predicted_rows allows"
-            )
-        if (is_spent := self._asked[buckets] >= allowed.rows_per_id).any():
-            raise ExhaustedError(
-                f"the ID in row {is_spent.argmax() + 1} has had the {allowed.rows_per_id} requests "
-                "in a day that a policy's requests_per_id allows"
-            )
-        self._asked[buckets] += 1
-        counter.rows += len(ids)
 
 
 def _check_question(question: Question, counter: Counter) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -16,9 +17,11 @@ from vertree.core.protocols.mpc.prediction import Asker, Predictor, Shown
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 from vertree.parties.protocols.hidden_join import HiddenJoin, at_positions
-from vertree.parties.serving.desk import MOST_ROWS, Counter, Desk, Ticket
+from vertree.parties.serving.desk import MOST_ROWS, Counter, Desk, ExhaustedError, Ticket
 from vertree.parties.serving.requests import RowReader, answers_in
-from vertree.wire.generated.job_pb2 import Finish
+from vertree.parties.withholding import SPENT, TOO_FEW_MATCH
+from vertree.wire import convert
+from vertree.wire.generated.job_pb2 import Finish, Withheld
 from vertree.wire.generated.mpc_pb2 import Allowance, Batch, Freshness, Poll, Request, Served
 
 
@@ -81,7 +84,7 @@ def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
                     joined, question.model_copy(update=asked), party.only_at(LabelOwner, values)
                 )
                 if shown.is_here:
-                    _deliver(tickets, shown.value)
+                    _deliver(tickets, shown.value, batch.withheld)
 
 
 def _request(job: Job, tickets: Sequence[Ticket]) -> Request:
@@ -93,13 +96,33 @@ def _request(job: Job, tickets: Sequence[Ticket]) -> Request:
     )
 
 
-def _deliver(tickets: Sequence[Ticket], shown: Shown) -> None:
-    """Each request gets only what it asked for, whatever the rest of its batch did."""
-    answers = iter(answers_in(shown, [text for own in tickets for text in own.applicants.ids]))
+def _deliver(tickets: Sequence[Ticket], shown: Shown, withheld: Withheld) -> None:
+    """Each request gets only what it asked for, whatever the rest of its batch did.
+
+    A request fails only if none of its rows may be answered, since the others have been charged.
+    """
+    ids = [text for ticket in tickets for text in ticket.applicants.ids]
+    answers = answers_in(shown, ids)
+    for row in np.flatnonzero(convert.read_numbers(withheld.spent, len(ids), 2)):
+        answers[row] = {"id": answers[row]["id"], "prediction": None, "refused": SPENT}
+    remaining = iter(answers)
     for ticket in tickets:
-        wanted = {"id", "prediction", *["probabilities"] * ticket.question.probabilities}
-        wanted |= {"base", "why"} if ticket.question.explain else set()
-        if ticket.question.probabilities or ticket.question.explain:
-            wanted.add(WEIGHTED)
-        rows = (next(answers) for _ in ticket.applicants.ids)
-        ticket.answers.set_result([{key: row[key] for key in row if key in wanted} for row in rows])
+        rows = list(islice(remaining, len(ticket.applicants.ids)))
+        if withheld.too_few_match:
+            ticket.answers.set_exception(ExhaustedError(TOO_FEW_MATCH))
+        elif all("refused" in row for row in rows):
+            ticket.answers.set_exception(ExhaustedError(SPENT))
+        else:
+            wanted = _keys_for(ticket.question)
+            ticket.answers.set_result(
+                [{key: row[key] for key in row if key in wanted} for row in rows]
+            )
+
+
+def _keys_for(question: Question) -> set[str]:
+    keys = {"id", "prediction", "refused"}
+    if question.probabilities:
+        keys |= {"probabilities", WEIGHTED}
+    if question.explain:
+        keys |= {"base", "why", WEIGHTED}
+    return keys

@@ -12,7 +12,7 @@ from vertree.core.errors import InputError
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.labels import ClassLabels
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.render.summary import Json
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Column

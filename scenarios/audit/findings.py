@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import COORDINATOR, parse
 from vertree.scenarios.audit.attacks import ATTACKS, Attack

@@ -15,7 +15,8 @@ from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.prepare.folds import schedule
 from vertree.core.prepare.join import joined_rows
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import COORDINATOR
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table

@@ -14,8 +14,8 @@ from vertree.core.crypto.agreement import SharedKey
 from vertree.core.errors import ProtocolError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.prepare.folds import Use
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import Role
-from vertree.core.protocols.terms import JobSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.parties.alignment import job_rows

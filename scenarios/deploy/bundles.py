@@ -1,5 +1,6 @@
 """Docker Compose bundles: a folder for each party, and a context to build their one image from."""
 
+import math
 import os
 import re
 import secrets
@@ -9,16 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 import yaml
 
 from vertree.core.crypto.identity import KEY_FILE, Identity
 from vertree.core.errors import InputError, quoted, suggestion
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.join import fewest_matched
-from vertree.core.prepare.labels import NumberLabels
+from vertree.core.prepare.dataset import ABSENT, Dataset
+from vertree.core.prepare.join import fewest_matched, joined_rows
+from vertree.core.prepare.labels import ClassLabels, NumberLabels
+from vertree.core.protocols.job_settings import check_served
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import check_served
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import read_text, reading, write_private
@@ -192,13 +194,40 @@ class Bundle:
         evaluator = owners[first_other_owner(labelled)]
         if scenario.protocol == "mpc" and name not in (owners[labelled], evaluator):
             policy = policy.changed(evaluators=(evaluator,))
+        if dataset and isinstance(dataset.labels, ClassLabels):
+            policy = policy.changed(max_classes=max(policy.max_classes, len(dataset.labels.names)))
         if self.party:
             return policy
         # Under mpc, min_rows counts the rows that train. The label owner's secret decides which
         # are held out, so their number is not known yet, and half the expected one is safe.
         is_divided = scenario.protocol == "mpc" and (scenario.test_fraction or file.hold_out)
         most = self._common_rows * ((1 - scenario.test_fraction) / 2 if is_divided else 1)
-        return policy.changed(min_rows=min(policy.min_rows, max(1, int(most))))
+        return policy.changed(
+            approval="automatic",
+            min_rows=min(policy.min_rows, max(1, int(most))),
+            min_class_rows=min(policy.min_class_rows, self._rows_of_rarest_class()),
+        )
+
+    def _rows_of_rarest_class(self) -> float:
+        """The most that `min_class_rows` can be for the scenario to run."""
+        scenario = self.scenario
+        datasets = list(self._datasets.values())
+        labelled = next(place for place, dataset in enumerate(datasets) if dataset.labels)
+        labels = datasets[labelled].labels
+        if not isinstance(labels, ClassLabels):
+            return math.inf
+        ids = [dataset.table.ids for dataset in datasets]
+        rows = joined_rows(ids, labelled, datasets[labelled].usable, scenario.join)
+        classes = labels.classes[rows[labelled]]
+        fewest = min(
+            int(np.bincount(classes[of_owner != ABSENT], minlength=len(labels.names)).min())
+            for of_owner in rows
+        )
+        if scenario.protocol == "mpc":
+            return fewest
+        # The older protocols count a class's training rows, of which half those expected is safe.
+        is_divided = scenario.test_fraction or scenario.label_owner.hold_out
+        return int(fewest * (1 - scenario.test_fraction) / 2) if is_divided else fewest
 
     @cached_property
     def _common_rows(self) -> int:

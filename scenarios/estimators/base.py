@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from vertree.core.errors import InputError, VertreeWarning, quoted, suggestion
 from vertree.core.model.predictions import Predictions, Question
 from vertree.core.prepare.labels import looks_like_count
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.render.importance import column_importance
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings

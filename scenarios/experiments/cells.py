@@ -9,7 +9,8 @@ from vertree.core.errors import InputError, RefusalError
 from vertree.core.model.parts import Record
 from vertree.core.prepare.dataset import Dataset, identifies_rows
 from vertree.core.prepare.folds import Fold
-from vertree.core.protocols.terms import MAX_OWNERS, JobSettings, check_served
+from vertree.core.protocols.job_settings import JobSettings, check_served
+from vertree.core.protocols.terms import MAX_OWNERS
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings

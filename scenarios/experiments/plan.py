@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from vertree.core.errors import InputError
 from vertree.core.prepare.special_columns import read_for_training
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
-from vertree.core.protocols.terms import JobSettings
 from vertree.core.settings.base import Name, Settings, only, parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import LEARNERS, TreeSettings

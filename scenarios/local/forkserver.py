@@ -21,8 +21,9 @@ from typing import NoReturn, TypeVar
 from vertree.coordinator.client import GrpcLink
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.model.parts import OwnerPart
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS, imported
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving

@@ -106,6 +106,7 @@ class CoordinatorReport(Report):
     """All that the coordinator would have told its own operator."""
 
     alignment: Alignment | None = None
+    has_no_overlap: bool = False
     traffic: Traffic = Traffic()
     part: CoordinatorPart | None = None
     fit_seconds: float = 0.0
@@ -126,7 +127,7 @@ class Reports(LocalMessage):
         }
         if self.coordinator.fault is None:
             return self
-        if matchings and not any(matching.common for matching in matchings.values()):
+        if self.coordinator.has_no_overlap:
             raise InputError(f"no ID is common to all owners. {id_patterns(matchings)}")
         for report in (*self.owners.values(), self.coordinator):
             if report.fault:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from vertree.coordinator.alignment import NoOverlapError
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.rounds import Owners
@@ -96,5 +97,6 @@ def coordinate(
             report.metrics = outcome.metrics
             owners.finish()
     except Exception as error:
+        report.has_no_overlap = isinstance(error, NoOverlapError)
         report.blame(error, "the coordinator")
     return report

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support import vertree
 from support.sites import OWNERS, Sites
 from vertree.coordinator.deployed import train_model, use_model
 from vertree.coordinator.tabulation import Tabulator
@@ -14,10 +15,11 @@ from vertree.core.errors import InputError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.folds import Sampler
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import parse
 from vertree.core.system.progress import quiet
 from vertree.parties import alignment
@@ -54,8 +56,10 @@ def test_without_a_policy_an_owner_boosts_under_mpc_and_shows_no_table(tmp_path)
     for name in OWNERS:
         del sites.configs[name]["policy"]
         sites.write(name)
+    change_bank(sites, {"kind": ["no", "yes"] * 150}, label="kind")
     with sites.serving():
         assert train(sites, tree={"learner": "boost", "trees": 2}).part.protocol == "mpc"
+        vertree("approve", sites.path("shop"), "--yes", "--dominant")
         predict(sites)
         with pytest.raises(InputError, match="allows mpc, not shuffle"):
             train(sites, protocol="shuffle")
@@ -64,7 +68,7 @@ def test_without_a_policy_an_owner_boosts_under_mpc_and_shows_no_table(tmp_path)
 
 
 def test_a_job_cannot_make_classes_of_a_number(tmp_path):
-    with Sites(tmp_path).serving() as sites:
+    with Sites(tmp_path, max_classes=40).serving() as sites:
         change_bank(sites, {"price": np.arange(300) % 40}, label="price")
         with pytest.raises(InputError, match="its dataset is for regression"):
             train(sites, protocol="shuffle", tree={"task": "classification"})
@@ -76,9 +80,9 @@ def test_tables_show_no_rare_class_or_level(tmp_path, monkeypatch):
     with Sites(tmp_path).serving() as sites:
         del sites.configs["bank"]["policy"]["min_class_rows"]
         change_bank(sites, {"kind": ["rare"] * 4 + ["a", "b"] * 148}, label="kind")
-        with pytest.raises(InputError, match="min_class_rows = 5"):
-            train(sites, protocol="shuffle")
-        assert train(sites).part.target.classes == 3
+        for protocol in ("shuffle", "mpc"):
+            with pytest.raises(InputError, match="min_class_rows = 5"):
+                train(sites, protocol=protocol)
         change_bank(sites, {"price": 1.05 ** np.arange(300)}, label="price")
         tables = []
 
@@ -133,7 +137,7 @@ def test_prediction_has_its_own_budget_in_rows(tmp_path, protocol):
         train(sites, protocol=protocol)
         for _ in range(3):
             predict(sites)
-        with pytest.raises(InputError, match="predicted 900 rows, and 300 more"):
+        with pytest.raises(InputError, match="offered 900 rows, and 300 more"):
             predict(sites)
 
 

@@ -7,13 +7,14 @@ from vertree.core.errors import AbortError, InputError, VertreeError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS, Protocol
-from vertree.core.protocols.terms import JobSettings, Terms
+from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import parse
 from vertree.core.system.progress import quiet
-from vertree.parties import deployed
+from vertree.parties.admission import DeployedAdmission
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner
 from vertree.parties.policy import Policy
@@ -44,7 +45,11 @@ def train(sites, **settings):
         ({}, {"seed": 1}, "allows seed 0"),
         ({}, {"folds": 5}, "allows folds 0"),
         ({}, {"test_fraction": 0.2501}, "test_fraction 0.0 or 0.25"),
-        ({"min_rows": 301}, {}, "300 IDs are common"),
+        (
+            {"min_rows": 301},
+            {"protocol": "shuffle"},
+            "300 IDs are common",
+        ),
         ({}, {"dataset": "other"}, "no dataset called other"),
     ],
 )
@@ -57,7 +62,7 @@ def test_a_job_outside_policy_is_refused_and_the_owner_serves_on(tmp_path, polic
                 "protocols": ["shuffle"],
                 "max_depth": 0,
                 "max_bins": 0,
-                "min_class_rows": 1,
+                "min_class_rows": 0,
             }
             sites.write(name)
         assert (
@@ -170,13 +175,13 @@ def test_an_abort_that_overtakes_the_storing_leaves_no_part(tmp_path, monkeypatc
         start = Owner.start
         links = []
 
-        def keep(admission, part, keep=deployed._Admission.keep):
+        def keep(admission, part, keep=DeployedAdmission.keep):
             for link in links:
                 link.close("a test", AbortError("a test"))
             keep(admission, part)
 
         monkeypatch.setattr(Owner, "start", lambda *given: links.append(given[2]) or start(*given))
-        monkeypatch.setattr(deployed._Admission, "keep", keep)
+        monkeypatch.setattr(DeployedAdmission, "keep", keep)
         with pytest.raises(VertreeError, match="a test"):
             train(sites)
     assert not list(tmp_path.rglob("model.json"))

@@ -13,9 +13,10 @@ from support import vertree_json
 from support.service import Service
 from support.sites import OWNERS, Sites
 from vertree import VerticalTreeClassifier, VertreeWarning
-from vertree.coordinator.deployed import apply_model, train_model
+from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.labels import looks_like_count
+from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.system.progress import quiet
 
 ROWS = np.arange(120)
@@ -77,7 +78,7 @@ def test_a_deployed_label_owner_marks_its_files_and_answers(tmp_path, learner):
     sites.configs["bank"]["datasets"]["training"]["label"] = "y"
     with Service(sites).owners() as service:
         train_model(sites.coordinator(tree=learner | {"class_weight": "balanced"}), quiet)
-        apply_model(sites.coordinator(), Question(probabilities=True), evaluate=False)
+        use_model(sites.coordinator(), Prediction, Question(probabilities=True))
         with service.coordinator():
             questions = {"probabilities": True}, {"explain": True}, {}
             answers = [

@@ -19,8 +19,8 @@ from vertree import (
     VerticalTreeRegressor,
     VertreeWarning,
 )
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import JobSettings
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,40 @@ import urllib.error
 import urllib.request
 from contextlib import ExitStack, contextmanager
 
-from support.sites import OWNERS
+import numpy as np
+import pandas as pd
+
+from support.sites import OWNERS, Sites
 from vertree.coordinator.service import serve_model
 from vertree.core.model.predictions import Question
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
+
+CONSENT = {"serving": True, "probabilities": True, "explanations": True, "answers_per_person": 999}
+
+
+def write_shop(sites, spend, ids=range(200)):
+    path = sites.folder / "shop" / "data.csv"
+    pd.DataFrame({"id": ids, "spend": spend[ids]}).to_csv(path.with_name("next.csv"), index=False)
+    path.with_name("next.csv").replace(path)
+
+
+def bank_and_shop(folder, **policy):
+    """The shop lacks the last 100 of the bank's 300 customers."""
+    sites = Sites(folder, **CONSENT | policy, allow={"join": ["left"]})
+    rng = np.random.default_rng(0)
+    income = rng.integers(0, 99, 300)
+    spend = rng.integers(0, 99, 300)
+    town = rng.choice([*"abc"], 300)
+    label = np.where(income + 2 * spend + 60 * (town == "a") > 170, "yes", "no")
+    sites.bank = pd.DataFrame({"id": range(300), "income": income, "town": town, "y": label})
+    sites.bank.to_csv(folder / "bank" / "data.csv", index=False)
+    write_shop(sites, spend)
+    sites.spend = spend
+    for name in OWNERS:
+        sites.configs[name]["datasets"]["training"] = {"data": "data.csv", "id": "id"}
+    sites.configs["bank"]["datasets"]["training"]["label"] = "y"
+    return sites
 
 
 def call(url, body=None, headers=(), context=None):

@@ -20,6 +20,7 @@ from vertree.scenarios.data.split import cut
 
 TABLE = random_table(5, rows=300, columns=6)
 OWNERS = ("bank", "shop")
+LENIENT = {"protocols": PROTOCOLS.names, "min_class_rows": 0, "approval": "automatic"}
 
 
 class Sites:
@@ -51,7 +52,7 @@ class Sites:
                 "folder": "state",
                 "coordinator": peer("notary"),
                 "peers": {other: peer(other) for other in hands if other != name},
-                "policy": {"protocols": PROTOCOLS.names, "min_class_rows": 1, **policy},
+                "policy": LENIENT | policy,
                 "datasets": {"training": dataset},
             }
             self.write(name)

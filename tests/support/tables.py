@@ -10,8 +10,8 @@ from vertree.core.model.pooled_prediction import leaves_of
 from vertree.core.model.predictions import Answers, Question
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Use
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.protocols.terms import JobSettings
 from vertree.core.render.summary import summary
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.read.formats import read_raw

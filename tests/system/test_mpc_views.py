@@ -28,7 +28,7 @@ from support.mpc_views import (
     trained,
 )
 from support.sites import Sites
-from vertree.coordinator.deployed import apply_model, train_model
+from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.crypto.agreement import SharedKey
 from vertree.core.crypto.masked import comparison, gates
 from vertree.core.crypto.masked.party import Party
@@ -38,6 +38,7 @@ from vertree.core.crypto.randomness import Stream
 from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.mpc import disclosures, forest, frames
 from vertree.core.protocols.mpc.join import Disguise
 from vertree.core.protocols.mpc.protocol import MPC
@@ -514,9 +515,9 @@ def left_with_the_partner(folder, world, protocol, tree):
         sites.write(owner)
     with sites.serving():
         config = sites.coordinator(protocol=protocol, test_fraction=0.25, tree=tree)
-        jobs += train_model(config, quiet), apply_model(config, Question(), evaluate=False)
+        jobs += train_model(config, quiet), use_model(config, Prediction, Question())
     state = folder / EVALUATOR / "state"
-    files = {str(own.relative_to(state)): own.read_text() for own in state.rglob("*.json")}
+    files = {str(own.relative_to(state)): own.read_text() for own in state.rglob("model.json")}
     log = [(entry["event"], entry["text"]) for entry in sites.log(EVALUATOR)]
     kept = json.dumps([files, log]).replace(jobs[0].job, "the job")
     assert len(files) == 1 and [event for event, _ in log].count("finished") == 2

@@ -13,13 +13,14 @@ import tomli_w
 
 from support import one_line_error, tool, vertree, vertree_json
 from support.faulty import Party
-from support.service import Service, call, eventually
-from support.sites import OWNERS, Sites
-from vertree.coordinator.deployed import apply_model, train_model
+from support.service import Service, bank_and_shop, call, eventually, write_shop
+from support.sites import OWNERS
+from vertree.coordinator.deployed import train_model, use_model
 from vertree.coordinator.protocols import mpc_service
 from vertree.coordinator.service import serve_model
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
+from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.system.progress import quiet
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
@@ -27,35 +28,6 @@ from vertree.parties.job import Outlet
 from vertree.parties.serving import program
 
 BOOST = {"learner": "boost", "trees": 3, "max_depth": 2}
-CONSENT = {"serving": True, "probabilities": True, "explanations": True, "requests_per_id": 10**6}
-
-
-def write_shop(sites, spend, ids=range(200)):
-    path = sites.folder / "shop" / "data.csv"
-    pd.DataFrame({"id": ids, "spend": spend[ids]}).to_csv(path.with_name("next.csv"), index=False)
-    path.with_name("next.csv").replace(path)
-
-
-def bank_and_shop(folder, **policy):
-    """The shop lacks the last 100 of the bank's 300 customers."""
-    sites, rng = (
-        Sites(folder, **CONSENT | policy, allow={"join": ["left"]}),
-        np.random.default_rng(0),
-    )
-    income, spend, town = (
-        rng.integers(0, 99, 300),
-        rng.integers(0, 99, 300),
-        rng.choice([*"abc"], 300),
-    )
-    label = np.where(income + 2 * spend + 60 * (town == "a") > 170, "yes", "no")
-    sites.bank = pd.DataFrame({"id": range(300), "income": income, "town": town, "y": label})
-    sites.bank.to_csv(folder / "bank" / "data.csv", index=False)
-    write_shop(sites, spend)
-    sites.spend = spend
-    for name in OWNERS:
-        sites.configs[name]["datasets"]["training"] = {"data": "data.csv", "id": "id"}
-    sites.configs["bank"]["datasets"]["training"]["label"] = "y"
-    return sites
 
 
 def train(sites, tree=BOOST, **settings):
@@ -80,7 +52,7 @@ def chance(service, customer=0):
 def test_answers_equal_those_of_predict(tmp_path, tree, join):
     with Service(sites := bank_and_shop(tmp_path)).owners() as service:
         train(sites, tree, join=join)
-        apply_model(sites.coordinator(), Question(probabilities=True, explain=True), evaluate=False)
+        use_model(sites.coordinator(), Prediction, Question(probabilities=True, explain=True))
         batch = pd.read_csv(
             *tmp_path.glob("bank/state/predictions/*"), float_precision="round_trip"
         )
@@ -181,13 +153,14 @@ def test_a_second_model_does_not_take_the_first_ones_requests(service):
 
 def test_any_one_policy_caps_the_service(tmp_path):
     sites = bank_and_shop(tmp_path)
-    sites.configs["shop"]["policy"] = {"requests_per_id": 2, "predicted_rows": 5}
+    sites.configs["shop"]["policy"] = {"answers_per_person": 2, "predicted_rows": 6}
     with Service(sites).owners() as service:
         train(sites, protocol="mpc")
         with pytest.raises(InputError, match=r"shop refused.*serving = true"):
             serve_model(sites.coordinator(), Question(), quiet)
         sites.configs["shop"]["policy"]["serving"] = True
         sites.write("shop")
+        vertree("approve", sites.path("shop"), "--yes", "--dominant")
         with service.coordinator():
             assert service.ask({"id": 1}, probabilities=True)[0] == 403
             assert service.ask({"id": 1}, explain=True)[0] == 403

@@ -123,6 +123,10 @@ def test_owners_serve_their_model_and_keep_their_counts_and_logs(deployed):
     predictions = deployed / "bank" / "state" / "predictions"
     (old,) = predictions.iterdir()
     command = ["coordinator", "predict", deployed / "notary" / "config.toml", "--dataset", "new"]
+    assert "vertree approve CONFIG --model main" in vertree(*command, status=2).stderr
+    approval = vertree("approve", deployed / "shop" / "config.toml", "--yes")
+    assert "120 of 120 rows" in approval.stdout and "shuffle" in approval.stdout
+    assert "kept no record" in approval.stderr and "not sealed" in approval.stderr
     job = vertree_json(*command, "--probabilities")["job"]
     (new,) = set(predictions.iterdir()) - {old}
     assert new.read_text() == old.read_text() == stored_text(old.relative_to(deployed.parent))
@@ -171,7 +175,10 @@ def test_owners_of_format_2_serve_their_model_and_hold_out_the_same_rows(copy):
     with running(copy.with_name(FORMAT_2.name) / "deployed") as folder:
         config, predictions = folder / "notary" / "config.toml", folder / "bank/state/predictions"
         (old,), (part,) = predictions.iterdir(), folder.glob("notary/state/models/main/*/")
-        vertree("coordinator", "predict", config, "--dataset", "new", "--probabilities")
+        command = ["coordinator", "predict", config, "--dataset", "new", "--probabilities"]
+        assert "has not approved" in vertree(*command, status=2).stderr
+        assert "not sealed" in vertree("approve", folder / "shop" / "config.toml", "--yes").stderr
+        vertree(*command)
         (new,) = set(predictions.iterdir()) - {old}
         assert_same_table(new.read_text(), old.read_text())
         again = vertree_json("coordinator", "train", config)

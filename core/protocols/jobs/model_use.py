@@ -20,6 +20,8 @@ class ModelUse(Work):
     join: Join = "inner"
     question: Question = Field(default_factory=Question)
     is_regression: bool = False
+    classes: int = 0
+    """The number of classes, for the partners' policies and logs."""
     protocol: ProtocolName | None = None
     """The protocol that trained the model, if that does its own prediction."""
 
@@ -37,6 +39,7 @@ class ModelUse(Work):
             join=part.settings.join,
             question=question,
             is_regression=not part.target.classes,
+            classes=part.target.classes,
             protocol=part.protocol if has_own_jobs else None,
         )
 
@@ -73,6 +76,19 @@ class ModelUse(Work):
     def answers_about_people(self) -> bool:
         """A model's use gives an answer for each row, unless its kind says otherwise."""
         return True
+
+    @property
+    def answer_kind(self) -> str:
+        """What the label owner gets for each row, in words for a partner's log."""
+        question = self.question
+        shown = ["a value" if self.is_regression else "a class"]
+        if question.threshold is not None:
+            shown[0] += f" at threshold {question.threshold}"
+        if question.probabilities:
+            shown.append("probabilities")
+        if question.explain:
+            shown.append("an explanation")
+        return " and ".join(shown)
 
     @property
     def answer_charge(self) -> AnswerCharge | None:

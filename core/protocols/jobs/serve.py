@@ -25,5 +25,10 @@ class Service(ModelUse):
         require_mpc(part, "served")
         return super().of(part, question)
 
+    @property
+    def answer_kind(self) -> str:
+        """Each request may ask for more, within the policies."""
+        return f"{super().answer_kind}, or on request what the policies allow,"
+
     def _needs(self) -> dict[Consent, bool]:
         return super()._needs() | {"serving": True}

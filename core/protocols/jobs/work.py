@@ -45,6 +45,9 @@ class Work(Record):
     dataset's `jobs_per_dataset`.
     """
 
+    opens_model: ClassVar[bool] = False
+    """Whether the label owner gets a copy of the model, which every partner must have granted."""
+
     def model_post_init(self, context: object) -> None:
         """Count the tag as given, so that it is written even where defaults are left out."""
         self.model_fields_set.add("kind")
@@ -77,6 +80,11 @@ class Work(Record):
     def answers_about_people(self) -> bool:
         """Whether the label owner may learn an answer for each row, rather than only figures."""
         return False
+
+    @property
+    def answer_kind(self) -> str:
+        """In words, what the label owner gets for each row, if it `answers_about_people`."""
+        return "nothing"
 
     @property
     def answer_charge(self) -> AnswerCharge | None:

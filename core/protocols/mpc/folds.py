@@ -14,9 +14,10 @@ from vertree.core.crypto.masked.values import Masked, stack
 from vertree.core.errors import RefusalError
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold, Use
+from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.mpc.disclosures import ENOUGH_ROWS
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 
 _HELD_OUT_PARTS = 10
 """Of `min_rows`, one part in this many must be held out, if any rows are."""
@@ -68,6 +69,7 @@ def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
     """Refuse unless every fold has rows to train on and to hold out, as many as the policies ask.
 
     Otherwise a label owner could hold out all of a partner's rows but one, and learn that one.
+    With a class for each row, it would learn who matched.
     """
     *others, final = divisions
     joined = final.joined
@@ -81,10 +83,19 @@ def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
     to_test = [(fold.offered_for(Use.HELD_OUT), least_held) for fold in others if fold.is_tested]
     least_tested = max(least_held, at_least_one) if final.is_tested else 0
     to_test.append((final.offered_for(Use.HELD_OUT), least_tested))
-    verdicts = stack([_have_matches(joined, to_train), _have_matches(joined, to_test)])
-    trains, holds_out = verdicts.reshape(2).reveal_to_all(ENOUGH_ROWS)
-    if trains and holds_out:
+    verdicts = [_have_matches(joined, to_train), _have_matches(joined, to_test)]
+    if sizes.label.classes and sizes.min_class_rows:
+        of_each_class = [(rows, sizes.min_class_rows) for rows in _rows_by_class(final)]
+        verdicts.append(_have_matches(joined, of_each_class))
+    revealed = stack(verdicts).reshape(len(verdicts)).reveal_to_all(ENOUGH_ROWS)
+    if all(revealed):
         return
+    trains, holds_out = revealed[:2]
+    if trains and holds_out:
+        raise RefusalError(
+            f"a class has fewer matched rows than a policy's min_class_rows = "
+            f"{sizes.min_class_rows}; merge it into another with rename"
+        )
     if sizes.min_rows > 1:
         raise RefusalError(
             f"too few matched rows {'are held out' if trains else 'train'}: a policy has "
@@ -92,6 +103,21 @@ def check_enough_rows(divisions: Sequence[Division], is_left: bool) -> None:
         )
     how_many = "none" if trains else "all"
     raise RefusalError(f"{how_many} of the matched rows are held out; change the share or the seed")
+
+
+def _rows_by_class(division: Division) -> list[Masked]:
+    """Mark each class's rows, matched or not, in (rows,) `FLAGS`."""
+    sizes = division.sizes
+    classes = sizes.label.classes
+
+    def members(labelled: LabelledRows) -> Flags:
+        labels = labelled.dataset.labels
+        assert isinstance(labels, ClassLabels)
+        return np.asarray(labels.classes[labelled.rows] == np.arange(classes)[:, None])
+
+    flags = division.labelled.map(members)
+    marked = Masked.from_label_owner(division.party, FLAGS, (classes, sizes.rows), flags)
+    return [marked[number] for number in range(classes)]
 
 
 def _have_matches(joined: Joined, needs: Sequence[tuple[Masked, int]]) -> Masked:

@@ -38,7 +38,7 @@ MPC = Protocol(
     },
     discloses={
         "Task": "to all, the number of classes, and whether rows are weighted or held out",
-        "Columns": "to the three that compute, each column's number of bins, and min_rows",
+        "Columns": "to the three that compute, each column's number of bins, and its minimums",
         "PaddedColumn": "to the label owner, its table in a secret order and under one-time pads",
         "Allowance": "",
         "Request": "to the coordinator, a keyed hash of each ID that is asked about",

@@ -38,6 +38,8 @@ class Sizes:
     """How many lists of matches there are: one, or under a left join one for each partner."""
     min_rows: int = 0
     """The highest `min_rows` that any owner's policy sets."""
+    min_class_rows: int = 0
+    """The highest `min_class_rows` that any owner's policy sets."""
 
     @property
     def total_weight(self) -> int:

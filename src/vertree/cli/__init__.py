@@ -9,6 +9,7 @@ import typer
 
 import vertree
 from vertree.cli import (
+    approve,
     audit,
     demo,
     deploy,
@@ -50,6 +51,7 @@ for command in (
     deploy.deploy,
     deploy.identity,
     deploy.owner,
+    approve.approve,
 ):
     app.command()(command)
 app.add_typer(deploy.coordinator, name="coordinator")

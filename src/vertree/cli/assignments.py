@@ -8,7 +8,7 @@ import typer
 
 from vertree.cli.flags import Given, flag_of, from_flag, pair
 from vertree.core.errors import InputError, quoted, suggestion
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.settings.training import TreeSettings
 
 Assignments = Annotated[

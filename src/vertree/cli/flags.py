@@ -12,8 +12,8 @@ from pydantic.fields import FieldInfo
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.prepare.special_columns import hold_out_tests
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.paillier import PaillierOptions
-from vertree.core.protocols.terms import JobSettings
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TreeSettings

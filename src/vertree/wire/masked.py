@@ -87,6 +87,6 @@ def read_sizes(
     start = sum(len(owner.shapes) for owner in owners[:label_owner])
     label_owners_columns = range(start, start + len(owners[label_owner].shapes))
     joins = len(owners) - 1 if join == "left" else 1
-    return Sizes(
-        label, rows, shapes, label_owners_columns, joins, max(owner.min_rows for owner in owners)
-    )
+    min_rows = max(owner.min_rows for owner in owners)
+    min_class_rows = max(owner.min_class_rows for owner in owners)
+    return Sizes(label, rows, shapes, label_owners_columns, joins, min_rows, min_class_rows)

@@ -10,10 +10,11 @@ from support import one_line_error, vertree, vertree_json
 from support.sites import Sites
 from support.tables import files_of, fit, joint, table_of
 from vertree import VerticalTreeClassifier
-from vertree.coordinator.deployed import apply_model, train_model
+from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.errors import InputError, VertreeWarning
 from vertree.core.model.drift import compare_with_training
 from vertree.core.model.predictions import Question
+from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import quiet
 from vertree.scenarios.local.in_memory import in_memory
@@ -75,7 +76,7 @@ def test_only_the_owners_own_operator_hears_which_column(tmp_path):
         header, *lines = path.read_text().splitlines()
         path.write_text("\n".join([header, *(line.split(",")[0] + ",,," for line in lines)]))
         with pytest.raises(InputError, match="shop refused the job: it cannot use its data"):
-            apply_model(sites.coordinator(), Question(), evaluate=False)
+            use_model(sites.coordinator(), Prediction, Question())
     assert re.search("column 'c.': 300 of 300 rows are missing", sites.log("shop")[-1]["text"])
 
 

@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 from support import vertree
 from vertree import VerticalTreeClassifier
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.reports import charts, tables

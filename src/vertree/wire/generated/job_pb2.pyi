@@ -44,16 +44,30 @@ class GroupKey(_message.Message):
     def __init__(self, key: _Optional[bytes] = ...) -> None: ...
 
 class Tokens(_message.Message):
-    __slots__ = ("tokens",)
+    __slots__ = ("tokens", "pseudonyms", "answers_per_person")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
+    PSEUDONYMS_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_PER_PERSON_FIELD_NUMBER: _ClassVar[int]
     tokens: bytes
-    def __init__(self, tokens: _Optional[bytes] = ...) -> None: ...
+    pseudonyms: bytes
+    answers_per_person: int
+    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ...) -> None: ...
 
 class Overlap(_message.Message):
-    __slots__ = ("matched",)
+    __slots__ = ("matched", "offered")
     MATCHED_FIELD_NUMBER: _ClassVar[int]
+    OFFERED_FIELD_NUMBER: _ClassVar[int]
     matched: int
-    def __init__(self, matched: _Optional[int] = ...) -> None: ...
+    offered: int
+    def __init__(self, matched: _Optional[int] = ..., offered: _Optional[int] = ...) -> None: ...
+
+class Withheld(_message.Message):
+    __slots__ = ("spent", "too_few_match")
+    SPENT_FIELD_NUMBER: _ClassVar[int]
+    TOO_FEW_MATCH_FIELD_NUMBER: _ClassVar[int]
+    spent: _common_pb2.Numbers
+    too_few_match: bool
+    def __init__(self, spent: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., too_few_match: _Optional[bool] = ...) -> None: ...
 
 class Align(_message.Message):
     __slots__ = ("common", "present")
@@ -78,16 +92,18 @@ class LabelUse(_message.Message):
     def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ...) -> None: ...
 
 class Division(_message.Message):
-    __slots__ = ("uses", "is_regression", "outputs", "use")
+    __slots__ = ("uses", "is_regression", "outputs", "use", "classes")
     USES_FIELD_NUMBER: _ClassVar[int]
     IS_REGRESSION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     USE_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
     uses: _common_pb2.Numbers
     is_regression: bool
     outputs: int
     use: LabelUse
-    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., is_regression: _Optional[bool] = ..., outputs: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ...) -> None: ...
+    classes: int
+    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., is_regression: _Optional[bool] = ..., outputs: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ..., classes: _Optional[int] = ...) -> None: ...
 
 class ColumnShape(_message.Message):
     __slots__ = ("bins", "ordered", "near")
@@ -245,12 +261,14 @@ class Scorecards(_message.Message):
     def __init__(self, scorecards: _Optional[bytes] = ...) -> None: ...
 
 class Stage(_message.Message):
-    __slots__ = ("trees", "conclusions")
+    __slots__ = ("trees", "conclusions", "rests_on_one_column")
     TREES_FIELD_NUMBER: _ClassVar[int]
     CONCLUSIONS_FIELD_NUMBER: _ClassVar[int]
+    RESTS_ON_ONE_COLUMN_FIELD_NUMBER: _ClassVar[int]
     trees: int
     conclusions: bytes
-    def __init__(self, trees: _Optional[int] = ..., conclusions: _Optional[bytes] = ...) -> None: ...
+    rests_on_one_column: bool
+    def __init__(self, trees: _Optional[int] = ..., conclusions: _Optional[bytes] = ..., rests_on_one_column: _Optional[bool] = ...) -> None: ...
 
 class Finish(_message.Message):
     __slots__ = ()

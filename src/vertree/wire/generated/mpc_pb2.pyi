@@ -33,12 +33,14 @@ class Task(_message.Message):
     def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ...) -> None: ...
 
 class Columns(_message.Message):
-    __slots__ = ("shapes", "min_rows")
+    __slots__ = ("shapes", "min_rows", "min_class_rows")
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     MIN_ROWS_FIELD_NUMBER: _ClassVar[int]
+    MIN_CLASS_ROWS_FIELD_NUMBER: _ClassVar[int]
     shapes: _containers.RepeatedCompositeFieldContainer[_job_pb2.ColumnShape]
     min_rows: int
-    def __init__(self, shapes: _Optional[_Iterable[_Union[_job_pb2.ColumnShape, _Mapping]]] = ..., min_rows: _Optional[int] = ...) -> None: ...
+    min_class_rows: int
+    def __init__(self, shapes: _Optional[_Iterable[_Union[_job_pb2.ColumnShape, _Mapping]]] = ..., min_rows: _Optional[int] = ..., min_class_rows: _Optional[int] = ...) -> None: ...
 
 class Seating(_message.Message):
     __slots__ = ("owners",)
@@ -73,16 +75,14 @@ class Disclosed(_message.Message):
     def __init__(self, name: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class Allowance(_message.Message):
-    __slots__ = ("rows", "rows_per_id", "probabilities", "explanations")
+    __slots__ = ("rows", "probabilities", "explanations")
     ROWS_FIELD_NUMBER: _ClassVar[int]
-    ROWS_PER_ID_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     rows: int
-    rows_per_id: int
     probabilities: bool
     explanations: bool
-    def __init__(self, rows: _Optional[int] = ..., rows_per_id: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explanations: _Optional[bool] = ...) -> None: ...
+    def __init__(self, rows: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explanations: _Optional[bool] = ...) -> None: ...
 
 class Poll(_message.Message):
     __slots__ = ("most_rows",)
@@ -101,16 +101,18 @@ class Request(_message.Message):
     def __init__(self, tokens: _Optional[bytes] = ..., probabilities: _Optional[bool] = ..., explain: _Optional[bool] = ...) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("rows", "probabilities", "explain", "positions")
+    __slots__ = ("rows", "probabilities", "explain", "positions", "withheld")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    WITHHELD_FIELD_NUMBER: _ClassVar[int]
     rows: int
     probabilities: bool
     explain: bool
     positions: _containers.RepeatedCompositeFieldContainer[Positions]
-    def __init__(self, rows: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explain: _Optional[bool] = ..., positions: _Optional[_Iterable[_Union[Positions, _Mapping]]] = ...) -> None: ...
+    withheld: _job_pb2.Withheld
+    def __init__(self, rows: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explain: _Optional[bool] = ..., positions: _Optional[_Iterable[_Union[Positions, _Mapping]]] = ..., withheld: _Optional[_Union[_job_pb2.Withheld, _Mapping]] = ...) -> None: ...
 
 class Served(_message.Message):
     __slots__ = ("rows",)

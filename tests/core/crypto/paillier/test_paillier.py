@@ -11,7 +11,7 @@ from vertree.core.crypto.paillier import scheme as paillier
 from vertree.core.crypto.paillier.packing import Packing
 from vertree.core.crypto.paillier.scheme import Encryptor, PrivateKey, PublicKey
 from vertree.core.errors import InputError
-from vertree.core.protocols.terms import JobSettings
+from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.system.threads import Threads
 
 

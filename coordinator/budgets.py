@@ -1,0 +1,194 @@
+"""The budgets that only the coordinator can keep, since it alone sees which rows match."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from vertree.coordinator.ledger import DAYS_COUNTED, LEDGER_FILE, Ledger, Shortfall
+from vertree.core.crypto.tokens import Pseudonyms
+from vertree.core.errors import ProtocolError
+from vertree.core.prepare.dataset import ABSENT
+from vertree.core.system.arrays import Flags, Ints
+from vertree.wire import convert
+from vertree.wire.generated.job_pb2 import Withheld
+
+MATCHES_BY_CHANCE = 15
+"""How many matches a run of rows may fall short of half the training's rate. If rows match
+independently at the full rate, under one run in a billion falls that far."""
+BARRED_SECONDS = 3600
+
+_TOO_FEW_MATCH = (
+    "under half as many of the label owner's rows match as in training, so nothing is answered; "
+    "each owner's log describes its IDs"
+)
+
+
+@dataclass(frozen=True)
+class Partner:
+    """What a partner has sent beside its tokens, to have its answers counted."""
+
+    name: str
+    pseudonyms: Pseudonyms
+    """One for each token, or none if the partner wants no counts kept."""
+    answers_per_person: int
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Which of the label owner's rows get no answer, although a partner may have them."""
+
+    spent: Flags
+    """(rows,): the people who have had all the answers that a partner allows."""
+    too_few_match: bool = False
+    """Whether the rows look like guessed IDs, so that none is answered."""
+    is_refusal: bool = False
+    """Whether the budgets leave no row with an answer."""
+    reason: str | None = None
+    """For the coordinator's operator, if any row is withheld."""
+
+    @property
+    def withheld(self) -> Flags:
+        """(rows,): the rows that must be treated as if no partner had them."""
+        return self.spent | self.too_few_match
+
+    def for_label_owner(self) -> Withheld:
+        """The message that tells the label owner. It does not say whose limit is reached."""
+        spent = convert.write_numbers(self.spent.view(np.uint8))
+        return Withheld(spent=spent, too_few_match=self.too_few_match)
+
+
+class Budgets:
+    """Rules on the rows of one job, and charges those that are answered. Close it after the job."""
+
+    def __init__(
+        self, folder: Path | None = None, use: str = "", rates: Mapping[str, float] | None = None
+    ) -> None:
+        """The ledger is in `folder`, which a local job lacks.
+
+        `rates` holds, by partner, the fraction of the label owner's rows that matched in training.
+        Jobs with the same `use` are held to those rates together, as one long run of rows.
+        """
+        self._folder = folder
+        self._use = use
+        self._rates = rates or {}
+        self._ledger: Ledger | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        if self._ledger:
+            self._ledger.close()
+
+    def flush(self) -> None:
+        """Force the charges so far onto the disk."""
+        if self._ledger:
+            self._ledger.flush()
+
+    def rule(
+        self, partners: Sequence[Partner], places: Ints, is_left: bool, is_new: Flags | None = None
+    ) -> Ruling:
+        """Decide which rows are answered, and charge those.
+
+        `places` is (partners, rows): where each row is among that partner's tokens, or `ABSENT`.
+        It is `ABSENT` throughout for a row that an inner join drops. In a service, only the rows
+        that `is_new` marks count towards the match rate, so that asking again changes nothing.
+        """
+        found = places != ABSENT
+        spent = np.zeros(places.shape[1], bool)
+        if not self._rates and not any(partner.answers_per_person for partner in partners):
+            return Ruling(spent)
+        ledger = self._opened()
+        with ledger.transaction():
+            charges = [
+                _Charge(partner, of_partner, ledger)
+                for partner, of_partner in zip(partners, places, strict=True)
+                if partner.answers_per_person
+            ]
+            for charge in charges:
+                spent[charge.rows_over_limit] = True
+            # A match that is not charged would let a label owner hide guesses at no cost.
+            telling = ~spent if is_new is None else ~spent & is_new
+            if not self._match_as_in_training(ledger, partners, found[:, telling]):
+                return Ruling(np.zeros_like(spent), True, True, _TOO_FEW_MATCH)
+            for charge in charges:
+                ledger.charge(charge.people[~spent[charge.rows]])
+        if not spent.any():
+            return Ruling(spent)
+        limits = " or ".join(
+            f"{charge.partner.name}'s answers_per_person = {charge.partner.answers_per_person}"
+            for charge in charges
+            if len(charge.rows_over_limit)
+        )
+        reason = (
+            f"no answer for {spent.sum():,} of {len(spent):,} rows, about people who have had all "
+            f"that {limits} allows in {DAYS_COUNTED} days"
+        )
+        answered = ~spent if is_left else ~spent & found[0]
+        return Ruling(spent, is_refusal=not answered.any(), reason=reason)
+
+    def _opened(self) -> Ledger:
+        if self._ledger is None:
+            if self._folder is None:
+                raise ProtocolError("a partner wants its answers counted, and no counts are kept")
+            self._ledger = Ledger(self._folder / LEDGER_FILE)
+        return self._ledger
+
+    def _match_as_in_training(
+        self, ledger: Ledger, partners: Sequence[Partner], found: Flags
+    ) -> bool:
+        """Add these rows to each partner's run, and say whether they may be answered.
+
+        `found` is (partners, rows). Rows that are refused never lower a shortfall.
+        """
+        if not self._rates:
+            return True
+        now = time.time()
+        changes = {}
+        refusals = {}
+        for partner, of_partner in zip(partners, found, strict=True):
+            name = f"{self._use} {partner.name}"
+            lacking = len(of_partner) * self._rates[partner.name] / 2 - int(of_partner.sum())
+            before = ledger.shortfall(name)
+            after = _after(before, lacking, now)
+            if now < after.barred_until:
+                refusals[name] = after
+            elif after != before:
+                changes[name] = after
+        for name, shortfall in (refusals or changes).items():
+            ledger.set_shortfall(name, shortfall)
+        return not refusals
+
+
+class _Charge:
+    """The answers that one partner's people would get, in the order of their pseudonyms."""
+
+    def __init__(self, partner: Partner, places: Ints, ledger: Ledger) -> None:
+        """`places` has each row's place among the partner's tokens, or `ABSENT`."""
+        rows = np.flatnonzero(places != ABSENT)
+        people = partner.pseudonyms[places[rows]]
+        order = np.argsort(people, kind="stable")
+        self.partner = partner
+        self.rows = rows[order]
+        self.people = people[order]
+        earlier_repeats = np.arange(len(rows)) - self.people.searchsorted(self.people)
+        had = ledger.answers_about(self.people) + earlier_repeats
+        self.rows_over_limit = self.rows[had >= partner.answers_per_person]
+
+
+def _after(before: Shortfall, lacking: float, now: float) -> Shortfall:
+    """Return a run's shortfall after rows that are `lacking` this many matches, or have more.
+
+    This is Page's cumulative sum. It stops at 0, so good rows buy no later guesses. Once it passes
+    the limit the run is barred, since otherwise each refusal would say that one more guess had
+    missed. Only rows that are as far above the rate, such as a corrected file, lift the bar early.
+    """
+    if now < before.barred_until:
+        return Shortfall() if lacking <= -MATCHES_BY_CHANCE else before
+    if before.matches + lacking > MATCHES_BY_CHANCE:
+        return Shortfall(barred_until=now + BARRED_SECONDS)
+    return Shortfall(max(0.0, before.matches + lacking))

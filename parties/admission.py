@@ -1,0 +1,244 @@
+"""A deployed owner's dealings with one job: its policy, its budgets, and what it logs."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vertree.core.crypto.agreement import Keys
+from vertree.core.errors import RefusalError
+from vertree.core.model.parts import OwnerPart
+from vertree.core.model.predictions import Predictions
+from vertree.core.protocols.terms import Terms
+from vertree.parties.approval import TrainingFacts, require_grant
+from vertree.parties.config import OwnerConfig
+from vertree.parties.roles import Roles
+from vertree.parties.site import (
+    Admission,
+    Ending,
+    LabelUse,
+    Matching,
+    PersonLimit,
+    Product,
+)
+from vertree.parties.state import AnswersGiven, State
+from vertree.wire.generated.mpc_pb2 import Allowance
+
+
+@dataclass
+class DeployedAdmission(Admission):
+    """Puts each step of a job to the policy, and charges the job to its budgets."""
+
+    terms: Terms
+    config: OwnerConfig
+    state: State
+    digest: str
+    """The digest of the dataset's file, if the job is charged to that file."""
+    watched: dict[Path, object]
+    """The versions of the config and the data when the job began."""
+    served: int = 0
+    """The rows that a service has been charged for so far."""
+    is_closed: bool = False
+    heard: dict[str, Any] = field(default_factory=dict)
+    """What this owner has been told so far, as fields of `TrainingFacts`."""
+
+    @property
+    def min_rows(self) -> int:
+        """The policy's setting of that name."""
+        return self.config.policy.min_rows
+
+    @property
+    def min_class_rows(self) -> int:
+        """The policy's setting of that name."""
+        return self.config.policy.min_class_rows
+
+    @property
+    def _is_partner_in_use(self) -> bool:
+        """Whether the job uses a model, of which this owner holds a partner's part."""
+        return self.part is not None and self.part.label is None
+
+    def check_approval(self) -> None:
+        """Refuse to give answers, or a copy, that this partner's operator has not granted."""
+        work = self.terms.work
+        is_asked = work.answers_about_people or work.opens_model
+        if work.used_model and is_asked and self._is_partner_in_use:
+            folder = self.state.folder_of(self.terms.model, work.used_model)
+            require_grant(folder, self.config.policy.approval, work.opens_model)
+
+    def person_limit(self) -> PersonLimit | None:
+        """A partner has answers about people counted, unless its policy sets no limit."""
+        answers = self.config.policy.answers_per_person
+        gives_answers = self._is_partner_in_use and self.terms.work.answers_about_people
+        if not gives_answers or answers == "unlimited":
+            return None
+        limit = PersonLimit(answers, self.state.people_key())
+        self._log("disclosed", "to the coordinator, a lasting pseudonym for each ID")
+        return limit
+
+    def check_probabilities(self) -> None:
+        """Refuse unless the policy allows probabilities."""
+        self.config.policy.check_consent("probabilities")
+
+    def check_label(self, classes: int, use: LabelUse) -> None:
+        """Log the number of classes when it is first heard, and put the label to the policy."""
+        if "classes" not in self.heard:
+            label = f"{classes:,} classes" if classes else "a number"
+            self._log("label", f"{self.heard['label_owner']}'s label is {label}")
+        self.heard |= {"classes": classes, "label_uses": use.settings}
+        self.config.policy.check_label(classes, use)
+
+    def note_dominance(self, rests_on_one_column: bool) -> None:
+        """Keep the bit for the operator. It stays out of the log and the part."""
+        self.heard["rests_on_one_column"] = rests_on_one_column
+
+    def check_roles(self, keys: Keys) -> None:
+        """Refuse if one organisation holds roles that must stay apart."""
+        config = self.config
+        terms = self.terms
+        organisations = {name: peer.organisation for name, peer in config.peers.items()}
+        organisations[config.name] = config.organisation
+        label_owner = terms.owners[keys.label_owner]
+        self.heard["label_owner"] = label_owner
+        coordinator = config.coordinator.organisation
+        roles = Roles(terms, config.name, label_owner, organisations, coordinator)
+        roles.check(config.policy, holds_out=bool(self.source.reading.hold_out))
+
+    def check_budget(self, rows: int) -> None:
+        """Refuse the job if a budget is spent, or if answers for `rows` more rows would pass one.
+
+        This is called when the job is admitted, and again each time that it is counted.
+        """
+        policy = self.config.policy
+        terms = self.terms
+        if terms.work.trains_or_evaluates:
+            policy.check_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
+        if charge := terms.work.answer_charge:
+            earlier = self.state.answers_by(charge.model_job)
+            policy.check_threshold(charge.threshold, [given.threshold for given in earlier])
+            # The same threshold on another class would be a second cut through the rows.
+            classes = {given.positive for given in earlier if given.threshold is not None}
+            if charge.threshold is not None and classes - {self.positive}:
+                raise RefusalError("this model's threshold has been about another positive class")
+            policy.check_predicted(sum(given.rows for given in earlier), rows)
+
+    def check_rows(self, matching: Matching) -> None:
+        """Log the rows, charge the job, and hold an exact number of matches to `min_rows`."""
+        policy = self.config.policy
+        terms = self.terms
+        common = matching.common
+        self.heard |= {"rows_offered": matching.offered, "rows_matched": common}
+        self._log_offer(matching.offered)
+        self._log("aligned", _described(matching, policy.min_rows))
+        with self.state.lock:
+            self.check_budget(matching.offered)
+            # A job counts even if too few rows match, since that tells something.
+            if common is not None:
+                shows_tables = terms.work.shows_tables and common >= policy.min_rows
+                self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables)
+            self._count_answers(matching.offered)
+        if common is not None and not matching.is_rounded:
+            policy.check_rows(terms, common)
+
+    def allowance(self) -> Allowance:
+        """The rows that the model has left, and what the policy lets a request ask for."""
+        policy = self.config.policy
+        charge = self.terms.work.answer_charge
+        if charge is None:
+            return Allowance()
+        spent = sum(given.rows for given in self.state.answers_by(charge.model_job))
+        return Allowance(
+            rows=max(0, policy.predicted_rows - spent),
+            probabilities=policy.probabilities,
+            explanations=policy.explanations,
+        )
+
+    def count_served(self, rows: int) -> None:
+        """Charge the rows, and end the service if its approval has been withdrawn."""
+        if rows > self.served:
+            with self.state.lock:
+                self._count_answers(rows, again=self.served > 0)
+                self.served = rows
+                self.check_budget(rows=0)
+        self.check_approval()
+
+    def _count_answers(self, rows: int, again: bool = False) -> None:
+        """Record that the job was offered this many rows in all, if it is one that answers."""
+        if charge := self.terms.work.answer_charge:
+            given = AnswersGiven(rows=rows, threshold=charge.threshold, positive=self.positive)
+            self.state.count_answers(charge.model_job, self.terms.job, given, again)
+
+    def is_stale(self) -> bool:
+        """Whether the config or the dataset's file has changed since the job began."""
+        return any(version_of(path) != version for path, version in self.watched.items())
+
+    def keep_withheld(self, ids: dict[str, list[str]]) -> None:
+        """Write the IDs to a file, so that the operator can tell these rows from unmatched ones."""
+        path = self.state.save_withheld(self.terms.dataset, self.terms.job, ids)
+        self._log("withheld", f"{path} lists those who have had a partner's answers_per_person")
+
+    def keep(self, product: Product) -> None:
+        """Stage a part, write predictions to a file, or log metrics."""
+        terms = self.terms
+        state = self.state
+        assert terms.work.product and isinstance(product, terms.work.product)
+        if isinstance(product, OwnerPart):
+            with state.lock:
+                if not self.is_closed:  # An abort may have overtaken this step.
+                    state.stage(terms.model, product, None if product.label else self._facts())
+        elif isinstance(product, Predictions):
+            path = state.save_predictions(terms.dataset, terms.job, product)
+            text = f"{path}; {product.unanswered:,} rows have no prediction"
+            state.log(terms.job, terms.work.product_event, text)
+        else:
+            state.log(terms.job, terms.work.product_event, json.dumps(asdict(product)))
+
+    def close(self, ending: Ending) -> None:
+        """Commit or discard any staged part, and log what a service was asked."""
+        with self.state.lock:
+            self.is_closed = True
+            self.state.release(self.terms.job)
+        if ending == "finished":
+            self.state.commit(self.terms.model, self.terms.job)
+        elif ending == "failed":
+            self.state.discard(self.terms.model, self.terms.job)
+        if self.served:
+            with suppress(OSError):
+                self._log_offer(self.served)
+
+    def _facts(self) -> TrainingFacts:
+        terms = self.terms
+        settings = terms.work.trainings[0].model_dump(mode="json")
+        return TrainingFacts(
+            owners=terms.owners, dataset=terms.dataset, settings=settings, **self.heard
+        )
+
+    def _log_offer(self, rows: int) -> None:
+        work = self.terms.work
+        shows_scores = self.part is not None and work.shows_scores_of(self.part)
+        answer = "its scores" if shows_scores else work.answer_kind
+        text = f"{self.heard['label_owner']} offers {rows:,} rows"
+        self._log("offered", f"{text}, for {answer} each" if work.answers_about_people else text)
+
+    def _log(self, event: str, text: str) -> None:
+        self.state.log(self.terms.job, event, text)
+
+
+def _described(matching: Matching, min_rows: int) -> str:
+    """The log's line on the matches. It describes the IDs unless they are known to match well."""
+    ids = f"; the IDs here: {matching.id_pattern}"
+    if matching.common is None:
+        return f"{matching.rows:,} rows are handed in{ids}"
+    about = "about " if matching.is_rounded else ""
+    text = f"{about}{matching.common:,} of {matching.rows:,} rows are common to all owners"
+    is_poor = matching.common < matching.rows / 2 or matching.common <= min_rows
+    return text + ids if is_poor else text
+
+
+def version_of(path: Path) -> object:
+    """A value that changes when the file is edited, replaced or removed."""
+    try:
+        facts = path.stat()
+    except OSError:
+        return None
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns
