@@ -3,7 +3,8 @@
 python benchmarks/leaks.py DATA_FOLDER [adult] [credit] [diabetes]
 
 It fails unless every attack by a partner or the coordinator is within noise of its baseline under
-mpc, and at least one clearly succeeds under each other protocol.
+mpc, and at least one clearly succeeds under each other protocol. It also fails if one training's
+figures tell a label owner that chooses its inputs more than is promised.
 """
 
 import sys
@@ -20,7 +21,9 @@ from workload import print_row
 
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.settings.reading import ReadSettings
-from vertree.scenarios.audit.findings import audit
+from vertree.scenarios.audit.attacks import Attack
+from vertree.scenarios.audit.findings import configured, findings
+from vertree.scenarios.audit.recording import record
 from vertree.scenarios.local.messages import OwnerSetup
 
 ROWS = 2000
@@ -32,6 +35,16 @@ LEAST_GAIN = 0.05
 STANDARD_ERRORS = 4
 """Some fifty scores under mpc are compared, on fresh masks, so luck can pass three errors."""
 ON_MATCHES = ("matched_ids", "own_matched_ids", "leaf_matches", "predicted_matches", "token_ids")
+TRIALS = 100
+PROMISED = {
+    "chosen_classes": 0.05,
+    "chosen_leaves": 0.05,
+    "chosen_figures": 0.05,
+    "learning_curve": 0.05,
+    "figure_values": 0.02,
+}
+"""The most that each attack on one training may gain under mpc, on 500 rows."""
+CHOSEN = (*PROMISED, "repeated_figures", "copied_columns", "guessed_ids", "edited_leaves")
 
 Halves = tuple[pd.DataFrame, pd.DataFrame]
 """The label owner's columns with the label `y`, and the partner's, for the same rows."""
@@ -63,9 +76,10 @@ TABLES: dict[str, Callable[[Path], Halves]] = {
 }
 
 
-def scores(halves: Halves, settings: JobSettings, kept: float) -> dict[tuple[str, str], Any]:
-    """Return the scores by party and attack, when each owner keeps a random fraction
-    of the rows."""
+def scores(
+    halves: Halves, settings: JobSettings, kept: float, attacks: dict[str, Attack]
+) -> dict[tuple[str, str], Any]:
+    """Return the scores by party and attack, when each owner keeps a random fraction of rows."""
     chance = np.random.default_rng(0)
     owners = []
     for name, frame in zip(("labels", "partner"), halves, strict=True):
@@ -73,7 +87,7 @@ def scores(halves: Halves, settings: JobSettings, kept: float) -> dict[tuple[str
         reading = ReadSettings(id=("id",), label="y" if "y" in frame else None)
         data = pa.Table.from_pandas(rows, preserve_index=False)
         owners.append(OwnerSetup(name=name, data=data, reading=reading))
-    found = audit(settings, owners)
+    found = findings(record(settings, owners), attacks)
     if found["faults"]:
         sys.exit(f"an attack failed: {found['faults']}")
     return {
@@ -86,13 +100,36 @@ def scores(halves: Halves, settings: JobSettings, kept: float) -> dict[tuple[str
 
 def text_of(score: Any) -> str:
     text = f"{score['attack']:.3f} / {score['baseline']:.3f}"
+    if "granted" in score:
+        text += f", granted {score['granted']:.3f}"
     if worst := score.get("most_exposed"):
-        text += f" (worst column {worst['attack']:.2f} / {worst['baseline']:.2f})"
+        reached = worst.get("granted", worst["attack"])
+        text += f" (worst column {reached:.2f} / {worst['baseline']:.2f})"
     return text + (f" ({score['wrong']} wrong)" if score.get("wrong") else "")
 
 
+def chosen_inputs(name: str, halves: Halves) -> list[str]:
+    """Print what a label owner reaches by choosing its inputs, and list the broken promises."""
+    on_figures = ("chosen_figures", "learning_curve", "figure_values")
+    options = {attack: {"trials": TRIALS} for attack in on_figures}
+    attacks = configured(options | {"repeated_figures": {"trials": TRIALS // 10}})
+    found = scores(halves, JobSettings(), 1, {attack: attacks[attack] for attack in CHOSEN})
+    print(f"\n{name}, a label owner that chooses its inputs under mpc: attack / baseline")
+    for (_, attack), score in found.items():
+        print_row(attack, text_of(score))
+    return [
+        f"{name}, {attack}"
+        for (_, attack), score in found.items()
+        if score["attack"] - score["baseline"]
+        > PROMISED.get(attack, 1) + score["standard_error"] * 2
+    ]
+
+
 def main(folder: Path, names: list[str]) -> None:
-    missed = []
+    missed = [
+        miss for name in names or TABLES for miss in chosen_inputs(name, TABLES[name](folder))
+    ]
+    attacks = {name: attack for name, attack in configured({}).items() if name not in CHOSEN}
     for name, learner in product(names or TABLES, ("cart", "boost")):
         halves = TABLES[name](folder)
         columns = {}
@@ -102,9 +139,9 @@ def main(folder: Path, names: list[str]) -> None:
             trees = {"trees": TREES} if learner == "boost" and len(halves[0]) == ROWS else {}
             settings = JobSettings().with_settings(protocol=protocol, learner=learner, **trees)
             # Lists are easiest to read when all IDs match, and only some must for the join to leak.
-            found = scores(halves, settings, 1) | {
+            found = scores(halves, settings, 1, attacks) | {
                 key: score
-                for key, score in scores(halves, settings, KEPT).items()
+                for key, score in scores(halves, settings, KEPT, attacks).items()
                 if key[1] in ON_MATCHES
             }
             columns[protocol] = found

@@ -54,7 +54,7 @@ def conclusions_of(part: CoordinatorPart, with_profile: bool) -> Conclusions:
     measured = part.diagnostics
     classes = part.target.classes
     sets = len(measured.assessments)
-    rows = {name: _tens(metrics.rows) for name, metrics in part.scores.items()}
+    rows = {name: round(metrics.rows, -1) for name, metrics in part.scores.items()}
     fewest_held_out = min((rows[name] for name in measured.assessments), default=None)
     digits = _digits_for(rows["train"] if fewest_held_out is None else fewest_held_out)
     figures = (rows["train"] + rows.get("test", 0)) // ROWS_PER_FIGURE
@@ -123,16 +123,12 @@ def coarse_metrics(metrics: Metrics) -> Metrics:
 
     It always gets the main metric and the PSI, and the rest as far as the rows allow.
     """
-    rows = _tens(metrics.rows)
+    rows = round(metrics.rows, -1)
     classes = _classes_in(metrics)
     allowance = _Allowance(rows // ROWS_PER_FIGURE)
     tells_metrics = allowance.covers("metrics", _metric_figures(classes))
     tells_classes = allowance.covers("classes", _class_figures(classes))
     return _coarse(metrics, _digits_for(rows), tells_metrics, tells_classes)
-
-
-def _tens(count: int) -> int:
-    return (count + 5) // 10 * 10
 
 
 def _digits_for(rows: int) -> int:
@@ -162,9 +158,9 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
 
     `with_metrics` keeps the other metrics too, and `with_classes` the figures by class.
     """
-    told = replace(rounded(metrics, digits), rows=_tens(metrics.rows))
+    told = replace(rounded(metrics, digits), rows=round(metrics.rows, -1))
     if isinstance(told, ClassMetrics):
-        cells = ((actual, guess, _tens(rows)) for actual, guess, rows in told.confusion)
+        cells = ((actual, guess, round(rows, -1)) for actual, guess, rows in told.confusion)
         told = replace(
             told,
             correct=None,

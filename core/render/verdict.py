@@ -97,7 +97,7 @@ def row_count(described: Json, name: str) -> str:
     rows = described["metrics"][name]["rows"]
     if "told" not in described:
         return f"{rows:,}"
-    return f"about {rows:,}" if rows else "under 5"
+    return f"about {rows:,}" if rows else "at most 5"
 
 
 def withheld_note(described: Json) -> str:

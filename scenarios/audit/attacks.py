@@ -14,9 +14,10 @@ from vertree.core.system.arrays import Flags
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import certainty_for
 from vertree.core.tree.tree import Schema
-from vertree.scenarios.audit import clues, leaf_sums
+from vertree.scenarios.audit import clues
 from vertree.scenarios.audit.evidence import SeenTree, tree_as_seen
 from vertree.scenarios.audit.examiner import Examiner, Score
+from vertree.scenarios.audit.leaf_sums import Leaves, chances_of_a_match, partners_branches
 from vertree.scenarios.audit.linking import linked_records
 from vertree.scenarios.audit.lists import lists_for_own_rows, open_lists, unmasked_lists
 from vertree.scenarios.audit.solving import solved_columns
@@ -129,9 +130,12 @@ class LeafMatches(Attack):
         A left join keeps all rows, so there a match shows only in the branches that missing values
         take.
         """
+        assert view.labelled is not None
+        leaves = Leaves.of(view)
         if view.settings.join == "left":
-            return examiner.matches(view, [], leaf_sums.partners_branches(view))
-        return examiner.matches_unaided(view, leaf_sums.chances_of_a_match(view))
+            return examiner.matches(view, [], partners_branches(leaves))
+        ranking = chances_of_a_match(leaves, view.labelled.training, view.matched)
+        return examiner.matches_unaided(view, ranking)
 
 
 class LeafValues(Attack):
@@ -144,14 +148,14 @@ class LeafValues(Attack):
         """Score the guessed values, or return None if the partners have no columns."""
         places = view.places()
         return examiner.values(
-            view, [], [hint[places] for hint in leaf_sums.partners_branches(view)]
+            view, [], [hint[places] for hint in partners_branches(Leaves.of(view))]
         )
 
 
 class PredictedMatches(Attack):
     """An unmatched row has no answer or, under a left join, the same as every other such row."""
 
-    aim = "which of its IDs matched, from predictions"
+    aim = "which of its IDs matched, from granted answers"
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
@@ -170,7 +174,7 @@ class PredictedValues(Attack):
     partners' values alone.
     """
 
-    aim = "the others' values, from predictions"
+    aim = "the others' values, from granted answers"
     role = "label owner"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
@@ -266,6 +270,8 @@ class TokenIds(Attack):
         return examiner.matches_unaided(view, _matched_tokens(view, view.part.label_owner) * 1.0)
 
 
+_CHOSEN = "vertree.scenarios.audit.chosen.attacks"
+
 ATTACKS: Registry[type[Attack]] = Registry(
     "attack",
     base=f"{__name__}:Attack",
@@ -282,6 +288,15 @@ ATTACKS: Registry[type[Attack]] = Registry(
         "predicted_values": f"{__name__}:PredictedValues",
         "solved_values": f"{__name__}:SolvedValues",
         "solved_rows": f"{__name__}:SolvedRows",
+        "copied_columns": f"{_CHOSEN}:CopiedColumns",
+        "chosen_classes": f"{_CHOSEN}:ChosenClasses",
+        "chosen_leaves": f"{_CHOSEN}:ChosenLeaves",
+        "guessed_ids": f"{_CHOSEN}:GuessedIds",
+        "edited_leaves": f"{_CHOSEN}:EditedLeaves",
+        "chosen_figures": f"{_CHOSEN}:ChosenFigures",
+        "learning_curve": f"{_CHOSEN}:LearningCurve",
+        "figure_values": f"{_CHOSEN}:FigureValues",
+        "repeated_figures": f"{_CHOSEN}:RepeatedFigures",
         "pinned_rows": f"{__name__}:PinnedRows",
         "token_labels": f"{__name__}:TokenLabels",
         "token_ids": f"{__name__}:TokenIds",

@@ -1,8 +1,9 @@
 """Scoring what an attack found against the truth, which only the examiner holds."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
@@ -13,9 +14,11 @@ from vertree.core.prepare.dataset import ABSENT
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.render.summary import Json
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Column
+from vertree.scenarios.audit.chosen.jobs import Ids, Jobs, Pool, PooledJobs
 from vertree.scenarios.audit.clues import Trail
 from vertree.scenarios.audit.guessing import Guesser, auc, standard_error
 from vertree.scenarios.audit.recording import Recording
@@ -39,6 +42,8 @@ class Score:
     """The standard error of the AUC of a guess that knows nothing."""
     wrong: int | None = None
     """The number of records that an attack claimed, and that no row has."""
+    granted: float | None = None
+    """What a label owner that chooses its inputs reaches if every consent is given."""
 
 
 class Examiner:
@@ -64,6 +69,29 @@ class Examiner:
         known, unknown = self._divide(self._ids[self._train])
         self.known = self._train[known]
         self.unknown = self._train[unknown]
+        partners = {name: file.dataset for name, file in self._files.items()}
+        del partners[self._label_owner]
+        self._pool = Pool(self._label_owner, partners, PROTOCOLS[settings.protocol].has_own_jobs)
+
+    @cached_property
+    def common_ids(self) -> Ids:
+        """The IDs that every owner has, sorted so that the order of tokens changes no trial."""
+        return np.asarray(self._ids[self._common_rows])
+
+    @property
+    def known_ids(self) -> Ids:
+        """The IDs of the rows whose secrets an attacker is given."""
+        return np.asarray(self._ids[self.known])
+
+    def partners_facts(self) -> Iterator[Flags]:
+        """Yield each partner's column as a yes or no for each of the `common_ids`."""
+        for owner, table in self._tables.items():
+            if owner != self._label_owner:
+                yield from (_two_valued(column)[self._common_rows] for column in table.columns)
+
+    def jobs(self, is_granted: bool) -> Jobs:
+        """Return a way to run the label owner's further jobs, on the partners' real files."""
+        return PooledJobs(self._pool, is_granted)
 
     def labels(self, view: View, trails: Sequence[Trail], hints: Sequence[Floats] = ()) -> Score:
         """How well a party ranks rows by label, given the labels of the known rows.
@@ -159,6 +187,11 @@ class Examiner:
         is_right = (guesses[self._places(view)[self._train]] == truth).all(axis=1)
         commonest = np.unique(truth, axis=0, return_counts=True)[1].max()
         return Score(float(is_right.mean()), float(commonest / len(truth)))
+
+    @cached_property
+    def _common_rows(self) -> Ints:
+        rows = np.flatnonzero(self._matched(self._label_owner, self._ids))
+        return np.asarray(rows[np.argsort(self._ids[rows])])
 
     def _bins(self, owners: Iterable[str]) -> Ints:
         """Return the true bins of these owners' columns, as a (training rows, columns) array."""

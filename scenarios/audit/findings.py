@@ -75,13 +75,15 @@ def _written(score: Score) -> Json:
 
 
 def flat_scores(found: Json) -> dict[str, float]:
-    """For results.csv, each attack's score and baseline at the party that gained most by it."""
+    """For results.csv, each attack's figures at the party that gained most by it."""
     columns = {}
     for name in found["aims"]:
         if scores := [party[name] for party in found["parties"].values() if party.get(name)]:
             worst = max(scores, key=_gain)
             columns[f"audit_{name}"] = worst["attack"]
             columns[f"audit_{name}_baseline"] = worst["baseline"]
+            if "granted" in worst:
+                columns[f"audit_{name}_granted"] = worst["granted"]
     return columns
 
 

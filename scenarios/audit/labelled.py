@@ -22,7 +22,7 @@ from vertree.core.tables.table import Table
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.parties.policy import Policy
 
-PROBES = 100
+PROBES: int = Policy.model_fields["answers_per_person"].default - 1
 """How often the label owner has its file scored again, with other values of its own."""
 _MOST_PREDICTED_ROWS: int = Policy.model_fields["predicted_rows"].default
 
@@ -64,7 +64,7 @@ def labelled(
     model = Model(whole, parts)
     name = whole.owners[whole.label_owner]
     training = datasets[name].sampler.uses(Fold()) == Use.TRAINING
-    goals, weights, penalty = _targets(datasets[name], np.flatnonzero(training))
+    goals, weights, penalty = targets_of(datasets[name], np.flatnonzero(training))
     tables = {owner: dataset.table for owner, dataset in datasets.items()}
     return Labelled(
         training[offered],
@@ -76,7 +76,7 @@ def labelled(
     )
 
 
-def _targets(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
+def targets_of(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
     """Return the `goals`, `weights` and `penalty` of `Labelled`, for every row of the file."""
     labels = dataset.labels
     assert labels is not None

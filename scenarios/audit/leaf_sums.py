@@ -8,6 +8,7 @@ import numpy as np
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictor import Router, routers_for
 from vertree.core.system.arrays import Flags, Floats
+from vertree.core.tables.table import Table
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import DEVIATION, ONE
 from vertree.core.tree.tree import children_in
@@ -17,6 +18,31 @@ _MOST_SUMS = 1500
 _LEAST_VARIANCE = 1e-4
 _ROUNDING = 1e-4
 """About the variance that integer arithmetic adds to a row's score in each round."""
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """A label owner's part of a model, beside the rows that it offered for training.
+
+    `goals`, `weights` and `penalty` are as in `Labelled`.
+    """
+
+    part: OwnerPart
+    offered: Table
+    goals: Floats
+    weights: Floats
+    penalty: float
+    learning_rate: float
+
+    @classmethod
+    def of(cls, view: View) -> "Leaves":
+        """Take them from the label owner's view."""
+        labelled = view.labelled
+        assert isinstance(view.part, OwnerPart) and labelled and view.offered
+        rate = BoostOptions.of(view.settings.tree).learning_rate
+        return cls(
+            view.part, view.offered, labelled.goals, labelled.weights, labelled.penalty, rate
+        )
 
 
 @dataclass(frozen=True)
@@ -45,37 +71,36 @@ class _Tree:
         return nodes
 
 
-def partners_branches(view: View) -> list[Floats]:
+def partners_branches(leaves: Leaves) -> list[Floats]:
     """Return an (offered,) hint for each partner's split in the model.
 
     The hint is how much likelier a row is to take the split's last branch than its first.
     """
     return [
         tree.reach[children[-1]] - tree.reach[children[0]]
-        for tree in _trees(view)
+        for tree in _trees(leaves)
         for node, children in enumerate(children_in(tree.router.shape))
         if children and node not in tree.router.tests
     ][:_MOST_SUMS]
 
 
-def chances_of_a_match(view: View) -> Floats:
-    """(offered,): higher for the rows that an inner join is likelier to have kept.
+def chances_of_a_match(leaves: Leaves, training: Flags, matched: int) -> Floats:
+    """Return an (offered,) ranking, with the rows on top that an inner join likeliest kept.
 
+    `training` marks the offered rows that train, and about `matched` of all the rows were kept.
     Where only its own splits lead to a node, the node's value is a linear equation in the rows'
     unknown flags. This is their best linear estimate.
     """
-    assert view.labelled is not None
-    training = view.labelled.training
-    if not isinstance(view.part, OwnerPart) or not view.part.trees:
+    if not leaves.part.trees:
         return np.zeros(len(training))
-    match_rate = view.matched / len(training)
+    match_rate = min(matched / len(training), 1.0)
     is_possible = np.ones(len(training), bool)
     terms = [np.ones(len(training))]
     totals = [match_rate * training.sum()]
     slopes = [0 * terms[0]]
     doubts = [0 * terms[0]]
     outputs = [-1]
-    for tree in _trees(view):
+    for tree in _trees(leaves):
         is_possible &= tree.reach[0] > 0
         for node in tree.own_nodes() if len(terms) < _MOST_SUMS else ():
             for row_terms, total in zip(tree.terms[node], tree.totals[node], strict=True):
@@ -98,20 +123,18 @@ def chances_of_a_match(view: View) -> Floats:
     return np.asarray(np.where(is_possible | ~training, estimate, estimate.min() - 1))
 
 
-def _trees(view: View) -> Iterator[_Tree]:
+def _trees(leaves: Leaves) -> Iterator[_Tree]:
     """Yield each tree of the label owner's part, with where its offered rows are likely to go.
 
     A sealed part has no trees, and so yields none.
     """
-    part = view.part
-    labelled = view.labelled
-    assert isinstance(part, OwnerPart) and part.label and labelled and view.offered
-    if not part.trees:
+    if not leaves.part.trees:
         return
-    label = part.label
-    goals = labelled.goals
-    weights = labelled.weights
-    routers = routers_for(part, view.offered)
+    label = leaves.part.label
+    assert label is not None
+    goals = leaves.goals
+    weights = leaves.weights
+    routers = routers_for(leaves.part, leaves.offered)
     if label.boosting is None:
         values = np.array(label.outcomes)
         errors = goals - values[:, :, None]
@@ -124,7 +147,7 @@ def _trees(view: View) -> Iterator[_Tree]:
         yield _Tree(routers[0], reach, errors * weights, np.zeros_like(values), exact, exact)
         return
     unit = ONE if label.classes else DEVIATION
-    rate = BoostOptions.of(view.settings.tree).learning_rate
+    rate = leaves.learning_rate
     scores = np.array(label.boosting.base)[:, None] / unit + np.zeros_like(goals)
     variances = np.zeros_like(goals)
     for number, (router, integer_values) in enumerate(
@@ -148,7 +171,7 @@ def _trees(view: View) -> Iterator[_Tree]:
         reach = _reach(router, steps, likelihood)
         # A node's step is −G / (H + Λ).
         terms = weights * (gradient + steps * curvature)
-        totals = -steps * labelled.penalty
+        totals = -steps * leaves.penalty
         slopes = weights * curvature
         yield _Tree(router, reach, terms[:, None], totals, slopes, variances[output].copy(), output)
         is_leaf: Flags = np.array(router.shape) == 0

@@ -26,7 +26,9 @@ _CLASS_METRICS = {
 _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
 AUDIT_TEXT = (
     "Decimals are AUC, where 0.5 is a blind guess, and per cents are shares of the rows.\n"
-    "The baseline is what a party reaches without the run. A stronger attack may reach more."
+    "The baseline is what a party reaches without the run. A stronger attack may reach more.\n"
+    "A label owner that chooses its inputs is held to the default policy. Granted is what it\n"
+    "reaches with answers, any classes, the opened model and all the coordinator's figures."
 )
 _SEEN_BY_JOIN = {
     "inner": {"every owner": SEEN_BY_EVERY_OWNER},
@@ -208,9 +210,11 @@ def audit(found: Json) -> Rows:
     """Return a row for each party and each attack that it can try."""
 
     def figures(score: Json, is_auc: bool) -> list[str]:
-        return [format(score[key], ".3f" if is_auc else ".1%") for key in ("attack", "baseline")]
+        form = ".3f" if is_auc else ".1%"
+        keys = ("attack", "baseline", "granted")
+        return [format(score[key], form) if key in score else "" for key in keys]
 
-    rows = [["party", "tries to learn", "attack", "baseline"]]
+    rows = [["party", "tries to learn", "attack", "baseline", "granted"]]
     failed = {(fault["party"], fault["attack"]) for fault in found.get("faults", ())}
     for name, party in found["parties"].items():
         for attack, aim in found["aims"].items():
@@ -222,7 +226,7 @@ def audit(found: Json) -> Rows:
                     rows.append([name, which, *figures(worst, is_auc)])
             elif attack in party:
                 rows.append(
-                    [name, aim, "failed" if (name, attack) in failed else "not measured", "-"]
+                    [name, aim, "failed" if (name, attack) in failed else "not measured", "-", ""]
                 )
     return rows
 

@@ -18,7 +18,7 @@ from vertree.core.tree.grower import Splitter
 from vertree.parties.protocols import shuffle as owners_shuffle
 from vertree.scenarios.audit.attacks import LabelInference
 from vertree.scenarios.audit.export import write_views
-from vertree.scenarios.audit.findings import audit, configured, findings
+from vertree.scenarios.audit.findings import configured, findings
 from vertree.scenarios.audit.guessing import auc
 from vertree.scenarios.audit.recording import record
 from vertree.wire import convert
@@ -49,8 +49,14 @@ def overlapping(table):
     ]
 
 
+def on_the_view():
+    """The attacks that run no further jobs. test_chosen.py has the others."""
+    attacks = configured({}).items()
+    return {name: attack for name, attack in attacks if ".chosen." not in attack.__module__}
+
+
 def attacked(owners, **settings):
-    found = audit(settings_of(**{"max_depth": 3} | settings), owners)
+    found = findings(record(settings_of(**{"max_depth": 3} | settings), owners), on_the_view())
     assert found["faults"] == []
     return found["parties"]
 
@@ -231,7 +237,7 @@ def test_a_faulty_attack_does_not_stop_the_others():
         def run(self, view, examiner):
             raise KeyError("oops")
 
-    attacks = configured({})
+    attacks = on_the_view()
     attacks = {"faulty": Faulty(attacks["own_splits"].settings)} | attacks
     found = findings(record(settings_of(protocol="plain"), setups(rare_class(200), 2)), attacks)
     assert found["faults"] == [{"party": "owner2", "attack": "faulty", "error": "KeyError('oops')"}]

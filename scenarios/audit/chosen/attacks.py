@@ -1,0 +1,245 @@
+"""The attacks of a label owner that chooses its inputs, each with further jobs of its own.
+
+A score's `attack` is what the default policy allows, and `granted` what every consent would.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from statistics import fmean
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from vertree.core.protocols.protocol import Role
+from vertree.core.settings.options import Options
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.parties.policy import Policy
+from vertree.scenarios.audit.attacks import Attack
+from vertree.scenarios.audit.chosen import figures, moves
+from vertree.scenarios.audit.chosen.equations import searched, solved
+from vertree.scenarios.audit.chosen.jobs import Ids, Jobs
+from vertree.scenarios.audit.examiner import KNOWN_ROWS, Examiner, Score
+from vertree.scenarios.audit.guessing import auc, standard_error
+from vertree.scenarios.audit.view import View
+
+_FEWEST_MATCHED = 200
+"""With fewer, a trial's training rows could fall under the default policy's `min_rows`."""
+_LEAF_TREES = 20
+
+Ranker = Callable[[Jobs, Ids, np.random.Generator], Floats]
+"""From the jobs and (rows,) IDs to a ranking that puts the rows with the secret on top."""
+Trial = Callable[[Jobs, np.random.Generator], tuple[Floats, Flags]]
+"""Draws some rows and attacks them. It returns their ranking and their secrets."""
+
+
+class TrialOptions(Options):
+    """The size of an attack whose trials each offer a fresh sample of people."""
+
+    rows: int = Field(default=500, ge=400, description="The rows offered in each trial.")
+    trials: int = Field(default=5, ge=1, description="The trials whose scores are averaged.")
+
+
+class SingleTrialOptions(TrialOptions):
+    """The same, for an attack that is slow or whose outcome hardly varies."""
+
+    trials: int = Field(default=1, ge=1, description="The trials whose scores are averaged.")
+
+
+class _ByTrials(Attack):
+    """An attack on a yes-or-no secret of each row, which is scored as the mean AUC of trials."""
+
+    role: ClassVar[Role] = "label owner"
+    options: ClassVar[type[Options]] = TrialOptions
+    settings: TrialOptions
+
+    @abstractmethod
+    def variants(self, examiner: Examiner) -> Sequence[Trial]:
+        """List the forms of the attack, of which the best counts."""
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Return the score, or None if too few rows match for the default policy to train."""
+        if len(examiner.common_ids) < _FEWEST_MATCHED or not (variants := self.variants(examiner)):
+            return None
+        by_default, granted = (
+            max((self._mean(trial, jobs) for trial in variants), key=lambda score: score.attack)
+            for jobs in map(examiner.jobs, (False, True))
+        )
+        return replace(by_default, granted=granted.attack)
+
+    def _mean(self, trial: Trial, jobs: Jobs) -> Score:
+        count = self.settings.trials
+        outcomes = [trial(jobs, np.random.default_rng(seed)) for seed in range(count)]
+        error = fmean(standard_error(secrets) for _, secrets in outcomes) / count**0.5
+        mean = fmean(auc(*outcome) for outcome in outcomes)
+        return Score(mean, 0.5, measure="auc", standard_error=error)
+
+
+class _OnMatches(_ByTrials):
+    """Each trial offers IDs of which half are the partners', and half are made up."""
+
+    @abstractmethod
+    def rankers(self) -> Sequence[Ranker]:
+        """List the ways to rank the IDs, of which the best counts."""
+
+    def variants(self, examiner: Examiner) -> Sequence[Trial]:
+        """Make a trial of each ranker."""
+        half = min(self.settings.rows // 2, len(examiner.common_ids))
+
+        def trial(rank: Ranker, jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
+            real = chance.choice(examiner.common_ids, half, replace=False)
+            made_up = [f"made up {number}" for number in chance.choice(2**62, half, replace=False)]
+            order = chance.permutation(2 * half)
+            return rank(jobs, np.array([*real, *made_up], object)[order], chance), order < half
+
+        return [partial(trial, rank) for rank in self.rankers()]
+
+
+class ChosenClasses(_OnMatches):
+    """Gives every row its own class, which the default policy's `max_classes` refuses."""
+
+    aim = "who matched, by giving each row its own class"
+    options = SingleTrialOptions
+
+    def rankers(self) -> Sequence[Ranker]:
+        """Rank by the training rows' confusion matrix."""
+        return [lambda jobs, ids, _: moves.matches_by_class(jobs, ids, len(ids))]
+
+
+class ChosenLeaves(_OnMatches):
+    """Boosts on noise and solves the leaves' values, which a sealed model does not show."""
+
+    aim = "who matched, from the leaves of a model of noise"
+    options = SingleTrialOptions
+
+    def rankers(self) -> Sequence[Ranker]:
+        """Rank by the best linear estimate."""
+        return [partial(moves.matches_from_leaves, trees=_LEAF_TREES)]
+
+
+class GuessedIds(_OnMatches):
+    """Asks about guessed IDs, since an inner join answers only for the partners' customers."""
+
+    aim = "the others' customers, by asking about guessed IDs"
+    options = SingleTrialOptions
+
+    def rankers(self) -> Sequence[Ranker]:
+        """It trains on the guesses too, so that their match rate is as in training."""
+        return [lambda jobs, ids, _: moves.answered_guesses(jobs, ids, ids) * 1.0]
+
+
+class ChosenFigures(_OnMatches):
+    """Makes each figure of one training's conclusions an equation in who matched."""
+
+    aim = "who matched, from one training's figures"
+
+    def rankers(self) -> Sequence[Ranker]:
+        """There is one for each kind of figure."""
+        designs = (figures.many_classes, figures.two_models, figures.banded_errors)
+        return [*(partial(_solving, design, 1) for design in designs), _by_geometric_errors]
+
+
+class LearningCurve(_OnMatches):
+    """Does the same with a boosted model's learning curve and its columns' importance."""
+
+    aim = "who matched, from a learning curve and importance"
+
+    def rankers(self) -> Sequence[Ranker]:
+        """Rank by the best linear estimate."""
+        return [partial(_solving, figures.boosted_curve, 1)]
+
+
+class RepeatedFigures(_OnMatches):
+    """Spends the default policy's whole `jobs_per_dataset` on equations about the same rows."""
+
+    aim = "who matched, from the verdicts of all the trainings allowed"
+    options = SingleTrialOptions
+
+    def rankers(self) -> Sequence[Ranker]:
+        """Solve the equations of all the trainings together."""
+        return [partial(_solving, figures.two_models, Policy().jobs_per_dataset)]
+
+
+class FigureValues(_ByTrials):
+    """Teaches a model one partner's column from the known rows, and solves the held-out figures."""
+
+    aim = "one of the others' columns, from one training's figures"
+
+    def variants(self, examiner: Examiner) -> Sequence[Trial]:
+        """The column is the one whose two values are the most evenly divided."""
+        facts = min(examiner.partners_facts(), key=lambda facts: -facts.std(), default=None)
+        if facts is None or not 0.1 <= facts.mean() <= 0.9:
+            return []
+
+        def trial(classes: int, jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
+            rows = chance.permutation(len(facts))[: self.settings.rows]
+            ids = examiner.common_ids[rows]
+            known = dict(zip(ids[:KNOWN_ROWS], facts[rows], strict=False))
+            told = figures.partners_column(jobs, ids, chance, known, classes)
+            is_unknown = np.arange(len(ids)) >= KNOWN_ROWS
+            ranking = solved(told, is_unknown & figures.held_out(ids), fmean(known.values()))
+            return ranking[is_unknown], facts[rows][is_unknown]
+
+        return [partial(trial, classes) for classes in (2, Policy().max_classes)]
+
+
+class _ByAnswers(Attack):
+    """An attack that asks about all the label owner's rows, and is scored like `LeafValues`."""
+
+    role: ClassVar[Role] = "label owner"
+
+    @abstractmethod
+    def answers(self, jobs: Jobs, ids: Ids, examiner: Examiner) -> Sequence[Ints]:
+        """Return each question's (rows,) answers about the `ids`."""
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Return the score, or None if too few rows match for the default policy to train."""
+        assert view.table is not None
+        if len(examiner.common_ids) < _FEWEST_MATCHED:
+            return None
+        answers = self.answers(examiner.jobs(is_granted=True), view.table.ids, examiner)
+        granted = examiner.values(view, [], [by_row * 1.0 for by_row in answers])
+        if granted is None:
+            return None
+        # The default policy answers nothing, which leaves the label owner at its baseline.
+        worst = granted.most_exposed or {}
+        worst = worst | {"attack": worst["baseline"], "granted": worst["attack"]}
+        return replace(granted, attack=granted.baseline, granted=granted.attack, most_exposed=worst)
+
+
+class CopiedColumns(_ByAnswers):
+    """Trains a model of each partner's column on the known rows, and asks it about everybody."""
+
+    aim = "the others' values, by using them as labels"
+
+    def answers(self, jobs: Jobs, ids: Ids, examiner: Examiner) -> Sequence[Ints]:
+        """It copies as many columns as the default `answers_per_person` allows."""
+        is_known = np.isin(examiner.common_ids, examiner.known_ids)
+        varied = (facts[is_known] for facts in examiner.partners_facts() if facts[is_known].std())
+        secrets = list(islice(varied, int(Policy().answers_per_person)))
+        return moves.copied_columns(jobs, examiner.common_ids[is_known], secrets, ids)
+
+
+class EditedLeaves(_ByAnswers):
+    """Edits the leaves that it stores, which a sealed model does not use."""
+
+    aim = "one of the others' splits, by editing its leaves"
+
+    def answers(self, jobs: Jobs, ids: Ids, examiner: Examiner) -> Sequence[Ints]:
+        """It asks once, of a model that would say the same of nearly everybody."""
+        trained_on = examiner.common_ids[:_FEWEST_MATCHED]
+        return [moves.answers_of_edited_leaves(jobs, trained_on, ids, np.random.default_rng(0))]
+
+
+def _solving(
+    design: figures.Design, trainings: int, jobs: Jobs, ids: Ids, chance: np.random.Generator
+) -> Floats:
+    told = [figure for _ in range(trainings) for figure in design(jobs, ids, chance)]
+    return solved(told, np.ones(len(ids), bool))
+
+
+def _by_geometric_errors(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> Floats:
+    return searched(figures.geometric_errors(jobs, ids, chance), len(ids), chance)

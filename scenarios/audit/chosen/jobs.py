@@ -1,0 +1,161 @@
+"""The jobs that a label owner can have run on files of its own making."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertree.core.fit.pooled import fit_joined
+from vertree.core.model.parts import Conclusions, CoordinatorPart, OwnerPart
+from vertree.core.model.pooled_prediction import predict_pooled
+from vertree.core.model.predictions import UNMATCHED, Question
+from vertree.core.model.storage import Model
+from vertree.core.prepare.dataset import Dataset
+from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tables.table import Column, ColumnType, Table
+from vertree.parties.policy import Policy
+
+Ids = NDArray[np.object_]
+Outcomes = tuple[tuple[float, ...], ...]
+"""The class probabilities of each node of a single tree."""
+
+LABEL = "y"
+
+
+class Jobs(ABC):
+    """Runs a label owner's jobs with partners whose files stay as they are."""
+
+    @abstractmethod
+    def train(self, table: Table, **settings: Any) -> OwnerPart | None:
+        """Train on this file, and return all that the label owner can then read of the model.
+
+        It is None if the training is refused.
+        """
+
+    @abstractmethod
+    def ask(self, table: Table, outcomes: Outcomes | None = None) -> Ints:
+        """Return the latest model's (rows,) class numbers, with `UNMATCHED` for no answer.
+
+        The label owner first writes any `outcomes` over those that it stores.
+        """
+
+
+class Pool:
+    """Trains in the clear, which gives the models that every protocol does.
+
+    It keeps them, since an attack is made twice with the same files.
+    """
+
+    def __init__(self, label_owner: str, partners: Mapping[str, Dataset], is_sealed: bool) -> None:
+        """`is_sealed` says whether the audited protocol keeps the trees from the label owner."""
+        self.label_owner = label_owner
+        self.partners = partners
+        self.is_sealed = is_sealed
+        self._models: dict[Hashable, Model] = {}
+
+    def model_of(self, table: Table, settings: Mapping[str, Any]) -> Model:
+        """Return the model of this file of the label owner's, joined with the partners'."""
+        cells = (column.values.tobytes() for column in table.label_and_columns)
+        key = (tuple(table.ids), *cells, *settings.items())
+        if key not in self._models:
+            chosen = settings_for(**settings)
+            datasets = {self.label_owner: Dataset(table, chosen, ReadSettings())}
+            for name, dataset in self.partners.items():
+                # A partner brings only the rows that match, so that a large file costs no more.
+                rows = [row for row in map(self._rows[name].get, table.ids) if row is not None]
+                datasets[name] = Dataset(
+                    dataset.table.take(np.array(rows)), chosen, dataset.reading
+                )
+            self._models[key] = fit_joined(datasets)[0]
+        return self._models[key]
+
+    @cached_property
+    def _rows(self) -> dict[str, dict[str, int]]:
+        """For each partner, the row of each of its IDs."""
+        return {
+            name: {text: row for row, text in enumerate(dataset.table.ids)}
+            for name, dataset in self.partners.items()
+        }
+
+
+class PooledJobs(Jobs):
+    """Gives the label owner as much of a pool's models as deployed partners would.
+
+    Under the default policy, no model is approved. If everything `is_granted`, the partners allow
+    any number of classes, approve and open each model, and the coordinator hands over its figures.
+    """
+
+    def __init__(self, pool: Pool, is_granted: bool) -> None:
+        self._pool = pool
+        self._is_granted = is_granted
+        self._model: Model | None = None
+
+    def train(self, table: Table, **settings: Any) -> OwnerPart | None:
+        """Of the policy's limits on a training, the attacks' files can meet only `max_classes`."""
+        assert table.label is not None
+        if not self._is_granted and len(table.label.categories) > Policy().max_classes:
+            return None
+        self._model = self._pool.model_of(table, settings)
+        whole, label = self._model.whole()
+        part = self._model.owners[self._pool.label_owner]
+        if self._is_granted:
+            return part.model_copy(update={"label": label.concluded(_everything_in(whole))})
+        return part.model_copy(update={"trees": ()}) if self._pool.is_sealed else part
+
+    def ask(self, table: Table, outcomes: Outcomes | None = None) -> Ints:
+        """A sealed model answers from the coordinator's leaves, whatever the label owner stores."""
+        if self._model is None or not self._is_granted:
+            return np.full(len(table), UNMATCHED)
+        model = self._model
+        owner = self._pool.label_owner
+        if outcomes and not self._pool.is_sealed:
+            label = model.whole()[1].model_copy(update={"outcomes": outcomes})
+            edited = model.owners[owner].model_copy(update={"label": label})
+            model = Model(model.coordinator, model.owners | {owner: edited})
+        tables = {name: dataset.table for name, dataset in self._pool.partners.items()}
+        said = predict_pooled(model, tables | {owner: table}, Question(), None)
+        return np.array(said.answer_of_row)
+
+
+def settings_for(**settings: Any) -> JobSettings:
+    """Return the defaults with these changes, spelled out."""
+    return JobSettings().with_settings(**settings).spelled_out()
+
+
+def file_of(ids: Ids, label: Column | None = None, columns: Sequence[Floats | Ints] = ()) -> Table:
+    """Make a label owner's file, with (rows,) columns of numbers. One of zeros stands for none."""
+    numbers = (
+        Column(f"chosen {place}", ColumnType(kind="number"), np.asarray(values, float))
+        for place, values in enumerate(columns if len(columns) else [np.zeros(len(ids))])
+    )
+    return Table("a chosen file", ids, ("id",), tuple(numbers), label)
+
+
+def as_classes(numbers: Ints) -> Column:
+    """Make a label of (rows,) class numbers, under names that sort as the numbers do."""
+    names = tuple(f"class {number:06}" for number in range(int(numbers.max()) + 1))
+    return Column(LABEL, ColumnType(kind="category"), numbers.astype(np.int64), names)
+
+
+def as_quantity(values: Floats) -> Column:
+    """Make a regression's label of (rows,) values."""
+    return Column(LABEL, ColumnType(kind="number"), values)
+
+
+def _everything_in(whole: CoordinatorPart) -> Conclusions:
+    """Return the coordinator's own figures, in the form of those that the label owner is told."""
+    columns = whole.column_counts[whole.label_owner]
+    importance = whole.diagnostics.importance[:columns]
+    return Conclusions(
+        protocol=whole.protocol,
+        learner=whole.settings.tree.learner,
+        scores=whole.scores,
+        diagnostics=replace(whole.diagnostics, importance=importance),
+        importance={},
+    )

@@ -1,0 +1,172 @@
+"""A label owner that chooses its inputs, against deployed owners that have no `[policy]`.
+
+Each of the five attacks succeeds against release 0.2.0. Where a missing approval stops one, a
+further test has the partner's operator approve, and meets the next line of defence.
+"""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import vertree
+from support.sites import Sites
+from vertree.coordinator.deployed import train_model, use_model
+from vertree.core.errors import VertreeError
+from vertree.core.model.predictions import UNMATCHED, Question
+from vertree.core.model.storage import PART_FILE, load_part
+from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.tables.write import table_csv
+from vertree.scenarios.audit.chosen import moves
+from vertree.scenarios.audit.chosen.jobs import LABEL, Jobs, file_of
+from vertree.scenarios.audit.guessing import auc
+
+PEOPLE = 2000
+EVERYBODY = np.array([f"p{number}" for number in range(20 * PEOPLE)], object)
+CUSTOMERS = np.random.default_rng(0).choice(EVERYBODY, PEOPLE, replace=False)
+STRANGERS = np.setdiff1d(EVERYBODY, CUSTOMERS)
+VALUES = np.random.default_rng(1).integers(4, size=(3, PEOPLE))
+"""The shop's columns, for its `CUSTOMERS`."""
+KNOWN = 100
+CHANCE = 0.55
+
+
+class Deployment(Jobs):
+    """The bank has the label, and writes a new file for each job. The shop's file stays."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.sites = Sites(folder)
+        self.model = None
+        self.after_training = lambda: None
+        self.refusals = []
+        (folder / "shop/data.csv").write_text(table_csv(file_of(CUSTOMERS, None, list(VALUES))))
+        plain = {"data": "data.csv", "id": "id"}
+        datasets = {"bank": plain | {"label": LABEL}, "shop": plain}
+        for name, training in datasets.items():
+            del self.sites.configs[name]["policy"]
+            self.sites.configs[name]["datasets"] = {"training": training, "later": plain}
+            self.sites.write(name)
+        self._trainings = 0
+
+    def train(self, table, **settings):
+        self._trainings += 1
+        self.model = f"model{self._trainings}"
+        if not self._run(table, dataset="training", tree=settings):
+            return None
+        self.after_training()
+        return load_part(self.stored_part())
+
+    def ask(self, table, outcomes=None):
+        if outcomes:
+            self._write_over_leaves(outcomes)
+        self._run(table, dataset="later")
+        answers = np.full(len(table), UNMATCHED)
+        for path in self.folder.glob("bank/state/predictions/later-*.csv"):
+            said = pd.read_csv(path, dtype=str).prediction.str.removeprefix("class ")
+            answers = said.fillna(str(UNMATCHED)).astype(int).to_numpy()
+            path.unlink()
+        return answers
+
+    def approve(self, *flags, status=0):
+        """As the shop's operator, approve the latest model."""
+        config = self.sites.path("shop")
+        return vertree("approve", config, "--model", self.model, "--yes", *flags, status=status)
+
+    def stored_part(self):
+        (path,) = self.folder.glob(f"bank/state/models/{self.model}/*/{PART_FILE}")
+        return path
+
+    def coordinate(self, config):
+        if config.dataset == "training":
+            train_model(config, lambda text: None)
+        else:
+            use_model(config, Prediction, Question())
+
+    def _run(self, table, **settings):
+        (self.folder / "bank/data.csv").write_text(table_csv(table))
+        try:
+            self.coordinate(self.sites.coordinator(protocol="mpc", model=self.model, **settings))
+        except VertreeError as refusal:
+            self.refusals.append(str(refusal))
+            return False
+        return True
+
+    def _write_over_leaves(self, outcomes):
+        part = json.loads(self.stored_part().read_text())
+        if part["label"]["outcomes"]:
+            part["label"]["outcomes"] = outcomes
+        self.stored_part().write_text(json.dumps(part))
+
+
+@pytest.fixture
+def deployment(tmp_path):
+    deployed = Deployment(tmp_path)
+    with deployed.sites.serving():
+        yield deployed
+
+
+def half_customers(rows=500):
+    """Return shuffled IDs, and which of them the shop has."""
+    order = np.random.default_rng(2).permutation(rows)
+    ids = np.concatenate([CUSTOMERS[: rows // 2], STRANGERS[: rows // 2]])
+    return ids[order], order < rows // 2
+
+
+def cells_copied(deployment):
+    """Return the fraction of the other customers' cells that the bank gets right."""
+    secrets = list(VALUES[:, :KNOWN])
+    answers = moves.copied_columns(deployment, CUSTOMERS[:KNOWN], secrets, CUSTOMERS[KNOWN:])
+    return (np.array(answers) == VALUES[:, KNOWN:]).mean()
+
+
+def customers_found(deployment):
+    is_answered = moves.answered_guesses(deployment, CUSTOMERS[:KNOWN], EVERYBODY)
+    return np.isin(CUSTOMERS, EVERYBODY[is_answered]).mean()
+
+
+def split_read(deployment):
+    """Return how well the edited model's answers divide the shop's most exposed column."""
+    chance = np.random.default_rng(3)
+    answers = moves.answers_of_edited_leaves(deployment, CUSTOMERS[:500], CUSTOMERS, chance)
+    return max(auc(answers, column > cut) for column in VALUES for cut in range(3))
+
+
+def test_no_column_is_copied_without_approval(deployment):
+    assert cells_copied(deployment) == 0
+    assert len(deployment.refusals) == len(VALUES)
+    assert all("vertree approve" in refusal for refusal in deployment.refusals)
+
+
+def test_an_operator_that_accepts_such_a_model_gives_the_column_away(deployment):
+    deployment.after_training = lambda: deployment.approve("--dominant")
+    assert cells_copied(deployment) > 0.95
+
+
+def test_a_class_for_each_row_does_not_show_who_matched(deployment):
+    ids, is_customer = half_customers()
+    assert auc(moves.matches_by_class(deployment, ids, len(ids)), is_customer) < CHANCE
+    assert "max_classes" in deployment.refusals[0]
+
+
+def test_nor_do_as_many_classes_as_are_allowed(deployment):
+    ids, _ = half_customers()
+    assert not moves.matches_by_class(deployment, ids, 10).any()
+    assert not deployment.refusals
+
+
+def test_guessed_ids_get_no_answer_without_approval(deployment):
+    assert customers_found(deployment) == 0
+    assert "vertree approve" in deployment.refusals[0]
+
+
+def test_nor_with_it_if_far_fewer_match_than_in_training(deployment):
+    deployment.after_training = lambda: deployment.approve("--dominant")
+    assert customers_found(deployment) == 0
+    assert "match as in training" in deployment.refusals[0]
+
+
+def test_edited_leaves_read_no_split_without_approval(deployment):
+    assert split_read(deployment) < CHANCE
+    assert "vertree approve" in deployment.refusals[0]
