@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -20,12 +20,15 @@ DAYS_COUNTED = 365
 
 _DAY_SECONDS = 86_400
 _PATIENCE_SECONDS = 120
+_SET_UP_RETRIES = 4
+_RETRY_SECONDS = 0.1
 _BUCKET_BITS = 12
 """Answers are stored in buckets, by their pseudonym's first bits. A batch of a million rows then
 takes a few thousand statements, and one request still reads and writes little."""
 _ANSWER = np.dtype([("pseudonym", "<u8"), ("day", "<u2")])
 _SET_UP = """
 PRAGMA journal_mode = WAL;
+PRAGMA journal_size_limit = 8388608;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS answers (bucket INTEGER PRIMARY KEY, entries BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS shortfalls (
@@ -54,7 +57,7 @@ class Ledger:
             self._database = sqlite3.connect(
                 path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
             )
-            self._database.executescript(_SET_UP)
+            self._set_up()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -102,6 +105,15 @@ class Ledger:
         """Store a shortfall under this name."""
         row = name, shortfall.matches, shortfall.barred_until
         self._database.execute("REPLACE INTO shortfalls VALUES (?, ?, ?)", row)
+
+    def _set_up(self) -> None:
+        # If two jobs turn a new file to WAL at once, SQLite fails one without waiting.
+        for _ in range(_SET_UP_RETRIES):
+            with suppress(sqlite3.OperationalError):
+                self._database.executescript(_SET_UP)
+                return
+            time.sleep(_RETRY_SECONDS)
+        self._database.executescript(_SET_UP)
 
     def _recent(self, bucket: int) -> NDArray[np.void]:
         """Return the bucket's answers that still count."""

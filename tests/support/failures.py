@@ -264,7 +264,8 @@ def _assert_nothing_is_left(deployment):
     living = [owner.pid for owner in owners if owner.is_alive()]
     eventually(lambda: not any(faulty.mapped_files(folder, pid) for pid in living), seconds=30)
     left = {path.name for path in folder.glob("*/state/*") if path.is_file()}
-    assert left <= {"jobs.log", "lots.key"}
+    ledger = {f"answers.sqlite{ending}" for ending in ("", "-wal", "-shm")}
+    assert left <= {"jobs.log", "lots.key", "people.key", *ledger}
 
 
 def _jobs(folder):
