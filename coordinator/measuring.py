@@ -8,7 +8,7 @@ import numpy as np
 
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.tabulation import Tabulated, Tabulator
-from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.assessment.savings import Savings
 from vertree.core.assessment.tallies import (
     SUBSAMPLES,
@@ -44,7 +44,7 @@ class TreeMeasurer(ABC):
         """Return the (statistics, leaves) sums of the rows that are held out for pruning."""
 
     @abstractmethod
-    def tally_training(self) -> TrainingTally:
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
         """Tally the training rows. It is not asked for if the tree's own sums are their counts."""
 
     @abstractmethod
@@ -63,9 +63,9 @@ class ByCounts(TreeMeasurer):
         """The sums follow from a table of counts."""
         return self._leaf_sums(self._table(Measure(held_out=True, for_pruning=True)))
 
-    def tally_training(self) -> TrainingTally:
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
         """Only a regression needs this, and its errors are estimates."""
-        return self._errors(self._table(Measure()))
+        return OnTraining(self._errors(self._table(Measure())))
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """A regression's errors are estimates."""
@@ -97,12 +97,12 @@ class ByLabelOwner(TreeMeasurer):
         """The label owner adds them up."""
         return self._leaf_sums(self._tally(Measure(held_out=True, for_pruning=True)))
 
-    def tally_training(self) -> TrainingTally:
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
         """The label owner sends counts by leaf, or a regression's summed errors."""
         reply = self._tally(Measure())
         if classes := self.facts.target.classes:
-            return convert.read_int64(reply.table, len(self.root.leaves()), classes)
-        return read_errors(reply, 1, by_stratum=False)
+            return OnTraining(convert.read_int64(reply.table, len(self.root.leaves()), classes))
+        return OnTraining(read_errors(reply, 1, by_stratum=False))
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """The label owner sends the rows' results by subsample, and their sums by leaf."""
@@ -133,12 +133,15 @@ class BoostingMeasurer:
     nodes_grown: int
     """The number of nodes in all the fold's trees, kept or not."""
 
-    def tally_training(self) -> TrainingTally:
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
         """Ask for the training rows' counts by step of the score, or their summed errors."""
         reply = self._tally(Measure())
+        tally: TrainingTally
         if classes := self.facts.target.classes:
-            return convert.read_int64(reply.table, step_groups(classes), classes)
-        return read_errors(reply, 1, by_stratum=True)
+            tally = convert.read_int64(reply.table, step_groups(classes), classes)
+        else:
+            tally = read_errors(reply, 1, by_stratum=True)
+        return OnTraining(tally, self._savings(reply, trees))
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """Ask for the held-out rows' results by subsample, and what each node saves on them."""
@@ -149,10 +152,13 @@ class BoostingMeasurer:
             tally = read_rows(reply, boosted_numbers(classes), classes, classes)
         else:
             tally = read_errors(reply, SUBSAMPLES, by_stratum=True)
+        return HeldOut.of_ensemble(tally, self._savings(reply, trees), target)
+
+    def _savings(self, reply: Tally, trees: Sequence[Node]) -> Savings:
         ends = np.cumsum([len(root.walk()) for root in trees])
         by_node = np.split(read_floats(reply.savings, self.nodes_grown), ends)[:-1]
-        savings = Savings.of_ensemble(trees, by_node, outputs_for(classes), len(self.facts.columns))
-        return HeldOut.of_ensemble(tally, savings, target)
+        outputs = outputs_for(self.facts.target.classes)
+        return Savings.of_ensemble(trees, by_node, outputs, len(self.facts.columns))
 
     def _tally(self, request: Measure) -> Tally:
         return self.owners.ask({self.label_owner: request}, Tally)[self.label_owner]

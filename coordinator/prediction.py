@@ -1,15 +1,13 @@
 """The coordinator's half of using a model: it adds the owners' shares, and finds the zeros."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.tabulation import Tabulator
-from vertree.core.assessment.stability import measure_later
-from vertree.core.assessment.tallies import ClassRows, boosted_numbers
+from vertree.core.assessment.tallies import boosted_numbers
 from vertree.core.crypto.leaves import (
     PRIME,
     SCORE_DIGITS,
@@ -18,15 +16,14 @@ from vertree.core.crypto.leaves import (
     summed,
     zeros_in,
 )
+from vertree.core.model.evaluation import boosted_metrics, tree_metrics
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.chunks import leaf_chunks
-from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, in_per_cent, quiet
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.metrics import (
-    ClassTable,
     Metrics,
 )
 from vertree.wire import convert
@@ -77,24 +74,13 @@ def evaluate_openly(
         tree = part.trees[0]
         layout = ColumnLayout(alignment.label_owner, part.column_counts)
         table = Tabulator(owners, layout, tree.root(), progress).tabulate(alignment.common, classes)
-        return measure_table(table.rows.counts(tree.shape.count(0), classes), part, verdicts)
+        return tree_metrics(part, table.rows.counts(tree.shape.count(0), classes), verdicts)
     predict_openly(owners, alignment, question, part, progress)
     if not classes:
         return None
     reply = owners.receive(alignment.label_owner, Tally)
     tally = read_rows(reply, boosted_numbers(classes), classes, classes)
-    return measure_table(tally, part, verdicts)
-
-
-def measure_table(
-    tally: Ints | ClassRows, part: CoordinatorPart, verdicts: Sequence[int]
-) -> Metrics:
-    """Metrics from a single tree's (leaves, classes) counts, or from boosting's tallied rows."""
-    if isinstance(tally, ClassRows):
-        return measure_later(tally.boosted_table(part.target.classes)[0], part.diagnostics.profile)
-    table = ClassTable.of_leaves(tally, part.trees[0].root(), part.target)
-    table = replace(table, verdicts=np.array(verdicts)) if verdicts else table
-    return measure_later(table, part.diagnostics.profile)
+    return boosted_metrics(part, tally)
 
 
 def relay_answers(

@@ -9,15 +9,12 @@ from vertree.coordinator.prediction import relay_answers
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.tabulation import Tabulator
 from vertree.core.assessment.diagnostics import Alone
-from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.tallies import (
-    TrainingTally,
-)
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.errors import expect
 from vertree.core.fit import training
 from vertree.core.fit.rows import FoldFacts, TrainingRows
 from vertree.core.model.conclusions import conclusions_of
-from vertree.core.model.parts import Conclusions, CoordinatorPart
+from vertree.core.model.parts import Conclusions
 from vertree.core.prepare.folds import Fold
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS, imported, label_owner_tallies, needs_outcomes
@@ -58,9 +55,7 @@ def train_across(
     trained = training.train(rows, settings, progress)
     owners.meter.phase = "model"
     columns = dict(zip(terms.owners, rows.layout.column_counts, strict=True))
-    part = CoordinatorPart.of(
-        trained, terms.job, settings.protocol, settings, columns, alignment.label_owner
-    )
+    part = trained.as_part(terms.job, settings.protocol, settings, columns, alignment.label_owner)
     kept, label_owner = len(trained.trees), alignment.label_owner
     owners.send_all(Stage(trees=kept), set(owners.everyone) - {label_owner})
     conclusions = conclusions_of(part, with_profile=True)
@@ -148,8 +143,8 @@ class _OwnersRows(TrainingRows):
     def improved(self) -> bool:
         return self._owners.receive(self._label_owner, Improved).improved
 
-    def tally_training(self) -> TrainingTally:
-        return self._measurer().tally_training()
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
+        return self._measurer().tally_training(trees)
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         return self._measurer().tally_held_out(trees)

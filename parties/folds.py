@@ -11,8 +11,8 @@ from vertree.core.fit.job import GrownTree
 from vertree.core.fit.label_side import LabelSide, TreeSide, rows_used
 from vertree.core.fit.rounds import Booster
 from vertree.core.fit.rows import facts_of
-from vertree.core.model.building import Skeleton
-from vertree.core.model.parts import Boosting, is_shape
+from vertree.core.model.building import NodeValues, Skeleton
+from vertree.core.model.parts import Boosting, ScoreScale, is_shape
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold, Use
@@ -83,8 +83,13 @@ class FoldProgram(ABC, Generic[Side]):
         """Answer the coordinator for as long as it asks to have the finished model measured."""
 
     @abstractmethod
-    def values(self, trees: int) -> Floats | Boosting:
+    def values(self, trees: int) -> NodeValues:
         """At the label owner: return the first trees' values, as `label_part` takes them."""
+
+    @property
+    def scale(self) -> ScoreScale | None:
+        """At the label owner, what a boosted model's scores mean."""
+        return self._side.scale if self._side else None
 
     def first_trees(self, count: int) -> list[Skeleton]:
         """Return the trees that the coordinator says the model keeps."""
@@ -250,7 +255,7 @@ class BoostingProgram(FoldProgram[BoostingSide], Booster[None, "BoostingProgram"
     def values(self, trees: int) -> Boosting:
         """The label owner has worked them out from each tree's leaves."""
         assert self._side is not None
-        return self._side.ensemble.stored(trees)
+        return self._side.values(trees)
 
     def _division_for(self, target: Target) -> Division:
         return Division(is_regression=not target.classes, outputs=outputs_for(target.classes))

@@ -1,5 +1,7 @@
 """The label owner's answers to `Measure`. coordinator/measuring.py asks for them."""
 
+import numpy as np
+
 from vertree.core.fit.boosting_side import BoostingSide
 from vertree.core.fit.label_side import TreeSide, rows_used
 from vertree.core.model.predictor import Router
@@ -48,8 +50,10 @@ def tree_tally(
 def boosted_tally(side: BoostingSide, fold: Fold, request: Measure) -> Tally:
     """Tally the rows that are asked for, by the scores that the label owner has kept."""
     scored = side.scored(rows_used(side.uses, request.held_out))
-    if not request.held_out:
-        return write_tally(scored.as_training())
-    tally = write_tally(scored.as_held_out(side.subsamples(fold)))
-    tally.savings[:] = [saving for tree in side.held_out_savings for saving in tree.tolist()]
+    if request.held_out:
+        tally = write_tally(scored.as_held_out(side.subsamples(fold)))
+    else:
+        tally = write_tally(scored.as_training())
+    by_tree = side.held_out_savings if request.held_out else side.training_savings
+    tally.savings[:] = np.concatenate(by_tree).tolist()
     return tally

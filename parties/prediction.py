@@ -1,18 +1,19 @@
 """An owner's program for using a saved model. Only the label owner learns any row's result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from vertree.core.assessment.stability import measure_later
 from vertree.core.crypto import leaves
 from vertree.core.errors import expect
+from vertree.core.model.evaluation import boosted_tally, regression_metrics_of, truth_of
+from vertree.core.model.kinds import Ensemble, kind_of
 from vertree.core.model.parts import OwnerPart
-from vertree.core.model.pooled_prediction import evaluate_scores, evaluate_values
 from vertree.core.model.predictions import (
     Answers,
     Question,
-    known_classes,
-    leaf_scores,
 )
 from vertree.core.model.predictor import Router, routers_for
 from vertree.core.protocols.chunks import leaf_chunks
@@ -31,18 +32,20 @@ def predict_openly(job: Job, question: Question, part: OwnerPart, table: Table) 
     rows = align(job, table, np.arange(len(table)))
     routers = routers_for(part, table, rows)
     job.channel.send(Done())
-    label = part.label
-    if label is None:
+    if (label := part.label) is None:
         _sum_for_all(job, routers, len(rows), None)
         return
-    if label.boosting:
-        scores = _scores(job, part, label.boosting.base, routers, len(rows))
-        answers = Answers.of_scores(question, label, job.admission.positive, scores)
-        places = answers.places
+    model = kind_of(part)
+    positive = job.admission.positive
+    if isinstance(model, Ensemble):
+        answers = Answers.of_scores(
+            question, label, positive, _scores(job, model, routers, len(rows))
+        )
     else:
-        answers = Answers.of_tree(question, part, job.admission.positive)
-        places = _places(job, answers, routers, len(rows))
-    job.admission.keep(answers.for_rows(table, rows, places))
+        by_leaf = model.answers_by_leaf(question, label, positive)
+        places = _places(job, by_leaf.places, len(by_leaf.values), routers, len(rows))
+        answers = replace(by_leaf, places=places)
+    job.admission.keep(answers.for_rows(table, rows))
 
 
 def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
@@ -53,44 +56,45 @@ def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table)
     """
     rows = align(job, table, np.arange(len(table)))
     routers = routers_for(part, table, rows)
-    label = part.label
-    classes = None
-    if label and label.classes and table.label:
-        classes = known_classes(label, table.label.take(rows), table.origin)
+    if (label := part.label) is None:
+        job.channel.send(Done())
+        if not part.is_boosted and job.channel.next_is(Tabulate):
+            help_tabulate(job, "evaluation", routers[0], np.arange(len(rows)))
+        else:
+            _sum_for_all(job, routers, len(rows), None)
+        return
+    truth = truth_of(label, table, rows)
     job.channel.send(Done())
-    if not part.is_boosted and job.channel.next_is(Tabulate):
-        expect(label is None or classes is not None, "a regression is evaluated by its label owner")
-        labels = None if classes is None else RowLabels(classes)
-        help_tabulate(job, "evaluation", routers[0], np.arange(len(rows)), labels)
-    elif label is None:
-        _sum_for_all(job, routers, len(rows), None)
-    elif label.boosting:
-        scores = _scores(job, part, label.boosting.base, routers, len(rows))
-        positive = job.admission.positive
-        metrics, tally = evaluate_scores(question, label, positive, table, rows, scores)
-        job.admission.keep(metrics)
-        if tally:
-            job.channel.send(tallies.write_tally(tally))
+    model = kind_of(part)
+    if isinstance(model, Ensemble) and label.classes:
+        scores = _scores(job, model, routers, len(rows))
+        tally = boosted_tally(question, label, job.admission.positive, scores, truth)
+        job.admission.keep(measure_later(tally.boosted_table(model.classes)[0], label.profile))
+        job.channel.send(tallies.write_tally(tally))
+    elif label.classes:
+        expect(job.channel.next_is(Tabulate), "classes are evaluated by a table, not row by row")
+        help_tabulate(job, "evaluation", routers[0], np.arange(len(rows)), RowLabels(truth))
     else:
-        expect(classes is None, "classes are evaluated by a table, not row by row")
-        assert table.label is not None
-        answers = Answers.of_tree(question, part, job.admission.positive)
-        predicted = np.array(answers.values)[_places(job, answers, routers, len(rows))]
-        job.admission.keep(evaluate_values(label, table.label.values[rows], predicted))
+        expect(not job.channel.next_is(Tabulate), "a regression is evaluated by its label owner")
+        if isinstance(model, Ensemble):
+            (predictions,) = _scores(job, model, routers, len(rows))
+        else:
+            count = routers[0].leaves
+            predictions = model.integers(
+                [_places(job, np.arange(count), count, routers, len(rows))]
+            )
+        job.admission.keep(regression_metrics_of(label.profile, label, truth, predictions))
 
 
-def _scores(
-    job: Job, part: OwnerPart, base: Sequence[int], routers: Sequence[Router], row_count: int
-) -> Ints:
-    """At the label owner, a boosted model's scores as (outputs, rows), from (outputs,) `base`."""
-    sums = _sum_for_all(job, routers, row_count, leaf_scores(part), len(base))
-    return np.asarray(np.array(base)[:, None] + sums)
+def _scores(job: Job, model: Ensemble, routers: Sequence[Router], row_count: int) -> Ints:
+    """At the label owner: find a boosted model's (outputs, rows) scores."""
+    return _sum_for_all(job, routers, row_count, model.leaf_scores, model.outputs)
 
 
-def _places(job: Job, answers: Answers, routers: Sequence[Router], row_count: int) -> Ints:
-    """At the label owner, each row's place among a single tree's `answers`, as (rows,)."""
-    (places,) = _sum_for_all(job, routers, row_count, [answers.places])
-    expect((places < len(answers.values)).all(), "the owners' parts are not of one tree")
+def _places(job: Job, by_leaf: Ints, limit: int, routers: Sequence[Router], row_count: int) -> Ints:
+    """At the label owner: give each row the number of its leaf in a single tree, below `limit`."""
+    (places,) = _sum_for_all(job, routers, row_count, [by_leaf])
+    expect((places < limit).all(), "the owners' parts are not of one tree")
     return np.asarray(places)
 
 

@@ -56,7 +56,7 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
     label = None
     if dataset.labels:
         conclusions = read_json(Conclusions, stage.conclusions, "the assessment")
-        label = label_part(dataset, final.values(stage.trees)).concluded(conclusions)
+        label = label_part(dataset, final.scale, final.values(stage.trees)).concluded(conclusions)
     job.admission.keep(
         owner_part(dataset, final.binned, job.terms.job, job.site.name, skeletons, label)
     )

@@ -8,17 +8,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
-from vertree.core.model.hidden import with_used_columns
+from vertree.core.model.kinds import SingleTree
 from vertree.core.model.parts import LabelPart, new_job_id
 from vertree.core.model.pooled_prediction import evaluate_pooled, predict_pooled
 from vertree.core.model.predictions import (
-    Answers,
     Predictions,
     Question,
     check_question,
     positive_class,
 )
 from vertree.core.model.rereading import read_later
+from vertree.core.model.sealed import with_used_columns
 from vertree.core.model.storage import Model
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
@@ -114,14 +114,20 @@ def evaluate(
         scores = evaluate_pooled(model, tables, question, positive)
         return Evaluated(metrics(scores, class_names(model)), about + _notes_in(tables))
     verdicts: tuple[int, ...] = ()
-    if not model.is_boosted:  # The coordinator's table of leaves serves any threshold.
-        part = model.owners[coordinator.owners[coordinator.label_owner]]
-        verdicts = tuple(Answers.of_tree(question, part, positive).places.tolist())
+    if (
+        label.classes
+        and not model.is_boosted
+        and Evaluation.of(coordinator, question).protocol is None
+    ):
+        # The older protocols' table of leaves serves any threshold, given each leaf's class.
+        tree = SingleTree.of_coordinator(coordinator)
+        verdicts = tuple(tree.answers_by_leaf(question, label, positive).places.tolist())
         question = Question()
     work = Evaluation.of(coordinator, question)
     reports = _jointly(model, files, work, positive, backend, progress, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
-    measured = reports.coordinator.metrics or label_owner.result
+    exact = reports.coordinator.metrics
+    measured = label.in_units(exact) if exact else label_owner.result
     assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
     notes = about + notes_of(reports)
     if lacking := label_owner.matching.rows - measured.rows:

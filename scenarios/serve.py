@@ -15,9 +15,9 @@ from vertree.coordinator.deployed import CoordinatorConfig
 from vertree.coordinator.service import serve_model
 from vertree.core.crypto.identity import CERTIFICATE_FILE, Identity
 from vertree.core.errors import InputError, VertreeError
-from vertree.core.model.hidden import with_used_columns
 from vertree.core.model.predictions import Question
 from vertree.core.model.rereading import read_later
+from vertree.core.model.sealed import with_used_columns
 from vertree.core.model.storage import Model, save_part
 from vertree.core.prepare.labels import MAX_CLASSES
 from vertree.core.protocols.jobs.serve import Service

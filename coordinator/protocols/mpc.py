@@ -5,7 +5,6 @@ from functools import partial
 
 from vertree.coordinator.alignment import Alignment, Matches, collect_tokens
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
-from vertree.coordinator.prediction import measure_table
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private, Seat
 from vertree.core.crypto.randomness import Stream
@@ -17,7 +16,8 @@ from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
-from vertree.core.protocols.mpc.prediction import Predictor, is_tabulated
+from vertree.core.protocols.mpc.prediction import Predictor
+from vertree.core.protocols.mpc.predictors import predictor_for
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
@@ -74,7 +74,9 @@ class MpcCoordinator(CoordinatorJobs):
 
         def stored(trained: Trained) -> CoordinatorPart:
             protocol, label_owner = settings.protocol, self._label_owner
-            return CoordinatorPart.of(trained, terms.job, protocol, settings, counts, label_owner)
+            return trained.as_part(
+                terms.job, protocol, settings, counts, label_owner, is_sealed=True
+            )
 
         learnt = train(
             matrix, joined, UNKNOWN, settings, Private.here(Coordinator, stored), progress
@@ -94,17 +96,13 @@ class MpcCoordinator(CoordinatorJobs):
     def evaluate(
         self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
     ) -> Metrics | None:
-        """Only a table of classes comes to the coordinator."""
+        """The coordinator applies any threshold itself, and so needs no `verdicts`."""
         joined = self._join()
         self.owners.meter.phase = "evaluation"
         predictor = self._predictor(joined.party, part, progress)
-        table = None
-        if is_tabulated(question, part.target.classes, part.is_boosted):
-            table = predictor.tabulate(joined, question, UNKNOWN, UNKNOWN).value
-        else:
-            predictor.answer(joined, question, UNKNOWN)
+        metrics, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
-        return None if table is None else measure_table(table, part, verdicts)
+        return metrics.value
 
     def _open(self, rows: int, matched: Sequence[int]) -> None:
         """Tell each owner its number of matches and its seed, and gather the job's sizes."""
@@ -164,12 +162,6 @@ class MpcCoordinator(CoordinatorJobs):
         counts, sizes = tuple(len(own.shapes) for own in self._columns), self._sizes
         is_one = (counts, sizes.label.classes) == (part.column_counts, part.target.classes)
         expect(is_one, "the parts are not of one model")
-        return Predictor(
-            party,
-            sizes,
-            part.owners,
-            part.is_boosted,
-            Private.here(Coordinator, part),
-            UNKNOWN,
-            progress,
-        )
+        whole = Private.here(Coordinator, part)
+        kind = predictor_for(part.is_boosted)
+        return kind(party, sizes, len(part.owners), part.is_sealed, whole, UNKNOWN, progress)

@@ -85,7 +85,7 @@ class Diagnostics:
     importance: tuple[float, ...] = ()
     """Each column's savings on the most telling set, or 0 if it saved nothing."""
     training_curve: tuple[float, ...] = ()
-    """A single tree's curve on its training rows. Only the label owner has a boosted model's."""
+    """The curve on the training rows, if the job held rows out to set beside it."""
     profile: ScoreProfile | None = None
     alone: dict[str, Metrics] = field(default_factory=dict)
     """What the label owner's own model reaches on the same held-out rows, by set."""
@@ -119,6 +119,7 @@ def conclude(
     single_tree: Node | None,
     target: Target,
     on_training: TrainingTally,
+    saved_in_training: Savings,
     held_out: Mapping[str, Sequence[HeldOut]],
     alone: Alone,
 ) -> tuple[dict[str, Metrics], Diagnostics]:
@@ -135,14 +136,17 @@ def conclude(
     diagnostics = Diagnostics(assessments, profile=profile, alone=alone.metrics)
     if name := diagnostics.most_telling:
         saved = np.sum([fold.savings.by_column for fold in held_out[name]], axis=0)
-        per_row = (saved / by_set[name].rows).round(12).clip(0)
-        diagnostics = replace(diagnostics, importance=tuple(map(three_digits, per_row.tolist())))
-    if single_tree and held_out:
-        columns = len(diagnostics.importance)
-        training_sums = sums_of(single_tree.leaves())
-        steps = Savings.of_tree(single_tree, target.objective(), training_sums, columns).by_step
-        diagnostics = replace(diagnostics, training_curve=learning_curve([steps], metrics.rows))
+        diagnostics = replace(
+            diagnostics,
+            importance=importance_of(saved, by_set[name].rows),
+            training_curve=learning_curve([saved_in_training.by_step], metrics.rows),
+        )
     return {"train": metrics} | by_set, diagnostics
+
+
+def importance_of(saved: Floats, rows: int) -> tuple[float, ...]:
+    """Turn the (columns,) loss saved on this many rows into the loss per row, and at least 0."""
+    return tuple(map(three_digits, (saved / rows).round(12).clip(0).tolist()))
 
 
 def learning_curve(folds: Sequence[Floats], rows: int) -> tuple[float, ...]:

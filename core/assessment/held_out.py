@@ -5,12 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.core.assessment.pooling import evened_out
 from vertree.core.assessment.savings import Savings
-from vertree.core.assessment.tallies import SUBSAMPLES, ClassRows, Errors, HeldOutTally, Strata
+from vertree.core.assessment.tallies import (
+    SUBSAMPLES,
+    ClassRows,
+    Errors,
+    HeldOutTally,
+    Strata,
+    TrainingTally,
+)
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.metrics import ClassTable, Evaluation, Metrics, measure
 from vertree.core.tree.objectives import Target
-from vertree.core.tree.tree import Node, sums_of
+from vertree.core.tree.tree import Node, shape_of, sums_of
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,7 @@ class HeldOut:
         if leaf_sums is None:
             assert isinstance(results, ClassResults)
             leaf_sums = results.table.counts.T
+        leaf_sums = as_pooled(root, target, leaf_sums)
         strata = _class_strata(results)
         if not target.classes:
             rows = objective.rows(leaf_sums)
@@ -65,6 +74,21 @@ class HeldOut:
         return cls(
             results, tally.strata if isinstance(tally, Errors) else _class_strata(results), savings
         )
+
+
+@dataclass(frozen=True)
+class OnTraining:
+    """What the rows that trained a model show about it."""
+
+    tally: TrainingTally
+    savings: Savings | None = None
+    """A single tree has None, since its savings follow from its own sums."""
+
+
+def as_pooled(root: Node, target: Target, leaf_sums: Ints) -> Ints:
+    """Keep of held-out rows' (statistics, leaves) sums just what every protocol may show."""
+    are_counts = target.classes and target.row_weight is None
+    return leaf_sums if are_counts else evened_out(shape_of(root), leaf_sums)
 
 
 def results_of(tally: HeldOutTally, single_tree: Node | None, target: Target) -> Results:

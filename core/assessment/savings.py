@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.core.assessment.pooling import FEWEST_ROWS
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.losses import Loss
 from vertree.core.tree.objectives import Impurity
@@ -45,20 +46,26 @@ class Savings:
         by_tree = []
         for root, saved in zip(trees, by_node, strict=True):
             shape = shape_of(root)
-            by_column += _by_column(root.walk(), _by_split(shape, saved), columns)
+            by_column += _by_column(root.walk(), saved, columns)
             by_tree.append(saved[np.array(shape) == 0].sum())
         return cls(by_column, np.reshape(by_tree, (-1, outputs)).sum(axis=1))
 
 
-def node_savings(values: Ints, sums: Ints, loss: Loss, mean_weight: int) -> Floats:
-    """Return the loss that is saved by adding each node's value to the scores of its rows.
+def node_savings(
+    shape: Shape, values: Ints, leaf_sums: Ints, loss: Loss, mean_weight: int
+) -> Floats:
+    """Return the (nodes,) loss that a boosted tree saves on rows with these (2, leaves) G and H.
 
-    `sums` starts with those rows' (nodes,) G and H. The saving is −(G·v + ½·H·v²). That is exact
-    for squared error, and otherwise right to the second order.
+    A leaf saves −(G·v + ½·H·v²), which is exact for squared error, and otherwise right to the
+    second order. An inner node has what its children save beyond its own value. If the rows' count
+    follows G and H, that is 0 where they are too few for their sum to be shown.
     """
+    sums = node_sums(shape, leaf_sums)
     steps = values.astype(float)
     whole = gradient_factor(loss) * sums[0].astype(float) * steps + sums[1] * steps**2
-    return np.asarray(-whole * saving_unit(loss, mean_weight))
+    saved = -whole * saving_unit(loss, mean_weight)
+    is_shown = (sums[2:] >= FEWEST_ROWS).all(axis=0)
+    return np.where(np.array(shape) == 0, saved, _by_split(shape, saved) * is_shown)
 
 
 def gradient_factor(loss: Loss) -> int:

@@ -11,6 +11,8 @@ from vertree.core.tree.metrics import ClassTable, Metrics, measure, three_digits
 from vertree.core.tree.objectives import likeliest
 
 _BANDS = 10
+MOST_BANDS = 2 * _BANDS
+"""A profile by score has fewer bands than this."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,12 @@ class ScoreProfile:
 
         If `rows` is given, each score stands for that many rows.
         """
-        counts = np.bincount(np.searchsorted(self.tops, scores), rows, len(self.shares))
+        return self.psi_of_bands(
+            np.bincount(np.searchsorted(self.tops, scores), rows, len(self.shares))
+        )
+
+    def psi_of_bands(self, counts: Ints) -> float:
+        """Return the index for other rows, from how many of them lie in each band."""
         # An empty band would make it infinite, so that counts as half a row.
         later = np.maximum(counts, 0.5) / counts.sum()
         training = np.where(self.shares, self.shares, 0.5 / counts.sum())

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.assessment.pooling import runs_of
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tree.gradients import DEVIATION, outputs_for, probabilities_of
 from vertree.core.tree.metrics import (
     MOST_RANKED_CLASSES,
@@ -19,6 +20,9 @@ from vertree.core.tree.tree import Node
 SUBSAMPLES = 20
 """Held-out rows are tallied in this many random groups, for the jackknife."""
 
+LARGEST_TARGET = 2**39
+"""No regression's target or prediction is larger, as an integer that is measured."""
+
 _DISTANCES = np.rint(DEVIATION * 0.02 * 1.6 ** np.arange(12)).astype(np.int64)
 STRATUM_STARTS = np.concatenate([-_DISTANCES[::-1], [0], _DISTANCES])
 """The scores that divide a boosted regression's rows. They crowd where a weak model's scores do."""
@@ -29,7 +33,7 @@ class ClassRows:
     """Rows of a classification, sorted so that their order says nothing."""
 
     said: Ints
-    """(numbers, rows): a single tree's leaf, or a boosted model's verdict and then any scores."""
+    """(numbers, rows): a single tree's leaf, or a boosted model's verdict and any coarse scores."""
     classes: Ints
     """(rows,): each row's actual class."""
     subsamples: Ints
@@ -75,9 +79,15 @@ def ranked_outputs(classes: int) -> int:
     return 0 if classes > MOST_RANKED_CLASSES else outputs_for(classes)
 
 
-def boosted_said(verdicts: Ints, scores: Ints, classes: int) -> Ints:
-    """`ClassRows.said` of a boosted model, from its (rows,) verdicts and (outputs, rows) scores."""
-    return np.vstack([verdicts, scores[: ranked_outputs(classes)]])
+def coarse_scores(steps: Ints, hidden_bits: int) -> Ints:
+    """Return the score in the middle of each step, which is a score without its `hidden_bits`."""
+    return (2 * steps + 1) << hidden_bits - 1
+
+
+def boosted_said(verdicts: Ints, scores: Ints, classes: int, hidden_bits: int) -> Ints:
+    """Lay out `ClassRows.said`, from (rows,) verdicts and the exact (outputs, rows) scores."""
+    steps = scores[: ranked_outputs(classes)] >> hidden_bits
+    return np.vstack([verdicts, coarse_scores(steps, hidden_bits)])
 
 
 def boosted_numbers(classes: int) -> int:
@@ -121,12 +131,12 @@ def errors_of(
     """Return the error sums of each subsample, or of all rows as one if `subsamples` is None.
 
     The arrays are (rows,) integers, where a target or prediction y stands for origin + unit·y.
+    A subsample with too few rows joins its neighbour.
     """
-    picks = (
-        [slice(None)]
-        if subsamples is None
-        else [subsamples == number for number in range(SUBSAMPLES)]
-    )
+    picks: list[slice | Flags] = [slice(None)]
+    if subsamples is not None:
+        runs = runs_of(subsamples, SUBSAMPLES)
+        picks = [runs == number for number in range(SUBSAMPLES)]
     moments = (error_moments(targets[rows], predictions[rows]) for rows in picks)
     return tuple(ErrorSums.of(sums, origin, unit) for sums in moments)
 
@@ -134,10 +144,10 @@ def errors_of(
 def stratum_sums(targets: Ints, scores: Ints) -> Ints:
     """Return the (3, strata) sums of 1, the score and the target, from (rows,) integers.
 
-    The strata divide the scores at `STRATUM_STARTS`.
+    The strata divide the scores at `STRATUM_STARTS`. One with too few rows joins its neighbour.
     """
     sums = np.zeros((len(STRATUM_STARTS) + 1, 3), np.int64)
-    strata = np.searchsorted(STRATUM_STARTS, scores, side="right")
+    strata = runs_of(np.searchsorted(STRATUM_STARTS, scores, side="right"), len(sums))
     np.add.at(sums, strata, np.stack([np.ones_like(scores), scores, targets], axis=1))
     return sums.T
 

@@ -9,19 +9,22 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from vertree.core.fit.scored import Scored
+from vertree.core.model.parts import ScoreScale
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.labels import NumberLabels
 from vertree.core.prepare.targets import Targets, tree_targets
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.metrics import error_moments
-from vertree.core.tree.objectives import TARGET_TOP, Target
+from vertree.core.tree.objectives import TARGET_TOP, Target, whole_predictions
 
 
 class LabelSide(ABC):
     """Gives each tree its targets, and learns from the finished tree."""
 
     target: Target
+    scale: ScoreScale | None = None
+    """What a boosted model's scores mean."""
 
     def __init__(self, dataset: Dataset, rows: Ints, uses: Ints) -> None:
         """`rows` holds the job's rows as places in the file, and `uses` covers the whole file."""
@@ -74,11 +77,6 @@ class TreeSide(LabelSide):
         """Score these rows, which lie in these leaves, by the (leaves, outputs) outcomes."""
         said = leaves if self.target.classes else whole_predictions(outcomes)[leaves]
         return Scored(self.truth[rows], said[None], self.target.classes, len(outcomes))
-
-
-def whole_predictions(outcomes: Floats) -> Ints:
-    """Bring a regression's (leaves, 1) outcomes to the scale of its integer targets."""
-    return np.asarray(np.rint(outcomes[:, 0] * TARGET_TOP), np.int64)
 
 
 def rows_used(uses: Ints, held_out: bool) -> Ints:

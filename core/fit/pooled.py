@@ -9,7 +9,7 @@ from vertree.core.fit.pooled_rows import PooledRows
 from vertree.core.fit.training import train
 from vertree.core.model.building import label_part, owner_part, skeletons_of
 from vertree.core.model.conclusions import conclusions_of
-from vertree.core.model.parts import CoordinatorPart, new_job_id
+from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import Model
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, Dataset
@@ -55,8 +55,8 @@ def fit_joined(
 
     job = new_job_id()
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
-    whole = CoordinatorPart.of(trained, job, None, settings, counts, label_owner)
-    label = label_part(labelled, source.values(trained.trees))
+    whole = trained.as_part(job, None, settings, counts, label_owner)
+    label = label_part(labelled, source.side.scale, source.values(trained.trees))
     label = label.concluded(conclusions_of(whole, with_profile=True))
     layout = ColumnLayout(label_owner, tuple(counts.values()))
     parts = {}

@@ -6,14 +6,14 @@ from functools import cache, partial
 
 import numpy as np
 
-from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.assessment.savings import Savings
-from vertree.core.assessment.tallies import ClassRows, Errors, TrainingTally, errors_by_level
+from vertree.core.assessment.tallies import ClassRows, Errors, errors_by_level
 from vertree.core.fit.boosting_side import BoostingSide, label_side
 from vertree.core.fit.label_side import TreeSide, rows_used
 from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
 from vertree.core.fit.scored import Scored
-from vertree.core.model.parts import Boosting
+from vertree.core.model.building import NodeValues
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold
@@ -104,10 +104,13 @@ class PooledRows(TrainingRows):
         assert isinstance(self.side, BoostingSide)
         return self.side.improved()
 
-    def tally_training(self) -> TrainingTally:
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
         """Each training row is scored, and so is each that was set aside."""
         rows = rows_used(self.side.uses, held_out=False)
-        return self._estimated_errors(rows, None) or self.scored(rows).as_training()
+        tally = self._estimated_errors(rows, None) or self.scored(rows).as_training()
+        if isinstance(self.side, TreeSide):
+            return OnTraining(tally)
+        return OnTraining(tally, self._savings(trees, self.side.training_savings))
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """Each held-out row is scored."""
@@ -120,9 +123,7 @@ class PooledRows(TrainingRows):
         columns = len(self._shapes)
         if isinstance(side, TreeSide):
             return HeldOut.of_tree(tally, self.held_out_sums(), trees[0], side.target, columns)
-        by_node = side.held_out_savings[: len(trees)]
-        savings = Savings.of_ensemble(trees, by_node, outputs_for(side.target.classes), columns)
-        return HeldOut.of_ensemble(tally, savings, side.target)
+        return HeldOut.of_ensemble(tally, self._savings(trees, side.held_out_savings), side.target)
 
     def scored(self, rows: Ints) -> Scored:
         """Score these of the job's rows by the fold's finished model."""
@@ -131,11 +132,15 @@ class PooledRows(TrainingRows):
         outcomes = self._outcomes(self._tree.root.leaves())
         return self.side.scored(rows, self._tree.leaves()[rows], outcomes)
 
-    def values(self, trees: Sequence[Node]) -> Floats | Boosting:
+    def values(self, trees: Sequence[Node]) -> NodeValues:
         """Return the values of the finished model's nodes, as `label_part` takes them."""
         if isinstance(self.side, BoostingSide):
-            return self.side.ensemble.stored(len(trees))
+            return self.side.values(len(trees))
         return self._outcomes(trees[0].walk())
+
+    def _savings(self, trees: Sequence[Node], by_node: Sequence[Floats]) -> Savings:
+        outputs = outputs_for(self.side.target.classes)
+        return Savings.of_ensemble(trees, by_node[: len(trees)], outputs, len(self._shapes))
 
     def _estimated_errors(self, rows: Ints, subsamples: Ints | None) -> Errors | None:
         """Estimate a regression's errors as a protocol that only counts must, if it must."""

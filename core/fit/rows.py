@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vertree.core.assessment.diagnostics import Alone
-from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.tallies import TrainingTally
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.errors import RefusalError
 from vertree.core.fit.label_side import LabelSide
 from vertree.core.prepare.dataset import Dataset
@@ -73,8 +72,8 @@ class TrainingRows(ABC):
         """After a round of boosting: say whether the rows set aside have their lowest loss yet."""
 
     @abstractmethod
-    def tally_training(self) -> TrainingTally:
-        """Tally the training rows under the fold's finished model."""
+    def tally_training(self, trees: Sequence[Node]) -> OnTraining:
+        """Tally the training rows under the fold's finished model, which keeps these trees."""
 
     @abstractmethod
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:

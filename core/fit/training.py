@@ -3,21 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from vertree.core.assessment.diagnostics import Alone, conclude
-from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.tallies import TrainingTally
+from vertree.core.assessment.diagnostics import Alone, conclude, importance_of
+from vertree.core.assessment.held_out import HeldOut, OnTraining, as_pooled
+from vertree.core.assessment.savings import Savings
 from vertree.core.fit.job import Backend, GrownTree, grow_folds
 from vertree.core.fit.rounds import Booster
 from vertree.core.fit.rows import FoldFacts, TrainingRows, grow_on
-from vertree.core.model.parts import NumberedTree
+from vertree.core.model.parts import Boosting, NumberedTree
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import Fold, folds_of
 from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree import pruning
 from vertree.core.tree.boost import Boost
 from vertree.core.tree.gradients import outputs_for
-from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.learners import Learner, learner_for
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.tree import Node, sums_of
@@ -35,6 +35,8 @@ class FoldModel:
     single_tree: Node | None = None
     price: float | None = None
     """The price of a leaf at which a single tree was pruned, for a target from 0 to 1."""
+    boosting: Boosting | None = None
+    """The values of a boosted model that is to be sealed."""
 
     @classmethod
     def of_rounds(cls, rounds: Sequence[NumberedRound], target: Target) -> "FoldModel":
@@ -61,17 +63,38 @@ class FoldModel:
             root = pruning.pessimistic(root, learner.objective)
         return replace(cls.of_trial(root, learner), price=price)
 
+    def best_alpha(self, learner: Learner, leaf_sums: Ints) -> float:
+        """Pick the price of a leaf, by the (statistics, leaves) sums of a trial's held-out rows."""
+        root = self.trees[0]
+        return pruning.best_alpha(root, learner.objective, as_pooled(root, self.target, leaf_sums))
+
     def assessed(
         self,
-        columns: Sequence[ColumnShape],
-        on_training: TrainingTally,
+        columns: int,
+        on_training: OnTraining,
         held_out: Mapping[str, Sequence[HeldOut]],
         alone: Alone,
         seconds: float,
     ) -> Trained:
         """Add the metrics and diagnostics that follow from the job's tallies."""
-        metrics, diagnostics = conclude(self.single_tree, self.target, on_training, held_out, alone)
-        return Trained(self.trees, self.target, columns, metrics, diagnostics, seconds, self.price)
+        root = self.trees[0]
+        saved = on_training.savings or Savings.of_tree(
+            root, self.target.objective(), sums_of(root.leaves()), columns
+        )
+        metrics, diagnostics = conclude(
+            self.single_tree, self.target, on_training.tally, saved, held_out, alone
+        )
+        importance = importance_of(saved.by_column, metrics["train"].rows)
+        return Trained(
+            self.trees,
+            self.target,
+            self.boosting,
+            metrics,
+            diagnostics,
+            importance,
+            seconds,
+            self.price,
+        )
 
 
 class ClearBackend(Backend[FoldModel, HeldOut]):
@@ -114,7 +137,9 @@ class _ClearTree(GrownTree[float, FoldModel]):
 
     def best_alpha(self) -> float:
         self.rows.publish(self.root)
-        return pruning.best_alpha(self.root, self.learner.objective, self.rows.held_out_sums())
+        return FoldModel.of_trial(self.root, self.learner).best_alpha(
+            self.learner, self.rows.held_out_sums()
+        )
 
     def finish(self, alpha: float | None) -> FoldModel:
         model = FoldModel.pruned(self.root, self.learner, self.facts.span, alpha)
@@ -156,8 +181,9 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
     target = model.target
     if model.single_tree and target.classes and target.row_weight is None:
         # The tree's own sums are the counts of its training rows.
-        on_training: TrainingTally = sums_of(model.single_tree.leaves()).T
+        on_training = OnTraining(sums_of(model.single_tree.leaves()).T)
     else:
-        on_training = rows.tally_training()
+        on_training = rows.tally_training(model.trees)
     alone = rows.measure_alone() if grown.held_out else Alone.of({})
-    return model.assessed(backend.facts.columns, on_training, grown.held_out, alone, grown.seconds)
+    columns = len(backend.facts.columns)
+    return model.assessed(columns, on_training, grown.held_out, alone, grown.seconds)

@@ -9,8 +9,9 @@ import numpy as np
 from vertree.core.fit.pooled import POOLED
 from vertree.core.hiding.rules import Leak, Rule, Verdict
 from vertree.core.hiding.trees import Edits
+from vertree.core.model.kinds import SingleTree
 from vertree.core.model.pooled_prediction import leaves_of
-from vertree.core.model.predictions import known_classes, leaf_outcomes
+from vertree.core.model.predictions import known_classes
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Column, Table
 
@@ -117,9 +118,8 @@ class Repairs:
         leaves = leaves_of(tree.model, replace(before, columns=tuple(changed)))
         label = tree.model.whole()[1]
         assert before.label is not None
-        class_probability = leaf_outcomes(tree.model.owners[POOLED])[
-            leaves, known_classes(label, before.label, "")
-        ]
+        outcomes = SingleTree.of_label_owner(tree.model.owners[POOLED]).leaf_outcomes
+        class_probability = outcomes[leaves, known_classes(label, before.label, "")]
         stays = leaves == leaves_of(tree.model, before)
         costs = 2 * stays - class_probability + 0.3 * self.chance.random(len(rows))
         return self._cheapest(columns, np.array(rows), np.array(donors), costs, count)

@@ -6,7 +6,15 @@ from typing import cast
 import numpy as np
 
 from vertree.core.model.drift import profiles_of
-from vertree.core.model.parts import Boosting, LabelPart, OwnerPart, OwnTree, SplitTest, UsedColumn
+from vertree.core.model.parts import (
+    Boosting,
+    LabelPart,
+    OwnerPart,
+    OwnTree,
+    ScoreScale,
+    SplitTest,
+    UsedColumn,
+)
 from vertree.core.prepare.binning import Bins, OrderedBins
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.labels import ClassLabels
@@ -17,23 +25,27 @@ from vertree.core.tables.table import Column
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.tree import Node, Route, routes_of, shape_of
 
+NodeValues = Floats | Boosting
+"""A single tree's (nodes, outputs) outcomes, or a boosted model's values."""
+
 Skeleton = tuple[tuple[int, ...], Mapping[int, Route]]
 """A tree's shape, and by node the routes on one party's columns, in that party's numbering."""
 
 
 def skeletons_of(trees: Iterable[Node], layout: ColumnLayout, owner: int) -> list[Skeleton]:
-    """These trees as far as they concern one owner."""
+    """Return these trees as far as they concern one owner."""
     return [(shape_of(root), layout.by_owner(routes_of(root)).get(owner, {})) for root in trees]
 
 
 def own_trees(
     columns: Sequence[Column], cuts: Sequence[Bins], skeletons: Iterable[Skeleton]
 ) -> tuple[dict[str, UsedColumn], tuple[OwnTree, ...]]:
-    """The columns that these trees use, and the trees with tests on values in place of bins."""
+    """Return the columns that these trees use, and the trees with tests on values, not bins."""
     used: dict[str, UsedColumn] = {}
 
     def test(route: Route) -> SplitTest:
-        column, cut = columns[route.column], cuts[route.column]
+        column = columns[route.column]
+        cut = cuts[route.column]
         if isinstance(cut, OrderedBins):
             used[column.name] = UsedColumn(type=column.type)
             threshold = cut.threshold(route.starts[1] - 1)
@@ -51,7 +63,7 @@ def own_trees(
 
 
 def used_column(column: Column, cut: Bins) -> UsedColumn:
-    """With all its bins."""
+    """Describe a column with all its bins, so that a later file can be binned alike."""
     if isinstance(cut, OrderedBins):
         thresholds = (cut.threshold(number) for number in range(len(cut.tops)))
         return UsedColumn(type=column.type, thresholds=cast(tuple[float, ...], tuple(thresholds)))
@@ -67,8 +79,9 @@ def owner_part(
     skeletons: Iterable[Skeleton],
     label: LabelPart | None,
     protocol: str | None = None,
+    is_sealed: bool = False,
 ) -> OwnerPart:
-    """What a party stores. It names the `protocol` only if no other can apply it."""
+    """Make the part that an owner stores. It names the `protocol` only if no other can use it."""
     used, trees = own_trees(binned.columns, binned.cuts, skeletons)
     return OwnerPart(
         job=job,
@@ -76,6 +89,7 @@ def owner_part(
         reading=only(ReadSettings, dataset.reading),
         join=dataset.settings.join,
         is_boosted=dataset.settings.tree.is_boosting,
+        is_sealed=is_sealed,
         column_names=tuple(column.name for column in dataset.table.columns),
         columns=used,
         profiles=profiles_of(dataset.table, used),
@@ -85,15 +99,18 @@ def owner_part(
     )
 
 
-def label_part(dataset: Dataset, values: Floats | Boosting) -> LabelPart:
-    """From a single tree's (nodes, outputs) outcomes, or a boosted model's values."""
-    column, labels = dataset.table.label, dataset.labels
+def label_part(dataset: Dataset, scale: ScoreScale | None, values: NodeValues | None) -> LabelPart:
+    """Say what a model's numbers mean. A sealed model's `values` are None, and stay out."""
+    column = dataset.table.label
+    labels = dataset.labels
     assert column is not None and labels is not None
-    part = LabelPart(name=column.name, type=column.type, classes=None)
-    meaning = (
-        {"classes": labels.names, "weighs_classes": labels.are_weighted}
-        if isinstance(labels, ClassLabels)
-        else {"low": labels.low, "span": labels.span}
-    )
-    learnt = {"boosting": values} if isinstance(values, Boosting) else {"outcomes": values.tolist()}
-    return LabelPart.model_validate(dict(part) | meaning | learnt)
+    fields: dict[str, object] = {"name": column.name, "type": column.type, "scale": scale}
+    if isinstance(labels, ClassLabels):
+        fields |= {"classes": labels.names, "weighs_classes": labels.are_weighted}
+    else:
+        fields |= {"classes": None, "low": labels.low, "span": labels.span}
+    if isinstance(values, Boosting):
+        fields["boosting"] = values
+    elif values is not None:
+        fields["outcomes"] = values.tolist()
+    return LabelPart.model_validate(fields)

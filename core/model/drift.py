@@ -29,7 +29,7 @@ _WITHOUT_PROFILE = ColumnProfile(rows=1000, missing=800, singletons=400)
 
 
 def profiles_of(table: Table, names: Collection[str]) -> dict[str, ColumnProfile]:
-    """Of the columns with these names."""
+    """Profile the table's columns that have these names."""
     return {column.name: _profile(column) for column in table.columns if column.name in names}
 
 
@@ -38,9 +38,11 @@ def compare_with_training(part: OwnerPart, table: Table, accepted: Collection[st
 
     In the `accepted` columns, or in all if that holds `*`, any difference is only a note.
     """
-    notes, waived = list(table.notes), set(map(category_key, accepted))
+    notes = list(table.notes)
+    waived = set(map(category_key, accepted))
     for column in table.columns:
-        used, profile = part.columns[column.name], part.profiles.get(column.name)
+        used = part.columns[column.name]
+        profile = part.profiles.get(column.name)
         before = profile or _WITHOUT_PROFILE
         for rows, then, what in _differences(column, used, before):
             jumped = _has_jumped(then, before.rows, rows, len(table))
@@ -73,7 +75,8 @@ def _differences(
     column: Column, used: UsedColumn, before: ColumnProfile
 ) -> Iterator[tuple[int, int, str]]:
     """Each kind worth a word: its rows now, as many training rows, and what is wrong with them."""
-    rows, missing = len(column.values), int(column.missing.sum())
+    rows = len(column.values)
+    missing = int(column.missing.sum())
     rose = missing * before.rows > before.missing * rows
     if rose and (
         not before.missing or _g(before.missing, before.rows, missing, rows) > _BEYOND_CHANCE

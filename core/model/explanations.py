@@ -1,37 +1,91 @@
 """Why a row got its score: the changes of node value along its paths, summed by who split there.
 
-This is XGBoost's `approx_contribs`. The label owner's columns each get a share, and each partner
-one for all of its own.
+This is XGBoost's `approx_contribs`. Each of the label owner's columns is a *reason*, and so is each
+partner, for all its columns together. Reasons are numbered from 1, and 0 stands for the base.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vertree.core.errors import RefusalError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import positive_class
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import ONE
-from vertree.core.tree.tree import children_in
+from vertree.core.tree.tree import Shape
 
-Holders = list[list[str | None]]
-"""By tree and node, the owner whose column it splits."""
-
-_FINE = 2**48
-"""A single tree's outcomes lie from 0 to 1, and are made integers on this scale."""
+TREE_UNIT = 2.0**-48
+"""A single tree's outcomes lie from 0 to 1, and are made integers in this unit."""
 
 
-def holders_in(whole: CoordinatorPart) -> Holders:
-    """As the coordinator knows them."""
-    return [
-        [whole.owner_of(split.route.column)[0] if split else None for split in tree.splits]
+@dataclass(frozen=True)
+class NodeScores:
+    """The integers that are explained: a row's score is `start` plus the values of its leaves."""
+
+    shapes: Sequence[Shape]
+    values: Sequence[Ints]
+    """For each tree, the (nodes,) values."""
+    start: int
+
+    def steps(self) -> list[Ints]:
+        """Return each node's value less its parent's. The first root's includes the start."""
+        steps = [
+            values - np.append(0, np.repeat(values, shape))
+            for values, shape in zip(self.values, self.shapes, strict=True)
+        ]
+        steps[0][0] += self.start
+        return steps
+
+
+def reasons_in(whole: CoordinatorPart) -> list[Ints]:
+    """For each tree, return the (nodes,) reason for each node's step, which is its parent's."""
+    counts = whole.column_counts
+    own_columns = counts[whole.label_owner]
+    by_owner = [
+        np.arange(count)
+        if owner == whole.label_owner
+        else np.full(count, own_columns + owner - (owner > whole.label_owner))
+        for owner, count in enumerate(counts)
+    ]
+    reason_of = 1 + np.concatenate(by_owner)
+    by_split = (
+        [reason_of[split.route.column] if split else 0 for split in tree.splits]
         for tree in whole.trees
+    )
+    return [
+        np.append(0, np.repeat(reasons, tree.shape))
+        for reasons, tree in zip(by_split, whole.trees, strict=True)
     ]
 
 
+def along_paths(shape: Shape, terms: NDArray[Any]) -> NDArray[Any]:
+    """Add up (nodes, …) terms from the root to each leaf, into (leaves, …)."""
+    sums = terms.copy()
+    parents = np.append(0, np.repeat(np.arange(len(shape)), shape))
+    level = slice(0, 1)
+    while children := sum(shape[level]):
+        level = slice(level.stop, level.stop + children)
+        sums[level] += sums[parents[level]]
+    return np.asarray(sums[np.array(shape) == 0])
+
+
+def contributions(whole: CoordinatorPart, scores: NodeScores, leaves: Sequence[Ints]) -> Ints:
+    """From each tree's leaves, return (1 + reasons, rows) integers: base and contributions."""
+    reasons = np.arange(whole.column_counts[whole.label_owner] + len(whole.owners))
+    sums = np.zeros((len(leaves[0]), len(reasons)), np.int64)
+    for shape, steps, reason, reached in zip(
+        scores.shapes, scores.steps(), reasons_in(whole), leaves, strict=True
+    ):
+        sums += along_paths(shape, steps[:, None] * (reason[:, None] == reasons))[reached]
+    return sums.T
+
+
 def explained_class(part: OwnerPart, positive: str | None) -> int:
-    """The class whose score is explained, or 0 for a number. May raise a `RefusalError`."""
+    """Return the class whose score is explained, or 0 for a number. May raise a `RefusalError`."""
     label = part.label
     assert label is not None
     if None in label.outcomes:
@@ -40,61 +94,31 @@ def explained_class(part: OwnerPart, positive: str | None) -> int:
 
 
 class Explainer:
-    """The score is a number's prediction, or for the positive class a single tree's probability or
-    a boosted model's log-odds."""
+    """Names the contributions, and puts them in the units of the score.
 
-    def __init__(
-        self, part: OwnerPart, owners: Sequence[str], holders: Holders, positive: str | None
-    ) -> None:
+    The score is a number's prediction. For classes it is the positive class's probability in a
+    single tree, and its log-odds in a boosted model.
+    """
+
+    def __init__(self, part: OwnerPart, owners: Sequence[str]) -> None:
         """`part` is the label owner's."""
-        partners, label = [name for name in owners if name != part.owner], part.label
+        label = part.label
         assert label is not None
-        own = [f"{part.owner}.{name}" if name in partners else name for name in part.column_names]
-        self.names, favoured = [*own, *partners], explained_class(part, positive)
-        if boosting := label.boosting:
-            outputs = len(boosting.base)
-            sign, output = (
-                -1 if label.classes and outputs == 1 and not favoured else 1,
-                favoured % outputs,
-            )
-            values = [
-                sign * (at % outputs == output) * np.array(tree)
-                for at, tree in enumerate(boosting.values)
-            ]
-            start, origin, unit = (
-                sign * boosting.base[output],
-                boosting.origin,
-                1 / ONE if label.classes else boosting.unit,
-            )
-        else:
-            values = [np.rint(np.array(label.outcomes)[:, favoured] * _FINE).astype(np.int64)]
-            start, origin, unit = 0, 0.0, 1 / _FINE
+        partners = [name for name in owners if name != part.owner]
+        columns = [
+            f"{part.owner}.{name}" if name in partners else name for name in part.column_names
+        ]
+        self._names = [*columns, *partners]
+        origin, unit = 0.0, TREE_UNIT
+        if part.is_boosted:
+            origin, unit = (0.0, 1 / ONE) if label.classes else label.integer_scale
+        self._origin = label.low + origin * label.span
         self._unit = unit * label.span
-        self.base = (
-            label.low
-            + origin * label.span
-            + self._unit * (start + sum(int(own[0]) for own in values))
-        )
-        self.by_leaf: list[Ints] = []
-        """For each tree, the (leaves, names) contributions as integers."""
-        for tree, value, held_by in zip(part.trees, values, holders, strict=True):
-            sums = np.zeros((len(tree.shape), len(self.names)), np.int64)
-            for node, children in enumerate(children_in(tree.shape)):
-                if children:
-                    test = tree.tests.get(node)
-                    share = (
-                        part.column_names.index(test.column)
-                        if test
-                        else self.names.index(held_by[node] or "")
-                    )
-                    sums[children] = sums[node]
-                    sums[children, share] += value[children] - value[node]
-            self.by_leaf.append(sums[np.array(tree.shape) == 0])
 
     def columns(self, sums: Ints) -> dict[str, list[float]]:
-        """`base` and each `why:NAME`, from the (names, rows) sums of `by_leaf` over the trees."""
-        shares = {
-            f"why:{name}": (own * self._unit + 0.0).tolist()
-            for name, own in zip(self.names, sums, strict=True)
+        """Return `base` and each `why:NAME`, from the (1 + reasons, rows) `contributions`."""
+        base, *reasons = sums * self._unit + 0.0  # Adding 0 turns −0 into 0.
+        named = zip(self._names, reasons, strict=True)
+        return {"base": (self._origin + base).tolist()} | {
+            f"why:{name}": by_row.tolist() for name, by_row in named
         }
-        return {"base": [self.base] * sums.shape[1], **shares}

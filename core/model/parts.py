@@ -11,25 +11,24 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraint
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.assessment.stability import ScoreProfile
 from vertree.core.errors import quoted
-from vertree.core.model.trained import Trained
 from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import CriterionName, Join, TrainingSettings
+from vertree.core.settings.training import CriterionName, Join
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
-from vertree.core.tree.gradients import outputs_for
+from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
 from vertree.core.tree.metrics import Metrics, RegressionMetrics
-from vertree.core.tree.objectives import Impurity, Target
+from vertree.core.tree.objectives import TARGET_TOP, Impurity, Target
 from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
 
-FORMAT = 2
+FORMAT = 3
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Score = Annotated[int, Field(ge=-(2**27), le=2**27)]
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
 
 
 def new_job_id() -> str:
-    """Sorts by time, and never repeats."""
+    """Make a job's name, which sorts by time and never repeats."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}"
 
 
@@ -90,14 +89,34 @@ class Boosting(Record):
     base: Annotated[tuple[Score, ...], Field(min_length=1)]
     """The starting score of each output. Tree t belongs to output t modulo their number."""
     values: tuple[tuple[Score, ...], ...]
-    """By tree and node. An inner node has the value that it would have as a leaf."""
-    gains: tuple[tuple[FiniteFloat, ...], ...]
-    """By tree and node, what its split gained."""
+    """By tree and node. A leaf has a grade, and an inner node the mean of its children by cover."""
+    hidden_bits: Annotated[int, Field(ge=1, le=HIDDEN_BITS)] = HIDDEN_BITS
+    """Rows are measured by their log-odds without so many low bits."""
+    gains: tuple[tuple[FiniteFloat, ...], ...] = ()
+    """Only from format 2: by tree and node, what its split gained."""
     savings: tuple[FiniteFloat, ...] = ()
-    """By tree, the loss that it saved on all the training rows."""
+    """Only from format 2: by tree, the loss that it saved on the training rows."""
+
+    def fits(self, shapes: Sequence[Shape], classes: int) -> bool:
+        """Say whether it has a value for every node of these trees, which make whole rounds."""
+        sizes = [*map(len, shapes)]
+        outputs = len(self.base)
+        return (
+            [*map(len, self.values)] == sizes
+            and [*map(len, self.gains)] in ([], sizes)
+            and len(self.savings) in (0, len(shapes))
+            and outputs == outputs_for(classes)
+            and len(shapes) % outputs == 0
+        )
+
+
+class ScoreScale(Record):
+    """What a boosted model's scores mean."""
+
+    loss: Literal["logistic", "squared"]
     origin: FiniteFloat = 0.0
-    unit: FiniteFloat = 1.0
-    """For a number: a score F stands for `origin + unit·F` on the coordinator's scale."""
+    unit: Annotated[FiniteFloat, Field(gt=0)] = 1.0
+    """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1."""
 
 
 Detail = Literal[
@@ -135,10 +154,13 @@ class LabelPart(Record):
     low: FiniteFloat = 0.0
     span: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""
+    scale: ScoreScale | None = None
+    """Only a boosted model has one."""
     outcomes: tuple[tuple[FiniteFloat, ...] | None, ...] = ()
     """A single tree, by node: class probabilities, or a value on the coordinator's scale. Format 1
     had none for inner nodes."""
     boosting: Boosting | None = None
+    """A sealed model has neither these values nor `outcomes` here."""
     alone: dict[str, Metrics] = {}
     """Its own model's metrics, in a part from 0.2.0 or before. Now `Diagnostics` has them."""
     conclusions: Conclusions | None = None
@@ -158,20 +180,29 @@ class LabelPart(Record):
         # The last digits are only the rounding of the two changes of scale.
         return float(f"{self.low + scaled * self.span:.15g}")
 
+    def in_units(self, metrics: Metrics) -> Metrics:
+        """Bring a regression's errors from the scale from 0 to 1 into the label's units."""
+        return metrics.scaled(self.span) if isinstance(metrics, RegressionMetrics) else metrics
+
+    @property
+    def integer_scale(self) -> tuple[float, float]:
+        """The origin and the unit of a regression's integers, on the scale from 0 to 1."""
+        return (self.scale.origin, self.scale.unit) if self.scale else (0.0, 1 / TARGET_TOP)
+
     def fits(self, shapes: Sequence[Shape]) -> bool:
-        """Whether it has a value for every leaf of these trees."""
+        """Say whether it has a value for every leaf of these trees, and for no other."""
         classes = len(self.classes or ())
-        if boosting := self.boosting:
-            sizes, outputs = [*map(len, shapes)], len(boosting.base)
-            lists_fit = [*map(len, boosting.values)] == [*map(len, boosting.gains)] == sizes
-            lists_fit &= len(boosting.savings) in (0, len(shapes))
-            return lists_fit and outputs == outputs_for(classes) and len(shapes) % outputs == 0
+        if not shapes:
+            return not self.outcomes and self.boosting is None
+        if self.scale:
+            return self.boosting is not None and self.boosting.fits(shapes, classes)
         return (
-            len(shapes) == 1
+            self.boosting is None
+            and len(shapes) == 1
             and len(self.outcomes) == len(shapes[0])
             and all(
-                children if own is None else len(own) == (classes or 1)
-                for own, children in zip(self.outcomes, shapes[0], strict=True)
+                children if outcome is None else len(outcome) == (classes or 1)
+                for outcome, children in zip(self.outcomes, shapes[0], strict=True)
             )
         )
 
@@ -179,26 +210,29 @@ class LabelPart(Record):
 class OwnerPart(Record):
     """An owner's model.json."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     role: Literal["owner"] = "owner"
     job: JobId
     owner: Name
     reading: ReadSettings
     join: Join = "inner"
     is_boosted: bool = False
+    is_sealed: bool = False
+    """Whether only the coordinator has the splits and the leaves."""
     column_names: tuple[str, ...]
     columns: dict[str, UsedColumn]
     profiles: dict[str, ColumnProfile] = {}
-    """Of the same columns. Format 1 had none."""
+    """What the `columns` looked like in training. Format 1 had none."""
     protocol: str | None = None
-    """The one that trained it, if no other can apply it."""
+    """The protocol that trained it, if no other can apply it."""
     trees: tuple[OwnTree, ...]
-    """Empty at a partner that does not know its splits."""
+    """Empty at an owner that does not know its splits."""
     label: LabelPart | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.trees) == (self.protocol is not None and self.label is None):
+        is_blind = self.is_sealed or (self.protocol is not None and self.label is None)
+        if bool(self.trees) == is_blind or (self.is_sealed and self.protocol is None):
             raise ValueError("the trees do not fit the protocol")
         for name, column in self.columns.items():
             if sorted(column.thresholds) != list(column.thresholds):
@@ -221,7 +255,7 @@ class OwnerPart(Record):
                     raise ValueError(f"the test of node {node} does not fit the tree")
         if label := self.label:
             if not label.fits([tree.shape for tree in self.trees]) or self.is_boosted != bool(
-                label.boosting
+                label.scale
             ):
                 raise ValueError("the outcomes do not fit the leaves and classes")
             for metrics in label.alone.values():
@@ -243,7 +277,7 @@ class UsedTreeSettings(Record):
 
 
 class UsedSettings(Record):
-    """The same for `TrainingSettings`."""
+    """A record of `TrainingSettings`, which opens without any plug-in too."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -261,7 +295,7 @@ class NumberedTree(Record):
 
     @classmethod
     def of(cls, root: Node, with_sums: bool) -> "NumberedTree":
-        """From linked nodes."""
+        """List the linked nodes below this root, with or without their sums."""
         nodes = root.walk()
         sums = tuple(tuple(node.sums.tolist()) for node in nodes if with_sums)
         return cls(shape=shape_of(root), splits=tuple(node.split for node in nodes), sums=sums)
@@ -275,7 +309,7 @@ class NumberedTree(Record):
 class CoordinatorPart(Record):
     """The coordinator's model.json."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     role: Literal["coordinator"] = "coordinator"
     job: JobId
     protocol: str | None
@@ -287,36 +321,14 @@ class CoordinatorPart(Record):
     column_counts: tuple[Annotated[int, Field(ge=0, le=2**22)], ...]
     target: Target
     trees: Annotated[tuple[NumberedTree, ...], Field(min_length=1)]
+    is_sealed: bool = False
+    """Whether no owner has any split or leaf."""
+    boosting: Boosting | None = None
+    """The values of a sealed boosted model. A single tree's follow from its sums."""
     scores: dict[str, Metrics]
     diagnostics: Diagnostics = Diagnostics()
-
-    @classmethod
-    def of(
-        cls,
-        trained: Trained,
-        job: str,
-        protocol: str | None,
-        settings: TrainingSettings,
-        column_counts: dict[str, int],
-        label_owner: int,
-    ) -> "CoordinatorPart":
-        """`column_counts` holds each owner's number of columns, in the job's order of owners."""
-        tree, used = settings.tree, settings.model_dump(mode="json", exclude={"protocol"})
-        used["tree"] |= tree.options.model_dump(mode="json")
-        used["tree"]["criterion"] = None if tree.is_boosting else tree.chosen_criterion
-        return cls(
-            job=job,
-            protocol=protocol,
-            settings=UsedSettings.model_validate(used),
-            alpha=trained.alpha,
-            owners=tuple(column_counts),
-            label_owner=label_owner,
-            column_counts=tuple(column_counts.values()),
-            target=trained.target,
-            trees=tuple(NumberedTree.of(root, not tree.is_boosting) for root in trained.trees),
-            scores=trained.metrics,
-            diagnostics=trained.diagnostics,
-        )
+    training_importance: tuple[Annotated[FiniteFloat, Field(ge=0)], ...] = ()
+    """Each column's savings on the training rows. Formats 1 and 2 had none."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -335,11 +347,26 @@ class CoordinatorPart(Record):
             raise ValueError("the number of trees does not fit the learner")
         for tree in self.trees:
             self._check_tree(tree)
+        self._check_values()
         _check_diagnostics(self.diagnostics, self.scores, target.classes, sum(self.column_counts))
         return self
 
+    def _check_values(self) -> None:
+        shapes = [tree.shape for tree in self.trees]
+        if self.boosting:
+            fits = (
+                self.is_sealed
+                and self.is_boosted
+                and self.boosting.fits(shapes, self.target.classes)
+            )
+        else:
+            fits = not (self.is_sealed and self.is_boosted)
+        if not fits or len(self.training_importance) not in (0, sum(self.column_counts)):
+            raise ValueError("the values do not fit the trees")
+
     def _check_tree(self, tree: NumberedTree) -> None:
-        nodes, columns = len(tree.shape), sum(self.column_counts)
+        nodes = len(tree.shape)
+        columns = sum(self.column_counts)
         if not is_shape(tree.shape) or len(tree.splits) != nodes:
             raise ValueError("the shape and splits are not one tree's")
         for node, (children, split) in enumerate(zip(tree.shape, tree.splits, strict=True)):
@@ -361,7 +388,7 @@ class CoordinatorPart(Record):
 
     @property
     def objective(self) -> Impurity:
-        """The one that a single tree was grown under."""
+        """The objective that a single tree was grown under."""
         tree = self.settings.tree
         return self.target.objective(
             tree.criterion or ("gini" if tree.learner == "cart" else "entropy")
@@ -369,7 +396,7 @@ class CoordinatorPart(Record):
 
     @property
     def sums(self) -> Ints:
-        """(statistics, nodes), int64: of a single tree."""
+        """A single tree's (statistics, nodes) sums, as int64."""
         return np.array(self.trees[0].sums).T
 
     def same_tree(self, other: "CoordinatorPart") -> bool:

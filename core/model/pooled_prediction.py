@@ -2,41 +2,24 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
-from vertree.core.assessment.stability import measure_later
-from vertree.core.assessment.tallies import ClassRows, boosted_said
 from vertree.core.errors import InputError
-from vertree.core.model.explanations import Explainer, holders_in
-from vertree.core.model.parts import LabelPart
-from vertree.core.model.predictions import (
-    Answers,
-    Predictions,
-    Question,
-    check_question,
-    known_classes,
-    leaf_scores,
-    values_of,
-    verdicts_of,
-)
+from vertree.core.model.evaluation import regression_metrics_of, truth_of
+from vertree.core.model.explanations import Explainer, contributions, explained_class
+from vertree.core.model.kinds import kind_of
+from vertree.core.model.predictions import Predictions, Question
 from vertree.core.model.predictor import Router, routers_for
 from vertree.core.model.storage import Model
 from vertree.core.prepare.join import joined_rows
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.metrics import (
-    ClassTable,
-    Metrics,
-    cross_table,
-    regression_metrics,
-)
+from vertree.core.tree.metrics import Metrics
 
 
 def leaves_of(model: Model, table: Table) -> Ints:
-    """(rows,): the leaf that each row reaches in a single tree that was grown from one table."""
+    """Return the leaf that each row reaches, in a single tree that was grown from one table."""
     (part,) = model.owners.values()
     return routers_for(part, table)[0].leaves_reached(len(table))
 
@@ -44,98 +27,51 @@ def leaves_of(model: Model, table: Table) -> Ints:
 def predict_pooled(
     model: Model, tables: Mapping[str, Table], question: Question, positive: str | None
 ) -> Predictions:
-    """For each row of the label owner's table."""
-    walk, why = _Walk(model, tables), None
+    """Predict each row of the label owner's table."""
+    walk = _Walk(model, tables)
+    why = None
     if question.explain:
-        whole = model.whole()[0]
-        explainer = Explainer(walk.part, whole.owners, holders_in(whole), positive)
-        by_tree = (own[leaves] for own, leaves in zip(explainer.by_leaf, walk.leaves, strict=True))
-        why = explainer.columns(reduce(np.add, by_tree).T)
-    if model.is_boosted:
-        answers = Answers.of_scores(question, walk.label, positive, walk.scores())
-        return answers.for_rows(walk.table, walk.rows, answers.places, why)
-    answers = Answers.of_tree(question, walk.part, positive)
-    return answers.for_rows(walk.table, walk.rows, answers.places[walk.leaves[0]], why)
+        favoured = explained_class(walk.part, positive)
+        sums = contributions(walk.whole, walk.kind.node_scores(favoured), walk.leaves)
+        why = Explainer(walk.part, walk.whole.owners).columns(sums)
+    answers = walk.kind.answers(question, walk.label, positive, walk.leaves)
+    return answers.for_rows(walk.table, walk.rows, why)
 
 
 def evaluate_pooled(
     model: Model, tables: Mapping[str, Table], question: Question, positive: str | None
 ) -> Metrics:
-    """On the labelled rows that get a prediction."""
-    walk, (whole, label) = _Walk(model, tables), model.whole()
+    """Measure the model on the labelled rows that get a prediction."""
+    walk = _Walk(model, tables)
+    label = walk.label
     if not len(walk.rows):
         raise InputError(f"{walk.table.origin} has no row with a label that every file has")
-    if model.is_boosted:
-        return evaluate_scores(question, label, positive, walk.table, walk.rows, walk.scores())[0]
-    assert walk.table.label is not None
-    truth, leaves = walk.table.label.take(walk.rows), walk.leaves[0]
-    answers = Answers.of_tree(question, walk.part, positive)
-    if label.classes is None:
-        return evaluate_values(label, truth.values, np.array(answers.values)[leaves])
-    classes = known_classes(label, truth, walk.table.origin)
-    counts = cross_table(leaves, classes, len(answers.places), len(label.classes))
-    table = ClassTable.of_leaves(counts, whole.trees[0].root(), whole.target)
-    return measure_later(replace(table, verdicts=answers.places), label.profile)
-
-
-def evaluate_scores(
-    question: Question,
-    label: LabelPart,
-    positive: str | None,
-    table: Table,
-    rows: Ints,
-    scores: Ints,
-) -> tuple[Metrics, ClassRows | None]:
-    """For a boosted model's (outputs, rows) scores on these rows of a labelled table.
-
-    With classes, the tally behind the metrics comes too.
-    """
-    check_question(question, label, positive)
-    assert table.label is not None
-    truth = table.label.take(rows)
-    if label.classes is None:
-        return evaluate_values(label, truth.values, values_of(label, scores)), None
-    verdicts, classes = (
-        verdicts_of(question, label, positive, scores),
-        known_classes(label, truth, table.origin),
-    )
-    count = len(label.classes)
-    tally = ClassRows.of(boosted_said(verdicts, scores, count), classes, np.zeros_like(classes))
-    return measure_later(tally.boosted_table(count)[0], label.profile), tally
-
-
-def evaluate_values(label: LabelPart, actual: Floats, predicted: Floats) -> Metrics:
-    """For a regression's (rows,) values, in the label's units."""
-    psi = label.profile.psi((predicted - label.low) / label.span) if label.profile else None
-    return replace(regression_metrics(actual, predicted), psi=psi)
+    truth = truth_of(label, walk.table, walk.rows)
+    if label.classes:
+        return walk.kind.class_metrics(walk.whole, question, label, positive, walk.leaves, truth)
+    predictions = walk.kind.integers(walk.leaves)
+    return regression_metrics_of(walk.whole.diagnostics.profile, label, truth, predictions)
 
 
 class _Walk:
     """Every tree's leaves, for the rows of the label owner's table that get a prediction."""
 
     def __init__(self, model: Model, tables: Mapping[str, Table]) -> None:
-        whole, self.label = model.whole()
-        name = whole.owners[whole.label_owner]
-        self.part, self.table = model.owners[name], tables[name]
-        ids = [tables[owner].ids for owner in whole.owners]
-        rows = joined_rows(ids, whole.label_owner, np.arange(len(self.table)), whole.settings.join)
-        self.rows = rows[whole.label_owner]
+        self.whole, self.label = model.whole()
+        names = self.whole.owners
+        label_owner = self.whole.label_owner
+        parts = model.opened().owners
+        self.part = parts[names[label_owner]]
+        self.table = tables[names[label_owner]]
+        self.kind = kind_of(self.part)
+        ids = [tables[name].ids for name in names]
+        rows = joined_rows(ids, label_owner, np.arange(len(self.table)), self.whole.settings.join)
+        self.rows = rows[label_owner]
         by_owner = (
-            routers_for(model.owners[owner], tables[owner], own)
-            for owner, own in zip(whole.owners, rows, strict=True)
+            routers_for(parts[name], tables[name], its_rows)
+            for name, its_rows in zip(names, rows, strict=True)
         )
-        self.leaves = [
-            Router(
-                routers[0].shape, ChainMap(*(dict(own.tests) for own in routers))
-            ).leaves_reached(len(self.rows))
-            for routers in zip(*by_owner, strict=True)
-        ]
-
-    def scores(self) -> Ints:
-        assert self.label.boosting is not None
-        scores = np.array(self.label.boosting.base)[:, None].repeat(len(self.rows), axis=1)
-        for number, (values, leaves) in enumerate(
-            zip(leaf_scores(self.part), self.leaves, strict=True)
-        ):
-            scores[number % len(scores)] += values[leaves]
-        return scores
+        self.leaves = []
+        for routers in zip(*by_owner, strict=True):
+            tests = ChainMap(*(dict(router.tests) for router in routers))
+            self.leaves.append(Router(routers[0].shape, tests).leaves_reached(len(self.rows)))

@@ -1,18 +1,19 @@
 """The label owner's side of using a model: from leaves to answers, and from labels to classes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
 
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
-from vertree.core.model.parts import LabelPart, OwnerPart, Record
+from vertree.core.model.parts import LabelPart, Record
 from vertree.core.prepare.labels import class_name
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.table import Column, Table, category_finder, number_text
 from vertree.core.tables.write import csv_text, id_columns
 from vertree.core.tree.gradients import ONE, likeliest_of, probabilities_of
+from vertree.core.tree.losses import loss_for
 from vertree.core.tree.objectives import TIE, likeliest
 
 UNMATCHED = -1
@@ -31,7 +32,7 @@ class Question(Record):
 
 
 class Predictions(Record):
-    """In the order of the label owner's file."""
+    """The answers for every row of the label owner's file, in its order."""
 
     ids: dict[str, list[str]]
     answer_of_row: list[int]
@@ -64,10 +65,8 @@ class Predictions(Record):
         cells = [*zip(texts, *self.probabilities.values(), strict=True)]
         cells.append(("",) * (1 + len(self.probabilities)))
         keys = zip(*self.ids.values(), strict=True)
-        reasons, blanks = (
-            zip(*self.explanations.values(), strict=True),
-            ("",) * len(self.explanations),
-        )
+        reasons = zip(*self.explanations.values(), strict=True)
+        blanks = ("",) * len(self.explanations)
         lines = (
             (*key, *cells[at], *(blanks if at == UNMATCHED else next(reasons, ())))
             for key, at in zip(keys, self.answer_of_row, strict=True)
@@ -90,53 +89,47 @@ class Answers:
     """Whether the model was trained with class weights."""
 
     @classmethod
-    def of_tree(cls, question: Question, part: OwnerPart, positive: str | None) -> "Answers":
-        """For each leaf of a single tree. `positive` names the class that a threshold is about."""
-        label, outcomes = part.label, leaf_outcomes(part)
-        assert label is not None
-        check_question(question, label, positive)
-        if label.classes is None:
-            return cls(np.arange(len(outcomes)), [*map(label.value, outcomes[:, 0].tolist())], {})
-        classes = likeliest(outcomes)
-        if question.threshold is not None:
-            classes = _by_threshold(outcomes, question.threshold, positive_class(label, positive))
-        return cls._of_classes(question, label, classes, outcomes)
+    def of_outcomes(
+        cls, question: Question, label: LabelPart, verdicts: Ints, outcomes: Floats
+    ) -> "Answers":
+        """Name the classes of some leaves or rows, or put their values in the label's units.
+
+        `outcomes` holds their (…, classes) probabilities if those are asked for, or (…, 1) values.
+        """
+        everyone = np.arange(len(outcomes))
+        if (names := label.classes) is None:
+            return cls(everyone, [*map(label.value, outcomes[:, 0].tolist())], {})
+        if not question.probabilities:
+            return cls(verdicts, list(names), {}, label.weighs_classes)
+        by_class = dict(zip(names, outcomes.T.tolist(), strict=True))
+        predicted = [names[number] for number in verdicts.tolist()]
+        return cls(everyone, predicted, by_class, label.weighs_classes)
 
     @classmethod
     def of_scores(
         cls, question: Question, label: LabelPart, positive: str | None, scores: Ints
     ) -> "Answers":
-        """For each row of a boosted model, from the (outputs, rows) scores."""
+        """Answer for each row of a boosted model, from the (outputs, rows) scores."""
         check_question(question, label, positive)
-        if label.classes is None:
-            return cls(np.arange(scores.shape[1]), values_of(label, scores).tolist(), {})
-        verdicts = verdicts_of(question, label, positive, scores)
-        return cls._of_classes(
-            question, label, verdicts, probabilities_of(scores, len(label.classes))
-        )
+        linked = loss_for(len(label.classes or ())).link(scores)
+        if label.classes:
+            verdicts = verdicts_of(question, label, positive, scores)
+            return cls.of_outcomes(question, label, verdicts, linked)
+        origin, unit = label.integer_scale
+        values = label.low + label.span * (origin + unit * linked[:, 0])
+        return cls(np.arange(len(values)), values.tolist(), {})
 
-    @classmethod
-    def _of_classes(
-        cls, question: Question, label: LabelPart, classes: Ints, probabilities: Floats
-    ) -> "Answers":
-        names = label.classes or ()
-        if not question.probabilities:
-            return cls(classes, list(names), {}, label.weighs_classes)
-        by_class = dict(zip(names, probabilities.T.tolist(), strict=True))
-        predicted = [names[number] for number in classes.tolist()]
-        return cls(np.arange(len(classes)), predicted, by_class, label.weighs_classes)
+    def take(self, chosen: Ints) -> "Answers":
+        """Return the answers of these leaves or rows."""
+        return replace(self, places=self.places[chosen])
 
     def for_rows(
-        self,
-        table: Table,
-        matched: Ints,
-        answers: Ints,
-        explanations: dict[str, list[float]] | None = None,
+        self, table: Table, matched: Ints, explanations: dict[str, list[float]] | None = None
     ) -> Predictions:
-        """Row `matched[i]` of `table` gets `values[answers[i]]` and explanation i."""
+        """Give row `matched[i]` of `table` answer i and explanation i, and the other rows none."""
         order = np.argsort(matched)
         answer_of_row = np.full(len(table), UNMATCHED)
-        answer_of_row[matched] = answers
+        answer_of_row[matched] = self.places
         return Predictions(
             ids=id_columns(table),
             answer_of_row=answer_of_row.tolist(),
@@ -144,7 +137,8 @@ class Answers:
             probabilities=self.probabilities,
             weighs_classes=self.weighs_classes,
             explanations={
-                key: np.take(own, order).tolist() for key, own in (explanations or {}).items()
+                name: np.take(by_row, order).tolist()
+                for name, by_row in (explanations or {}).items()
             },
         )
 
@@ -173,34 +167,6 @@ def check_question(question: Question, label: LabelPart, positive: str | None) -
         positive_class(label, positive)
 
 
-def leaf_outcomes(part: OwnerPart) -> Floats:
-    """(leaves, outputs): from the label owner's part of a single tree."""
-    assert part.label is not None
-    by_node = zip(part.label.outcomes, part.trees[0].shape, strict=True)
-    return np.array([outcome for outcome, children in by_node if not children])
-
-
-def leaf_scores(part: OwnerPart) -> list[Ints]:
-    """For each tree, the (leaves,) values in the label owner's part of a boosted model."""
-    assert part.label is not None and part.label.boosting is not None
-    by_tree = zip(part.label.boosting.values, part.trees, strict=True)
-    return [np.array(values)[np.array(tree.shape) == 0] for values, tree in by_tree]
-
-
-def base_scores(part: OwnerPart) -> Ints:
-    """(outputs,): the starting scores in the label owner's part of a boosted model."""
-    assert part.label is not None and part.label.boosting is not None
-    return np.array(part.label.boosting.base)
-
-
-def values_of(label: LabelPart, scores: Ints) -> Floats:
-    """(rows,): a boosted regression's predictions in the label's units, from (1, rows) scores."""
-    assert label.boosting is not None
-    return np.asarray(
-        label.low + label.span * (label.boosting.origin + label.boosting.unit * scores[0])
-    )
-
-
 def least_score(question: Question, label: LabelPart, positive: str | None) -> int:
     """In a boosted model of two classes, the lowest score at which the second is predicted."""
     if question.threshold is None:
@@ -220,10 +186,11 @@ def verdicts_of(question: Question, label: LabelPart, positive: str | None, scor
     if question.threshold is None:
         return likeliest_of(scores, classes)
     favoured = positive_class(label, positive)
-    return _by_threshold(probabilities_of(scores, classes), question.threshold, favoured)
+    return by_threshold(probabilities_of(scores, classes), question.threshold, favoured)
 
 
-def _by_threshold(probabilities: Floats, threshold: float, favoured: int) -> Ints:
+def by_threshold(probabilities: Floats, threshold: float, favoured: int) -> Ints:
+    """Pick the `favoured` class where it reaches the threshold, and else the likeliest other."""
     others = np.where(np.arange(probabilities.shape[1]) == favoured, -1.0, probabilities)
     return np.where(probabilities[:, favoured] >= threshold - TIE, favoured, likeliest(others))
 

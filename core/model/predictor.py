@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertree.core.model.parts import OwnerPart, SplitTest, UsedColumn
-from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.table import Column, Table, category_finder
 from vertree.core.tree.tree import Route, children_in
 
@@ -28,7 +28,7 @@ class Router:
     def of_bins(
         cls, shape: tuple[int, ...], routes: Mapping[int, Route], bins: Sequence[Ints]
     ) -> "Router":
-        """For rows whose bins are known, as in training."""
+        """Make the router for rows whose bins are known, as in training."""
 
         @cache
         def test(route: Route) -> RowTest:
@@ -40,16 +40,19 @@ class Router:
 
     @property
     def leaves(self) -> int:
-        """Their number."""
+        """The number of leaves."""
         return self.shape.count(0)
 
     def misses(self, rows: Ints) -> Flags:
-        """(rows, leaves): whether one of these tests on the way to the leaf fails."""
-        shape, (tests, test_of_node) = np.array(self.shape), self._distinct_tests
+        """Say for (rows, leaves) whether one of these tests on the way to the leaf fails."""
+        shape = np.array(self.shape)
+        tests, test_of_node = self._distinct_tests
         branches = np.zeros((len(tests) + 1, len(rows)), np.min_scalar_type(shape.max()))
-        for own, test in zip(branches, tests, strict=False):
-            own[:] = test(rows)
-        missed, start, by_level = np.zeros((1, len(rows)), bool), 0, []
+        for taken, test in zip(branches, tests, strict=False):
+            taken[:] = test(rows)
+        missed = np.zeros((1, len(rows)), bool)
+        start = 0
+        by_level = []
         while len(missed):
             level = slice(start, start + len(missed))
             by_level.append(missed[shape[level] == 0])
@@ -63,16 +66,18 @@ class Router:
 
     @cached_property
     def _distinct_tests(self) -> tuple[list[RowTest], Ints]:
-        """A deep tree has few. With them comes each node's place among them, or −1."""
-        places, test_of_node = dict[RowTest, int](), np.full(len(self.shape), -1)
+        """The distinct tests, which are few even in a deep tree, and each node's test or −1."""
+        places: dict[RowTest, int] = {}
+        test_of_node = np.full(len(self.shape), -1)
         for node, test in self.tests.items():
             test_of_node[node] = places.setdefault(test, len(places))
         return list(places), test_of_node
 
     def leaves_reached(self, count: int) -> Ints:
-        """(count,): each row's leaf, for someone who holds every test."""
+        """Return the leaf of each of `count` rows, for someone who holds every test."""
         waiting: dict[int, Ints] = {0: np.arange(count)}
-        reached, leaf = np.zeros(count, np.int64), 0
+        reached = np.zeros(count, np.int64)
+        leaf = 0
         for node, children in enumerate(children_in(self.shape)):
             rows = waiting.pop(node)
             if children:
@@ -87,7 +92,7 @@ class Router:
 
 
 def routers_for(part: OwnerPart, table: Table, rows: Ints | None = None) -> list[Router]:
-    """Each tree's, for these rows of a later table or else all. A row may be `ABSENT`."""
+    """Make each tree's router for these rows of a later table, or all. A row may be `ABSENT`."""
     values = {
         column.name: comparable(column, part.columns[column.name], rows)
         for column in table.columns
@@ -96,11 +101,12 @@ def routers_for(part: OwnerPart, table: Table, rows: Ints | None = None) -> list
 
     @cache
     def test(split: SplitTest) -> RowTest:
-        own, branches = values[split.column], np.array(split.branches)
+        cells = values[split.column]
+        branches = np.array(split.branches)
         if part.columns[split.column].bins:
-            return lambda rows: branches[own[rows]]
+            return lambda rows: branches[cells[rows]]
         threshold = np.inf if split.threshold is None else split.threshold
-        return lambda rows: branches[np.where(np.isnan(own[rows]), 2, own[rows] > threshold)]
+        return lambda rows: branches[np.where(np.isnan(cells[rows]), 2, cells[rows] > threshold)]
 
     return [
         Router(tree.shape, {node: test(split) for node, split in tree.tests.items()})
@@ -109,21 +115,15 @@ def routers_for(part: OwnerPart, table: Table, rows: Ints | None = None) -> list
 
 
 def comparable(column: Column, used: UsedColumn, rows: Ints | None = None) -> NDArray[Any]:
-    """An ordered column's values, or each category's bin. Missing and unseen follow the bins."""
+    """Return an ordered column's values, or each category's bin, then missing, then unseen."""
     values = column.values
     if rows is not None:  # `ABSENT` finds the missing value that is put at the end.
         values = np.append(values, np.nan if column.ordered else -1)[rows]
     if column.ordered:
         return values
-    missing, unseen = len(used.bins), len(used.bins) + 1
+    missing = len(used.bins)
+    unseen = missing + 1
     bin_of = [number for number, group in enumerate(used.bins) for _ in group]
     find = category_finder([text for group in used.bins for text in group], used.type.keep_case)
     found = [unseen if place is None else bin_of[place] for place in map(find, column.categories)]
     return np.asarray(np.array([*found, missing])[values])
-
-
-def comparable_rows(part: OwnerPart, table: Table) -> Floats:
-    """(the part's columns, rows): each as `comparable` gives it."""
-    found = {column.name: column for column in table.columns}
-    values = [comparable(found[name], used) for name, used in part.columns.items()]
-    return np.array(values, float).reshape(len(values), len(table))

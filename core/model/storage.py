@@ -8,9 +8,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from vertree.core.errors import InputError
-from vertree.core.model.hidden import trees_of
-from vertree.core.model.migration import from_format_1
-from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart, OwnTree
+from vertree.core.model.migration import from_format_1, from_format_2
+from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
+from vertree.core.model.sealed import opened
 from vertree.core.settings.base import COORDINATOR, S, parse
 from vertree.core.system.files import read_bytes, whole_version, write_private
 
@@ -27,10 +27,23 @@ class Model:
     coordinator: CoordinatorPart | None
     owners: dict[str, OwnerPart]
 
+    def opened(self) -> "Model":
+        """Return the model with each owner's tests and the leaves in the owners' parts.
+
+        A sealed model needs the coordinator's part for that, and is otherwise returned as it is.
+        """
+        return Model(self.coordinator, self._opened_parts)
+
+    @cached_property
+    def _opened_parts(self) -> dict[str, OwnerPart]:
+        if (whole := self.coordinator) is None:
+            return self.owners
+        return {name: opened(part, whole) for name, part in self.owners.items()}
+
     @property
     def label(self) -> LabelPart | None:
-        """The label owner's share, if its part is here."""
-        return next((part.label for part in self.owners.values() if part.label), None)
+        """What the label owner knows of the label, with the leaves if any part at hand has them."""
+        return next((part.label for part in self._opened_parts.values() if part.label), None)
 
     @property
     def pooled(self) -> bool:
@@ -63,12 +76,6 @@ class Model:
         known = self.coordinator or max(self.owners.values(), key=lambda part: len(part.trees))
         return [tree.shape for tree in known.trees]
 
-    @cached_property
-    def own_trees(self) -> dict[str, tuple[OwnTree, ...]]:
-        """Each owner's tests, as far as the parts at hand show them."""
-        found = {name: trees_of(part, self.coordinator) for name, part in self.owners.items()}
-        return {name: trees for name, trees in found.items() if trees}
-
     def whole(self) -> tuple[CoordinatorPart, LabelPart]:
         """The coordinator's and the label's parts, provided that no part is absent."""
         if self.coordinator is None:
@@ -95,11 +102,11 @@ def save_part(folder: Path, part: Part) -> None:
 def load_part(path: Path) -> Part:
     """Read a model.json, of whichever role and format."""
     values = _read_json(path, newest=FORMAT)
-    if values["format"] == 1:
-        try:
-            values = from_format_1(values)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            raise InputError(f"{path} is damaged") from None
+    try:
+        for migrate in (from_format_1, from_format_2)[values["format"] - 1 :]:
+            values = migrate(values)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged") from None
     if values.get("role") == COORDINATOR:
         return parse(CoordinatorPart, values, f"{path} is damaged")
     return parse(OwnerPart, values, f"{path} is damaged")
@@ -154,22 +161,21 @@ def _belongs(part: OwnerPart, model: Model) -> bool:
     if part.owner not in whole.owners:
         return False
     try:
-        trees = trees_of(part, whole)
-        if not part.trees:  # Tests that follow from two parts get the checks of stored ones.
-            OwnerPart.model_validate(dict(part) | {"trees": trees, "protocol": None})
+        trees = opened(part, whole).trees  # Tests that follow from two parts are checked too.
     except (ArithmeticError, LookupError, ValueError):
         return False
     if [tree.shape for tree in trees] != model.shapes:
         return False
     number = whole.owners.index(part.owner)
-    for own, tree in zip(trees, whole.trees, strict=True):
+    for its_tree, tree in zip(trees, whole.trees, strict=True):
         splits = {node: split for node, split in enumerate(tree.splits) if split}
         owners = {node: whole.owner_of(split.route.column)[0] for node, split in splits.items()}
-        if own.tests.keys() != {node for node, owner in owners.items() if owner == part.owner}:
+        if its_tree.tests.keys() != {node for node, owner in owners.items() if owner == part.owner}:
             return False
     return (
         len(part.column_names) == whole.column_counts[number]
-        and (part.is_boosted, part.join) == (whole.is_boosted, whole.settings.join)
+        and (part.is_boosted, part.is_sealed) == (whole.is_boosted, whole.is_sealed)
+        and part.join == whole.settings.join
         and (part.label is not None) == (number == whole.label_owner)
         and (part.label is None or len(part.label.classes or ()) == whole.target.classes)
     )

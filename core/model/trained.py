@@ -1,10 +1,11 @@
 """What training gives the coordinator: trees in numbers, before any party has named them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vertree.core.assessment.diagnostics import Diagnostics
-from vertree.core.tree.histogram import ColumnShape
+from vertree.core.model.parts import Boosting, CoordinatorPart, NumberedTree, UsedSettings
+from vertree.core.settings.training import TrainingSettings
 from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.tree import Node
@@ -18,11 +19,44 @@ class Trained:
     """The one tree or, in boosting, each round's trees by output."""
     target: Target
     """In boosting it says only how many classes there are."""
-    columns: Sequence[ColumnShape]
+    boosting: Boosting | None
+    """A boosted model's values, if the coordinator is to keep them."""
     metrics: dict[str, Metrics]
     """Under `train`, and `test` and `cv` where asked for."""
     diagnostics: Diagnostics
+    training_importance: tuple[float, ...]
     seconds: float
-    """To grow and prune what is kept."""
+    """The time that it took to grow and prune what is kept."""
     alpha: float | None = None
-    """In regression, for the label scaled to [0, 1]."""
+    """The price of a leaf. In regression it is for the label scaled to [0, 1]."""
+
+    def as_part(
+        self,
+        job: str,
+        protocol: str | None,
+        settings: TrainingSettings,
+        column_counts: Mapping[str, int],
+        label_owner: int,
+        is_sealed: bool = False,
+    ) -> CoordinatorPart:
+        """Make the coordinator's part. `column_counts` lists the owners in the job's order."""
+        tree = settings.tree
+        used = settings.model_dump(mode="json", exclude={"protocol"})
+        used["tree"] |= tree.options.model_dump(mode="json")
+        used["tree"]["criterion"] = None if tree.is_boosting else tree.chosen_criterion
+        return CoordinatorPart(
+            job=job,
+            protocol=protocol,
+            settings=UsedSettings.model_validate(used),
+            alpha=self.alpha,
+            owners=tuple(column_counts),
+            label_owner=label_owner,
+            column_counts=tuple(column_counts.values()),
+            target=self.target,
+            trees=tuple(NumberedTree.of(root, not tree.is_boosting) for root in self.trees),
+            is_sealed=is_sealed,
+            boosting=self.boosting,
+            scores=self.metrics,
+            diagnostics=self.diagnostics,
+            training_importance=self.training_importance,
+        )

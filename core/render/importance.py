@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.model.storage import Model
 from vertree.core.render.kinds import kind_of
@@ -20,14 +18,8 @@ def column_importance(model: Model) -> list[float]:
 
     The model must have the coordinator's part, whose order of columns this follows.
     """
-    part = model.coordinator
-    assert part is not None
-    totals = np.zeros(sum(part.column_counts))
-    # There are no gains without the part that holds them, and the totals then stay zero.
-    for tree, gains in zip(part.trees, kind_of(model).gains(), strict=False):
-        for split, gain in zip(tree.splits, gains, strict=True):
-            if split:
-                totals[split.route.column] += max(0.0, gain)
+    totals = kind_of(model).gains()
+    assert totals is not None
     return list((totals / (totals.sum() or 1)).tolist())
 
 
@@ -54,7 +46,7 @@ def _amounts(model: Model, diagnostics: Diagnostics) -> tuple[list[_Column], dic
     if part is None:
         # Importance on the training rows needs the coordinator's splits.
         return _told_to_label_owner(model, diagnostics) if is_held_out else ([], {})
-    if not is_held_out and not kind_of(model).has_gains:
+    if not is_held_out and kind_of(model).gains() is None:
         return [], {}
     columns = []
     owners = dict.fromkeys(part.owners, 0.0)

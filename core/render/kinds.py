@@ -11,18 +11,24 @@ from typing import Any, ClassVar
 import numpy as np
 
 from vertree.core.assessment.diagnostics import Diagnostics, learning_curve
-from vertree.core.errors import printable
+from vertree.core.errors import InputError, printable
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.storage import Model
 from vertree.core.render.labels import class_names, positive_of_two, predicted_value
 from vertree.core.render.nodes import NamedNode, Rate
 from vertree.core.render.splits import name_splits
 from vertree.core.render.text import as_text
+from vertree.core.system.arrays import Floats
 from vertree.core.tree.gradients import DEVIATION, ONE, outputs_for
 from vertree.core.tree.objectives import likeliest
 from vertree.core.tree.tree import children_in, depth_of
 
 _MOST_COLUMNS = 10
+
+SEALED = (
+    "The model is sealed: the coordinator has its splits and leaves, and the owners what they mean."
+)
+"""What stands in for the trees, where only owners' parts of a sealed model are at hand."""
 
 
 class Kind(ABC):
@@ -47,6 +53,8 @@ class Kind(ABC):
 
     def tree(self, index: int = 0) -> NamedNode:
         """Return the root of one tree, with its splits and its nodes' values named."""
+        if not self._model.shapes:
+            raise InputError(SEALED)
         nodes = name_splits(self._model, index)
         self._name_values(nodes, index)
         return nodes[0]
@@ -78,14 +86,9 @@ class Kind(ABC):
     def introduction(self) -> list[str]:
         """Return the lines that stand above the report's picture of the first tree."""
 
-    @property
     @abstractmethod
-    def has_gains(self) -> bool:
-        """Whether the parts at hand hold what each split gained on the training rows."""
-
-    @abstractmethod
-    def gains(self) -> Sequence[Sequence[float]]:
-        """Return what each split gained, by tree and node. It is empty unless `has_gains`."""
+    def gains(self) -> Floats | None:
+        """Return each column's gain on the training rows, if the parts at hand hold it."""
 
     @abstractmethod
     def training_curve(self, diagnostics: Diagnostics, rows: int) -> tuple[float, ...]:
@@ -113,6 +116,8 @@ class SingleTree(Kind):
 
     def as_json(self, index: int | None) -> dict[str, Any]:
         """Return the one `tree`, whatever the index."""
+        if not self._model.shapes:
+            return {}
         return {"tree": self.tree().as_json()}
 
     def trees_in(self, described: dict[str, Any]) -> list[dict[str, Any]]:
@@ -140,19 +145,13 @@ class SingleTree(Kind):
         """Return no lines, because the picture shows the whole model."""
         return []
 
-    @property
-    def has_gains(self) -> bool:
-        """Whether the coordinator's part is at hand, from whose sums the gains follow."""
-        return self._model.coordinator is not None
-
-    def gains(self) -> Sequence[Sequence[float]]:
-        """Return each node's impurity less that of its children."""
-        part = self._model.coordinator
-        if part is None:
-            return []
+    def gains(self) -> Floats | None:
+        """A split gains its node's impurity, less that of its children."""
+        if (part := self._model.coordinator) is None:
+            return None
         losses = part.objective.loss(part.sums, part.sums[:, 0])
         below = [losses[children].sum() for children in children_in(part.trees[0].shape)]
-        return [(losses - below).tolist()]
+        return _by_column(part, [(losses - below).tolist()])
 
     def training_curve(self, diagnostics: Diagnostics, rows: int) -> tuple[float, ...]:
         """Return the curve that training stored."""
@@ -228,11 +227,13 @@ class Ensemble(Kind):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        # The nodes' values, the base, the gains and the savings, if a part at hand holds them.
+        # The nodes' values and the base, if the parts at hand hold them and say what they mean.
         self._boosting = model.label.boosting if model.label else None
 
     def as_json(self, index: int | None) -> dict[str, Any]:
         """Return all the `trees` or one `tree`, and the `base` if it is known."""
+        if not self._model.shapes:
+            return {}
         if index is not None:
             return self._base() | {"tree": self._tree_as_json(index)}
         trees = [self._tree_as_json(number) for number in range(len(self._model.shapes))]
@@ -268,7 +269,7 @@ class Ensemble(Kind):
         which = f"Tree {index + 1:,} of {len(self._model.shapes):,}."
         label = self._model.label
         if label is None:
-            return f"{which} Only the label owner's part has the leaves' values."
+            return f"{which} Only the label owner's part says what the leaves' values mean."
         if not self._classes:
             return printable(f"{which} Each leaf adds to the predicted {label.name}.")
         odds = "weighted log-odds" if self._model.has_weighted_classes else "log-odds"
@@ -279,18 +280,15 @@ class Ensemble(Kind):
         """Return the overview, how to draw the other trees, and the first tree's caption."""
         return [self.overview(), self.how_to_draw, self.caption(0)]
 
-    @property
-    def has_gains(self) -> bool:
-        """Whether the part that stores the gains is at hand."""
-        return self._boosting is not None
-
-    def gains(self) -> Sequence[Sequence[float]]:
-        """Return the gains that training stored."""
-        return self._boosting.gains if self._boosting else []
+    def gains(self) -> Floats | None:
+        """The coordinator has them by column. In format 2 the label owner has them by split."""
+        if (part := self._model.coordinator) and part.training_importance:
+            return np.array(part.training_importance)
+        return _by_column(part, self._boosting.gains) if part and self._boosting else None
 
     def training_curve(self, diagnostics: Diagnostics, rows: int) -> tuple[float, ...]:
-        """Return the running total of the rounds' savings, or without those the stored curve."""
-        if self._boosting is None:
+        """Return the stored curve. In format 2 it follows from the label owner's savings."""
+        if self._boosting is None or not self._boosting.savings:
             return diagnostics.training_curve
         by_round_and_output = np.reshape(self._boosting.savings, (-1, len(self._boosting.base)))
         return learning_curve([by_round_and_output.sum(axis=1)], rows)
@@ -298,7 +296,7 @@ class Ensemble(Kind):
     @property
     def error_unit(self) -> float:
         """Boosting counts errors in the label's deviations. It is 1 if their size is unknown."""
-        return self._boosting.unit * DEVIATION if self._boosting else 1.0
+        return self._model.label.integer_scale[1] * DEVIATION if self._model.label else 1.0
 
     def _name_values(self, nodes: list[NamedNode], index: int) -> None:
         if self._boosting:
@@ -310,7 +308,7 @@ class Ensemble(Kind):
         """Return stored scores as log-odds or, in regression, in the label's units."""
         label = self._model.label
         assert label is not None and self._boosting is not None
-        unit = 1 / ONE if self._classes else self._boosting.unit * label.span
+        unit = 1 / ONE if self._classes else label.integer_scale[1] * label.span
         return [score * unit for score in scores]
 
     def _base(self) -> dict[str, Any]:
@@ -319,7 +317,7 @@ class Ensemble(Kind):
         if label is None or self._boosting is None:
             return {}
         if not self._classes:
-            return {"base": label.value(self._boosting.origin)}
+            return {"base": label.value(label.integer_scale[0])}
         base = self._in_shown_units(self._boosting.base)
         return {"base": dict(zip(self._classes, base, strict=True)) if len(base) > 1 else base[0]}
 
@@ -343,6 +341,16 @@ class Ensemble(Kind):
         if outputs > 1:
             size += f", {trees // outputs:,} for each of {outputs:,} classes,"
         return f"{size} of depth up to {depth}, with {leaves:,} lea{'f' if leaves == 1 else 'ves'}."
+
+
+def _by_column(part: CoordinatorPart, by_tree: Sequence[Sequence[float]]) -> Floats:
+    """Add up the splits' gains, which come by tree and node."""
+    totals = np.zeros(sum(part.column_counts))
+    for tree, gains in zip(part.trees, by_tree, strict=False):
+        for split, gain in zip(tree.splits, gains, strict=True):
+            if split:
+                totals[split.route.column] += max(0.0, gain)
+    return totals
 
 
 def kind_of(model: Model) -> Kind:

@@ -21,9 +21,8 @@ def name_splits(model: Model, index: int) -> list[NamedNode]:
             node.owner, place = coordinator.owner_of(split.route.column)
             node.column = f"column {place + 1}"
             node.subject = node.column
-    for owner, trees in model.own_trees.items():
-        part = model.owners[owner]
-        for number, test in trees[index].tests.items():
+    for owner, part in model.opened().owners.items():
+        for number, test in part.trees[index].tests.items() if part.trees else ():
             node = nodes[number]
             split = splits[number]
             node.column = test.column

@@ -1,5 +1,6 @@
 """Boosting's learner: one tree on the rows' gradients. core/fit/rounds.py runs the rounds."""
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache, partial
@@ -11,6 +12,7 @@ from pydantic import Field
 from vertree.core.settings.options import Options
 from vertree.core.system.arrays import Flags, Ints, run_starts
 from vertree.core.tree.candidates import Candidates, Decision
+from vertree.core.tree.gradients import HIDDEN_BITS
 from vertree.core.tree.histogram import ColumnShape, Histogram
 from vertree.core.tree.learners import BaseLearner, Proposer
 from vertree.core.tree.losses import Loss
@@ -40,6 +42,16 @@ class BoostOptions(Options):
         le=MAX_TREES,
         description="boost: stop after this many rounds without gain on rows set aside. 0: never.",
     )
+
+    @property
+    def hidden_bits(self) -> int:
+        """How many low bits of a row's scores are dropped before it is measured.
+
+        The coordinator knows the leaves, so exact scores would show it the row's paths. A model
+        whose rounds together take less than one full step keeps more bits, or its rows would tie.
+        """
+        reach = min(self.learning_rate * self.trees, 1)
+        return max(HIDDEN_BITS + math.floor(math.log2(reach)), 1)
 
     def l2_for(self, loss: Loss) -> float:
         """Return the penalty that was given, or else the default for this loss."""

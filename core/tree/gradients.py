@@ -5,7 +5,6 @@ standard deviations with 18. Its gradient g and curvature h come from F by a shi
 """
 
 import math
-from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -19,6 +18,8 @@ DEVIATION = 2**18
 STEP_BITS = 13
 STEPS = 128
 """The sigmoid is a table over log-odds from −8 to 8, in steps of an eighth."""
+HIDDEN_BITS = 11
+"""Rows are measured by their log-odds without so many low bits, in steps of 1/32."""
 MEAN_WEIGHT = 2**10
 """The integer for a row of average weight, if rows or classes have weights."""
 EXTRA_BITS = 8
@@ -60,8 +61,8 @@ def certainty_for(rows: int) -> int:
 @cache
 def sigmoid_tables(certainty: int) -> Ints:
     """Return (2, steps) Q·s and 4·Q·s·(1 − s), with `EXTRA_BITS` for `dither` to round away."""
-    probability = [half_up(256 * certainty * s) for s in _SIGMOID]
-    curvature = [max(1, half_up(1024 * certainty * s * (1 - s))) for s in _SIGMOID]
+    probability = [_half_up(256 * certainty * s) for s in _SIGMOID]
+    curvature = [max(1, _half_up(1024 * certainty * s * (1 - s))) for s in _SIGMOID]
     return np.array([probability, curvature])
 
 
@@ -92,6 +93,6 @@ def likeliest_of(scores: Ints, classes: int) -> Ints:
     return np.asarray(scores[0] > 0 if classes == 2 else scores.argmax(axis=0), np.int64)
 
 
-def half_up(value: float | Fraction) -> int:
+def _half_up(value: float) -> int:
     """Round to the nearest integer. Halves go up, where Python's would go to the even one."""
     return math.floor(2 * value + 1) // 2

@@ -6,7 +6,6 @@ Everything here is in the integers of core/tree/gradients.py, so that the twins 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import ClassVar
 
 import numpy as np
@@ -21,7 +20,6 @@ from vertree.core.tree.gradients import (
     STEPS,
     certainty_for,
     dither,
-    half_up,
     outputs_for,
     probabilities_of,
     sigmoid_tables,
@@ -55,7 +53,7 @@ class Loss(ABC):
     newton_step: ClassVar[int]
     """The change of score that a group of rows asks for if its −G / H is 1."""
     largest_leaf: ClassVar[int]
-    """A leaf's value is capped at this size, so that scores fit their ring whatever the data."""
+    """The largest grade, which is a power of 2. It keeps scores in their ring whatever the data."""
     rounds_at_random: ClassVar[bool]
     """Whether `derivatives` needs the rows' lots."""
 
@@ -99,15 +97,6 @@ class Loss(ABC):
 
         The numbers are in the `unit` of `Start`, and count from its `origin`.
         """
-
-    def leaf_values(self, sums: Ints, l2: int, rate: float) -> list[int]:
-        """Return −rate·G / (H + Λ) as a change of score, for (statistics, groups) sums."""
-        step = -Fraction(str(rate)) * self.newton_step
-        values = (
-            half_up(step * gradient / max(curvature + l2, 1))
-            for gradient, curvature in sums[:2].T.tolist()
-        )
-        return [min(max(value, -self.largest_leaf), self.largest_leaf) for value in values]
 
 
 class LogisticLoss(Loss):

@@ -351,3 +351,8 @@ def likeliest(probabilities: Floats) -> Ints:
     """The most probable class in each row of (groups, classes), and the earlier one on a tie."""
     best = probabilities.max(axis=1, keepdims=True)
     return np.asarray(np.argmax(probabilities >= best - TIE, axis=1))
+
+
+def whole_predictions(outcomes: Floats) -> Ints:
+    """Bring a regression's (leaves, 1) outcomes to the scale of its integer targets."""
+    return np.asarray(np.rint(outcomes[:, 0] * TARGET_TOP), np.int64)

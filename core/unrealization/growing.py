@@ -9,7 +9,7 @@ from vertree.core.fit.pooled import POOLED
 from vertree.core.fit.rows import FoldFacts, TrainingRows
 from vertree.core.fit.training import train
 from vertree.core.model.building import own_trees
-from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart, new_job_id
+from vertree.core.model.parts import LabelPart, OwnerPart, new_job_id
 from vertree.core.model.storage import Model
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.binning import shapes_for
@@ -30,12 +30,14 @@ from vertree.core.unrealization.stored import UnrealizedTable
 
 class _UnrealizedRows(TrainingRows):
     def __init__(self, table: UnrealizedTable, settings: TreeSettings) -> None:
-        self._table, self._settings = table, settings
+        self._table = table
+        self._settings = settings
+        self._tuples = SignedTuples(table.sets())
 
     def prepare(self, fold: Fold) -> FoldFacts:
         if not fold.is_final:
             raise InputError("un-realized sets have no rows to hold out; give --alpha")
-        label, self._tuples = self._table.label, SignedTuples(self._table.sets())
+        label = self._table.label
         totals = self._tuples.totals()
         weights = class_weights(self._settings, label.categories, label.type.keep_case, totals)
         target = Target(
@@ -70,10 +72,13 @@ def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, T
     if tree.is_boosting:
         raise InputError("un-realized sets give counts only, so they cannot be boosted")
     settings = TrainingSettings(tree=tree.changed(max_bins=table.max_bins))
-    job, label, trained = new_job_id(), table.label, train(_UnrealizedRows(table, tree), settings)
+    job = new_job_id()
+    label = table.label
+    trained = train(_UnrealizedRows(table, tree), settings)
     (root,) = trained.trees
     outcomes = trained.target.objective().values(sums_of(root.walk())).tolist()
-    columns, cuts = [own.column for own in table.columns], [own.cut for own in table.columns]
+    columns = [domain.column for domain in table.columns]
+    cuts = [domain.cut for domain in table.columns]
     used, trees = own_trees(columns, cuts, [(shape_of(root), routes_of(root))])
     part = OwnerPart(
         job=job,
@@ -90,7 +95,7 @@ def fit_unrealized(table: UnrealizedTable, tree: TreeSettings) -> tuple[Model, T
             weighs_classes=tree.weighs_classes,
         ),
     )
-    whole = CoordinatorPart.of(trained, job, None, settings, {POOLED: len(table.columns)}, 0)
+    whole = trained.as_part(job, None, settings, {POOLED: len(table.columns)}, 0)
     return Model(whole, {POOLED: part}), trained
 
 

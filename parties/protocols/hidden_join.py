@@ -11,15 +11,16 @@ from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private,
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
-from vertree.core.model.hidden import bins_of
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
+from vertree.core.model.sealed import later_shape
+from vertree.core.protocols.mpc.ensemble_prediction import shows_scores
 from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
-from vertree.core.protocols.mpc.prediction import shows_scores
+from vertree.core.protocols.mpc.prediction import Asker, Predictor
+from vertree.core.protocols.mpc.predictors import predictor_for
 from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.layout import first_other_owner
 from vertree.parties.alignment import check_rows, send_tokens
 from vertree.parties.job import Job
@@ -83,21 +84,28 @@ class HiddenJoin:
         expect(sizes.min_class_rows >= min_class_rows, "this owner's min_class_rows was dropped")
         return sizes
 
-    def bring(self, question: Question, part: OwnerPart, table: Table, rows: Ints) -> Sizes | None:
-        """The last two steps, for these rows of a later table."""
+    def bring(self, asked: Question | None, part: OwnerPart, bins: Ints) -> Sizes | None:
+        """Take the last two steps for a later table's (columns, rows) bins.
+
+        `asked` is the question that each row is to be answered, or None if none is.
+        """
         label = part.label
         task = self.tell(LabelFacts(len(label.classes or ())), LabelUse()) if label else self.hear()
-        if part.is_boosted and task.classes and shows_scores(question, task.classes):
+        if asked and part.is_boosted and task.classes and shows_scores(asked, task.classes):
             self.job.admission.check_probabilities()
-        # The label owner deals its tests, and so needs no bins.
-        no_bins = HandedColumn(rows[:0], ColumnShape(1, ordered=True), 0)
-        found = {} if label else bins_of(part, table, rows)
-        return self.hand_in(
-            task,
-            [
-                HandedColumn(*found[name]) if name in found else no_bins
-                for name in part.column_names
-            ],
+        columns = [
+            HandedColumn(column, *later_shape(part.columns.get(name)))
+            for name, column in zip(part.column_names, bins, strict=True)
+        ]
+        return self.hand_in(task, columns)
+
+    def predictor(self, party: Party, sizes: Sizes, part: OwnerPart) -> Predictor:
+        """Get ready to use the model that `part` belongs to."""
+        owners = self.job.terms.owners
+        asker = party.only_at(LabelOwner, Asker(part, self.job.admission.positive, owners))
+        whole = Private.elsewhere(Coordinator)
+        return predictor_for(part.is_boosted)(
+            party, sizes, len(owners), part.is_sealed, whole, asker
         )
 
     def joined(self, sizes: Sizes) -> Joined:

@@ -8,12 +8,14 @@ from typing import cast
 
 import numpy as np
 
-from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private
+from vertree.core.crypto.masked.private import LabelOwner
 from vertree.core.crypto.tokens import tokens_of
 from vertree.core.errors import RefusalError, expect
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import WEIGHTED, Question
-from vertree.core.protocols.mpc.prediction import Asker, Predictor, Shown
+from vertree.core.model.sealed import bins_of
+from vertree.core.protocols.mpc.prediction import Asker, Shown
+from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 from vertree.parties.protocols.hidden_join import HiddenJoin, at_positions
@@ -28,12 +30,12 @@ from vertree.wire.generated.mpc_pb2 import Allowance, Batch, Freshness, Poll, Re
 def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
     """Help answer requests until the job is finished. `question` has the threshold."""
     channel, keys, hidden = job.channel, job.keys, HiddenJoin(job)
-    asker = Asker(part, job.admission.positive)
+    asker = Asker(part, job.admission.positive, job.terms.owners)
     desk, allowed = cast(Desk, job.site.desk), job.admission.allowance()
     if keys.has_label and job.site.desk is None:
         raise RefusalError("its config has no [service] table with an address to listen on")
     rows = hidden.send_tokens(table, np.arange(0 if keys.has_label else len(table)))
-    sizes = hidden.bring(question, part, table, rows)
+    sizes = hidden.bring(question, part, bins_of(part, table)[:, rows])
     tables = [[*hidden.padded_columns(partner)] for partner in keys.pairs if keys.has_label]
     channel.send(allowed)
     with ExitStack() as stack:
@@ -44,14 +46,7 @@ def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
             )
         if sizes:
             party = hidden.party()
-            model = Predictor(
-                party,
-                sizes,
-                job.terms.owners,
-                part.is_boosted,
-                Private.elsewhere(Coordinator),
-                party.only_at(LabelOwner, asker),
-            )
+            model = hidden.predictor(party, sizes, part)
         if keys.has_label:
             stack.enter_context(desk.open(counter))
         tickets: list[Ticket] = []
@@ -79,12 +74,14 @@ def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
                 ]
                 asked = {"probabilities": batch.probabilities, "explain": batch.explain}
                 joined = hidden.masked(party, replace(sizes, rows=batch.rows), halves)
-                values = np.hstack([own.applicants.values for own in tickets] or [np.empty(0)])
-                shown = model.answer(
-                    joined, question.model_copy(update=asked), party.only_at(LabelOwner, values)
-                )
+                bins = party.only_at(LabelOwner, tickets).map(_bins_of)
+                shown = model.answer(joined, question.model_copy(update=asked), bins)
                 if shown.is_here:
                     _deliver(tickets, shown.value, batch.withheld)
+
+
+def _bins_of(tickets: Sequence[Ticket]) -> Ints:
+    return np.hstack([ticket.applicants.bins for ticket in tickets])
 
 
 def _request(job: Job, tickets: Sequence[Ticket]) -> Request:

@@ -12,11 +12,11 @@ import pyarrow as pa
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import WEIGHTED
-from vertree.core.model.predictor import comparable_rows
 from vertree.core.model.rereading import reading_for
+from vertree.core.model.sealed import bins_of
 from vertree.core.protocols.mpc.prediction import Shown
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.arrays import Floats
+from vertree.core.system.arrays import Ints
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import KEY_JOINER, Table
 
@@ -31,8 +31,8 @@ class Applicants:
 
     ids: list[str]
     """Each row's ID, in the form in which IDs are matched."""
-    values: Floats
-    """The label owner's values, as (columns, rows) from `comparable_rows`."""
+    bins: Ints
+    """The (columns, rows) bins of the label owner's values."""
 
 
 class RowReader:
@@ -43,7 +43,7 @@ class RowReader:
         self._part = part
         self._reading, self._types = reading_for(part, changes, labelled=False)
         self._id_names = table.id_names
-        self._stored = comparable_rows(part, table)
+        self._stored = bins_of(part, table)
         self._row_of = {text: row for row, text in enumerate(table.ids)}
 
     def read(self, rows: Sequence[Mapping[str, Cell]]) -> Applicants:
@@ -58,15 +58,15 @@ class RowReader:
             if column.type.dates not in (None, "year_first", self._types[column.name].dates):
                 raise InputError(f"write the dates in {quoted(column.name)} as YYYY-MM-DD")
         ids = [self._id_of(row, read) for row, read in zip(rows, table.ids, strict=True)]
-        values = comparable_rows(self._part, table)
+        bins = bins_of(self._part, table)
         for number, row in enumerate(rows):
             if self._types and len(row) == len(self._id_names):
                 if ids[number] not in self._row_of:
                     raise InputError(
                         f"row {number + 1} has only an ID, which the label owner's file lacks"
                     )
-                values[:, number] = self._stored[:, self._row_of[ids[number]]]
-        return Applicants(ids, values)
+                bins[:, number] = self._stored[:, self._row_of[ids[number]]]
+        return Applicants(ids, bins)
 
     def _id_of(self, row: Mapping[str, Cell], read: str) -> str:
         """The row's ID as it was sent. It is refused if it reads as another, and is not on file.
@@ -114,7 +114,7 @@ def answers_in(shown: Shown, ids: Sequence[str]) -> list[dict[str, Any]]:
     answers = [{"id": text.replace(KEY_JOINER, " / "), "prediction": None} for text in ids]
     rows = np.flatnonzero(shown.has_answer).tolist()
     why = shown.explanations
-    for number, (row, place) in enumerate(zip(rows, shown.places.tolist(), strict=True)):
+    for number, (row, place) in enumerate(zip(rows, shown.answers.places.tolist(), strict=True)):
         answer: dict[str, Any] = answers[row]
         answer["prediction"] = shown.answers.values[place]
         answer["probabilities"] = {

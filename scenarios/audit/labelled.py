@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vertree.core.fit.boosting_side import BoostingSide, label_side
-from vertree.core.model.hidden import trees_of
 from vertree.core.model.pooled_prediction import predict_pooled
 from vertree.core.model.predictions import UNMATCHED, Question
 from vertree.core.model.predictor import Router, routers_for
@@ -56,12 +55,8 @@ def labelled(
     `offered` holds the places of its offered rows in its file. `rows` holds every owner's row for
     each of the job's rows, and is None if the label owner does not know the job's rows.
     """
+    model = model.opened()
     whole, _ = model.whole()
-    parts = {
-        name: part.model_copy(update={"trees": trees_of(part, whole)})
-        for name, part in model.owners.items()
-    }
-    model = Model(whole, parts)
     name = whole.owners[whole.label_owner]
     training = datasets[name].sampler.uses(Fold()) == Use.TRAINING
     goals, weights, penalty = targets_of(datasets[name], np.flatnonzero(training))

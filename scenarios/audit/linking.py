@@ -12,6 +12,7 @@ from operator import sub
 
 import numpy as np
 
+from vertree.core.tree.grades import Grades
 from vertree.core.tree.losses import SquaredLoss
 from vertree.core.tree.objectives import Gradients, Target
 from vertree.scenarios.audit.evidence import Cells, Path, SeenNode, SeenTree, Sums, bins_in
@@ -230,7 +231,7 @@ def _score_changes(tree: SeenTree, rate: float) -> dict[Path, int]:
     assert isinstance(objective, Gradients)
     for path, node in tree.nodes.items():
         sums |= {(*path, branch): totals for branch, totals in enumerate(node.branch_sums)}
-    values = SquaredLoss().leaf_values(np.array([*sums.values()]).T, objective.l2, rate)
+    values = Grades(SquaredLoss(), rate).of(np.array([*sums.values()]).T, objective.l2).tolist()
     return dict(zip(sums, values, strict=True))
 
 

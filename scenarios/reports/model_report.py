@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vertree.core.errors import printable
 from vertree.core.model.storage import Model, load_model
-from vertree.core.render.kinds import kind_of
+from vertree.core.render.kinds import SEALED, kind_of
 from vertree.core.render.pictures import as_svg
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.verdict import assessed_sets, verdict, withheld_note
@@ -82,6 +82,8 @@ def model_sections(model: Model, described: Json) -> list[Section]:
 
 def _trees(model: Model) -> Section:
     kind = kind_of(model)
+    if not model.shapes:
+        return Section(kind.heading, SEALED)
     root = kind.tree()
     lines = kind.introduction()
     if any(node.children and not node.column for node in root.depth_first()):

@@ -107,7 +107,9 @@ def test_a_partners_part_shows_its_splits_only_beside_the_coordinators(here, lea
         line = one_line_error(command, "m/lab", "--scenario", "s.toml")
         assert "the coordinator's part of the model is absent" in line
     assert "score > 1.5" in vertree("show", "m/lab", "m/coordinator", "--format", "rules").stdout
-    unnamed = vertree("show", "m/lab", "m/clinic", "--format", "rules").stdout
+    assert "no tree" in one_line_error("show", "m/lab", "m/clinic", "--format", "rules")
+    assert "The model is sealed" in vertree("show", "m/lab", "m/clinic").stdout
+    unnamed = vertree("show", "m/coordinator", "m/clinic", "--format", "rules").stdout
     assert "takes branch" in unnamed and "1.5" not in unnamed
 
 

@@ -165,7 +165,8 @@ def test_regression_values_need_consent(tmp_path, protocol):
     with Sites(tmp_path).serving() as sites:
         change_bank(sites, {"price": np.arange(300) / 7}, label="price")
         train(sites, protocol=protocol)
-        for kind in (Prediction, Evaluation):
+        # Under mpc an evaluation shows no row's value.
+        for kind in [Prediction] if protocol == "mpc" else [Prediction, Evaluation]:
             with pytest.raises(InputError, match="values = true"):
                 predict(sites, kind)
         change_policies(sites, values=True)

@@ -81,9 +81,8 @@ def test_a_deployed_label_owner_marks_its_files_and_answers(tmp_path, learner):
         use_model(sites.coordinator(), Prediction, Question(probabilities=True))
         with service.coordinator():
             questions = {"probabilities": True}, {"explain": True}, {}
-            answers = [
-                service.ask({"id": 1}, **question)[1]["predictions"][0] for question in questions
-            ]
+            row = {"id": 1, "income": 1}
+            answers = [service.ask(row, **question)[1]["predictions"][0] for question in questions]
     assert [answer.get("weighted_probabilities") for answer in answers] == [True, True, None]
     assert pd.read_csv(*tmp_path.glob("bank/state/predictions/*")).weighted_probabilities.all()
 

@@ -1,5 +1,7 @@
 """Files that only partly overlap, and `train` held against `fit_scenario` on them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
@@ -31,7 +33,9 @@ def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
     assert_same(ours.model, reference.model)
     for key in ("importance", "assessment", "label_owner_alone", "base", "alpha"):
         assert ours.as_json().get(key) == reference.as_json().get(key)
-    assert ours.model.label.conclusions.diagnostics == reference.model.label.conclusions.diagnostics
+    # A sealed model's profile of scores stays with the coordinator.
+    told, expected = (result.model.label.conclusions.diagnostics for result in (ours, reference))
+    assert told == (replace(expected, profile=None) if job.protocol == "mpc" else expected)
     ours.model.save(folder)
     model, files = (
         load_model(folder),

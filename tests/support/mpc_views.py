@@ -52,6 +52,8 @@ class World:
     columns: int = 0
     matches: int = 0
     """Seeds. `columns` and `matches` leave the evaluator's file as it is."""
+    scrambled: int = 0
+    """If not 0, the seed of a shuffle of the partners' cells, which leaves the label as it is."""
 
     def files(self, is_regression=False):
         """Each owner's Arrow table."""
@@ -63,6 +65,9 @@ class World:
         label = sum(cells[name] for name in self.causes) / len(self.causes)
         label = label + np.random.default_rng([3, self.labels]).normal(0, self.noise, 1000)
         cells["bank y"] = label if is_regression else np.where(label > 1.4, "yes", "no")
+        if self.scrambled:
+            order = np.random.default_rng([4, self.scrambled]).permutation(people)
+            cells |= {name: cells[name][order] for name in cells if not name.startswith("bank")}
         shared = np.random.default_rng(self.matches).permutation(PARTNER_ROWS)[:MATCHED]
         rows = {
             LABEL_OWNER: np.r_[shared, 500 : 500 + ROWS - MATCHED],
@@ -71,10 +76,10 @@ class World:
         }
         return {
             owner: pa.table(
-                {"id": [f"person-{person}" for person in own]}
-                | {name: values[own] for name, values in cells.items() if name.startswith(owner)}
+                {"id": [f"person-{person}" for person in held]}
+                | {name: values[held] for name, values in cells.items() if name.startswith(owner)}
             )
-            for owner, own in rows.items()
+            for owner, held in rows.items()
         }
 
 

@@ -19,10 +19,10 @@ def added(rows, statistics):
 def partition_of(rows, bins, candidates, merit, is_large, least, depth):
     """A leaf's rows, or a split's column, left bins and two subtrees."""
     best, best_merit = None, least(rows)
-    for column, own in enumerate(bins if depth else ()):
+    for column, bin_of in enumerate(bins if depth else ()):
         for members in candidates(column, rows):
-            left = [row for row in rows if own[row] in members]
-            right = [row for row in rows if own[row] not in members]
+            left = [row for row in rows if bin_of[row] in members]
+            right = [row for row in rows if bin_of[row] not in members]
             if is_large(left) and is_large(right) and merit(left) + merit(right) > best_merit:
                 best, best_merit = (column, members, left, right), merit(left) + merit(right)
     if best is None:
@@ -44,22 +44,23 @@ def cart(bins, shapes, statistics, class_weights, min_leaf, depth):
         sums = added(rows, statistics)
         if not class_weights:
             return Fraction(sums[0] ** 2, sums[1])
-        mass = [own * int(weight) for own, weight in zip(sums, class_weights, strict=True)]
-        return Fraction(sum(own**2 for own in mass), sum(mass))
+        mass = [total * int(weight) for total, weight in zip(sums, class_weights, strict=True)]
+        return Fraction(sum(of_class**2 for of_class in mass), sum(mass))
 
     def candidates(column, rows):
-        shape, own = shapes[column], bins[column]
+        shape = shapes[column]
+        bin_of = bins[column]
         if shape.ordered:
             for cut in range(shape.missing):
-                if any(own[row] <= cut for row in rows):
+                if any(bin_of[row] <= cut for row in rows):
                     yield from ({*range(cut + 1)}, {*range(cut + 1), shape.missing})
         elif shape.missing <= 10:
             for mask in range(1, 2**shape.missing):
                 yield {number for number in range(shape.bins) if mask >> number & 1}
         else:
             sums = {
-                number: added([row for row in rows if own[row] == number], statistics)
-                for number in {own[row] for row in rows}
+                number: added([row for row in rows if bin_of[row] == number], statistics)
+                for number in {bin_of[row] for row in rows}
             }
             for ordering in range(len(class_weights) or 1):
                 keys = {
@@ -78,8 +79,8 @@ def cart(bins, shapes, statistics, class_weights, min_leaf, depth):
             return set(), merit(node), frozenset(node)
         (left, left_merit, left_rows), (right, right_merit, right_rows) = map(splits, node[2:])
         rows, total = left_rows | right_rows, left_merit + right_merit
-        own = {(node[0], frozenset([left_rows, right_rows]))}
-        return (own | left | right if total > merit(rows) else set()), total, rows
+        here = {(node[0], frozenset([left_rows, right_rows]))}
+        return (here | left | right if total > merit(rows) else set()), total, rows
 
     everyone = list(range(len(statistics)))
     tree = partition_of(
@@ -108,6 +109,13 @@ def boosting_candidates(shape):
     elif not shape.ordered:
         sets = [{value} for value in range(values)] + sets
     return sets + [members | {values} for members in sets]
+
+
+def nearest_grade(value, cap):
+    """Of 0 and the whole numbers next to ± a power of √2, the nearest, or the smaller of two."""
+    sizes = [0, *(round(math.sqrt(2**power)) for power in range(2 * cap.bit_length() - 1))]
+    grades = [sign * size for size in sizes for sign in (1, -1)]
+    return min(grades, key=lambda grade: (abs(grade - value), abs(grade)))
 
 
 def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
@@ -154,7 +162,8 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
                 continue
             total, curvature = added(node, statistics)
             step, cap = (2**18, 2**20) if certainty else (2**8, 2**27)
-            value = rounded(-Fraction(str(rate)) * step * total / max(curvature + objective.l2, 1))
+            newton = -Fraction(str(rate)) * step * total / max(curvature + objective.l2, 1)
+            grade = nearest_grade(newton, cap)
             for row in node:
-                scores[output][row] += min(max(value, -cap), cap)
+                scores[output][row] += grade
     return scores

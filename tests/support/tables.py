@@ -6,8 +6,8 @@ import numpy as np
 
 from support import shared
 from vertree.core.fit import pooled
+from vertree.core.model.kinds import SingleTree
 from vertree.core.model.pooled_prediction import leaves_of
-from vertree.core.model.predictions import Answers, Question
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Use
 from vertree.core.protocols.job_settings import JobSettings
@@ -131,7 +131,8 @@ def files_of(table, owners):
 
 
 def leaf_values(model):
-    return np.array(Answers.of_tree(Question(), model.owners["pooled"], None).values)
+    outcomes = SingleTree.of_label_owner(model.owners["pooled"]).leaf_outcomes[:, 0]
+    return np.array([model.label.value(outcome) for outcome in outcomes])
 
 
 def divided(table, fold, **settings):

@@ -26,8 +26,9 @@ from support.tables import (
     table_of,
 )
 from vertree.core.crypto import leaves
+from vertree.core.model.kinds import SingleTree
 from vertree.core.model.pooled_prediction import leaves_of
-from vertree.core.model.predictions import Answers, Question
+from vertree.core.model.predictions import Question
 from vertree.core.model.storage import load_model
 from vertree.core.prepare.folds import Fold
 from vertree.core.protocols import paillier
@@ -70,9 +71,10 @@ def two_files(name, key, label):
 def assert_same_predictions(model, reference, table, owners, question):
     positive = None if question.threshold is None else model.label.classes[1]
     found = using.predict(model, files_of(table, owners), question, positive, in_memory).predictions
-    answers = Answers.of_tree(question, reference.owners["pooled"], positive)
-    expected = answers.places[leaves_of(reference, table)]
-    assert found == answers.for_rows(table, np.arange(len(table)), expected)
+    tree = SingleTree.of_label_owner(reference.owners["pooled"])
+    answers = tree.answers_by_leaf(question, reference.label, positive)
+    expected = answers.take(leaves_of(reference, table))
+    assert found.csv() == expected.for_rows(table, np.arange(len(table))).csv()
 
 
 @protocol_sweep("mpc", "shuffle")

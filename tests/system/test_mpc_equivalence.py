@@ -56,9 +56,11 @@ def test_the_label_owner_in_any_place(learner, owners, place, tmp_path):
 def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
     rng = np.random.default_rng(classes)
     codes = {name: rng.integers(0, count, 400) for name, count in (("a", 11), ("b", 12), ("c", 40))}
-    signal = sum(rng.normal(size=40)[own] for own in codes.values())
+    signal = sum(rng.normal(size=40)[column] for column in codes.values())
     label = np.argsort(np.argsort(signal)) * classes // 400 if classes else signal
-    cells = {name: [f"v{code}" if code else None for code in own] for name, own in codes.items()}
+    cells = {
+        name: [f"v{code}" if code else None for code in column] for name, column in codes.items()
+    }
     shares = overlapping(table_of(label, **cells), 3, seed=1)
     assert "in {" in str(assert_run_equals_fit(shares, tmp_path, **learner).trees)
 

@@ -47,8 +47,8 @@ from vertree.wire import convert
 
 BOOST = {"learner": "boost", "trees": 2}
 SETTINGS = {
-    name: {"max_depth": 2, "test_fraction": 0.25} | own
-    for name, own in {
+    name: {"max_depth": 2, "test_fraction": 0.25} | chosen
+    for name, chosen in {
         "tree": {},
         "boosted": BOOST,
         "regression tree": {"task": "regression", "join": "left"},
@@ -76,9 +76,10 @@ OTHER_WORLDS = [
 STUMPS = World(causes=("shop a",), noise=0)
 """One split explains the label, so each boosted tree stops there."""
 
-REVEALS = {own.name: name for name, own in vars(disclosures).items() if isinstance(own, Disclosure)}
-PLAIN_REVEALS = {"TARGET", "OWN_OUTCOMES", "OUTCOMES", "OWN_SPLITS"}
-PLAIN_REVEALS |= {"OWN_SCORES", "CONCLUSIONS"}
+REVEALS = {
+    value.name: name for name, value in vars(disclosures).items() if isinstance(value, Disclosure)
+}
+PLAIN_REVEALS = {"TARGET", "OWN_OUTCOMES", "OWN_SCORES", "CONCLUSIONS"}
 """They travel as text, whose length is a part of what their one recipient learns."""
 
 
@@ -98,8 +99,14 @@ def only(kind, messages):
     return [message for message in messages if message.DESCRIPTOR.name == kind]
 
 
+def name_of(message):
+    """The name of the reveal that a message is, or else of its kind."""
+    kind = message.DESCRIPTOR.name
+    return REVEALS[message.name] if kind == "Disclosed" else kind
+
+
 def revealed(name, messages):
-    return [own.data for own in only("Disclosed", messages) if REVEALS[own.name] == name]
+    return [message.data for message in messages if name_of(message) == name]
 
 
 def assert_uniform(values, limit):
@@ -123,7 +130,7 @@ def steps_are_uniform(party, job, fixed_for=None):
     """At an evaluator: each message and each m, and its difference from that of a second run."""
     runs = [run_of(job, BASE, fixed_for or [party], draw) for draw in (1, 2)]
     steps = (
-        [own.data for own in only("Uniform", run.received(party))] + run.masked[party]
+        [message.data for message in only("Uniform", run.received(party))] + run.masked[party]
         for run in runs
     )
     bins, pooled, joins = partners_bins(runs[0]), [], 0
@@ -132,7 +139,7 @@ def steps_are_uniform(party, job, fixed_for=None):
         # The join's steps are modulo each column's number of bins.
         if len(one) == 2 * ROWS * len(bins) and one.view("<u2").max() < max(bins):
             joins += 1
-            columns = (own.view("<u2").reshape(ROWS, -1).T for own in (one, other))
+            columns = (step.view("<u2").reshape(ROWS, -1).T for step in (one, other))
             for column in zip(*columns, bins, strict=True):
                 assert_uniform_bins(*column)
             continue
@@ -153,7 +160,8 @@ def at_label_owner(job):
 def handed_tables_are_uniform(job):
     runs, views = at_label_owner(job)
     tables = [
-        [np.frombuffer(own.bins, "<u2") for own in only("PaddedColumn", view)] for view in views
+        [np.frombuffer(message.bins, "<u2") for message in only("PaddedColumn", view)]
+        for view in views
     ]
     bins = partners_bins(runs[0])
     for column in zip(*tables, bins, strict=True):
@@ -168,9 +176,9 @@ def handed_tables_are_uniform(job):
 def positions_show_no_match(job):
     """They are distinct, spread over the whole table, and unrelated between partners and runs."""
     lists = [
-        convert.read_numbers(own.positions, ROWS).astype(int)
+        convert.read_numbers(message.positions, ROWS).astype(int)
         for view in at_label_owner(job)[1]
-        for own in only("Positions", view)
+        for message in only("Positions", view)
     ]
     size = ROWS + PARTNER_ROWS
     assert [len(set(positions)) for positions in lists] == [ROWS] * 4
@@ -182,18 +190,19 @@ def the_rest_follows_from_the_label_owners_keys_and_results(job):
     """It gets no step of the program, and a reveal's m is the result plus its own masks."""
     _, views = at_label_owner(job)
     varying = ("Open", "Agree", "Positions", "PaddedColumn")
-    one, other = ([own for own in view if own.DESCRIPTOR.name not in varying] for view in views)
+    one, other = (
+        [message for message in view if message.DESCRIPTOR.name not in varying] for view in views
+    )
     assert one == other and only("Disclosed", one) and not only("Uniform", one)
 
 
 def outline(run, party):
     """Each message's kind, with its content if that is public, and otherwise its length."""
     for message in run.received(party):
-        kind = message.DESCRIPTOR.name
-        name = REVEALS[message.name] if kind == "Disclosed" else kind
+        name = name_of(message)
         if name in ("Open", "Offer", "Agree", *PLAIN_REVEALS):  # Signatures vary in length.
             yield name
-        elif name in ("Matched", "Task", "Columns", "Seating", "Stage", "SHAPE"):
+        elif name in ("Matched", "Task", "Columns", "Seating", "Stage", "FRAME"):
             yield name, message.SerializeToString()
         else:
             yield name, message.ByteSize()
@@ -207,17 +216,17 @@ def lengths_do_not_depend_on_secrets(job, worlds):
             assert [*outline(run, party)] == [*outline(base, party)]
 
 
-def boosted_trees_hide_their_shapes(job):
+def trees_hide_their_shapes(job):
     shapes = [
-        {tree.shape for tree in model_of("boosted", own).coordinator.trees}
-        for own in (BASE, STUMPS)
+        {tree.shape for tree in model_of(job[0], world).coordinator.trees}
+        for world in (BASE, STUMPS)
     ]
     assert shapes == [{frames.complete(2)}, {frames.complete(1)}]
     lengths_do_not_depend_on_secrets(job, [STUMPS])
 
 
 def a_further_owner_gets_only_sizes(job):
-    kinds = [own.DESCRIPTOR.name for own in run_of(job).received(FURTHER_OWNER)]
+    kinds = [message.DESCRIPTOR.name for message in run_of(job).received(FURTHER_OWNER)]
     stage = ["Stage"] * (job[1] == "train")
     assert kinds == ["Open", "Agree", "GroupKey", "Matched", "Task", *stage, "Finish"]
 
@@ -248,8 +257,8 @@ def the_coordinator_gets_no_names_and_no_key():
     seen = b"".join(message.SerializeToString() for message in run.received(COORDINATOR))
     seen += run.model.coordinator.model_dump_json().encode()
     secrets = [word.encode() for word in ("person-", "bank a", "shop kind", "clinic b", '"yes"')]
-    secrets += [own.key for own in only("GroupKey", run.received(EVALUATOR))]
-    secrets += [own.bins for own in only("PaddedColumn", run.received(LABEL_OWNER))]
+    secrets += [message.key for message in only("GroupKey", run.received(EVALUATOR))]
+    secrets += [message.bins for message in only("PaddedColumn", run.received(LABEL_OWNER))]
     assert len(secrets) == 12 and not [secret for secret in secrets if secret in seen]
 
 
@@ -273,7 +282,7 @@ def during(step, method, replacement):
             is_removed = getattr(current, "step", None) == step
             return replacement(count) if is_removed else original(stream, count)
 
-        for name in ("share_out", "masked", "opened_unordered"):
+        for name in ("split", "masked", "masked_by_coordinator", "opened_unordered"):
             patch.setattr(Party, name, marking(name, getattr(Party, name)))
         patch.setattr(Stream, method, drawing)
 
@@ -282,7 +291,8 @@ def during(step, method, replacement):
 
 zeros = partial(np.zeros, dtype=np.uint8)
 without_fresh_masks = during("masked", "octets", zeros)
-without_the_partners_share = during("share_out", "octets", zeros)
+without_the_partners_share = during("split", "octets", zeros)
+without_the_models_masks = during("masked_by_coordinator", "octets", zeros)
 without_the_tables_pad = during("opened_unordered", "octets", zeros)
 without_the_tables_shuffle = during("opened_unordered", "permutation", np.arange)
 
@@ -378,9 +388,40 @@ def test_nor_do_a_regressions_lengths(name):
     lengths_do_not_depend_on_secrets((name, "train"), OTHER_WORLDS[-1:])
 
 
-@pytest.mark.parametrize("job", [BOOSTED, PREDICTION], ids="-".join)
-def test_boosted_trees_hide_their_shapes(job):
-    boosted_trees_hide_their_shapes(job)
+@pytest.mark.parametrize("job", [TREE, BOOSTED, ("tree", "predict"), PREDICTION], ids="-".join)
+def test_trees_hide_their_shapes(job):
+    trees_hide_their_shapes(job)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_training_tells_the_label_owner_only_its_conclusions(name):
+    """Its own file and keys are the same in both runs, and all else differs."""
+    runs = [
+        run_of((name, "train"), world, [LABEL_OWNER], draw)
+        for draw, world in enumerate([BASE, World(scrambled=1)])
+    ]
+    assert runs[0].model.coordinator.trees != runs[1].model.coordinator.trees
+    uniform_or_told = ("Open", "Agree", "Positions", "PaddedColumn", "CONCLUSIONS")
+    one, other = (
+        [
+            message
+            for message in run.received(LABEL_OWNER)
+            if name_of(message) not in uniform_or_told
+        ]
+        for run in runs
+    )
+    if name == "stopped early":
+        # The number of rounds is the one thing more that it learns.
+        one, other = (
+            [sent for sent in view if name_of(sent) != "IMPROVED"] for view in (one, other)
+        )
+    assert one == other
+
+    parts = [run.model.owners[LABEL_OWNER] for run in runs]
+    stored = [part.model_dump(exclude={"job": True, "label": {"conclusions"}}) for part in parts]
+    assert parts[0].label.conclusions != parts[1].label.conclusions
+    assert stored[0] == stored[1]
+    assert (parts[0].trees, parts[0].label.outcomes, parts[0].label.boosting) == ((), (), None)
 
 
 @pytest.mark.parametrize(
@@ -402,6 +443,10 @@ SAFEGUARDS = {
     ),
     "the partner's masks": (partial(steps_are_uniform, COORDINATOR, TREE), without_fresh_masks),
     "masks in prediction": (partial(steps_are_uniform, EVALUATOR, PREDICTION), without_fresh_masks),
+    "the masks of the coordinator's model": (
+        partial(steps_are_uniform, EVALUATOR, PREDICTION),
+        without_the_models_masks,
+    ),
     "a deal's share": (partial(steps_are_uniform, COORDINATOR, TREE), without_the_partners_share),
     "the masks of a half": (
         partial(steps_are_uniform, EVALUATOR, BOOSTED),
@@ -422,7 +467,7 @@ SAFEGUARDS = {
     "a table's shuffle": (a_table_comes_in_a_secret_order, without_the_tables_shuffle),
     "a table's pad": (a_table_cannot_be_lined_up_with_the_rows, without_the_tables_pad),
     "complete trees": (
-        partial(boosted_trees_hide_their_shapes, PREDICTION),
+        partial(trees_hide_their_shapes, PREDICTION),
         with_frames_to_fit_the_trees,
     ),
     "sealing": (the_coordinator_gets_no_names_and_no_key, without_sealing),
@@ -448,49 +493,42 @@ def reveals_in(job):
     """For the label owner, the evaluator and the coordinator: the names that reach it."""
     run = run_of(job)
     return tuple(
-        " ".join(sorted({REVEALS[own.name] for own in only("Disclosed", run.received(party))}))
+        " ".join(
+            sorted({REVEALS[message.name] for message in only("Disclosed", run.received(party))})
+        )
         for party in (LABEL_OWNER, EVALUATOR, COORDINATOR)
     )
 
 
 def test_these_are_all_the_reveals_and_their_recipients():
-    """The coordinator announces the shape, and so never receives it."""
-    tree = "CONCLUSIONS ENOUGH_ROWS OUTCOMES OWN_SPLITS SHAPE", "ENOUGH_ROWS SHAPE"
+    """The coordinator announces the frame, and so never receives it."""
+    told = "CONCLUSIONS ENOUGH_ROWS", "ENOUGH_ROWS"
+    framed = "CONCLUSIONS ENOUGH_ROWS FRAME", "ENOUGH_ROWS FRAME"
     expected = {
         ("tree", "train"): (
-            tree[0],
-            tree[1],
+            *framed,
             "ENOUGH_ROWS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
         ("pruned tree", "train"): (
-            tree[0],
-            tree[1],
+            *framed,
             "ENOUGH_ROWS HELD_OUT_SUMS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
         ("regression tree", "train"): (
-            *tree,
+            *framed,
             "ENOUGH_ROWS ERRORS HELD_OUT_SUMS NODE_TOTALS OCCUPIED OWN_SCORES TARGET WINNER",
         ),
-        ("boosted", "train"): (
-            "CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
-            "ENOUGH_ROWS",
-            "ENOUGH_ROWS SAVINGS TABLE WINNER",
-        ),
-        ("boosted regression", "train"): (
-            "CONCLUSIONS ENOUGH_ROWS LEAF_SUMS OWN_SPLITS",
-            "ENOUGH_ROWS",
-            "ENOUGH_ROWS ERRORS SAVINGS TARGET WINNER",
-        ),
+        ("boosted", "train"): (*told, "ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER"),
+        ("boosted regression", "train"): (*told, "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER"),
         ("stopped early", "train"): (
-            "CONCLUSIONS ENOUGH_ROWS IMPROVED LEAF_SUMS OWN_SPLITS",
+            "CONCLUSIONS ENOUGH_ROWS IMPROVED",
             "ENOUGH_ROWS IMPROVED",
-            "ENOUGH_ROWS IMPROVED OWN_SCORES SAVINGS TABLE WINNER",
+            "ENOUGH_ROWS GRADES IMPROVED OWN_SCORES SAVINGS TABLE TARGET WINNER",
         ),
-        ("tree", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
-        ("boosted", "predict"): ("ANSWERS SHAPE", "SHAPE", ""),
-        ("tree", "explain"): ("ANSWERS CONTRIBUTIONS HOLDERS SHAPE", "SHAPE", ""),
-        ("boosted", "evaluate"): ("SHAPE", "SHAPE", "TABLE"),
-        ("boosted regression", "evaluate"): ("ANSWERS SHAPE", "SHAPE", ""),
+        ("tree", "predict"): ("ANSWERS FRAME", "FRAME", ""),
+        ("boosted", "predict"): ("ANSWERS FRAME", "FRAME", ""),
+        ("tree", "explain"): ("ANSWERS CONTRIBUTIONS FRAME", "FRAME", "POSITIVE"),
+        ("boosted", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "TABLE"),
+        ("boosted regression", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "ERRORS TABLE TARGET"),
     }
     assert {job: reveals_in(job) for job in JOBS} == expected
     listed = {name for row in expected.values() for names in row for name in names.split()}
@@ -517,7 +555,7 @@ def left_with_the_partner(folder, world, protocol, tree):
         config = sites.coordinator(protocol=protocol, test_fraction=0.25, tree=tree)
         jobs += train_model(config, quiet), use_model(config, Prediction, Question())
     state = folder / EVALUATOR / "state"
-    files = {str(own.relative_to(state)): own.read_text() for own in state.rglob("model.json")}
+    files = {str(path.relative_to(state)): path.read_text() for path in state.rglob("model.json")}
     log = [(entry["event"], entry["text"]) for entry in sites.log(EVALUATOR)]
     kept = json.dumps([files, log]).replace(jobs[0].job, "the job")
     assert len(files) == 1 and [event for event, _ in log].count("finished") == 2

@@ -21,11 +21,11 @@ from vertree.coordinator.service import serve_model
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.mpc.prediction import Predictor
 from vertree.core.system.progress import quiet
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
 from vertree.parties.job import Outlet
-from vertree.parties.serving import program
 
 BOOST = {"learner": "boost", "trees": 3, "max_depth": 2}
 
@@ -224,7 +224,7 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
             seen[-1].append(message)
         return message
 
-    def answer(model, joined, *given, real=program.Predictor.answer):
+    def answer(model, joined, *given, real=Predictor.answer):
         shown = real(model, joined, *given)
         trips.extend([joined.party.trips] * joined.party.is_dealer)
         return shown
@@ -232,7 +232,7 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
     with Service(sites := bank_and_shop(tmp_path)).owners() as service:
         train(sites, BOOST | {"trees": 6, "max_depth": 4})
         monkeypatch.setattr(Outlet, "receive", receive)
-        monkeypatch.setattr(program.Predictor, "answer", answer)
+        monkeypatch.setattr(Predictor, "answer", answer)
         with service.coordinator():
             for customer in [7, 250] * 20 + [*range(20)]:
                 assert service.ask({"id": customer})[0] == 200

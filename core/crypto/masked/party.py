@@ -48,6 +48,8 @@ class Party:
         self.lockstep = Lockstep()
         self._lines = lines
         self._keys = keys
+        self._partner_is_behind = False
+        """Whether the partner has had to wait for the coordinator since their last exchange."""
 
     def only_at(self, holder: type[H], value: T) -> Private[H, T]:
         """Pass a value that all three have to a step that takes one holder's."""
@@ -63,13 +65,35 @@ class Party:
         Only the dealer calls `values`, and its own result is 0. The partner's share comes from its
         key, and so hides the values in the coordinator's share.
         """
+        share = self.split(ring, shape, values)
+        return ring.zeros(shape) if self.is_dealer else share
+
+    def split(self, ring: Ring, shape: tuple[int, ...], values: Callable[[], Elements]) -> Elements:
+        """Do as `share_out` does, but let the dealer keep a copy of the partner's share."""
         if self.is_coordinator:
             return self._receive(Seat.DEALER, ring, shape)
         if not self.is_dealer:
             return ring.random(self._keys[Seat.DEALER], shape)
         partners_share = ring.random(self._keys[Seat.PARTNER], shape)
         self._lines[Seat.COORDINATOR].send(ring.write(ring.subtract(values(), partners_share)))
-        return ring.zeros(shape)
+        return partners_share
+
+    def masked_by_coordinator(
+        self, ring: Ring, shape: tuple[int, ...], values: AtCoordinator[Elements]
+    ) -> tuple[Elements | None, Elements]:
+        """Return each party's m and mask of the coordinator's values. Only the partner waits.
+
+        The partner gets m under a fresh λ₀. λ₁ is 0, since the coordinator knows the values.
+        """
+        self._partner_is_behind = True
+        if self.seat is Seat.PARTNER:
+            return self._receive(Seat.COORDINATOR, ring, shape), ring.zeros(shape)
+        mask = ring.random(self._keys[Seat.COORDINATOR if self.is_dealer else Seat.DEALER], shape)
+        if self.is_dealer:
+            return None, mask
+        m = ring.add(values.value, mask)
+        self._lines[Seat.PARTNER].send(ring.write(m))
+        return m, mask
 
     def masked(
         self, ring: Ring, term: Elements, with_dealer: bool
@@ -153,7 +177,8 @@ class Party:
 
     def _exchange(self, steps: list[memoryview]) -> list[bytes]:
         """Make one trip for all these programs. The other evaluator's steps are as long as ours."""
-        self.trips += 1
+        self.trips += 2 if self._partner_is_behind else 1
+        self._partner_is_behind = False
         if self.is_dealer:
             return [b""] * len(steps)
         line = self._lines[Seat.PARTNER if self.is_coordinator else Seat.COORDINATOR]

@@ -209,8 +209,8 @@ class Masked(Secrets):
     def from_coordinator(
         cls, party: Party, ring: Ring, shape: tuple[int, ...], values: AtCoordinator[ArrayLike]
     ) -> "Masked":
-        """Mask the coordinator's integers, which takes one trip."""
-        return Shares.known_to(party, ring, shape, values).masked()
+        """Mask the coordinator's integers. Any number of these in a row take one trip."""
+        return cls(party, ring, *party.masked_by_coordinator(ring, shape, values.map(ring.of)))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.model_use import ModelUse
+from vertree.core.protocols.jobs.work import Consent
 from vertree.core.tree.metrics import Metrics
 
 
@@ -20,5 +21,9 @@ class Evaluation(ModelUse):
 
     @property
     def answers_about_people(self) -> bool:
-        """Only the likeliest class is sure to be measured without each row's answer coming out."""
-        return self.is_regression or self.question != Question()
+        """Under mpc no row's answer comes out. Other protocols hide only a single tree's."""
+        shows_rows = self.is_regression or self.is_boosted or self.question != Question()
+        return self.protocol is None and shows_rows
+
+    def _needs(self) -> dict[Consent, bool]:
+        return super()._needs() if self.answers_about_people else {}

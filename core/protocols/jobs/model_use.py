@@ -22,6 +22,8 @@ class ModelUse(Work):
     is_regression: bool = False
     classes: int = 0
     """The number of classes, for the partners' policies and logs."""
+    is_boosted: bool = False
+    is_sealed: bool = False
     protocol: ProtocolName | None = None
     """The protocol that trained the model, if that does its own prediction."""
 
@@ -40,6 +42,8 @@ class ModelUse(Work):
             question=question,
             is_regression=not part.target.classes,
             classes=part.target.classes,
+            is_boosted=part.is_boosted,
+            is_sealed=part.is_sealed,
             protocol=part.protocol if has_own_jobs else None,
         )
 
@@ -49,6 +53,8 @@ class ModelUse(Work):
         is_as_said = part.label is None or self.is_regression == (part.label.classes is None)
         expect(is_as_said, "the model was trained for another task")
         expect(self.protocol == part.protocol, "the model was trained under another protocol")
+        is_alike = (self.is_boosted, self.is_sealed) == (part.is_boosted, part.is_sealed)
+        expect(is_alike, "the parts are not of one model")
 
     @property
     def consents(self) -> tuple[Consent, ...]:

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vertree.core.assessment.held_out import HeldOut
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.assessment.tallies import Errors, HeldOutTally, TrainingTally
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
-from vertree.core.crypto.masked.values import Masked, Shares
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.fit.training import FoldModel
-from vertree.core.model.parts import Boosting
+from vertree.core.model.parts import ScoreScale
 from vertree.core.prepare.folds import Use
-from vertree.core.prepare.scores import BoostingSetup
 from vertree.core.protocols.mpc.folds import Division
-from vertree.core.protocols.mpc.measuring import boosted_said, class_rows, class_table, errors
+from vertree.core.protocols.mpc.measuring import boosted_rows, class_table, errors
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.savings import savings
 from vertree.core.protocols.mpc.scores import ScoreRange
@@ -25,28 +24,30 @@ class MaskedEnsemble(MaskedModel):
     """The rounds that one fold keeps."""
 
     numbers: AtCoordinator[FoldModel]
-    stored: AtLabelOwner[Boosting]
+    scale: AtLabelOwner[ScoreScale]
     division: Division
-    setup: AtLabelOwner[BoostingSetup]
+    truth: AtLabelOwner[Ints]
     range: ScoreRange
     scores: Masked
     """(outputs, rows)"""
+    hidden_bits: int
+    """The coordinator sees a held-out row's scores without so many low bits."""
+    training_sums: Sequence[Masked]
+    """For each round, the (trees, 2, leaves) G and H of the training rows."""
     held_out_sums: Sequence[Shares]
-    """For each complete tree, the (2, leaves) G and H of the held-out rows."""
-    frame_values: AtLabelOwner[Sequence[Ints]]
-    """For each complete tree, the (nodes,) values."""
+    """For each round, the (trees, 3, leaves) G, H and count of the held-out rows."""
 
-    def values(self) -> AtLabelOwner[Boosting]:
-        """The label owner has worked them out round by round."""
-        return self.stored
-
-    def tally_training(self) -> AtCoordinator[TrainingTally]:
+    def tally_training(self) -> AtCoordinator[OnTraining]:
         """Classes are counted by step of the score, and a number's errors are added up."""
         used = self.division.rows_for(Use.TRAINING, Use.SET_ASIDE)
-        if not (classes := self.range.classes):
-            return self._errors(used, None)
-        groups = self.range.groups(self.scores, self.range.verdicts(self.scores))
-        return class_table(groups, self._truth, used, classes, step_groups(classes))
+        tally: AtCoordinator[TrainingTally]
+        if classes := self.range.classes:
+            groups = self.range.groups(self.scores, self.range.verdicts(self.scores))
+            tally = class_table(groups, self.truth, used, classes, step_groups(classes))
+        else:
+            tally = self._errors(used, None)
+        saved = savings(concatenate(self.training_sums), self.numbers, self.division.sizes)
+        return tally.map(OnTraining, saved)
 
     def tally_held_out(self) -> AtCoordinator[HeldOut]:
         """The rows' results come by subsample, with what each column and round saves on them."""
@@ -54,18 +55,15 @@ class MaskedEnsemble(MaskedModel):
         subsamples = self.division.subsamples()
         tally: AtCoordinator[HeldOutTally]
         if classes := self.range.classes:
-            said = boosted_said(self.range.verdicts(self.scores), self.scores, classes)
-            tally = class_rows(said, self._truth, subsamples, used, classes)
+            verdicts = self.range.verdicts(self.scores)
+            tally = boosted_rows(
+                verdicts, self.scores, self.hidden_bits, self.truth, subsamples, used, classes
+            )
         else:
             tally = self._errors(used, subsamples)
-        trees = self.numbers.map(lambda model: model.trees)
-        saved = savings(self.held_out_sums, self.frame_values, trees, self.division.sizes)
+        saved = savings(concatenate(self.held_out_sums).masked(), self.numbers, self.division.sizes)
         return tally.map(HeldOut.of_ensemble, saved, self.numbers.map(lambda model: model.target))
 
-    @property
-    def _truth(self) -> AtLabelOwner[Ints]:
-        return self.setup.map(lambda setup: setup.start.truth)
-
     def _errors(self, used: Masked, subsamples: AtLabelOwner[Ints] | None) -> AtCoordinator[Errors]:
-        scale = self.setup.map(lambda setup: (setup.start.origin, setup.start.unit))
-        return errors(self.scores[0], self._truth, subsamples, used, scale, by_stratum=True)
+        scale = self.scale.map(lambda scale: (scale.origin, scale.unit))
+        return errors(self.scores[0], self.truth, subsamples, used, scale, by_stratum=True)

@@ -22,9 +22,9 @@ class CompleteTrees:
 
     trees: AtCoordinator[NumberedRound]
     members: Masked
-    """(leaves, trees, bytes) `PACKED`: the rows in each leaf."""
+    """(trees, leaves, bytes) `PACKED`: the rows in each leaf."""
     leaf_sums: Masked
-    """(leaves, trees, 2): G and H of each leaf's training rows."""
+    """(trees, 2, leaves): G and H of each leaf's training rows."""
 
 
 def grow_complete(
@@ -55,7 +55,8 @@ def grow_complete(
     sums = level.sums[:, :, :2]
     left_sums = (sums * selections[:, :, None]).sum(axis=3).masked()
     numbered = gathered(by_level).map(lambda splits: _numbered(splits, trees))
-    return CompleteTrees(numbered, children, siblings(sums[..., 0], left_sums))
+    leaf_sums = siblings(sums[..., 0], left_sums)
+    return CompleteTrees(numbered, children.transpose(1, 0, 2), leaf_sums.transpose(1, 2, 0))
 
 
 def _numbered(by_level: list[list[Split | None]], trees: int) -> NumberedRound:

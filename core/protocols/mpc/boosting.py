@@ -1,26 +1,30 @@
 """One fold's rounds of boosting, on masked scores. core/fit/rounds.py has the loop."""
 
 import math
+from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 
 from vertree.core.crypto.masked.bits import times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import is_negative, widened
-from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, LabelOwner, gathered
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, gathered
 from vertree.core.crypto.masked.rings import WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, stack
 from vertree.core.crypto.masked.wide import ring_for
-from vertree.core.fit.boosting_side import EnsembleValues
+from vertree.core.fit.boosting_side import scale_of
 from vertree.core.fit.rounds import Booster
 from vertree.core.fit.training import FoldModel, NumberedRound
+from vertree.core.model.parts import Boosting
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.scores import BoostingSetup, boosting_setup
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.boost_model import MaskedEnsemble
 from vertree.core.protocols.mpc.boost_splits import GradientSearch
-from vertree.core.protocols.mpc.boost_trees import CompleteTrees, grow_complete
-from vertree.core.protocols.mpc.disclosures import IMPROVED, LEAF_SUMS
+from vertree.core.protocols.mpc.boost_trees import grow_complete
+from vertree.core.protocols.mpc.disclosures import IMPROVED, TARGET
 from vertree.core.protocols.mpc.folds import Division, LabelledRows
+from vertree.core.protocols.mpc.grades import MaskedGrader
 from vertree.core.protocols.mpc.losses import MASKED_LOSSES
 from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.measuring import sums_by_leaf
@@ -30,14 +34,23 @@ from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.boost import BoostOptions
+from vertree.core.tree.grades import Grades, node_values
 from vertree.core.tree.gradients import MEAN_WEIGHT, mean_weight_for, outputs_for
 from vertree.core.tree.losses import loss_for
 from vertree.core.tree.objectives import Target
-from vertree.core.tree.tree import node_sums
 
 
-class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
-    """The coordinator learns the splits, and the label owner the leaves."""
+@dataclass(frozen=True)
+class GradedRound:
+    """All that the coordinator learns in a round."""
+
+    trees: NumberedRound
+    values: tuple[tuple[int, ...], ...]
+    """By tree and node."""
+
+
+class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
+    """The coordinator learns the splits and the leaves' grades. No owner learns anything."""
 
     @staticmethod
     def bounds(sizes: Sizes, settings: TreeSettings) -> Bounds:
@@ -72,7 +85,10 @@ class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
         self._loss = loss = loss_for(sizes.label.classes, sizes.rows)
         self._range = ScoreRange(loss, options.trees)
         self._setup = setup = division.labelled.map(_setup_of, division.uses)
-        self._search = self._split_search()
+        bounds = self.bounds(sizes, settings)
+        penalty = setup.map(lambda setup: np.array([setup.objective.l2], object))
+        self._search = self._split_search(bounds, penalty)
+        self._grader = MaskedGrader(party, Grades(loss, options.learning_rate), bounds, penalty)
 
         goals = setup.map(lambda setup: setup.start.goals)
         self._masked_loss = MASKED_LOSSES[loss.name](
@@ -81,34 +97,34 @@ class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
             Masked.from_label_owner(party, matrix.ring, (loss.outputs, sizes.rows), goals),
             setup,
         )
-        by_row = setup.map(lambda setup: np.stack([setup.weights, setup.weights > 0]))
-        weights_and_counts = Masked.from_label_owner(party, matrix.ring, (2, sizes.rows), by_row)
-        # Both are 0 for a row that does not train.
-        self._weights, self._counts = times_bit(
-            division.rows_for(Use.TRAINING), weights_and_counts
-        ).masked()
-        self._held_out_weights = self._weights_of_held_out() if division.is_tested else None
+        self._weights, self._counts = self._weights_and_counts(Use.TRAINING, matrix.ring)
+        self._held_out = None
+        if division.is_tested:
+            self._held_out = self._weights_and_counts(Use.HELD_OUT, self._held_out_ring())
 
         base = setup.map(lambda setup: setup.start.base[:, None])
         first_scores = Masked.from_label_owner(party, self._range.ring, (loss.outputs, 1), base)
         self._scores = first_scores + np.zeros(sizes.rows, np.int64)
         self._lowest_loss: Masked | None = None
         self._scores_at_lowest_loss: Masked | None = None
-        self._values = setup.map(lambda setup: EnsembleValues(setup, options.learning_rate))
-        self._frame_values: AtLabelOwner[list[Ints]] = party.only_at(LabelOwner, [])
+        self._base = party.tell(TARGET, list[int], base.map(lambda base: base[:, 0].tolist()))
+        self._training_sums: list[Masked] = []
         self._held_out_sums: list[Shares] = []
 
-    def grow_round(self, number: int) -> AtCoordinator[NumberedRound]:
+    def grow_round(self, number: int) -> AtCoordinator[GradedRound]:
         """All the outputs' trees grow together."""
         derivatives = self._masked_loss.derivatives(self._scores, number)
         statistics = self._statistics(derivatives)
         grown = grow_complete(self._matrix, self._search, statistics, self._settings.max_depth)
-        changes = self._changes_of_score(grown)
-        if (weights := self._held_out_weights) is not None:
-            held_out = _weighted(widened(derivatives, weights.ring), weights)
-            self._held_out_sums += map(sums_by_leaf, grown.members.transpose(1, 0, 2), held_out)
-        self._scores += changes.masked()
-        return grown.trees
+        self._training_sums.append(grown.leaf_sums)
+        if self._held_out is not None:
+            weights, counts = self._held_out
+            weighted = _weighted(widened(derivatives, weights.ring), weights).transpose(1, 0, 2)
+            held_out = stack([*weighted, counts], axis=1)
+            self._held_out_sums.append(sums_by_leaf(grown.members, held_out))
+        grades = self._grader.graded(grown.leaf_sums.transpose(1, 0, 2))
+        self._scores += self._changes_of_score(grown.members, grades.map(itemgetter(0))).masked()
+        return grown.trees.map(_with_values, grades)
 
     def improved(self) -> bool:
         """All three parties learn this one bit, and nobody the loss."""
@@ -117,7 +133,7 @@ class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
         heaviest = rows * MEAN_WEIGHT if self._matrix.sizes.label.is_weighted else 1
         bound = outputs * rows * heaviest * self._masked_loss.row_loss_bound
         losses = self._masked_loss.of_rows(self._scores, ring_for(bound))
-        weights = self._weights_of(Use.SET_ASIDE, losses.ring)
+        weights, _ = self._weights_and_counts(Use.SET_ASIDE, losses.ring)
         loss = (losses.masked() * weights)[None].sum(axis=1).masked()
         if self._lowest_loss is not None:
             (is_lower,) = is_negative(loss - self._lowest_loss, bound).reveal_to_all(IMPROVED)
@@ -127,27 +143,33 @@ class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
         self._scores_at_lowest_loss = self._scores
         return True
 
-    def finish(self, rounds: tuple[AtCoordinator[NumberedRound], ...]) -> MaskedModel:
+    def finish(self, rounds: tuple[AtCoordinator[GradedRound], ...]) -> MaskedModel:
         """Under early stopping, the model has the scores of its last round that gained."""
         label = self._matrix.sizes.label
         target = Target((1.0,) * label.classes, weighs_classes=label.weighs_classes)
-        trees = len(rounds) * self._loss.outputs
+        hidden_bits = BoostOptions.of(self._settings).hidden_bits
+
+        def numbers(rounds: list[GradedRound], base: list[int]) -> FoldModel:
+            values = tuple(by_node for graded in rounds for by_node in graded.values)
+            boosting = Boosting(base=tuple(base), values=values, hidden_bits=hidden_bits)
+            model = FoldModel.of_rounds([graded.trees for graded in rounds], target)
+            return replace(model, boosting=boosting)
+
         best_scores = self._scores_at_lowest_loss
         return MaskedEnsemble(
-            numbers=gathered(rounds).map(lambda rounds: FoldModel.of_rounds(rounds, target)),
-            stored=self._values.map(lambda values: values.stored(trees)),
+            numbers=gathered(rounds).map(numbers, self._base),
+            scale=self._setup.map(scale_of),
             division=self._division,
-            setup=self._setup,
+            truth=self._setup.map(lambda setup: setup.start.truth),
             range=self._range,
             scores=self._scores if best_scores is None else best_scores,
-            held_out_sums=self._held_out_sums[:trees],
-            frame_values=self._frame_values,
+            hidden_bits=hidden_bits,
+            training_sums=self._training_sums[: len(rounds)],
+            held_out_sums=self._held_out_sums[: len(rounds)],
         )
 
-    def _split_search(self) -> GradientSearch:
+    def _split_search(self, bounds: Bounds, penalty: AtLabelOwner[Ints]) -> GradientSearch:
         sizes = self._matrix.sizes
-        bounds = self.bounds(sizes, self._settings)
-        penalty = self._setup.map(lambda setup: np.array([setup.objective.l2], object))
         l2 = Masked.from_label_owner(self._party, ring_for(bounds.lead), (1,), penalty)
         min_leaf = self._settings.min_leaf
         least = [min_leaf * self._loss.row_curvature * mean_weight_for(sizes.label.is_weighted)]
@@ -157,17 +179,18 @@ class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
         capped = tuple(min(amount, bounds.sums + 1) for amount in least)
         return GradientSearch(self._matrix.places, bounds, l2, capped)
 
-    def _weights_of_held_out(self) -> Masked:
+    def _held_out_ring(self) -> Ring:
         """The bounds hold for the training rows. Other rows' sums may need a wider ring."""
         is_bounded = self._masked_loss.has_bounded_gradients
-        fits = is_bounded and not self._matrix.sizes.label.is_weighted
-        return self._weights_of(Use.HELD_OUT, self._matrix.ring if fits else WORD64)
+        return (
+            self._matrix.ring if is_bounded and not self._matrix.sizes.label.is_weighted else WORD64
+        )
 
-    def _weights_of(self, use: Use, ring: Ring) -> Masked:
-        """Return the (rows,) weights of the matched rows of this use, and 0 for the others."""
-        by_row = self._setup.map(lambda setup: setup.weights)
-        weights = Masked.from_label_owner(self._party, ring, (self._matrix.sizes.rows,), by_row)
-        return times_bit(self._division.rows_for(use), weights).masked()
+    def _weights_and_counts(self, use: Use, ring: Ring) -> Masked:
+        """Return (2, rows): the weight and a 1 for the matched rows of this use, and else zeros."""
+        by_row = self._setup.map(lambda setup: np.stack([setup.weights, setup.weights > 0]))
+        both = Masked.from_label_owner(self._party, ring, (2, self._matrix.sizes.rows), by_row)
+        return times_bit(self._division.rows_for(use), both).masked()
 
     def _statistics(self, derivatives: Masked) -> Masked:
         """Return the training rows' (trees, statistics, rows): w·g, w·h and, if w varies, 1."""
@@ -176,32 +199,25 @@ class MaskedBooster(Booster[AtCoordinator[NumberedRound], MaskedModel]):
             statistics.append(self._counts)
         return stack(statistics, axis=1)
 
-    def _changes_of_score(self, grown: CompleteTrees) -> Shares:
-        """Show the label owner the leaves' sums, and return each row's value as (trees, rows)."""
-        leaf_sums = grown.leaf_sums.reveal(LEAF_SUMS)
-        values = leaf_sums.map(lambda sums: [*map(self._leaf_values, sums.transpose(1, 2, 0))])
+    def _changes_of_score(self, members: Masked, grades: AtCoordinator[Ints]) -> Shares:
+        """Give each row its leaf's grade, as (trees, rows), from the (trees, leaves) grades."""
+        rows = self._matrix.sizes.rows
         changes = [
-            weighted_sum(
-                members.unpacked(self._matrix.sizes.rows),
-                self._range.ring,
-                values.map(lambda by_tree: by_tree[tree]),
-            )
-            for tree, members in enumerate(grown.members.transpose(1, 0, 2))
+            weighted_sum(leaves.unpacked(rows), self._range.ring, grades.map(itemgetter(tree)))
+            for tree, leaves in enumerate(members)
         ]
         return stack(changes)
 
-    def _leaf_values(self, sums: Ints) -> Ints:
-        """At the label owner: record a complete tree's (2, leaves) sums, and return its values."""
-        frame = frames.complete(self._settings.max_depth)
-        by_node = node_sums(frame, sums)
-        # A node that does not split sends all rows left, so its right child has no curvature.
-        shape = frames.shape_within((by_node[1, 2::2] > 0).tolist())
-        if self._held_out_weights is not None:
-            self._frame_values.value.append(np.array(self._values.value.values_of(by_node)))
-        leaves = frames.leaves_in(frame, shape)
-        values = np.zeros(sums.shape[1], np.int64)
-        values[leaves] = self._values.value.add(shape, sums[:, leaves])
-        return values
+
+def _with_values(trees: NumberedRound, grades: tuple[Ints, Ints]) -> GradedRound:
+    """Work out the nodes' values, from the complete trees' grades and covers."""
+    by_tree = []
+    for tree, leaves, covers in zip(trees, *grades, strict=True):
+        frame = frames.complete(len(covers).bit_length())
+        by_node = np.append(covers, np.zeros_like(leaves))[frames.nodes_in(frame, tree.shape)]
+        values = node_values(tree.shape, leaves[frames.leaves_in(frame, tree.shape)], by_node)
+        by_tree.append(tuple(values.tolist()))
+    return GradedRound(trees, tuple(by_tree))
 
 
 def _setup_of(labelled: LabelledRows, uses: Ints) -> BoostingSetup:

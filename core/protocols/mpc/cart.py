@@ -16,9 +16,10 @@ from vertree.core.fit.rows import span_of
 from vertree.core.fit.training import FoldModel
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.targets import CLASS_WEIGHT_TOP
+from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.cart_model import MaskedTree
 from vertree.core.protocols.mpc.cart_splits import SplitSearch, words_per_node
-from vertree.core.protocols.mpc.disclosures import NODE_TOTALS, SHAPE, TARGET
+from vertree.core.protocols.mpc.disclosures import FRAME, NODE_TOTALS, TARGET
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, leaves_of
 from vertree.core.protocols.mpc.matrix import Matrix, goes_left
@@ -29,12 +30,11 @@ from vertree.core.system.progress import Progress
 from vertree.core.tree.candidates import Decision
 from vertree.core.tree.learners import Learner, learner_for
 from vertree.core.tree.objectives import TARGET_TOP, Target
-from vertree.core.tree.pruning import best_alpha
-from vertree.core.tree.tree import Node, Schema, shape_of
+from vertree.core.tree.tree import Node, Schema, Split, shape_of
 
 
 class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
-    """One fold's tree, which only the coordinator has. The others learn its shape."""
+    """One fold's tree, which only the coordinator has. The others learn its frame."""
 
     @staticmethod
     def bounds(sizes: Sizes, settings: TreeSettings) -> Bounds:
@@ -48,7 +48,7 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
     def working_bytes(sizes: Sizes, settings: TreeSettings) -> int:
         """Estimate the memory that a level takes, besides the matrix."""
         by_depth = 2 ** min(settings.max_depth or 62, 62)
-        nodes = min(by_depth, sizes.rows // settings.min_leaf // 4 + 1)
+        nodes = min(by_depth, max(sizes.rows // settings.min_leaf // 4, 2**frames.HIDDEN_LEVELS))
         statistics = sizes.label.classes + 3
         for_rows = sizes.rows * (50 * statistics + nodes)
         return for_rows + 40 * nodes * statistics * sizes.bins + 100 * words_per_node(sizes)
@@ -81,30 +81,33 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
         self._learner = self._root.map(learner, told)
 
     def grow(self, progress: Progress) -> None:
-        """Split level after level. Closed nodes are searched too, so that only the shape shows."""
+        """Split level after level. Closed nodes are searched too, so that only the frame shows."""
         search = self._split_search()
         level = self._root_level
         nodes = self._root.map(lambda root: [root])
         for depth in count(1):
             progress(f"level {depth}")
-            decisions = search.decisions(level.sums[:, 0].transpose(1, 0, 2), nodes)
-            splitting = nodes.map(_split, decisions)
+            nodes.map(_split, search.decisions(level.sums[:, 0].transpose(1, 0, 2), nodes))
             if depth == self._settings.max_depth:
                 break
-            parents = np.array(self._party.announce(SHAPE, list[int], splitting), np.intp)
-            if not len(parents):
+            parents = [*range(len(level.members))]
+            if depth > frames.HIDDEN_LEVELS:
+                parents = self._party.announce(FRAME, list[int], nodes.map(_splitting))
+            if not parents:
                 break
-            tests = self._tests(nodes, len(parents))
-            level = level.below(parents, children_of(level.members[parents], tests))
-            nodes = nodes.map(lambda nodes: [child for node in nodes for child in node.children])
+            nodes = nodes.map(lambda nodes: [nodes[number] for number in parents])
+            tests = self._tests(
+                nodes.map(lambda nodes: [node.split for node in nodes]), len(parents)
+            )
+            level = level.below(np.array(parents), children_of(level.members[parents], tests))
+            nodes = nodes.map(_next_level)
         self._root = self._learner.map(lambda learner, root: learner.tidy(root), self._root)
 
     def best_alpha(self) -> AtCoordinator[float]:
         """The coordinator is shown the held-out rows' sums by leaf, and picks the price."""
         trial = self._with_rows(self._root.map(FoldModel.of_trial, self._learner))
-        objective = self._learner.map(lambda learner: learner.objective)
         sums = trial.leaf_sums(self._division.rows_for(Use.HELD_OUT))
-        return self._root.map(best_alpha, objective, sums)
+        return trial.numbers.map(FoldModel.best_alpha, self._learner, sums)
 
     def finish(self, alpha: AtCoordinator[float] | None) -> MaskedModel:
         """The coordinator prunes in the clear, and then all send the rows down the pruned tree."""
@@ -122,27 +125,46 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
             )[:, None, None]
         return SplitSearch(sizes, self._matrix.places, bounds, class_weights, self._learner)
 
-    def _tests(self, nodes: AtCoordinator[Sequence[Node]], splits: int) -> Masked:
-        """Return the (splits, 1, bytes) rows that go left, at those of the `nodes` that split."""
+    def _tests(self, splits: AtCoordinator[Sequence[Split | None]], count: int) -> Masked:
+        """Return the (count, 1, bytes) rows that go left at these splits."""
         places = self._matrix.places
-        chosen = nodes.map(
-            lambda nodes: places.selections([node.split for node in nodes if node.split])
-        )
-        selections = Masked.from_coordinator(self._party, FLAGS, (splits, places.count), chosen)
+        chosen = splits.map(places.selections)
+        selections = Masked.from_coordinator(self._party, FLAGS, (count, places.count), chosen)
         return goes_left(selections[:, None], self._matrix.planes).masked()
 
     def _with_rows(self, numbers: AtCoordinator[FoldModel]) -> MaskedTree:
-        """Announce the finished tree's shape, and find each leaf's rows."""
+        """Announce the finished tree's frame, and find the rows of each of its leaves."""
         root = numbers.map(lambda model: model.trees[0])
-        shape = self._party.announce(SHAPE, tuple[int, ...], root.map(shape_of))
-        members = leaves_of(shape, self._tests(root.map(Node.walk), len(shape) // 2))[:, 0]
-        return MaskedTree(numbers, self._division, self._side, self._statistics, shape, members)
+        levels = frames.hidden_levels(self._settings.max_depth)
+        frame = self._party.announce(
+            FRAME, tuple[int, ...], root.map(lambda root: frames.around(shape_of(root), levels))
+        )
+        splits = root.map(
+            lambda root: frames.at_inner_nodes(
+                frame, shape_of(root), [node.split for node in root.walk()]
+            )
+        )
+        members = leaves_of(frame, self._tests(splits, len(frame) // 2))[:, 0]
+        truth = self._side.map(lambda side: side.truth)
+        return MaskedTree(numbers, self._division, truth, self._statistics, frame, members)
 
 
-def _split(nodes: Sequence[Node], decisions: Sequence[Decision | None]) -> list[int]:
-    """Give the nodes their splits and children, and return the numbers of those that split."""
+def _split(nodes: Sequence[Node], decisions: Sequence[Decision | None]) -> None:
+    """Give the nodes their splits and children."""
     for node, decision in zip(nodes, decisions, strict=True):
         if decision:
             node.split = decision.split
             node.children = [Node(sums, node.depth + 1) for sums in decision.sums]
+
+
+def _splitting(nodes: Sequence[Node]) -> list[int]:
     return [number for number, node in enumerate(nodes) if node.split]
+
+
+def _next_level(parents: Sequence[Node]) -> list[Node]:
+    """List the children. Below a leaf, the frame has stand-ins, which seem empty and close."""
+    return [
+        child
+        for node in parents
+        for child in node.children or [Node(np.zeros_like(node.sums), node.depth + 1)] * 2
+    ]

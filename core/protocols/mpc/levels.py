@@ -1,15 +1,17 @@
 """Sending rows down trees. Nobody knows a node's rows: they are a secret bit for each row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import weighted_sum
-from vertree.core.crypto.masked.private import AtLabelOwner
-from vertree.core.crypto.masked.rings import PACKED, Ring
-from vertree.core.crypto.masked.values import Masked, concatenate, stack
-from vertree.core.protocols.mpc.matrix import Matrix, flags_of
-from vertree.core.protocols.mpc.sizes import blocks
+from vertree.core.crypto.masked.bits import from_digits
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import AtCoordinator
+from vertree.core.crypto.masked.products import bit_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, Ring
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.tree import Shape
 
@@ -71,9 +73,28 @@ def leaves_of(shape: Shape, tests: Masked) -> Masked:
         tests_above += len(passing)
 
 
-def value_by_leaf(leaves: Masked, rows: int, ring: Ring, values: AtLabelOwner[Ints]) -> Masked:
-    """Give each row the value of its leaf, from each leaf's (bytes,) rows."""
-    sums = (
-        weighted_sum(flags_of(leaves, block), ring, values) for block in blocks(rows, len(leaves))
-    )
-    return concatenate([*sums]).masked()
+def as_bits(numbers: Ints, bits: int) -> Ints:
+    """Write (count,) numbers as (count, bits), lowest bit first."""
+    return np.asarray(numbers[:, None] >> np.arange(bits) & 1)
+
+
+def bits_by_leaf(
+    party: Party, leaves: int, bits: int, table: AtCoordinator[Ints]
+) -> Callable[[Masked], Shares]:
+    """Mask a (leaves, bits) table. Return what gives rows their leaf's bits, in (bits, bytes).
+
+    A row is in just one leaf, so each of its bits is an XOR over the leaves. That is one product
+    with the (leaves, bytes) rows of each leaf, whose traffic does not grow with the leaves.
+    """
+    masked = Masked.from_coordinator(party, FLAGS, (bits, leaves), table.map(np.transpose))
+    return lambda members: masked.product(members, bit_product).map(np.asarray, PACKED)
+
+
+def number_by_leaf(
+    members: Masked, rows: int, ring: Ring, top: int, numbers: AtCoordinator[Ints]
+) -> Masked:
+    """Give each row its leaf's number, from 0 to `top`, given each leaf's (bytes,) rows."""
+    bits = top.bit_length()
+    table = numbers.map(lambda numbers: as_bits(numbers, bits))
+    digits = bits_by_leaf(members.party, len(members), bits, table)(members).masked()
+    return from_digits(digits.unpacked(rows), ring, 1 << np.arange(bits)).masked()

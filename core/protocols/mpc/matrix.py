@@ -88,9 +88,7 @@ class Matrix:
         """Store these rows in words, and return them in bits."""
         party = joined.party
         partners = one_hot(joined.bins[rows], self.ring).masked()
-        shape = len(partners), self.places.count - self.places.label_owners_start
-        hot = self._bins.map(lambda bins: self._one_hot(bins, rows))
-        label_owners = Masked.from_label_owner(party, self.ring, shape, hot)
+        label_owners = self.places.label_owners_one_hot(party, self.ring, self._bins, rows)
         self._half[rows] = partners.half()
         if not party.is_dealer:
             terms = [partners.shares().term, label_owners.shares().term]
@@ -123,13 +121,6 @@ class Matrix:
             for by_bin, by_row in zip(sums, values, strict=True):
                 np.add.at(by_bin, indices, by_row)
             yield sums[:, :-1]
-
-    def _one_hot(self, by_column: Sequence[Ints], rows: slice) -> Ints:
-        hot = [
-            bins[rows, None] == np.arange(self.sizes.shapes[column].bins - 1, dtype=bins.dtype)
-            for column, bins in zip(self.sizes.label_owners_columns, by_column, strict=True)
-        ]
-        return np.hstack([np.empty((rows.stop - rows.start, 0), bool), *hot])
 
 
 def as_planes(parts: Sequence[Masked]) -> Masked:

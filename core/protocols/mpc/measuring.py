@@ -3,34 +3,39 @@
 Throughout, `used` marks those rows in (rows,) `FLAGS`.
 """
 
+import math
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 
+from vertree.core.assessment.pooling import run_ends
 from vertree.core.assessment.tallies import (
+    LARGEST_TARGET,
     STRATUM_STARTS,
     SUBSAMPLES,
     ClassRows,
     Errors,
     Strata,
+    coarse_scores,
     ranked_outputs,
 )
-from vertree.core.crypto.masked.bits import times_bit
-from vertree.core.crypto.masked.comparison import is_negative, widened
-from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Coordinator
-from vertree.core.crypto.masked.rings import WORD32, WORD64
+from vertree.core.crypto.masked.bits import as_number, times_bit
+from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Coordinator, Disclosure
+from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.errors import expect
 from vertree.core.protocols.mpc.disclosures import ERRORS, TABLE, TARGET
 from vertree.core.protocols.mpc.matrix import flags_of
 from vertree.core.protocols.mpc.sizes import blocks
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.metrics import ErrorSums
 
-_LARGEST_VALUE = 2**40
-"""This is above any target or score, and any difference of two."""
+LARGEST_VALUE = 2 * LARGEST_TARGET
+"""No difference between a target and a prediction is larger."""
 _DO_NOT_ADD_UP = "the parties' values do not add up"
 
 
@@ -73,9 +78,31 @@ def class_rows(
     return lines.reveal_unordered(TABLE).map(rows)
 
 
-def boosted_said(verdicts: Masked, scores: Masked, classes: int) -> Masked:
-    """Lay out `ClassRows.said`, from the (rows,) verdicts and the (outputs, rows) scores."""
-    return concatenate([widened(verdicts, scores.ring)[None], scores[: ranked_outputs(classes)]])
+def boosted_rows(
+    verdicts: Masked,
+    scores: Masked,
+    hidden_bits: int,
+    truth: AtLabelOwner[Ints],
+    subsamples: AtLabelOwner[Ints],
+    used: Masked,
+    classes: int,
+    every_score: bool = False,
+) -> AtCoordinator[ClassRows]:
+    """List the `used` rows with their (rows,) verdicts and coarse (outputs, rows) scores.
+
+    With very many classes the scores are left out, unless `every_score` is asked for.
+    """
+    said = verdicts[None]
+    if every_score or ranked_outputs(classes):
+        steps = shift_right(widened(scores, WORD64), hidden_bits, WORD32).masked()
+        said = concatenate([said, steps])
+
+    def as_scores(rows: ClassRows) -> ClassRows:
+        return replace(
+            rows, said=np.vstack([rows.said[0], coarse_scores(rows.said[1:], hidden_bits)])
+        )
+
+    return class_rows(said, truth, subsamples, used, classes).map(as_scores)
 
 
 def errors(
@@ -93,23 +120,43 @@ def errors(
     party = used.party
     targets = Masked.from_label_owner(party, WORD64, used.shape, truth)
     misses = targets - predictions
-    distances = misses.shares() - times_bit(is_negative(misses, _LARGEST_VALUE), misses).times(2)
+    distances = misses.shares() - times_bit(is_negative(misses, LARGEST_VALUE), misses).times(2)
     terms = stack([Masked.public(party, WORD64, [1]), predictions, targets, distances.masked()])
     count, score, target, distance = times_bit(used, terms).masked()
-    moments = _moments(stack([count, target, distance]), subsamples).reveal(ERRORS)
+    moments = _pooled_errors(_moments(stack([count, target, distance]), subsamples))
     strata: AtCoordinator[Ints | None] = party.only_at(Coordinator, None)
     if by_stratum:
-        strata = _stratum_sums(predictions, stack([count, score, target])).reveal(ERRORS)
+        strata = _pooled_errors(_stratum_sums(predictions, stack([count, score, target])))
     return moments.map(_errors_of, strata, party.tell(TARGET, tuple[float, float], scale))
 
 
-def sums_by_leaf(leaves: Masked, statistics: Masked) -> Shares:
-    """Add up (statistics, rows) numbers into (statistics, leaves), by each leaf's packed rows."""
-    by_block = (
-        times_bit(flags_of(leaves, rows), statistics[:, None, rows]).sum(axis=2)
-        for rows in blocks(statistics.shape[1], len(statistics) * len(leaves))
-    )
-    return reduce(add, by_block)
+def sums_by_leaf(members: Masked, statistics: Masked) -> Shares:
+    """Sum (…, statistics, rows) into (…, statistics, leaves) by (…, leaves, bytes) `members`."""
+
+    def of_block(rows: slice) -> Shares:
+        is_in = as_number(flags_of(members, rows), statistics.ring).masked()
+        return statistics[..., rows].dot(is_in.map(np.matrix_transpose))
+
+    return reduce(add, map(of_block, blocks(statistics.shape[-1], math.prod(members.shape[:-1]))))
+
+
+def sums_by_run(
+    sums: Masked, is_end: AtCoordinator[Flags], what: Disclosure[Coordinator]
+) -> AtCoordinator[Ints]:
+    """Reveal (statistics, groups) sums by run alone. Each run's are put in its last group."""
+    ends = Masked.from_coordinator(sums.party, FLAGS, sums.shape[1:], is_end)
+    running = times_bit(ends, sums.cumsum(axis=1)).masked().reveal(what)
+
+    def differences(running: Ints, is_end: Flags) -> Ints:
+        running[:, is_end] = np.diff(running[:, is_end], prepend=0)
+        return running
+
+    return running.map(differences, is_end)
+
+
+def _pooled_errors(sums: Masked) -> AtCoordinator[Ints]:
+    """Reveal (statistics, groups) sums that start with a count, with small groups pooled."""
+    return sums_by_run(sums, sums[0].reveal(ERRORS).map(run_ends), ERRORS)
 
 
 def _errors_of(moments: Ints, strata: Ints | None, scale: tuple[float, float]) -> Errors:
@@ -120,7 +167,7 @@ def _errors_of(moments: Ints, strata: Ints | None, scale: tuple[float, float]) -
 def _moments(terms: Masked, subsamples: AtLabelOwner[Ints] | None) -> Masked:
     """Return (5, subsamples) `error_moments`, from each used row's 1, y and |e|, and else zeros."""
     rows = terms.shape[1]
-    terms = widened(terms, ring_for(rows * _LARGEST_VALUE**2))
+    terms = widened(terms, ring_for(rows * LARGEST_VALUE**2))
     squares = terms[1:] * terms[1:]
     if subsamples is None:
         sums = concatenate([terms.sum(axis=1).shares(), squares.sum(axis=1)])[:, None]
@@ -143,7 +190,7 @@ def _stratum_sums(scores: Masked, terms: Masked) -> Masked:
     """Add up (terms, rows) into (terms, strata), by each row's score and the `STRATUM_STARTS`."""
 
     def of_block(rows: slice) -> Shares:
-        is_below = is_negative(scores[rows] - STRATUM_STARTS[:, None], _LARGEST_VALUE)
+        is_below = is_negative(scores[rows] - STRATUM_STARTS[:, None], LARGEST_VALUE)
         return times_bit(is_below, terms[:, None, rows]).sum(axis=2)
 
     below = reduce(add, map(of_block, blocks(len(scores), 8 * len(STRATUM_STARTS)))).masked()

@@ -2,25 +2,21 @@
 
 from abc import ABC, abstractmethod
 
-from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.tallies import TrainingTally
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
 from vertree.core.fit.training import FoldModel
-from vertree.core.model.parts import Boosting
-from vertree.core.system.arrays import Floats
+from vertree.core.model.parts import ScoreScale
 
 
 class MaskedModel(ABC):
     """A single tree or an ensemble, with what it says of every row still under masks."""
 
     numbers: AtCoordinator[FoldModel]
+    scale: AtLabelOwner[ScoreScale | None]
+    """What a boosted model's scores mean. It follows from the label owner's file alone."""
 
     @abstractmethod
-    def values(self) -> AtLabelOwner[Floats | Boosting]:
-        """Return the values of the nodes, as `label_part` takes them."""
-
-    @abstractmethod
-    def tally_training(self) -> AtCoordinator[TrainingTally]:
+    def tally_training(self) -> AtCoordinator[OnTraining]:
         """Tally the matched training rows, with any that were set aside."""
 
     @abstractmethod

@@ -4,11 +4,14 @@ Place 0 stands for all rows. The partners' columns follow, and then the label ow
 last bin has no place, since it holds whatever the others leave.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.private import AtLabelOwner
+from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.values import Masked, concatenate
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Ints
@@ -32,6 +35,7 @@ class Places:
 
     def __init__(self, sizes: Sizes) -> None:
         self.shapes = sizes.shapes
+        self._label_owners_shapes = [sizes.shapes[column] for column in sizes.label_owners_columns]
         order = [*sizes.partners_columns, *sizes.label_owners_columns]
         ends = np.cumsum([1, *(self.shapes[column].bins - 1 for column in order)])
         self.starts = np.zeros(len(order), np.int64)
@@ -43,6 +47,21 @@ class Places:
         for column, shape in enumerate(self.shapes):
             if shape.bins > 1:
                 self.alike.setdefault(shape, []).append(column)
+
+    def label_owners_one_hot(
+        self, party: Party, ring: Ring, bins: AtLabelOwner[Iterable[Ints]], rows: slice
+    ) -> Masked:
+        """Mask the (rows, places) indicators of these rows, from each of its columns' `bins`."""
+        shape = rows.stop - rows.start, self.count - self.label_owners_start
+
+        def one_hot(by_column: Iterable[Ints]) -> Ints:
+            hot = [
+                column[rows, None] == np.arange(column_shape.bins - 1, dtype=column.dtype)
+                for column_shape, column in zip(self._label_owners_shapes, by_column, strict=True)
+            ]
+            return np.hstack([np.empty((shape[0], 0), bool), *hot])
+
+        return Masked.from_label_owner(party, ring, shape, bins.map(one_hot))
 
     def by_shape(self, sums: Masked) -> dict[ColumnShape, Masked]:
         """Turn (…, places) sums into the (…, columns, bins) sums of the columns of each shape."""

@@ -1,242 +1,228 @@
-"""Using a model. Of all that the rows meet on their way, only what was asked for comes out."""
+"""Using a model. Of all that the rows meet on their way, only what was asked for comes out.
 
+tree_prediction.py and ensemble_prediction.py say how each kind of model answers.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
-import numpy as np
-
-from vertree.core.assessment.tallies import ClassRows
-from vertree.core.crypto.masked.bits import as_number, from_digits, times_bit, weighted_sum
+from vertree.core.assessment.stability import MOST_BANDS
+from vertree.core.crypto.masked.bits import as_number, times_bit
+from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.party import Party
-from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, LabelOwner
-from vertree.core.crypto.masked.products import bit_product, word_product
-from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD32, WORD64
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
-from vertree.core.errors import expect
-from vertree.core.model.explanations import Explainer, Holders, holders_in
+from vertree.core.crypto.masked.private import (
+    AtCoordinator,
+    AtLabelOwner,
+    Coordinator,
+    Disclosure,
+    LabelOwner,
+    Private,
+)
+from vertree.core.crypto.masked.products import word_product
+from vertree.core.crypto.masked.rings import WORD32, WORD64
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
+from vertree.core.model.conclusions import coarse_metrics
+from vertree.core.model.evaluation import band_tops, regression_metrics
+from vertree.core.model.explanations import Explainer, explained_class
+from vertree.core.model.kinds import ModelKind
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart
-from vertree.core.model.predictions import Answers, Question, base_scores, leaf_scores, least_score
-from vertree.core.protocols.mpc.disclosures import ANSWERS, CONTRIBUTIONS, HOLDERS
+from vertree.core.model.predictions import Answers, Question
+from vertree.core.protocols.mpc.disclosures import (
+    ANSWERS,
+    CONCLUSIONS,
+    CONTRIBUTIONS,
+    POSITIVE,
+    TABLE,
+    TARGET,
+)
+from vertree.core.protocols.mpc.explaining import contributions_by_leaf
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.measuring import boosted_said, class_rows, class_table
-from vertree.core.protocols.mpc.scores import ScoreRange
+from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, errors
 from vertree.core.protocols.mpc.sizes import Sizes
-from vertree.core.system.arrays import Flags, Floats, Ints
-from vertree.core.system.bitplanes import planes_for
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.threads import Threads
-from vertree.core.tree.gradients import outputs_for
-from vertree.core.tree.losses import loss_for
+from vertree.core.tree.metrics import Metrics
+
+Reader = Callable[[Masked, int], Shares]
+"""From a block's (leaves, trees, bytes) leaf members and its row count, to (…, rows) results."""
 
 
 @dataclass(frozen=True)
 class Asker:
-    """What only the dealer has."""
+    """What the label owner brings to every use of a model."""
 
     part: OwnerPart
     positive: str | None
+    owners: Sequence[str]
 
     @property
     def label(self) -> LabelPart:
-        """It is the label owner."""
+        """What the model's numbers mean."""
         assert self.part.label is not None
         return self.part.label
 
 
 @dataclass(frozen=True)
 class Shown:
-    """What the dealer learns. All but `has_answer` cover only the rows that have one."""
+    """What the label owner learns. All but `has_answer` cover only the rows that have one."""
 
     has_answer: Flags
     answers: Answers
-    places: Ints
-    """(rows,), in `answers`."""
-    numbers: Ints
-    """(outputs, rows), as they were revealed: the scores, if `shows_scores`."""
     explanations: dict[str, list[float]]
 
 
-def shows_scores(question: Question, classes: int) -> bool:
-    """Whether a boosted model's scores must come out. Many classes' shares need an exponential."""
-    return (
-        not classes or question.probabilities or (question.threshold is not None and classes != 2)
-    )
+@dataclass(frozen=True)
+class _Told:
+    metrics: Metrics
 
 
-def is_tabulated(question: Question, classes: int, is_boosted: bool) -> bool:
-    """Whether an evaluation gives the coordinator a table, or the label owner each row's answer."""
-    return bool(classes) and not (is_boosted and shows_scores(question, classes))
-
-
-class Predictor:
-    """One model for any number of batches. In each, the dealer has the rows' own `values`."""
+class Predictor(ABC):
+    """One model, for any number of batches. The label owner's `bins` are (columns, rows)."""
 
     def __init__(
         self,
         party: Party,
         sizes: Sizes,
-        owners: Sequence[str],
-        is_boosted: bool,
+        owners: int,
+        is_sealed: bool,
         whole: AtCoordinator[CoordinatorPart],
         asker: AtLabelOwner[Asker],
         progress: Progress = quiet,
     ) -> None:
-        """Only the coordinator has `whole`."""
-        self._party, self._owners, self._whole, self._asker = party, owners, whole, asker
-        self._classes, self._is_boosted = sizes.label.classes, is_boosted
-        self._shares = len(sizes.label_owners_columns) + len(owners) - 1
-        self._forest = forest = Forest(party, sizes, whole, asker.map(lambda asker: asker.part))
+        self._party = party
+        self._classes = sizes.label.classes
+        self._reasons = len(sizes.label_owners_columns) + owners - 1
+        self._is_sealed = is_sealed
+        self._whole = whole
+        self._asker = asker
         self._progress = progress
-        self._by_leaf: Masked | None = None
-        if is_boosted:
-            outputs = outputs_for(self._classes)
-            self._range = ScoreRange(loss_for(self._classes), forest.trees // outputs)
-            self._base = Masked.from_label_owner(
-                party,
-                self._range.ring,
-                (outputs,),
-                asker.map(lambda asker: base_scores(asker.part)),
-            )
-            self._scores = asker.map(lambda asker: forest.framed(leaf_scores(asker.part)))
+        unsealed = None if is_sealed else asker.map(lambda asker: asker.part)
+        self._forest = Forest(party, sizes, whole, unsealed)
+        self._contributions: Masked | None = None
+        """(1 + reasons, leaves · trees). It is made when the first explanation is asked for."""
 
-    def answer(
-        self, joined: Joined, question: Question, values: AtLabelOwner[Floats]
-    ) -> AtLabelOwner[Shown]:
-        """At the dealer."""
-        party, asker = self._party, self._asker
-        if not self._is_boosted:
-            by_leaf = asker.map(lambda asker: Answers.of_tree(question, asker.part, asker.positive))
-            numbers, why = self._summed(
-                joined, values, by_leaf.map(lambda answers: answers.places), question.explain
-            )
-        else:
-            numbers, why = self._summed(joined, values, self._scores, question.explain)
-            if not shows_scores(question, self._classes):
-                numbers = self._verdicts(numbers, question)[None]
-        ones = Masked.public(party, numbers.ring, np.ones((1, len(joined.kept)), np.int64))
-        revealed = times_bit(joined.kept, concatenate([ones, numbers])).masked().reveal(ANSWERS)
-        shares = None if why is None else times_bit(joined.kept, why).masked().reveal(CONTRIBUTIONS)
+    @property
+    @abstractmethod
+    def _kind(self) -> Private[Any, ModelKind]:
+        """The model's values, at the party that has them."""
 
-        def shown(asker: Asker, revealed: Ints) -> Shown:
-            has_answer = revealed[0] == 1
-            own = revealed[1:, has_answer]
-            if not self._is_boosted:
-                answers, places = by_leaf.value, own[0]
-            elif shows_scores(question, self._classes):
-                answers = Answers.of_scores(question, asker.label, asker.positive, own)
-                places = answers.places
-            else:
-                places, names = own[0], list(asker.label.classes or ())
-                answers = Answers(places, names, {}, asker.label.weighs_classes)
-            expect(
-                ((places >= 0) & (places < len(answers.values))).all(),
-                "the parts are not of one model",
-            )
-            explanations = (
-                {} if shares is None else self._explainer.value.columns(shares.value[:, has_answer])
-            )
-            return Shown(has_answer, answers, places, own, explanations)
+    @abstractmethod
+    def _reader(self, question: Question) -> Reader:
+        """Return how a row's leaves give what the question needs."""
 
-        return asker.map(shown, revealed)
+    @abstractmethod
+    def _answers(
+        self, read: Masked, question: Question, joined: Joined, kept: AtLabelOwner[Flags]
+    ) -> AtLabelOwner[Answers]:
+        """Show the label owner what the question asks for, of the rows that the join has `kept`."""
 
-    def tabulate(
+    @abstractmethod
+    def _predictions(self, joined: Joined, bins: AtLabelOwner[Ints]) -> Masked:
+        """Return a regression's (rows,) predictions, as integers in `WORD64`."""
+
+    @abstractmethod
+    def _class_metrics(
         self,
         joined: Joined,
         question: Question,
-        values: AtLabelOwner[Floats],
+        bins: AtLabelOwner[Ints],
         truth: AtLabelOwner[Ints],
-    ) -> AtCoordinator[Ints | ClassRows]:
-        """At the coordinator, by the dealer's true classes: counts by leaf, or boosting's rows."""
-        used, classes = joined.kept, self._classes
-        if self._is_boosted:
-            scores = self._summed(joined, values, self._scores)[0]
-            said = boosted_said(self._verdicts(scores, question), scores, classes)
-            return class_rows(said, truth, truth.map(np.zeros_like), used, classes)
-        count = self._forest.leaves
-        groups = self._summed(joined, values, self._party.only_at(LabelOwner, np.arange(count)))[0][
-            0
-        ]
-        return class_table(groups, truth, used, classes, count)
+    ) -> AtCoordinator[Metrics]:
+        """Measure a classifier on the rows that the join keeps."""
 
-    def _summed(
+    def answer(
+        self, joined: Joined, question: Question, bins: AtLabelOwner[Ints]
+    ) -> AtLabelOwner[Shown]:
+        """Show the label owner the answer for each row that the join keeps."""
+        readers = [self._reader(question), *([self._explain] if question.explain else [])]
+        read, *reasons = self._walk(joined, bins, readers)
+        kept = joined.kept.reveal(ANSWERS).map(lambda flags: flags == 1)
+        answers = self._answers(read, question, joined, kept)
+        why = self._asker.map(lambda _: dict[str, list[float]]())
+        for sums in reasons:
+            why = self._explainer.map(Explainer.columns, of_kept(sums, joined, kept, CONTRIBUTIONS))
+        return kept.map(Shown, answers, why)
+
+    def evaluate(
         self,
         joined: Joined,
-        values: AtLabelOwner[Floats],
-        by_leaf: AtLabelOwner[Ints],
-        explains: bool = False,
-    ) -> tuple[Masked, Masked | None]:
-        """The (outputs, rows) sums over the trees of the dealer's number for each row's leaf, from
-        any starting scores. If it `explains`, also the (shares, rows) contributions."""
-        table, sums, shares = self._contributions() if explains else None, [], []
-        add_up = partial(self._added_scores, by_leaf) if self._is_boosted else self._picker(by_leaf)
-        for rows, leaves in self._forest.leaves_by_block(joined.bins, values, self._progress):
-            sums.append(add_up(leaves, rows))
-            if table is not None:
-                reached = as_number(leaves.unpacked(rows), WORD64).masked()
-                shares.append(table.product(reached, partial(word_product, threads=Threads(1))))
-        total = concatenate(sums, axis=1).masked()
-        why = concatenate(shares, axis=1).masked() if shares else None
-        return total + self._base[:, None] if self._is_boosted else total, why
+        question: Question,
+        bins: AtLabelOwner[Ints],
+        truth: AtLabelOwner[Ints],
+    ) -> tuple[AtCoordinator[Metrics], AtLabelOwner[Metrics]]:
+        """Measure the model as a training measures its held-out rows. No row's answer comes out.
 
-    def _added_scores(self, by_leaf: AtLabelOwner[Ints], leaves: Masked, rows: int) -> Shares:
-        """(outputs, rows), from the (leaves · trees, bytes) rows of each leaf."""
-        flags, ring, outputs = leaves.unpacked(rows), self._range.ring, len(self._base)
-        return stack(
-            [
-                weighted_sum(
-                    flags[at::outputs], ring, by_leaf.map(lambda values: values[at::outputs])
-                )
-                for at in range(outputs)
-            ]
-        )
-
-    def _picker(self, by_leaf: AtLabelOwner[Ints]) -> Callable[[Masked, int], Shares]:
-        """The same for a single tree, whose numbers are leaves or classes.
-
-        A row is in just one leaf, so each bit of its number is an XOR over the leaves. That takes a
-        product of bits, whose traffic does not grow with the leaves.
+        `truth` holds each row's class, or its target on the scale of the model's integers. The
+        coordinator gets the metrics, a regression's on the scale from 0 to 1, and the label owner a
+        coarse copy in its own units.
         """
-        count = self._forest.leaves
-        places = np.arange(planes_for(max(count, self._classes)))
-        bits = Masked.from_label_owner(
-            self._party,
-            FLAGS,
-            (len(places), count),
-            by_leaf.map(lambda values: values >> places[:, None] & 1),
+        if self._classes:
+            metrics = self._class_metrics(joined, question, bins, truth)
+        else:
+            metrics = self._regression_metrics(joined, bins, truth)
+        told = self._party.tell(CONCLUSIONS, _Told, metrics.map(coarse_metrics).map(_Told))
+        return metrics, self._asker.map(
+            lambda asker, told: asker.label.in_units(told.metrics), told
         )
 
-        def picked(leaves: Masked, rows: int) -> Shares:
-            own = bits.product(leaves, bit_product).map(np.asarray, PACKED).masked()
-            return from_digits(own.unpacked(rows), WORD32, 1 << places)[None]
+    def _regression_metrics(
+        self, joined: Joined, bins: AtLabelOwner[Ints], truth: AtLabelOwner[Ints]
+    ) -> AtCoordinator[Metrics]:
+        predictions = self._predictions(joined, bins)
+        scale = self._asker.map(lambda asker: asker.label.integer_scale)
+        tally = errors(predictions, truth, None, joined.kept, scale)
+        profile = self._whole.map(lambda whole: whole.diagnostics.profile)
+        tops = profile.map(band_tops, self._party.tell(TARGET, tuple[float, float], scale))
+        edges = Masked.from_coordinator(self._party, WORD64, (MOST_BANDS,), tops)
+        is_above = is_negative(edges[:, None] - predictions, LARGEST_VALUE) & joined.kept
+        above = as_number(is_above.masked(), WORD32).sum(axis=1).masked().reveal(TABLE)
+        return profile.map(regression_metrics, tally, above)
 
-        return picked
+    def _walk(
+        self, joined: Joined, bins: AtLabelOwner[Ints], readers: Sequence[Reader]
+    ) -> list[Masked]:
+        """Send the rows down the trees once, and return what each reader makes of their leaves."""
+        by_block = [
+            [read(leaves, rows) for read in readers]
+            for rows, leaves in self._forest.leaves_by_block(joined.bins, bins, self._progress)
+        ]
+        return [concatenate(parts, axis=-1).masked() for parts in zip(*by_block, strict=True)]
 
-    def _verdicts(self, scores: Masked, question: Question) -> Masked:
-        asker, bound = self._asker, self._range.bound
+    def _positive_at(
+        self, values: Private[Any, object], named: AtLabelOwner[int]
+    ) -> Private[Any, int]:
+        """Give the number of the positive class to the party that has the model's `values`."""
+        return self._party.tell(POSITIVE, int, named) if values.holder is Coordinator else named
 
-        def least(asker: Asker) -> list[int]:
-            return [min(max(least_score(question, asker.label, asker.positive), -bound), bound)]
+    @cached_property
+    def _explainer(self) -> AtLabelOwner[Explainer]:
+        return self._asker.map(lambda asker: Explainer(asker.part, asker.owners))
 
-        return self._range.verdicts(
-            scores, Masked.from_label_owner(self._party, scores.ring, (1,), asker.map(least))
+    def _contributions_by_leaf(self) -> Masked:
+        named = self._asker.map(lambda asker: explained_class(asker.part, asker.positive))
+        kind = self._kind
+        scores = kind.map(lambda kind, at: kind.node_scores(at), self._positive_at(kind, named))
+        by_leaf = contributions_by_leaf(
+            self._party, self._forest, self._reasons, self._whole, scores
         )
+        return by_leaf.reshape(1 + self._reasons, -1)
 
-    def _contributions(self) -> Masked:
-        """(shares, leaves · trees), which is dealt when it is first needed."""
-        party, asker, forest = self._party, self._asker, self._forest
-        if self._by_leaf is None:
-            holders = party.tell(HOLDERS, Holders, self._whole.map(holders_in))
-            self._explainer = asker.map(
-                lambda asker, holders: Explainer(asker.part, self._owners, holders, asker.positive),
-                holders,
-            )
-            shape = self._shares, forest.leaves * forest.trees
-            self._by_leaf = Masked.from_label_owner(
-                party,
-                WORD64,
-                shape,
-                self._explainer.map(lambda explainer: forest.framed(explainer.by_leaf).T),
-            )
-        return self._by_leaf
+    def _explain(self, leaves: Masked, rows: int) -> Shares:
+        # In Python 3.11 a cached property holds one lock for all threads, and this step waits.
+        if self._contributions is None:
+            self._contributions = self._contributions_by_leaf()
+        reached = as_number(leaves.unpacked(rows).reshape(-1, rows), WORD64).masked()
+        return self._contributions.product(reached, partial(word_product, threads=Threads(1)))
+
+
+def of_kept(
+    values: Masked, joined: Joined, kept: AtLabelOwner[Flags], what: Disclosure[LabelOwner]
+) -> AtLabelOwner[Ints]:
+    """Reveal (…, rows) values for the rows that the join keeps, and nothing of the others."""
+    shown = times_bit(joined.kept, values).masked().reveal(what)
+    return shown.map(lambda shown, kept: shown[..., kept], kept)

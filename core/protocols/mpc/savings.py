@@ -1,8 +1,7 @@
-"""What boosting's splits save on the held-out rows. core/assessment/savings.py is the clear form.
+"""What boosting's splits save on some rows. core/assessment/savings.py is the clear form.
 
-A node's saving needs its held-out G and H, which nobody may learn, its value, which only the label
-owner has, and its column, which only the coordinator has. Only the totals by column and round come
-out.
+A node's saving needs its value, which the coordinator has, and those rows' G and H, which nobody
+may learn. Only the totals by column and by round come out.
 """
 
 from collections.abc import Sequence
@@ -11,53 +10,63 @@ from operator import add
 
 import numpy as np
 
+from vertree.core.assessment.pooling import FEWEST_ROWS
 from vertree.core.assessment.savings import Savings, gradient_factor, saving_unit
 from vertree.core.crypto.masked.bits import times_bit
-from vertree.core.crypto.masked.comparison import widened
-from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
+from vertree.core.crypto.masked.comparison import is_negative, widened
+from vertree.core.crypto.masked.private import AtCoordinator
 from vertree.core.crypto.masked.rings import FLAGS
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.fit.training import FoldModel
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.disclosures import SAVINGS
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import mean_weight_for
-from vertree.core.tree.losses import SquaredLoss, loss_for
-from vertree.core.tree.tree import Node, routes_of, shape_of
+from vertree.core.tree.losses import loss_for
+from vertree.core.tree.tree import Node, shape_of
 
 
 def savings(
-    leaf_sums: Sequence[Shares],
-    values: AtLabelOwner[Sequence[Ints]],
-    trees: AtCoordinator[Sequence[Node]],
-    sizes: Sizes,
+    leaf_sums: Masked, model: AtCoordinator[FoldModel], sizes: Sizes
 ) -> AtCoordinator[Savings]:
-    """Add up the savings, from each complete tree's held-out (2, leaves) sums and node values."""
-    party = leaf_sums[0].party
-    leaves = leaf_sums[0].shape[1]
+    """Add up the savings, from the complete trees' (trees, 2, leaves) G and H of the rows.
+
+    If a count of the rows follows G and H, a split of too few rows adds nothing to its column.
+    """
+    party = leaf_sums.party
+    trees, statistics, leaves = leaf_sums.shape
+    frame = frames.complete(leaves.bit_length() - 1)
     columns = len(sizes.shapes)
     loss = loss_for(sizes.label.classes, sizes.rows)
-    largest = 2 ** leaf_sums[0].ring.bits * SquaredLoss.largest_leaf**2
-    ring = ring_for(largest * len(leaf_sums) * leaves.bit_length())
+    ring = ring_for(2**leaf_sums.ring.bits * loss.largest_leaf**2 * trees * leaves.bit_length())
+
+    def factors(model: FoldModel, block: slice) -> Ints:
+        assert model.boosting is not None
+        by_tree = zip(model.trees[block], model.boosting.values[block], strict=True)
+        values = np.stack([_values_in(frame, root, values) for root, values in by_tree])
+        return -np.stack([gradient_factor(loss) * values, values**2], axis=1)
+
+    def is_on_column(model: FoldModel, block: slice) -> Ints:
+        by_node = np.array([_columns_in(frame, root) for root in model.trees[block]])
+        return np.asarray(by_node == np.arange(columns)[:, None, None])
 
     def of_trees(block: slice) -> tuple[Shares, Masked]:
         """Return these trees' (columns,) and (trees,) savings."""
-        sums = _node_sums(widened(stack(leaf_sums[block]).masked(), ring))
-        steps = values.map(lambda by_tree: np.stack(by_tree[block]))
-        factors = steps.map(lambda v: -np.stack([gradient_factor(loss) * v, v**2], axis=1))
-        saved = (
-            (sums * Masked.from_label_owner(party, ring, sums.shape, factors)).sum(axis=1).masked()
-        )
+        sums = frames.node_sums(widened(leaf_sums[block, :2], ring))
+        weights = model.map(lambda model: factors(model, block))
+        saved = (sums * Masked.from_coordinator(party, ring, sums.shape, weights)).sum(1).masked()
         by_split = saved[:, 1::2] + saved[:, 2::2] - saved[:, : leaves - 1]
-        is_on = trees.map(
-            lambda trees: _columns(trees[block], leaves) == np.arange(columns)[:, None, None]
-        )
+        if statistics > 2:
+            spare = frames.node_sums(leaf_sums[block, 2])[:, : leaves - 1] - FEWEST_ROWS
+            by_split = times_bit(~is_negative(spare, sizes.rows + FEWEST_ROWS), by_split).masked()
+        is_on = model.map(lambda model: is_on_column(model, block))
         flags = Masked.from_coordinator(party, FLAGS, (columns, *by_split.shape), is_on)
         by_column = times_bit(flags, by_split).sum(axis=2).sum(axis=1)
         return by_column, saved[:, leaves - 1 :].sum(axis=1)
 
-    by_block = [*map(of_trees, blocks(len(leaf_sums), 8 * leaves * columns, multiple=1))]
+    by_block = [*map(of_trees, blocks(trees, 8 * leaves * columns, multiple=1))]
     by_column = reduce(add, (columns for columns, _ in by_block)).masked()
     by_tree = concatenate([trees for _, trees in by_block])
     by_round = by_tree.reshape(-1, loss.outputs).sum(axis=1)
@@ -66,20 +75,17 @@ def savings(
     return totals.map(lambda totals: Savings(*np.split(totals.astype(float) * unit, [columns])))
 
 
-def _node_sums(leaf_sums: Masked) -> Masked:
-    """Turn a complete tree's (…, leaves) sums into its (…, nodes) sums."""
-    levels = [leaf_sums]
-    while levels[0].shape[-1] > 1:
-        levels.insert(0, levels[0][..., ::2] + levels[0][..., 1::2])
-    return concatenate(levels, axis=-1)
+def _values_in(frame: Sequence[int], root: Node, values: Sequence[int]) -> Ints:
+    """Give the frame's (nodes,) the tree's values. A leaf's is also where its rows end up."""
+    shape = shape_of(root)
+    framed = np.zeros(len(frame), np.int64)
+    leaves = frames.at_leaves(frame, shape, np.array(values)[np.array(shape) == 0])
+    framed[-len(leaves) :] = leaves
+    framed[frames.nodes_in(frame, shape)] = values
+    return framed
 
 
-def _columns(trees: Sequence[Node], leaves: int) -> Ints:
-    """Return the (trees, inner nodes) column that each node of the frame splits, or else −1."""
-    columns = np.full((len(trees), leaves - 1), -1)
-    frame = frames.complete(leaves.bit_length() - 1)
-    for by_node, root in zip(columns, trees, strict=True):
-        places = frames.nodes_in(frame, shape_of(root))
-        for node, route in routes_of(root).items():
-            by_node[places[node]] = route.column
-    return columns
+def _columns_in(frame: Sequence[int], root: Node) -> list[int]:
+    """Return the column that each inner node of the frame splits, or else −1."""
+    splits = frames.at_inner_nodes(frame, shape_of(root), [node.split for node in root.walk()])
+    return [split.route.column if split else -1 for split in splits]

@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from vertree.core.assessment.diagnostics import Alone
-from vertree.core.assessment.held_out import HeldOut
-from vertree.core.assessment.tallies import TrainingTally
+from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.job import Backend, grow_folds
 from vertree.core.fit.training import FoldModel
-from vertree.core.model.building import Skeleton, label_part, skeletons_of
+from vertree.core.model.building import label_part
 from vertree.core.model.conclusions import conclusions_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart, LabelPart
 from vertree.core.model.trained import Trained
@@ -20,7 +20,7 @@ from vertree.core.prepare.folds import Fold, folds_of, schedule
 from vertree.core.protocols.mpc.alone import measure_own_model
 from vertree.core.protocols.mpc.boosting import MaskedBooster
 from vertree.core.protocols.mpc.cart import MaskedGrower
-from vertree.core.protocols.mpc.disclosures import CONCLUSIONS, OWN_SPLITS
+from vertree.core.protocols.mpc.disclosures import CONCLUSIONS
 from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enough_rows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
@@ -29,7 +29,6 @@ from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
 from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
-from vertree.core.tree.layout import ColumnLayout
 
 T = TypeVar("T")
 
@@ -45,7 +44,6 @@ class Learnt:
 
     whole: AtCoordinator[CoordinatorPart]
     label: AtLabelOwner[LabelPart]
-    skeletons: AtLabelOwner[list[Skeleton]]
     seconds: float
     """The time from the joined rows to the finished model."""
 
@@ -94,7 +92,10 @@ def matrix_for(
     """Reserve an empty matrix that suits the job, or raise a `RefusalError` if it cannot fit."""
     learner = _learner_for(settings.tree)
     models = _models_at_once(sizes, settings.tree, len(folds_of(settings)))
-    working = models * learner.working_bytes(sizes, settings.tree) + 64 * ELEMENTS_AT_ONCE
+    each = learner.working_bytes(sizes, settings.tree)
+    # A model that waits for its turn holds on to the block that it was working on.
+    waiting = (models - 1) * min(2 * each, 24 * ELEMENTS_AT_ONCE)
+    working = models * each + waiting + 64 * ELEMENTS_AT_ONCE
     ring = ring_for(learner.bounds(sizes, settings.tree).sums)
     return Matrix(sizes, ring, workspace, working, is_dealer)
 
@@ -123,18 +124,17 @@ def train(
         progress("training the label owner's model alone")
     alone = measure_own_model(joined, labelled, settings, backend)
 
-    def assessed(model: FoldModel, tally: TrainingTally, alone: Alone) -> Trained:
+    def assessed(model: FoldModel, tally: OnTraining, alone: Alone) -> Trained:
         held_out = {name: [fold.value for fold in folds] for name, folds in grown.held_out.items()}
-        return model.assessed(joined.sizes.shapes, tally, held_out, alone, seconds)
+        return model.assessed(len(joined.sizes.shapes), tally, held_out, alone, seconds)
 
     trained = grown.model.numbers.map(assessed, on_training, alone)
     whole = make_part.map(lambda make, trained: make(trained), trained)
-    skeletons = party.tell(OWN_SPLITS, list[Skeleton], whole.map(_label_owners_splits, trained))
-    told = whole.map(lambda whole: conclusions_of(whole, with_profile=True))
+    told = whole.map(lambda whole: conclusions_of(whole, with_profile=False))
     conclusions = party.tell(CONCLUSIONS, Conclusions, told)
     dataset = labelled.map(lambda labelled: labelled.dataset)
-    label = dataset.map(label_part, grown.model.values())
-    return Learnt(whole, label.map(LabelPart.concluded, conclusions), skeletons, seconds)
+    label = dataset.map(partial(label_part, values=None), grown.model.scale)
+    return Learnt(whole, label.map(LabelPart.concluded, conclusions), seconds)
 
 
 def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:
@@ -146,8 +146,3 @@ def _models_at_once(sizes: Sizes, settings: TreeSettings, models: int) -> int:
     affordable = _BYTES_FOR_MODELS // _learner_for(settings).working_bytes(sizes, settings)
     groups = -(-models // min(max(affordable, 1), _MOST_SIDE_BY_SIDE))
     return -(-models // groups)
-
-
-def _label_owners_splits(whole: CoordinatorPart, trained: Trained) -> list[Skeleton]:
-    layout = ColumnLayout(whole.label_owner, whole.column_counts)
-    return skeletons_of(trained.trees, layout, whole.label_owner)

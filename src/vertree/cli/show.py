@@ -36,11 +36,12 @@ def show(
     from vertree.core.render.summary import summary
 
     model = load_model(*run_dirs)
-    if not model.shapes:
+    # A label owner's part of a sealed model has no tree, but it has the verdict.
+    if not model.shapes and (model.label is None or tree or form in ("rules", "dot", "svg")):
         part = next(iter(model.owners.values()))
         raise InputError(
-            f"{part.owner}'s part holds its bins and no tree, since under {part.protocol} a "
-            "partner does not learn its splits; add the coordinator's or the label owner's part"
+            f"{part.owner}'s part holds its bins and no tree, since under {part.protocol} an "
+            "owner does not learn its splits; add the coordinator's part"
         )
     if tree and tree > len(model.shapes):
         raise InputError(f"there is no tree {tree}; the model has {len(model.shapes):,}")
@@ -61,7 +62,7 @@ def show(
 
 def _print_overview(model: "Model") -> None:
     """Print the verdict, if any rows were held out, and then the whole model as text."""
-    from vertree.core.render.kinds import kind_of
+    from vertree.core.render.kinds import SEALED, kind_of
     from vertree.core.render.summary import summary
     from vertree.core.render.verdict import assessed_sets, verdict, withheld_note
 
@@ -70,6 +71,9 @@ def _print_overview(model: "Model") -> None:
         print(f"{verdict(described, model.pooled)['text']}\n")
     if note := withheld_note(described):
         print(f"{note}\n")
+    if not model.shapes:
+        print(SEALED)
+        return
     kind = kind_of(model)
     print(kind.overview())
     if kind.how_to_draw:

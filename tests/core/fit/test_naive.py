@@ -26,7 +26,7 @@ SEEDS = st.integers(0, 10**6)
 def prepared(table, **chosen):
     dataset = Dataset(table, settings_of(protocol="plain", **chosen), ReadSettings())
     binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
-    return dataset, [own.tolist() for own in binned.bins], binned.shapes
+    return dataset, [column.tolist() for column in binned.bins], binned.shapes
 
 
 def splits_of(model, table):
@@ -70,7 +70,7 @@ def test_cart_with_more_classes_than_categories(seed):
     kinds = rng.integers(0, 12, (2, 120))
     labels = [f"k{number}" for number in (kinds.sum(axis=0) + rng.integers(0, 9, 120)) % 25]
     table = table_of(
-        labels, **{f"c{at}": [f"v{kind}" for kind in own] for at, own in enumerate(kinds)}
+        labels, **{f"c{at}": [f"v{kind}" for kind in column] for at, column in enumerate(kinds)}
     )
     assert_cart_is_naive(weighted(table) if seed % 2 else table, min_leaf=2, max_depth=3)
 
@@ -105,7 +105,8 @@ def test_boosting(seed, task, has_weights):
     expected = naive.boost(
         bins, shapes, boosting_setup(dataset, dataset.usable), rate, min_leaf, 3, 3
     )
-    assert _Walk(fit(table, **chosen), {"pooled": table}).scores().tolist() == expected
+    walk = _Walk(fit(table, **chosen), {"pooled": table})
+    assert walk.kind.scores(walk.leaves).tolist() == expected
 
 
 @given(SEEDS, st.sampled_from(["cart", "id3", "c45", "regression"]))
@@ -117,10 +118,10 @@ def test_a_weight_of_two_is_a_repeated_row(seed, learner):
     chosen |= {"class_weight": "balanced"} if learner == "cart" and seed % 2 else {}
     repeated = table.take(np.arange(len(table)).repeat(times))
     trees = [
-        name_tree(fit(own, **chosen)) for own in (replace(table, weights=times * 1.0), repeated)
+        name_tree(fit(rows, **chosen)) for rows in (replace(table, weights=times * 1.0), repeated)
     ]
     ours, theirs = (
-        [(own.condition, own.counts, own.prediction) for own in tree.depth_first()]
+        [(node.condition, node.counts, node.prediction) for node in tree.depth_first()]
         for tree in trees
     )
     assert ours == theirs

@@ -57,7 +57,7 @@ def test_parts_of_different_jobs_refuse_to_combine(tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:50], "damaged"),
-        (lambda text: text.replace('"format":2', '"format":3'), "format 3.*upgrade"),
+        (lambda text: text.replace('"format":3', '"format":4'), "format 4.*upgrade"),
         (lambda text: text.replace('"shape":[', '"shape":[0,'), "damaged"),
     ],
 )

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 from support import vertree
 from support.tables import FULL, fit, joint, table_of
+from vertree.core.errors import InputError
 from vertree.core.model.storage import load_model
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_dot, as_svg
@@ -45,9 +46,17 @@ def test_leaves_of_one_class_show_their_rates(form):
     assert re.findall(r"(?:weighted )?P\(1\) = [\d.]+%", drawn) == ["P(1) = 2%", "P(1) = 48%"]
 
 
-@pytest.mark.parametrize("protocol", ["mpc", "shuffle"])
-def test_the_label_owners_part_is_enough(tmp_path, protocol):
-    joint(TABLE, protocol=protocol).model.save(tmp_path)
+def test_a_sealed_tree_takes_the_coordinators_part_and_the_label_owners(tmp_path):
+    joint(TABLE, protocol="mpc").model.save(tmp_path)
+    with pytest.raises(InputError, match="The model is sealed"):
+        name_tree(load_model(tmp_path / "owner1"))
+    assert "P(class 2) = 48%" in as_text(name_tree(load_model(tmp_path / "coordinator")))
+    root = name_tree(load_model(tmp_path / "owner1", tmp_path / "coordinator"))
+    assert re.findall(r"P\(.*", as_text(root)) == ["P(1) = 2%", "P(1) = 48%"]
+
+
+def test_the_label_owners_part_is_enough_under_shuffle(tmp_path):
+    joint(TABLE, protocol="shuffle").model.save(tmp_path)
     root = name_tree(load_model(tmp_path / "owner1"))
     assert re.findall("→ (.*)", as_text(root)) == ["0, P(1) = 2%", "0, P(1) = 48%"]
     assert fill_behind(as_svg(root), "= 2%") != fill_behind(as_svg(root), "= 48%")

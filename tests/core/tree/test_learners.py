@@ -23,8 +23,8 @@ from support.tables import (
 )
 from vertree.core.errors import InputError
 from vertree.core.hiding.trees import RecipientTree
+from vertree.core.model.kinds import SingleTree
 from vertree.core.model.pooled_prediction import leaves_of
-from vertree.core.model.predictions import leaf_outcomes
 from vertree.core.render.summary import column_importance, summary
 from vertree.core.system import memory
 from vertree.core.tree import pruning, splitters
@@ -157,7 +157,9 @@ def test_regression_works_at_any_scale(warp):
 def test_metrics_are_scikit_learns():
     table = numbers(*tie_free(4, classes=2))
     model = fit(table, max_depth=3)
-    chances = leaf_outcomes(model.owners["pooled"])[leaves_of(model, table)]
+    chances = SingleTree.of_label_owner(model.owners["pooled"]).leaf_outcomes[
+        leaves_of(model, table)
+    ]
     truth = table.label.values
     guess = chances.argmax(axis=1)
     ours = metrics(model)

@@ -1,0 +1,132 @@
+"""How a boosted model answers under masks."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vertree.core.assessment.tallies import ClassRows
+from vertree.core.crypto.masked.bits import weighted_sum
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
+from vertree.core.crypto.masked.values import Masked, Shares, stack
+from vertree.core.errors import expect
+from vertree.core.model.evaluation import boosted_metrics, with_threshold
+from vertree.core.model.kinds import Ensemble
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.predictions import Answers, Question, least_score, positive_class
+from vertree.core.protocols.mpc.disclosures import ANSWERS, FRAME, POSITIVE
+from vertree.core.protocols.mpc.join import Joined
+from vertree.core.protocols.mpc.measuring import boosted_rows
+from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, of_kept
+from vertree.core.protocols.mpc.scores import ScoreRange
+from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
+from vertree.core.tree.losses import loss_for
+from vertree.core.tree.metrics import Metrics
+
+
+def shows_scores(question: Question, classes: int) -> bool:
+    """Say whether a prediction must show the scores, and not just the class.
+
+    A threshold among many classes needs their probabilities, and so an exponential.
+    """
+    is_thresholded = question.threshold is not None and classes != 2
+    return not classes or question.probabilities or is_thresholded
+
+
+class EnsemblePredictor(Predictor):
+    """A row's scores are sums over its leaves, which the label owner has only in format 2."""
+
+    @cached_property
+    def _kind(self) -> Private[Any, Ensemble]:
+        if self._is_sealed:
+            return self._whole.map(Ensemble.of_coordinator)
+        return self._asker.map(lambda asker: Ensemble.of_label_owner(asker.part))
+
+    @cached_property
+    def _range(self) -> ScoreRange:
+        rounds = self._forest.trees // outputs_for(self._classes)
+        return ScoreRange(loss_for(self._classes), rounds)
+
+    @cached_property
+    def _by_leaf(self) -> Private[Any, Ints]:
+        """(leaves, trees). The first round's leaves include the starting scores."""
+        return self._kind.map(lambda model: self._forest.framed(model.shapes, model.leaf_scores))
+
+    def _reader(self, question: Question) -> Reader:
+        return self._scores
+
+    def _answers(
+        self, read: Masked, question: Question, joined: Joined, kept: AtLabelOwner[Flags]
+    ) -> AtLabelOwner[Answers]:
+        def of_scores(asker: Asker, scores: Ints) -> Answers:
+            return Answers.of_scores(question, asker.label, asker.positive, scores)
+
+        def of_verdicts(asker: Asker, classes: Ints) -> Answers:
+            expect(
+                ((classes >= 0) & (classes < self._classes)).all(), "the parts are not of one model"
+            )
+            return Answers.of_outcomes(question, asker.label, classes, np.empty((len(classes), 0)))
+
+        if shows_scores(question, self._classes):
+            return self._asker.map(of_scores, of_kept(read, joined, kept, ANSWERS))
+        verdicts = self._verdicts(read, question)
+        return self._asker.map(of_verdicts, of_kept(verdicts, joined, kept, ANSWERS))
+
+    def _predictions(self, joined: Joined, bins: AtLabelOwner[Ints]) -> Masked:
+        return self._walk(joined, bins, [self._scores])[0][0]
+
+    def _class_metrics(
+        self,
+        joined: Joined,
+        question: Question,
+        bins: AtLabelOwner[Ints],
+        truth: AtLabelOwner[Ints],
+    ) -> AtCoordinator[Metrics]:
+        hidden_bits = self._party.announce(FRAME, int, self._whole.map(_hidden_bits))
+        (scores,) = self._walk(joined, bins, [self._scores])
+        verdicts = self._verdicts(scores, question)
+        is_left_to_the_coordinator = question.threshold is not None and self._classes != 2
+        rows = boosted_rows(
+            verdicts,
+            scores,
+            hidden_bits,
+            truth,
+            truth.map(np.zeros_like),
+            joined.kept,
+            self._classes,
+            every_score=is_left_to_the_coordinator,
+        )
+        if is_left_to_the_coordinator:
+            named = self._asker.map(lambda asker: positive_class(asker.label, asker.positive))
+
+            def thresholded(rows: ClassRows, positive: int) -> ClassRows:
+                return with_threshold(rows, self._classes, question, positive)
+
+            rows = rows.map(thresholded, self._party.tell(POSITIVE, int, named))
+        return self._whole.map(boosted_metrics, rows)
+
+    def _scores(self, leaves: Masked, rows: int) -> Shares:
+        """Add up (outputs, rows) scores. Tree t belongs to output t modulo their number."""
+        outputs = outputs_for(self._classes)
+        flags = leaves.unpacked(rows).reshape(-1, outputs, rows)
+        values = self._by_leaf.map(lambda by_leaf: by_leaf.reshape(-1, outputs))
+        by_output = [
+            weighted_sum(flags[:, at], self._range.ring, values.map(lambda values: values[:, at]))
+            for at in range(outputs)
+        ]
+        return stack(by_output)
+
+    def _verdicts(self, scores: Masked, question: Question) -> Masked:
+        """Pick each row's class. Of two, the label owner says from which score the second wins."""
+        bound = self._range.bound
+
+        def least(asker: Asker) -> list[int]:
+            return [min(max(least_score(question, asker.label, asker.positive), -bound), bound)]
+
+        threshold = Masked.from_label_owner(self._party, scores.ring, (1,), self._asker.map(least))
+        return self._range.verdicts(scores, threshold)
+
+
+def _hidden_bits(whole: CoordinatorPart) -> int:
+    return whole.boosting.hidden_bits if whole.boosting else HIDDEN_BITS
