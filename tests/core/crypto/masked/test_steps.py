@@ -15,7 +15,7 @@ from vertree.core.crypto.masked.comparison import is_negative, shift_right, wide
 from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.knockout import champions, first_greatest_of
 from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen, one_hot
-from vertree.core.crypto.masked.private import Disclosure, LabelOwner, Seat
+from vertree.core.crypto.masked.private import Coordinator, Disclosure, LabelOwner, Seat
 from vertree.core.crypto.masked.products import bit_product, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD16, WORD32, WORD64, Moduli
 from vertree.core.crypto.masked.values import Masked
@@ -121,10 +121,17 @@ def test_bits_times_numbers(ring, masks):
     picked = flags * values.astype(object)[:, None]
     assert computed(lambda b: as_number(b, ring), (FLAGS, flags)).tolist() == flags.tolist()
     assert computed(times_bit, (FLAGS, flags), (ring, values[:, None])).tolist() == picked.tolist()
+
+
+@each_ring
+@pytest.mark.parametrize("holder", [LabelOwner, Coordinator])
+def test_a_sum_of_bits_with_one_partys_weights(ring, masks, holder):
+    values = edges(ring.bits)
+    flags = np.random.default_rng(0).integers(0, 2, (len(values), 9))
     found = computed(
-        lambda b: weighted_sum(b, ring, b.party.only_at(LabelOwner, values)), (FLAGS, flags)
+        lambda b: weighted_sum(b, ring, b.party.only_at(holder, values)), (FLAGS, flags)
     )
-    assert found.tolist() == wrapped(picked.sum(axis=0), ring)
+    assert found.tolist() == wrapped((flags * values.astype(object)[:, None]).sum(axis=0), ring)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 9, 13])
