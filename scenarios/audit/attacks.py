@@ -13,8 +13,9 @@ from vertree.core.settings.registry import Registry
 from vertree.core.system.arrays import Flags
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import certainty_for
+from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.tree import Schema
-from vertree.scenarios.audit import clues
+from vertree.scenarios.audit import clues, grades
 from vertree.scenarios.audit.evidence import SeenTree, tree_as_seen
 from vertree.scenarios.audit.examiner import Examiner, Score
 from vertree.scenarios.audit.leaf_sums import Leaves, chances_of_a_match, partners_branches
@@ -228,6 +229,8 @@ class PinnedRows(Attack):
         assert isinstance(part, CoordinatorPart)
         if view.evidence is None:
             return None
+        if part.boosting:
+            return examiner.records(grades.records_of_leaves(part, _column_shapes(view)))
         if not part.is_boosted:
             trees = [tree for fold in view.evidence for tree in fold] or _finished_tree(view, part)
             return examiner.records(linked_records(trees))
@@ -240,6 +243,22 @@ class PinnedRows(Attack):
             else:
                 rate = BoostOptions.of(settings).learning_rate
         return examiner.records(linked_records(trees, certainty, rate))
+
+
+class HeldOutPaths(Attack):
+    """A held-out row's score is a sum of grades, and may fit only one way through the trees."""
+
+    aim = "held-out rows' leaves in every tree, without IDs, from their scores"
+    role = "coordinator"
+
+    def run(self, view: View, examiner: Examiner) -> Score | None:
+        """Score the ways found, or return None unless it is shown scores of two classes."""
+        part = view.part
+        assert isinstance(part, CoordinatorPart)
+        if not (part.boosting and part.target.classes == 2 and "test" in part.scores):
+            return None
+        ways = grades.paths_by_step(part, _column_shapes(view))
+        return examiner.held_out_paths(ways, part.boosting.hidden_bits)
 
 
 class TokenLabels(Attack):
@@ -298,6 +317,7 @@ ATTACKS: Registry[type[Attack]] = Registry(
         "figure_values": f"{_CHOSEN}:FigureValues",
         "repeated_figures": f"{_CHOSEN}:RepeatedFigures",
         "pinned_rows": f"{__name__}:PinnedRows",
+        "held_out_paths": f"{__name__}:HeldOutPaths",
         "token_labels": f"{__name__}:TokenLabels",
         "token_ids": f"{__name__}:TokenIds",
     },
@@ -312,13 +332,18 @@ def _matched_tokens(view: View, owner: int) -> Flags:
     return common_to_all(_tokens(view))[owner]
 
 
+def _column_shapes(view: View) -> tuple[ColumnShape, ...]:
+    """Return the shapes that the coordinator is told under `mpc`, in the model's order."""
+    told = (message for message in view.received if isinstance(message, Columns))
+    return tuple(convert.read_shape(shape) for message in told for shape in message.shapes)
+
+
 def _finished_tree(view: View, part: CoordinatorPart) -> list[SeenTree]:
     """Return what a finished single tree shows: its splits and its nodes' totals.
 
     Under `mpc` that is all that the coordinator sees. The list is empty if it was told no columns.
     """
-    told = (message for message in view.received if isinstance(message, Columns))
-    column_shapes = tuple(convert.read_shape(shape) for message in told for shape in message.shapes)
+    column_shapes = _column_shapes(view)
     root = part.trees[0].root()
     schema = Schema(column_shapes, part.target, tuple(root.sums.tolist()), rows=0)
     return [tree_as_seen(root, schema)] if column_shapes else []

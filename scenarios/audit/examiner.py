@@ -1,7 +1,7 @@
 """Scoring what an attack found against the truth, which only the examiner holds."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from vertree.core.errors import InputError
+from vertree.core.model.kinds import Ensemble
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.labels import ClassLabels
@@ -21,6 +22,7 @@ from vertree.core.tables.table import Column
 from vertree.scenarios.audit.chosen.jobs import Ids, Jobs, Pool, PooledJobs
 from vertree.scenarios.audit.clues import Trail
 from vertree.scenarios.audit.guessing import Guesser, auc, standard_error
+from vertree.scenarios.audit.labelled import whole_trees
 from vertree.scenarios.audit.recording import Recording
 from vertree.scenarios.audit.view import View
 
@@ -64,6 +66,8 @@ class Examiner:
         self._ids = self._tables[self._label_owner].ids
         uses = labelled.dataset.sampler.uses(Fold())[labelled.rows]
         self._train = np.flatnonzero(uses == Use.TRAINING)
+        self._held_out = np.flatnonzero(uses == Use.HELD_OUT)
+        self._model = recording.result.model
         if len(self._train) < 2:
             raise InputError("an audit needs at least two training rows")
         known, unknown = self._divide(self._ids[self._train])
@@ -177,6 +181,25 @@ class Examiner:
         truth = set(map(tuple, self._bins(self._files).tolist()))
         right = len(truth & set(claimed))
         return Score(right / len(self._train), 0.0, wrong=len(claimed) - right)
+
+    def held_out_paths(self, claimed: Mapping[int, tuple[int, ...]], hidden_bits: int) -> Score:
+        """Return the fraction of held-out rows whose leaf in every boosted tree is named.
+
+        `claimed` gives the leaves for a score without its `hidden_bits`. The baseline gives every
+        row the commonest way through the trees.
+        """
+        parts = self._model.opened().owners
+        datasets = {name: file.dataset for name, file in self._files.items()}
+        rows = {name: file.rows[self._held_out] for name, file in self._files.items()}
+        leaves = [
+            tree.leaves_reached(len(self._held_out)) for tree in whole_trees(parts, datasets, rows)
+        ]
+        steps = Ensemble.of_label_owner(parts[self._label_owner]).scores(leaves)[0] >> hidden_bits
+        ways = [*map(tuple, np.transpose(leaves).tolist())]
+        found = fmean(
+            claimed.get(step) == way for step, way in zip(steps.tolist(), ways, strict=True)
+        )
+        return Score(found, max(Counter(ways).values()) / len(ways))
 
     def partners_records(self, view: View, guesses: Ints) -> Score:
         """The fraction of training rows that are right in the (rows, partners' columns) bins.

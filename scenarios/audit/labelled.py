@@ -1,12 +1,13 @@
 """What the label owner has besides its messages: its targets, and the answers to its questions."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vertree.core.fit.boosting_side import BoostingSide, label_side
+from vertree.core.model.parts import OwnerPart
 from vertree.core.model.pooled_prediction import predict_pooled
 from vertree.core.model.predictions import UNMATCHED, Question
 from vertree.core.model.predictor import Router, routers_for
@@ -90,6 +91,15 @@ def targets_of(dataset: Dataset, train: Ints) -> tuple[Floats, Floats, float]:
     return values / TARGET_TOP, weights, 0.0
 
 
+def whole_trees(
+    parts: Mapping[str, OwnerPart], datasets: Mapping[str, Dataset], rows: Mapping[str, Ints]
+) -> Iterator[Router]:
+    """Yield each tree with all the owners' tests, for these `rows` of each owner's file."""
+    by_owner = (routers_for(parts[name], datasets[name].table, rows[name]) for name in rows)
+    for routers in zip(*by_owner, strict=True):
+        yield Router(routers[0].shape, ChainMap(*(dict(router.tests) for router in routers)))
+
+
 def _statistics(
     model: Model, datasets: Mapping[str, Dataset], name: str, rows: Mapping[str, Ints]
 ) -> list[Ints]:
@@ -99,13 +109,9 @@ def _statistics(
     """
     side = label_side(datasets[name], rows[name], datasets[name].sampler.uses(Fold()))
     statistics = []
-    by_owner = (
-        routers_for(model.owners[owner], datasets[owner].table, rows[owner]) for owner in rows
-    )
-    for routers in zip(*by_owner, strict=True):
+    for tree in whole_trees(model.owners, datasets, rows):
         statistics.append(side.next_targets().statistics.dense())
         if isinstance(side, BoostingSide):
-            tree = Router(routers[0].shape, ChainMap(*(dict(router.tests) for router in routers)))
             side.add(tree.shape, tree.leaves_reached(len(rows[name])))
     return statistics
 

@@ -16,6 +16,8 @@ from vertree.scenarios.audit.view import View
 
 _MOST_SUMS = 1500
 _LEAST_VARIANCE = 1e-4
+_GRADE_ERROR = 0.1
+"""About the relative error of a value that is rounded to a grade."""
 _ROUNDING = 1e-4
 """About the variance that integer arithmetic adds to a row's score in each round."""
 
@@ -60,6 +62,8 @@ class _Tree:
     """(rows,): how much a row's terms change with its score."""
     variances: Floats
     """(rows,): the variance of that score, from not knowing the row's leaves in earlier trees."""
+    steps: Floats
+    """(nodes,): a boosted node's value before the learning rate, and 0 in a single tree."""
     output: int = 0
 
     def own_nodes(self) -> list[int]:
@@ -100,6 +104,7 @@ def chances_of_a_match(leaves: Leaves, training: Flags, matched: int) -> Floats:
     slopes = [0 * terms[0]]
     doubts = [0 * terms[0]]
     outputs = [-1]
+    roundings = [0.0]
     for tree in _trees(leaves):
         is_possible &= tree.reach[0] > 0
         for node in tree.own_nodes() if len(terms) < _MOST_SUMS else ():
@@ -109,6 +114,8 @@ def chances_of_a_match(leaves: Leaves, training: Flags, matched: int) -> Floats:
                 slopes.append(tree.slopes * tree.reach[node] * training)
                 doubts.append(slopes[-1] * tree.variances)
                 outputs.append(tree.output)
+                curvature = match_rate * slopes[-1].sum() + leaves.penalty
+                roundings.append(_GRADE_ERROR * tree.steps[node] * curvature)
     matrix = np.array(terms) * training
     variance = match_rate * (1 - match_rate)
     # An error in a row's score stays in all later rounds, so two sums have in common the error
@@ -117,6 +124,7 @@ def chances_of_a_match(leaves: Leaves, training: Flags, matched: int) -> Floats:
         match_rate * np.array(doubts) @ np.array(slopes).T * np.equal.outer(outputs, outputs)
     )
     noise += np.triu(noise, 1).T + _ROUNDING * np.diag((np.array(slopes) ** 2).sum(axis=1))
+    noise += np.diag(np.square(roundings))
     covariance = variance * matrix @ matrix.T + noise
     surprise = np.array(totals) - match_rate * matrix.sum(axis=1)
     estimate = match_rate + variance * matrix.T @ np.linalg.lstsq(covariance, surprise)[0]
@@ -144,7 +152,15 @@ def _trees(leaves: Leaves) -> Iterator[_Tree]:
             likelihood = np.exp(-(errors[:, 0] ** 2) / max(goals.var(), _LEAST_VARIANCE))
         reach = _reach(routers[0], values, likelihood)
         exact = np.zeros_like(weights)
-        yield _Tree(routers[0], reach, errors * weights, np.zeros_like(values), exact, exact)
+        yield _Tree(
+            routers[0],
+            reach,
+            errors * weights,
+            np.zeros_like(values),
+            exact,
+            exact,
+            np.zeros(len(values)),
+        )
         return
     unit = ONE if label.classes else DEVIATION
     rate = leaves.learning_rate
@@ -173,7 +189,16 @@ def _trees(leaves: Leaves) -> Iterator[_Tree]:
         terms = weights * (gradient + steps * curvature)
         totals = -steps * leaves.penalty
         slopes = weights * curvature
-        yield _Tree(router, reach, terms[:, None], totals, slopes, variances[output].copy(), output)
+        yield _Tree(
+            router,
+            reach,
+            terms[:, None],
+            totals,
+            slopes,
+            variances[output].copy(),
+            steps[:, 0],
+            output,
+        )
         is_leaf: Flags = np.array(router.shape) == 0
         changes = rate * steps[is_leaf, 0]
         expected = changes @ reach[is_leaf]

@@ -156,6 +156,13 @@ def test_nor_do_as_many_classes_as_are_allowed(deployment):
     assert not deployment.refusals
 
 
+def test_boosting_on_noise_does_not_show_who_matched(deployment):
+    ids, is_customer = half_customers()
+    ranking = moves.matches_from_leaves(deployment, ids, np.random.default_rng(4), trees=20)
+    assert auc(ranking, is_customer) < CHANCE
+    assert not deployment.refusals
+
+
 def test_guessed_ids_get_no_answer_without_approval(deployment):
     assert customers_found(deployment) == 0
     assert "vertree approve" in deployment.refusals[0]
@@ -170,3 +177,11 @@ def test_nor_with_it_if_far_fewer_match_than_in_training(deployment):
 def test_edited_leaves_read_no_split_without_approval(deployment):
     assert split_read(deployment) < CHANCE
     assert "vertree approve" in deployment.refusals[0]
+
+
+def test_nor_with_it_since_the_label_owner_stores_no_leaf(deployment):
+    deployment.after_training = lambda: deployment.approve("--dominant")
+    assert split_read(deployment) < CHANCE
+    assert not deployment.refusals
+    part = load_part(deployment.stored_part())
+    assert not (part.trees or part.label.outcomes or part.label.boosting)

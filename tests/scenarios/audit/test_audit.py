@@ -1,11 +1,13 @@
 """Each attack succeeds where a protocol leaks. Under mpc they fail, until a safeguard is gone."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from google.protobuf.json_format import ParseDict
+from sklearn.datasets import load_diabetes
 from sklearn.metrics import roc_auc_score
 
 from support.tables import numbers, settings_of, setups
@@ -201,6 +203,37 @@ def test_exact_sums_link_the_columns_and_more_trees_peel_more():
         for trees in (1, 10)
     )
     assert 0 < one["attack"] < 0.9 < many["attack"]
+
+
+def test_under_mpc_the_coordinator_pins_no_record_of_a_small_boosted_regression():
+    table = numbers(*load_diabetes(return_X_y=True, scaled=False))
+    recording = record(settings_of(learner="boost", trees=50), setups(table, 2))
+    parties = findings(recording, on_the_view())["parties"]
+    assert parties["coordinator"]["pinned_rows"]["attack"] == 0
+    scores = [score for score in parties["owner2"].values() if isinstance(score, dict)]
+    assert len(scores) >= 3 and all(map(is_noise, scores))
+
+
+def test_a_sealed_models_leaves_show_records_where_they_test_every_column():
+    cells = np.random.default_rng(0).integers(2, size=(200, 2))
+    table = numbers(cells, cells @ [1.5, 0.7])
+    assert pinned(table, **BOOST)["attack"] == 4 / 200
+
+
+def test_coarse_scores_show_fewer_ways_through_the_trees_than_exact_ones():
+    chance = np.random.default_rng(0)
+    values = chance.normal(size=(1000, 6))
+    table = numbers(values, values.sum(axis=1) + 2 * chance.normal(size=1000) > 0)
+    settings = settings_of(test_fraction=0.25, **BOOST | {"trees": 6})
+    recording = record(settings, setups(table, 2))
+    attack = {"paths": on_the_view()["held_out_paths"]}
+    coarse = findings(recording, attack)["parties"]["coordinator"]["paths"]["attack"]
+    view = recording.views["coordinator"]
+    boosting = view.part.boosting.model_copy(update={"hidden_bits": 1})
+    part = view.part.model_copy(update={"boosting": boosting})
+    recording.views["coordinator"] = replace(view, part=part)
+    exact = findings(recording, attack)["parties"]["coordinator"]["paths"]["attack"]
+    assert coarse < 0.2 and exact > coarse + 0.3
 
 
 def test_a_splitter_that_the_audit_cannot_see_into_is_not_called_safe(monkeypatch):

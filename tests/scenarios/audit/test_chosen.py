@@ -33,11 +33,11 @@ def score_of(name, recording=None, **options):
 @pytest.mark.parametrize("name", ["chosen_classes", "chosen_leaves", "guessed_ids"])
 def test_who_matched_shows_only_with_consent(name):
     score = score_of(name)
-    assert score["attack"] == 0.5 and score["granted"] > 0.65
+    assert score["attack"] == 0.5 and score["granted"] > 0.7
 
 
 def test_a_protocol_that_seals_no_model_shows_who_matched_through_its_leaves():
-    assert score_of("chosen_leaves", recorded("plain"))["attack"] > 0.65
+    assert score_of("chosen_leaves", recorded("plain"))["attack"] > 0.7
 
 
 def test_granted_answers_copy_the_partners_columns():
