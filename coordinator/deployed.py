@@ -20,6 +20,7 @@ from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.open import Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.terms import AnyWork, Terms
@@ -85,6 +86,14 @@ def use_model(
     """Run a job of this kind with the model's training that is in use."""
     part = load_job(config.models, job_in_use(config.models))
     return _run(config, part.owners, kind.of(part, question), progress, part)
+
+
+def open_model(config: CoordinatorConfig) -> tuple[CoordinatorPart, list[str]]:
+    """Give the label owner a copy of the training in use. Returns its part here, and any notes."""
+    part = load_job(config.models, job_in_use(config.models))
+    with dialled(config, part.owners, Unsealing.of(part, Question())) as owners:
+        run_job(owners, Inputs(Workspace(config.folder), part=part))
+        return part, owners.finish()
 
 
 def _run(

@@ -178,11 +178,13 @@ class DeployedAdmission(Admission):
         self._log("withheld", f"{path} lists those who have had a partner's answers_per_person")
 
     def keep(self, product: Product) -> None:
-        """Stage a part, write predictions to a file, or log metrics."""
+        """Stage a part, write a copy or predictions to a file, or log metrics."""
         terms = self.terms
         state = self.state
         assert terms.work.product and isinstance(product, terms.work.product)
-        if isinstance(product, OwnerPart):
+        if isinstance(product, OwnerPart) and terms.work.opens_model:
+            self._log(terms.work.product_event, str(state.save_copy(terms.model, product)))
+        elif isinstance(product, OwnerPart):
             with state.lock:
                 if not self.is_closed:  # An abort may have overtaken this step.
                     state.stage(terms.model, product, None if product.label else self._facts())

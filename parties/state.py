@@ -200,6 +200,12 @@ class State:
         write_private(path, predictions.csv())
         return path
 
+    def save_copy(self, model: str, copy: OwnerPart) -> Path:
+        """Store an opened model's copy where no job looks for a part, and return its folder."""
+        folder = self._folder / "readable" / model / copy.job
+        save_part(folder, copy)
+        return folder
+
     def save_withheld(self, dataset: str, job: str, ids: dict[str, list[str]]) -> Path:
         """Write the ID columns of the rows that a job withheld as CSV, and return the path."""
         path = self._folder / "withheld" / f"{dataset}-{job}.csv"

@@ -126,3 +126,47 @@ def test_only_a_bundle_for_one_operator_approves_itself_and_allows_any_label(tmp
     names = "approval", "max_classes", "min_class_rows"
     assert [*map(policy_of_shop("all").get, names)] == ["automatic", 13, 0]
     assert [*map(policy_of_shop("one", "--party", "shop").get, names)] == ["each", 10, 5]
+
+
+@pytest.mark.parametrize("tree", [{"max_depth": 2}, {"learner": "boost", "trees": 2}])
+def test_the_label_owner_gets_a_copy_only_if_every_partner_opens_it(tmp_path, tree):
+    hands = {"bank": range(2), "shop": range(2, 4), "telco": range(4, 6)}
+    with Sites(tmp_path, hands=hands, evaluators=["shop"]).serving() as sites:
+        job = train(sites, tree=tree)
+        command = "coordinator", "open", sites.path("notary")
+        approve(sites, "--open")
+        approve(sites, owner="telco")
+        refusal = one_line_error(*command)
+        assert "shop" not in refusal and refusal.endswith(f"--job {job} --open")
+        assert not (tmp_path / "bank/state/readable").exists()
+        approve(sites, "--open", owner="telco")
+        copy = tmp_path / "bank/state" / vertree_json(*command)["folder"]
+        shown = vertree("show", copy, "--format", "rules").stdout
+        assert "shop" in shown or "telco" in shown or "another" in shown
+        predict(sites)
+        (copy / "model.json").write_text("edited")
+        predict(sites)
+        train(sites, protocol="shuffle")
+        assert "not sealed" in one_line_error(*command)
+    first, second = (path.read_text() for path in tmp_path.glob("bank/state/predictions/*"))
+    assert first == second
+
+
+@protocol_sweep("mpc", "plain")
+@pytest.mark.parametrize("is_dominant", [False, True])
+def test_a_model_that_rests_on_one_column_needs_its_own_flag(tmp_path, protocol, is_dominant):
+    sites = bank_and_shop(tmp_path, approval="each")
+    first, second = np.random.default_rng(0).integers(0, 2, (2, 300))
+    shop = pd.DataFrame({"id": range(300), "first": first, "second": second})
+    shop.to_csv(tmp_path / "shop" / "data.csv", index=False)
+    labels = first if is_dominant else first + 2 * second
+    sites.bank.assign(y=[f"k{at}" for at in labels]).to_csv(tmp_path / "bank/data.csv", index=False)
+    with Service(sites).owners():
+        train(sites, protocol=protocol)
+        done = vertree("approve", sites.path("shop"), "--yes", status=2 if is_dominant else 0)
+        assert ("add --dominant" in done.stderr) == is_dominant
+        if is_dominant:
+            with pytest.raises(InputError, match="has not approved"):
+                predict(sites)
+            approve(sites)
+        predict(sites)

@@ -209,6 +209,26 @@ def serve(
         serve_model(settings, question, say)
 
 
+@coordinator.command("open")
+def unseal(config: Config, *, model: ModelName = None, as_json: AsJson = False) -> None:
+    """Give the label owner a model to read, once every partner has approved with --open.
+
+    Example: vertree coordinator open notary/config.toml --model main
+    """
+    from vertree.coordinator.deployed import open_model
+
+    settings = _coordinator_config(config, None, model)
+    with showing_progress(_WAITING):
+        part, notes = open_model(settings)
+    say_notes(notes)
+    label_owner = part.owners[part.label_owner]
+    folder = f"readable/{settings.model}/{part.job}"
+    if as_json:
+        print_json({"model": part.job, "owner": label_owner, "folder": folder})
+    else:
+        print(f"{label_owner} has a copy to read in its folder, as {folder}.")
+
+
 @coordinator.command()
 def jobs(config: Config, *, model: ModelName = None, as_json: AsJson = False) -> None:
     """List a model's trainings.

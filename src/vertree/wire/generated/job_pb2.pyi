@@ -270,6 +270,12 @@ class Stage(_message.Message):
     rests_on_one_column: bool
     def __init__(self, trees: _Optional[int] = ..., conclusions: _Optional[bytes] = ..., rests_on_one_column: _Optional[bool] = ...) -> None: ...
 
+class Copy(_message.Message):
+    __slots__ = ("copy",)
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    copy: bytes
+    def __init__(self, copy: _Optional[bytes] = ...) -> None: ...
+
 class Finish(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
