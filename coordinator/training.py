@@ -7,6 +7,7 @@ from vertree.coordinator.half import CoordinatorHalf, TrainedPart, Watcher
 from vertree.coordinator.measuring import BoostingMeasurer, ByCounts, ByLabelOwner, TreeMeasurer
 from vertree.coordinator.prediction import relay_answers
 from vertree.coordinator.rounds import Owners
+from vertree.coordinator.staging import stage_parts
 from vertree.coordinator.tabulation import Tabulator
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import HeldOut, OnTraining
@@ -27,7 +28,7 @@ from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.objectives import Gradients, Target
 from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 from vertree.wire import convert
-from vertree.wire.generated.common_pb2 import Done, Sealed
+from vertree.wire.generated.common_pb2 import Sealed
 from vertree.wire.generated.job_pb2 import (
     Grow,
     Improved,
@@ -37,7 +38,6 @@ from vertree.wire.generated.job_pb2 import (
     Publish,
     Root,
     Scorecards,
-    Stage,
     TrainAlone,
 )
 
@@ -56,11 +56,7 @@ def train_across(
     owners.meter.phase = "model"
     columns = dict(zip(terms.owners, rows.layout.column_counts, strict=True))
     part = trained.as_part(terms.job, settings.protocol, settings, columns, alignment.label_owner)
-    kept, label_owner = len(trained.trees), alignment.label_owner
-    owners.send_all(Stage(trees=kept), set(owners.everyone) - {label_owner})
-    conclusions = conclusions_of(part, with_profile=True)
-    owners.send(label_owner, Stage(trees=kept, conclusions=write_json(Conclusions, conclusions)))
-    owners.receive_all(Done)
+    stage_parts(owners, part, write_json(Conclusions, conclusions_of(part, with_profile=True)))
     return TrainedPart(part, trained.seconds)
 
 
@@ -73,8 +69,11 @@ class _OwnersRows(TrainingRows):
         progress: Progress,
         watcher: Watcher | None,
     ) -> None:
-        self._owners, self._label_owner, self._settings = owners, alignment.label_owner, settings
-        self._protocol, self._watcher = PROTOCOLS[settings.protocol], watcher
+        self._owners = owners
+        self._label_owner = alignment.label_owner
+        self._settings = settings
+        self._protocol = PROTOCOLS[settings.protocol]
+        self._watcher = watcher
         self._progress = progress
 
     def prepare(self, fold: Fold) -> FoldFacts:

@@ -14,8 +14,7 @@ class ServiceSide(CoordinatorSide[Service]):
     def __init__(self, work: Service, owners: Owners, inputs: Inputs) -> None:
         super().__init__(work, owners, inputs)
         self._retired = threading.Event()
-        self._program = ServingCoordinator(owners, inputs.workspace, inputs.budgets)
-        self._program.open(inputs.saved_part)
+        self._program = ServingCoordinator(owners, inputs.saved_part, inputs.budgets)
 
     @property
     def is_stale(self) -> bool:

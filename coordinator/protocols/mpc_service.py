@@ -2,30 +2,31 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from vertree.coordinator.alignment import collect_tokens, joined_places
-from vertree.coordinator.protocols.mpc import UNKNOWN, MpcCoordinator
+from vertree.coordinator.budgets import Budgets, Ruling
+from vertree.coordinator.protocols.hidden_join import UNKNOWN, HiddenJoin
+from vertree.coordinator.rounds import Owners
 from vertree.coordinator.traffic import Meter
-from vertree.core.crypto.masked.private import Coordinator, Private
 from vertree.core.crypto.tokens import TOKEN_BYTES, TokenList, tokens_from
 from vertree.core.errors import expect
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
-from vertree.core.protocols.mpc.join import Disguise, join
+from vertree.core.protocols.mpc.join import Disguise
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.layout import first_other_owner
 from vertree.wire import convert
 from vertree.wire.generated.mpc_pb2 import (
     Allowance,
-    Batch,
     Freshness,
     Poll,
     Positions,
     Request,
+    RowsAsked,
     Served,
 )
 
@@ -35,43 +36,51 @@ BLANKS = 2**16
 _SECONDS_BETWEEN_ACCOUNTS = 1.0
 
 
-class ServingCoordinator(MpcCoordinator):
-    """It sees when a token repeats, and whether it matches."""
+@dataclass(frozen=True)
+class _PartnerTable:
+    """What the coordinator keeps of one partner's table while a join lasts."""
 
-    is_stale = False
-    """Whether it is time for a fresh join. This one serves on meanwhile."""
+    tokens: TokenList
+    disguise: Disguise
+    pads: list[Ints]
+    """For each column, the pad at every position."""
 
-    def open(self, part: CoordinatorPart) -> None:
-        """Take in the partners' tables, and get ready for requests."""
-        owners = self.owners
+
+class ServingCoordinator:
+    """Making one takes in the partners' tables. It sees when a token repeats, and if it matches."""
+
+    def __init__(self, owners: Owners, part: CoordinatorPart, budgets: Budgets) -> None:
+        self.is_stale = False
+        """Whether it is time for a fresh join. This one serves on meanwhile."""
+        self._owners = owners
+        self._budgets = budgets
+        self._capacity = BLANKS
+        self._served = 0
+        self._blank_of: dict[bytes, int] = {}
+        self._was_answered = np.zeros(self._capacity, bool)
+        """By the number of an ID's blank."""
+
         offered = collect_tokens(owners)
         self._label_owner = offered.label_owner
-        self._counted = list(offered.partners.values())
-        self._answered = np.zeros(BLANKS, bool)
-        tokens = offered.tokens
-        self._open(BLANKS, [0] * len(tokens))
-        self._party, self._pads = self._seated(), list[list[Ints]]()
-        self._partners: list[tuple[TokenList, Disguise]] = []
-        for partner, own in enumerate(tokens):
-            if partner != self._label_owner:
-                disguise = Disguise(self._seeds[partner], len(own), BLANKS)
-                self._partners.append((own, disguise))
-                self._pads.append([*self._relayed(partner, disguise)])
-        allowances = owners.receive_all(Allowance)
-        names = Allowance.DESCRIPTOR.fields_by_name
-        self._allowed = Allowance(
-            **{key: min(getattr(own, key) for own in allowances) for key in names}
-        )
+        self._partners = list(offered.partners.values())
+        # One more blank serves all the rows that are withheld.
+        self._hidden = HiddenJoin(owners, offered, self._capacity + 1, [0] * len(offered.tokens))
+        self._party = self._hidden.seat()
+        self._tables = []
+        for partner in offered.partners:
+            disguise = self._hidden.disguise_of(partner)
+            pads = list(self._hidden.relay_table(partner, disguise))
+            self._tables.append(_PartnerTable(offered.tokens[partner], disguise, pads))
+        self._allowed = _tightest(owners.receive_all(Allowance))
         owners.send(self._label_owner, self._allowed)
-        self._model = self._predictor(self._party, part)
-        self._blank_of: dict[bytes, int] = {}
-        self._served = 0
+        self._predictor = self._hidden.predictor(self._party, part)
 
     def serve(self, question: Question, is_over: Callable[[], bool]) -> None:
         """Answer requests until it `is_over`. `question` holds the threshold."""
-        owners, accounted = self.owners, time.monotonic()
+        owners = self._owners
+        accounted = time.monotonic()
         while not is_over():
-            owners.send(self._label_owner, Poll(most_rows=BLANKS - len(self._blank_of)))
+            owners.send(self._label_owner, Poll(most_rows=self._capacity - len(self._blank_of)))
             if (request := owners.receive(self._label_owner, Request)).tokens:
                 self._answer(request, question)
             if time.monotonic() - accounted > _SECONDS_BETWEEN_ACCOUNTS:
@@ -80,74 +89,75 @@ class ServingCoordinator(MpcCoordinator):
         self._account()
 
     def _account(self) -> None:
-        self.budgets.flush()
-        replies = self.owners.ask_all(Served(rows=self._served), Freshness)
-        self.is_stale = any(own.is_stale for own in replies) or len(self._blank_of) > BLANKS * 3 / 4
-        self.owners.meter = Meter(self.owners.terms.owners)  # It grows with each round.
+        """Have every owner charge the rows so far, and hear whether its file or config changed."""
+        self._budgets.flush()
+        replies = self._owners.ask_all(Served(rows=self._served), Freshness)
+        is_filling = len(self._blank_of) > BLANKS * 3 / 4
+        self.is_stale = is_filling or any(reply.is_stale for reply in replies)
+        self._owners.meter = Meter(self._owners.terms.owners)  # It grows with each round.
 
     def _answer(self, request: Request, question: Question) -> None:
-        owners, dealer, allowed, data = (
-            self.owners,
-            self._label_owner,
-            self._allowed,
-            request.tokens,
-        )
-        expect(len(data) % TOKEN_BYTES == 0, "a list of tokens is cut short")
-        tokens, self._served = tokens_from(data), self._served + len(data) // TOKEN_BYTES
-        numbers = np.array(
-            [self._blank_of.setdefault(own.tobytes(), len(self._blank_of)) for own in tokens]
-        )
-        expect(
-            len(self._blank_of) <= BLANKS
-            and self._served <= allowed.rows
-            and request.probabilities <= allowed.probabilities
-            and request.explain <= allowed.explanations,
-            "the label owner asks for more than the policies allow",
-        )
-        batch = Batch(
+        tokens, blanks = self._admit(request)
+        asked = RowsAsked(
             rows=len(tokens), probabilities=request.probabilities, explain=request.explain
         )
-        owners.send(first_other_owner(dealer), batch)
-        is_left = owners.terms.is_left_join
-        places = np.stack([_places_in(listed, tokens) for listed, _ in self._partners])
-        places = joined_places(places, is_left)
-        is_new = np.zeros(len(tokens), bool)
-        is_new[np.unique(numbers, return_index=True)[1]] = True
-        is_new &= ~self._answered[numbers]
-        ruling = self.budgets.rule(self._counted, places, is_left, is_new)
-        self._answered[numbers[~ruling.withheld]] = True
+        self._owners.send(first_other_owner(self._label_owner), asked)
+        places = np.stack([_places_in(table.tokens, tokens) for table in self._tables])
+        places = joined_places(places, self._owners.terms.is_left_join)
+        ruling = self._charge(places, blanks)
         places[:, ruling.withheld] = ABSENT
-        batch.withheld.CopyFrom(ruling.for_label_owner())
-        found, pads = [], list[Ints]()
-        for (_, disguise), of_one, matches in zip(self._partners, self._pads, places, strict=True):
-            positions = disguise.positions(matches, numbers)
-            batch.positions.append(Positions(positions=convert.write_numbers(positions)))
-            found.append(matches != ABSENT)
-            pads += (pad[positions] for pad in of_one)
-        owners.send(dealer, batch)
-        sizes, matched = (
-            replace(self._sizes, rows=len(tokens)),
-            np.atleast_2d(found if is_left else np.all(found, axis=0)),
+        # At its own blank, an ID would keep its earlier position only if it had never matched.
+        blanks[ruling.withheld] = self._capacity
+        pads: list[Ints] = []
+        for table, of_partner in zip(self._tables, places, strict=True):
+            positions = table.disguise.positions(of_partner, blanks)
+            asked.positions.append(Positions(positions=convert.write_numbers(positions)))
+            pads += (pad[positions] for pad in table.pads)
+        asked.withheld.CopyFrom(ruling.for_label_owner())
+        self._owners.send(self._label_owner, asked)
+        wishes = {"probabilities": request.probabilities, "explain": request.explain}
+        joined = self._hidden.joined(self._party, places, pads)
+        self._predictor.answer(joined, question.model_copy(update=wishes), UNKNOWN)
+
+    def _admit(self, request: Request) -> tuple[TokenList, Ints]:
+        """Hold a request to the allowance. Returns its tokens, and the number of each's blank."""
+        expect(len(request.tokens) % TOKEN_BYTES == 0, "a list of tokens is cut short")
+        tokens = tokens_from(request.tokens)
+        self._served += len(tokens)
+        blank_of = self._blank_of
+        blanks = np.array([blank_of.setdefault(token.tobytes(), len(blank_of)) for token in tokens])
+        expect(
+            len(blank_of) <= self._capacity
+            and self._served <= self._allowed.rows
+            and request.probabilities <= self._allowed.probabilities
+            and request.explain <= self._allowed.explanations,
+            "the label owner asks for more than the policies allow",
         )
-        asked = question.model_copy(
-            update={"probabilities": request.probabilities, "explain": request.explain}
-        )
-        self._model.answer(
-            join(
-                self._party,
-                sizes,
-                is_left,
-                UNKNOWN,
-                Private.here(Coordinator, pads),
-                Private.here(Coordinator, matched),
-            ),
-            asked,
-            UNKNOWN,
-        )
+        return tokens, blanks
+
+    def _charge(self, places: Ints, blanks: Ints) -> Ruling:
+        """Put the rows to the budgets. An ID counts towards the match rate until it is answered."""
+        is_new = np.zeros(len(blanks), bool)
+        _, first_places = np.unique(blanks, return_index=True)
+        is_new[first_places] = ~self._was_answered[blanks[first_places]]
+        is_left = self._owners.terms.is_left_join
+        ruling = self._budgets.rule(self._partners, places, is_left, is_new)
+        self._was_answered[blanks[~ruling.withheld]] = True
+        return ruling
+
+
+def _tightest(allowances: list[Allowance]) -> Allowance:
+    return Allowance(
+        rows=min(allowance.rows for allowance in allowances),
+        probabilities=all(allowance.probabilities for allowance in allowances),
+        explanations=all(allowance.explanations for allowance in allowances),
+    )
 
 
 def _places_in(listed: TokenList, tokens: TokenList) -> Ints:
-    """Each token's place in a sorted list, or `ABSENT`."""
-    ours, theirs = (own.view("<u8,<u8")[:, 0] for own in (listed, tokens))
-    places = ours.searchsorted(theirs)
-    return np.where(ours.take(places, mode="clip") == theirs, places, ABSENT)
+    """Return each token's place in a sorted list, or `ABSENT`, as (tokens,)."""
+    # As pairs of words, whole tokens can be searched for and compared.
+    sorted_pairs = listed.view("<u8,<u8")[:, 0]
+    wanted = tokens.view("<u8,<u8")[:, 0]
+    places = sorted_pairs.searchsorted(wanted)
+    return np.where(sorted_pairs.take(places, mode="clip") == wanted, places, ABSENT)

@@ -1,7 +1,7 @@
 """An owner's messages in `mpc`'s hidden join, which core/protocols/mpc/join.py describes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 
 import numpy as np
@@ -26,128 +26,152 @@ from vertree.parties.alignment import check_rows, send_tokens
 from vertree.parties.job import Job
 from vertree.parties.site import LabelUse
 from vertree.wire import convert
-from vertree.wire.generated import mpc_pb2
-from vertree.wire.generated.mpc_pb2 import Columns, Matched, PaddedColumn, Positions, Seating
+from vertree.wire.generated.mpc_pb2 import Columns, Label, Matched, PaddedColumn, Positions, Seating
 from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
 
 
 class HiddenJoin:
-    """Its steps come in the order below. Rows go by token, which hides the file's order."""
+    """Making one sends this owner's tokens. The other steps come in the order below."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, table: Table, usable: Ints) -> None:
+        """Only the `usable` rows of `table` are offered."""
+        self._job = job
+        self._table = table
+        self._usable = usable
+        self.rows = send_tokens(job, table, usable)
+        """The offered rows in the order of their tokens, which hides the file's order."""
+        self._reply = job.channel.receive(Matched)
 
-    def send_tokens(self, table: Table, usable: Ints) -> Ints:
-        """Send the `usable` rows' tokens, and return those rows in the tokens' order."""
-        rows = send_tokens(self.job, table, usable)
-        self._reply = self.job.channel.receive(Matched)
-        return rows
-
-    def offer(self, table: Table, usable: Ints) -> Ints:
-        """As `send_tokens`, and then put the numbers of rows to this owner's policy."""
-        rows = self.send_tokens(table, usable)
+    def check_rows(self) -> None:
+        """Put the numbers of rows to this owner's policy. A service has its rows counted later."""
+        job = self._job
         reply = self._reply
-        expect(reply.rows == len(rows) or not self.job.keys.has_label, "the rows are miscounted")
-        check_rows(self.job, table, usable, reply.rows, reply.matched, is_rounded=True)
-        return rows
+        expect(reply.rows == len(self.rows) or not job.keys.has_label, "the rows are miscounted")
+        check_rows(job, self._table, self._usable, reply.rows, reply.matched, is_rounded=True)
 
-    def tell(self, task: LabelFacts, use: LabelUse) -> LabelFacts:
-        """At the label owner."""
-        self.job.channel.send(mpc_pb2.Task(**asdict(task), use=use.written()))
-        return task
+    def tell_label(self, label: LabelFacts, use: LabelUse) -> LabelFacts:
+        """At the label owner, tell the others these facts, and return them."""
+        self._job.channel.send(Label(**asdict(label), use=use.written()))
+        return label
 
-    def hear(self) -> LabelFacts:
-        """At the others."""
-        message = self.job.channel.receive(mpc_pb2.Task)
-        self.job.admission.check_label(message.classes, LabelUse.read(message.use))
+    def hear_label(self) -> LabelFacts:
+        """At a partner, return what the label owner tells, if the policy allows such a label."""
+        message = self._job.channel.receive(Label)
+        self._job.admission.check_label(message.classes, LabelUse.read(message.use))
         return read_label_facts(message)
 
-    def hand_in(self, task: LabelFacts, columns: Sequence[HandedColumn]) -> Sizes | None:
-        """A partner seals its table. Returns the job's sizes, if this owner is to compute."""
-        job, keys, rows = self.job, self.job.keys, self._reply.rows
+    def hand_in(self, label: LabelFacts, columns: Sequence[HandedColumn]) -> "Seated | None":
+        """Describe the columns, and at a partner seal them to the label owner.
+
+        A further owner has then done its part, and gets None.
+        """
+        job = self._job
+        keys = job.keys
         shapes = [convert.write_shape(column.shape) for column in columns]
         min_rows = job.admission.min_rows
         min_class_rows = job.admission.min_class_rows
         job.channel.send(Columns(shapes=shapes, min_rows=min_rows, min_class_rows=min_class_rows))
-        disguise = None
-        for number, column in enumerate([] if keys.has_label else columns):
-            if column.shape.bins > 1:
-                disguise = disguise or Disguise(Secret(self._reply.seed), len(column.bins), rows)
-                padded = PaddedColumn(bins=disguise.padded(number, column).tobytes())
-                job.channel.send_sealed(keys.pairs[keys.label_owner], f"column {number}", padded)
+        if not keys.has_label:
+            self._send_padded(columns)
         if keys.me not in (keys.label_owner, first_other_owner(keys.label_owner)):
             return None
-        self._owners = job.channel.receive(Seating).owners
-        expect(len(self._owners) == keys.owners, "the columns do not match the owners")
-        sizes = read_sizes(task, rows, self._owners, keys.label_owner, job.terms.work.join)
+        owners = job.channel.receive(Seating).owners
+        expect(len(owners) == keys.owners, "the columns do not match the owners")
+        sizes = read_sizes(label, self._reply.rows, owners, keys.label_owner, job.terms.work.join)
         expect(sizes.min_rows >= min_rows, "this owner's min_rows was dropped")
         expect(sizes.min_class_rows >= min_class_rows, "this owner's min_class_rows was dropped")
-        return sizes
+        return Seated(job, sizes, owners, Secret(self._reply.seed))
 
-    def bring(self, asked: Question | None, part: OwnerPart, bins: Ints) -> Sizes | None:
-        """Take the last two steps for a later table's (columns, rows) bins.
+    def hand_in_later(self, asked: Question | None, part: OwnerPart, bins: Ints) -> "Seated | None":
+        """Take the steps from the label on, for a later table's (columns, rows) bins.
 
         `asked` is the question that each row is to be answered, or None if none is.
         """
-        label = part.label
-        task = self.tell(LabelFacts(len(label.classes or ())), LabelUse()) if label else self.hear()
-        if asked and part.is_boosted and task.classes and shows_scores(asked, task.classes):
-            self.job.admission.check_probabilities()
+        if part.label:
+            label = self.tell_label(LabelFacts(len(part.label.classes or ())), LabelUse())
+        else:
+            label = self.hear_label()
+        if asked and part.is_boosted and label.classes and shows_scores(asked, label.classes):
+            self._job.admission.check_probabilities()
         columns = [
             HandedColumn(column, *later_shape(part.columns.get(name)))
             for name, column in zip(part.column_names, bins, strict=True)
         ]
-        return self.hand_in(task, columns)
+        return self.hand_in(label, columns)
 
-    def predictor(self, party: Party, sizes: Sizes, part: OwnerPart) -> Predictor:
+    def _send_padded(self, columns: Sequence[HandedColumn]) -> None:
+        """Seal each column to the label owner, unless it has one bin and so says nothing."""
+        keys = self._job.keys
+        to_label_owner = keys.pairs[keys.label_owner]
+        disguise = Disguise(Secret(self._reply.seed), len(self.rows), self._reply.rows)
+        for number, column in enumerate(columns):
+            if column.shape.bins > 1:
+                padded = PaddedColumn(bins=disguise.padded(number, column).tobytes())
+                self._job.channel.send_sealed(to_label_owner, f"column {number}", padded)
+
+
+class Seated:
+    """An owner that is one of the three that compute, once it knows the job's sizes."""
+
+    def __init__(self, job: Job, sizes: Sizes, owners: Sequence[Columns], seed: Secret) -> None:
+        """The label owner shares `seed` with the coordinator, for that evaluator's masks."""
+        self._job = job
+        self._owners = owners
+        self.sizes = sizes
+        self.party = _party_for(job, seed)
+        self.partners = list(job.keys.pairs) if job.keys.has_label else []
+        """The owners whose padded tables come to this one."""
+
+    def predictor(self, part: OwnerPart) -> Predictor:
         """Get ready to use the model that `part` belongs to."""
-        owners = self.job.terms.owners
-        asker = party.only_at(LabelOwner, Asker(part, self.job.admission.positive, owners))
+        owners = self._job.terms.owners
+        asker = self.party.only_at(LabelOwner, Asker(part, self._job.admission.positive, owners))
         whole = Private.elsewhere(Coordinator)
-        return predictor_for(part.is_boosted)(
-            party, sizes, len(owners), part.is_sealed, whole, asker
-        )
+        kind = predictor_for(part.is_boosted)
+        return kind(self.party, self.sizes, len(owners), part.is_sealed, whole, asker)
 
-    def joined(self, sizes: Sizes) -> Joined:
-        """For all the label owner's rows."""
-        halves: list[Ints] = []
-        for partner in self.job.keys.pairs if self.job.keys.has_label else ():
-            positions = self.job.channel.receive(Positions)
-            halves += at_positions(self.padded_columns(partner), positions, sizes.rows)
-        return self.masked(self.party(), sizes, halves)
+    def join_all(self) -> Joined:
+        """Join all the label owner's rows, while the partners' columns arrive one by one."""
+        rows = self.sizes.rows
+        padded_bins: list[Ints] = []
+        for partner in self.partners:
+            positions = self._job.channel.receive(Positions)
+            padded_bins += at_positions(self.padded_columns(partner), positions, rows)
+        return self.join(rows, padded_bins)
 
     def padded_columns(self, partner: int) -> Iterator[Ints | None]:
-        """At the label owner. A column of one bin is not sent."""
-        channel, key = self.job.channel, self.job.keys.pairs[partner]
+        """At the label owner, receive a partner's columns. One that has a single bin is None."""
+        key = self._job.keys.pairs[partner]
         for number, shape in enumerate(self._owners[partner].shapes):
             if shape.bins == 1:
                 yield None
                 continue
-            data = channel.receive_sealed(key, f"column {number}", PaddedColumn).bins
+            data = self._job.channel.receive_sealed(key, f"column {number}", PaddedColumn).bins
             expect(len(data) % 2 == 0, "a column is cut short")
             yield np.frombuffer(data, "<u2")
 
-    def party(self) -> Party:
-        """This owner's seat among the three."""
-        job, keys = self.job, self.job.keys
-        log = cache(lambda name: job.site.log(job.terms.job, "disclosed", f"its share in {name}"))
-        lines = {Seat.COORDINATOR: MessageLine(job.channel.send, job.channel.receive, log)}
-        other = first_other_owner(keys.label_owner) if keys.has_label else keys.label_owner
-        shared = keys.pairs[other].randomness.draw("masks")
-        if not keys.has_label:
-            return Party(Seat.PARTNER, lines, {Seat.DEALER: shared})
-        own = Stream(Secret(self._reply.seed))
-        return Party(Seat.DEALER, lines, {Seat.COORDINATOR: own, Seat.PARTNER: shared})
-
-    def masked(self, party: Party, sizes: Sizes, halves: Sequence[Ints]) -> Joined:
-        """Only the label owner has `halves`."""
-        padded_bins = party.only_at(LabelOwner, halves)
+    def join(self, rows: int, padded_bins: Sequence[Ints]) -> Joined:
+        """Join that many rows. The label owner has (rows,) `padded_bins` of each partner column."""
+        sizes = replace(self.sizes, rows=rows)
+        dealt = self.party.only_at(LabelOwner, padded_bins)
         unknown = Private.elsewhere(Coordinator)
-        return join(party, sizes, self.job.terms.is_left_join, padded_bins, unknown, unknown)
+        return join(self.party, sizes, self._job.terms.is_left_join, dealt, unknown, unknown)
+
+
+def _party_for(job: Job, seed: Secret) -> Party:
+    """This owner's seat among the three. It logs each kind of reveal before first adding to it."""
+    keys = job.keys
+    log = cache(lambda name: job.site.log(job.terms.job, "disclosed", f"its share in {name}"))
+    lines = {Seat.COORDINATOR: MessageLine(job.channel.send, job.channel.receive, log)}
+    other = first_other_owner(keys.label_owner) if keys.has_label else keys.label_owner
+    shared = keys.pairs[other].randomness.draw("masks")
+    if not keys.has_label:
+        return Party(Seat.PARTNER, lines, {Seat.DEALER: shared})
+    return Party(Seat.DEALER, lines, {Seat.COORDINATOR: Stream(seed), Seat.PARTNER: shared})
 
 
 def at_positions(columns: Iterable[Ints | None], message: Positions, rows: int) -> Iterator[Ints]:
-    """What one partner's padded columns hold for that many of the label owner's rows."""
+    """Yield what each of a partner's padded columns holds at the rows' positions, as (rows,)."""
     positions = convert.read_numbers(message.positions, rows)
     for column in columns:
         expect(column is None or positions.max(initial=0) < len(column), "a column is cut short")

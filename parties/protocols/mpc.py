@@ -1,5 +1,8 @@
-"""An owner under `mpc`. The label owner deals, the first other owner evaluates, and any further
-owner hands in its table and waits for the end."""
+"""An owner under `mpc`.
+
+The label owner deals, and the first other owner evaluates. Any further owner hands in its table
+and waits for the end.
+"""
 
 from dataclasses import dataclass
 
@@ -15,9 +18,7 @@ from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn, Joined
-from vertree.core.protocols.mpc.prediction import (
-    Predictor,
-)
+from vertree.core.protocols.mpc.prediction import Predictor
 from vertree.core.protocols.mpc.sizes import LabelFacts
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.system.arrays import Ints
@@ -32,30 +33,29 @@ from vertree.wire.generated.job_pb2 import Stage
 
 
 class MpcOwner(OwnerJobs):
-    """Every job starts with the hidden join."""
+    """An owner's programs under `mpc`, each of which starts with the hidden join."""
 
     def train(self, settings: JobSettings, dataset: Dataset) -> None:
-        """An owner's part holds all its bins, and so is the same whatever won."""
+        """Help train a sealed model. An owner's part holds all its bins, whichever won."""
         job = self.job
-        hidden = HiddenJoin(job)
-        rows = hidden.offer(dataset.table, dataset.usable)
-        task = (
-            hidden.tell(_task_of(dataset), LabelUse.of(dataset))
-            if dataset.labels
-            else hidden.hear()
-        )
-        binned = dataset.binned(not task.classes, job.threads(job.keys.owners))
-        offered = binned.take(rows)
+        hidden = HiddenJoin(job, dataset.table, dataset.usable)
+        hidden.check_rows()
+        if dataset.labels:
+            facts = hidden.tell_label(_facts_of(dataset), LabelUse.of(dataset))
+        else:
+            facts = hidden.hear_label()
+        binned = dataset.binned(not facts.classes, job.threads(job.keys.owners))
+        offered = binned.take(hidden.rows)
         columns = [
             HandedColumn(bins, shape, shape.missing)
             for bins, shape in zip(offered.bins, offered.shapes, strict=True)
         ]
         label = None
-        if sizes := hidden.hand_in(task, columns):
+        if seated := hidden.hand_in(facts, columns):
             workspace = Workspace(job.site.scratch, job.neighbours(3))
-            matrix = matrix_for(sizes, settings, workspace, is_dealer=job.keys.has_label)
-            joined = hidden.joined(sizes)
-            labelled = joined.party.only_at(LabelOwner, LabelledRows(dataset, rows, offered))
+            matrix = matrix_for(seated.sizes, settings, workspace, is_dealer=job.keys.has_label)
+            joined = seated.join_all()
+            labelled = seated.party.only_at(LabelOwner, LabelledRows(dataset, hidden.rows, offered))
             learnt = train(matrix, joined, labelled, settings, Private.elsewhere(Coordinator))
             label = learnt.label.value if learnt.label.is_here else None
         part = sealed_part(dataset, binned, job.terms.job, job.site.name, settings.protocol, label)
@@ -87,14 +87,14 @@ class MpcOwner(OwnerJobs):
 
         A further owner has then done its part, and gets None.
         """
-        hidden = HiddenJoin(self.job)
-        rows = hidden.offer(table, np.arange(len(table)))
-        bins = bins_of(part, table)[:, rows]
-        if (sizes := hidden.bring(asked, part, bins)) is None:
+        hidden = HiddenJoin(self.job, table, np.arange(len(table)))
+        hidden.check_rows()
+        bins = bins_of(part, table)[:, hidden.rows]
+        if (seated := hidden.hand_in_later(asked, part, bins)) is None:
             return None
-        joined = hidden.joined(sizes)
-        predictor = hidden.predictor(joined.party, sizes, part)
-        return _Use(predictor, joined, rows, joined.party.only_at(LabelOwner, bins))
+        joined = seated.join_all()
+        dealt = seated.party.only_at(LabelOwner, bins)
+        return _Use(seated.predictor(part), joined, hidden.rows, dealt)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class _Use:
     bins: AtLabelOwner[Ints]
 
 
-def _task_of(dataset: Dataset) -> LabelFacts:
+def _facts_of(dataset: Dataset) -> LabelFacts:
     return LabelFacts(
         classes=len(dataset.labels.names) if isinstance(dataset.labels, ClassLabels) else 0,
         weighs_rows=dataset.table.weights is not None,

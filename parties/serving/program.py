@@ -1,16 +1,13 @@
 """An owner's program for one join of a service. A partner hears only each batch's size."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
 from itertools import islice
-from typing import cast
 
 import numpy as np
 
-from vertree.core.crypto.masked.private import LabelOwner
+from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner
 from vertree.core.crypto.tokens import tokens_of
-from vertree.core.errors import RefusalError, expect
+from vertree.core.errors import ProtocolError, RefusalError, expect
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import WEIGHTED, Question
 from vertree.core.model.sealed import bins_of
@@ -18,66 +15,103 @@ from vertree.core.protocols.mpc.prediction import Asker, Shown
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
-from vertree.parties.protocols.hidden_join import HiddenJoin, at_positions
-from vertree.parties.serving.desk import MOST_ROWS, Counter, Desk, ExhaustedError, Ticket
+from vertree.parties.protocols.hidden_join import HiddenJoin, Seated, at_positions
+from vertree.parties.serving.desk import MOST_ROWS, Counter, ExhaustedError, Ticket
 from vertree.parties.serving.requests import RowReader, answers_in
 from vertree.parties.withholding import SPENT, TOO_FEW_MATCH
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Finish, Withheld
-from vertree.wire.generated.mpc_pb2 import Allowance, Batch, Freshness, Poll, Request, Served
+from vertree.wire.generated.mpc_pb2 import Allowance, Freshness, Poll, Request, RowsAsked, Served
 
 
 def serve(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
     """Help answer requests until the job is finished. `question` has the threshold."""
-    channel, keys, hidden = job.channel, job.keys, HiddenJoin(job)
-    asker = Asker(part, job.admission.positive, job.terms.owners)
-    desk, allowed = cast(Desk, job.site.desk), job.admission.allowance()
-    if keys.has_label and job.site.desk is None:
+    if job.keys.has_label:
+        _serve_as_label_owner(job, question, part, table)
+    else:
+        _serve_as_partner(job, question, part, table)
+
+
+def _serve_as_partner(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
+    """Hand in the whole table once. After that, a further owner only keeps its accounts."""
+    allowed = job.admission.allowance()
+    hidden = HiddenJoin(job, table, np.arange(len(table)))
+    seated = hidden.hand_in_later(question, part, bins_of(part, table)[:, hidden.rows])
+    job.channel.send(allowed)
+    scorer = _Scorer(seated, part, question, allowed) if seated else None
+    while _goes_on(job):
+        asked = job.channel.receive(RowsAsked)
+        if scorer is None:
+            raise ProtocolError("a further owner was asked to compute")
+        scorer.answer(asked, tables=(), tickets=())
+
+
+def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
+    """Take in the partners' padded tables, and then answer the requests that reach the desk."""
+    channel = job.channel
+    desk = job.site.desk
+    if desk is None:
         raise RefusalError("its config has no [service] table with an address to listen on")
-    rows = hidden.send_tokens(table, np.arange(0 if keys.has_label else len(table)))
-    sizes = hidden.bring(question, part, bins_of(part, table)[:, rows])
-    tables = [[*hidden.padded_columns(partner)] for partner in keys.pairs if keys.has_label]
+    allowed = job.admission.allowance()
+    hidden = HiddenJoin(job, table, usable=np.arange(0))
+    seated = hidden.hand_in_later(question, part, bins_of(part, table)[:, hidden.rows])
+    assert seated is not None
+    tables = [list(seated.padded_columns(partner)) for partner in seated.partners]
     channel.send(allowed)
-    with ExitStack() as stack:
-        if keys.has_label:
-            reader = RowReader(part, job.admission.source.reading, table)
-            counter = Counter(
-                reader, asker, channel.receive(Allowance), (job.terms.model, job.terms.dataset)
-            )
-        if sizes:
-            party = hidden.party()
-            model = hidden.predictor(party, sizes, part)
-        if keys.has_label:
-            stack.enter_context(desk.open(counter))
-        tickets: list[Ticket] = []
-        while not channel.next_is(Finish):
-            if channel.next_is(Served):
-                job.admission.count_served(channel.receive(Served).rows)
-                channel.send(Freshness(is_stale=job.admission.is_stale()))
-            elif keys.has_label and channel.next_is(Poll):
-                tickets = desk.take(counter, channel.receive(Poll).most_rows)
-                channel.send(_request(job, tickets))
-            else:
-                batch = channel.receive(Batch)
-                is_allowed = (
-                    batch.probabilities <= allowed.probabilities
-                    and batch.explain <= allowed.explanations
-                )
-                expect(
-                    sizes and is_allowed and 0 < batch.rows <= MOST_ROWS, "a batch is not allowed"
-                )
-                assert sizes is not None
-                halves = [
-                    half
-                    for columns, positions in zip(tables, batch.positions, strict=True)
-                    for half in at_positions(columns, positions, batch.rows)
-                ]
-                asked = {"probabilities": batch.probabilities, "explain": batch.explain}
-                joined = hidden.masked(party, replace(sizes, rows=batch.rows), halves)
-                bins = party.only_at(LabelOwner, tickets).map(_bins_of)
-                shown = model.answer(joined, question.model_copy(update=asked), bins)
-                if shown.is_here:
-                    _deliver(tickets, shown.value, batch.withheld)
+    counter = Counter(
+        RowReader(part, job.admission.source.reading, table),
+        Asker(part, job.admission.positive, job.terms.owners),
+        channel.receive(Allowance),
+        (job.terms.model, job.terms.dataset),
+    )
+    scorer = _Scorer(seated, part, question, allowed)
+    with desk.open(counter):
+        while _goes_on(job):
+            tickets = desk.take(counter, channel.receive(Poll).most_rows)
+            channel.send(_request(job, tickets))
+            if tickets:
+                asked = channel.receive(RowsAsked)
+                _deliver(tickets, scorer.answer(asked, tables, tickets).value, asked.withheld)
+
+
+def _goes_on(job: Job) -> bool:
+    """Keep the accounts for as long as the coordinator asks, and say whether more work follows."""
+    for served in job.channel.each(Served):
+        job.admission.count_served(served.rows)
+        job.channel.send(Freshness(is_stale=job.admission.is_stale()))
+    return not job.channel.next_is(Finish)
+
+
+class _Scorer:
+    """Takes an owner that computes through the three parties' program, for rows on request."""
+
+    def __init__(
+        self, seated: Seated, part: OwnerPart, question: Question, allowed: Allowance
+    ) -> None:
+        self._seated = seated
+        self._predictor = seated.predictor(part)
+        self._question = question
+        self._allowed = allowed
+
+    def answer(
+        self, asked: RowsAsked, tables: Sequence[Sequence[Ints | None]], tickets: Sequence[Ticket]
+    ) -> AtLabelOwner[Shown]:
+        """Work out the answers. Only the label owner has the partners' `tables`, and `tickets`."""
+        expect(
+            0 < asked.rows <= MOST_ROWS
+            and asked.probabilities <= self._allowed.probabilities
+            and asked.explain <= self._allowed.explanations,
+            "those rows may not be asked for",
+        )
+        padded_bins = [
+            column
+            for columns, positions in zip(tables, asked.positions, strict=True)
+            for column in at_positions(columns, positions, asked.rows)
+        ]
+        joined = self._seated.join(asked.rows, padded_bins)
+        bins = self._seated.party.only_at(LabelOwner, tickets).map(_bins_of)
+        wishes = {"probabilities": asked.probabilities, "explain": asked.explain}
+        return self._predictor.answer(joined, self._question.model_copy(update=wishes), bins)
 
 
 def _bins_of(tickets: Sequence[Ticket]) -> Ints:

@@ -142,7 +142,7 @@ def test_the_label_owner_gets_a_copy_only_if_every_partner_opens_it(tmp_path, tr
         approve(sites, "--open", owner="telco")
         copy = tmp_path / "bank/state" / vertree_json(*command)["folder"]
         shown = vertree("show", copy, "--format", "rules").stdout
-        assert "shop" in shown or "telco" in shown or "another" in shown
+        assert "c0 in {" in shown and "? takes branch 1" in shown
         predict(sites)
         (copy / "model.json").write_text("edited")
         predict(sites)

@@ -21,6 +21,8 @@ from vertree.core.settings.base import parse
 from vertree.core.system.progress import quiet
 from vertree.parties.job import Outlet
 from vertree.parties.policy import Policy
+from vertree.wire.convert import read_numbers
+from vertree.wire.generated.mpc_pb2 import RowsAsked
 
 either_join = pytest.mark.parametrize("protocol", ["mpc", "plain"])
 DAY = 86_400
@@ -273,3 +275,22 @@ def test_a_damaged_ledger_answers_nothing(tmp_path):
     (tmp_path / ledger.LEDGER_FILE).write_bytes(b"not a database" * 100)
     with pytest.raises(VertreeError, match="cannot count answers in"):
         rule(tmp_path, [0])
+
+
+def test_a_withheld_rows_position_does_not_show_whether_it_had_matched(tmp_path, monkeypatch):
+    positions = []
+
+    def receive(channel, kind, real=Outlet.receive):
+        message = real(channel, kind)
+        if kind is RowsAsked and message.positions:
+            positions.append(read_numbers(message.positions[0].positions, None).tolist())
+        return message
+
+    with Service(sites := bank_and_shop(tmp_path)).owners() as service:
+        train(sites, join="left")
+        monkeypatch.setattr(Outlet, "receive", receive)
+        pair = {"id": 7}, {"id": 250}
+        with service.coordinator():
+            requests = pair, [{"id": customer} for customer in range(200, 300)], pair
+            assert [service.ask(*rows)[0] for rows in requests] == [200, 429, 429]
+    assert not set(positions[0]) & set(positions[2])

@@ -202,7 +202,7 @@ def outline(run, party):
         name = name_of(message)
         if name in ("Open", "Offer", "Agree", *PLAIN_REVEALS):  # Signatures vary in length.
             yield name
-        elif name in ("Matched", "Task", "Columns", "Seating", "Stage", "FRAME"):
+        elif name in ("Matched", "Label", "Columns", "Seating", "Stage", "FRAME"):
             yield name, message.SerializeToString()
         else:
             yield name, message.ByteSize()
@@ -228,7 +228,7 @@ def trees_hide_their_shapes(job):
 def a_further_owner_gets_only_sizes(job):
     kinds = [message.DESCRIPTOR.name for message in run_of(job).received(FURTHER_OWNER)]
     stage = ["Stage"] * (job[1] == "train")
-    assert kinds == ["Open", "Agree", "GroupKey", "Matched", "Task", *stage, "Finish"]
+    assert kinds == ["Open", "Agree", "GroupKey", "Matched", "Label", *stage, "Finish"]
 
 
 def table_halves(draw):

@@ -218,7 +218,7 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
 
     def receive(channel, kind):
         message = real(channel, kind)
-        if kind.DESCRIPTOR.name == "Batch" and not message.positions:
+        if kind.DESCRIPTOR.name == "RowsAsked" and not message.positions:
             seen.append([channel])
         if seen and seen[-1][0] is channel and kind.DESCRIPTOR.name != "Served":
             seen[-1].append(message)

@@ -37,7 +37,7 @@ MPC = Protocol(
         "coordinator": "which hashed IDs match, splits in numbers, totals, and unnamed test scores",
     },
     discloses={
-        "Task": "to all, the number of classes, and whether rows are weighted or held out",
+        "Label": "to all, the number of classes, and whether rows are weighted or held out",
         "Columns": "to the three that compute, each column's number of bins, and its minimums",
         "PaddedColumn": "to the label owner, its table in a secret order and under one-time pads",
         "Allowance": "",

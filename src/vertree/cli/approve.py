@@ -79,8 +79,7 @@ def approve(
         )
     (job,) = jobs
     facts = load_facts(state.folder_of(model, job))
-    is_sealed = facts is not None and parts[0].protocol == "mpc"
-    warnings = _warnings(facts, is_sealed)
+    warnings = _warnings(facts, parts[0].is_sealed)
     if not as_json:
         lines = _lines_of(facts) if facts else _lines_from_log(state.logged(job))
         print_table([["training", f"{job} of model {model}"], *lines], text_columns=2)

@@ -210,14 +210,16 @@ def serve(
 
 
 @coordinator.command("open")
-def unseal(config: Config, *, model: ModelName = None, as_json: AsJson = False) -> None:
+def unseal(
+    config: Config, *, dataset: DatasetName = None, model: ModelName = None, as_json: AsJson = False
+) -> None:
     """Give the label owner a model to read, once every partner has approved with --open.
 
     Example: vertree coordinator open notary/config.toml --model main
     """
     from vertree.coordinator.deployed import open_model
 
-    settings = _coordinator_config(config, None, model)
+    settings = _coordinator_config(config, dataset, model)
     with showing_progress(_WAITING):
         part, notes = open_model(settings)
     say_notes(notes)

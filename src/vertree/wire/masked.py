@@ -69,7 +69,7 @@ def whole_steps(messages: Iterable[Message]) -> Iterator[Message]:
             pieces = []
 
 
-def read_label_facts(message: mpc_pb2.Task) -> LabelFacts:
+def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
     """Read what the label owner says of its label, or raise a `ProtocolError`."""
     expect(message.classes <= MAX_CLASSES, "there are too many classes")
     return LabelFacts(

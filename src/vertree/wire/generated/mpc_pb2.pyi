@@ -18,7 +18,7 @@ class Matched(_message.Message):
     seed: bytes
     def __init__(self, matched: _Optional[int] = ..., rows: _Optional[int] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
-class Task(_message.Message):
+class Label(_message.Message):
     __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_ROWS_FIELD_NUMBER: _ClassVar[int]
@@ -100,7 +100,7 @@ class Request(_message.Message):
     explain: bool
     def __init__(self, tokens: _Optional[bytes] = ..., probabilities: _Optional[bool] = ..., explain: _Optional[bool] = ...) -> None: ...
 
-class Batch(_message.Message):
+class RowsAsked(_message.Message):
     __slots__ = ("rows", "probabilities", "explain", "positions", "withheld")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
