@@ -202,7 +202,9 @@ def outline(run, party):
         name = name_of(message)
         if name in ("Open", "Offer", "Agree", *PLAIN_REVEALS):  # Signatures vary in length.
             yield name
-        elif name in ("Matched", "Label", "Columns", "Seating", "Stage", "FRAME"):
+        elif name == "Stage":  # A partner is meant to hear whether one of its columns dominates.
+            yield name, message.trees, message.ByteSize()
+        elif name in ("Matched", "Label", "Columns", "Seating", "FRAME"):
             yield name, message.SerializeToString()
         else:
             yield name, message.ByteSize()
