@@ -1,11 +1,12 @@
 """The coordinator under `mpc`: it matches the tokens, and then is the first evaluator."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from vertree.coordinator.alignment import Alignment, Matches, collect_tokens
+from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
 from vertree.coordinator.protocols.hidden_join import UNKNOWN, HiddenJoin
+from vertree.coordinator.rounds import Owners
 from vertree.coordinator.staging import stage_parts
 from vertree.core.crypto.masked.private import Coordinator, Private
 from vertree.core.errors import RefusalError
@@ -17,6 +18,7 @@ from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.training import matrix_for, train
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
+from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
 from vertree.wire import convert
 from vertree.wire.generated.mpc_pb2 import Positions
@@ -25,8 +27,23 @@ from vertree.wire.generated.mpc_pb2 import Positions
 class MpcCoordinator(CoordinatorJobs):
     """The coordinator's programs under `mpc`, where it alone learns which tokens match."""
 
+    def __init__(self, owners: Owners, workspace: Workspace, budgets: Budgets) -> None:
+        """Open the job, and match the tokens.
+
+        Only a training or an evaluation tells each owner its matches, and to the nearest ten.
+        """
+        super().__init__(owners, workspace, budgets)
+        terms = owners.terms
+        self._matches = Matches(owners, collect_tokens(owners))
+        counts = self._matches.alignment
+        told = [
+            round(counts.matched_at(name), -1) if terms.work.trains_or_evaluates else 0
+            for name in terms.owners
+        ]
+        self._hidden = HiddenJoin(owners, self._matches.offered, counts.offered, told)
+
     def align(self) -> Alignment:
-        """Match the tokens, refuse too few matches, and charge any answers."""
+        """Refuse too few matches, and charge any answers."""
         work = self.owners.terms.work
         min_rows = self._hidden.sizes.min_rows
         if work.trains_or_evaluates:
@@ -84,22 +101,6 @@ class MpcCoordinator(CoordinatorJobs):
         metrics, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
         return metrics.value
-
-    @cached_property
-    def _matches(self) -> Matches:
-        """The job's first steps, which `align` takes."""
-        return Matches(self.owners, collect_tokens(self.owners))
-
-    @cached_property
-    def _hidden(self) -> HiddenJoin:
-        """Its next. Only a training or an evaluation tells owners their matches, to the ten."""
-        terms = self.owners.terms
-        counts = self._matches.alignment
-        told = [
-            round(counts.matched_at(name), -1) if terms.work.trains_or_evaluates else 0
-            for name in terms.owners
-        ]
-        return HiddenJoin(self.owners, self._matches.offered, counts.offered, told)
 
     def _join(self) -> Joined:
         """Join all the label owner's rows. Of each pad, only their positions' entries are kept."""
