@@ -32,9 +32,9 @@ MPC = Protocol(
     coordinator_half="vertree.coordinator.protocols.mpc:MpcCoordinator",
     has_own_jobs=True,
     seen_by_role={
-        "label owner": "its own splits, each leaf's outcome or sums, and rounded metrics",
-        "other owners": "sizes, the number of matches and a single tree's shape: no ID, no split",
-        "coordinator": "which hashed IDs match, splits in numbers, totals, and unnamed test scores",
+        "label owner": "a verdict in rounded figures: no split, no leaf",
+        "other owners": "sizes and about how many rows matched: no ID, no split",
+        "coordinator": "which hashed IDs match, the model in numbers, and unnamed test scores",
     },
     discloses={
         "Label": "to all, the number of classes, and whether rows are weighted or held out",
