@@ -125,10 +125,29 @@ def chosen_inputs(name: str, halves: Halves) -> list[str]:
     ]
 
 
+def other_trials() -> None:
+    """Print the attacks on figures for larger files, and for a value that one person in ten has."""
+    is_flagged = np.random.default_rng(0).random(3000) < 0.1
+    halves = (
+        pd.DataFrame({"x": 0, "y": np.arange(3000) % 2}),
+        pd.DataFrame({"flag": is_flagged * 1}),
+    )
+    print("\na partner with one rare flag, under mpc: attack / baseline")
+    for attack, rows, trials in (
+        ("figure_values", 500, 3 * TRIALS),
+        ("chosen_figures", 2000, 10),
+        ("chosen_figures", 6000, 3),
+    ):
+        chosen = configured({attack: {"rows": rows, "trials": trials}})[attack]
+        (score,) = scores(halves, JobSettings(), 1, {attack: chosen}).values()
+        print_row(attack, f"{rows:,} rows", text_of(score))
+
+
 def main(folder: Path, names: list[str]) -> None:
     missed = [
         miss for name in names or TABLES for miss in chosen_inputs(name, TABLES[name](folder))
     ]
+    other_trials()
     attacks = {name: attack for name, attack in configured({}).items() if name not in CHOSEN}
     for name, learner in product(names or TABLES, ("cart", "boost")):
         halves = TABLES[name](folder)

@@ -139,6 +139,13 @@ def test_no_column_is_copied_without_approval(deployment):
     assert all("vertree approve" in refusal for refusal in deployment.refusals)
 
 
+def test_an_operator_that_approves_is_stopped_at_a_model_that_copies_a_column(deployment):
+    warnings = []
+    deployment.after_training = lambda: warnings.append(deployment.approve(status=2).stderr)
+    assert cells_copied(deployment) == 0
+    assert all("nearly copy that column" in warning for warning in warnings)
+
+
 def test_an_operator_that_accepts_such_a_model_gives_the_column_away(deployment):
     deployment.after_training = lambda: deployment.approve("--dominant")
     assert cells_copied(deployment) > 0.95

@@ -28,6 +28,8 @@ from vertree.scenarios.audit.view import View
 
 _FEWEST_MATCHED = 200
 """With fewer, a trial's training rows could fall under the default policy's `min_rows`."""
+_RAREST = 0.05
+"""A rarer value may not fill a leaf among the known rows."""
 _LEAF_TREES = 20
 
 Ranker = Callable[[Jobs, Ids, np.random.Generator], Floats]
@@ -170,8 +172,8 @@ class FigureValues(_ByTrials):
 
     def variants(self, examiner: Examiner) -> Sequence[Trial]:
         """The column is the one whose two values are the most evenly divided."""
-        facts = min(examiner.partners_facts(), key=lambda facts: -facts.std(), default=None)
-        if facts is None or not 0.1 <= facts.mean() <= 0.9:
+        facts = max(examiner.partners_facts(), key=lambda facts: facts.std(), default=None)
+        if facts is None or not _RAREST <= facts.mean() <= 1 - _RAREST:
             return []
 
         def trial(classes: int, jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
