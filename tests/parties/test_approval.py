@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tomli_w
 
-from support import VERTREE, one_line_error, protocol_sweep, vertree, vertree_json
+from support import VERTREE, one_line_error, sweep, vertree, vertree_json
 from support.service import Service, bank_and_shop, eventually
 from support.sites import OWNERS, Sites
 from vertree.coordinator.deployed import train_model, use_model
@@ -16,6 +16,7 @@ from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.system.progress import quiet
 
 
@@ -31,7 +32,7 @@ def approve(sites, *flags, owner="shop"):
     return vertree("approve", sites.path(owner), "--yes", "--dominant", *flags)
 
 
-@protocol_sweep("mpc", "shuffle")
+@pytest.mark.parametrize("protocol", sweep(PROTOCOLS.builtin, ["mpc", "shuffle"]))
 def test_answers_need_approval_and_stop_when_it_is_withdrawn(tmp_path, protocol):
     with Sites(tmp_path, approval="each").serving() as sites:
         job = train(sites, protocol=protocol, model="credit risk")
@@ -152,7 +153,7 @@ def test_the_label_owner_gets_a_copy_only_if_every_partner_opens_it(tmp_path, tr
     assert first == second
 
 
-@protocol_sweep("mpc", "plain")
+@pytest.mark.parametrize("protocol", sweep(PROTOCOLS.builtin, ["mpc", "plain"]))
 @pytest.mark.parametrize("is_dominant", [False, True])
 def test_a_model_that_rests_on_one_column_needs_its_own_flag(tmp_path, protocol, is_dominant):
     sites = bank_and_shop(tmp_path, approval="each")
