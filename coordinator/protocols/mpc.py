@@ -21,6 +21,7 @@ from vertree.core.system.progress import Progress
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
 from vertree.wire import convert
+from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.mpc_pb2 import Positions
 
 
@@ -89,7 +90,9 @@ class MpcCoordinator(CoordinatorJobs):
         self.owners.meter.phase = "prediction"
         self._hidden.predictor(joined.party, part, progress).answer(joined, question, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
-        self.owners.send(self._matches.offered.label_owner, self._matches.ruling.for_label_owner())
+        # The job stands only once the label owner has stored the answers.
+        withheld = self._matches.ruling.for_label_owner()
+        self.owners.ask({self._matches.offered.label_owner: withheld}, Done)
 
     def evaluate(
         self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress

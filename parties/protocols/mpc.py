@@ -72,6 +72,7 @@ class MpcOwner(OwnerJobs):
                 why = shown.value.explanations
                 predictions = shown.value.answers.for_rows(table, answered, why)
                 keep_granted(self.job, predictions, hear_withheld(self.job, table, use.rows))
+                self.job.channel.send(Done())
 
     def evaluate(self, question: Question, part: OwnerPart, table: Table) -> None:
         """The coordinator measures. The label owner keeps the coarse metrics that it is told."""
