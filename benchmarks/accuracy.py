@@ -1,14 +1,18 @@
 """Boosting with default settings beside XGBoost, on the same held-out rows.
 
-python benchmarks/accuracy.py DATA_FOLDER [adult] [bank] [credit] [segment] [motor] [rare]
+python benchmarks/accuracy.py DATA_FOLDER [TABLE ...] [--folds N]
+
+The exit status is 1 if any target is missed.
 """
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,44 +21,89 @@ import numpy as np
 import pandas as pd
 import peers
 from scipy.io import arff
+from scipy.special import expit
 from sklearn.datasets import make_classification
-from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
+from sklearn.metrics import mean_squared_error, r2_score, recall_score, roc_auc_score
 from sklearn.model_selection import KFold
 from workload import print_row
 
 FOLDS = 5
+MADE_UP_ROWS = 25_000
+"""Each fold of a made-up table trains on 20,000 of these."""
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """How predictions are scored, and what XGBoost needs to be told."""
+class Task:
+    """What each program is told about the label, and where vertree's predictions are."""
 
-    metric: str
-    score: Callable[[Any, Any], float]
-    column: str
-    """The column of vertree's predictions that is scored."""
+    columns: list[str]
+    """The columns of vertree's predictions that are scored."""
+    flags: list[str]
     xgboost: dict[str, Any]
 
 
-TWO_CLASSES = Scoring(
-    "AUC", roc_auc_score, "probability_1", {"objective": "binary:logistic", "lambda": 10}
+TWO_CLASSES = Task(
+    ["probability_1"], ["--probabilities"], {"objective": "binary:logistic", "lambda": 10}
 )
-SEVEN_CLASSES = Scoring(
-    "accuracy",
-    accuracy_score,
-    "prediction",
-    {"objective": "multi:softmax", "num_class": 7, "lambda": 1},
+SEVEN_CLASSES = Task(
+    [f"probability_{number}" for number in range(7)],
+    ["--probabilities"],
+    {"objective": "multi:softprob", "num_class": 7, "lambda": 1},
 )
-NUMBER = Scoring("R²", r2_score, "prediction", {"objective": "reg:squarederror", "lambda": 10})
+NUMBER = Task(["prediction"], [], {"objective": "reg:squarederror", "lambda": 10})
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A way to score predictions, and the worst difference from XGBoost that meets the target."""
+
+    name: str
+    score: Callable[[Any, Any], float]
+    """Takes the (rows,) labels and the predictions: (rows,), or (rows, classes) beyond two."""
+    target: float
+    is_loss: bool = False
+    """A loss may exceed XGBoost's by the fraction `target`. A score must lead by `target`."""
+
+    def difference(self, ours: float, theirs: float) -> float:
+        return ours / theirs - 1 if self.is_loss else ours - theirs
+
+    def is_met(self, difference: float) -> bool:
+        return difference <= self.target if self.is_loss else difference >= self.target
+
+    def text(self, difference: float) -> str:
+        return f"{difference:+.1%}" if self.is_loss else f"{difference:+.4f}"
+
+
+def log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """Return the mean log loss, with the same floor for XGBoost's float32 as for float64."""
+    if probabilities.ndim == 1:
+        probabilities = np.stack([1 - probabilities, probabilities], axis=1)
+    return float(-np.log(probabilities[np.arange(len(labels)), labels].clip(1e-15)).mean())
+
+
+def accuracy(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    return float((probabilities.argmax(axis=1) == labels).mean())
+
+
+def recall(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    return recall_score(labels, probabilities > 0.5)
+
+
+def auc(target: float) -> Measure:
+    return Measure("AUC", roc_auc_score, target)
+
+
+LOG_LOSS = Measure("log loss", log_loss, 0.02, is_loss=True)
+SQUARED_ERROR = Measure("squared error", mean_squared_error, 0.02, is_loss=True)
 
 
 @dataclass(frozen=True)
 class Case:
-    """A table with the label `y`, and how far vertree's score may fall below XGBoost's."""
+    """A table with the label `y`, and the measures on which vertree must keep up with XGBoost."""
 
     table: pd.DataFrame
-    scoring: Scoring
-    allowed: float
+    task: Task
+    measures: list[Measure]
     folds_run: int = FOLDS
 
 
@@ -64,26 +113,31 @@ def adult(folder: Path) -> Case:
         for name in ("adult.data", "adult.test")
     )
     labels = table.pop(14).str.startswith(">").astype(int)
-    return Case(table.add_prefix("x").assign(y=labels), TWO_CLASSES, 0.003)
+    return Case(table.add_prefix("x").assign(y=labels), TWO_CLASSES, [auc(-0.003), LOG_LOSS])
 
 
 def bank(folder: Path) -> Case:
     table = pd.read_csv(folder / "bank-full.csv", sep=";")
-    return Case(table.assign(y=(table["y"] == "yes").astype(int)), TWO_CLASSES, 0.003)
+    return Case(
+        table.assign(y=(table["y"] == "yes").astype(int)), TWO_CLASSES, [auc(-0.003), LOG_LOSS]
+    )
 
 
 def credit(folder: Path) -> Case:
-    return Case(joined(folder, "default_credit", "id"), TWO_CLASSES, 0.003)
+    return Case(joined(folder, "default_credit", "id"), TWO_CLASSES, [auc(-0.003), LOG_LOSS])
 
 
 def segment(folder: Path) -> Case:
     table = pd.DataFrame(arff.loadarff(folder / "segment.arff")[0])
     labels, _ = pd.factorize(table.pop("class"))
-    return Case(table.assign(y=labels), SEVEN_CLASSES, 0.01)
+    return Case(
+        table.assign(y=labels), SEVEN_CLASSES, [Measure("accuracy", accuracy, -0.01), LOG_LOSS]
+    )
 
 
 def motor(folder: Path) -> Case:
-    return Case(joined(folder, "motor", "idx").rename(columns={"motor_speed": "y"}), NUMBER, 0.005)
+    table = joined(folder, "motor", "idx").rename(columns={"motor_speed": "y"})
+    return Case(table, NUMBER, [Measure("R²", r2_score, -0.005), SQUARED_ERROR])
 
 
 def rare(_: Path) -> Case:
@@ -99,7 +153,61 @@ def rare(_: Path) -> Case:
         random_state=0,
     )
     table = pd.DataFrame(values).add_prefix("x").assign(y=labels)
-    return Case(table, TWO_CLASSES, 0.005, folds_run=1)
+    return Case(table, TWO_CLASSES, [auc(-0.005)], folds_run=1)
+
+
+def categories(count: int, _: Path) -> Case:
+    """Each of `count` equally common categories has an effect of its own on the log-odds."""
+    random = np.random.default_rng(count)
+    table = numbers(random)
+    codes = random.integers(count, size=len(table))
+    log_odds = random.normal(0, 1.5, count)[codes] + table["x0"] - 0.5 * table["x1"]
+    table = table.assign(code=code_names(codes), y=random.binomial(1, expit(log_odds)))
+    return Case(table, TWO_CLASSES, [auc(-0.005)])
+
+
+def noise(folder: Path) -> Case:
+    """Credit Default, with columns of 100, 300 and 1,000 categories that mean nothing."""
+    random = np.random.default_rng(0)
+    table = credit(folder).table
+    for count in (100, 300, 1000):
+        table[f"code{count}"] = code_names(random.integers(count, size=len(table)))
+    return Case(table, TWO_CLASSES, [auc(0.03)])
+
+
+def flag(_: Path) -> Case:
+    """A flag is set in 40 of 20,000 rows. It raises the rate from about 1% to 78%."""
+    random = np.random.default_rng(0)
+    table = numbers(random)
+    is_flagged = np.arange(len(table)) % 500 == 0
+    rates = np.where(is_flagged, 0.78, expit(table["x0"] - 5))
+    table = table.assign(flag=is_flagged.astype(int), y=random.binomial(1, rates))
+    # With its default least curvature in a leaf, XGBoost would not split on the flag at all.
+    task = replace(TWO_CLASSES, xgboost=TWO_CLASSES.xgboost | {"min_child_weight": 0})
+    return Case(table, task, [LOG_LOSS])
+
+
+def tail(_: Path) -> Case:
+    """The positive class is the top 1% of one column."""
+    table = numbers(np.random.default_rng(0))
+    table["y"] = (table["x0"] > table["x0"].quantile(0.99)).astype(int)
+    return Case(table, TWO_CLASSES, [Measure("recall", recall, -0.1)])
+
+
+CASES: dict[str, Callable[[Path], Case]] = {
+    **{case.__name__: case for case in (adult, bank, credit, segment, motor)},
+    **{f"categories{count}": partial(categories, count) for count in (100, 300, 1000)},
+    **{case.__name__: case for case in (noise, flag, tail, rare)},
+}
+
+
+def numbers(random: np.random.Generator) -> pd.DataFrame:
+    """Return four columns of standard normal values, `x0` to `x3`."""
+    return pd.DataFrame(random.normal(size=(MADE_UP_ROWS, 4))).add_prefix("x")
+
+
+def code_names(codes: np.ndarray) -> list[str]:
+    return [f"c{code}" for code in codes]
 
 
 def joined(folder: Path, name: str, key: str) -> pd.DataFrame:
@@ -110,32 +218,30 @@ def joined(folder: Path, name: str, key: str) -> pd.DataFrame:
     return guest.join(host.add_prefix("host_"))
 
 
-def by_vertree(folder: Path, scoring: Scoring) -> np.ndarray:
-    """(rows,) predictions for the folder's test.parquet, after training on its train.parquet."""
-    extra = ["--probabilities"] if scoring is TWO_CLASSES else []
+def by_vertree(folder: Path, task: Task) -> np.ndarray:
+    """Return the predictions for the folder's test.parquet, after training on its train.parquet."""
     for words in (
         ["fit", "train.parquet", "--label", "y", "--learner", "boost", "--out", "model"],
-        ["predict", "model", "--data", "test.parquet", "--out", "vertree.csv", *extra],
+        ["predict", "model", "--data", "test.parquet", "--out", "vertree.csv", *task.flags],
     ):
         command = [sys.executable, "-P", "-m", "vertree", *words]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
-    return pd.read_csv(folder / "vertree.csv").sort_values("id")[scoring.column].to_numpy()
+    return pd.read_csv(folder / "vertree.csv").sort_values("id")[task.columns].to_numpy().squeeze()
 
 
-def by_xgboost(folder: Path, scoring: Scoring, bins: int) -> np.ndarray:
-    """Return XGBoost's (rows,) predictions, with vertree's default trees, depth, rate and λ."""
-    settings = {"trees": 50, "max_depth": 4, "eta": 0.2, "max_bin": bins} | scoring.xgboost
+def by_xgboost(folder: Path, task: Task, bins: int) -> np.ndarray:
+    """Return XGBoost's predictions, with vertree's default trees, depth, rate and λ."""
+    settings = {"trees": 50, "max_depth": 4, "eta": 0.2, "max_bin": bins} | task.xgboost
     peers.run_isolated("xgboost", "peer_xgboost_pooled.py", folder, json.dumps(settings))
-    return np.load(folder / "xgboost.npy")
+    return np.load(folder / "xgboost.npy").astype(float)
 
 
 def scores(case: Case) -> np.ndarray:
-    """Return the mean scores over the folds: vertree's, and XGBoost's with 256 bins and with 32."""
+    """Return (measures, 3) means over the folds: vertree, and XGBoost with 256 bins and with 32."""
     texts = case.table.select_dtypes(exclude="number").columns
     table = case.table.astype(dict.fromkeys(texts, "category"))
-    scoring = case.scoring
     by_fold = []
     for train, test in islice(
         KFold(FOLDS, shuffle=True, random_state=0).split(table), case.folds_run
@@ -145,36 +251,53 @@ def scores(case: Case) -> np.ndarray:
             table.iloc[train].to_parquet(folder / "train.parquet", index=False)
             table.iloc[test].to_parquet(folder / "test.parquet", index=False)
             predictions = [
-                by_vertree(folder, scoring),
-                *(by_xgboost(folder, scoring, bins) for bins in (256, 32)),
+                by_vertree(folder, case.task),
+                *(by_xgboost(folder, case.task, bins) for bins in (256, 32)),
             ]
+        labels = table["y"].to_numpy()[test]
         by_fold.append(
-            [scoring.score(table["y"].iloc[test], predicted) for predicted in predictions]
+            [
+                [measure.score(labels, predicted) for predicted in predictions]
+                for measure in case.measures
+            ]
         )
     return np.mean(by_fold, axis=0)
 
 
-def main(folder: Path, names: list[str]) -> bool:
-    """Print a row for each table, and return whether all meet their targets."""
-    cases = {case.__name__: case for case in (adult, bank, credit, segment, motor, rare)}
+def main(folder: Path, names: list[str], folds: int) -> bool:
+    """Print a row for each table and measure, and return whether all meet their targets."""
     print_row("Table", "Metric", "vertree", "XGBoost", "Difference", "Target", "XGBoost, 32 bins")
     met = []
-    for name in names or cases:
-        case = cases[name](folder)
-        ours, theirs, coarse = scores(case)
-        met.append(ours >= theirs - case.allowed)
-        difference = f"{ours - theirs:+.4f}" if met[-1] else f"**{ours - theirs:+.4f}**"
-        print_row(
-            name,
-            case.scoring.metric,
-            f"{ours:.4f}",
-            f"{theirs:.4f}",
-            difference,
-            -case.allowed,
-            f"{coarse:.4f}",
-        )
+    for name in names or CASES:
+        case = CASES[name](folder)
+        case = replace(case, folds_run=min(case.folds_run, folds))
+        for measure, (ours, theirs, coarse) in zip(case.measures, scores(case), strict=True):
+            difference = measure.difference(ours, theirs)
+            met.append(measure.is_met(difference))
+            print_row(
+                name,
+                measure.name,
+                f"{ours:#.4g}",
+                f"{theirs:#.4g}",
+                measure.text(difference) if met[-1] else f"**{measure.text(difference)}**",
+                measure.text(measure.target),
+                f"{coarse:#.4g}",
+            )
     return all(met)
 
 
 if __name__ == "__main__":
-    sys.exit(not main(Path(sys.argv[1]), sys.argv[2:]))
+    parser = argparse.ArgumentParser(description="Compare boosting's accuracy with XGBoost's.")
+    parser.add_argument("folder", type=Path, help="where the public tables are")
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument(
+        "--folds",
+        type=int,
+        choices=range(1, FOLDS + 1),
+        default=FOLDS,
+        help="run only so many of the folds, for a quicker and noisier answer",
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.tables if name not in CASES]:
+        parser.error(f"there is no table {unknown[0]}; choose from {', '.join(CASES)}")
+    sys.exit(not main(arguments.folder, arguments.tables, arguments.folds))
