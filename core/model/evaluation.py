@@ -39,7 +39,8 @@ def truth_of(label: LabelPart, table: Table, rows: Ints) -> Ints:
     if label.classes:
         return known_classes(label, column, table.origin)
     origin, unit = label.integer_scale
-    integers = np.rint(((column.values - label.low) / label.span - origin) / unit)
+    with np.errstate(over="ignore"):
+        integers = np.rint(((column.values - label.low) / label.span - origin) / unit)
     if (is_far := ~(np.abs(integers) <= LARGEST_TARGET)).any():
         raise InputError(
             f"{table.origin}: the {quoted(label.name)} of ID {quoted(table.ids[rows][is_far][0])} "

@@ -113,11 +113,13 @@ class Explainer:
         if part.is_boosted:
             origin, unit = (0.0, 1 / ONE) if label.classes else label.integer_scale
         self._origin = label.low + origin * label.span
-        self._unit = unit * label.span
+        self._unit = unit
+        self._span = label.span
 
     def columns(self, sums: Ints) -> dict[str, list[float]]:
         """Return `base` and each `why:NAME`, from the (1 + reasons, rows) `contributions`."""
-        base, *reasons = sums * self._unit + 0.0  # Adding 0 turns −0 into 0.
+        # The unit times a tiny span would underflow, so the span comes last.
+        base, *reasons = sums * self._unit * self._span + 0.0  # Adding 0 turns −0 into 0.
         named = zip(self._names, reasons, strict=True)
         return {"base": (self._origin + base).tolist()} | {
             f"why:{name}": by_row.tolist() for name, by_row in named

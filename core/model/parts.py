@@ -1,6 +1,7 @@
 """What each party keeps of a model. These classes are the stored format."""
 
 import secrets
+import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
@@ -22,6 +23,7 @@ from vertree.core.tree.objectives import TARGET_TOP, Impurity, Target
 from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
 
 FORMAT = 3
+LARGEST_FLOAT = sys.float_info.max
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Score = Annotated[int, Field(ge=-(2**27), le=2**27)]
 JobId = Annotated[str, StringConstraints(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9]{6}-[0-9a-f]{8}$")]
@@ -177,8 +179,11 @@ class LabelPart(Record):
 
     def value(self, scaled: float) -> float:
         """A regression's prediction in the label's units."""
-        # The last digits are only the rounding of the two changes of scale.
-        return float(f"{self.low + scaled * self.span:.15g}")
+        exact = min(max(self.low + scaled * self.span, -LARGEST_FLOAT), LARGEST_FLOAT)
+        # The last digits are only the rounding of the two changes of scale, unless the label's
+        # range is so narrow beside its size that they are all that varies.
+        tidy = float(f"{exact:.15g}")
+        return tidy if abs(tidy - exact) < 1e-6 * self.span else exact
 
     def in_units(self, metrics: Metrics) -> Metrics:
         """Bring a regression's errors from the scale from 0 to 1 into the label's units."""

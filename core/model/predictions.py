@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
-from vertree.core.model.parts import LabelPart, Record
+from vertree.core.model.parts import LARGEST_FLOAT, LabelPart, Record
 from vertree.core.prepare.labels import class_name
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.table import Column, Table, category_finder, number_text
@@ -116,7 +116,9 @@ class Answers:
             verdicts = verdicts_of(question, label, positive, scores)
             return cls.of_outcomes(question, label, verdicts, linked)
         origin, unit = label.integer_scale
-        values = label.low + label.span * (origin + unit * linked[:, 0])
+        with np.errstate(over="ignore"):  # A sum of leaves can lie beyond the label's range.
+            values = label.low + label.span * (origin + unit * linked[:, 0])
+        values = values.clip(-LARGEST_FLOAT, LARGEST_FLOAT)
         return cls(np.arange(len(values)), values.tolist(), {})
 
     def take(self, chosen: Ints) -> "Answers":

@@ -1,6 +1,7 @@
 """The label owner's label: named classes, or a quantity. Arrays cover every row of its file."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from vertree.core.tree.objectives import TARGET_TOP
 
 MAX_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 32
+_WIDEST_RANGE = 1e307
+"""Errors and explanations can be several times a label's range, and must still be floats."""
 QUANTITIES = ("number", "duration")
 
 
@@ -68,17 +71,23 @@ class NumberLabels:
         self._target_bins = settings.target_bins
         self.low = float(values.min())
         width = float(values.max()) - self.low or 1.0
-        if math.isinf(2 * width):
+        if width > _WIDEST_RANGE:
             raise InputError(
-                f"the label {quoted(column.name)} has too wide a range to compute with"
+                f"the label {quoted(column.name)} has too wide a range to compute with, of more "
+                f"than {_WIDEST_RANGE:g}; divide it by 100, or correct its extreme values"
             )
         ratios = (values - self.low) / width
         scale = scale_for(ratios, TARGET_TOP)
-        self.span = width / scale * TARGET_TOP
+        self.span = width / (scale / TARGET_TOP)
         """The label is `low` at 0 and `low + span` at 1, which is `TARGET_TOP` as an integer."""
         self.integers = np.zeros(len(column.values), np.int64)
         """(rows,), and 0 for a row that is not used."""
         self.integers[usable] = np.rint(ratios * scale)
+        if settings.alpha is not None and not _has_price(settings.alpha, self.span):
+            raise InputError(
+                f"alpha is in the squared units of the label {quoted(column.name)}, which are too "
+                "large or too small to compute with; rescale the label, or leave alpha unset"
+            )
 
     def levels(self, train: Ints) -> tuple[Ints, Ints] | None:
         """Group the training rows' targets into at most `target_bins` bins, or return None if it is
@@ -141,6 +150,12 @@ def class_weights(
 def class_name(column: Column, value: float) -> str:
     """The text of one of a label column's values."""
     return column.type.text(value) if column.ordered else column.categories[int(value)]
+
+
+def _has_price(alpha: float, span: float) -> bool:
+    """Whether `alpha` can be brought to the scale on which a label's `span` is 1."""
+    square = span * span
+    return sys.float_info.min <= square < math.inf and alpha / square < math.inf
 
 
 def _is_quantity(column: Column) -> bool:

@@ -15,6 +15,8 @@ from vertree.core.tree.tree import Schema
 CLASS_WEIGHT_TOP = 2**24
 TOTAL_WEIGHT_BITS = 32
 """Row weights add up to less than 2 to this power, so that Σw·y fits 63 bits."""
+_LARGEST_COUNT = 1e100
+"""A weight from this size up cannot be a number of rows."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,7 @@ def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: In
         top = int(2**TOTAL_WEIGHT_BITS / 2 / (usable_weights / usable_weights.max()).sum())
         whole = np.zeros(len(weights), np.int64)
         whole[usable] = whole_weights(usable_weights, top)
-        # C4.5 counts in rows, so weights that average below 1 would stop it from splitting.
-        row_weight = max(math.fsum(usable_weights), len(usable_weights)) / int(whole.sum())
+        row_weight = _rows_counted(usable_weights) / int(whole.sum())
     if isinstance(labels, ClassLabels):
         by_class = whole_weights(labels.weights(train, whole), CLASS_WEIGHT_TOP)
         target = Target(
@@ -81,3 +82,14 @@ def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: In
     return Targets(
         Target(row_weight=row_weight), Statistics(amounts, counted=True), target_bin, bin_means
     )
+
+
+def _rows_counted(weights: Floats) -> float:
+    """Return how many rows these positive weights stand for together.
+
+    C4.5 counts in rows, so weights that average below 1 would stop it from splitting. Those, and
+    weights too large to be counts, are taken as proportions with a mean of 1.
+    """
+    if weights.max() >= _LARGEST_COUNT:
+        return len(weights)
+    return max(math.fsum(weights), len(weights))

@@ -63,5 +63,8 @@ def _loss(model: Model, kind: Kind) -> tuple[str, float]:
     """Return what the learning curve measures, and what a stored 1 is in those terms."""
     if class_names(model):
         return f"{kind.class_loss} saved per row", 1.0
-    unit = model.label.span * kind.error_unit if model.label else 1.0
+    span = model.label.span if model.label else 1.0
+    if not 1e-100 < span < 1e100:  # Errors in the label's squared units might not be floats.
+        return "squared error saved per row, label scaled to 0–1", kind.error_unit**2
+    unit = span * kind.error_unit
     return "squared error saved per row", unit * unit

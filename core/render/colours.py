@@ -59,9 +59,10 @@ class Shading:
         """Return a leaf's shade as #rrggbb, between the two nearest colours of the ramp."""
         number = _number(leaf)
         assert number is not None
-        stops = np.linspace(self.low, self.high, len(self.ramp))
+        fraction = (number - self.low) / (self.high - self.low)
+        stops = np.linspace(0, 1, len(self.ramp))
         channels = zip(*map(_channels, self.ramp), strict=True)
-        return _hex([float(np.interp(number, stops, channel)) for channel in channels])
+        return _hex([float(np.interp(fraction, stops, channel)) for channel in channels])
 
 
 def owner_colours(root: NamedNode) -> dict[str, str]:

@@ -14,7 +14,7 @@ from vertree.core.assessment.diagnostics import Diagnostics, learning_curve
 from vertree.core.errors import InputError, printable
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.storage import Model
-from vertree.core.render.labels import class_names, positive_of_two, predicted_value
+from vertree.core.render.labels import class_names, positive_of_two, predicted_value, shown_digits
 from vertree.core.render.nodes import NamedNode, Rate
 from vertree.core.render.splits import name_splits
 from vertree.core.render.text import as_text
@@ -212,6 +212,7 @@ class SingleTree(Kind):
         for number, (scaled,) in self._outcomes().items():
             mean = label.value(scaled) if label else scaled
             nodes[number].mean = mean
+            nodes[number].digits = shown_digits(label)
             nodes[number].prediction = predicted_value(label, mean)
 
 
@@ -308,8 +309,9 @@ class Ensemble(Kind):
         """Return stored scores as log-odds or, in regression, in the label's units."""
         label = self._model.label
         assert label is not None and self._boosting is not None
-        unit = 1 / ONE if self._classes else label.integer_scale[1] * label.span
-        return [score * unit for score in scores]
+        if self._classes:
+            return [score / ONE for score in scores]
+        return [score * label.integer_scale[1] * label.span for score in scores]
 
     def _base(self) -> dict[str, Any]:
         """Return the entry for the score that the trees add to: by class if there are over two."""
@@ -359,6 +361,6 @@ def kind_of(model: Model) -> Kind:
 
 
 def _tidy(weight: float) -> float:
-    """Round a sum of weights to nine digits, and to an `int` if it is then whole."""
+    """Round a sum of weights to nine digits, and to an `int` if it is then whole and exact."""
     rounded = float(f"{weight:.9g}")
-    return int(rounded) if rounded.is_integer() else rounded
+    return int(rounded) if rounded.is_integer() and rounded < 2**53 else rounded

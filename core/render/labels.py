@@ -1,7 +1,10 @@
 """A model's classes and values in words, as far as the parts at hand can name them."""
 
+import math
+
 from vertree.core.model.parts import LabelPart
 from vertree.core.model.storage import Model
+from vertree.core.render.nodes import USUAL_DIGITS
 from vertree.core.tables.table import category_finder
 
 
@@ -25,6 +28,14 @@ def positive_of_two(model: Model) -> int:
             if (number := number_of(part.reading.positive)) is not None:
                 return number
     return 1
+
+
+def shown_digits(label: LabelPart | None) -> int:
+    """Return how many significant digits show a regression's values to a 1,000th of their range."""
+    if label is None or abs(label.low) <= label.span:
+        return USUAL_DIGITS
+    shared = math.floor(math.log10(abs(label.low))) - math.floor(math.log10(label.span))
+    return max(USUAL_DIGITS, shared + 4)
 
 
 def predicted_value(label: LabelPart | None, value: float) -> float | str:

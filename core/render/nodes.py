@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+USUAL_DIGITS = 6
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -33,6 +35,8 @@ class NamedNode:
     """Only a single tree with classes has rates."""
     mean: float | None = None
     """In a regression tree: the prediction as a number, even where that is a duration's text."""
+    digits: int = USUAL_DIGITS
+    """In a regression tree: how many significant digits of the prediction are printed."""
     value: float | None = None
     """In a boosted tree, what it adds to the score."""
     column: str | None = None

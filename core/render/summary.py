@@ -1,5 +1,6 @@
 """A whole model as JSON: its trees, settings and metrics, under the names that are at hand."""
 
+import math
 from collections import Counter
 from itertools import zip_longest
 from typing import Any
@@ -32,6 +33,8 @@ def summary(model: Model, index: int | None = None) -> Json:
         alpha = coordinator.alpha
         if alpha and model.label:
             alpha = float(f"{alpha * model.label.span * model.label.span:.15g}")
+            if not 0 < alpha < math.inf:  # No float holds it in the label's squared units.
+                alpha = None
         described |= {
             "job": coordinator.job,
             "protocol": coordinator.protocol,

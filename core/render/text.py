@@ -1,7 +1,9 @@
 """The tree as an outline, and as rules."""
 
 from vertree.core.errors import printable
-from vertree.core.render.nodes import NamedNode, Rate
+from vertree.core.render.nodes import USUAL_DIGITS, NamedNode, Rate
+from vertree.core.tables.table import number_text
+from vertree.core.tree.metrics import significant
 
 LONGEST_TEST = 160
 """Beyond this a set of categories is cut short, except in rules and JSON."""
@@ -61,7 +63,9 @@ def prediction(node: NamedNode) -> str:
     if node.value is not None:
         return f"{node.value:+.4g}"
     if isinstance(node.prediction, float):
-        return f"{node.prediction:.6g}"
+        if node.digits > USUAL_DIGITS:
+            return number_text(significant(node.prediction, node.digits))
+        return f"{node.prediction:.{USUAL_DIGITS}g}"
     return "?" if node.prediction is None else node.prediction
 
 

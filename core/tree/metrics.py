@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.gradients import STEP_BITS, STEPS, probabilities_of, steps_of
+from vertree.core.tree.gradients import DEVIATION, STEP_BITS, STEPS, probabilities_of, steps_of
 from vertree.core.tree.objectives import Target, brier_errors, likeliest
 from vertree.core.tree.tree import Node, sums_of
 
@@ -63,14 +63,15 @@ class ErrorSums:
     """The targets' squared distances from their mean."""
     absolute: float
     squared: float
-    estimated: bool = False
+    spread: float = 0.0
+    """If targets are known only by their bin: the part of `variation` that lies within bins."""
 
     @classmethod
     def of(cls, moments: Sequence[int], origin: float, unit: float) -> "ErrorSums":
         """Convert the integers of `error_moments`, where a target y stands for origin + unit·y."""
         rows, total, squares, absolute, squared = moments
         variation = float(squares - Fraction(total**2, max(rows, 1)))
-        mean = origin + unit * total / max(rows, 1)
+        mean = origin + unit * (total / max(rows, 1))
         return cls(rows, mean, variation * unit**2, absolute * unit, squared * unit**2)
 
     @classmethod
@@ -78,7 +79,8 @@ class ErrorSums:
         """Add up the errors of (rows,) predictions. The sums are in the units of the values."""
         # Sorted, so that no sum depends on the order of the rows.
         errors = actual - predicted
-        mean = float(np.sort(actual).mean())
+        lowest = actual.min()  # Measured from it, equal values have an exact mean.
+        mean = float(lowest + np.sort(actual - lowest).mean())
         sums = ((actual - mean) ** 2, np.abs(errors), errors**2)
         variation, absolute, squared = (float(np.sort(terms).sum()) for terms in sums)
         return cls(len(actual), mean, variation, absolute, squared)
@@ -96,12 +98,12 @@ class ErrorSums:
         rows = int(counts.sum())
         errors = bin_means - values[:, None]
         sizes = counts.sum(axis=0)
-        mean = float((bin_means * sizes).sum()) / max(rows, 1)
+        mean = float((bin_means * (sizes / max(rows, 1))).sum())
         # Exact for no spread, and right for a normal spread about a bin's value that is predicted.
         absolute = float((counts * np.sqrt(errors**2 + 2 / np.pi * spread / max(rows, 1))).sum())
         variation = spread + float(((bin_means - mean) ** 2 * sizes).sum())
         squared = spread + float((counts * errors**2).sum())
-        return cls(rows, mean, variation, absolute, squared, estimated=spread > 0)
+        return cls(rows, mean, variation, absolute, squared, spread)
 
 
 Evaluation = ClassTable | ErrorSums
@@ -136,7 +138,10 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class RegressionMetrics:
-    """The metrics of a regression. They are `estimated` if only the targets' bins were known."""
+    """The metrics of a regression. They are `estimated` if only the targets' bins were known.
+
+    R² is None if the targets do not vary.
+    """
 
     rows: int
     r2: float | None
@@ -337,6 +342,18 @@ def error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
     )
     absolute = sum(part.absolute for part in parts)
     squared = sum(part.squared for part in parts)
-    r2 = 1 - squared / variation if variation else None
-    estimated = any(part.estimated for part in parts)
+    r2 = 1 - squared / variation if variation and _targets_vary(parts) else None
+    estimated = any(part.spread > 0 for part in parts)
     return RegressionMetrics(rows, r2, absolute / rows, (squared / rows) ** 0.5, estimated)
+
+
+def _targets_vary(parts: Sequence[ErrorSums]) -> bool:
+    """Whether the parts' targets differ by more than rounding explains.
+
+    Within a part, equal targets have no variation at all. Between parts their means may differ,
+    because each fold of boosting rounds targets to steps of its own, of up to 1 / `DEVIATION`.
+    """
+    if any(part.variation > part.spread for part in parts):
+        return True
+    means = [part.mean for part in parts if part.rows]
+    return max(means) - min(means) > 1 / DEVIATION

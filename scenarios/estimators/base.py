@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
@@ -225,3 +226,17 @@ class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc
         """Return a (rows,) float64 array with each row's predicted value."""
         predictions = self._predict(X)
         return np.array(predictions.answers)[predictions.answer_of_row]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on these rows. If `y` does not vary it is NaN, with a `VertreeWarning`."""
+        predicted = self.predict(X)
+        actual = targets_of(self, y, len(predicted), dtype=float)
+        weights = weights_of(1 if sample_weight is None else sample_weight, len(actual))
+        counted = actual[weights > 0]
+        if counted.min() == counted.max():
+            warnings.warn("R² is undefined, because y does not vary", VertreeWarning, stacklevel=2)
+            return np.nan
+        # R² is the same on any scale, and on this one no square overflows or vanishes.
+        _, exponent = np.frexp(np.abs(counted).max())
+        scaled = np.ldexp([actual, predicted], -exponent)
+        return float(r2_score(*scaled, sample_weight=weights / weights.max()))

@@ -9,6 +9,7 @@ import numpy as np
 from vertree.core.render.summary import Json
 from vertree.core.render.verdict import assessed_sets, digits_of, short_figure
 from vertree.core.system.arrays import Floats
+from vertree.core.tables.table import number_text
 from vertree.scenarios.reports import tables
 
 BLUE = "#1f6fb2"
@@ -171,13 +172,27 @@ def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> l
 def _predicted_against_actual(described: Json, bands: Sequence[Json], scores: Json) -> Chart:
     predicted, actual = ([band[key] for band in bands] for key in ("predicted", "actual"))
     subject = f"“{described['label']}”" if "label" in described else "the label, scaled to 0–1"
+    low = min(*predicted, *actual)
+    high = max(*predicted, *actual)
+    if not _suits_an_axis(low, high):
+        predicted, actual = (
+            [(mean - low) / (high - low or 1) for mean in means] for means in (predicted, actual)
+        )
+        subject += f", scaled so that 0 is {number_text(low)} and 1 is {number_text(high)}"
+    r2 = "is undefined" if scores["r2"] is None else short_figure(scores["r2"])
     return Chart(
-        f"Predicted against actual: R² {short_figure(scores['r2'])}",
+        f"Predicted against actual: R² {r2}",
         f"Each point is a band of rows, with its means of {subject}. Single rows scatter more.",
         "mean prediction",
         "actual mean",
         _against_diagonal([*predicted, *actual], predicted, actual),
     )
+
+
+def _suits_an_axis(low: float, high: float) -> bool:
+    """Whether ticks from `low` to `high` can be worked out, and told apart by their six digits."""
+    size = max(abs(low), abs(high))
+    return (size == 0 or 1e-100 < size < 1e100) and not 0 < high - low < 1e-4 * size
 
 
 def _learning_curve(curve: Json) -> Chart:

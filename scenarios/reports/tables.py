@@ -96,6 +96,14 @@ def drift(evaluated: Json) -> str:
     return f"PSI is {psi:.3f}: the scores have drifted {reading} from those of training."
 
 
+def evaluation_remarks(evaluated: Json) -> str:
+    """Return the lines under an evaluation's tables: why any R² is absent, and the `drift`."""
+    if "r2" in evaluated and evaluated["r2"] is None:
+        undefined = "R² is undefined, because the label does not vary among these rows."
+        return f"{undefined}\n{drift(evaluated)}"
+    return drift(evaluated)
+
+
 def findings(result: Json) -> list[Rows]:
     """Return the tables of metrics, of classes and of importance, as far as `result` has them."""
     return [*scores(result), *importance(result)]
@@ -123,7 +131,9 @@ def folds(result: Json) -> list[Rows]:
     for number, fold in enumerate(assessment["folds"], 1):
         joint = fold["joint"]
         alone = fold["alone"]
-        rows.append([str(number), short_figure(joint, digits=digits)])
+        rows.append(
+            [str(number), "undefined" if joint is None else short_figure(joint, digits=digits)]
+        )
         if has_lift:
             rows[-1] += [short_figure(alone, digits=digits), _difference(joint, alone, digits)]
     return [rows]

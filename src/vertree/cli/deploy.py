@@ -354,6 +354,6 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     if found:
         for table in tables.findings({"metrics": {"evaluated": found["test"]}}):
             print_table(table)
-        print(tables.drift(found["test"]))
+        print(tables.evaluation_remarks(found["test"]))
     else:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

@@ -140,7 +140,7 @@ def evaluate(
     else:
         for table in tables.findings({"metrics": {"evaluated": evaluated.metrics}}):
             print_table(table)
-        print(tables.drift(evaluated.metrics))
+        print(tables.evaluation_remarks(evaluated.metrics))
 
 
 @flags(reading=REREADING)
