@@ -88,6 +88,15 @@ def test_huge_targets_under_mpc(learner):
     assert_scaled(lambda rows: joint(rows, **settings).model, 0, 1e300)
 
 
+@LEARNERS
+@pytest.mark.parametrize("constant", [1e-300, 5e-324, np.finfo(float).max])
+def test_a_constant_target_of_any_size_is_predicted(learner, constant):
+    targets = np.full(len(Y), constant)
+    model = fit(table(targets), task="regression", **learner)
+    assert shown(model)["metrics"]["test"]["r2"] is None
+    assert set(applied(model, targets)[0].answers) == {constant}
+
+
 def test_leaves_differ_in_print_despite_a_large_offset():
     model = fit(table(1e15 + 8 * (X > 1)), task="regression", max_depth=1)
     assert "1000000000000008" in kind_of(model).overview()
@@ -155,7 +164,8 @@ def check_undefined(settings, constant):
     ] * 3
     assert "R² is undefined, because the label does not vary" in verdict(described, False)["text"]
     if settings["protocol"] != "shuffle":
-        _, metrics = applied(model, np.full(len(Y), constant))
+        files = files_of(table(np.full(len(Y), constant)), 2)
+        metrics = evaluate(model, files, Question(), backend=in_memory).metrics
         assert metrics["r2"] is None
         assert tables.evaluation_remarks(metrics).startswith("R² is undefined")
 
