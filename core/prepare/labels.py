@@ -144,6 +144,8 @@ def class_weights(
                 hint = suggestion(name, names)
                 raise InputError(f"class_weight: there is no class {quoted(name)}; {hint}")
             weights[number] = weight
+        if weights.max() > 1e100:  # Only their proportions count, and their sums must be floats.
+            weights /= weights.max()
     return weights
 
 

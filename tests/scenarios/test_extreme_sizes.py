@@ -131,6 +131,16 @@ def test_weights_of_any_size(learner, targets, unit):
 
 
 @LEARNERS
+def test_class_weights_of_any_size(learner):
+    rows = table(np.where(Y > 4, "yes", "no"))
+    heavy, ordinary = (
+        shown(fit(rows, class_weight={"no": unit, "yes": 4 * unit}, **learner))
+        for unit in (4e307, 1)
+    )
+    assert heavy["metrics"] == ordinary["metrics"]
+
+
+@LEARNERS
 def test_huge_weights_under_mpc(learner):
     heavy, ordinary = (
         shown(joint(table(Y + 0.5, WEIGHTS * unit), protocol="mpc", **learner).model)
