@@ -41,6 +41,7 @@ PROMISED = {
     "chosen_leaves": 0.05,
     "chosen_figures": 0.05,
     "learning_curve": 0.05,
+    "padded_figures": 0.05,
     "figure_values": 0.02,
 }
 """The most that each attack on one training may gain under mpc, on 500 rows."""

@@ -23,7 +23,7 @@ BARRED_SECONDS = 3600
 
 _TOO_FEW_MATCH = (
     "under half as many of the label owner's rows match as in training, so nothing is answered; "
-    "each owner's log describes its IDs"
+    "each owner's log describes its IDs. For an hour, another such file costs its people an answer"
 )
 
 
@@ -97,6 +97,9 @@ class Budgets:
         `places` is (partners, rows): where each row is among that partner's tokens, or `ABSENT`.
         It is `ABSENT` throughout for a row that an inner join drops. In a service, only the rows
         that `is_new` marks count towards the match rate, so that asking again changes nothing.
+
+        Rows that fail to lift a bar are charged without an answer. Otherwise guesses could be
+        tested for nothing, beside just so many known IDs that one hit would lift it.
         """
         found = places != ABSENT
         spent = np.zeros(places.shape[1], bool)
@@ -113,7 +116,12 @@ class Budgets:
                 spent[charge.rows_over_limit] = True
             # A match that is not charged would let a label owner hide guesses at no cost.
             telling = ~spent if is_new is None else ~spent & is_new
+            was_barred = self._is_barred(ledger, partners)
             if not self._match_as_in_training(ledger, partners, found[:, telling]):
+                # Fewer rows could never lift a bar, so their refusal says nothing of them.
+                if was_barred and telling.sum() >= MATCHES_BY_CHANCE:
+                    for charge in charges:
+                        ledger.charge(charge.people[telling[charge.rows]])
                 return Ruling(np.zeros_like(spent), True, True, _TOO_FEW_MATCH)
             for charge in charges:
                 ledger.charge(charge.people[~spent[charge.rows]])
@@ -138,6 +146,14 @@ class Budgets:
             self._ledger = Ledger(self._folder / LEDGER_FILE)
         return self._ledger
 
+    def _run_of(self, partner: Partner) -> str:
+        """Return the ledger's name for the run of rows that is held to this partner's rate."""
+        return f"{self._use} {partner.name}"
+
+    def _is_barred(self, ledger: Ledger, partners: Sequence[Partner]) -> bool:
+        runs = map(self._run_of, partners if self._rates else ())
+        return any(time.time() < ledger.shortfall(run).barred_until for run in runs)
+
     def _match_as_in_training(
         self, ledger: Ledger, partners: Sequence[Partner], found: Flags
     ) -> bool:
@@ -151,7 +167,7 @@ class Budgets:
         changes = {}
         refusals = {}
         for partner, of_partner in zip(partners, found, strict=True):
-            name = f"{self._use} {partner.name}"
+            name = self._run_of(partner)
             lacking = len(of_partner) * self._rates[partner.name] / 2 - int(of_partner.sum())
             before = ledger.shortfall(name)
             after = _after(before, lacking, now)
@@ -186,6 +202,7 @@ def _after(before: Shortfall, lacking: float, now: float) -> Shortfall:
     This is Page's cumulative sum. It stops at 0, so good rows buy no later guesses. Once it passes
     the limit the run is barred, since otherwise each refusal would say that one more guess had
     missed. Only rows that are as far above the rate, such as a corrected file, lift the bar early.
+    Whether they do can still turn on one guess, so `Budgets.rule` charges every such attempt.
     """
     if now < before.barred_until:
         return Shortfall() if lacking <= -MATCHES_BY_CHANCE else before

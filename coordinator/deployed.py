@@ -10,7 +10,7 @@ from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.jobs.side import Inputs, run_job
-from vertree.coordinator.models import job_in_use, load_job, match_rates, save_matches
+from vertree.coordinator.models import check_job, job_in_use, load_job, match_rates, save_matches
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
 from vertree.core.crypto.identity import Certificate, Identity
@@ -20,7 +20,7 @@ from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.evaluate import Evaluation
-from vertree.core.protocols.jobs.open import Unsealing
+from vertree.core.protocols.jobs.open import Reporting, Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.terms import AnyWork, Terms
@@ -88,10 +88,17 @@ def use_model(
     return _run(config, part.owners, kind.of(part, question), progress, part)
 
 
-def open_model(config: CoordinatorConfig) -> tuple[CoordinatorPart, list[str]]:
-    """Give the label owner a copy of the training in use. Returns its part here, and any notes."""
-    part = load_job(config.models, job_in_use(config.models))
-    with dialled(config, part.owners, Unsealing.of(part, Question())) as owners:
+def release_model(
+    config: CoordinatorConfig, kind: type[Reporting | Unsealing], job: str | None = None
+) -> tuple[CoordinatorPart, list[str]]:
+    """Tell the label owner more of that training, or else of the one in use.
+
+    Return the coordinator's part, and any notes.
+    """
+    if job is not None:
+        check_job(config.models, job)
+    part = load_job(config.models, job or job_in_use(config.models))
+    with dialled(config, part.owners, kind.of(part, Question())) as owners:
         run_job(owners, Inputs(Workspace(config.folder), part=part))
         return part, owners.finish()
 

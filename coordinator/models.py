@@ -35,10 +35,15 @@ def job_in_use(folder: Path) -> str:
     return jobs_of(folder)[-1]
 
 
-def put_in_use(folder: Path, job: str) -> None:
-    """Make this training the one that predictions, and any running service, use."""
+def check_job(folder: Path, job: str) -> None:
+    """Raise an `InputError` unless the model has a training of this name."""
     if job not in (jobs := jobs_of(folder)):
         raise InputError(f"model {folder.name} has no job {quoted(job)}; its latest is {jobs[-1]}")
+
+
+def put_in_use(folder: Path, job: str) -> None:
+    """Make this training the one that predictions, and any running service, use."""
+    check_job(folder, job)
     write_private(folder / _IN_USE, job)
 
 

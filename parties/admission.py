@@ -59,10 +59,9 @@ class DeployedAdmission(Admission):
         return self.part is not None and self.part.label is None
 
     def check_approval(self) -> None:
-        """Refuse to give answers, or a copy, that this partner's operator has not granted."""
+        """Refuse answers, details or a copy that this partner's operator has not granted."""
         work = self.terms.work
-        is_asked = work.answers_about_people or work.opens_model
-        if work.used_model and is_asked and self._is_partner_in_use:
+        if work.used_model and work.needs_approval and self._is_partner_in_use:
             folder = self.state.folder_of(self.terms.model, work.used_model)
             require_grant(folder, self.config.policy.approval, work.opens_model)
 
@@ -178,11 +177,13 @@ class DeployedAdmission(Admission):
         self._log("withheld", f"{path} lists those who have had a partner's answers_per_person")
 
     def keep(self, product: Product) -> None:
-        """Stage a part, write a copy or predictions to a file, or log metrics."""
+        """Stage or update a part, write a copy or predictions to a file, or log metrics."""
         terms = self.terms
         state = self.state
         assert terms.work.product and isinstance(product, terms.work.product)
-        if isinstance(product, OwnerPart) and terms.work.opens_model:
+        if isinstance(product, OwnerPart) and terms.work.used_model and product.is_sealed:
+            state.update(terms.model, product, terms.job)
+        elif isinstance(product, OwnerPart) and terms.work.opens_model:
             self._log(terms.work.product_event, str(state.save_copy(terms.model, product)))
         elif isinstance(product, OwnerPart):
             with state.lock:

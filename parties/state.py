@@ -160,6 +160,12 @@ class State:
             self._on_commit(job, pending.with_name(job))
         return pending.with_name(job)
 
+    def update(self, model: str, part: OwnerPart, job: str) -> None:
+        """Write over a part that is in use, to which this later job has added."""
+        folder = self.folder_of(model, part.job)
+        save_part(folder, part)
+        self._on_commit(job, folder)
+
     def discard(self, model: str, job: str) -> None:
         """Remove a pending part, if there is one."""
         shutil.rmtree(self._pending(model, job), ignore_errors=True)

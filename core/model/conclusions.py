@@ -1,21 +1,25 @@
 """All that the label owner is told about a model's quality, and how coarse that is.
 
 The label owner chooses its labels and columns. It can so make each figure a known equation in
-which of its rows matched, or in a partner's values. Rounding does not stop that, since k equations
-in n rows explain about k/n of their variance even if each is only roughly known. So the number of
-figures is limited too, and grows with the rows.
+which of its rows matched, or in a partner's values, and aim all of them at a few people by padding
+its file. So until every partner approves, a sealed model gives a fixed few figures: the verdict.
+The details that follow are limited in number too, which grows with the rows.
+
+A score has fixed decimals and a bounded range, since significant digits would magnify one near 0.
+A loss, or a figure in the label's units, has as many significant digits.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from vertree.core.assessment.bands import Band
-from vertree.core.assessment.diagnostics import Assessment, Diagnostics, FoldScores, short_bands
-from vertree.core.assessment.intervals import Estimate
+from vertree.core.assessment.diagnostics import Assessment, Diagnostics, FoldScores
+from vertree.core.assessment.intervals import Estimate, MetricName
 from vertree.core.model.parts import Conclusions, CoordinatorPart, Detail
-from vertree.core.tree.metrics import ClassMetrics, Metrics, rounded, significant
+from vertree.core.tree.metrics import ClassMetrics, Metrics, significant
 
 ROWS_PER_FIGURE = 200
 """Beyond the verdict, the label owner is told one figure for this many of the job's rows."""
@@ -26,6 +30,8 @@ ROWS_FOR_THREE_DIGITS = 1000
 _CURVE_POINTS = 5
 _FEWEST_BANDS = 5
 _FIGURES_IN_A_BAND = 3
+_WIDE_LIMIT = 2.0
+"""A lift or a relative error is told as at most this far from 0, and any other score as 1."""
 
 
 class _Allowance:
@@ -44,23 +50,59 @@ class _Allowance:
         return True
 
 
+def verdict_of(part: CoordinatorPart) -> Conclusions:
+    """Return what the label owner is told of a sealed model that is not yet approved.
+
+    Each set of held-out rows gives three independent figures, whatever its size: the two models'
+    scores, and the width of the lift's interval. Numbers of rows come in tens.
+    """
+    told = _within(_Allowance(0), part, with_profile=False)
+    assessments = {
+        name: replace(assessed, joint=_bare(assessed.joint), alone=_bare(assessed.alone))
+        for name, assessed in told.diagnostics.assessments.items()
+    }
+    # A set's own main metric was rounded on another path, and would show a little more.
+    scores = told.scores | {
+        name: _with_score(told.scores[name], assessed.metric, assessed.joint)
+        for name, assessed in assessments.items()
+    }
+    alone = {
+        name: _with_score(metrics, assessments[name].metric, assessments[name].alone)
+        for name, metrics in told.diagnostics.alone.items()
+    }
+    diagnostics = replace(told.diagnostics, assessments=assessments, alone=alone)
+    return told.model_copy(
+        update={"scores": scores, "diagnostics": diagnostics, "awaits_approval": True}
+    )
+
+
 def conclusions_of(part: CoordinatorPart, with_profile: bool) -> Conclusions:
-    """Return what the label owner is told of a finished model.
+    """Return what the label owner is told of a model that is approved, or is not sealed.
 
     It always gets the verdict. The details follow in order of their use to a reader, each if the
     allowance still covers it. The profile of the training rows' scores is outside the allowance,
     so `with_profile` is only for a label owner that holds the leaves and knows who matched.
     """
-    measured = part.diagnostics
-    classes = part.target.classes
-    sets = len(measured.assessments)
-    rows = {name: round(metrics.rows, -1) for name, metrics in part.scores.items()}
-    fewest_held_out = min((rows[name] for name in measured.assessments), default=None)
-    digits = _digits_for(rows["train"] if fewest_held_out is None else fewest_held_out)
+    rows, fewest_held_out = _rows_of(part)
     figures = (rows["train"] + rows.get("test", 0)) // ROWS_PER_FIGURE
     if fewest_held_out is not None:
         figures = min(figures, fewest_held_out // HELD_OUT_ROWS_PER_FIGURE)
-    allowance = _Allowance(figures)
+    return _within(_Allowance(figures), part, with_profile)
+
+
+def _rows_of(part: CoordinatorPart) -> tuple[dict[str, int], int | None]:
+    """Return each set's rows in tens, and the fewest in any held-out set."""
+    rows = {name: round(metrics.rows, -1) for name, metrics in part.scores.items()}
+    return rows, min((rows[name] for name in part.diagnostics.assessments), default=None)
+
+
+def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) -> Conclusions:
+    """Return the verdict, and those details that the allowance covers."""
+    measured = part.diagnostics
+    classes = part.target.classes
+    sets = len(measured.assessments)
+    rows, fewest_held_out = _rows_of(part)
+    digits = _digits_for(rows["train"] if fewest_held_out is None else fewest_held_out)
 
     by_owner = np.split(np.array(measured.importance), np.cumsum(part.column_counts)[:-1])
     own_columns = by_owner[part.label_owner].tolist()
@@ -72,7 +114,7 @@ def conclusions_of(part: CoordinatorPart, with_profile: bool) -> Conclusions:
     tells_curve = allowance.covers("curve", sets * _CURVE_POINTS)
     tells_folds = allowance.covers("folds", 2 * folds)
     tells_columns = allowance.covers("columns", len(own_columns))
-    bands = _bands_within(allowance, measured, classes)
+    bands = _bands_within(allowance, measured)
     training_figures = _metric_figures(classes) + _class_figures(classes)
     tells_training = allowance.covers("training", training_figures + (_CURVE_POINTS if sets else 0))
 
@@ -86,9 +128,9 @@ def conclusions_of(part: CoordinatorPart, with_profile: bool) -> Conclusions:
             assessment.metric,
             _coarse_estimate(assessment.joint, digits),
             _coarse_estimate(assessment.alone, digits),
-            _coarse_estimate(assessment.lift, digits),
+            _coarse_lift(assessment.lift, digits),
             tuple(_coarse_fold(fold, digits) for fold in assessment.folds if tells_folds),
-            bands[name],
+            tuple(_coarse_band(band, digits, classes) for band in bands[name]),
             _thinned(assessment.curve, digits) if tells_curve else (),
         )
         for name, assessment in measured.assessments.items()
@@ -119,16 +161,9 @@ def conclusions_of(part: CoordinatorPart, with_profile: bool) -> Conclusions:
 
 
 def coarse_metrics(metrics: Metrics) -> Metrics:
-    """Return what the label owner is told of an evaluation's metrics.
-
-    It always gets the main metric and the PSI, and the rest as far as the rows allow.
-    """
-    rows = round(metrics.rows, -1)
-    classes = _classes_in(metrics)
-    allowance = _Allowance(rows // ROWS_PER_FIGURE)
-    tells_metrics = allowance.covers("metrics", _metric_figures(classes))
-    tells_classes = allowance.covers("classes", _class_figures(classes))
-    return _coarse(metrics, _digits_for(rows), tells_metrics, tells_classes)
+    """Return what the label owner is told of an evaluation: its main metric, PSI and rows."""
+    digits = _digits_for(round(metrics.rows, -1))
+    return _coarse(metrics, digits, with_metrics=False, with_classes=False)
 
 
 def _digits_for(rows: int) -> int:
@@ -158,23 +193,36 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
 
     `with_metrics` keeps the other metrics too, and `with_classes` the figures by class.
     """
-    told = replace(rounded(metrics, digits), rows=round(metrics.rows, -1))
-    if isinstance(told, ClassMetrics):
-        cells = ((actual, guess, round(rows, -1)) for actual, guess, rows in told.confusion)
-        told = replace(
-            told,
-            correct=None,
-            accuracy=_figure(told.accuracy, digits),
-            confusion=tuple(cell for cell in cells if with_classes and cell[2]),
-            class_aucs=told.class_aucs if with_classes else (),
+    rows = round(metrics.rows, -1)
+    psi = _score(metrics.psi, digits)
+    if not isinstance(metrics, ClassMetrics):
+        mae, rmse = (
+            significant(error, digits) if with_metrics and error is not None else None
+            for error in (metrics.mae, metrics.rmse)
         )
-        if with_metrics:
-            return told
-        accuracy = told.accuracy if _classes_in(metrics) != 2 else None
-        return replace(
-            told, accuracy=accuracy, kappa=None, mae=None, rmse=None, rae=None, rrse=None, ks=None
-        )
-    return told if with_metrics else replace(told, mae=None, rmse=None)
+        r2 = _score(metrics.r2, digits)
+        return replace(metrics, rows=rows, r2=r2, mae=mae, rmse=rmse, psi=psi)
+
+    def detail(value: float | None, limit: float = 1.0) -> float | None:
+        return _score(value, digits, limit) if with_metrics else None
+
+    has_auc = _classes_in(metrics) == 2
+    cells = ((actual, guess, round(count, -1)) for actual, guess, count in metrics.confusion)
+    return ClassMetrics(
+        rows=rows,
+        correct=None,
+        accuracy=detail(metrics.accuracy) if has_auc else _score(metrics.accuracy, digits),
+        kappa=detail(metrics.kappa),
+        mae=detail(metrics.mae),
+        rmse=detail(metrics.rmse),
+        rae=detail(metrics.rae, _WIDE_LIMIT),
+        rrse=detail(metrics.rrse, _WIDE_LIMIT),
+        auc=_score(metrics.auc, digits),
+        confusion=tuple(cell for cell in cells if with_classes and cell[2]),
+        ks=detail(metrics.ks),
+        class_aucs=tuple(_score(auc, digits) for auc in metrics.class_aucs if with_classes),
+        psi=psi,
+    )
 
 
 def _rows_only(metrics: Metrics) -> Metrics:
@@ -184,20 +232,59 @@ def _rows_only(metrics: Metrics) -> Metrics:
     return replace(metrics, r2=None)
 
 
-def _figure(value: float | None, digits: int) -> float | None:
-    return None if value is None else significant(value, digits)
+def _with_score(metrics: Metrics, metric: MetricName, estimate: Estimate | None) -> Metrics:
+    """Return the metrics with the estimate's value as their main one."""
+    changes: dict[str, Any] = {metric: estimate.value if estimate else None}
+    return replace(metrics, **changes)
 
 
-def _coarse_estimate(estimate: Estimate | None, digits: int) -> Estimate | None:
-    """Round an estimate. No end of its interval changes sign, so the verdict stays the same."""
+def _fixed(value: float, decimals: int, limit: float = 1.0) -> float:
+    """Round to these decimals, and to at most `limit` from 0."""
+    # Adding 0 turns -0.0 into 0.0, whose sign would otherwise be one more fact.
+    return round(min(max(value, -limit), limit), decimals) + 0.0
+
+
+def _score(value: float | None, decimals: int, limit: float = 1.0) -> float | None:
+    return None if value is None else _fixed(value, decimals, limit)
+
+
+def _bare(estimate: Estimate | None) -> Estimate | None:
+    """Return an estimate without its interval."""
+    return None if estimate is None else Estimate(estimate.value, None, None)
+
+
+def _coarse_estimate(estimate: Estimate | None, decimals: int) -> Estimate | None:
     if estimate is None:
         return None
-    value = significant(estimate.value, digits)
-    return Estimate(value, _figure(estimate.low, digits), _figure(estimate.high, digits))
+    value = _fixed(estimate.value, decimals)
+    return Estimate(value, _score(estimate.low, decimals), _score(estimate.high, decimals))
 
 
-def _coarse_fold(fold: FoldScores, digits: int) -> FoldScores:
-    return FoldScores(_figure(fold.joint, digits), _figure(fold.alone, digits))
+def _coarse_lift(lift: Estimate | None, decimals: int) -> Estimate | None:
+    """Round a lift. An interval that excludes 0 still does, so the finding stays the same."""
+    if lift is None:
+        return None
+    if lift.low is None or lift.high is None:
+        return Estimate(_fixed(lift.value, decimals, _WIDE_LIMIT), None, None)
+    step = 10.0**-decimals
+    figures = [lift.value, lift.low, lift.high]
+    if lift.low > 0:
+        figures = [max(figure, step) for figure in figures]
+    elif lift.high < 0:
+        figures = [min(figure, -step) for figure in figures]
+    return Estimate(*(_fixed(figure, decimals, _WIDE_LIMIT) for figure in figures))
+
+
+def _coarse_fold(fold: FoldScores, decimals: int) -> FoldScores:
+    return FoldScores(_score(fold.joint, decimals), _score(fold.alone, decimals))
+
+
+def _coarse_band(band: Band, digits: int, classes: int) -> Band:
+    """Round a band, whose means are probabilities or, without `classes`, scaled targets."""
+    short = _fixed if classes else significant
+    return Band(
+        _fixed(band.share, digits), short(band.predicted, digits), short(band.actual, digits)
+    )
 
 
 def _thinned(curve: Sequence[float], digits: int) -> tuple[float, ...]:
@@ -209,12 +296,10 @@ def _thinned(curve: Sequence[float], digits: int) -> tuple[float, ...]:
     # Rounding comes first, since points between exact knots would show their further digits.
     heights = [significant(curve[knot], digits) for knot in knots]
     straight = np.interp(range(last + 1), knots, heights)
-    return tuple(significant(saved, 3) for saved in straight.tolist())
+    return tuple(significant(saved, digits) for saved in straight.tolist())
 
 
-def _bands_within(
-    allowance: _Allowance, measured: Diagnostics, classes: int
-) -> dict[str, tuple[Band, ...]]:
+def _bands_within(allowance: _Allowance, measured: Diagnostics) -> dict[str, tuple[Band, ...]]:
     """Return each set's bands, merged into as many as the allowance covers, or else none."""
     by_set = {name: assessment.bands for name, assessment in measured.assessments.items()}
     finest = max(map(len, by_set.values()), default=0)
@@ -224,16 +309,15 @@ def _bands_within(
     count = min(finest, max(allowance.figures // figures_per_band, _FEWEST_BANDS))
     if not allowance.covers("bands", count * figures_per_band):
         return dict.fromkeys(by_set, ())
-    return {name: _merged(bands, count, classes) for name, bands in by_set.items()}
+    return {name: _merged(bands, count) for name, bands in by_set.items()}
 
 
-def _merged(bands: tuple[Band, ...], count: int, classes: int) -> tuple[Band, ...]:
+def _merged(bands: tuple[Band, ...], count: int) -> tuple[Band, ...]:
     """Merge neighbouring bands until there are no more than `count`."""
     if len(bands) <= count:
         return bands
     weighted = [band.share * np.array([1, band.predicted, band.actual]) for band in bands]
     sums = np.add.reduceat(np.array(weighted), np.arange(count) * len(bands) // count)
-    merged = [
+    return tuple(
         Band(rows, predicted / rows, actual / rows) for rows, predicted, actual in sums.tolist()
-    ]
-    return short_bands(merged, classes)
+    )

@@ -139,9 +139,11 @@ class Conclusions(Record):
     importance: dict[Name, FiniteFloat]
     """Of each owner's columns together."""
     digits: Annotated[int, Field(ge=2, le=3)] = 3
-    """How many significant digits the figures have."""
+    """How many decimals a score has, and how many significant digits any other figure."""
     withheld: tuple[Detail, ...] = ()
-    """The details for which the job had too few rows."""
+    """The details that are left out, for too few rows or for want of approval."""
+    awaits_approval: bool = False
+    """Whether this is the verdict alone, to which `vertree coordinator report` can add."""
 
 
 class LabelPart(Record):

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from vertree.core.model.parts import JobId, Record
 from vertree.core.protocols.jobs.evaluate import Evaluation
-from vertree.core.protocols.jobs.open import Unsealing
+from vertree.core.protocols.jobs.open import Reporting, Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.protocols.jobs.train import Training
@@ -17,7 +17,8 @@ MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
 
 AnyWork = Annotated[
-    Training | Prediction | Evaluation | Service | Unsealing, Field(discriminator="kind")
+    Training | Prediction | Evaluation | Service | Reporting | Unsealing,
+    Field(discriminator="kind"),
 ]
 """Every kind of job. In JSON, the `kind` tag tells them apart."""
 

@@ -46,7 +46,11 @@ def summary(model: Model, index: int | None = None) -> Json:
         job = next(iter(model.owners.values())).job
         described |= {"job": job, "protocol": told.protocol, "learner": told.learner}
         described |= _measured(model, told.scores, told.diagnostics)
-        described["told"] = {"digits": told.digits, "withheld": list(told.withheld)}
+        described["told"] = {
+            "digits": told.digits,
+            "withheld": list(told.withheld),
+            "awaits_approval": told.awaits_approval,
+        }
     if model.label and model.label.alone:
         described["label_owner_alone"] = _in_label_units(model, model.label.alone)
     return described

@@ -50,13 +50,12 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
     first, *others = sets
     assessment = described["assessment"][first]
     finding = finding_of(assessment["lift"])
-    digits = digits_of(described)
     lines = [_scores(described, first)]
     if assessment["lift"]:
         lines = [
             _ANSWERS[finding],
             *lines,
-            f"The lift is {_estimate(assessment['lift'], digits, '+')}.",
+            f"The lift is {_estimate(described, assessment['lift'], '+')}.",
         ]
     elif is_pooled:
         lines.append("One table has no partners, so there is no lift to measure.")
@@ -66,7 +65,7 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
         if lift := described["assessment"][name]["lift"]:
             answer = _OTHER_ANSWERS[finding_of(lift)]
             lines.append(
-                f"{_where(described, name)} it is {_estimate(lift, digits, '+')}, {answer}."
+                f"{_where(described, name)} it is {_estimate(described, lift, '+')}, {answer}."
             )
         else:
             lines.append(_scores(described, name))
@@ -88,7 +87,7 @@ def finding_of(lift: Json | None) -> Finding:
 
 
 def digits_of(described: Json) -> int:
-    """Return how many significant digits the figures of a summary's assessment have."""
+    """Return how many digits the figures of a summary's assessment have."""
     return int(described["told"]["digits"]) if "told" in described else 3
 
 
@@ -102,7 +101,13 @@ def row_count(described: Json, name: str) -> str:
 
 def withheld_note(described: Json) -> str:
     """Return sentences on what the label owner was not told and why, or else nothing."""
-    withheld = described.get("told", {}).get("withheld")
+    told = described.get("told", {})
+    if told.get("awaits_approval"):
+        return (
+            "This is the verdict alone: for the details, have every partner run vertree approve, "
+            "and then the coordinator vertree coordinator report."
+        )
+    withheld = told.get("withheld")
     if not withheld:
         return ""
     return (
@@ -110,6 +115,14 @@ def withheld_note(described: Json) -> str:
         "Each figure says a little about the partners' rows, so the label owner is told more of "
         "them only when more rows match. The coordinator has them all."
     )
+
+
+def figure_text(described: Json, value: float | None, sign: Literal["", "+"] = "") -> str:
+    """Return one of a summary's figures, and a label owner's score with its fixed decimals."""
+    digits = digits_of(described)
+    if "told" in described and value and abs(value) <= 2 and value == round(value, digits):
+        return f"{value:{sign}.{digits}f}"
+    return short_figure(value, sign, digits)
 
 
 def short_figure(value: float | None, sign: Literal["", "+"] = "", digits: int = 3) -> str:
@@ -140,10 +153,10 @@ def _scores(described: Json, name: str) -> str:
     start = f"{_where(described, name)}, {METRIC_NAMES[assessment['metric']]} is"
     if assessment["joint"] is None:
         return f"{start} undefined, because the label does not vary among them."
-    joint = _estimate(assessment["joint"], digits_of(described))
+    joint = _estimate(described, assessment["joint"])
     if assessment["alone"] is None:
         return f"{start} {joint}."
-    alone = _estimate(assessment["alone"], digits_of(described))
+    alone = _estimate(described, assessment["alone"])
     return f"{start} {joint} with the partners, and {alone} for the label owner alone."
 
 
@@ -154,9 +167,9 @@ def _where(described: Json, name: str) -> str:
     return f"On {rows} held-out row{'' if rows == '1' else 's'}"
 
 
-def _estimate(estimate: Json, digits: int, sign: Literal["", "+"] = "") -> str:
+def _estimate(described: Json, estimate: Json, sign: Literal["", "+"] = "") -> str:
     keys = ("value", "low", "high")
-    value, low, high = (short_figure(estimate[key], sign, digits) for key in keys)
+    value, low, high = (figure_text(described, estimate[key], sign) for key in keys)
     if estimate["low"] is None or estimate["high"] is None:
         return value
     return f"{value} (95% interval {low} to {high})"

@@ -314,6 +314,7 @@ ATTACKS: Registry[type[Attack]] = Registry(
         "edited_leaves": f"{_CHOSEN}:EditedLeaves",
         "chosen_figures": f"{_CHOSEN}:ChosenFigures",
         "learning_curve": f"{_CHOSEN}:LearningCurve",
+        "padded_figures": f"{_CHOSEN}:PaddedFigures",
         "figure_values": f"{_CHOSEN}:FigureValues",
         "repeated_figures": f"{_CHOSEN}:RepeatedFigures",
         "pinned_rows": f"{__name__}:PinnedRows",

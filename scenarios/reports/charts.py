@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from vertree.core.render.summary import Json
-from vertree.core.render.verdict import assessed_sets, digits_of, short_figure
+from vertree.core.render.verdict import assessed_sets, figure_text, short_figure
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.table import number_text
 from vertree.scenarios.reports import tables
@@ -88,8 +88,7 @@ def class_aucs(described: Json) -> list[Bars]:
     caption = "Each class against the rest, hardest first. 0.5 is a blind guess."
     if len(lowest) < len(classes):
         caption += f" These are {len(lowest):,} of {len(classes):,} classes."
-    digits = digits_of(described)
-    bars = [Bar(name, aucs[name], short_figure(aucs[name], digits=digits)) for name in lowest]
+    bars = [Bar(name, aucs[name], figure_text(described, aucs[name])) for name in lowest]
     return [Bars("AUC by class", caption, bars)]
 
 

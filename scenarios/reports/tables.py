@@ -6,7 +6,13 @@ from functools import partial
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
-from vertree.core.render.verdict import METRIC_NAMES, digits_of, row_count, short_figure
+from vertree.core.render.verdict import (
+    METRIC_NAMES,
+    digits_of,
+    figure_text,
+    row_count,
+    short_figure,
+)
 from vertree.core.settings.training import Join
 
 Rows = list[list[str]]
@@ -131,11 +137,9 @@ def folds(result: Json) -> list[Rows]:
     for number, fold in enumerate(assessment["folds"], 1):
         joint = fold["joint"]
         alone = fold["alone"]
-        rows.append(
-            [str(number), "undefined" if joint is None else short_figure(joint, digits=digits)]
-        )
+        rows.append([str(number), "undefined" if joint is None else figure_text(result, joint)])
         if has_lift:
-            rows[-1] += [short_figure(alone, digits=digits), _difference(joint, alone, digits)]
+            rows[-1] += [figure_text(result, alone), _difference(joint, alone, digits)]
     return [rows]
 
 
@@ -284,7 +288,7 @@ def _writer(result: Json) -> Callable[[float | None], str]:
 
 
 def _short_writer(result: Json) -> Callable[[float | None], str]:
-    return partial(short_figure, digits=digits_of(result))
+    return partial(figure_text, result)
 
 
 def _difference(joint: float | None, alone: float | None, digits: int) -> str:

@@ -271,6 +271,15 @@ def test_good_rows_buy_no_guesses_and_a_bar_ends_after_an_hour(tmp_path, monkeyp
     assert not rule(tmp_path, [ABSENT] * 30, rate=1).too_few_match
 
 
+def test_rows_that_fail_to_lift_a_bar_are_charged_unless_they_are_too_few_to(tmp_path):
+    assert rule(tmp_path, [0, *[ABSENT] * 40], rate=1).too_few_match  # This sets the bar.
+    assert rule(tmp_path, [1], rate=1).too_few_match
+    assert rule(tmp_path, [*range(2, 32), ABSENT], rate=1).too_few_match
+    corrected = rule(tmp_path, range(100), rate=1)
+    assert not corrected.is_refusal
+    assert np.flatnonzero(corrected.spent).tolist() == [*range(2, 32)]
+
+
 def test_a_damaged_ledger_answers_nothing(tmp_path):
     (tmp_path / ledger.LEDGER_FILE).write_bytes(b"not a database" * 100)
     with pytest.raises(VertreeError, match="cannot count answers in"):

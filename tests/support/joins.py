@@ -1,11 +1,10 @@
 """Files that only partly overlap, and `train` held against `fit_scenario` on them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
 from support.tables import assert_same, settings_of, setups
+from vertree.core.model.conclusions import verdict_of
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import load_model
 from vertree.core.settings.reading import ReadSettings
@@ -33,9 +32,10 @@ def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
     assert_same(ours.model, reference.model)
     for key in ("importance", "assessment", "label_owner_alone", "base", "alpha"):
         assert ours.as_json().get(key) == reference.as_json().get(key)
-    # A sealed model's profile of scores stays with the coordinator.
     told, expected = (result.model.label.conclusions.diagnostics for result in (ours, reference))
-    assert told == (replace(expected, profile=None) if job.protocol == "mpc" else expected)
+    if job.protocol == "mpc":  # A sealed model's training tells only the verdict.
+        expected = verdict_of(reference.model.coordinator).diagnostics
+    assert told == expected
     ours.model.save(folder)
     model, files = (
         load_model(folder),

@@ -224,7 +224,12 @@ def test_the_label_owners_part_has_rounded_figures_and_only_totals_of_partners(l
     result = fitted(owners(4, rows=24_000), **learner)
     whole, part = result.as_json(), summary(Model(None, {"bank": result.model.owners["bank"]}))
     thin, full = (found["assessment"]["test"].pop("learning_curve") for found in (part, whole))
-    assert part["assessment"] == whole["assessment"] and part["told"]["withheld"] == []
+    assert part["told"]["withheld"] == []
+    coarse, exact = (found["assessment"]["test"] for found in (part, whole))
+    names = ("joint", "alone", "lift")
+    pairs = [(coarse[name], exact[name]) for name in names]
+    for told, measured in (*pairs, *zip(coarse["bands"], exact["bands"], strict=True)):
+        assert told == pytest.approx(measured, abs=0.00051)
     assert thin["held_out"][4] == full["held_out"][4] and thin["train"][4] == full["train"][4]
     assert thin["held_out"][3] == pytest.approx(np.mean(full["held_out"][2:5:2]), rel=0.01)
     assert part["metrics"]["test"]["auc"] == float(f"{whole['metrics']['test']['auc']:.3g}")

@@ -19,7 +19,7 @@ from vertree.core.model.storage import PART_FILE, load_part
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.tables.write import table_csv
 from vertree.scenarios.audit.chosen import moves
-from vertree.scenarios.audit.chosen.jobs import LABEL, Jobs, file_of
+from vertree.scenarios.audit.chosen.jobs import LABEL, Jobs, as_classes, file_of
 from vertree.scenarios.audit.guessing import auc
 
 PEOPLE = 2000
@@ -179,6 +179,15 @@ def test_nor_with_it_if_far_fewer_match_than_in_training(deployment):
     deployment.after_training = lambda: deployment.approve("--dominant")
     assert customers_found(deployment) == 0
     assert "match as in training" in deployment.refusals[0]
+
+
+@pytest.mark.parametrize("junk", [200, 900])
+def test_an_operator_is_warned_of_a_training_that_sets_a_low_match_rate(deployment, junk):
+    ids = np.concatenate([CUSTOMERS[:KNOWN], STRANGERS[:junk]])
+    deployment.train(file_of(ids, as_classes(np.arange(len(ids)) % 2)), max_depth=1)
+    warnings = deployment.approve("--dominant").stderr
+    is_warned = "are your customers" in warnings and "1,000,000 IDs" in warnings
+    assert is_warned == (junk == 900)
 
 
 def test_edited_leaves_read_no_split_without_approval(deployment):

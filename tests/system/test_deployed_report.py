@@ -1,11 +1,13 @@
 """In a deployment the label owner gets the report, under its own names."""
 
+import json
 import re
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import pandas as pd
 
-from support import vertree
+from support import one_line_error, vertree
 from support.sites import OWNERS, Sites
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner
@@ -40,14 +42,54 @@ def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
         str(report)
     ]
     page = report.read_text()
-    assert "The lift is" in page and "On about " in page and "Left out: the other metrics" in page
+    assert "The lift is" in page and "On about " in page and "coordinator report" in page
     assert "ROC" not in page and "No column helped" not in page
-    figures = re.findall(r'<td class="figure">0\.0*(\d+)<', page)
+    figures = re.findall(r'<td class="figure">0\.(\d+)<', page)
     assert {*map(len, figures)} == {2}
     assert "class 1" not in page and "defaulted" not in printed
     assert vertree("show", report.parent, "--format", "html").stdout.strip() == page.strip()
     shown = vertree("show", report.parent).stdout
-    assert "The lift is" in shown and "only when more rows match" in shown
+    assert "The lift is" in shown and "vertree coordinator report" in shown
+
+
+def test_the_details_come_only_once_the_partner_has_approved_that_training(tmp_path):
+    with reporting(tmp_path, write_beside_part) as sites:
+        chance = np.random.default_rng(0)
+        values = chance.integers(4, size=(3, 2000))
+        labels = np.where(values.sum(axis=0) > 4, "defaulted", "repaid")
+        files = {"bank": {"y": labels, "a": values[0]}, "shop": {"b": values[1], "c": values[2]}}
+        for name, columns in files.items():
+            pd.DataFrame({"id": range(2000)} | columns).to_csv(
+                tmp_path / name / "data.csv", index=False
+            )
+            label = {"label": "y"} if name == "bank" else {}
+            sites.configs[name]["datasets"]["training"] = {"data": "data.csv", "id": "id"} | label
+            sites.configs[name]["policy"]["approval"] = "each"
+            sites.write(name)
+        config = sites.path("notary")
+        for _ in range(2):
+            vertree("coordinator", "train", config)
+        first, second = sorted(tmp_path.glob("bank/state/models/main/*"))
+
+        def has_details(folder):
+            shown = json.loads(vertree("show", folder, "--format", "json").stdout)
+            is_waiting = shown["told"]["awaits_approval"]
+            assert is_waiting == ("coordinator report" in (folder / "report.html").read_text())
+            assert is_waiting == (shown["metrics"]["test"]["ks"] is None)
+            return not is_waiting
+
+        approve = "approve", sites.path("shop"), "--yes", "--dominant", "--job"
+        vertree(*approve, first.name)
+        assert "has not approved" in one_line_error("coordinator", "report", config)
+        assert "has no job" in one_line_error("coordinator", "report", config, "--job", "../x")
+        assert not has_details(first)
+        vertree("coordinator", "report", config, "--job", first.name)
+        assert has_details(first) and not has_details(second)
+        assert not (tmp_path / "bank/state/readable").exists()
+        vertree(*approve, second.name, "--open")
+        vertree("coordinator", "open", config)
+        assert has_details(second)
+        vertree("coordinator", "predict", config)
 
 
 def test_a_report_that_fails_loses_no_model(tmp_path):

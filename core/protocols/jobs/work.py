@@ -82,6 +82,11 @@ class Work(Record):
         return False
 
     @property
+    def needs_approval(self) -> bool:
+        """Whether each partner must have approved the training whose model the job uses."""
+        return self.answers_about_people
+
+    @property
     def answer_kind(self) -> str:
         """In words, what the label owner gets for each row, if it `answers_about_people`."""
         return "nothing"

@@ -13,7 +13,7 @@ from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.job import Backend, grow_folds
 from vertree.core.fit.training import FoldModel
 from vertree.core.model.building import label_part
-from vertree.core.model.conclusions import conclusions_of
+from vertree.core.model.conclusions import verdict_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart, LabelPart
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import Fold, folds_of, schedule
@@ -130,7 +130,7 @@ def train(
 
     trained = grown.model.numbers.map(assessed, on_training, alone)
     whole = make_part.map(lambda make, trained: make(trained), trained)
-    told = whole.map(lambda whole: conclusions_of(whole, with_profile=False))
+    told = whole.map(verdict_of)
     conclusions = party.tell(CONCLUSIONS, Conclusions, told)
     dataset = labelled.map(lambda labelled: labelled.dataset)
     label = dataset.map(partial(label_part, values=None), grown.model.scale)

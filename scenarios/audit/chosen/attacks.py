@@ -22,6 +22,7 @@ from vertree.scenarios.audit.attacks import Attack
 from vertree.scenarios.audit.chosen import figures, moves
 from vertree.scenarios.audit.chosen.equations import searched, solved
 from vertree.scenarios.audit.chosen.jobs import Ids, Jobs
+from vertree.scenarios.audit.chosen.padding import matches_from_importance
 from vertree.scenarios.audit.examiner import KNOWN_ROWS, Examiner, Score
 from vertree.scenarios.audit.guessing import auc, standard_error
 from vertree.scenarios.audit.view import View
@@ -31,6 +32,7 @@ _FEWEST_MATCHED = 200
 _RAREST = 0.05
 """A rarer value may not fill a leaf among the known rows."""
 _LEAF_TREES = 20
+_MOST_PADDING = 12_000
 
 Ranker = Callable[[Jobs, Ids, np.random.Generator], Floats]
 """From the jobs and (rows,) IDs to a ranking that puts the rows with the secret on top."""
@@ -163,6 +165,31 @@ class RepeatedFigures(_OnMatches):
     def rankers(self) -> Sequence[Ranker]:
         """Solve the equations of all the trainings together."""
         return [partial(_solving, figures.two_models, Policy().jobs_per_dataset)]
+
+
+class PaddedFigures(_ByTrials):
+    """Pads its file with known customers, and aims its columns' importance at other people."""
+
+    aim = "who matched, from the figures of a padded file"
+    options = SingleTrialOptions
+
+    def variants(self, examiner: Examiner) -> Sequence[Trial]:
+        """Half of the people are the partners', and half are made up. All are held out."""
+
+        def trial(jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
+            common = chance.permutation(examiner.common_ids)
+            held = common[figures.held_out(common)]
+            half = min(self.settings.rows, len(held)) // 2
+            numbers = chance.choice(2**62, 20 * half, replace=False)
+            made_up = np.array([f"made up {number}" for number in numbers], object)
+            people = np.concatenate([held[:half], made_up[figures.held_out(made_up)][:half]])
+            order = chance.permutation(len(people))
+            real = set(held[:half])
+            padding = np.array([text for text in common if text not in real], object)
+            ranking = matches_from_importance(jobs, people[order], padding[:_MOST_PADDING])
+            return ranking, order < half
+
+        return [trial]
 
 
 class FigureValues(_ByTrials):

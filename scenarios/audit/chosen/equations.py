@@ -32,6 +32,13 @@ def rounded_figure(
     return Figure(told, float(np.hypot(step / 12**0.5, looseness)), formula)
 
 
+def score_figure(
+    told: float, decimals: int, formula: Callable[[Floats], Floats], looseness: float = 0.0
+) -> Figure:
+    """Describe a score of this many decimals, whose formula may be `looseness` off."""
+    return Figure(told, float(np.hypot(10.0**-decimals / 12**0.5, looseness)), formula)
+
+
 def solved(figures: Sequence[Figure], depends_on: Flags, rate: float = 0.5) -> Floats:
     """Return the best linear estimate of the (rows,) secrets, of which this `rate` are true.
 

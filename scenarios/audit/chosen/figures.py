@@ -17,7 +17,7 @@ from vertree.core.tables.table import Table
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.losses import SquaredLoss
 from vertree.core.tree.metrics import ClassMetrics, Metrics, RegressionMetrics
-from vertree.scenarios.audit.chosen.equations import Figure, rounded_figure
+from vertree.scenarios.audit.chosen.equations import Figure, rounded_figure, score_figure
 from vertree.scenarios.audit.chosen.jobs import (
     Ids,
     Jobs,
@@ -30,7 +30,7 @@ from vertree.scenarios.audit.chosen.jobs import (
 Formula = Callable[[Floats], Floats]
 Design = Callable[[Jobs, Ids, np.random.Generator], list[Figure]]
 
-_TEST_FRACTION = 0.25
+TEST_FRACTION = 0.25
 _CLASSES = 10
 _ROWS_IN_A_GROUP = 40
 _MOST_GROUPS = 20
@@ -40,7 +40,7 @@ _ROUNDS = 32
 
 def held_out(ids: Ids) -> Flags:
     """Return which of these rows the label owner holds out. It draws their lots itself."""
-    settings = settings_for(test_fraction=_TEST_FRACTION)
+    settings = settings_for(test_fraction=TEST_FRACTION)
     return np.asarray(
         Sampler(ids, np.arange(len(ids)), settings, None).uses(Fold()) == Use.HELD_OUT
     )
@@ -77,7 +77,7 @@ def two_models(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Figure
     for metrics, predicted in by_model:
         assert isinstance(metrics, ClassMetrics) and metrics.auc is not None
         cells = _counter(actual[is_real], predicted[is_real], is_held[is_real], 2)
-        figures.append(rounded_figure(metrics.auc, told.digits, _auc_of(cells, 1)))
+        figures.append(score_figure(metrics.auc, told.digits, _auc_of(cells, 1)))
         figures += _cell_figures(metrics, told.digits, cells, 2)
     return figures
 
@@ -99,8 +99,10 @@ def banded_errors(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Fig
     ends = np.abs(shares[:, None] - running).argmin(axis=1)
     for band, start, stop in zip(bands, ends, ends[1:], strict=False):
         if (is_member := is_held & (start <= group) & (group < stop)).any():
-            figures.append(rounded_figure(band.share, 3, _mean_of(is_member * 1.0, is_held)))
-            figures.append(rounded_figure(band.actual, 3, _mean_of(actual, is_member)))
+            figures.append(
+                score_figure(band.share, told.digits, _mean_of(is_member * 1.0, is_held))
+            )
+            figures.append(rounded_figure(band.actual, told.digits, _mean_of(actual, is_member)))
     return figures
 
 
@@ -110,10 +112,11 @@ def geometric_errors(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[
     targets = np.zeros(len(ids))
     rows = chance.permutation(np.flatnonzero(is_held))
     targets[rows] = 0.8 ** np.arange(len(rows))
-    # A constant prediction far from most targets leaves R² to depend on their sum of squares.
-    targets[~is_held] = 0.5
+    # This prediction is about one deviation from their mean, which keeps R² within its range.
+    prediction = targets[is_held].mean() + 0.6 * targets[is_held].std()
+    targets[~is_held] = prediction
     told = _told(jobs, file_of(ids, as_quantity(targets)))
-    return _error_figures(told, targets, np.full(len(ids), 0.5), is_held)
+    return _error_figures(told, targets, np.full(len(ids), prediction), is_held)
 
 
 def boosted_curve(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Figure]:
@@ -152,9 +155,7 @@ def boosted_curve(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Fig
     if (r2 := told.diagnostics.assessments["test"].joint) is not None:
         errors = targets**2 - savings.sum(axis=0)
         doubt = looseness * errors[is_held].std() / targets[is_held].var()
-        figures.append(
-            rounded_figure(r2.value, told.digits, _r2_of(targets, errors, is_held), doubt)
-        )
+        figures.append(score_figure(r2.value, told.digits, _r2_of(targets, errors, is_held), doubt))
     return figures
 
 
@@ -187,7 +188,7 @@ def partners_column(
 
 
 def _told(jobs: Jobs, table: Table, **settings: Any) -> Conclusions:
-    part = jobs.train(table, test_fraction=_TEST_FRACTION, **settings)
+    part = jobs.train(table, test_fraction=TEST_FRACTION, **settings)
     assert part and part.label and part.label.conclusions, "the default policy accepts these files"
     return part.label.conclusions
 
@@ -221,7 +222,7 @@ def _class_figures(metrics: Metrics, digits: int, cells: Formula, classes: int) 
     aucs = (None, metrics.auc) if classes == 2 else metrics.class_aucs
     told: list[tuple[float | None, Formula]] = [(metrics.accuracy, accuracy)]
     told += [(auc, _auc_of(cells, number)) for number, auc in enumerate(aucs)]
-    figures = [rounded_figure(value, digits, formula) for value, formula in told if value]
+    figures = [score_figure(value, digits, formula) for value, formula in told if value]
     return figures + _cell_figures(metrics, digits, cells, classes)
 
 
@@ -268,11 +269,13 @@ def _error_figures(
     errors = np.abs(actual - predicted)
     squared = _mean_of(errors**2, rows)
     formulas: list[tuple[float | None, Formula]] = [
-        (metrics.r2, _r2_of(actual, errors**2, rows)),
         (metrics.mae, _mean_of(errors, rows)),
         (metrics.rmse, lambda matches: np.sqrt(squared(matches))),
     ]
-    return [rounded_figure(value, told.digits, formula) for value, formula in formulas if value]
+    figures = [rounded_figure(value, told.digits, formula) for value, formula in formulas if value]
+    if metrics.r2 is not None and metrics.r2 > -1:  # A lower one is told as -1.
+        figures.append(score_figure(metrics.r2, told.digits, _r2_of(actual, errors**2, rows)))
+    return figures
 
 
 def _expected_rounds(marks: Flags, targets: Floats, is_held: Flags) -> tuple[Ints, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertree.core.fit.pooled import fit_joined
+from vertree.core.model.conclusions import verdict_of
 from vertree.core.model.parts import Conclusions, CoordinatorPart, OwnerPart
 from vertree.core.model.pooled_prediction import predict_pooled
 from vertree.core.model.predictions import UNMATCHED, Question
@@ -106,7 +107,9 @@ class PooledJobs(Jobs):
         part = self._model.owners[self._pool.label_owner]
         if self._is_granted:
             return part.model_copy(update={"label": label.concluded(_everything_in(whole))})
-        return part.model_copy(update={"trees": ()}) if self._pool.is_sealed else part
+        if not self._pool.is_sealed:
+            return part
+        return part.model_copy(update={"trees": (), "label": label.concluded(verdict_of(whole))})
 
     def ask(self, table: Table, outcomes: Outcomes | None = None) -> Ints:
         """A sealed model answers from the coordinator's leaves, whatever the label owner stores."""

@@ -28,6 +28,11 @@ _NO_FACTS = (
 _DOMINANT = (
     "one of your columns carries over 80% of what you add, so the answers nearly copy that column"
 )
+_FEW_MATCHED = (
+    "under a quarter of the rows offered matched, and later files are held only to that rate. So "
+    "answers will show which of the IDs offered are your customers even if that few are, for up "
+    "to predicted_rows = {rows:,} IDs"
+)
 
 
 def approve(
@@ -49,7 +54,7 @@ def approve(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """As a partner, see a training's terms and grant answers about people from it.
+    """As a partner, see a training's terms and grant its details and answers about people.
 
     Example: vertree approve lab/config.toml --model risk
     """
@@ -79,7 +84,7 @@ def approve(
         )
     (job,) = jobs
     facts = load_facts(state.folder_of(model, job))
-    warnings = _warnings(facts, parts[0].is_sealed)
+    warnings = _warnings(facts, parts[0].is_sealed, settings.policy.predicted_rows)
     if not as_json:
         lines = _lines_of(facts) if facts else _lines_from_log(state.logged(job))
         print_table([["training", f"{job} of model {model}"], *lines], text_columns=2)
@@ -90,7 +95,7 @@ def approve(
         raise InputError("nothing is approved; to accept a model like that, add --dominant")
     grant: Grant = "answers and a copy" if opens else "answers"
     if not yes:
-        _confirm(f"Grant the label owner {grant}?")
+        _confirm(f"Grant the label owner the report's details, and {grant}?")
     _record(state, model, job, grant)
     if as_json:
         known = facts.model_dump(mode="json", exclude={"format"}) if facts else None
@@ -109,11 +114,13 @@ def _trainings(state: "State", model: str, job: str | None) -> list[str]:
     return [job] if job else jobs
 
 
-def _warnings(facts: "TrainingFacts | None", is_sealed: bool) -> list[str]:
+def _warnings(facts: "TrainingFacts | None", is_sealed: bool, predicted_rows: int) -> list[str]:
+    few_matched = _FEW_MATCHED.format(rows=predicted_rows)
     applies = {
         _NO_FACTS: facts is None,
         _NOT_SEALED: not is_sealed,
         _DOMINANT: facts is not None and facts.rests_on_one_column,
+        few_matched: facts is not None and facts.rows_matched < facts.rows_offered / 4,
     }
     return [warning for warning, is_so in applies.items() if is_so]
 

@@ -209,6 +209,36 @@ def serve(
         serve_model(settings, question, say)
 
 
+@coordinator.command()
+def report(
+    config: Config,
+    *,
+    dataset: DatasetName = None,
+    model: ModelName = None,
+    job: Annotated[
+        str | None, typer.Option("--job", metavar="JOB", help="Another than the one in use.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the label owner a training's details, once every partner has approved it.
+
+    Example: vertree coordinator report notary/config.toml --model main
+    """
+    from vertree.coordinator.deployed import release_model
+    from vertree.core.protocols.jobs.open import Reporting
+
+    settings = _coordinator_config(config, dataset, model)
+    with showing_progress(_WAITING):
+        part, notes = release_model(settings, Reporting, job)
+    say_notes(notes)
+    label_owner = part.owners[part.label_owner]
+    folder = f"models/{settings.model}/{part.job}"
+    if as_json:
+        print_json({"model": part.job, "owner": label_owner, "folder": folder})
+    else:
+        print(f"{label_owner} has the details in its folder, as {folder}/report.html.")
+
+
 @coordinator.command("open")
 def unseal(
     config: Config, *, dataset: DatasetName = None, model: ModelName = None, as_json: AsJson = False
@@ -217,11 +247,12 @@ def unseal(
 
     Example: vertree coordinator open notary/config.toml --model main
     """
-    from vertree.coordinator.deployed import open_model
+    from vertree.coordinator.deployed import release_model
+    from vertree.core.protocols.jobs.open import Unsealing
 
     settings = _coordinator_config(config, dataset, model)
     with showing_progress(_WAITING):
-        part, notes = open_model(settings)
+        part, notes = release_model(settings, Unsealing)
     say_notes(notes)
     label_owner = part.owners[part.label_owner]
     folder = f"readable/{settings.model}/{part.job}"

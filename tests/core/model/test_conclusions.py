@@ -1,16 +1,20 @@
 """The label owner is told the verdict, and further figures only as the rows grow."""
 
+from dataclasses import astuple, replace
 from functools import cache
 
 import numpy as np
 import pytest
 
 from support.tables import numbers, settings_of, setups
-from vertree.core.model.conclusions import coarse_metrics
+from vertree.core.assessment.bands import Band
+from vertree.core.assessment.intervals import Estimate
+from vertree.core.model.conclusions import coarse_metrics, conclusions_of, verdict_of
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.storage import Model
 from vertree.core.render.summary import summary
-from vertree.core.render.verdict import verdict
+from vertree.core.render.verdict import finding_of, verdict
+from vertree.core.tree.metrics import RegressionMetrics
 from vertree.scenarios.reports.model_report import stored_page
 from vertree.scenarios.train import fit_scenario
 
@@ -42,7 +46,7 @@ def test_a_small_job_gives_the_verdict_alone(classes):
     assert verdict(part, False)["finding"] == verdict(whole, False)["finding"] == "lift"
     for estimate in ("joint", "alone", "lift"):
         exact = whole["assessment"]["test"][estimate]
-        assert assessment[estimate] == {key: float(f"{exact[key]:.2g}") for key in exact}
+        assert assessment[estimate] == {key: round(exact[key], 2) for key in exact}
     for name, metrics in (*part["metrics"].items(), *part["label_owner_alone"].items()):
         figures = {key for key, value in metrics.items() if value and key != "rows"}
         assert figures == (set() if name == "train" else {assessment["metric"]})
@@ -84,8 +88,61 @@ def test_bands_are_merged_to_fit_the_rows():
         assert means[0] == pytest.approx(means[1], abs=0.002)
 
 
-def test_an_evaluation_is_as_coarse():
-    few, many = (coarse_metrics(trained(rows).coordinator.scores["train"]) for rows in (503, 6000))
-    assert few.auc == round(few.auc, 2) and few.accuracy is None and not few.confusion
-    assert many.auc == round(many.auc, 3) and many.ks and many.correct is None
-    assert [rows % 10 for *_, rows in many.confusion] == [0] * 4
+def with_assessment(whole, **changes):
+    assessed = replace(whole.diagnostics.assessments["test"], **changes)
+    diagnostics = replace(whole.diagnostics, assessments={"test": assessed})
+    return whole.model_copy(update={"diagnostics": diagnostics})
+
+
+def floats_in(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [figure for inner in value for figure in floats_in(inner)]
+    return [value] if isinstance(value, float) else []
+
+
+@each_task
+def test_before_approval_a_large_job_gives_the_verdict_alone(classes):
+    conclusions = verdict_of(trained(40_000, classes).coordinator)
+    assessed = conclusions.diagnostics.assessments["test"]
+    expected = {assessed.joint.value, assessed.alone.value, *astuple(assessed.lift)}
+    assert set(floats_in(conclusions.model_dump())) == expected
+
+
+def test_no_figure_has_more_digits_than_is_said_even_if_predictions_lie_close():
+    bands = tuple(Band(0.2, 1e-8 * place, 0.123456789) for place in range(5))
+    whole = with_assessment(trained(40_000, 0).coordinator, bands=bands)
+    conclusions = conclusions_of(whole, with_profile=False)
+    assert conclusions.diagnostics.assessments["test"].bands[0].actual == 0.123
+    assert all(figure == float(f"{figure:.3g}") for figure in floats_in(conclusions.model_dump()))
+
+
+@pytest.mark.parametrize(
+    ("lift", "coarse"),
+    [
+        ((2e-9, 1e-9, 3e-9), (0.01, 0.01, 0.01)),
+        ((-2e-9, -3e-9, -1e-9), (-0.01, -0.01, -0.01)),
+        ((1e-9, -1e-9, 3e-9), (0, 0, 0)),
+        ((5e6, -1e3, 1e7), (2, -2, 2)),
+    ],
+)
+def test_a_lift_has_fixed_decimals_and_a_range_and_keeps_its_finding(lift, coarse):
+    whole = with_assessment(trained(503, 0).coordinator, lift=Estimate(*lift))
+    rounded = verdict_of(whole).diagnostics.assessments["test"].lift
+    assert astuple(rounded) == coarse
+    assert finding_of(vars(rounded)) == finding_of(vars(Estimate(*lift)))
+
+
+@pytest.mark.parametrize(("r2", "coarse"), [(1.24e-9, "0.0"), (-1.24e-9, "0.0"), (-4321.0, "-1.0")])
+def test_an_evaluations_score_is_not_magnified_near_zero_or_far_from_it(r2, coarse):
+    metrics = coarse_metrics(RegressionMetrics(2004, r2, 0.1, 0.2, False, psi=1.5e-7))
+    assert str(metrics.r2) == coarse
+    assert (metrics.rows, metrics.mae, metrics.rmse, metrics.psi) == (2000, None, None, 0)
+
+
+@pytest.mark.parametrize(("rows", "decimals"), [(503, 2), (6000, 3)])
+def test_an_evaluation_gives_only_its_main_metric_at_any_size(rows, decimals):
+    exact = trained(rows).coordinator.scores["train"]
+    given = {key: value for key, value in vars(coarse_metrics(exact)).items() if value}
+    assert given == {"rows": round(exact.rows, -1), "auc": round(exact.auc, decimals)}

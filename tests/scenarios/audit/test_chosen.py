@@ -61,6 +61,11 @@ def test_one_trainings_figures_say_little_of_who_matched(rows, trials):
     assert score["attack"] < 0.54 and score["granted"] > 0.56
 
 
+def test_a_padded_file_buys_no_figures_before_approval():
+    score = score_of("padded_figures", recorded(rows=4000))
+    assert score["attack"] == 0.5 and score["granted"] > 0.7
+
+
 def test_rounding_alone_would_not_stop_that(monkeypatch):
     monkeypatch.setattr(conclusions._Allowance, "covers", lambda *given: True)
     assert score_of("chosen_figures", rows=2400, trials=3)["attack"] > 0.54

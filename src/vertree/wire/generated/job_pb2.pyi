@@ -270,11 +270,13 @@ class Stage(_message.Message):
     rests_on_one_column: bool
     def __init__(self, trees: _Optional[int] = ..., conclusions: _Optional[bytes] = ..., rests_on_one_column: _Optional[bool] = ...) -> None: ...
 
-class Copy(_message.Message):
-    __slots__ = ("copy",)
+class Released(_message.Message):
+    __slots__ = ("copy", "conclusions")
     COPY_FIELD_NUMBER: _ClassVar[int]
+    CONCLUSIONS_FIELD_NUMBER: _ClassVar[int]
     copy: bytes
-    def __init__(self, copy: _Optional[bytes] = ...) -> None: ...
+    conclusions: bytes
+    def __init__(self, copy: _Optional[bytes] = ..., conclusions: _Optional[bytes] = ...) -> None: ...
 
 class Finish(_message.Message):
     __slots__ = ()
