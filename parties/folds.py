@@ -70,7 +70,7 @@ class FoldProgram(ABC, Generic[Side]):
         division = self._share_division()
         self._uses = convert.read_numbers(division.uses, len(rows), len(Use))
         self._outputs = division.outputs
-        whole_file = dataset.binned(division.is_regression, job.threads(job.keys.owners))
+        whole_file = dataset.binned(threads=job.threads(job.keys.owners))
         self.binned = whole_file.take(rows)
         train = np.flatnonzero(self._uses == Use.TRAINING)
         training = self.binned if len(train) == len(rows) else self.binned.take(train)
@@ -258,4 +258,4 @@ class BoostingProgram(FoldProgram[BoostingSide], Booster[None, "BoostingProgram"
         return self._side.values(trees)
 
     def _division_for(self, target: Target) -> Division:
-        return Division(is_regression=not target.classes, outputs=outputs_for(target.classes))
+        return Division(outputs=outputs_for(target.classes))

@@ -324,4 +324,8 @@ def _defaults_for(job: JobSettings) -> Mapping[str, tuple[Any, ...]]:
     values |= tree.model_dump(mode="json") | tree.options.model_dump(mode="json")
     defaults = {key: (value,) for key, value in values.items()}
     learners = ("cart",) if protocol.shows_tables else ("cart", "boost")
-    return defaults | {"learner": learners, "criterion": (tree.chosen_criterion,)}
+    return defaults | {
+        "learner": learners,
+        "criterion": (tree.chosen_criterion,),
+        "regroup": (protocol.regroups,),
+    }

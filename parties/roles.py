@@ -7,7 +7,7 @@ from vertree.core.errors import RefusalError
 from vertree.core.protocols.mpc.protocol import MPC
 from vertree.core.protocols.protocol import Role
 from vertree.core.protocols.terms import Terms
-from vertree.core.tables.table import category_key
+from vertree.core.tables.spelling import category_key
 from vertree.core.tree.layout import first_other_owner
 from vertree.parties.policy import Policy
 

@@ -23,7 +23,7 @@ from vertree.core.model.storage import Model
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.terms import AnyWork, Terms
-from vertree.core.render.naming import class_names
+from vertree.core.render.labels import class_names
 from vertree.core.render.summary import Json, metrics
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import Progress, quiet

@@ -15,7 +15,8 @@ from vertree.core.render.kinds import kind_of
 from vertree.core.render.nesting import with_shallow_tree
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.verdict import verdict
-from vertree.core.system.files import new_folder, write_private
+from vertree.core.system.files import write_private
+from vertree.core.system.folders import new_folder
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,6 +19,7 @@ from vertree.core.protocols.mpc.predictors import predictor_for
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.layout import first_other_owner
+from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
 from vertree.wire.generated.mpc_pb2 import Columns, Label, Matched, Seating
 from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
@@ -71,7 +72,7 @@ class HiddenJoin:
         for number, shape in enumerate(self._columns[partner].shapes):
             if shape.bins > 1:
                 self._owners.send(self._offered.label_owner, self._owners.receive(partner, Sealed))
-            yield disguise.pad(number, shape.bins)
+            yield disguise.pad(number, convert.read_shape(shape).modulus)
 
     def joined(self, party: Party, places: Ints, pads: Sequence[Ints]) -> Joined:
         """Join the rows whose places among the partners' tokens are (partners, rows) `places`.

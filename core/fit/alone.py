@@ -17,7 +17,6 @@ from vertree.core.fit.scored import Scored
 from vertree.core.fit.training import ClearBackend
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold, Use, tested_folds
-from vertree.core.prepare.labels import NumberLabels
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.tree import Node
 
@@ -39,7 +38,7 @@ def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -
 
     if not (folds := tested_folds(dataset.settings, dataset.holds_out)):
         return Alone.of({})
-    binned = dataset.binned(isinstance(dataset.labels, NumberLabels)).take(dataset.usable)
+    binned = dataset.binned().take(dataset.usable)
     rows = TestedOnMatchedRows(dataset, dataset.usable, [binned], counts_only)
     by_set = grow_folds(ClearBackend(rows, dataset.settings), folds).held_out
     return Alone.of({name: [fold.results for fold in folds] for name, folds in by_set.items()})

@@ -62,13 +62,13 @@ class BoostingSide(LabelSide):
         setup = self._setup
         output = len(self._values) % len(self._scores)
         leaf_count = list(shape).count(0)
-        sums = self._statistics.summed(leaves[self.train], leaf_count)[:2]
+        sums = self._statistics.summed(leaves[self.train], leaf_count)
         grades = self._grades.of(sums, setup.objective.l2)
-        values = node_values(shape, grades, covers_of(shape, node_sums(shape, sums)[1]))
+        values = node_values(shape, grades, covers_of(shape, node_sums(shape, sums)[-1]))
         saved_on = partial(
             node_savings, shape, values, loss=setup.loss, mean_weight=setup.mean_weight
         )
-        self.training_savings.append(saved_on(sums))
+        self.training_savings.append(saved_on(sums[:2]))
         if self.dataset.holds_out or self.dataset.settings.folds:
             held_out = replace(
                 self._next_statistics(self._held_out_setup, self.held_out), counted=True
@@ -114,7 +114,7 @@ class BoostingSide(LabelSide):
         derivatives = setup.loss.derivatives(
             self._scores[output, rows], setup.start.goals[output], setup.lots, round_number
         )
-        return Statistics(derivatives * setup.weights, counted=setup.objective.is_weighted)
+        return Statistics(derivatives * setup.weights, counted=setup.objective.counted)
 
 
 def label_side(dataset: Dataset, rows: Ints, uses: Ints) -> TreeSide | BoostingSide:

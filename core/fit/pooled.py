@@ -14,7 +14,6 @@ from vertree.core.model.storage import Model
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.prepare.join import joined_rows
-from vertree.core.prepare.labels import NumberLabels
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.layout import ColumnLayout
 
@@ -47,11 +46,13 @@ def fit_joined(
     if not all((places != ABSENT).any() for places in rows):
         raise InputError("no ID is common to all owners")
 
-    binned = [dataset.binned(isinstance(labelled.labels, NumberLabels)) for dataset in everyone]
+    matched = [round(int((places != ABSENT).sum()), -1) for places in rows]
+    binned = [dataset.binned(count) for dataset, count in zip(everyone, matched, strict=True)]
     columns = [whole_file.take(places) for whole_file, places in zip(binned, rows, strict=True)]
     kind = _WithPartners if len(everyone) > 1 else PooledRows
     source = kind(labelled, rows[label_owner], columns, counts_only)
     trained = train(source, settings, progress)
+    trained = trained.in_fine_bins(source.working.handed_shapes, source.working.maps)
 
     job = new_job_id()
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}

@@ -1,8 +1,9 @@
 """Training rows that are all at hand."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import cycle
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from vertree.core.fit.boosting_side import BoostingSide, label_side
 from vertree.core.fit.label_side import TreeSide, rows_used
 from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
 from vertree.core.fit.scored import Scored
+from vertree.core.fit.working_bins import WorkingBins
 from vertree.core.model.building import NodeValues
 from vertree.core.model.predictor import Router
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
@@ -38,9 +40,11 @@ class _Published:
 class PooledRows(TrainingRows):
     """The joined rows of one or more parties."""
 
-    # The first three are set anew for each fold, and the last two for each tree.
+    # The first three are set anew for each fold, and the others for each tree.
     fold: Fold
     side: TreeSide | BoostingSide
+    _bins_by_tree: Iterator[tuple[list[Ints], list[Ints]]]
+    _bins: list[Ints]
     _training_bins: list[Ints]
     _targets: Targets
     _tree: _Published
@@ -59,8 +63,8 @@ class PooledRows(TrainingRows):
         self._labelled = labelled
         self._rows = rows
         self._counts_only = counts_only
-        self._bins = [bins for party in columns for bins in party.bins]
-        self._shapes = tuple(shape for party in columns for shape in party.shapes)
+        self.working = WorkingBins(labelled, rows, columns)
+        self._shapes = self.working.shapes
 
     def uses(self, fold: Fold) -> Ints:
         """Return the `Use` of each row of the label owner's file."""
@@ -69,15 +73,17 @@ class PooledRows(TrainingRows):
     def prepare(self, fold: Fold) -> FoldFacts:
         """The label owner's side is made anew, and the training rows' bins are picked out."""
         self.fold = fold
-        self.side = label_side(self._labelled, self._rows, self.uses(fold))
-        trains_on_all = len(self.side.train) == len(self._rows)
-        self._training_bins = [
-            bins if trains_on_all else bins[self.side.train] for bins in self._bins
-        ]
+        uses = self.uses(fold)
+        self.side = label_side(self._labelled, self._rows, uses)
+        train = slice(None) if len(self.side.train) == len(self._rows) else self.side.train
+        self._bins_by_tree = cycle(
+            (columns, [bins[train] for bins in columns]) for columns in self.working.by_output(uses)
+        )
         return facts_of(self._labelled, self.side, self._shapes)
 
     def next_schema(self) -> Schema:
         """It follows from the label side's next targets."""
+        self._bins, self._training_bins = next(self._bins_by_tree)
         self._targets = self.side.next_targets()
         return self._targets.schema(self._shapes)
 

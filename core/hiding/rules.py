@@ -12,7 +12,7 @@ from vertree.core.errors import InputError, printable, quoted
 from vertree.core.hiding.trees import Edits, RecipientTree, Way, edited, recipients_trees
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tables.table import category_key
+from vertree.core.tables.spelling import category_key
 
 MOST_OVERLAP = 0.8
 """The highest Jaccard index that a hidden rule's rows may have with the rows of any node."""

@@ -10,7 +10,8 @@ from vertree.core.fit import pooled
 from vertree.core.model.predictor import routers_for
 from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.render.naming import NamedNode, name_tree
+from vertree.core.render.naming import name_tree
+from vertree.core.render.nodes import NamedNode
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.system.arrays import Ints

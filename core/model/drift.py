@@ -14,7 +14,8 @@ from vertree.core.errors import InputError, quoted
 from vertree.core.model.parts import ColumnProfile, OwnerPart, UsedColumn
 from vertree.core.model.predictor import comparable
 from vertree.core.system.arrays import Floats
-from vertree.core.tables.table import Column, Table, category_key
+from vertree.core.tables.spelling import category_key
+from vertree.core.tables.table import Column, Table
 from vertree.core.tree.objectives import x_log_x
 
 FEWEST_ROWS = 5

@@ -10,7 +10,8 @@ from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.model.parts import LARGEST_FLOAT, LabelPart, Record
 from vertree.core.prepare.labels import class_name
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tables.table import Column, Table, category_finder, number_text
+from vertree.core.tables.spelling import category_finder
+from vertree.core.tables.table import Column, Table, number_text
 from vertree.core.tables.write import csv_text, id_columns
 from vertree.core.tree.gradients import ONE, likeliest_of, probabilities_of
 from vertree.core.tree.losses import loss_for

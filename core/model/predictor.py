@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from vertree.core.model.parts import OwnerPart, SplitTest, UsedColumn
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tables.table import Column, Table, category_finder
+from vertree.core.tables.spelling import category_finder
+from vertree.core.tables.table import Column, Table
 from vertree.core.tree.tree import Route, children_in
 
 RowTest = Callable[[Ints], Ints]

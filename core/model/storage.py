@@ -12,7 +12,8 @@ from vertree.core.model.migration import from_format_1, from_format_2
 from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.model.sealed import opened
 from vertree.core.settings.base import COORDINATOR, S, parse
-from vertree.core.system.files import read_bytes, whole_version, write_private
+from vertree.core.system.files import read_bytes, write_private
+from vertree.core.system.folders import whole_version
 
 PART_FILE = "model.json"
 RESULT_FILE = "result.json"

@@ -1,13 +1,15 @@
 """What training gives the coordinator: trees in numbers, before any party has named them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.model.parts import Boosting, CoordinatorPart, NumberedTree, UsedSettings
 from vertree.core.settings.training import TrainingSettings
+from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.objectives import Target
+from vertree.core.tree.regrouping import Maps, in_fine_bins
 from vertree.core.tree.tree import Node
 
 
@@ -29,6 +31,10 @@ class Trained:
     """The time that it took to grow and prune what is kept."""
     alpha: float | None = None
     """The price of a leaf. In regression it is for the label scaled to [0, 1]."""
+
+    def in_fine_bins(self, shapes: Sequence[ColumnShape], maps: Maps) -> "Trained":
+        """Return the model with its splits of regrouped columns in terms of their fine bins."""
+        return replace(self, trees=in_fine_bins(self.trees, shapes, maps))
 
     def as_part(
         self,

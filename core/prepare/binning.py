@@ -9,9 +9,9 @@ from vertree.core.settings.training import LEARNERS, TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow, run_starts
 from vertree.core.tables.table import Column
 from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.regrouping import WHOLE, tails_for
 
 _DAY = 86_400
-_TAILS = np.array([1, 4, 16, 1008, 1020, 1023]) / 1024
 _ROWS_IN_CACHE = 2**15
 
 
@@ -101,28 +101,23 @@ def shapes_for(settings: TreeSettings, cuts: Iterable[Bins]) -> tuple[ColumnShap
     return tuple(map(column_shape, cuts))
 
 
-def make_bins(
-    column: Column, max_bins: int, by_frequency: bool = False, with_tails: bool = False
-) -> Bins:
-    """At most `max_bins` bins besides that for missing values, or with 0 one for each value.
+def make_bins(column: Column, max_bins: int, is_boosting: bool = False) -> Bins:
+    """Cut at most `max_bins` bins besides that for missing values, or with 0 one for each value.
 
-    `by_frequency` numbers categories from the commonest. `with_tails` spends six cuts near the
-    ends, since a long-tailed target has most of its variance in a few rows.
+    Boosting has its categories numbered from the commonest, and some cuts near a number's ends.
     """
     if not column.ordered:
         repeats = np.bincount(column.values + 1)[1:]
         members = _group_categories(repeats, max_bins).members
-        if by_frequency:  # A bin of rare categories stays last.
+        if is_boosting:  # A bin of rare categories stays last.
             members = tuple(sorted(members, key=lambda group: (len(group) > 1, -repeats[group[0]])))
         return CategoryBins(members)
     values = np.sort(column.values)
     values = values[: np.searchsorted(values, np.nan)]
     starts = run_starts(values)
     if max_bins and len(starts) > max_bins:
-        tails = starts[:0]
-        if with_tails and max_bins >= 2 * len(_TAILS):
-            nearest = np.searchsorted(starts, _TAILS * len(values)).clip(1, len(starts) - 1)
-            tails = np.unique(starts[nearest])
+        nearest = np.searchsorted(starts, tails_for(is_boosting, max_bins) / WHOLE * len(values))
+        tails = np.unique(starts[nearest.clip(1, len(starts) - 1)])
         repeats = np.diff(starts, append=len(values))
         starts = np.union1d(starts[quantile_starts(repeats, max_bins - len(tails))], tails)
     return OrderedBins(values[starts[1:] - 1], values[starts[1:]], column.type.kind == "date")

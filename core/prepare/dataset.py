@@ -11,16 +11,20 @@ from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
 from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import QUANTITIES, ClassLabels, labels_of, looks_like_count
+from vertree.core.prepare.precision import precision_notes
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.threads import ALL_THREADS, Threads
-from vertree.core.tables.table import Column, Table, category_finder, category_key
-from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tables.spelling import category_finder, category_key
+from vertree.core.tables.table import Column, Table
+from vertree.core.tree.histogram import FINE_BINS, ColumnShape
 
 ABSENT = -1
 """Among a job's rows, one that this party's file lacks. Its values all count as missing."""
+_NARROW_OVERLAP = 4
+"""If fewer than one in so many of an owner's rows match, its file's quantiles may not be theirs."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ class Dataset:
         )
         self._check_positive()
         self._hint_at_regression()
+        self._note_shared_bins()
+        if self.labels:
+            self.notes += precision_notes(
+                table, self.labels, self.usable, settings.tree.is_boosting
+            )
         if self.labels and len(self.usable) < 2 * settings.tree.min_leaf:
             self.notes.append(
                 f"too few rows for any split; lower min_leaf from {settings.tree.min_leaf}"
@@ -96,26 +105,60 @@ class Dataset:
         table, held = read_for_training(data, reading, name)
         return cls(table, settings, reading, held, guards)
 
-    def binned(self, for_number: bool, threads: Threads = ALL_THREADS) -> BinnedColumns:
-        """Return the bins of every row. `for_number` says whether the task is regression.
+    def binned(self, in_job: int | None = None, threads: Threads = ALL_THREADS) -> BinnedColumns:
+        """Return the bins of every row. `in_job` is about how many of them the join keeps.
 
         The bins are cut from the whole file at the first call, and later calls return the same
         ones.
         """
         tree = self.settings.tree
+        is_narrow = in_job is not None and in_job * _NARROW_OVERLAP < len(self.table)
 
         def binned(column: Column) -> tuple[Bins, Ints]:
-            cut = make_bins(
-                column, tree.max_bins, tree.is_boosting, tree.is_boosting and for_number
-            )
+            cut = make_bins(column, self._most_bins(column, is_narrow), tree.is_boosting)
             return cut, cut.of(column.values)
 
         if self._binned is None:
             columns = threads.for_rows(len(self.table)).map(binned, self.table.columns)
             cuts = tuple(cut for cut, _ in columns)
             bins = tuple(bins for _, bins in columns)
-            self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes_for(tree, cuts))
+            shapes = tuple(map(self._described, shapes_for(tree, cuts), bins))
+            self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes)
         return self._binned
+
+    def _most_bins(self, column: Column, is_narrow: bool) -> int:
+        """A column gets fine bins where its owner could not choose well by itself."""
+        tree = self.settings.tree
+        is_hard = is_narrow if column.ordered else tree.is_boosting
+        is_fine = is_hard and tree.regroup is not False and 0 < tree.max_bins < FINE_BINS
+        return FINE_BINS - 1 if is_fine else tree.max_bins
+
+    def _note_shared_bins(self) -> None:
+        """Add a note for each column whose rarest categories the model cannot tell apart."""
+        tree = self.settings.tree
+        for column in self.table.columns:
+            if column.ordered or not 0 < (most := self._most_bins(column, False)) < len(
+                column.categories
+            ):
+                continue
+            repeats = np.sort(np.bincount(column.values + 1)[1:])[::-1]
+            if (categories := np.count_nonzero(repeats)) <= most:
+                continue
+            remedy = "merge related values into fewer"
+            if most == tree.max_bins:
+                remedy = "raise max_bins, or boost with regroup under mpc, which tells them apart"
+            self.notes.append(
+                f"{self.table.origin}: column {quoted(column.name)} has {categories:,} categories, "
+                f"so the {repeats[most - 1 :].sum():,} rows of the rarest "
+                f"{categories - most + 1:,} share one bin; {remedy}"
+            )
+
+    def _described(self, shape: ColumnShape, bins: Ints) -> ColumnShape:
+        """Add to a column's shape what its (rows,) bins show, if the learner has a use for it."""
+        may_lack_rows = self.settings.join == "left" and not self.labels
+        if self.settings.tree.is_boosting and not may_lack_rows:
+            shape = replace(shape, is_complete=bool(bins.max() < shape.missing))
+        return replace(shape, is_fine=0 < self.settings.tree.max_bins < shape.missing)
 
     def _check_positive(self) -> None:
         """Refuse a `positive` setting that names no class.

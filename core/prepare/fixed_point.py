@@ -4,7 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
+
+_TOLERATED_ERROR = 0.05
 
 
 def scale_for(ratios: Floats, top: int) -> int:
@@ -29,3 +31,14 @@ def whole_weights(weights: Floats, top: int) -> Ints:
     ratios = weights / weights.max()
     whole = np.maximum(np.rint(ratios * scale_for(ratios, top)), 1).astype(np.int64)
     return np.asarray(whole // np.gcd.reduce(whole))
+
+
+def weights_within(weights: Floats, bits: int) -> Ints:
+    """Return `whole_weights` that add up to less than 2 to the power of `bits`."""
+    return whole_weights(weights, int(2 ** (bits - 1) / (weights / weights.max()).sum()))
+
+
+def are_distorted(weights: Floats, bits: int) -> Flags:
+    """Mark the weights whose proportions `weights_within` changes by more than a twentieth."""
+    whole = weights_within(weights, bits)
+    return np.asarray(np.abs(weights / weights.max() * whole.max() / whole - 1) > _TOLERATED_ERROR)

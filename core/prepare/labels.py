@@ -10,7 +10,8 @@ from vertree.core.prepare.fixed_point import scale_for
 from vertree.core.prepare.target_bins import k_means, without_rare
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Floats, Ints, narrow
-from vertree.core.tables.table import Column, Table, category_finder
+from vertree.core.tables.spelling import category_finder
+from vertree.core.tables.table import Column, Table
 from vertree.core.tree.objectives import TARGET_TOP
 
 MAX_CLASSES = 10_000

@@ -9,9 +9,11 @@ from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels, Labels
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.boost import BoostOptions
-from vertree.core.tree.gradients import mean_weight_for
+from vertree.core.tree.gradients import DITHER_BITS, dither, mean_weight_for
 from vertree.core.tree.losses import Loss, Start, loss_for
 from vertree.core.tree.objectives import Gradients
+
+_ROUND_OF_WEIGHTS = -1
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,10 @@ class BoostingSetup:
     lots: Ints
     """(rows,): what the loss draws its random rounding from."""
 
-    @property
-    def mean_weight(self) -> int:
-        """The integer that stands for a row of average weight."""
-        return mean_weight_for(self.objective.is_weighted)
+    mean_weight: int
+    """The integer that stands for a row of average weight."""
+    telling_weight: float
+    """On that scale, the weight of a row that tells most, which a penalty of 1 amounts to."""
 
     def take(self, rows: Ints) -> "BoostingSetup":
         """Return the same constants, with the arrays cut down to these rows."""
@@ -45,21 +47,27 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     table = dataset.table
     is_weighted = table.weights is not None or settings.weighs_classes
     mean_weight = mean_weight_for(is_weighted)
-    relative, heaviest_class = _weights(labels, table.weights, train, len(table))
-    weights = np.maximum(np.rint(relative * mean_weight), 1).astype(np.int64)
-
     classes = len(labels.names) if isinstance(labels, ClassLabels) else 0
     loss = loss_for(classes, len(dataset.usable))
-    l2 = BoostOptions.of(settings).l2_for(loss)
-    objective = Gradients(
-        l2=math.floor(l2 * loss.unit_curvature * mean_weight * heaviest_class + 0.5),
-        least=settings.min_leaf * loss.row_curvature * mean_weight,
-        is_weighted=is_weighted,
-    )
-    start = loss.start(*_targets(labels, train), weights, train)
     # Drawing the lots takes a hash for each row.
-    lots = dataset.sampler.lots if loss.rounds_at_random else np.zeros(len(table), np.uint8)
-    return BoostingSetup(loss, objective, start, weights, lots)
+    needs_lots = loss.rounds_at_random or is_weighted
+    lots = dataset.sampler.lots if needs_lots else np.zeros(len(table), np.uint8)
+
+    weights = np.ones(len(table), np.int64)
+    telling_weight = 1.0
+    if is_weighted:
+        relative, telling = _weights(labels, table.weights, train, len(table))
+        # Rounding at random keeps a group's total right, however light its rows are.
+        chances = dither(lots, _ROUND_OF_WEIGHTS) / 2**DITHER_BITS
+        weights = np.floor(relative * mean_weight + chances).astype(np.int64)
+        telling_weight = telling * mean_weight
+
+    counted = is_weighted or not loss.has_even_curvature
+    l2 = BoostOptions.of(settings).l2_for(loss) * loss.unit_curvature * telling_weight
+    # Rows whose w·h may be 0 need a penalty of at least 1, so that no merit divides by 0.
+    objective = Gradients(min(max(math.floor(l2 + 0.5), int(counted)), 2**61), counted)
+    start = loss.start(*_targets(labels, train), weights, train)
+    return BoostingSetup(loss, objective, start, weights, lots, mean_weight, telling_weight)
 
 
 def _targets(labels: Labels, train: Ints) -> tuple[Ints, Ints]:
@@ -73,18 +81,28 @@ def _targets(labels: Labels, train: Ints) -> tuple[Ints, Ints]:
 
 
 def _weights(labels: Labels, given: Floats | None, train: Ints, rows: int) -> tuple[Floats, float]:
-    """Return each row's weight times its class's, and the weight of the heaviest class.
+    """Return each row's weight times its class's, and the weight of a row that tells most.
 
     On their scale the training rows have a mean of 1. Both are capped at the number of those rows.
+    Class weights make a rare class's rows heavy, and the weights of a sample that favours that
+    class make them light. Either way the evidence lies in those rows, so the penalty follows them.
     """
-    by_row = np.ones(rows) if given is None else np.nan_to_num(given).clip(0) / given[train].max()
+    by_row = np.ones(rows)
+    if given is not None:
+        heaviest = float(given[train].max())
+        by_row = np.nan_to_num(given).clip(0, heaviest * len(train)) / heaviest
     by_class: Floats = np.ones(1)
     classes: Ints = np.zeros(rows, np.uint8)
     if isinstance(labels, ClassLabels):
-        whole = np.rint(by_row.clip(max=1) * 2**30)  # Integers add up alike in any order.
+        whole = np.ceil(by_row.clip(max=1) * 2**30)  # Integers add up alike in any order.
         by_class = labels.weights(train, whole)
         classes = labels.classes
+    sizes = np.bincount(classes[train])
+    lightest = min(
+        math.fsum(by_row[train][classes[train] == number]) / sizes[number]
+        for number in np.flatnonzero(sizes)
+    )
     weights = by_row * by_class[classes]
     total = math.fsum(weights[train])
-    heaviest = by_class[classes[train]].max() * math.fsum(by_row[train]) / total
-    return (weights * len(train) / total).clip(max=len(train)), min(float(heaviest), len(train))
+    telling = by_class[classes[train]].max() * lightest * len(train) / total
+    return (weights * len(train) / total).clip(max=len(train)), min(float(telling), len(train))

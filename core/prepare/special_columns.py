@@ -13,7 +13,8 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags
 from vertree.core.tables.read.reader import read_table
-from vertree.core.tables.table import Column, Table, category_finder, category_key
+from vertree.core.tables.spelling import category_finder, category_key
+from vertree.core.tables.table import Column, Table
 
 _TEST = re.compile(r"\s*([<=>]=?+|!=)\s*(\S.*?)\s*")
 _COLUMN_AND_TEST = re.compile(r"(.+?)((?:!=|[<=>]).*)")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vertree.core.prepare.fixed_point import whole_weights
+from vertree.core.prepare.fixed_point import are_distorted, weights_within, whole_weights
 from vertree.core.prepare.labels import ClassLabels, Labels
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.histogram import ColumnShape, Statistics
@@ -15,6 +15,8 @@ from vertree.core.tree.tree import Schema
 CLASS_WEIGHT_TOP = 2**24
 TOTAL_WEIGHT_BITS = 32
 """Row weights add up to less than 2 to this power, so that Σw·y fits 63 bits."""
+FINE_WEIGHT_BITS = 60
+"""It takes the place of `TOTAL_WEIGHT_BITS` in a classification with very light rows."""
 _LARGEST_COUNT = 1e100
 """A weight from this size up cannot be a number of rows."""
 
@@ -63,9 +65,8 @@ def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: In
     row_weight = None
     if weights is not None:
         usable_weights = weights[usable]
-        top = int(2**TOTAL_WEIGHT_BITS / 2 / (usable_weights / usable_weights.max()).sum())
         whole = np.zeros(len(weights), np.int64)
-        whole[usable] = whole_weights(usable_weights, top)
+        whole[usable] = weights_within(usable_weights, weight_bits(labels, usable_weights))
         row_weight = _rows_counted(usable_weights) / int(whole.sum())
     if isinstance(labels, ClassLabels):
         by_class = whole_weights(labels.weights(train, whole), CLASS_WEIGHT_TOP)
@@ -82,6 +83,17 @@ def tree_targets(labels: Labels, weights: Floats | None, usable: Ints, train: In
     return Targets(
         Target(row_weight=row_weight), Statistics(amounts, counted=True), target_bin, bin_means
     )
+
+
+def weight_bits(labels: Labels, weights: Floats) -> int:
+    """Return how many bits the sum of a single tree's integer weights has, given the usable rows'.
+
+    More bits make `mpc` and `paillier` slower, so they are taken only if fewer would distort a
+    weight. A regression has none to spare.
+    """
+    if isinstance(labels, ClassLabels) and are_distorted(weights, TOTAL_WEIGHT_BITS).any():
+        return FINE_WEIGHT_BITS
+    return TOTAL_WEIGHT_BITS
 
 
 def _rows_counted(weights: Floats) -> float:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from vertree.core.errors import RefusalError
+from vertree.core.errors import InputError, RefusalError
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import NumberLabels
 from vertree.core.protocols.protocol import PROTOCOLS
@@ -34,6 +34,8 @@ class JobSettings(TrainingSettings, Extensible):
         """Why that protocol cannot serve these settings, if it cannot."""
         if PROTOCOLS[name].counts_only and self.tree.is_boosting:
             return _only_counts(name, "boost")
+        if self.tree.regroup and not PROTOCOLS[name].regroups:
+            return f"{name} cannot regroup"
         return PROTOCOLS[name].objection(self)
 
     def alternatives(self, needs_sums: bool = False) -> str:
@@ -43,7 +45,9 @@ class JobSettings(TrainingSettings, Extensible):
             for name in PROTOCOLS.builtin
             if not self.objection_of(name) and not (needs_sums and PROTOCOLS[name].counts_only)
         ]
-        return f"use protocol {', '.join(names[:-1])} or {names[-1]}"
+        if not names:
+            return "no protocol serves all of these settings"
+        return f"use protocol {' or '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
 
     def for_local_job(self) -> tuple[Self, list[str]]:
         """A copy that names its protocol, and a note for the user if another had to stand in.
@@ -66,12 +70,16 @@ class JobSettings(TrainingSettings, Extensible):
 
     def spelled_out(self) -> "JobSettings":
         """A copy with exactly the options that take effect, so that no party's defaults count."""
+        if objection := self.objection_of(self.protocol):
+            raise InputError(f"bad setting: {objection}; {self.alternatives()}")
         job = self.model_dump(include=set(JobSettings.model_fields)) | dict(self.options)
         tree = self.tree.model_dump(include=set(TreeSettings.model_fields)) | dict(
             self.tree.options
         )
         if tree["target_bins"] is None:
             tree["target_bins"] = PROTOCOLS[self.protocol].target_bins
+        if tree["regroup"] is None:
+            tree["regroup"] = PROTOCOLS[self.protocol].regroups
         return parse(JobSettings, job | {"tree": tree})
 
 

@@ -59,6 +59,8 @@ class Protocol:
     """Whether some party sees sums by column and bin. Policies then allow few trainings."""
     target_bins: int = 32
     """The bins of a regression's target, unless the job says. 0 leaves the target as it is."""
+    regroups: bool = False
+    """Whether it can merge fine bins, which it then does unless the job says otherwise."""
     may_coordinate: frozenset[Role] = frozenset()
     """The owners whose organisation may also run the coordinator. A third party always may."""
     objection: Callable[[TrainingSettings], str | None] = lambda settings: None

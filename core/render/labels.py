@@ -5,7 +5,7 @@ import math
 from vertree.core.model.parts import LabelPart
 from vertree.core.model.storage import Model
 from vertree.core.render.nodes import USUAL_DIGITS
-from vertree.core.tables.table import category_finder
+from vertree.core.tables.spelling import category_finder
 
 
 def class_names(model: Model) -> tuple[str, ...]:

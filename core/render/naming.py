@@ -2,10 +2,7 @@
 
 from vertree.core.model.storage import Model
 from vertree.core.render.kinds import kind_of
-from vertree.core.render.labels import class_names
 from vertree.core.render.nodes import NamedNode
-
-__all__ = ["NamedNode", "class_names", "name_tree"]
 
 
 def name_tree(model: Model, index: int = 0) -> NamedNode:

@@ -8,12 +8,10 @@ from typing import Any
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.model.storage import Model
 from vertree.core.render.assessment import assessment
-from vertree.core.render.importance import column_importance, importance
+from vertree.core.render.importance import importance
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.labels import class_names, positive_of_two
 from vertree.core.tree.metrics import Metrics, RegressionMetrics
-
-__all__ = ["Json", "column_importance", "metrics", "summary"]
 
 Json = dict[str, Any]
 

@@ -51,6 +51,11 @@ class TreeSettings(Extensible):
     max_bins: int = Field(
         default=32, ge=0, lt=2**31, description="Bins per column. 0: every distinct value."
     )
+    regroup: bool | None = Field(
+        default=None,
+        description="Choose bins by the matched rows, and boosting's categories by their labels. "
+        "Default: on under mpc and fit.",
+    )
     target_bins: int | None = Field(
         default=None,
         ge=0,

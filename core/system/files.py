@@ -11,8 +11,6 @@ from zipfile import BadZipFile
 from vertree.core.errors import InputError
 from vertree.core.system.decoding import decode
 from vertree.core.system.folders import DRAFT
-from vertree.core.system.folders import new_folder as new_folder
-from vertree.core.system.folders import whole_version as whole_version
 from vertree.core.system.memory import require_memory
 from vertree.core.system.packing import packing_of, unpacking, zipped_name
 

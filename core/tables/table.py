@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vertree.core.system.arrays import Flags, Floats, Ints
-from vertree.core.tables.spelling import category_finder as category_finder
-from vertree.core.tables.spelling import category_key as category_key
 
 KEY_JOINER = "\x1f"
 """Stands between the parts of a composite ID."""

@@ -64,7 +64,7 @@ def left_sums(sums: Any, shape: ColumnShape, join: Callable[..., Any] = np.conca
     The candidates depend on nothing but the shape. They are the prefixes of the bins, which for
     categories are in falling order of frequency, after each category alone; or, of few categories,
     every subset with the first. All come first with the missing values on the right, and then again
-    with them on the left.
+    with them on the left, unless the column has none.
     """
     values = sums[..., :-1]
     missing = sums[..., -1:]
@@ -74,20 +74,26 @@ def left_sums(sums: Any, shape: ColumnShape, join: Callable[..., Any] = np.conca
         sets = values @ _subsets_with_first(shape.missing).T
     else:
         sets = join([values, values.cumsum(axis=-1)[..., 1:]], axis=-1)
-    return join([sets, sets + missing], axis=-1)
+    return sets if shape.is_complete else join([sets, sets + missing], axis=-1)
+
+
+def sets_of(shape: ColumnShape) -> int:
+    """Count a column's sets of values. Adding that to a candidate sends its missing values left."""
+    values = shape.missing
+    if shape.ordered:
+        return values
+    return 1 << values - 1 if values <= MAX_ALL_SUBSETS else 2 * values - 1
 
 
 def route_of(candidate: int, column: int, shape: ColumnShape) -> Route:
     """Return the split that `left_sums` lists here. Unseen values go with the missing ones."""
     values = shape.missing
+    missing_left, place = divmod(candidate, sets_of(shape))
     if shape.ordered:
-        missing_left, cut = divmod(candidate, values)
-        return Route(column, (0, cut + 1, values), (0, 1, 1 - missing_left))
+        return Route(column, (0, place + 1, values), (0, 1, 1 - missing_left))
     if values <= MAX_ALL_SUBSETS:
-        missing_left, place = divmod(candidate, 2 ** (values - 1))
         left = _subsets_with_first(values)[place] == 1
     else:
-        missing_left, place = divmod(candidate, 2 * values - 1)
         left = (
             np.arange(values) == place
             if place < values
@@ -137,8 +143,7 @@ class Boost(BaseLearner):
         return np.full(totals.shape[1], 4 * shape.bins)
 
     def _is_large(self, sums: Ints) -> Flags:
-        has_rows = sums[-1] >= self.settings.min_leaf if self.objective.is_weighted else True
-        return np.asarray((sums[1] >= self.objective.least) & has_rows)
+        return np.asarray(self.objective.rows(sums) >= self.settings.min_leaf)
 
     def _propose(self, totals: Ints, histogram: Histogram, shape: ColumnShape) -> Candidates:
         """Find one column's best split of each node.
@@ -149,7 +154,8 @@ class Boost(BaseLearner):
         nodes = totals.shape[1]
         nowhere = np.empty(0, np.int64)  # This merit does not depend on a group's node.
         merit = objective.merit(totals)
-        left = left_sums(histogram.dense(nodes, shape.bins), shape)
+        by_bin = histogram.dense(nodes, shape.bins)
+        left = left_sums(by_bin, shape)
         right = totals[:, :, None] - left
         merits = merit(left, nowhere) + merit(right, nowhere)
         merits[~(self._is_large(left) & self._is_large(right))] = -np.inf
@@ -174,9 +180,12 @@ class Boost(BaseLearner):
         candidate = candidate[tied[gains]]
         best = np.full(nodes, -np.inf)
         best[node] = merits[node, candidate]
-        cut = np.zeros(nodes, np.int64)
-        cut[node] = candidate
         sums = np.stack([left[:, node, candidate], right[:, node, candidate]], axis=2)
+        # A missing value that the node never saw goes with its larger side.
+        rows = objective.rows(sums)
+        joins_left = (objective.rows(by_bin)[node, -1] == 0) & (rows[:, 0] >= rows[:, 1])
+        cut = np.zeros(nodes, np.int64)
+        cut[node] = candidate + joins_left * sets_of(shape)
         branches = Histogram(
             node.repeat(2), np.arange(2 * len(node)) % 2, sums.reshape(len(left), -1)
         )

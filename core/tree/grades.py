@@ -2,7 +2,7 @@
 
 The exact sums of many trees' leaves can be solved for single rows. So a leaf is the *grade* that is
 nearest to −rate·G / (H + Λ): 0, or plus or minus a power of √2. Of a split, only its *cover* is
-kept, which is the part of the node's H that goes left, in 64ths. Both are found by comparing the
+kept, which is the part of the node's rows that go left, in 64ths. Both are found by comparing the
 sums with public multiples of each other, which core/protocols/mpc/grades.py does under masks.
 """
 
@@ -16,7 +16,7 @@ from vertree.core.tree.tree import Shape, children_in
 
 WHOLE_COVER = 64
 COVER_BORDERS = 2 * np.arange(WHOLE_COVER) + 1
-"""A cover is the number of these b for which 2·64·H_left > b·H. So it is rounded to the nearest."""
+"""A cover is the number of these b for which 2·64·left > b·rows. That rounds to the nearest."""
 
 
 class Grades:
@@ -27,7 +27,7 @@ class Grades:
     """
 
     def __init__(self, loss: Loss, rate: float) -> None:
-        half_octaves = np.arange(2 * loss.largest_leaf.bit_length() - 1)
+        half_octaves = np.arange(2 * loss.largest_grade.bit_length() - 1)
         self.sizes = np.unique([0, *np.rint(2 ** (half_octaves / 2))]).astype(np.int64)
         """The grades from 0 upwards, as scores."""
         step = 2 * Fraction(str(rate)) * loss.newton_step
@@ -41,11 +41,10 @@ class Grades:
         return np.asarray(-np.sign(sums[0]) * self.sizes[is_beyond.sum(axis=1)])
 
 
-def covers_of(shape: Shape, curvatures: Ints) -> Ints:
-    """Return each node's cover, from the (nodes,) H. A leaf's is 0."""
-    left = [curvatures[children[0]] if children else 0 for children in children_in(shape)]
-    doubled = 2 * WHOLE_COVER * np.array(left, object)[:, None]
-    return np.asarray((doubled > curvatures.astype(object)[:, None] * COVER_BORDERS).sum(axis=1))
+def covers_of(shape: Shape, rows: Ints) -> Ints:
+    """Return each node's cover, from the (nodes,) numbers of rows. A leaf's is 0."""
+    left = np.array([rows[children[0]] if children else 0 for children in children_in(shape)])
+    return np.asarray((2 * WHOLE_COVER * left[:, None] > rows[:, None] * COVER_BORDERS).sum(axis=1))
 
 
 def node_values(shape: Shape, leaves: Ints, covers: Ints) -> Ints:

@@ -16,18 +16,20 @@ ONE = 2**16
 DEVIATION = 2**18
 """A standard deviation of a numeric target, as a score."""
 STEP_BITS = 13
-STEPS = 128
-"""The sigmoid is a table over log-odds from −8 to 8, in steps of an eighth."""
+STEPS = 256
+"""The sigmoid is a table over log-odds from −16 to 16, in steps of an eighth."""
 HIDDEN_BITS = 11
 """Rows are measured by their log-odds without so many low bits, in steps of 1/32."""
-MEAN_WEIGHT = 2**10
+MEAN_WEIGHT = 2**16
 """The integer for a row of average weight, if rows or classes have weights."""
 EXTRA_BITS = 8
-"""The sigmoid's tables and a number's scores have so many more bits than the gradients."""
-LOSS_UNIT = 2**10
+"""A number's scores have so many more bits than its gradients."""
+DITHER_BITS = 20
+"""The sigmoid's tables have so many more bits than the gradients, enough for a rate of 1e-6."""
+LOSS_UNIT = 2**20
 """A log loss of 1, as an integer."""
 
-_SIGMOID = [1 / (1 + math.exp((63.5 - step) / 8)) for step in range(STEPS)]
+_SIGMOID = [1 / (1 + math.exp(((STEPS - 1) / 2 - step) / 8)) for step in range(STEPS)]
 
 LOG_LOSS = np.array([[round(-LOSS_UNIT * math.log(p)) for p in (1 - s, s)] for s in _SIGMOID])
 """(steps, 2): a row's loss at each step, without and with the class."""
@@ -60,14 +62,19 @@ def certainty_for(rows: int) -> int:
 
 @cache
 def sigmoid_tables(certainty: int) -> Ints:
-    """Return (2, steps) Q·s and 4·Q·s·(1 − s), with `EXTRA_BITS` for `dither` to round away."""
-    probability = [_half_up(256 * certainty * s) for s in _SIGMOID]
-    curvature = [max(1, _half_up(1024 * certainty * s * (1 - s))) for s in _SIGMOID]
+    """Return (2, steps) Q·s and 4·Q·s·(1 − s), with `DITHER_BITS` for `dither` to round away.
+
+    At the two ends s is 0 and 1. Otherwise a row beyond them would be pushed outwards for ever.
+    """
+    one = certainty << DITHER_BITS
+    sigmoid = [0, *_SIGMOID[1:-1], 1]
+    probability = [_half_up(one * s) for s in sigmoid]
+    curvature = [_half_up(4 * one * s * (1 - s)) for s in sigmoid]
     return np.array([probability, curvature])
 
 
 def dither(lots: Ints, round_number: int) -> Ints:
-    """Draw a byte for each of these (rows,) lots in this round, which makes rounding unbiased.
+    """Draw `DITHER_BITS` for each of these (rows,) lots in this round, for unbiased rounding.
 
     Without it, rare classes would lose their gradients. It follows from the rows' lots by
     SplitMix64, so a few rounds of it would identify an ID, and it stays with the label owner.
@@ -75,7 +82,7 @@ def dither(lots: Ints, round_number: int) -> Ints:
     mixed = lots + np.uint64((round_number + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
-    return np.asarray((mixed >> np.uint64(56)).astype(np.int64))
+    return np.asarray((mixed >> np.uint64(64 - DITHER_BITS)).astype(np.int64))
 
 
 def probabilities_of(scores: Ints, classes: int) -> Floats:

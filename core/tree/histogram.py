@@ -12,6 +12,9 @@ import numpy as np
 
 from vertree.core.system.arrays import Flags, Ints, run_starts
 
+FINE_BINS = 1008
+"""The most bins that a fine column has, with the one for missing values."""
+
 
 @dataclass(frozen=True)
 class ColumnShape:
@@ -23,11 +26,20 @@ class ColumnShape:
     near: tuple[int, ...] = ()
     """For each bin but the missing one, how many of the next bins the learner cannot tell it from.
     Empty if it can tell all apart."""
+    is_complete: bool = False
+    """Whether the missing bin is known to be empty, which spares boosting half its candidates."""
+    is_fine: bool = False
+    """Whether it has more bins than the learner takes, which core/tree/regrouping.py merges."""
 
     @property
     def missing(self) -> int:
         """The bin of the missing values."""
         return self.bins - 1
+
+    @property
+    def modulus(self) -> int:
+        """What the column's bins are padded and masked modulo."""
+        return FINE_BINS if self.is_fine else self.bins
 
 
 @dataclass(frozen=True)

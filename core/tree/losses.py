@@ -13,6 +13,7 @@ import numpy as np
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.gradients import (
     DEVIATION,
+    DITHER_BITS,
     EXTRA_BITS,
     LOG_LOSS,
     ONE,
@@ -52,8 +53,12 @@ class Loss(ABC):
     """The score that stands for 1 on the scale of the link."""
     newton_step: ClassVar[int]
     """The change of score that a group of rows asks for if its −G / H is 1."""
+    largest_grade: ClassVar[int]
+    """The largest leaf that training makes, which is a power of 2."""
     largest_leaf: ClassVar[int]
-    """The largest grade, which is a power of 2. It keeps scores in their ring whatever the data."""
+    """No stored leaf or starting score is larger, which keeps the scores in their ring."""
+    has_even_curvature: ClassVar[bool]
+    """Whether h is always 1, so that without weights H counts the rows."""
     rounds_at_random: ClassVar[bool]
     """Whether `derivatives` needs the rows' lots."""
 
@@ -63,6 +68,8 @@ class Loss(ABC):
     """The greatest h that a row can have."""
     unit_curvature: int
     """The h that stands for a second derivative of 1."""
+    goal_step: int
+    """Every goal is a multiple of this."""
     default_l2: float
     saving_scale: int
     """What H·v² must be divided by, for a change of score v, to be in the units of the loss."""
@@ -92,6 +99,13 @@ class Loss(ABC):
         """Bound the training rows' weighted mean of |g|, in any of this many rounds."""
 
     @abstractmethod
+    def expectation(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Return the mean goals that these scores predict, in `goal_step`s, and the curvatures.
+
+        The scores are on the scale of the link.
+        """
+
+    @abstractmethod
     def link(self, scores: Ints) -> Floats:
         """Turn (outputs, rows) scores into (rows, classes) probabilities or (rows, 1) numbers.
 
@@ -105,7 +119,10 @@ class LogisticLoss(Loss):
     name = "logistic"
     one = ONE
     newton_step = 4 * ONE
+    # Far from a group's rate, Newton's step overshoots it, and could swing to and fro for ever.
+    largest_grade = 4 * ONE
     largest_leaf = 16 * ONE
+    has_even_curvature = False
     rounds_at_random = True
 
     def __init__(self, classes: int, rows: int) -> None:
@@ -113,6 +130,7 @@ class LogisticLoss(Loss):
         self.classes = classes
         self.certainty = certainty_for(rows)
         self.row_curvature = self.certainty
+        self.goal_step = self.certainty
         self.unit_curvature = 4 * self.certainty
         self.default_l2 = 1 if classes > 2 else 10
         self.saving_scale = 8 * self.certainty * ONE**2
@@ -128,7 +146,7 @@ class LogisticLoss(Loss):
     def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
         """Both come from tables, and are rounded at random."""
         precise = sigmoid_tables(self.certainty).take(steps_of(scores), axis=1)
-        derivatives = (precise + dither(lots, round_number)) >> EXTRA_BITS
+        derivatives = (precise + dither(lots, round_number)) >> DITHER_BITS
         derivatives[0] -= goals
         return np.asarray(derivatives)
 
@@ -139,6 +157,11 @@ class LogisticLoss(Loss):
     def mean_gradient_bound(self, rounds: int) -> int:
         """No row's |g| is above Q."""
         return self.certainty
+
+    def expectation(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The mean is the sigmoid."""
+        probabilities = 1 / (1 + np.exp(-scores))
+        return probabilities, probabilities * (1 - probabilities)
 
     def link(self, scores: Ints) -> Floats:
         """The classes' sigmoids are scaled to add up to 1."""
@@ -151,12 +174,14 @@ class SquaredLoss(Loss):
     name = "squared"
     one = DEVIATION
     newton_step = 2**EXTRA_BITS
-    largest_leaf = 512 * DEVIATION
+    largest_grade = largest_leaf = 512 * DEVIATION
+    has_even_curvature = True
     rounds_at_random = False
 
     classes = 0
     row_curvature = 1
     unit_curvature = 1
+    goal_step = 1
     default_l2 = 10
     saving_scale = DEVIATION**2
 
@@ -200,6 +225,10 @@ class SquaredLoss(Loss):
         That error starts at one deviation, and only rounding can raise it, by 1 in each round.
         """
         return 2 * ((DEVIATION >> EXTRA_BITS) + rounds)
+
+    def expectation(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The mean is the score itself."""
+        return scores * (DEVIATION >> EXTRA_BITS), np.ones_like(scores)
 
     def link(self, scores: Ints) -> Floats:
         """The score is the prediction."""

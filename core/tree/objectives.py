@@ -286,26 +286,22 @@ class SquaredError(Impurity):
 class Gradients(Objective):
     """The objective of boosting, whose merit is G² / (H + Λ).
 
-    A row's statistics are its weighted gradient w·g and curvature w·h, and then a count if rows
-    have weights. G and H are the sums of the first two over a group.
+    A row's statistics are its weighted gradient w·g and curvature w·h, and then a count. G and H
+    are the sums of the first two over a group.
     """
 
     l2: int
     """Λ, the L2 penalty on a leaf's value, in the units of H."""
-    least: int
-    """The least H of a child."""
-    is_weighted: bool
+    counted: bool
+    """Whether the count is a statistic of its own. Where w·h is always 1, H serves for it."""
 
     @property
     def width(self) -> int:  # type: ignore[override]
-        """The number of statistics: G, H and, if rows have weights, a count."""
-        return 3 if self.is_weighted else 2
+        """The number of statistics: G, H and any count."""
+        return 3 if self.counted else 2
 
     def rows(self, sums: Ints) -> Ints:
-        """Return the (groups,) counts, or H where there are none.
-
-        H is not a number of rows, but it serves to tell small groups from large ones.
-        """
+        """Return the (groups,) numbers of rows, which are the last statistic."""
         return np.asarray(sums[-1])
 
     def merit(self, totals: Ints) -> Merit:

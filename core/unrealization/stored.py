@@ -15,7 +15,7 @@ from vertree.core.prepare.binning import Bins, CategoryBins, OrderedBins
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.files import whole_version
+from vertree.core.system.folders import whole_version
 from vertree.core.tables.table import Column, ColumnType
 from vertree.core.tables.write import csv_text
 from vertree.core.unrealization.sets import Algorithm, Complement, Universe, Unrealized, unrealize
@@ -96,7 +96,7 @@ class UnrealizedTable(Record):
             raise InputError(
                 "un-realized sets hold counts only, so they take no boosting or weights"
             )
-        binned = dataset.binned(for_number=False).take(dataset.usable)
+        binned = dataset.binned().take(dataset.usable)
         classes = labels.names
         columns = tuple(map(Domain.of, binned.columns, binned.cuts))
         universe = Universe((*(column.size for column in columns), len(classes)))

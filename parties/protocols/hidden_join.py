@@ -49,6 +49,12 @@ class HiddenJoin:
         expect(reply.rows == len(self.rows) or not job.keys.has_label, "the rows are miscounted")
         check_rows(job, self._table, self._usable, reply.rows, reply.matched, is_rounded=True)
 
+    @property
+    def rows_in_job(self) -> int:
+        """In a training, how many of this owner's rows the join keeps, to the nearest ten."""
+        keeps_all = self._job.keys.has_label and self._job.terms.is_left_join
+        return round(len(self.rows), -1) if keeps_all else self._reply.matched
+
     def tell_label(self, label: LabelFacts, use: LabelUse) -> LabelFacts:
         """At the label owner, tell the others these facts, and return them."""
         self._job.channel.send(Label(**asdict(label), use=use.written()))

@@ -15,6 +15,7 @@ from vertree.core.model.predictions import Question
 from vertree.core.model.sealed import bins_of, sealed_part
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels
+from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn, Joined
@@ -44,7 +45,7 @@ class MpcOwner(OwnerJobs):
             facts = hidden.tell_label(_facts_of(dataset), LabelUse.of(dataset))
         else:
             facts = hidden.hear_label()
-        binned = dataset.binned(not facts.classes, job.threads(job.keys.owners))
+        binned = dataset.binned(hidden.rows_in_job, job.threads(job.keys.owners))
         offered = binned.take(hidden.rows)
         columns = [
             HandedColumn(bins, shape, shape.missing)
@@ -115,4 +116,12 @@ def _facts_of(dataset: Dataset) -> LabelFacts:
         weighs_rows=dataset.table.weights is not None,
         weighs_classes=dataset.settings.tree.weighs_classes,
         holds_out=dataset.holds_out,
+        has_light_rows=_has_light_rows(dataset),
     )
+
+
+def _has_light_rows(dataset: Dataset) -> bool:
+    weights = dataset.table.weights
+    if dataset.labels is None or weights is None or dataset.settings.tree.is_boosting:
+        return False
+    return weight_bits(dataset.labels, weights[dataset.usable]) == FINE_WEIGHT_BITS

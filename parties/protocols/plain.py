@@ -85,7 +85,7 @@ def _read(labels: Labels, rows: int) -> Targets:
     if labels.HasField("gradients"):
         gradients = convert.read_gradients(labels.gradients)
         amounts = convert.read_int64(labels.amounts, 2, rows)
-        return Targets(gradients, Statistics(amounts, counted=gradients.is_weighted))
+        return Targets(gradients, Statistics(amounts, counted=gradients.counted))
     target = convert.read_target(labels.target)
     is_weighted = target.row_weight is not None
     # A row has an amount for its weight, if it has one, and in regression one for its target.

@@ -12,7 +12,6 @@ from vertree.core.settings.options import Options
 from vertree.core.settings.registry import Registry
 from vertree.core.system.arrays import Flags
 from vertree.core.tree.boost import BoostOptions
-from vertree.core.tree.gradients import certainty_for
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.tree import Schema
 from vertree.scenarios.audit import clues, grades
@@ -235,14 +234,10 @@ class PinnedRows(Attack):
             trees = [tree for fold in view.evidence for tree in fold] or _finished_tree(view, part)
             return examiner.records(linked_records(trees))
         trees = view.evidence[-1]
-        certainty = 0
-        rate = 0.0
-        if not any(getattr(tree.schema.target, "is_weighted", False) for tree in trees):
-            if part.target.classes:
-                certainty = certainty_for(len(_tokens(view)[part.label_owner]))
-            else:
-                rate = BoostOptions.of(settings).learning_rate
-        return examiner.records(linked_records(trees, certainty, rate))
+        # Only an unweighted regression's gradients follow from the trees and one known round.
+        is_plain = not any(getattr(tree.schema.target, "counted", True) for tree in trees)
+        rate = BoostOptions.of(settings).learning_rate if is_plain else 0.0
+        return examiner.records(linked_records(trees, rate))
 
 
 class HeldOutPaths(Attack):

@@ -218,9 +218,8 @@ class Examiner:
 
     def _bins(self, owners: Iterable[str]) -> Ints:
         """Return the true bins of these owners' columns, as a (training rows, columns) array."""
-        for_number = not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels)
         files = (self._files[name] for name in owners)
-        binned = (file.dataset.binned(for_number).take(file.rows[self._train]) for file in files)
+        binned = (file.dataset.binned().take(file.rows[self._train]) for file in files)
         bins = [column for owner_columns in binned for column in owner_columns.bins]
         return np.array(bins, np.int64).reshape(len(bins), len(self._train)).T
 

@@ -21,11 +21,6 @@ Record = tuple[int, ...]
 """A row's bin in every column."""
 RowCount = Callable[[Sums], int]
 
-_UNKNOWN = 3
-"""Stands for a cell's number of rows where its sums show only that there are several."""
-_ROUNDING = 6
-"""How far the dither can put one row's h from the value that its g implies."""
-
 
 @dataclass(eq=False)
 class _Cell:
@@ -54,9 +49,8 @@ class _Group:
 class _Tree:
     """The groups of one tree, from which records are peeled."""
 
-    def __init__(self, seen: SeenTree, certainty: int) -> None:
+    def __init__(self, seen: SeenTree) -> None:
         self.seen = seen
-        self._certainty = certainty
         target = seen.schema.target
         has_classes = isinstance(target, Target) and target.classes and not target.row_weight
         self.counts_classes = seen.by_target_bin or bool(has_classes)
@@ -106,15 +100,8 @@ class _Tree:
         return path
 
     def rows(self, sums: Sums) -> int:
-        """The number of rows in a cell, as far as its sums show it."""
-        if self.counts_classes:
-            return sum(sums)
-        if not self._certainty or not any(sums):
-            return sums[-1]
-        gradient = abs(sums[0])
-        curvature = sums[1]
-        implied = 4 * gradient * (self._certainty - gradient) / self._certainty
-        return 1 if abs(curvature - implied) <= _ROUNDING else _UNKNOWN
+        """Return the number of rows in a cell."""
+        return sum(sums) if self.counts_classes else sums[-1]
 
     def standing_out(self) -> Iterator[tuple[Record, Sums]]:
         """Yield the record and statistics of each row that stands out in a changed group.
@@ -155,13 +142,13 @@ class _Tree:
         return True
 
 
-def linked_records(seen: Sequence[SeenTree], certainty: int = 0, rate: float = 0) -> set[Record]:
+def linked_records(seen: Sequence[SeenTree], rate: float = 0) -> set[Record]:
     """The records that these trees' tables seem to give away. Some may be wrong.
 
-    `certainty` is Q if the trees boost classes without weights. `rate` is the learning rate if they
-    are the rounds of one boosted regression without weights. Otherwise both are 0.
+    `rate` is the learning rate if they
+    are the rounds of one boosted regression without weights. Otherwise it is 0.
     """
-    trees = [_Tree(seen_tree, certainty) for seen_tree in seen]
+    trees = [_Tree(seen_tree) for seen_tree in seen]
     found: set[Record] = set()
     changes = [_score_changes(seen_tree, rate) for seen_tree in seen] if rate else []
     has_peeled = True

@@ -17,7 +17,8 @@ from vertree.core.system.arrays import Flags
 from vertree.core.system.files import write_private
 from vertree.core.tables.read.columns import DEFAULT_MISSING
 from vertree.core.tables.read.reader import tidy_name
-from vertree.core.tables.table import Column, Table, category_key
+from vertree.core.tables.spelling import category_key
+from vertree.core.tables.table import Column, Table
 from vertree.core.tables.write import id_columns, table_csv
 from vertree.scenarios.data.builtin import number_column
 from vertree.scenarios.local.messages import OwnerSetup

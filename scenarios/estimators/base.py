@@ -22,7 +22,7 @@ from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.read.reader import tidy_name
-from vertree.core.tables.table import category_key
+from vertree.core.tables.spelling import category_key
 from vertree.scenarios.data.split import blocks, free_name
 from vertree.scenarios.estimators.inputs import (
     advising_on_frames,

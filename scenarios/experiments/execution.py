@@ -12,9 +12,9 @@ from vertree.core.errors import VertreeError
 from vertree.core.fit.pooled import POOLED
 from vertree.core.model.storage import Model
 from vertree.core.prepare.special_columns import read_for_training
+from vertree.core.render.importance import column_importance
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
-from vertree.core.render.summary import column_importance
 from vertree.scenarios.audit.findings import audit
 from vertree.scenarios.data.split import blocks, cut
 from vertree.scenarios.experiments.cells import Cell, CellResult

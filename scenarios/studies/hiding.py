@@ -14,7 +14,8 @@ from vertree.core.settings.training import TreeSettings
 from vertree.core.system.files import write_private
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tables.rewrite import rewritten
-from vertree.core.tables.table import Table, category_key
+from vertree.core.tables.spelling import category_key
+from vertree.core.tables.table import Table
 from vertree.scenarios.data.join import Pool, pool
 from vertree.scenarios.scenario import OwnerFile
 

@@ -10,10 +10,12 @@ import pytest
 from support.tables import divided, files_of, fit, joint, settings_of, setups, table_of
 from vertree import InputError, VerticalBoostingRegressor, VerticalTreeRegressor, VertreeWarning
 from vertree.core.model.predictions import Question
+from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.summary import summary
 from vertree.core.render.verdict import verdict
+from vertree.core.settings.reading import ReadSettings
 from vertree.core.tree.metrics import regression_metrics
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.predict import evaluate, predict
@@ -208,3 +210,33 @@ def test_estimators_score_on_any_scale(estimator):
         assert estimator.fit(*rows).score(*rows) == pytest.approx(expected)
     with pytest.warns(VertreeWarning, match="R² is undefined"):
         assert np.isnan(estimator.score(columns, np.full(len(Y), 0.1)))
+
+
+@pytest.mark.parametrize("protocol", ["plain", "mpc", "paillier"])
+@pytest.mark.parametrize("light", [1e-9, 1e-13])
+def test_a_light_class_and_a_light_group_keep_their_rates(protocol, light):
+    """Group 0 has a light class. In group 1 all rows are light, and positives weigh thrice."""
+    group = np.arange(120) // 60
+    is_positive = np.arange(120) % 2 == 1
+    weights = np.where(is_positive, light * (1 + 2 * group), np.where(group, light, 1))
+    rows = replace(table_of(is_positive.astype(int), x=0 * group, z=group), weights=weights)
+    result = joint(rows, protocol=protocol, max_depth=1)
+    whole = result.model.coordinator
+    rates = whole.objective.values(whole.sums)[1:, 1]
+    assert rates == pytest.approx([light, 0.75], rel=0.01, abs=0)
+    assert not any("weights too small" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("targets", "weights", "expected"),
+    [
+        (np.r_[1e300, Y[1:]], None, "most rows look alike"),
+        (Y, np.r_[1e-12, WEIGHTS[1:]], "1 of 120 rows have weights too small"),
+        (np.r_[1e300, 0 * Y[1:]], WEIGHTS, None),
+        (np.r_[1e6, Y[1:]], WEIGHTS, None),
+    ],
+)
+def test_what_integers_cannot_hold_gets_a_note(targets, weights, expected):
+    settings = settings_of(task="regression")
+    notes = Dataset(table(targets, weights), settings, ReadSettings()).notes
+    assert [expected in note for note in notes] == ([True] if expected else [])

@@ -17,6 +17,7 @@ from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Seat
 from vertree.core.crypto.secret import Secret
 from vertree.core.model.predictions import Question
+from vertree.core.prepare import dataset
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios import predict as using
 from vertree.scenarios.audit.view import contents, unpacked
@@ -154,24 +155,35 @@ def _watching(fixed_for, draw):
         patch.setattr(Secret, "fresh", fresh)
         patch.setattr(Agreement, "pair_keys", chosen_pairs)
         patch.setattr(Party, "masked", keeping_m)
+        # Any column with more values than `max_bins` is then regrouped.
+        patch.setattr(dataset, "_NARROW_OVERLAP", 1)
         # As on separate hosts, a partner brings all its columns to a prediction.
         patch.setattr(using, "with_used_columns", lambda part, whole: part)
         yield run, partial(in_memory, link_to=partial(_Tap, run))
 
 
 def trained(world, settings, fixed_for=(), draw=0):
-    """The `Run` of a training job, under `mpc` unless the settings name another protocol."""
+    """The `Run` of a training job, under `mpc` unless the settings name another protocol.
+
+    The setting `weight` gives the label owner's rows weights.
+    """
     files = world.files(settings.get("task") == "regression")
+    settings = {"protocol": "mpc"} | settings
+    reading = {"label": "bank y"}
+    if settings.pop("weight", False):
+        weights = np.random.default_rng([5, world.labels]).choice([0.5, 1, 4], ROWS)
+        files[LABEL_OWNER] = files[LABEL_OWNER].append_column("bank w", pa.array(weights))
+        reading["weight"] = "bank w"
     setups = [
         OwnerSetup(
             name=owner,
             data=table,
-            reading=ReadSettings(id="id", **{"label": "bank y"} if owner == LABEL_OWNER else {}),
+            reading=ReadSettings(id="id", **reading if owner == LABEL_OWNER else {}),
         )
         for owner, table in files.items()
     ]
     with _watching(fixed_for, draw) as (run, backend):
-        run.model = train(settings_of(**{"protocol": "mpc"} | settings), setups, backend).model
+        run.model = train(settings_of(**settings), setups, backend).model
     return run
 
 

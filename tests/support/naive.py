@@ -98,7 +98,7 @@ def cart(bins, shapes, statistics, class_weights, min_leaf, depth):
 def dither(lot, round_number):
     mixed = (lot + (round_number + 1) * 0x9E3779B97F4A7C15) % 2**64
     mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    return (mixed ^ mixed >> 27) * 0x94D049BB133111EB % 2**64 >> 56
+    return (mixed ^ mixed >> 27) * 0x94D049BB133111EB % 2**64 >> 44
 
 
 def boosting_candidates(shape):
@@ -129,13 +129,11 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
         for row, score in enumerate(scores[output]):
             gradient, curvature = (score + 128) >> 8, 1
             if certainty:
-                step = min(max((score >> 13) + 64, 0), 127)
-                s, noise = (
-                    1 / (1 + math.exp(-(step - 63.5) / 8)),
-                    dither(int(setup.lots[row]), round_number),
-                )
-                gradient = (rounded(256 * certainty * s) + noise) >> 8
-                curvature = (max(1, rounded(1024 * certainty * s * (1 - s))) + noise) >> 8
+                step = min(max((score >> 13) + 128, 0), 255)
+                s = {0: 0, 255: 1}.get(step, 1 / (1 + math.exp(-(step - 127.5) / 8)))
+                noise = dither(int(setup.lots[row]), round_number)
+                gradient = (rounded(2**20 * certainty * s) + noise) >> 20
+                curvature = (rounded(2**22 * certainty * s * (1 - s)) + noise) >> 20
             statistics.append(
                 [
                     weights[row] * (gradient - int(setup.start.goals[output, row])),
@@ -147,8 +145,8 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
             total, curvature = added(rows, statistics)
             return Fraction(total**2, max(curvature + objective.l2, 1))
 
-        def is_large(rows, statistics=statistics):
-            return len(rows) >= min_leaf and added(rows, statistics)[1] >= objective.least
+        def is_large(rows):
+            return len(rows) >= min_leaf
 
         def candidates(column, rows):
             return boosting_candidates(shapes[column])
@@ -161,7 +159,7 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
                 nodes += node[2:]
                 continue
             total, curvature = added(node, statistics)
-            step, cap = (2**18, 2**20) if certainty else (2**8, 2**27)
+            step, cap = (2**18, 2**18) if certainty else (2**8, 2**27)
             newton = -Fraction(str(rate)) * step * total / max(curvature + objective.l2, 1)
             grade = nearest_grade(newton, cap)
             for row in node:

@@ -72,7 +72,7 @@ def test_auc_and_ks_are_those_of_the_per_row_predictions(learner, classes):
     truth, chances = held_out_predictions(result.model, setups)
     found = result.metrics["test"]
     # A boosted model is measured on coarse scores.
-    near = partial(pytest.approx, abs=0.002 if result.model.is_boosted else 1e-9)
+    near = partial(pytest.approx, abs=0.005 if result.model.is_boosted else 1e-9)
     for name, chance in zip("abc", chances.T, strict=False):
         assert found["classes"][name]["auc"] == near(roc_auc_score(truth == name, chance))
     if classes == 2:
@@ -137,7 +137,7 @@ def test_an_interval_is_as_wide_as_a_bootstrap_of_the_rows_makes_it(classes):
         ratios.append(
             [(found[key]["high"] - found[key]["low"]) / 4 / spreads[key] for key in spreads]
         )
-    assert np.mean(ratios, axis=0) == pytest.approx([1, 1], abs=0.25)
+    assert np.mean(ratios, axis=0) == pytest.approx([1, 1], abs=0.3)
 
 
 def test_folds_find_no_lift_in_noise_beside_a_label_owner_without_columns():

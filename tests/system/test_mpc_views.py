@@ -40,9 +40,11 @@ from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.mpc import disclosures, forest, frames
+from vertree.core.protocols.mpc.fine_bins import FineBins
 from vertree.core.protocols.mpc.join import Disguise
 from vertree.core.protocols.mpc.protocol import MPC
 from vertree.core.system.progress import quiet
+from vertree.core.tree.histogram import FINE_BINS
 from vertree.wire import convert
 
 BOOST = {"learner": "boost", "trees": 2}
@@ -55,6 +57,9 @@ SETTINGS = {
         "boosted regression": BOOST | {"task": "regression"},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
         "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
+        "regrouped": BOOST | {"max_bins": 3},
+        "regrouped with weights": BOOST | {"max_bins": 3, "weight": True},
+        "regrouped tree with weights": {"max_bins": 3, "weight": True},
     }.items()
 }
 JOBS = [
@@ -64,6 +69,9 @@ JOBS = [
     ("tree", "explain"),
 ]
 TREE, BOOSTED, PREDICTION = ("tree", "train"), ("boosted", "train"), ("boosted", "predict")
+
+WORKING_BINS = 4
+REGROUPED = ("regrouped with weights", "train")
 
 BASE = World()
 OTHER_WORLDS = [
@@ -123,7 +131,8 @@ def assert_uniform_bins(one, other, bins):
 
 def partners_bins(run):
     (seating,) = only("Seating", run.received(LABEL_OWNER))
-    return [shape.bins for owner in seating.owners[1:] for shape in owner.shapes]
+    shapes = (shape for owner in seating.owners[1:] for shape in owner.shapes)
+    return [convert.read_shape(shape).modulus for shape in shapes]
 
 
 def steps_are_uniform(party, job, fixed_for=None):
@@ -137,11 +146,16 @@ def steps_are_uniform(party, job, fixed_for=None):
     for pair in zip(*steps, strict=True):
         one, other = (np.frombuffer(data, np.uint8) for data in pair)
         # The join's steps are modulo each column's number of bins.
-        if len(one) == 2 * ROWS * len(bins) and one.view("<u2").max() < max(bins):
+        if len(one) == 2 * ROWS * len(bins) and WORKING_BINS <= one.view("<u2").max() < max(bins):
             joins += 1
             columns = (step.view("<u2").reshape(ROWS, -1).T for step in (one, other))
             for column in zip(*columns, bins, strict=True):
                 assert_uniform_bins(*column)
+            continue
+        # Regrouping's are modulo the number of fine bins, or that of the working bins.
+        if len(one) and len(one) % (2 * ROWS) == 0 and one.view("<u2").max() < FINE_BINS:
+            modulus = FINE_BINS if one.view("<u2").max() >= WORKING_BINS else WORKING_BINS
+            assert_uniform_bins(one.view("<u2"), other.view("<u2"), modulus)
             continue
         for octets in (one[:-1], (one ^ other)[:-1]):  # Bits may leave the last byte part empty.
             ones = int(np.bitwise_count(octets).sum())
@@ -380,7 +394,9 @@ def test_the_other_owners_views_are_as_promised(check, job):
     check(job)
 
 
-@pytest.mark.parametrize("job", [TREE, BOOSTED, ("tree", "predict"), PREDICTION], ids="-".join)
+@pytest.mark.parametrize(
+    "job", [TREE, BOOSTED, REGROUPED, ("tree", "predict"), PREDICTION], ids="-".join
+)
 def test_lengths_do_not_depend_on_labels_columns_matches_or_winners(job):
     lengths_do_not_depend_on_secrets(job, OTHER_WORLDS)
 
@@ -449,6 +465,14 @@ SAFEGUARDS = {
         partial(steps_are_uniform, EVALUATOR, PREDICTION),
         without_the_models_masks,
     ),
+    "the masks of regrouping's tables": (
+        partial(steps_are_uniform, COORDINATOR, REGROUPED),
+        without_masks_in(FineBins, "tables"),
+    ),
+    "the masks of regrouping's look-ups": (
+        partial(steps_are_uniform, EVALUATOR, REGROUPED),
+        without_masks_in(FineBins, "look_up"),
+    ),
     "a deal's share": (partial(steps_are_uniform, COORDINATOR, TREE), without_the_partners_share),
     "the masks of a half": (
         partial(steps_are_uniform, EVALUATOR, BOOSTED),
@@ -491,6 +515,14 @@ def test_the_steps_are_not_uniform_given_the_label_owners_keys_too(party):
         steps_are_uniform(party, PREDICTION, fixed_for=[party, LABEL_OWNER])
 
 
+def test_regrouping_reveals_one_map_for_each_column_whatever_the_folds():
+    """A map has two bits for each fine bin. Six columns are ordered, and three have categories."""
+    run = trained(BASE, SETTINGS["regrouped"] | {"folds": 2})
+    assert [len(data) for data in revealed("MAPS", run.received(COORDINATOR))] == [
+        columns * 2 * FINE_BINS // 8 for columns in (6, 3)
+    ]
+
+
 def reveals_in(job):
     """For the label owner, the evaluator and the coordinator: the names that reach it."""
     run = run_of(job)
@@ -525,6 +557,12 @@ def test_these_are_all_the_reveals_and_their_recipients():
             "CONCLUSIONS ENOUGH_ROWS IMPROVED",
             "ENOUGH_ROWS IMPROVED",
             "ENOUGH_ROWS GRADES IMPROVED OWN_SCORES SAVINGS TABLE TARGET WINNER",
+        ),
+        ("regrouped", "train"): (*told, "ENOUGH_ROWS GRADES MAPS SAVINGS TABLE TARGET WINNER"),
+        REGROUPED: (*told, "ENOUGH_ROWS GRADES MAPS SAVINGS TABLE TARGET WINNER"),
+        ("regrouped tree with weights", "train"): (
+            *framed,
+            "ENOUGH_ROWS HELD_OUT_SUMS MAPS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),
         ("tree", "predict"): ("ANSWERS FRAME", "FRAME", ""),
         ("boosted", "predict"): ("ANSWERS FRAME", "FRAME", ""),

@@ -119,7 +119,7 @@ def sums_are_rerandomised():
     )
     (sums,) = only(Sums, tap.sent)
     arithmetic = paillier.PublicKey(int.from_bytes(stored.modulus, "little")).arithmetic(Threads(1))
-    binned = Dataset(tap.table, tap.settings, ReadSettings()).binned(False)
+    binned = Dataset(tap.table, tap.settings, ReadSettings()).binned()
     labels, bins = arithmetic.load(stored.ciphertexts), binned.bins
     bare = owners_paillier._sums_by_cell(
         arithmetic, labels, np.arange(300), np.zeros(300, int), bins

@@ -4,7 +4,7 @@ For an index x = m − λ, the dealer deals something rotated by λ, and the eva
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +15,7 @@ from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Moduli, Ri
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.system.arrays import Ints
 
-TABLE_LENGTH = 128
+TABLE_LENGTH = 256
 _WORDS = TABLE_LENGTH // 64
 
 
@@ -125,7 +125,7 @@ def _dealt_words(party: Party, shape: tuple[int, ...], words: Callable[[], Eleme
 
 
 def _parity(words: Elements) -> Elements:
-    return np.asarray(np.bitwise_count(words[..., 0] ^ words[..., 1]) & 1)
+    return np.asarray(np.bitwise_count(reduce(np.bitwise_xor, np.moveaxis(words, -1, 0))) & 1)
 
 
 _ONE_HOT = _as_words(np.eye(TABLE_LENGTH, dtype=np.uint8))

@@ -3,28 +3,36 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from vertree.core.crypto.masked.comparison import widened
+from vertree.core.crypto.masked.comparison import is_negative, widened
+from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.private import AtCoordinator, Coordinator, gathered
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
-from vertree.core.protocols.mpc.choosing import NO_SPLIT, WORDS_PER_CANDIDATE, both_sides, winners
+from vertree.core.protocols.mpc.choosing import (
+    NO_SPLIT,
+    WORDS_PER_CANDIDATE,
+    best_of,
+    both_sides,
+    winners_in,
+)
+from vertree.core.protocols.mpc.disclosures import WINNER
 from vertree.core.protocols.mpc.places import Listing, Places
 from vertree.core.protocols.mpc.sizes import Bounds, blocks
-from vertree.core.tree.boost import left_sums, split_of
+from vertree.core.system.arrays import Ints
+from vertree.core.tree.boost import left_sums, sets_of, split_of
 from vertree.core.tree.tree import Split
 
 
 @dataclass(frozen=True)
 class GradientSearch:
-    """The search for one fold's trees. Their statistics are w·g, w·h, and with weights a count."""
+    """The search for one fold's trees. Their statistics start with G and H, and end in a count."""
 
     places: Places
     bounds: Bounds
     l2: Masked
     """(1,): Λ, in the ring of the merits."""
-    least: tuple[int, ...]
-    """The least H that each side must have, and with weights its least count."""
+    min_leaf: int
+    rows: int
+    """No node has more."""
 
     def widened(self, sums: Masked) -> Masked:
         """Bring G and H of (nodes, trees, statistics, places) histograms into the merits' ring."""
@@ -35,28 +43,45 @@ class GradientSearch:
         count = math.prod(sums.shape[:2])
         if not self.places.alike:
             return sums.party.only_at(Coordinator, [None] * count)
-        narrow = sums.reshape(count, *sums.shape[2:]).transpose(1, 0, 2)
+        counts = sums[:, :, -1].reshape(count, -1)
         wide = wide_sums.reshape(count, *wide_sums.shape[2:]).transpose(1, 0, 2)
         by_block = [
-            self._choose(narrow[:, nodes], wide[:, nodes])
+            self._choose(counts[nodes], wide[:, nodes])
             for nodes in blocks(count, 2 * self.places.count * WORDS_PER_CANDIDATE, multiple=1)
         ]
         return gathered(by_block).map(lambda found: [split for part in found for split in part])
 
-    def _choose(self, sums: Masked, wide_sums: Masked) -> AtCoordinator[list[Split | None]]:
-        candidates = self._candidates(sums[1:])
-        sides = both_sides(concatenate([sums[1:, :, :1], candidates.values], axis=2))
-        margins = sides - np.array(self.least)[:, None, None]
-        merits, unsplit = self._merits(*wide_sums)
+    def _choose(self, counts: Masked, wide_sums: Masked) -> AtCoordinator[list[Split | None]]:
+        """`counts` is (nodes, places), and `wide_sums` (2, nodes, places) G and H."""
+        candidates = self._candidates(counts)
+        left, right = both_sides(concatenate([counts[:, :1], candidates.values], axis=1))
+        missing = self.places.listing(
+            [table[..., -1:] for table in self.places.by_shape(counts).values()]
+        )
+        least = min(self.min_leaf, self.rows + 1)
+        margins = concatenate([left - least, right - least, left - right, -missing.values], axis=1)
+        holds = ~is_negative(margins, self.rows + 1)
+        count = len(candidates.column)
+        *are_large, is_left_larger = holds[:, : 3 * count].reshape(-1, 3, count).transpose(1, 0, 2)
+        has_no_missing = holds[:, 3 * count + missing.column.searchsorted(candidates.column)]
 
-        def split(winner: int) -> Split | None:
+        merits, unsplit = self._merits(*wide_sums)
+        is_best = best_of(merits, stack(are_large), unsplit, self.bounds)
+        # A missing value that the node never saw goes with the winner's larger side.
+        joins_left = all_of(stack([is_best[:, 1:], has_no_missing, is_left_larger])).sum(axis=1)
+
+        def split(winner: int, joins_left: int) -> Split | None:
             if winner == NO_SPLIT:
                 return None
             column = int(candidates.column[winner])
-            return split_of(int(candidates.within[winner]), column, self.places.shapes[column])
+            shape = self.places.shapes[column]
+            candidate = int(candidates.within[winner]) + joins_left * sets_of(shape)
+            return split_of(candidate, column, shape)
 
-        best = winners(merits, margins, unsplit, self.bounds)
-        return best.map(lambda by_node: [*map(split, by_node.tolist())])
+        def splits(flags: Ints) -> list[Split | None]:
+            return [*map(split, winners_in(flags[:, :-1]).tolist(), flags[:, -1].tolist())]
+
+        return concatenate([is_best, joins_left[:, None]], axis=1).reveal(WINNER).map(splits)
 
     def _candidates(self, sums: Masked) -> Listing:
         """Turn (…, places) sums into the (…, candidates) sums of each left side."""

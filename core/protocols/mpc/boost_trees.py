@@ -12,7 +12,7 @@ from vertree.core.model.parts import NumberedTree
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.boost_splits import GradientSearch
 from vertree.core.protocols.mpc.levels import Level, children_of, siblings
-from vertree.core.protocols.mpc.matrix import Matrix, goes_left
+from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.tree.tree import Split
 
 
@@ -24,7 +24,7 @@ class CompleteTrees:
     members: Masked
     """(trees, leaves, bytes) `PACKED`: the rows in each leaf."""
     leaf_sums: Masked
-    """(trees, 2, leaves): G and H of each leaf's training rows."""
+    """(trees, statistics, leaves): the sums of each leaf's training rows."""
 
 
 def grow_complete(
@@ -45,14 +45,14 @@ def grow_complete(
             (nodes * trees, places.count),
             by_level[-1].map(places.selections),
         ).reshape(nodes, trees, -1)
-        tests = goes_left(selections.narrowed(FLAGS), matrix.planes).masked()
+        tests = matrix.goes_left(selections.narrowed(FLAGS))
         # A root holds every row, so its left child's rows are just those that pass its test.
         children = (children_of if nodes > 1 else siblings)(level.members, tests)
         if children_depth < depth:
             level = level.below(np.arange(nodes), children)
             wide_sums = siblings(wide_sums, search.widened(level.sums[::2]))
     # The last level's histograms hold the leaves' sums already.
-    sums = level.sums[:, :, :2]
+    sums = level.sums
     left_sums = (sums * selections[:, :, None]).sum(axis=3).masked()
     numbered = gathered(by_level).map(lambda splits: _numbered(splits, trees))
     leaf_sums = siblings(sums[..., 0], left_sums)

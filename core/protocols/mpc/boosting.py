@@ -35,7 +35,7 @@ from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.grades import Grades, node_values
-from vertree.core.tree.gradients import MEAN_WEIGHT, mean_weight_for, outputs_for
+from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for
 from vertree.core.tree.losses import loss_for
 from vertree.core.tree.objectives import Target
 
@@ -63,7 +63,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         sums = max(curvature, sizes.rows * weight * loss.mean_gradient_bound(options.trees))
         # Λ is multiplied by the heaviest class's weight, which is capped at the number of rows.
         heaviest = sizes.rows if sizes.label.weighs_classes else 1
-        l2 = math.ceil(options.l2_for(loss) * loss.unit_curvature * weight * heaviest)
+        l2 = math.ceil(options.l2_for(loss) * loss.unit_curvature * weight * heaviest) + 1
         # The two sides share H, so the product of their denominators is largest at half each.
         return Bounds(sums, sums**2 * (curvature + l2), (curvature // 2 + l2 + 1) ** 2)
 
@@ -116,7 +116,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         derivatives = self._masked_loss.derivatives(self._scores, number)
         statistics = self._statistics(derivatives)
         grown = grow_complete(self._matrix, self._search, statistics, self._settings.max_depth)
-        self._training_sums.append(grown.leaf_sums)
+        self._training_sums.append(grown.leaf_sums[:, :2])
         if self._held_out is not None:
             weights, counts = self._held_out
             weighted = _weighted(widened(derivatives, weights.ring), weights).transpose(1, 0, 2)
@@ -171,13 +171,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
     def _split_search(self, bounds: Bounds, penalty: AtLabelOwner[Ints]) -> GradientSearch:
         sizes = self._matrix.sizes
         l2 = Masked.from_label_owner(self._party, ring_for(bounds.lead), (1,), penalty)
-        min_leaf = self._settings.min_leaf
-        least = [min_leaf * self._loss.row_curvature * mean_weight_for(sizes.label.is_weighted)]
-        if sizes.label.is_weighted:
-            least.append(min_leaf)
-        # Asking for more than there can be changes nothing, but might not fit the ring.
-        capped = tuple(min(amount, bounds.sums + 1) for amount in least)
-        return GradientSearch(self._matrix.places, bounds, l2, capped)
+        return GradientSearch(self._matrix.places, bounds, l2, self._settings.min_leaf, sizes.rows)
 
     def _held_out_ring(self) -> Ring:
         """The bounds hold for the training rows. Other rows' sums may need a wider ring."""
@@ -188,14 +182,16 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
 
     def _weights_and_counts(self, use: Use, ring: Ring) -> Masked:
         """Return (2, rows): the weight and a 1 for the matched rows of this use, and else zeros."""
-        by_row = self._setup.map(lambda setup: np.stack([setup.weights, setup.weights > 0]))
+        by_row = self._setup.map(
+            lambda setup: np.stack([setup.weights, np.ones_like(setup.weights)])
+        )
         both = Masked.from_label_owner(self._party, ring, (2, self._matrix.sizes.rows), by_row)
         return times_bit(self._division.rows_for(use), both).masked()
 
     def _statistics(self, derivatives: Masked) -> Masked:
-        """Return the training rows' (trees, statistics, rows): w·g, w·h and, if w varies, 1."""
+        """Return the training rows' (trees, statistics, rows): w·g, w·h and any count."""
         statistics: list[Masked] = [*_weighted(derivatives, self._weights).transpose(1, 0, 2)]
-        if self._matrix.sizes.label.is_weighted:
+        if self._matrix.sizes.label.is_weighted or not self._loss.has_even_curvature:
             statistics.append(self._counts)
         return stack(statistics, axis=1)
 

@@ -22,7 +22,7 @@ from vertree.core.protocols.mpc.cart_splits import SplitSearch, words_per_node
 from vertree.core.protocols.mpc.disclosures import FRAME, NODE_TOTALS, TARGET
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, leaves_of
-from vertree.core.protocols.mpc.matrix import Matrix, goes_left
+from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.settings.training import TreeSettings
@@ -130,7 +130,7 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
         places = self._matrix.places
         chosen = splits.map(places.selections)
         selections = Masked.from_coordinator(self._party, FLAGS, (count, places.count), chosen)
-        return goes_left(selections[:, None], self._matrix.planes).masked()
+        return self._matrix.goes_left(selections[:, None])
 
     def _with_rows(self, numbers: AtCoordinator[FoldModel]) -> MaskedTree:
         """Announce the finished tree's frame, and find the rows of each of its leaves."""

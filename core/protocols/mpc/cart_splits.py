@@ -19,9 +19,10 @@ from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.protocols.mpc.choosing import (
     NO_SPLIT,
     WORDS_PER_CANDIDATE,
+    best_of,
     both_sides,
     merits_of,
-    winners,
+    winners_in,
 )
 from vertree.core.protocols.mpc.disclosures import NODE_TOTALS, OCCUPIED, WINNER
 from vertree.core.protocols.mpc.places import Listing, Places
@@ -88,7 +89,9 @@ class SplitSearch:
         fewest = nodes.map(self._least_rows, self.learner)
         least = Masked.from_coordinator(party, sums.ring, (sums.shape[1], 1), fewest)
         margins = concatenate([both_sides(self._rows(listed)) - least, witness[None] - 1])
-        best = winners(self._merits(listed), margins, None, self.bounds)
+        is_allowed = ~is_negative(margins, self.sizes.rows + 1)
+        flags = best_of(self._merits(listed), is_allowed, None, self.bounds)
+        best = flags.reveal(WINNER).map(winners_in)
 
         marks = best.map(lambda best: best[:, None] == np.arange(witness.shape[1]))
         is_best = Masked.from_coordinator(party, FLAGS, witness.shape, marks)

@@ -10,6 +10,7 @@ IMPROVED = Disclosure("whether a round gained on the rows set aside", AllThree)
 WINNER = Disclosure("each node's best split", Coordinator)
 """Among many categories, that includes which ordering won, and the category at its cut."""
 GRADES = Disclosure("each boosted leaf's grade, and each split's cover", Coordinator)
+MAPS = Disclosure("the working bin of each fine bin", Coordinator)
 TARGET = Disclosure("the target's class weights, scales and starting scores", Coordinator)
 """Balanced weights and starting scores show the classes' rates in all the label owner's rows."""
 POSITIVE = Disclosure("the number of the class that a threshold or a reason is about", Coordinator)

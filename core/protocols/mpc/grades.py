@@ -26,21 +26,22 @@ class MaskedGrader:
         self._grades = grades
         # The bound on a merit's denominator is the square of more than half of H + Λ.
         curvature = 2 * math.isqrt(bounds.denominator)
-        largest_border = max(int(grades.borders[-1]), 2 * WHOLE_COVER)
-        self._bound = bounds.sums * grades.gradient_factor + curvature * largest_border
+        factor = max(grades.gradient_factor, 2 * WHOLE_COVER)
+        self._bound = bounds.sums * factor + curvature * int(grades.borders[-1])
         self._l2 = Masked.from_label_owner(party, ring_for(self._bound), (1,), l2)
 
     def graded(self, leaf_sums: Masked) -> AtCoordinator[tuple[Ints, Ints]]:
         """Reveal complete trees' (trees, leaves) grades and (trees, inner nodes) covers.
 
-        `leaf_sums` holds their (2, trees, leaves) G and H.
+        `leaf_sums` is (statistics, trees, leaves). It starts with G and H, and ends with a count.
         """
         grades = self._grades
-        gradients, curvatures = widened(leaf_sums, self._l2.ring)
+        sums = widened(leaf_sums, self._l2.ring)
+        gradients, curvatures = sums[:2]
         trees, leaves = gradients.shape
         pulls = gradients[..., None].times(np.array([grades.gradient_factor], object))
         borders = (curvatures[..., None] + self._l2).times(grades.borders)
-        by_node = frames.node_sums(curvatures)[..., None]
+        by_node = frames.node_sums(sums[-1])[..., None]
         covers = by_node[:, : leaves - 1].times(COVER_BORDERS)
         covers -= by_node[:, 1::2].times([2 * WHOLE_COVER])
         # Each margin is negative if its value is beyond its border: upwards, downwards, leftwards.

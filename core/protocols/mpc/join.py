@@ -46,7 +46,7 @@ class Disguise:
 
     def padded(self, number: int, column: HandedColumn) -> Ints:
         """At the partner: shuffle and pad its column of this number, for the label owner."""
-        modulus = column.shape.bins
+        modulus = column.shape.modulus
         shuffled = np.full(self._size, column.blank, "<u2")
         shuffled[self._positions[: self._rows]] = column.bins
         return np.asarray((shuffled + self.pad(number, modulus)) % modulus, "<u2")
@@ -70,7 +70,7 @@ class Joined:
 
     sizes: Sizes
     bins: Masked
-    """(rows, partners' columns), each modulo its number of bins."""
+    """(rows, partners' columns), each modulo its shape's `modulus`."""
     matches: Masked
     """(joins, rows) `FLAGS`."""
     kept: Masked
@@ -94,7 +94,7 @@ def join(
 
     `padded_bins` and `pads` hold, for each partner's column, what lies at the rows' positions.
     """
-    ring = Moduli(np.array([sizes.shapes[at].bins for at in sizes.partners_columns], np.int64))
+    ring = Moduli(np.array([sizes.shapes[at].modulus for at in sizes.partners_columns], np.int64))
     shape = sizes.rows, len(sizes.partners_columns)
 
     def shares_of(columns: Private[Any, Sequence[Ints]]) -> Shares:

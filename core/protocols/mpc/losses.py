@@ -14,10 +14,17 @@ from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.prepare.scores import BoostingSetup
 from vertree.core.protocols.mpc.scores import ScoreRange
-from vertree.core.tree.gradients import EXTRA_BITS, LOG_LOSS, STEPS, dither, sigmoid_tables
+from vertree.core.system.arrays import Ints
+from vertree.core.tree.gradients import (
+    DITHER_BITS,
+    EXTRA_BITS,
+    LOG_LOSS,
+    STEPS,
+    dither,
+    sigmoid_tables,
+)
 from vertree.core.tree.losses import LogisticLoss, Loss, SquaredLoss
 
-_DITHERS = 2**EXTRA_BITS
 _LOSS_BITS = int(LOG_LOSS.max()).bit_length()
 
 
@@ -50,25 +57,24 @@ class MaskedLoss(ABC):
 class MaskedLogisticLoss(MaskedLoss):
     """The sigmoid and the log loss are look-ups in tables of bits."""
 
-    row_loss_bound = 2**14
+    row_loss_bound = 2**_LOSS_BITS
     has_bounded_gradients = True
 
     def derivatives(self, scores: Masked, round_number: int) -> Masked:
-        """A rounded entry is a table's high bits, plus the carry from its low byte and the dither.
+        """A rounded entry is a table's high bits, plus the carry from its low bits and the dither.
 
-        The carry comes from one of 256 tables, which the label owner picks by the row's dither.
+        The carry comes from one of many tables, which the label owner picks by the row's dither.
         """
         outputs, rows = scores.shape
-        high, carries, bits = _sigmoid_bits(self._loss.row_curvature)
-        # The tables of h's carries follow those of the probability's.
-        first_table = np.array([[0], [_DITHERS]])
+        sigmoid = _sigmoid_bits(self._loss.row_curvature)
         picks = self._setup.map(
-            lambda setup: first_table + np.tile(dither(setup.lots, round_number), outputs)
+            lambda setup: np.tile(sigmoid.carries_for(dither(setup.lots, round_number)), outputs)
         )
         steps = self._range.steps(scores).reshape(-1)
-        carry = look_up_chosen(steps, carries, 2, picks)[:, None]
-        digits = concatenate([look_up(steps, high).reshape(2, bits, -1), carry], axis=1).masked()
-        place_values = np.append(1 << np.arange(bits), 1)
+        carry = look_up_chosen(steps, sigmoid.carries, 2, picks)[:, None]
+        high = look_up(steps, sigmoid.high).reshape(2, sigmoid.bits, -1)
+        digits = concatenate([high, carry], axis=1).masked()
+        place_values = np.append(1 << np.arange(sigmoid.bits), 1)
         entries = from_digits(digits.transpose(1, 0, 2), self._goals.ring, place_values).masked()
         probability, curvature = entries.reshape(2, outputs, rows)
         return stack([probability - self._goals, curvature], axis=1)
@@ -110,13 +116,25 @@ MASKED_LOSSES: dict[str, type[MaskedLoss]] = {
 }
 
 
-@cache
-def _sigmoid_bits(certainty: int) -> tuple[BitTables, BitTables, int]:
-    """Return the tables of the high bits, those of the carries, and the number of high bits."""
-    high, low = np.divmod(sigmoid_tables(certainty), _DITHERS)
-    bits = int(high.max()).bit_length()
-    carries = (low[:, None] + np.arange(_DITHERS)[:, None]) >> EXTRA_BITS
-    return BitTables.of_numbers(high, bits), BitTables(carries.reshape(-1, STEPS)), bits
+class _SigmoidBits:
+    """The tables of the probability and then of the curvature, as the look-ups take them."""
+
+    def __init__(self, certainty: int) -> None:
+        high, low = np.divmod(sigmoid_tables(certainty), 2**DITHER_BITS)
+        self.bits = int(high.max()).bit_length()
+        self.high = BitTables.of_numbers(high, self.bits)
+        # A step carries from some dither on. Dithers that reach the same steps share a table.
+        needed = 2**DITHER_BITS - low
+        self._dithers = np.sort(np.hstack([[[0], [0]], needed]))
+        self.carries = BitTables((self._dithers[..., None] >= needed[:, None]).reshape(-1, STEPS))
+
+    def carries_for(self, dithers: Ints) -> Ints:
+        """Return the (2, rows) numbers of the tables in `carries` that these dithers pick."""
+        probability, curvature = (row.searchsorted(dithers, "right") - 1 for row in self._dithers)
+        return np.stack([probability, curvature + self._dithers.shape[1]])
+
+
+_sigmoid_bits = cache(_SigmoidBits)
 
 
 @cache

@@ -6,7 +6,9 @@ with a split's selection of bins, modulo 2, is every row's branch.
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from copy import copy
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import accumulate, groupby
 from operator import add
 
@@ -17,8 +19,7 @@ from vertree.core.crypto.masked.lookup import one_hot
 from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner, Private
 from vertree.core.crypto.masked.products import bit_product, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate
-from vertree.core.protocols.mpc.join import Joined
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
@@ -33,36 +34,64 @@ class Matrix:
     """A is held twice: in words for histograms, and in bits for routing."""
 
     planes: Masked
-    """(places, bytes) `PACKED`, once the matrix is filled."""
+    """(places, bytes) `PACKED` without the graded columns, once the matrix is filled."""
 
     def __init__(
-        self, sizes: Sizes, ring: Ring, workspace: Workspace, working: int, is_dealer: bool
+        self,
+        sizes: Sizes,
+        max_bins: int,
+        ring: Ring,
+        workspace: Workspace,
+        working: int,
+        is_dealer: bool,
     ) -> None:
         """Reserve its room and `working` bytes more, or raise a `RefusalError`."""
-        self.sizes = sizes
+        self.places = places = Places(sizes, max_bins)
+        self.sizes = replace(sizes, shapes=places.shapes)
         self.ring = ring
-        self.places = Places(sizes)
+        self.threads = workspace.threads
         rows = sizes.rows
-        width = self.places.count - 1
+        width = places.masked_width + places.clear_width
         shared_width = 0 if is_dealer else width
-        partners_width = self.places.label_owners_start - 1
-        stored = ring.size((rows, shared_width + partners_width))
+        stored = ring.size((rows, shared_width + places.masked_width))
         room = workspace.reserve(stored, working + rows * width // 2, _ADVICE).view(ring.dtype)
-        self._threads = workspace.threads
         self._shares = room[: rows * shared_width].reshape(rows, shared_width)
         """An evaluator's additive share of A."""
-        self._half = room[rows * shared_width :].reshape(rows, partners_width)
-        """Of the partners' columns, m at an evaluator and λ at the dealer."""
+        self._half = room[rows * shared_width :].reshape(rows, places.masked_width)
+        """Of the masked columns, m at an evaluator and λ at the dealer."""
         self._bins: AtLabelOwner[Sequence[Ints]] = Private.elsewhere(LabelOwner)
-        """In the label owner's columns m is 0 and λ is −A, for which these bins are enough."""
+        """In the clear columns m is 0 and λ is −A, for which these bins are enough."""
+        self._terms_together = self._terms
+        """A fold's copy keeps this, so that all folds still share their passes over A."""
+        self._graded: Sequence[tuple[Masked, Masked]] = ()
+        """For each tree of a round, its graded columns in words and in bits."""
 
-    def fill(self, joined: Joined, bins: AtLabelOwner[Sequence[Ints]], progress: Progress) -> None:
-        """Make A from the partners' masked bins, and the `bins` of the label owner's columns."""
-        self._bins = bins
+    def fill(self, masked: Masked, bins: AtLabelOwner[Sequence[Ints]], progress: Progress) -> None:
+        """Make A from the (rows, columns) `masked` bins, and all the label owner's `bins`."""
+        first = self.sizes.label_owners_columns.start
+        self._bins = bins.map(lambda bins: [bins[at - first] for at in self.places.clear_columns])
         title = "masking the table"
         progress(title)
         by_block = in_per_cent(blocks(self.sizes.rows, self.places.count), progress, title)
-        self.planes = concatenate([self._fill_block(joined, rows) for rows in by_block], axis=1)
+        self.planes = concatenate([self._fill_block(masked, rows) for rows in by_block], axis=1)
+
+    def with_graded(self, one_hot: Masked) -> "Matrix":
+        """Return one fold's matrix, given its graded columns' (trees, rows, places) indicators."""
+        matrix = copy(self)
+        matrix._graded = [
+            (words, words.narrowed(FLAGS).map(packed_columns, PACKED)) for words in one_hot
+        ]
+        return matrix
+
+    def goes_left(self, selections: Masked) -> Masked:
+        """Test every row by (nodes, trees, places) `FLAGS`, into (nodes, trees, bytes) `PACKED`."""
+        shared = len(self.planes)
+        tests = goes_left(selections[..., :shared], self.planes)
+        if self._graded:
+            by_tree = enumerate(self._graded)
+            graded = [goes_left(selections[:, at, shared:], bits) for at, (_, bits) in by_tree]
+            tests += stack(graded, axis=1)
+        return tests.masked()
 
     def histograms(self, statistics: Masked, members: Masked | None = None) -> Masked:
         """Add up (trees, statistics, rows) statistics into (nodes, trees, statistics, places).
@@ -77,17 +106,31 @@ class Matrix:
             if members is not None:
                 inside = times_bit(flags_of(members, rows)[:, :, None], inside).masked()
             flat = inside.reshape(math.prod(shape), -1)
-            term = party.lockstep.together(self._terms, (flat, rows))
+            term = party.lockstep.together(self._terms_together, (flat, rows))
             products = Shares(party, self.ring, term, with_dealer=True)
-            return concatenate([flat.sum(axis=1)[:, None].shares(), products], axis=1)
+            parts = [flat.sum(axis=1)[:, None].shares(), products]
+            if self._graded:
+                parts.append(self._graded_sums(inside.reshape(*shape, -1), rows))
+            return concatenate(parts, axis=1)
 
         sums = reduce(add, map(of_block, blocks(self.sizes.rows, math.prod(shape))))
         return sums.masked().reshape(*shape, self.places.count)
 
-    def _fill_block(self, joined: Joined, rows: slice) -> Masked:
+    def _graded_sums(self, inside: Masked, rows: slice) -> Shares:
+        """Add up (nodes, trees, statistics, rows) by graded bin, into (their product, places)."""
+        nodes, _, statistics, count = inside.shape
+        times = partial(word_product, threads=self.threads)
+        by_tree = [
+            inside[:, tree].reshape(-1, count).product(words[rows], times)
+            for tree, (words, _) in enumerate(self._graded)
+        ]
+        by_node = stack([sums.reshape(nodes, statistics, -1) for sums in by_tree], axis=1)
+        return by_node.reshape(-1, self.places.graded_width)
+
+    def _fill_block(self, bins: Masked, rows: slice) -> Masked:
         """Store these rows in words, and return them in bits."""
-        party = joined.party
-        partners = one_hot(joined.bins[rows], self.ring).masked()
+        party = bins.party
+        partners = one_hot(bins[rows], self.ring).masked()
         label_owners = self.places.label_owners_one_hot(party, self.ring, self._bins, rows)
         self._half[rows] = partners.half()
         if not party.is_dealer:
@@ -106,16 +149,16 @@ class Matrix:
 
     def _term(self, values: Masked, rows: slice) -> Elements:
         """Give this party's term of `Masked.product` with A, leaving out the m's that are 0."""
-        of_masks = word_product(values.mask, self._half[rows], self._threads)
+        of_masks = word_product(values.mask, self._half[rows], self.threads)
         if values.m is None:
             return np.hstack([of_masks, *(-sums for sums in self._sums_by_bin(values.mask, rows))])
-        term = word_product(values.m, self._shares[rows], self._threads)
+        term = word_product(values.m, self._shares[rows], self.threads)
         term[:, : of_masks.shape[1]] -= of_masks
         return term
 
     def _sums_by_bin(self, values: Elements, rows: slice) -> Iterator[Elements]:
         """At the label owner: yield each of its columns' product with A, as a plain histogram."""
-        for column, bins in zip(self.sizes.label_owners_columns, self._bins.value, strict=True):
+        for column, bins in zip(self.places.clear_columns, self._bins.value, strict=True):
             sums = np.zeros((len(values), self.sizes.shapes[column].bins), values.dtype)
             indices = bins[rows].astype(np.intp)
             for by_bin, by_row in zip(sums, values, strict=True):
@@ -127,10 +170,10 @@ def as_planes(parts: Sequence[Masked]) -> Masked:
     """Turn (rows, some places) `FLAGS` into (places, bytes) `PACKED`, with place 0 in front."""
     everyone = Masked.public(parts[0].party, FLAGS, np.ones((len(parts[0]), 1)))
     flags = concatenate([everyone, *parts], axis=1)
-    return flags.map(_packed_columns, PACKED)
+    return flags.map(packed_columns, PACKED)
 
 
-def _packed_columns(flags: Elements) -> Elements:
+def packed_columns(flags: Elements) -> Elements:
     """Give `np.packbits(flags.T, axis=1)`. Packing first leaves an eighth as much to transpose."""
     packed = np.zeros((plane_bytes(len(flags)), flags.shape[1]), np.uint8)
     for bit in range(8):

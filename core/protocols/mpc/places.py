@@ -1,7 +1,8 @@
 """Where each bin lies in the one-hot matrix, and so in a histogram.
 
-Place 0 stands for all rows. The partners' columns follow, and then the label owner's. A column's
-last bin has no place, since it holds whatever the others leave.
+Place 0 stands for all rows. The columns whose bins are masked follow, then those that the label
+owner has in the clear, and last those that each fold grades anew. A column's last bin has no
+place, since it holds whatever the others leave.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ from vertree.core.crypto.masked.values import Masked, concatenate
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.regrouping import working_shape
 from vertree.core.tree.tree import Split
 
 
@@ -33,15 +35,28 @@ class Listing:
 class Places:
     """The layout of one job's columns. Columns of one `ColumnShape` are worked on together."""
 
-    def __init__(self, sizes: Sizes) -> None:
-        self.shapes = sizes.shapes
-        self._label_owners_shapes = [sizes.shapes[column] for column in sizes.label_owners_columns]
-        order = [*sizes.partners_columns, *sizes.label_owners_columns]
+    def __init__(self, sizes: Sizes, max_bins: int = 0) -> None:
+        """`max_bins` is needed only if some columns are fine."""
+        self.shapes = tuple(working_shape(shape, max_bins) for shape in sizes.shapes)
+        self.masked_columns: list[int] = []
+        self.clear_columns: list[int] = []
+        self.graded_columns: list[int] = []
+        for column, shape in enumerate(sizes.shapes):
+            if shape.is_fine and not shape.ordered:
+                self.graded_columns.append(column)
+            elif shape.is_fine or column not in sizes.label_owners_columns:
+                self.masked_columns.append(column)
+            else:
+                self.clear_columns.append(column)
+        order = [*self.masked_columns, *self.clear_columns, *self.graded_columns]
         ends = np.cumsum([1, *(self.shapes[column].bins - 1 for column in order)])
         self.starts = np.zeros(len(order), np.int64)
         self.starts[order] = ends[:-1]
         self.count = int(ends[-1])
-        self.label_owners_start = int(ends[len(sizes.partners_columns)])
+        self.masked_width, self.clear_width, self.graded_width = (
+            sum(self.shapes[column].bins - 1 for column in columns)
+            for columns in (self.masked_columns, self.clear_columns, self.graded_columns)
+        )
         self.alike: dict[ColumnShape, list[int]] = {}
         """The columns that could be split, by shape."""
         for column, shape in enumerate(self.shapes):
@@ -51,13 +66,13 @@ class Places:
     def label_owners_one_hot(
         self, party: Party, ring: Ring, bins: AtLabelOwner[Iterable[Ints]], rows: slice
     ) -> Masked:
-        """Mask the (rows, places) indicators of these rows, from each of its columns' `bins`."""
-        shape = rows.stop - rows.start, self.count - self.label_owners_start
+        """Mask the (rows, places) indicators of these rows, from the `clear_columns`' `bins`."""
+        shape = rows.stop - rows.start, self.clear_width
 
         def one_hot(by_column: Iterable[Ints]) -> Ints:
             hot = [
-                column[rows, None] == np.arange(column_shape.bins - 1, dtype=column.dtype)
-                for column_shape, column in zip(self._label_owners_shapes, by_column, strict=True)
+                bins[rows, None] == np.arange(self.shapes[column].bins - 1, dtype=bins.dtype)
+                for column, bins in zip(self.clear_columns, by_column, strict=True)
             ]
             return np.hstack([np.empty((shape[0], 0), bool), *hot])
 

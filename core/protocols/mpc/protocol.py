@@ -49,6 +49,7 @@ MPC = Protocol(
     counts_only=False,
     shows_tables=False,
     target_bins=0,
+    regroups=True,
     objection=_objection,
     machinery=_machinery,
 )

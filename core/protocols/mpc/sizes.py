@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vertree.core.prepare.targets import TOTAL_WEIGHT_BITS
+from vertree.core.prepare.targets import FINE_WEIGHT_BITS, TOTAL_WEIGHT_BITS
 from vertree.core.tree.histogram import ColumnShape
 
 ELEMENTS_AT_ONCE = 2**21
@@ -18,6 +18,8 @@ class LabelFacts:
     weighs_rows: bool = False
     weighs_classes: bool = False
     holds_out: bool = False
+    has_light_rows: bool = False
+    """Whether a single tree's row weights need `FINE_WEIGHT_BITS`."""
 
     @property
     def is_weighted(self) -> bool:
@@ -44,7 +46,8 @@ class Sizes:
     @property
     def total_weight(self) -> int:
         """A bound on the sum of a single tree's row weights."""
-        return 2**TOTAL_WEIGHT_BITS - 1 if self.label.weighs_rows else self.rows
+        bits = FINE_WEIGHT_BITS if self.label.has_light_rows else TOTAL_WEIGHT_BITS
+        return (1 << bits) - 1 if self.label.weighs_rows else self.rows
 
     @property
     def partners_columns(self) -> list[int]:

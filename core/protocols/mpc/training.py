@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
+from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.job import Backend, grow_folds
 from vertree.core.fit.training import FoldModel
@@ -25,10 +26,13 @@ from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enoug
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.model import MaskedModel
+from vertree.core.protocols.mpc.places import Places
+from vertree.core.protocols.mpc.regrouping import Regrouper
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
 from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
+from vertree.core.tree.gradients import outputs_for
 
 T = TypeVar("T")
 
@@ -53,6 +57,7 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
     """All of a job's models share the join and the matrix, and those side by side their trips."""
 
     matrix: Matrix
+    regrouper: Regrouper
     joined: Joined
     labelled: AtLabelOwner[LabelledRows]
     settings: TrainingSettings
@@ -70,7 +75,8 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
 
     def start_boosting(self, fold: Fold) -> MaskedBooster:
         """The scores stay under masks."""
-        return MaskedBooster(self.matrix, self.division(fold), self.settings.tree)
+        division = self.division(fold)
+        return MaskedBooster(self.regrouper.matrix_for(division), division, self.settings.tree)
 
     def test(self, model: MaskedModel, fold: Fold) -> AtCoordinator[HeldOut] | None:
         """Only the coordinator gets the tally."""
@@ -81,7 +87,7 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
 
     def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
         """The programs run in lockstep, in as few groups as memory allows."""
-        at_once = _models_at_once(self.matrix.sizes, self.settings.tree, len(programs))
+        at_once = _models_at_once(self.joined.sizes, self.settings.tree, len(programs))
         groups = (programs[start : start + at_once] for start in range(0, len(programs), at_once))
         return [result for group in groups for result in self.joined.party.lockstep.run(group)]
 
@@ -90,14 +96,15 @@ def matrix_for(
     sizes: Sizes, settings: TrainingSettings, workspace: Workspace, is_dealer: bool
 ) -> Matrix:
     """Reserve an empty matrix that suits the job, or raise a `RefusalError` if it cannot fit."""
-    learner = _learner_for(settings.tree)
     models = _models_at_once(sizes, settings.tree, len(folds_of(settings)))
-    each = learner.working_bytes(sizes, settings.tree)
+    each = _bytes_for_a_model(sizes, settings.tree)
     # A model that waits for its turn holds on to the block that it was working on.
     waiting = (models - 1) * min(2 * each, 24 * ELEMENTS_AT_ONCE)
     working = models * each + waiting + 64 * ELEMENTS_AT_ONCE
-    ring = ring_for(learner.bounds(sizes, settings.tree).sums)
-    return Matrix(sizes, ring, workspace, working, is_dealer)
+    # Each fine column is kept as the bits of its two digits.
+    working += 32 * sizes.rows * sum(shape.is_fine for shape in sizes.shapes)
+    ring = _ring_for_sums(sizes, settings.tree)
+    return Matrix(sizes, settings.tree.max_bins, ring, workspace, working, is_dealer)
 
 
 def train(
@@ -110,10 +117,14 @@ def train(
 ) -> Learnt:
     """Grow a model for each of the job's folds, and keep and assess the last."""
     party = joined.party
-    backend = MaskedBackend(matrix, joined, labelled, settings, progress)
+    shapes = joined.sizes.shapes
     started = time.perf_counter()
-    check_enough_rows([*map(backend.division, schedule(settings))], settings.join == "left")
-    matrix.fill(joined, labelled.map(lambda labelled: labelled.binned.bins), progress)
+    divisions = [Division(fold, joined, labelled) for fold in schedule(settings)]
+    check_enough_rows(divisions, settings.join == "left")
+    bins = labelled.map(lambda labelled: labelled.binned.bins)
+    regrouper = Regrouper(matrix, joined, bins, settings.tree)
+    matrix.fill(regrouper.masked_bins(), bins, progress)
+    backend = MaskedBackend(matrix, regrouper, joined, labelled, settings, progress)
     set_up_seconds = time.perf_counter() - started
     grown = grow_folds(backend, folds_of(settings), progress)
     seconds = set_up_seconds + grown.seconds
@@ -126,9 +137,11 @@ def train(
 
     def assessed(model: FoldModel, tally: OnTraining, alone: Alone) -> Trained:
         held_out = {name: [fold.value for fold in folds] for name, folds in grown.held_out.items()}
-        return model.assessed(len(joined.sizes.shapes), tally, held_out, alone, seconds)
+        return model.assessed(len(shapes), tally, held_out, alone, seconds)
 
     trained = grown.model.numbers.map(assessed, on_training, alone)
+    for maps in regrouper.kept_maps():
+        trained = trained.map(lambda trained, maps: trained.in_fine_bins(shapes, maps), maps)
     whole = make_part.map(lambda make, trained: make(trained), trained)
     told = whole.map(verdict_of)
     conclusions = party.tell(CONCLUSIONS, Conclusions, told)
@@ -141,8 +154,22 @@ def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:
     return MaskedBooster if settings.is_boosting else MaskedGrower
 
 
+def _ring_for_sums(sizes: Sizes, settings: TreeSettings) -> Ring:
+    return ring_for(_learner_for(settings).bounds(sizes, settings).sums)
+
+
+def _bytes_for_a_model(sizes: Sizes, settings: TreeSettings) -> int:
+    """Estimate the memory that growing one model takes, with the columns that it grades."""
+    places = Places(sizes, settings.max_bins)
+    graded = outputs_for(sizes.label.classes), sizes.rows, places.graded_width
+    for_growing = _learner_for(settings).working_bytes(
+        replace(sizes, shapes=places.shapes), settings
+    )
+    return for_growing + 4 * _ring_for_sums(sizes, settings).size(graded)
+
+
 def _models_at_once(sizes: Sizes, settings: TreeSettings, models: int) -> int:
     """Choose how many of a job's models grow side by side, so that the groups are about even."""
-    affordable = _BYTES_FOR_MODELS // _learner_for(settings).working_bytes(sizes, settings)
+    affordable = _BYTES_FOR_MODELS // _bytes_for_a_model(sizes, settings)
     groups = -(-models // min(max(affordable, 1), _MOST_SIDE_BY_SIDE))
     return -(-models // groups)

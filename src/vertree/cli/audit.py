@@ -42,7 +42,7 @@ def audit(
     Example: vertree audit demo/scenario.toml --protocol paillier
     """
     from vertree.core.errors import VertreeError
-    from vertree.core.system.files import new_folder
+    from vertree.core.system.folders import new_folder
     from vertree.scenarios.audit import findings
     from vertree.scenarios.audit.export import INDEX_FILE, VIEW_FILES, write_views
     from vertree.scenarios.audit.recording import record

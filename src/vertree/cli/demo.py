@@ -13,7 +13,7 @@ from vertree.cli.output import print_json, print_table, showing_progress
 from vertree.cli.train import STARTING, print_findings
 from vertree.core.errors import VertreeError
 from vertree.core.protocols.protocol import PROTOCOLS
-from vertree.core.system.files import new_folder
+from vertree.core.system.folders import new_folder
 
 _DEMO_BOOSTING = {"learner": "boost", "trees": 6, "learning_rate": 0.7, "max_depth": 3}
 

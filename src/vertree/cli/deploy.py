@@ -24,7 +24,7 @@ from vertree.cli.train import print_result
 from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
 from vertree.core.settings.toml import load
-from vertree.core.system.files import new_folder
+from vertree.core.system.folders import new_folder
 
 if TYPE_CHECKING:
     from vertree.coordinator.deployed import CoordinatorConfig, FinishedJob
@@ -364,7 +364,7 @@ def _list_jobs(folder: Path, use: str | None, as_json: bool) -> None:
 
 def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     from vertree.core.model.storage import Model
-    from vertree.core.render.naming import class_names
+    from vertree.core.render.labels import class_names
     from vertree.core.render.summary import metrics
     from vertree.scenarios.reports import tables
 

@@ -24,13 +24,14 @@ from vertree.cli.output import print_json, print_table, say, say_notes, showing_
 from vertree.core.errors import InputError, printable
 from vertree.core.settings.base import parse
 from vertree.core.settings.training import TreeSettings
-from vertree.core.system.files import new_folder, refuse_existing_file, write_private
+from vertree.core.system.files import refuse_existing_file, write_private
+from vertree.core.system.folders import new_folder
 
 if TYPE_CHECKING:
     from vertree.core.render.summary import Json
     from vertree.scenarios.scenario import Scenario
 
-_BINNING = {"max_bins", "target_bins"}
+_BINNING = {"max_bins", "target_bins", "regroup"}
 _EXACT_TREE = without(SINGLE_TREE, *_BINNING)
 _READING = without(READING, "weight", "hold_out", "positive", "accept_drift")
 _LEARNERS = {"c45": "C4.5", "cart": "CART"}

@@ -8,7 +8,8 @@ import typer
 from vertree.cli.flags import AsJson
 from vertree.cli.hide import metric_rows
 from vertree.cli.output import print_json, print_table, say, showing_progress
-from vertree.core.system.files import new_folder, write_private
+from vertree.core.system.files import write_private
+from vertree.core.system.folders import new_folder
 
 if TYPE_CHECKING:
     from vertree.core.render.summary import Json

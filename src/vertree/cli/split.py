@@ -16,7 +16,7 @@ from vertree.cli.flags import (
     without,
 )
 from vertree.cli.output import print_json, say_notes
-from vertree.core.system.files import new_folder
+from vertree.core.system.folders import new_folder
 
 
 @flags(reading=without(READING, "accept_drift"))

@@ -21,10 +21,14 @@ from vertree.cli.flags import (
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 from vertree.core.settings.base import parse
 from vertree.core.settings.training import TrainingSettings
-from vertree.core.system.files import new_folder, write_private
+from vertree.core.system.files import write_private
+from vertree.core.system.folders import new_folder
 
 
-@flags(reading=without(READING, "weight", "hold_out"), tree=without(SINGLE_TREE, "target_bins"))
+@flags(
+    reading=without(READING, "weight", "hold_out"),
+    tree=without(SINGLE_TREE, "target_bins", "regroup"),
+)
 def unrealize(
     table: TablePath,
     *,

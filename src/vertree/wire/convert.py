@@ -98,19 +98,21 @@ def write_gradients(objective: Gradients) -> common_pb2.Gradients:
 
 def read_gradients(message: common_pb2.Gradients) -> Gradients:
     """Read boosting's objective, whose constants must be small enough to add to int64 sums."""
-    expect(message.l2 < 2**62 and 0 < message.least < 2**62, "boosting's constants are impossible")
-    return Gradients(message.l2, message.least, message.is_weighted)
+    expect(message.l2 < 2**62, "boosting's constants are impossible")
+    return Gradients(message.l2, message.counted)
 
 
 def write_shape(shape: ColumnShape) -> job_pb2.ColumnShape:
     """Write all that the coordinator learns of a column before a tree grows."""
-    return job_pb2.ColumnShape(bins=shape.bins, ordered=shape.ordered, near=shape.near)
+    return job_pb2.ColumnShape(**vars(shape))
 
 
 def read_shape(message: job_pb2.ColumnShape) -> ColumnShape:
     """Read a column's shape, which must have at least the bin for missing values."""
     expect(message.bins and len(message.near) in (0, message.bins - 1), "a column has no shape")
-    return ColumnShape(message.bins, message.ordered, tuple(message.near))
+    return ColumnShape(
+        message.bins, message.ordered, tuple(message.near), message.is_complete, message.is_fine
+    )
 
 
 def write_routes(routes: Mapping[int, Route]) -> dict[int, common_pb2.Route]:

@@ -8,9 +8,9 @@ from google.protobuf.message import Message
 
 from vertree.core.errors import expect
 from vertree.core.prepare.labels import MAX_CLASSES
-from vertree.core.protocols.mpc.protocol import MAX_BINS
 from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.settings.training import Join
+from vertree.core.tree.histogram import FINE_BINS
 from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
 from vertree.wire.generated.mpc_pb2 import Columns, Disclosed, Uniform
@@ -73,7 +73,11 @@ def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
     """Read what the label owner says of its label, or raise a `ProtocolError`."""
     expect(message.classes <= MAX_CLASSES, "there are too many classes")
     return LabelFacts(
-        message.classes, message.weighs_rows, message.weighs_classes, message.holds_out
+        message.classes,
+        message.weighs_rows,
+        message.weighs_classes,
+        message.holds_out,
+        message.has_light_rows,
     )
 
 
@@ -82,8 +86,11 @@ def read_sizes(
 ) -> Sizes:
     """Gather a job's sizes from every owner's columns, which come in the job's order."""
     shapes = tuple(convert.read_shape(shape) for owner in owners for shape in owner.shapes)
-    # Missing and unseen values have a bin each.
-    expect(all(shape.bins <= MAX_BINS + 2 for shape in shapes), "a column has too many bins")
+    # In a later table, unseen values have a bin too.
+    expect(
+        all(shape.bins <= min(shape.modulus, FINE_BINS + 1) for shape in shapes),
+        "a column has too many bins",
+    )
     start = sum(len(owner.shapes) for owner in owners[:label_owner])
     label_owners_columns = range(start, start + len(owners[label_owner].shapes))
     joins = len(owners) - 1 if join == "left" else 1

@@ -79,7 +79,7 @@ def test_a_stored_state_is_all_that_is_needed_to_go_on():
     options = BoostOptions.of(settings.tree)
 
     def fresh_booster():
-        rows = PooledRows(dataset, dataset.usable, [dataset.binned(for_number=False)])
+        rows = PooledRows(dataset, dataset.usable, [dataset.binned()])
         return ClearBackend(rows, settings).start_boosting(Fold())
 
     first = fresh_booster()
@@ -93,6 +93,7 @@ def test_a_stored_state_is_all_that_is_needed_to_go_on():
     second = fresh_booster()
     for trees in stored.rounds:
         for tree in trees:
+            second.rows.next_schema()
             second.rows.publish(tree.root())
         second.improved()
     assert step(stored, second, options) == step(halfway, first, options)

@@ -12,7 +12,6 @@ from support.tables import FULL, fit, random_table, settings_of, table_of, weigh
 from vertree.core.hiding.trees import RecipientTree
 from vertree.core.model.pooled_prediction import _Walk
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.labels import NumberLabels
 from vertree.core.prepare.scores import boosting_setup
 from vertree.core.prepare.targets import tree_targets
 from vertree.core.render.naming import name_tree
@@ -25,7 +24,7 @@ SEEDS = st.integers(0, 10**6)
 
 def prepared(table, **chosen):
     dataset = Dataset(table, settings_of(protocol="plain", **chosen), ReadSettings())
-    binned = dataset.binned(isinstance(dataset.labels, NumberLabels))
+    binned = dataset.binned()
     return dataset, [column.tolist() for column in binned.bins], binned.shapes
 
 
@@ -100,7 +99,7 @@ def test_boosting(seed, task, has_weights):
     table = weighted(table, seed) if has_weights else table
     rate, min_leaf = [0.2, 1.0][seed % 2], 1 + seed % 3
     chosen = task | {"learner": "boost", "trees": 3, "max_depth": 3, "min_leaf": min_leaf}
-    chosen |= {"learning_rate": rate, "l2": [0, 1, 10][seed // 7 % 3]}
+    chosen |= {"regroup": False, "learning_rate": rate, "l2": [0, 1, 10][seed // 7 % 3]}
     dataset, bins, shapes = prepared(table, **chosen)
     expected = naive.boost(
         bins, shapes, boosting_setup(dataset, dataset.usable), rate, min_leaf, 3, 3

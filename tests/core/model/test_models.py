@@ -16,7 +16,7 @@ from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_dot, as_svg
 from vertree.core.render.summary import summary
 from vertree.core.render.text import as_rules, as_text
-from vertree.core.system.files import new_folder
+from vertree.core.system.folders import new_folder
 
 HOSTILE = '<script>"\\N[red]\x1b[2J&\n'
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from support.tables import settings_of, table_of
-from support.three import computed, run_three
+from support.three import SHOWN, computed, run_three
 from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Seat
-from vertree.core.crypto.masked.rings import WORD32, WORD64
+from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.boosting_side import label_side
@@ -17,7 +17,7 @@ from vertree.core.prepare.folds import Fold
 from vertree.core.prepare.scores import boosting_setup
 from vertree.core.protocols.mpc.boosting import MaskedBooster
 from vertree.core.protocols.mpc.cart import MaskedGrower
-from vertree.core.protocols.mpc.choosing import NO_SPLIT, winners
+from vertree.core.protocols.mpc.choosing import NO_SPLIT, best_of, winners_in
 from vertree.core.protocols.mpc.losses import MASKED_LOSSES
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Bounds, LabelFacts, Sizes
@@ -113,7 +113,8 @@ def winner_among(bounds, fractions, margins):
             )
 
         merits = secret(ring_for(bounds.lead), [[terms] for terms in zip(*fractions, strict=True)])
-        return winners(merits.shares(), secret(ring_for(bounds.sums), [margins]), None, bounds)
+        is_allowed = secret(FLAGS, [[margin >= 0 for margin in margins]])
+        return best_of(merits.shares(), is_allowed, None, bounds).reveal(SHOWN).map(winners_in)
 
     return int(run_three(program)[Seat.COORDINATOR].value[0])
 
@@ -154,7 +155,9 @@ def test_the_worst_tables_stay_within_the_bounds(learner, label, weights, balanc
     balanced &= bool(classes)
     job = settings_of(protocol="mpc", class_weight="balanced" if balanced else "none", **learner)
     dataset = Dataset(table, job.spelled_out(), ReadSettings())
-    sizes = Sizes(LabelFacts(classes, weights != "none", balanced), ROWS, (), range(0), 1)
+    has_light_rows = bool(classes) and weights == "one heavy row" and not learner
+    facts = LabelFacts(classes, weights != "none", balanced, has_light_rows=has_light_rows)
+    sizes = Sizes(facts, ROWS, (), range(0), 1)
     bounds = (MaskedBooster if learner else MaskedGrower).bounds(sizes, job.tree)
     targets = label_side(dataset, dataset.usable, dataset.sampler.uses(Fold())).next_targets()
     objective = targets.target if learner else targets.target.objective()

@@ -22,7 +22,7 @@ L2 = 7
 @each_loss
 def test_there_are_under_128_grades_and_two_to_an_octave(loss):
     sizes = Grades(loss, 0.2).sizes
-    assert 2 * len(sizes) - 1 < 128 and sizes[-1] == loss.largest_leaf
+    assert 2 * len(sizes) - 1 < 128 and sizes[-1] == loss.largest_grade
     assert sizes[-20:] / sizes[-21:-1] == pytest.approx(2**0.5, rel=1e-3)
 
 

@@ -25,7 +25,8 @@ from vertree.core.errors import InputError
 from vertree.core.hiding.trees import RecipientTree
 from vertree.core.model.kinds import SingleTree
 from vertree.core.model.pooled_prediction import leaves_of
-from vertree.core.render.summary import column_importance, summary
+from vertree.core.render.importance import column_importance
+from vertree.core.render.summary import summary
 from vertree.core.system import memory
 from vertree.core.tree import pruning, splitters
 

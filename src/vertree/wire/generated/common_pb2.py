@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#vertree/wire/generated/common.proto\x12\x07vertree\"F\n\x07Numbers\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12\x0e\n\x06planes\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06zigzag\x18\x04 \x01(\x08\"&\n\x06Sealed\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0b\n\x03\x62ox\x18\x02 \x01(\x0c\"w\n\x07Parcels\x12,\n\x06sealed\x18\x01 \x03(\x0b\x32\x1c.vertree.Parcels.SealedEntry\x1a>\n\x0bSealedEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.vertree.Sealed:\x02\x38\x01\"\x06\n\x04\x44one\"Y\n\x06Target\x12\x0f\n\x07weights\x18\x01 \x03(\x01\x12\x17\n\nrow_weight\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x42\r\n\x0b_row_weight\";\n\tGradients\x12\n\n\x02l2\x18\x01 \x01(\x04\x12\r\n\x05least\x18\x02 \x01(\x04\x12\x13\n\x0bis_weighted\x18\x03 \x01(\x08\"9\n\x05Route\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\r\x12\x0e\n\x06starts\x18\x02 \x03(\r\x12\x10\n\x08\x62ranches\x18\x03 \x03(\r\"j\n\tHistogram\x12\x1e\n\x04node\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12\x1d\n\x03\x62in\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x1e\n\x04sums\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\"z\n\tPartition\x12.\n\x06routes\x18\x01 \x03(\x0b\x32\x1e.vertree.Partition.RoutesEntry\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"7\n\x05\x43odes\x12\r\n\x05nodes\x18\x01 \x03(\r\x12\x1f\n\x05\x63odes\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\"@\n\x07\x44\x65scent\x12\x15\n\ropen_children\x18\x01 \x03(\r\x12\x1e\n\x05\x63odes\x18\x02 \x03(\x0b\x32\x0f.vertree.Sealedb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#vertree/wire/generated/common.proto\x12\x07vertree\"F\n\x07Numbers\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12\x0e\n\x06planes\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06zigzag\x18\x04 \x01(\x08\"&\n\x06Sealed\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0b\n\x03\x62ox\x18\x02 \x01(\x0c\"w\n\x07Parcels\x12,\n\x06sealed\x18\x01 \x03(\x0b\x32\x1c.vertree.Parcels.SealedEntry\x1a>\n\x0bSealedEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.vertree.Sealed:\x02\x38\x01\"\x06\n\x04\x44one\"Y\n\x06Target\x12\x0f\n\x07weights\x18\x01 \x03(\x01\x12\x17\n\nrow_weight\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x42\r\n\x0b_row_weight\"(\n\tGradients\x12\n\n\x02l2\x18\x01 \x01(\x04\x12\x0f\n\x07\x63ounted\x18\x02 \x01(\x08\"9\n\x05Route\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\r\x12\x0e\n\x06starts\x18\x02 \x03(\r\x12\x10\n\x08\x62ranches\x18\x03 \x03(\r\"j\n\tHistogram\x12\x1e\n\x04node\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\x12\x1d\n\x03\x62in\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\x12\x1e\n\x04sums\x18\x03 \x01(\x0b\x32\x10.vertree.Numbers\"z\n\tPartition\x12.\n\x06routes\x18\x01 \x03(\x0b\x32\x1e.vertree.Partition.RoutesEntry\x1a=\n\x0bRoutesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.vertree.Route:\x02\x38\x01\"7\n\x05\x43odes\x12\r\n\x05nodes\x18\x01 \x03(\r\x12\x1f\n\x05\x63odes\x18\x02 \x01(\x0b\x32\x10.vertree.Numbers\"@\n\x07\x44\x65scent\x12\x15\n\ropen_children\x18\x01 \x03(\r\x12\x1e\n\x05\x63odes\x18\x02 \x03(\x0b\x32\x0f.vertree.Sealedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,17 +48,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TARGET']._serialized_start=289
   _globals['_TARGET']._serialized_end=378
   _globals['_GRADIENTS']._serialized_start=380
-  _globals['_GRADIENTS']._serialized_end=439
-  _globals['_ROUTE']._serialized_start=441
-  _globals['_ROUTE']._serialized_end=498
-  _globals['_HISTOGRAM']._serialized_start=500
-  _globals['_HISTOGRAM']._serialized_end=606
-  _globals['_PARTITION']._serialized_start=608
-  _globals['_PARTITION']._serialized_end=730
-  _globals['_PARTITION_ROUTESENTRY']._serialized_start=669
-  _globals['_PARTITION_ROUTESENTRY']._serialized_end=730
-  _globals['_CODES']._serialized_start=732
-  _globals['_CODES']._serialized_end=787
-  _globals['_DESCENT']._serialized_start=789
-  _globals['_DESCENT']._serialized_end=853
+  _globals['_GRADIENTS']._serialized_end=420
+  _globals['_ROUTE']._serialized_start=422
+  _globals['_ROUTE']._serialized_end=479
+  _globals['_HISTOGRAM']._serialized_start=481
+  _globals['_HISTOGRAM']._serialized_end=587
+  _globals['_PARTITION']._serialized_start=589
+  _globals['_PARTITION']._serialized_end=711
+  _globals['_PARTITION_ROUTESENTRY']._serialized_start=650
+  _globals['_PARTITION_ROUTESENTRY']._serialized_end=711
+  _globals['_CODES']._serialized_start=713
+  _globals['_CODES']._serialized_end=768
+  _globals['_DESCENT']._serialized_start=770
+  _globals['_DESCENT']._serialized_end=834
 # @@protoc_insertion_point(module_scope)

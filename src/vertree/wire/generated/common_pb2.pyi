@@ -54,14 +54,12 @@ class Target(_message.Message):
     def __init__(self, weights: _Optional[_Iterable[float]] = ..., row_weight: _Optional[float] = ..., weighs_classes: _Optional[bool] = ...) -> None: ...
 
 class Gradients(_message.Message):
-    __slots__ = ("l2", "least", "is_weighted")
+    __slots__ = ("l2", "counted")
     L2_FIELD_NUMBER: _ClassVar[int]
-    LEAST_FIELD_NUMBER: _ClassVar[int]
-    IS_WEIGHTED_FIELD_NUMBER: _ClassVar[int]
+    COUNTED_FIELD_NUMBER: _ClassVar[int]
     l2: int
-    least: int
-    is_weighted: bool
-    def __init__(self, l2: _Optional[int] = ..., least: _Optional[int] = ..., is_weighted: _Optional[bool] = ...) -> None: ...
+    counted: bool
+    def __init__(self, l2: _Optional[int] = ..., counted: _Optional[bool] = ...) -> None: ...
 
 class Route(_message.Message):
     __slots__ = ("column", "starts", "branches")

@@ -92,28 +92,30 @@ class LabelUse(_message.Message):
     def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ...) -> None: ...
 
 class Division(_message.Message):
-    __slots__ = ("uses", "is_regression", "outputs", "use", "classes")
+    __slots__ = ("uses", "outputs", "use", "classes")
     USES_FIELD_NUMBER: _ClassVar[int]
-    IS_REGRESSION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     USE_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     uses: _common_pb2.Numbers
-    is_regression: bool
     outputs: int
     use: LabelUse
     classes: int
-    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., is_regression: _Optional[bool] = ..., outputs: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ..., classes: _Optional[int] = ...) -> None: ...
+    def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., outputs: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ..., classes: _Optional[int] = ...) -> None: ...
 
 class ColumnShape(_message.Message):
-    __slots__ = ("bins", "ordered", "near")
+    __slots__ = ("bins", "ordered", "near", "is_complete", "is_fine")
     BINS_FIELD_NUMBER: _ClassVar[int]
     ORDERED_FIELD_NUMBER: _ClassVar[int]
     NEAR_FIELD_NUMBER: _ClassVar[int]
+    IS_COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    IS_FINE_FIELD_NUMBER: _ClassVar[int]
     bins: int
     ordered: bool
     near: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, bins: _Optional[int] = ..., ordered: _Optional[bool] = ..., near: _Optional[_Iterable[int]] = ...) -> None: ...
+    is_complete: bool
+    is_fine: bool
+    def __init__(self, bins: _Optional[int] = ..., ordered: _Optional[bool] = ..., near: _Optional[_Iterable[int]] = ..., is_complete: _Optional[bool] = ..., is_fine: _Optional[bool] = ...) -> None: ...
 
 class Prepared(_message.Message):
     __slots__ = ("columns", "target", "training_rows", "held_out_rows", "used_rows", "holds_out", "span")

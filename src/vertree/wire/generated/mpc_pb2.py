@@ -26,7 +26,7 @@ from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_
 from vertree.wire.generated import job_pb2 as vertree_dot_wire_dot_generated_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/mpc.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\x1a vertree/wire/generated/job.proto\"6\n\x07Matched\x12\x0f\n\x07matched\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0c\n\x04seed\x18\x03 \x01(\x0c\"x\n\x05Label\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\x13\n\x0bweighs_rows\x18\x02 \x01(\x08\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x12\x11\n\tholds_out\x18\x04 \x01(\x08\x12\x1e\n\x03use\x18\x05 \x01(\x0b\x32\x11.vertree.LabelUse\"Y\n\x07\x43olumns\x12$\n\x06shapes\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\x12\x16\n\x0emin_class_rows\x18\x03 \x01(\x04\"+\n\x07Seating\x12 \n\x06owners\x18\x01 \x03(\x0b\x32\x10.vertree.Columns\"0\n\tPositions\x12#\n\tpositions\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x1c\n\x0cPaddedColumn\x12\x0c\n\x04\x62ins\x18\x01 \x01(\x0c\"\x17\n\x07Uniform\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\'\n\tDisclosed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"F\n\tAllowance\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x14\n\x0c\x65xplanations\x18\x03 \x01(\x08\"\x19\n\x04Poll\x12\x11\n\tmost_rows\x18\x01 \x01(\r\"A\n\x07Request\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"\x8d\x01\n\tRowsAsked\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12%\n\tpositions\x18\x04 \x03(\x0b\x32\x12.vertree.Positions\x12#\n\x08withheld\x18\x05 \x01(\x0b\x32\x11.vertree.Withheld\"\x16\n\x06Served\x12\x0c\n\x04rows\x18\x01 \x01(\x04\"\x1d\n\tFreshness\x12\x10\n\x08is_stale\x18\x01 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/mpc.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\x1a vertree/wire/generated/job.proto\"6\n\x07Matched\x12\x0f\n\x07matched\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0c\n\x04seed\x18\x03 \x01(\x0c\"\x90\x01\n\x05Label\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\x13\n\x0bweighs_rows\x18\x02 \x01(\x08\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x12\x11\n\tholds_out\x18\x04 \x01(\x08\x12\x1e\n\x03use\x18\x05 \x01(\x0b\x32\x11.vertree.LabelUse\x12\x16\n\x0ehas_light_rows\x18\x06 \x01(\x08\"Y\n\x07\x43olumns\x12$\n\x06shapes\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\x12\x16\n\x0emin_class_rows\x18\x03 \x01(\x04\"+\n\x07Seating\x12 \n\x06owners\x18\x01 \x03(\x0b\x32\x10.vertree.Columns\"0\n\tPositions\x12#\n\tpositions\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x1c\n\x0cPaddedColumn\x12\x0c\n\x04\x62ins\x18\x01 \x01(\x0c\"\x17\n\x07Uniform\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\'\n\tDisclosed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"F\n\tAllowance\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x14\n\x0c\x65xplanations\x18\x03 \x01(\x08\"\x19\n\x04Poll\x12\x11\n\tmost_rows\x18\x01 \x01(\r\"A\n\x07Request\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"\x8d\x01\n\tRowsAsked\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12%\n\tpositions\x18\x04 \x03(\x0b\x32\x12.vertree.Positions\x12#\n\x08withheld\x18\x05 \x01(\x0b\x32\x11.vertree.Withheld\"\x16\n\x06Served\x12\x0c\n\x04rows\x18\x01 \x01(\x04\"\x1d\n\tFreshness\x12\x10\n\x08is_stale\x18\x01 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,30 +35,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MATCHED']._serialized_start=116
   _globals['_MATCHED']._serialized_end=170
-  _globals['_LABEL']._serialized_start=172
-  _globals['_LABEL']._serialized_end=292
-  _globals['_COLUMNS']._serialized_start=294
-  _globals['_COLUMNS']._serialized_end=383
-  _globals['_SEATING']._serialized_start=385
-  _globals['_SEATING']._serialized_end=428
-  _globals['_POSITIONS']._serialized_start=430
-  _globals['_POSITIONS']._serialized_end=478
-  _globals['_PADDEDCOLUMN']._serialized_start=480
-  _globals['_PADDEDCOLUMN']._serialized_end=508
-  _globals['_UNIFORM']._serialized_start=510
-  _globals['_UNIFORM']._serialized_end=533
-  _globals['_DISCLOSED']._serialized_start=535
-  _globals['_DISCLOSED']._serialized_end=574
-  _globals['_ALLOWANCE']._serialized_start=576
-  _globals['_ALLOWANCE']._serialized_end=646
-  _globals['_POLL']._serialized_start=648
-  _globals['_POLL']._serialized_end=673
-  _globals['_REQUEST']._serialized_start=675
-  _globals['_REQUEST']._serialized_end=740
-  _globals['_ROWSASKED']._serialized_start=743
-  _globals['_ROWSASKED']._serialized_end=884
-  _globals['_SERVED']._serialized_start=886
-  _globals['_SERVED']._serialized_end=908
-  _globals['_FRESHNESS']._serialized_start=910
-  _globals['_FRESHNESS']._serialized_end=939
+  _globals['_LABEL']._serialized_start=173
+  _globals['_LABEL']._serialized_end=317
+  _globals['_COLUMNS']._serialized_start=319
+  _globals['_COLUMNS']._serialized_end=408
+  _globals['_SEATING']._serialized_start=410
+  _globals['_SEATING']._serialized_end=453
+  _globals['_POSITIONS']._serialized_start=455
+  _globals['_POSITIONS']._serialized_end=503
+  _globals['_PADDEDCOLUMN']._serialized_start=505
+  _globals['_PADDEDCOLUMN']._serialized_end=533
+  _globals['_UNIFORM']._serialized_start=535
+  _globals['_UNIFORM']._serialized_end=558
+  _globals['_DISCLOSED']._serialized_start=560
+  _globals['_DISCLOSED']._serialized_end=599
+  _globals['_ALLOWANCE']._serialized_start=601
+  _globals['_ALLOWANCE']._serialized_end=671
+  _globals['_POLL']._serialized_start=673
+  _globals['_POLL']._serialized_end=698
+  _globals['_REQUEST']._serialized_start=700
+  _globals['_REQUEST']._serialized_end=765
+  _globals['_ROWSASKED']._serialized_start=768
+  _globals['_ROWSASKED']._serialized_end=909
+  _globals['_SERVED']._serialized_start=911
+  _globals['_SERVED']._serialized_end=933
+  _globals['_FRESHNESS']._serialized_start=935
+  _globals['_FRESHNESS']._serialized_end=964
 # @@protoc_insertion_point(module_scope)

@@ -156,8 +156,8 @@ def test_one_hot(ring, masks):
 
 
 def test_look_ups(masks):
-    bits, indices = np.random.default_rng(0).integers(0, 2, (5, 128)), np.arange(128).repeat(3)
-    tables, chosen = BitTables(bits), np.arange(2 * 384).reshape(2, -1) % 5
+    bits, indices = np.random.default_rng(0).integers(0, 2, (5, 256)), np.arange(256).repeat(3)
+    tables, chosen = BitTables(bits), np.arange(2 * 768).reshape(2, -1) % 5
     assert (
         computed(lambda x: look_up(x, tables), (WORD16, indices)).tolist()
         == bits[:, indices].tolist()
