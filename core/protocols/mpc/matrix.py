@@ -61,8 +61,8 @@ class Matrix:
         """Of the masked columns, m at an evaluator and λ at the dealer."""
         self._bins: AtLabelOwner[Sequence[Ints]] = Private.elsewhere(LabelOwner)
         """In the clear columns m is 0 and λ is −A, for which these bins are enough."""
-        self._terms_together = self._terms
-        """A fold's copy keeps this, so that all folds still share their passes over A."""
+        self._original: Matrix | None = None
+        """In a fold's copy, the job's matrix, through which all folds share their passes over A."""
         self._graded: Sequence[tuple[Masked, Masked]] = ()
         """For each tree of a round, its graded columns in words and in bits."""
 
@@ -78,6 +78,7 @@ class Matrix:
     def with_graded(self, one_hot: Masked) -> "Matrix":
         """Return one fold's matrix, given its graded columns' (trees, rows, places) indicators."""
         matrix = copy(self)
+        matrix._original = self
         matrix._graded = [
             (words, words.narrowed(FLAGS).map(packed_columns, PACKED)) for words in one_hot
         ]
@@ -106,7 +107,7 @@ class Matrix:
             if members is not None:
                 inside = times_bit(flags_of(members, rows)[:, :, None], inside).masked()
             flat = inside.reshape(math.prod(shape), -1)
-            term = party.lockstep.together(self._terms_together, (flat, rows))
+            term = party.lockstep.together((self._original or self)._terms, (flat, rows))
             products = Shares(party, self.ring, term, with_dealer=True)
             parts = [flat.sum(axis=1)[:, None].shares(), products]
             if self._graded:
