@@ -263,7 +263,7 @@ def mixed_setups(task, has_weights):
         (2, False, {"max_depth": 3, "max_bins": 12}),
         wide(0, True, BOOST | {"trees": 2, "max_bins": 2}),
         wide(3, False, BOOST | {"trees": 2, "max_bins": 64, "class_weight": "balanced"}),
-        wide(0, True, {"max_depth": 3, "join": "left", "prune": "cost_complexity"}),
+        wide(0, True, {"max_depth": 3, "prune": "cost_complexity"}),
     ],
     ids=str,
 )
