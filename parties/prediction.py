@@ -69,7 +69,7 @@ def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table)
     if isinstance(model, Ensemble) and label.classes:
         scores = _scores(job, model, routers, len(rows))
         tally = boosted_tally(question, label, job.admission.positive, scores, truth)
-        job.admission.keep(measure_later(tally.boosted_table(model.classes)[0], label.profile))
+        job.admission.keep(measure_later(tally.boosted_table(label.loss)[0], label.profile))
         job.channel.send(tallies.write_tally(tally))
     elif label.classes:
         expect(job.channel.next_is(Tabulate), "classes are evaluated by a table, not row by row")

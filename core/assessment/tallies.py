@@ -6,7 +6,8 @@ import numpy as np
 
 from vertree.core.assessment.pooling import runs_of
 from vertree.core.system.arrays import Flags, Floats, Ints
-from vertree.core.tree.gradients import DEVIATION, outputs_for, probabilities_of
+from vertree.core.tree.gradients import DEVIATION, outputs_for
+from vertree.core.tree.losses import Loss, loss_for
 from vertree.core.tree.metrics import (
     MOST_RANKED_CLASSES,
     ClassTable,
@@ -58,20 +59,21 @@ class ClassRows:
         if single_tree:
             counts = self.counts(len(single_tree.leaves()), target.classes)
             return ClassTable.of_leaves(counts, single_tree, target), self.said[0]
-        return self.boosted_table(target.classes)
+        return self.boosted_table(loss_for(target.classes))
 
-    def boosted_table(self, classes: int) -> tuple[ClassTable, Ints]:
+    def boosted_table(self, loss: Loss) -> tuple[ClassTable, Ints]:
         """Return a boosted model's table, and each row's group in it as (rows,).
 
         If the rows carry their scores, each is a group by itself. Otherwise a group is a verdict.
         """
+        classes = loss.classes
         verdicts = self.said[0]
         scores = self.said[1:]
         if not len(scores):
             return ClassTable.of_steps(self.counts(classes, classes)), verdicts
         rows = np.arange(len(verdicts))
         counts = cross_table(rows, self.classes, len(rows), classes)
-        return ClassTable(counts, verdicts, probabilities_of(scores, classes)), rows
+        return ClassTable(counts, verdicts, loss.link(scores)), rows
 
 
 def ranked_outputs(classes: int) -> int:

@@ -51,6 +51,8 @@ class BoostingSide(LabelSide):
         # Without early stopping, the scores that count are always the latest.
         self._scores = self._kept_scores = setup.start.base[:, None].repeat(len(rows), axis=1)
         self._lowest_loss: int | None = None
+        self._margins = setup.loss.margins(self._scores)
+        """As they were when the round began."""
         self._statistics = self._next_statistics(self._training_setup, self.train)
 
     def next_targets(self) -> Targets:
@@ -78,6 +80,8 @@ class BoostingSide(LabelSide):
             )
         self._values.append(tuple(values.tolist()))
         self._scores[output] += grades[leaves]
+        if output == len(self._scores) - 1:
+            self._margins = setup.loss.margins(self._scores)
         self._statistics = self._next_statistics(self._training_setup, self.train)
 
     def values(self, trees: int) -> Boosting:
@@ -112,7 +116,7 @@ class BoostingSide(LabelSide):
         """Work out these rows' statistics for the next tree. `setup` is cut down to the rows."""
         round_number, output = divmod(len(self._values), len(self._scores))
         derivatives = setup.loss.derivatives(
-            self._scores[output, rows], setup.start.goals[output], setup.lots, round_number
+            self._margins[output, rows], setup.start.goals[output], setup.lots, round_number
         )
         return Statistics(derivatives * setup.weights, counted=setup.objective.counted)
 

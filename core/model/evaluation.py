@@ -28,7 +28,7 @@ from vertree.core.model.predictions import (
 )
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.core.tree.gradients import probabilities_of
+from vertree.core.tree.losses import Loss
 from vertree.core.tree.metrics import ClassTable, Metrics, RegressionMetrics, error_metrics
 
 
@@ -73,18 +73,18 @@ def boosted_tally(
     return ClassRows.of(said, classes, np.zeros_like(classes))
 
 
-def with_threshold(rows: ClassRows, classes: int, question: Question, positive: int) -> ClassRows:
+def with_threshold(rows: ClassRows, loss: Loss, question: Question, positive: int) -> ClassRows:
     """Give rows that have all their scores the verdicts of the question's threshold."""
     assert question.threshold is not None
     scores = rows.said[1:]
-    verdicts = by_threshold(probabilities_of(scores, classes), question.threshold, positive)
-    said = np.vstack([verdicts, scores[: ranked_outputs(classes)]])
+    verdicts = by_threshold(loss.link(scores), question.threshold, positive)
+    said = np.vstack([verdicts, scores[: ranked_outputs(loss.classes)]])
     return ClassRows.of(said, rows.classes, rows.subsamples)
 
 
 def boosted_metrics(whole: CoordinatorPart, rows: ClassRows) -> Metrics:
     """Measure a boosted classifier by its listed rows."""
-    return measure_later(rows.boosted_table(whole.target.classes)[0], whole.diagnostics.profile)
+    return measure_later(rows.boosted_table(whole.loss)[0], whole.diagnostics.profile)
 
 
 def band_tops(profile: ScoreProfile | None, scale: tuple[float, float]) -> Ints:

@@ -197,7 +197,7 @@ class Ensemble(ModelKind):
         return evaluation.boosted_metrics(whole, rows)
 
     def node_scores(self, positive: int) -> NodeScores:
-        """A node's score is its log-odds of that class. The other classes' trees count as 0."""
+        """A node's score is what it adds to that class's. The other classes' trees count as 0."""
         output = positive % self.outputs
         # Of two classes only the second has an output, and the first's log-odds are its negative.
         sign = -1 if self.classes in (1, 2) and not positive else 1

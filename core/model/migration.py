@@ -17,6 +17,10 @@ def from_format_1(values: dict[str, Any]) -> dict[str, Any]:
 def from_format_2(values: dict[str, Any]) -> dict[str, Any]:
     """Format 3 can be sealed. An older model is not, and its leaves stay with its label owner."""
     values = values | {"format": 3}
+    if values["role"] == COORDINATOR and len(values["target"].get("weights", ())) > 2:
+        tree = values["settings"]["tree"]
+        if tree["learner"] == "boost":  # Each class was boosted against the rest.
+            values["settings"] = values["settings"] | {"tree": tree | {"loss": "logistic"}}
     if not (label := values.get("label")):
         return values
     if label.get("boosting"):

@@ -18,6 +18,7 @@ from vertree.core.settings.training import CriterionName, Join
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
 from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
+from vertree.core.tree.losses import Loss, LossName, loss_for
 from vertree.core.tree.metrics import Metrics, RegressionMetrics
 from vertree.core.tree.objectives import TARGET_TOP, Impurity, Target
 from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
@@ -115,7 +116,7 @@ class Boosting(Record):
 class ScoreScale(Record):
     """What a boosted model's scores mean."""
 
-    loss: Literal["logistic", "squared"]
+    loss: LossName
     origin: FiniteFloat = 0.0
     unit: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1."""
@@ -178,6 +179,12 @@ class LabelPart(Record):
     def profile(self) -> ScoreProfile | None:
         """Of the training rows' scores."""
         return self.conclusions.diagnostics.profile if self.conclusions else None
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that a boosted model was trained under."""
+        assert self.scale is not None
+        return loss_for(len(self.classes or ()), name=self.scale.loss)
 
     def value(self, scaled: float) -> float:
         """A regression's prediction in the label's units."""
@@ -281,6 +288,8 @@ class UsedTreeSettings(Record):
 
     learner: str
     criterion: CriterionName | None
+    loss: LossName | None = None
+    """Boosting's loss, unless it is the one that the label gets by default."""
 
 
 class UsedSettings(Record):
@@ -392,6 +401,11 @@ class CoordinatorPart(Record):
     def is_boosted(self) -> bool:
         """Whether its trees add up. Otherwise it has one."""
         return self.settings.tree.learner == "boost"
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that a boosted model was trained under."""
+        return loss_for(self.target.classes, name=self.settings.tree.loss)
 
     @property
     def objective(self) -> Impurity:

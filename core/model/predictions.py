@@ -13,8 +13,7 @@ from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table, number_text
 from vertree.core.tables.write import csv_text, id_columns
-from vertree.core.tree.gradients import ONE, likeliest_of, probabilities_of
-from vertree.core.tree.losses import loss_for
+from vertree.core.tree.gradients import ONE, likeliest_of
 from vertree.core.tree.objectives import TIE, likeliest
 
 UNMATCHED = -1
@@ -112,7 +111,7 @@ class Answers:
     ) -> "Answers":
         """Answer for each row of a boosted model, from the (outputs, rows) scores."""
         check_question(question, label, positive)
-        linked = loss_for(len(label.classes or ())).link(scores)
+        linked = label.loss.link(scores)
         if label.classes:
             verdicts = verdicts_of(question, label, positive, scores)
             return cls.of_outcomes(question, label, verdicts, linked)
@@ -189,7 +188,7 @@ def verdicts_of(question: Question, label: LabelPart, positive: str | None, scor
     if question.threshold is None:
         return likeliest_of(scores, classes)
     favoured = positive_class(label, positive)
-    return by_threshold(probabilities_of(scores, classes), question.threshold, favoured)
+    return by_threshold(label.loss.link(scores), question.threshold, favoured)
 
 
 def by_threshold(probabilities: Floats, threshold: float, favoured: int) -> Ints:

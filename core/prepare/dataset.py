@@ -137,9 +137,8 @@ class Dataset:
         """Add a note for each column whose rarest categories the model cannot tell apart."""
         tree = self.settings.tree
         for column in self.table.columns:
-            if column.ordered or not 0 < (most := self._most_bins(column, False)) < len(
-                column.categories
-            ):
+            most = self._most_bins(column, is_narrow=False)
+            if column.ordered or not 0 < most < len(column.categories):
                 continue
             repeats = np.sort(np.bincount(column.values + 1)[1:])[::-1]
             if (categories := np.count_nonzero(repeats)) <= most:

@@ -20,7 +20,7 @@ def grade_borders(dataset: Dataset, rows: Ints, uses: Ints) -> GradeBorders:
     """
     setup = boosting_setup(dataset, np.flatnonzero(uses == Use.TRAINING)).take(rows)
     loss = setup.loss
-    start = setup.start.base[:, None] / loss.one
+    start = loss.margins(setup.start.base[:, None]) / loss.one
     means, _ = loss.expectation(start + border_scores(dataset.settings.tree.max_bins))
     first_mean, curvature = loss.expectation(start)
     added_weight = setup.telling_weight / curvature

@@ -62,7 +62,7 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
         weights = np.floor(relative * mean_weight + chances).astype(np.int64)
         telling_weight = telling * mean_weight
 
-    counted = is_weighted or not loss.has_even_curvature
+    counted = loss.needs_count(is_weighted)
     l2 = BoostOptions.of(settings).l2_for(loss) * loss.unit_curvature * telling_weight
     # Rows whose w·h may be 0 need a penalty of at least 1, so that no merit divides by 0.
     objective = Gradients(min(max(math.floor(l2 + 0.5), int(counted)), 2**61), counted)
@@ -98,10 +98,9 @@ def _weights(labels: Labels, given: Floats | None, train: Ints, rows: int) -> tu
         by_class = labels.weights(train, whole)
         classes = labels.classes
     sizes = np.bincount(classes[train])
-    lightest = min(
-        math.fsum(by_row[train][classes[train] == number]) / sizes[number]
-        for number in np.flatnonzero(sizes)
-    )
+    in_order = by_row[train][np.argsort(classes[train], kind="stable")]
+    of_each_class = np.split(in_order, np.cumsum(sizes)[:-1])
+    lightest = min(math.fsum(weights) / len(weights) for weights in of_each_class if len(weights))
     weights = by_row * by_class[classes]
     total = math.fsum(weights[train])
     telling = by_class[classes[train]].max() * lightest * len(train) / total

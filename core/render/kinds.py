@@ -273,7 +273,9 @@ class Ensemble(Kind):
             return f"{which} Only the label owner's part says what the leaves' values mean."
         if not self._classes:
             return printable(f"{which} Each leaf adds to the predicted {label.name}.")
-        odds = "weighted log-odds" if self._model.has_weighted_classes else "log-odds"
+        odds = "score" if label.loss.name == "softmax" else "log-odds"
+        if self._model.has_weighted_classes:
+            odds = f"weighted {odds}"
         favoured = self._favoured_class(index)
         return printable(f"{which} Each leaf adds to the {odds} of {label.name} = {favoured}.")
 

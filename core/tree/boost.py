@@ -34,7 +34,7 @@ class BoostOptions(Options):
         default=None,
         ge=0,
         le=1e6,
-        description="boost: the penalty on leaves. Default: 10, or 1 with more than two classes.",
+        description="boost: the penalty on leaves. Default: 10, or 0.5 with more than two classes.",
     )
     early_stopping: int = Field(
         default=0,

@@ -45,6 +45,11 @@ def mean_weight_for(is_weighted: bool) -> int:
     return MEAN_WEIGHT if is_weighted else 1
 
 
+def weight_bound_for(is_weighted: bool) -> int:
+    """Bound the training rows' mean weight, to which rounding adds at most 1."""
+    return MEAN_WEIGHT + 1 if is_weighted else 1
+
+
 def without_extra_bits(scores: Ints) -> Ints:
     """Round a number's scores to the scale of its gradients. Halves round up."""
     return (scores + (1 << EXTRA_BITS - 1)) >> EXTRA_BITS
@@ -85,12 +90,16 @@ def dither(lots: Ints, round_number: int) -> Ints:
     return np.asarray((mixed >> np.uint64(64 - DITHER_BITS)).astype(np.int64))
 
 
-def probabilities_of(scores: Ints, classes: int) -> Floats:
-    """Turn (outputs, rows) log-odds into (rows, classes) probabilities. Two classes have one."""
-    if classes == 2:
-        scores = np.concatenate([-scores, scores])
+def probabilities_of(log_odds: Ints) -> Floats:
+    """Turn (rows,) log-odds into the (rows, 2) probabilities of two classes."""
+    both = np.stack([log_odds, -log_odds], axis=1)
+    return normalised(-np.logaddexp(0, both / ONE))
+
+
+def normalised(logarithms: Floats) -> Floats:
+    """Turn the (rows, classes) logarithms of any weights into probabilities that add up to 1."""
     # numpy's order of adding depends on the layout, and would show in the last digit.
-    logarithms = -np.logaddexp(0, -np.ascontiguousarray(scores.T) / ONE)
+    logarithms = np.ascontiguousarray(logarithms)
     unscaled = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
     return np.asarray(unscaled / unscaled.sum(axis=1, keepdims=True))
 

@@ -6,7 +6,7 @@ Everything here is in the integers of core/tree/gradients.py, so that the twins 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from vertree.core.tree.gradients import (
     STEPS,
     certainty_for,
     dither,
+    normalised,
     outputs_for,
     probabilities_of,
     sigmoid_tables,
@@ -28,6 +29,9 @@ from vertree.core.tree.gradients import (
     without_extra_bits,
 )
 from vertree.core.tree.objectives import TARGET_TOP
+from vertree.core.tree.softmax import against_rivals
+
+LossName = Literal["logistic", "softmax", "squared"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Start:
 class Loss(ABC):
     """One loss, for one label. The rest of boosting knows a loss only through this class."""
 
-    name: ClassVar[str]
+    name: ClassVar[LossName]
     one: ClassVar[int]
     """The score that stands for 1 on the scale of the link."""
     newton_step: ClassVar[int]
@@ -79,6 +83,14 @@ class Loss(ABC):
         """The number of scores that a row has, and so of trees in a round."""
         return outputs_for(self.classes)
 
+    def needs_count(self, is_weighted: bool) -> bool:
+        """Say whether a count must follow G and H, since H does not count the rows."""
+        return is_weighted or not self.has_even_curvature
+
+    def margins(self, scores: Ints) -> Ints:
+        """Turn (outputs, rows) scores into *margins*, from which each output goes on by itself."""
+        return scores
+
     @abstractmethod
     def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
         """Work out the constants from the rows in `train`. The other arguments cover all rows.
@@ -87,8 +99,8 @@ class Loss(ABC):
         """
 
     @abstractmethod
-    def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
-        """Return (2, rows) g and h, from one output's (rows,) scores and goals."""
+    def derivatives(self, margins: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+        """Return (2, rows) g and h, from one output's (rows,) margins and goals."""
 
     @abstractmethod
     def of_rows(self, scores: Ints, goals: Ints) -> Ints:
@@ -99,10 +111,10 @@ class Loss(ABC):
         """Bound the training rows' weighted mean of |g|, in any of this many rounds."""
 
     @abstractmethod
-    def expectation(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Return the mean goals that these scores predict, in `goal_step`s, and the curvatures.
+    def expectation(self, margins: Floats) -> tuple[Floats, Floats]:
+        """Return the mean goals that these margins predict, in `goal_step`s, and the curvatures.
 
-        The scores are on the scale of the link.
+        The margins are on the scale of the link.
         """
 
     @abstractmethod
@@ -114,9 +126,12 @@ class Loss(ABC):
 
 
 class LogisticLoss(Loss):
-    """Classes, each against the rest. A score is a log-odds, g is Q·(s − y) and h 4·Q·s·(1 − s)."""
+    """Two classes. A score is a log-odds, g is Q·(s − y) and h 4·Q·s·(1 − s).
 
-    name = "logistic"
+    A stored model of format 2 also has it for more classes, with each against the rest.
+    """
+
+    name: ClassVar[LossName] = "logistic"
     one = ONE
     newton_step = 4 * ONE
     # Far from a group's rate, Newton's step overshoots it, and could swing to and fro for ever.
@@ -131,41 +146,66 @@ class LogisticLoss(Loss):
         self.certainty = certainty_for(rows)
         self.row_curvature = self.certainty
         self.goal_step = self.certainty
-        self.unit_curvature = 4 * self.certainty
-        self.default_l2 = 1 if classes > 2 else 10
-        self.saving_scale = 8 * self.certainty * ONE**2
+        self.unit_curvature = self.newton_step // ONE * self.certainty
+        self.default_l2 = 0.5 if classes > 2 else 10
+        self.saving_scale = 2 * self.newton_step * self.certainty * ONE
 
     def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
-        """Each output starts at its class's log-odds. Of two classes, the second has the output."""
+        """Each output starts at its class's rate. Of two classes, the second has the output."""
         scored = np.arange(self.classes)[-self.outputs :]
         sizes = np.bincount(targets[train], weights[train], self.classes)
-        base = [_log_odds(float(sizes[number]), float(sizes.sum())) for number in scored]
+        base = [self._base(float(sizes[number]), float(sizes.sum())) for number in scored]
         goals = self.certainty * (targets == scored[:, None]).astype(np.int16)
         return Start(np.array(base), goals, exact)
 
-    def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+    def derivatives(self, margins: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
         """Both come from tables, and are rounded at random."""
-        precise = sigmoid_tables(self.certainty).take(steps_of(scores), axis=1)
+        precise = sigmoid_tables(self.certainty).take(steps_of(margins), axis=1)
         derivatives = (precise + dither(lots, round_number)) >> DITHER_BITS
         derivatives[0] -= goals
         return np.asarray(derivatives)
 
     def of_rows(self, scores: Ints, goals: Ints) -> Ints:
         """Each output's log loss comes from a table, and they are added up."""
-        return np.asarray(LOG_LOSS[steps_of(scores), (goals > 0).astype(int)].sum(axis=0))
+        steps = steps_of(self.margins(scores))
+        return np.asarray(LOG_LOSS[steps, (goals > 0).astype(int)].sum(axis=0))
 
     def mean_gradient_bound(self, rounds: int) -> int:
         """No row's |g| is above Q."""
         return self.certainty
 
-    def expectation(self, scores: Floats) -> tuple[Floats, Floats]:
+    def expectation(self, margins: Floats) -> tuple[Floats, Floats]:
         """The mean is the sigmoid."""
-        probabilities = 1 / (1 + np.exp(-scores))
+        probabilities = 1 / (1 + np.exp(-margins))
         return probabilities, probabilities * (1 - probabilities)
 
     def link(self, scores: Ints) -> Floats:
         """The classes' sigmoids are scaled to add up to 1."""
-        return probabilities_of(scores, self.classes)
+        if self.classes == 2:
+            return probabilities_of(scores[0])
+        return normalised(-np.logaddexp(0, -scores.T / ONE))
+
+    def _base(self, part: float, whole: float) -> int:
+        return _log_ratio(part, whole - part)
+
+
+class SoftmaxLoss(LogisticLoss):
+    """Three or more classes. A margin is a class's log-odds against its rivals."""
+
+    name = "softmax"
+    # All classes step at once, and one's fall is another's rise. So each takes ¾ of its own step.
+    newton_step = 3 * ONE
+
+    def margins(self, scores: Ints) -> Ints:
+        """core/tree/softmax.py says how."""
+        return against_rivals(scores)
+
+    def link(self, scores: Ints) -> Floats:
+        """The probabilities are the exact softmax."""
+        return normalised(scores.T / ONE)
+
+    def _base(self, part: float, whole: float) -> int:
+        return _log_ratio(part, whole)
 
 
 class SquaredLoss(Loss):
@@ -211,9 +251,9 @@ class SquaredLoss(Loss):
             unit=deviation / DEVIATION / TARGET_TOP,
         )
 
-    def derivatives(self, scores: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+    def derivatives(self, margins: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
         """Nothing is rounded at random, since no gradient is systematically small."""
-        return np.stack([without_extra_bits(scores) - goals, np.ones_like(scores)])
+        return np.stack([without_extra_bits(margins) - goals, np.ones_like(margins)])
 
     def of_rows(self, scores: Ints, goals: Ints) -> Ints:
         """The squared errors are Python's integers, since their weighted sum may pass 64 bits."""
@@ -226,26 +266,29 @@ class SquaredLoss(Loss):
         """
         return 2 * ((DEVIATION >> EXTRA_BITS) + rounds)
 
-    def expectation(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The mean is the score itself."""
-        return scores * (DEVIATION >> EXTRA_BITS), np.ones_like(scores)
+    def expectation(self, margins: Floats) -> tuple[Floats, Floats]:
+        """The mean is the margin itself."""
+        return margins * (DEVIATION >> EXTRA_BITS), np.ones_like(margins)
 
     def link(self, scores: Ints) -> Floats:
         """The score is the prediction."""
         return scores.T.astype(float)
 
 
-def loss_for(classes: int, rows: int = 0) -> Loss:
+def loss_for(classes: int, rows: int = 0, name: LossName | None = None) -> Loss:
     """Pick the loss for a label with this many classes, or 0 for a number.
 
-    Only training needs the label owner's number of `rows`.
+    Only training needs the label owner's number of `rows`, and only a stored model has a `name`.
     """
-    return LogisticLoss(classes, rows) if classes else SquaredLoss()
+    if not classes:
+        return SquaredLoss()
+    is_softmax = classes > 2 and name != LogisticLoss.name
+    return (SoftmaxLoss if is_softmax else LogisticLoss)(classes, rows)
 
 
-def _log_odds(part: float, whole: float) -> int:
+def _log_ratio(above: float, below: float) -> int:
     """Return a score within the tables' range, even for a class that has no rows, or all."""
     limit = STEPS // 2 << STEP_BITS
-    if part in (0, whole):
-        return limit if part else -limit
-    return min(max(round(ONE * math.log(part / (whole - part))), -limit), limit)
+    if not (above and below):
+        return limit if above else -limit
+    return min(max(round(ONE * math.log(above / below)), -limit), limit)

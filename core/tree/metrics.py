@@ -50,7 +50,7 @@ class ClassTable:
             return cls(counts, np.arange(len(counts)), None)
         verdicts, steps = np.divmod(np.arange(2 * STEPS), STEPS)
         middles = (2 * steps + 1 - STEPS) << STEP_BITS - 1
-        return cls(counts, verdicts, probabilities_of(middles[None], 2))
+        return cls(counts, verdicts, probabilities_of(middles))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from vertree.scenarios.estimators.base import OwnerColumns, VerticalClassifier, 
 class VerticalBoostingClassifier(VerticalClassifier):
     """Gradient-boosted trees for classes, grown and applied across owners.
 
-    `trees` is the number of rounds, and `l2` defaults to 10, or 1 with more than two classes. The
+    `trees` is the number of rounds, and `l2` defaults to 10, or 0.5 with more than two classes. The
     `protocol` must be one that can boost. `class_weight` makes `predict_proba` weighted. For that
     and the other parameters see `VerticalTreeClassifier`.
     """

@@ -150,7 +150,7 @@ def test_many_classes_and_numbers_are_named(here):
     assert "adds to the predicted income" in vertree("show", "number", "--tree", 1).stdout
     text = vertree(*boosted, "exposure", "--task", "classification", "--out", "classes").stdout
     assert "12 boosted trees, 4 for each of 3 classes" in text and "MAE" not in text
-    assert "log-odds of exposure = 1." in vertree("show", "classes", "--tree", 5).stdout
+    assert "score of exposure = 1." in vertree("show", "classes", "--tree", 5).stdout
 
 
 def test_a_terminal_shows_trees_done_and_time_left(here):

@@ -5,6 +5,7 @@ It shares only the bins, the rows' lots and the integer weights with the code th
 
 import math
 from fractions import Fraction
+from functools import reduce
 from itertools import product
 
 
@@ -118,6 +119,25 @@ def nearest_grade(value, cap):
     return min(grades, key=lambda grade: (abs(grade - value), abs(grade)))
 
 
+def log_add(first, second):
+    """In steps of 1/32. From 4 apart, the smaller term is dropped."""
+    if not -128 < first - second < 127:
+        return max(first, second)
+    return second + round(32 * math.log1p(math.exp((first - second) / 32)))
+
+
+def against_rivals(scores, output):
+    """One row's log-odds of a class. The rivals are added up as in a knockout, last round first."""
+    terms = [score >> 11 for score in scores]
+    met = []
+    place = output
+    while len(terms) > 1:
+        met += terms[place ^ 1 :][:1]
+        terms = [reduce(log_add, terms[at : at + 2]) for at in range(0, len(terms), 2)]
+        place //= 2
+    return scores[output] - 2**11 * reduce(log_add, met[::-1]) - 2**10
+
+
 def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
     """The (outputs, rows) scores after training on every row."""
     certainty = setup.loss.certainty if setup.loss.classes else 0
@@ -125,8 +145,11 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
     weights = setup.weights.tolist()
     scores = [[base] * len(weights) for base in setup.start.base.tolist()]
     for round_number, output in product(range(trees), range(len(scores))):
+        if not output:
+            by_row = list(zip(*scores, strict=True))
         statistics = []
-        for row, score in enumerate(scores[output]):
+        for row, of_row in enumerate(by_row):
+            score = against_rivals(of_row, output) if len(scores) > 1 else of_row[0]
             gradient, curvature = (score + 128) >> 8, 1
             if certainty:
                 step = min(max((score >> 13) + 128, 0), 255)
@@ -159,7 +182,9 @@ def boost(bins, shapes, setup, rate, min_leaf, depth, trees):
                 nodes += node[2:]
                 continue
             total, curvature = added(node, statistics)
-            step, cap = (2**18, 2**18) if certainty else (2**8, 2**27)
+            step, cap = (
+                (3 * 2**16 if len(scores) > 1 else 2**18, 2**18) if certainty else (2**8, 2**27)
+            )
             newton = -Fraction(str(rate)) * step * total / max(curvature + objective.l2, 1)
             grade = nearest_grade(newton, cap)
             for row in node:

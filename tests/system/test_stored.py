@@ -182,10 +182,11 @@ def test_owners_of_format_2_serve_their_model_and_hold_out_the_same_rows(copy):
         (new,) = set(predictions.iterdir()) - {old}
         assert_same_table(new.read_text(), old.read_text())
         again = vertree_json("coordinator", "train", config)
-    assert (
-        again["metrics"]["test"]["confusion"]
-        == vertree_json("show", part)["metrics"]["test"]["confusion"]
-    )
+
+    def rows_by_class(described):
+        return [of_class["rows"] for of_class in described["metrics"]["test"]["classes"].values()]
+
+    assert rows_by_class(again) == rows_by_class(vertree_json("show", part))
 
 
 def assert_same_table(new, old):

@@ -31,6 +31,7 @@ from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import class_rows, errors
 from vertree.core.settings.training import TrainingSettings
+from vertree.core.tree.losses import loss_for
 from vertree.core.tree.metrics import ClassTable
 
 
@@ -99,7 +100,7 @@ def _outcomes(model: OwnModel) -> _Outcomes:
 
 
 def _by_score(placed: ClassRows, classes: int) -> ClassResults:
-    table, groups = placed.boosted_table(classes)
+    table, groups = placed.boosted_table(loss_for(classes))
     return ClassResults(table, groups, placed)
 
 

@@ -35,7 +35,7 @@ from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.grades import Grades, node_values
-from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for
+from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for, weight_bound_for
 from vertree.core.tree.losses import loss_for
 from vertree.core.tree.objectives import Target
 
@@ -57,8 +57,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         """Bound G and H by the rows' total weight, and a merit by those."""
         options = BoostOptions.of(settings)
         loss = loss_for(sizes.label.classes, sizes.rows)
-        # Weights have a mean of `MEAN_WEIGHT`, and rounding adds at most 1 to each.
-        weight = MEAN_WEIGHT + 1 if sizes.label.is_weighted else 1
+        weight = weight_bound_for(sizes.label.is_weighted)
         curvature = sizes.rows * weight * loss.row_curvature
         sums = max(curvature, sizes.rows * weight * loss.mean_gradient_bound(options.trees))
         # Λ is multiplied by the heaviest class's weight, which is capped at the number of rows.
@@ -191,7 +190,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
     def _statistics(self, derivatives: Masked) -> Masked:
         """Return the training rows' (trees, statistics, rows): w·g, w·h and any count."""
         statistics: list[Masked] = [*_weighted(derivatives, self._weights).transpose(1, 0, 2)]
-        if self._matrix.sizes.label.is_weighted or not self._loss.has_even_curvature:
+        if self._loss.needs_count(self._matrix.sizes.label.is_weighted):
             statistics.append(self._counts)
         return stack(statistics, axis=1)
 

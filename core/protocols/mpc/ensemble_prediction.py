@@ -100,10 +100,10 @@ class EnsemblePredictor(Predictor):
         if is_left_to_the_coordinator:
             named = self._asker.map(lambda asker: positive_class(asker.label, asker.positive))
 
-            def thresholded(rows: ClassRows, positive: int) -> ClassRows:
-                return with_threshold(rows, self._classes, question, positive)
+            def thresholded(rows: ClassRows, whole: CoordinatorPart, positive: int) -> ClassRows:
+                return with_threshold(rows, whole.loss, question, positive)
 
-            rows = rows.map(thresholded, self._party.tell(POSITIVE, int, named))
+            rows = rows.map(thresholded, self._whole, self._party.tell(POSITIVE, int, named))
         return self._whole.map(boosted_metrics, rows)
 
     def _scores(self, leaves: Masked, rows: int) -> Shares:

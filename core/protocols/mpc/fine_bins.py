@@ -17,7 +17,7 @@ from vertree.core.crypto.masked.lookup import one_hot
 from vertree.core.crypto.masked.products import bit_product, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD16, Elements, Moduli, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
-from vertree.core.protocols.mpc.matrix import flags_of, packed_columns
+from vertree.core.protocols.mpc.matrix import flags_of, octets_of, packed_columns
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, blocks
 from vertree.core.system.threads import Threads
 from vertree.core.tree.histogram import FINE_BINS
@@ -72,7 +72,7 @@ class FineBins:
         by_digits = tables[..., np.argsort(_PLACE_OF_BIN)].reshape(self._columns, -1, _LONG)
 
         def of_block(rows: slice) -> Shares:
-            octets = slice(rows.start // 8, -(-rows.stop // 8))
+            octets = octets_of(rows)
             by_column = zip(by_digits, self._long[..., octets], strict=True)
             lines = stack([table.product(long, bit_product) for table, long in by_column])
             by_short_digit = lines.map(np.asarray, PACKED).reshape(self._columns, bits, _SHORT, -1)

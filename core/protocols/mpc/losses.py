@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import from_digits
-from vertree.core.crypto.masked.comparison import shift_right, widened
+from vertree.core.crypto.masked.bits import from_digits, times_bit
+from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
 from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen
 from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
@@ -23,9 +23,11 @@ from vertree.core.tree.gradients import (
     dither,
     sigmoid_tables,
 )
-from vertree.core.tree.losses import LogisticLoss, Loss, SquaredLoss
+from vertree.core.tree.losses import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
+from vertree.core.tree.softmax import COARSE_BITS, REACH, SOFTPLUS, rivals_of
 
 _LOSS_BITS = int(LOG_LOSS.max()).bit_length()
+_SOFTPLUS_TABLES = BitTables.of_numbers(SOFTPLUS, int(SOFTPLUS.max()).bit_length())
 
 
 class MaskedLoss(ABC):
@@ -70,7 +72,7 @@ class MaskedLogisticLoss(MaskedLoss):
         picks = self._setup.map(
             lambda setup: np.tile(sigmoid.carries_for(dither(setup.lots, round_number)), outputs)
         )
-        steps = self._range.steps(scores).reshape(-1)
+        steps = self._range.steps(self._margins(scores)).reshape(-1)
         carry = look_up_chosen(steps, sigmoid.carries, 2, picks)[:, None]
         high = look_up(steps, sigmoid.high).reshape(2, sigmoid.bits, -1)
         digits = concatenate([high, carry], axis=1).masked()
@@ -85,9 +87,34 @@ class MaskedLogisticLoss(MaskedLoss):
         picks = self._setup.map(
             lambda setup: _LOSS_BITS * (setup.start.goals.ravel() > 0) + bits[:, None]
         )
-        steps = self._range.steps(scores).reshape(-1)
+        steps = self._range.steps(self._margins(scores)).reshape(-1)
         digits = look_up_chosen(steps, _log_loss_bits(), _LOSS_BITS, picks).masked()
         return from_digits(digits, ring, 1 << bits).reshape(*scores.shape).sum(axis=0)
+
+    def _margins(self, scores: Masked) -> Masked:
+        return scores
+
+
+class MaskedSoftmaxLoss(MaskedLogisticLoss):
+    """It goes on from the log-odds of core/tree/softmax.py.
+
+    A grade is at most a quarter of `largest_leaf`, so those stay within the scores' range too.
+    """
+
+    def _margins(self, scores: Masked) -> Masked:
+        steps = shift_right(widened(scores, WORD64), COARSE_BITS, WORD32).masked()
+        rivals = widened(rivals_of(steps, self._log_add, concatenate), scores.ring)
+        return (scores - rivals.times(2**COARSE_BITS)).plus(-(2 ** (COARSE_BITS - 1)))
+
+    def _log_add(self, first: Masked, second: Masked) -> Masked:
+        place = first - second + REACH
+        to_the_ends = stack([place, -place + (len(SOFTPLUS) - 1)])
+        is_beyond = is_negative(to_the_ends, self._range.bound >> COARSE_BITS)
+        below, above = times_bit(is_beyond, to_the_ends)
+        digits = look_up((place.shares() - below + above).masked().reshape(-1), _SOFTPLUS_TABLES)
+        softplus = from_digits(digits.masked(), WORD32, 1 << np.arange(len(digits)))
+        total: Shares = second.shares() + softplus.reshape(*place.shape) - above
+        return total.masked()
 
 
 class MaskedSquaredLoss(MaskedLoss):
@@ -112,6 +139,7 @@ class MaskedSquaredLoss(MaskedLoss):
 
 MASKED_LOSSES: dict[str, type[MaskedLoss]] = {
     LogisticLoss.name: MaskedLogisticLoss,
+    SoftmaxLoss.name: MaskedSoftmaxLoss,
     SquaredLoss.name: MaskedSquaredLoss,
 }
 

@@ -191,4 +191,9 @@ def goes_left(selections: Masked, planes: Masked) -> Shares:
 
 def flags_of(packed: Masked, rows: slice) -> Masked:
     """Unpack a block of the rows in (…, bytes) `PACKED` into `FLAGS`."""
-    return packed[..., rows.start // 8 : -(-rows.stop // 8)].unpacked(rows.stop - rows.start)
+    return packed[..., octets_of(rows)].unpacked(rows.stop - rows.start)
+
+
+def octets_of(rows: slice) -> slice:
+    """Find the bytes of `PACKED` that hold a block of rows."""
+    return slice(rows.start // 8, -(-rows.stop // 8))

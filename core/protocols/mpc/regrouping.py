@@ -24,7 +24,7 @@ from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.sizes import blocks
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for
+from vertree.core.tree.gradients import outputs_for, weight_bound_for
 from vertree.core.tree.histogram import FINE_BINS
 from vertree.core.tree.regrouping import (
     FROM_ALL,
@@ -165,7 +165,7 @@ class Regrouper:
         party = self._joined.party
         sizes = self._sizes
         outputs = outputs_for(sizes.label.classes)
-        weight = MEAN_WEIGHT + 1 if sizes.label.is_weighted else 1
+        weight = weight_bound_for(sizes.label.is_weighted)
         bound = MEAN_SCALE * _LARGEST_MEAN * weight * sizes.rows
         ring = ring_for(bound)
 

@@ -28,6 +28,7 @@ from vertree.core.system.folders import new_folder
 
 if TYPE_CHECKING:
     from vertree.coordinator.deployed import CoordinatorConfig, FinishedJob
+    from vertree.core.protocols.jobs.open import Reporting, Unsealing
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="This party's TOML file.")]
 DatasetName = Annotated[
@@ -224,19 +225,10 @@ def report(
 
     Example: vertree coordinator report notary/config.toml --model main
     """
-    from vertree.coordinator.deployed import release_model
     from vertree.core.protocols.jobs.open import Reporting
 
-    settings = _coordinator_config(config, dataset, model)
-    with showing_progress(_WAITING):
-        part, notes = release_model(settings, Reporting, job)
-    say_notes(notes)
-    label_owner = part.owners[part.label_owner]
-    folder = f"models/{settings.model}/{part.job}"
-    if as_json:
-        print_json({"model": part.job, "owner": label_owner, "folder": folder})
-    else:
-        print(f"{label_owner} has the details in its folder, as {folder}/report.html.")
+    news = "{owner} has the details in its folder, as {folder}/report.html."
+    _release(_coordinator_config(config, dataset, model), Reporting, job, "models", news, as_json)
 
 
 @coordinator.command("open")
@@ -247,19 +239,34 @@ def unseal(
 
     Example: vertree coordinator open notary/config.toml --model main
     """
-    from vertree.coordinator.deployed import release_model
     from vertree.core.protocols.jobs.open import Unsealing
 
-    settings = _coordinator_config(config, dataset, model)
+    news = "{owner} has a copy to read in its folder, as {folder}."
+    _release(
+        _coordinator_config(config, dataset, model), Unsealing, None, "readable", news, as_json
+    )
+
+
+def _release(
+    settings: "CoordinatorConfig",
+    kind: "type[Reporting | Unsealing]",
+    job: str | None,
+    shelf: str,
+    news: str,
+    as_json: bool,
+) -> None:
+    """Hand the label owner more of a model, and say where under its `shelf` that now lies."""
+    from vertree.coordinator.deployed import release_model
+
     with showing_progress(_WAITING):
-        part, notes = release_model(settings, Unsealing)
+        part, notes = release_model(settings, kind, job)
     say_notes(notes)
-    label_owner = part.owners[part.label_owner]
-    folder = f"readable/{settings.model}/{part.job}"
+    owner = part.owners[part.label_owner]
+    folder = f"{shelf}/{settings.model}/{part.job}"
     if as_json:
-        print_json({"model": part.job, "owner": label_owner, "folder": folder})
+        print_json({"model": part.job, "owner": owner, "folder": folder})
     else:
-        print(f"{label_owner} has a copy to read in its folder, as {folder}.")
+        print(news.format(owner=owner, folder=folder))
 
 
 @coordinator.command()

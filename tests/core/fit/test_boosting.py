@@ -14,7 +14,8 @@ from vertree.core.render.summary import summary
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.typed_json import read_json, write_json
 from vertree.core.tree.boost import BoostOptions
-from vertree.core.tree.gradients import ONE, probabilities_of
+from vertree.core.tree.gradients import ONE
+from vertree.core.tree.losses import loss_for
 from vertree.scenarios.data.builtin import bundled
 
 
@@ -67,9 +68,9 @@ def test_early_stopping_keeps_the_best_rounds_and_beats_going_on(classes, output
 
 def test_a_rows_probabilities_do_not_depend_on_its_batch():
     scores = np.random.default_rng(0).integers(-4 * ONE, 4 * ONE, (12, 50))
-    alone = [probabilities_of(scores[:, [row]], 12)[0].tolist() for row in range(50)]
+    alone = [loss_for(12).link(scores[:, [row]])[0].tolist() for row in range(50)]
     for batch in (scores, np.asfortranarray(scores)):
-        assert probabilities_of(batch, 12).tolist() == alone
+        assert loss_for(12).link(batch).tolist() == alone
 
 
 def test_a_stored_state_is_all_that_is_needed_to_go_on():

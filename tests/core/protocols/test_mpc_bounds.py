@@ -168,3 +168,34 @@ def test_the_worst_tables_stay_within_the_bounds(learner, label, weights, balanc
         )
         numerator = left * below_right + right * below_left
         assert numerator <= bounds.numerator and below_left * below_right <= bounds.denominator
+
+
+@each_length
+@pytest.mark.parametrize("classes", [3, 4, 7])
+def test_the_masked_softmax_equals_its_twin_and_is_near_the_true_one(rounds, classes):
+    loss = loss_for(classes, 300)
+    furthest = loss.largest_grade * rounds
+    random = np.random.default_rng(classes)
+    scores = np.hstack(
+        [random.integers(-reach, reach, (classes, 100)) for reach in (ONE, 5 * ONE)]
+        + [random.choice([-furthest - 16 * ONE, 0, furthest], (classes, 100))]
+    )
+    label = [f"c{row % classes}" for row in range(300)]
+    job = settings_of(learner="boost", trees=rounds)
+    dataset = Dataset(table_of(label, x=label), job, ReadSettings())
+    setup = boosting_setup(dataset, np.arange(300))
+    reach = ScoreRange(loss, rounds)
+
+    def masked(scores, goals):
+        twin = MASKED_LOSSES[loss.name](loss, reach, goals, scores.party.only_at(LabelOwner, setup))
+        return twin.derivatives(scores, 7)
+
+    margins = loss.margins(scores)
+    expected = [
+        loss.derivatives(*pair, setup.lots, 7).tolist()
+        for pair in zip(margins, setup.start.goals, strict=True)
+    ]
+    assert computed(masked, (reach.ring, scores), (WORD64, setup.start.goals)).tolist() == expected
+    for number in range(classes):
+        rivals = np.logaddexp.reduce(np.delete(scores, number, axis=0) / ONE)
+        assert np.abs((margins[number] - scores[number]) / ONE + rivals).max() < 0.06
