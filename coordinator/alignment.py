@@ -36,6 +36,8 @@ class Alignment:
     """The number of rows that the job works on."""
     partners_matched: dict[str, int] = field(default_factory=dict)
     """How many of the label owner's rows each partner has or, under an inner join, all have."""
+    partners_have: dict[str, int] = field(default_factory=dict)
+    """How many of the label owner's rows each partner has, whatever the others have."""
     withholding: str | None = None
     """Why the budgets leave rows without an answer, if they do."""
     is_refused: bool = False
@@ -80,6 +82,7 @@ class Matches:
             # Both lists are sorted, so their common tokens come in the same order.
             theirs, ours = common_to_all([offered.tokens[partner], wanted])
             of_partner[ours] = np.flatnonzero(theirs)
+        self._have = (places != ABSENT).sum(axis=1).tolist()
         self.places = joined_places(places, self._is_left)
         """(partners, rows): each row's place among each partner's tokens, or `ABSENT`."""
         self._counts = (self.places != ABSENT).sum(axis=1).tolist()
@@ -94,12 +97,13 @@ class Matches:
     def alignment(self) -> Alignment:
         """The counts, for the coordinator's operator."""
         offered = self.offered
-        partners = (partner.name for partner in offered.partners.values())
+        partners = [partner.name for partner in offered.partners.values()]
         return Alignment(
             offered.label_owner,
             dict(zip(self._names, map(len, offered.tokens), strict=True)),
             int(self.kept.sum()),
             dict(zip(partners, self._counts, strict=True)),
+            dict(zip(partners, self._have, strict=True)),
             self.ruling.reason,
             self.ruling.is_refusal,
         )

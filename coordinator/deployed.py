@@ -15,6 +15,7 @@ from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError
+from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
@@ -75,6 +76,16 @@ def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
         raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
     training = parse(Training, {"settings": only(JobSettings, config).spelled_out()})
     return _run(config, list(config.owners), training, progress)
+
+
+def inquire(
+    config: CoordinatorConfig, work: AnyWork, progress: Progress
+) -> tuple[AnyFinding, Traffic, list[str]]:
+    """Run a job that leaves a finding and no model. Return that, with the traffic and any notes."""
+    with dialled(config, list(config.owners), work) as owners:
+        finding = run_job(owners, Inputs(Workspace(config.folder), progress)).finding
+        assert finding is not None
+        return finding, owners.meter.traffic, owners.finish()
 
 
 def use_model(

@@ -8,6 +8,7 @@ from typing import Any
 
 from vertree.core.crypto.agreement import Keys
 from vertree.core.errors import RefusalError
+from vertree.core.model.findings import Finding
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import Terms
@@ -134,7 +135,8 @@ class DeployedAdmission(Admission):
             # A job counts even if too few rows match, since that tells something.
             if common is not None:
                 shows_tables = terms.work.shows_tables and common >= policy.min_rows
-                self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables)
+                jobs = terms.work.jobs_charged(len(terms.owners))
+                self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables, jobs)
             self._count_answers(matching.offered)
         if common is not None and not matching.is_rounded:
             policy.check_rows(terms, common)
@@ -177,7 +179,7 @@ class DeployedAdmission(Admission):
         self._log("withheld", f"{path} lists those who have had a partner's answers_per_person")
 
     def keep(self, product: Product) -> None:
-        """Stage or update a part, write a copy or predictions to a file, or log metrics."""
+        """Stage or update a part, write a copy, a finding or predictions, or log metrics."""
         terms = self.terms
         state = self.state
         assert terms.work.product and isinstance(product, terms.work.product)
@@ -189,6 +191,8 @@ class DeployedAdmission(Admission):
             with state.lock:
                 if not self.is_closed:  # An abort may have overtaken this step.
                     state.stage(terms.model, product, None if product.label else self._facts())
+        elif isinstance(product, Finding):
+            state.save_finding(terms.dataset, terms.job, product, terms.work.product_event)
         elif isinstance(product, Predictions):
             path = state.save_predictions(terms.dataset, terms.job, product)
             text = f"{path}; {product.unanswered:,} rows have no prediction"

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError, VertreeError
-from vertree.core.model.parts import OwnerPart
-from vertree.core.model.storage import PART_FILE, load_part
 from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.toml import load
@@ -27,11 +25,11 @@ class DeployedSite(Site):
         self,
         path: Path,
         say: Callable[[str], None],
-        write_report: Callable[[Path], Path] | None = None,
+        write_report: Callable[[Path], Path | None] | None = None,
     ) -> None:
         """`path` is the config file, and `say` also gets each line of the log.
 
-        At a label owner, `write_report` gets each new part's folder and returns the report's path.
+        `write_report` gets the folder of each new part or finding, and returns any report's path.
         """
         config = load(OwnerConfig, path)
         self.config = config
@@ -90,13 +88,12 @@ class DeployedSite(Site):
         self._state.log(job, event, str(detail))
 
     def _report(self, job: str, folder: Path) -> None:
-        """Write a label owner's report. The part is in use by now, so a failure is only logged."""
+        """Write a label owner's report. The job stands by now, so a failure is only logged."""
         try:
-            part = load_part(folder / PART_FILE)
-            if self._write_report and isinstance(part, OwnerPart) and part.label:
-                self._state.log(job, "reported", str(self._write_report(folder)))
+            if self._write_report and (path := self._write_report(folder)):
+                self._state.log(job, "reported", str(path))
         except Exception as error:
-            text = f"the model is stored, but its report is not: {error!r}"
+            text = f"the result is stored, but its report is not: {error!r}"
             with suppress(OSError):
                 self.log(job, "note", f"{text}; try vertree show {folder} --format html")
 

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from vertree.core.errors import RefusalError, quoted, suggestion
+from vertree.core.model.findings import Value
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.work import Consent, Work
@@ -29,8 +30,6 @@ from vertree.core.tree.boost import BoostOptions
 from vertree.parties.approval import ApprovalMode
 from vertree.parties.site import LabelUse
 from vertree.parties.state import Spent
-
-Value = bool | int | float | str
 
 _BOUNDED = {"max_depth", "max_bins", "target_bins", "min_leaf", "trees"}
 _LISTED = {"seed": "seeds", "test_fraction": "test_fractions", "folds": "folds"}
@@ -83,7 +82,7 @@ class Policy(Settings):
         default=10, ge=2, description="As a partner: the most classes that a label may have."
     )
     jobs_per_dataset: int = Field(
-        default=20, ge=1, description="The most trainings and evaluations on one file."
+        default=20, ge=1, description="The most jobs on one file that give figures."
     )
     table_jobs: int = Field(
         default=3, ge=0, description="The most trainings on one file that show tables."
@@ -245,6 +244,12 @@ class Policy(Settings):
             raise RefusalError(
                 f"dataset {terms.dataset} has had the {self.jobs_per_dataset} jobs that its "
                 "policy's jobs_per_dataset allows"
+            )
+        needed = spent.jobs + (models := terms.work.jobs_charged(len(terms.owners)))
+        if needed > self.jobs_per_dataset:
+            raise RefusalError(
+                f"each of its {models} models counts as a job, and dataset {terms.dataset} has had "
+                f"{spent.jobs}; that needs jobs_per_dataset = {needed}"
             )
         if terms.work.shows_tables and spent.table_jobs >= self.table_jobs:
             raise RefusalError(

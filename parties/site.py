@@ -11,6 +11,7 @@ import pyarrow as pa
 from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.crypto.secret import Secret
+from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.prepare.dataset import Dataset
@@ -28,7 +29,7 @@ Ending = Literal["finished", "failed", "abandoned"]
 
 Event = Literal["note", "disclosed"] | Ending
 
-Product = OwnerPart | Predictions | Metrics
+Product = OwnerPart | Predictions | Metrics | AnyFinding
 """What a job leaves with an owner."""
 
 

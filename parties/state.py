@@ -13,6 +13,7 @@ from typing import Literal, get_args
 
 from vertree.core.crypto.secret import SECRET_BYTES, Secret
 from vertree.core.errors import InputError, RefusalError, expect
+from vertree.core.model.findings import FINDING_FILE, Finding
 from vertree.core.model.parts import OwnerPart, Record
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.storage import PART_FILE, load_part, load_record, save_part
@@ -51,7 +52,7 @@ class State:
         say: Callable[[str], None],
         on_commit: Callable[[str, Path], None] = lambda job, folder: None,
     ) -> None:
-        """`say` also gets each line of the log, and `on_commit` each new part's job and folder."""
+        """`say` also gets each line of the log, and `on_commit` each product's job and folder."""
         self._folder = folder
         self._say = say
         self._on_commit = on_commit
@@ -106,10 +107,13 @@ class State:
         ]
         return Spent(len(counted), sum(b"tables" in words for words in counted))
 
-    def count_job(self, dataset: str, job: str, digest: str, shows_tables: bool) -> None:
-        """Record one more training or evaluation."""
+    def count_job(
+        self, dataset: str, job: str, digest: str, shows_tables: bool, times: int = 1
+    ) -> None:
+        """Record a job that gives figures, which counts so many `times`."""
         text = f"{digest} tables" if shows_tables else digest
-        self._mark(self._folder / "jobs" / dataset / job, text)
+        for name in (job, *(f"{job}.{number}" for number in range(2, times + 1))):
+            self._mark(self._folder / "jobs" / dataset / name, text)
 
     def answers_by(self, model_job: str) -> list[AnswersGiven]:
         """A record for each job in which that training's model has answered, oldest first."""
@@ -205,6 +209,13 @@ class State:
         path = self._folder / "predictions" / f"{dataset}-{job}.csv"
         write_private(path, predictions.csv())
         return path
+
+    def save_finding(self, dataset: str, job: str, finding: Finding, event: str) -> None:
+        """Write what a job found as JSON, in a folder of its own, and log that under `event`."""
+        folder = self._folder / "findings" / f"{dataset}-{job}"
+        write_private(folder / FINDING_FILE, finding.model_dump_json())
+        self.log(job, event, str(folder / FINDING_FILE))
+        self._on_commit(job, folder)
 
     def save_copy(self, model: str, copy: OwnerPart) -> Path:
         """Store an opened model's copy where no job looks for a part, and return its folder."""

@@ -46,9 +46,9 @@ def train_fold_by_fold(job: Job, settings: JobSettings, dataset: Dataset) -> Non
     _check_classes(dataset, rows)
     channel.send(Done())
     final = grow_folds(_Follower(job, settings, dataset, rows), folds_of(settings)).model
-    if dataset.labels and tested_folds(settings, dataset.holds_out):
+    if dataset.labels and (tested := tested_folds(settings, dataset.holds_out)):
         channel.receive(TrainAlone)
-        alone = measure_alone(dataset, rows, PROTOCOLS[settings.protocol].counts_only)
+        alone = measure_alone(dataset, rows, tested, PROTOCOLS[settings.protocol].counts_only)
         channel.send(Scorecards(scorecards=write_json(Alone, alone)))
     stage = channel.receive(Stage)
     job.admission.note_dominance(stage.rests_on_one_column)

@@ -1,8 +1,8 @@
-"""`vertree.run` and `vertree.load`, for scripts and notebooks."""
+"""`vertree.run`, the steps before it, and `vertree.load`, for scripts and notebooks."""
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,8 @@ from vertree.core.model.storage import Model, load_model
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios.local.launcher import as_processes
+from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import Files, evaluate, predict
 from vertree.scenarios.results import Result
 from vertree.scenarios.scenario import ScenarioFile, load_scenario
@@ -23,6 +25,8 @@ from vertree.scenarios.train import saving, setups_of, train
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from vertree.scenarios.inquiries import Inquiry
 
 PathLike = str | os.PathLike[str]
 
@@ -41,17 +45,8 @@ def run(
     label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
     model and the result are saved in that folder. Whatever was left out gives a `VertreeWarning`.
     """
-    if isinstance(scenario, Mapping):
-        given, tables = _with_tables(scenario)
-        written = parse(ScenarioFile, given).with_settings(**settings)
-    else:
-        written = load_scenario(Path(scenario), **settings)
-        tables = {}
+    written, owners = _scenario_and_owners(scenario, settings)
     loaded = written.for_run()
-    owners = [
-        owner.model_copy(update={"data": tables.get(owner.name, owner.data)})
-        for owner in setups_of(loaded)
-    ]
     with saving(Path(out) if out else None, overwrite) as save:
         result = save(train(loaded.settings, owners))
     notes = list(result.notes)
@@ -62,6 +57,46 @@ def run(
         )
     _warn(notes)
     return result
+
+
+def match(
+    scenario: PathLike | Mapping[str, Any], *, pooled: bool = False, **settings: Any
+) -> "Inquiry":
+    """Count the label owner's rows that each partner has, as `rows` and `matched`.
+
+    The scenario and the `settings` are as for `run`. With `pooled`, one process reads all files.
+    """
+    from vertree.scenarios import inquiries
+
+    _, owners = _scenario_and_owners(scenario, settings)
+    inquiry = inquiries.match(owners, None if pooled else as_processes)
+    _warn(inquiry.notes)
+    return inquiry
+
+
+def compare(
+    scenario: PathLike | Mapping[str, Any],
+    *,
+    partners: bool = False,
+    trials: Mapping[str, Sequence[Any]] | None = None,
+    pooled: bool = False,
+    **settings: Any,
+) -> "Inquiry":
+    """Say what each of the `partners` is worth, or rank `trials` such as `{"max_depth": [3, 4]}`.
+
+    The other arguments are as for `match`. No model is stored.
+    """
+    from vertree.scenarios import inquiries
+
+    are_lists = isinstance(trials, Mapping) and all(map(np.ndim, trials.values()))
+    if partners == bool(trials) or (trials and not are_lists):
+        raise InputError('give either partners=True or trials, such as {"max_depth": [3, 4, 6]}')
+    written, owners = _scenario_and_owners(scenario, settings)
+    choices = {key: list(values) for key, values in (trials or {}).items()}
+    backend = None if pooled else as_processes
+    inquiry = inquiries.compare(written.for_run().settings, owners, choices, backend)
+    _warn(inquiry.notes)
+    return inquiry
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,6 +158,23 @@ class SavedModel:
 def load(folder: PathLike) -> SavedModel:
     """Return the model in a folder that `Result.save` or `--out` wrote."""
     return SavedModel(load_model(Path(folder)))
+
+
+def _scenario_and_owners(
+    scenario: PathLike | Mapping[str, Any], settings: Mapping[str, Any]
+) -> tuple[ScenarioFile, list[OwnerSetup]]:
+    """Read a scenario's file or dict under these `settings`, with what each owner starts with."""
+    if isinstance(scenario, Mapping):
+        given, tables = _with_tables(scenario)
+        written = parse(ScenarioFile, given).with_settings(**settings)
+    else:
+        written = load_scenario(Path(scenario), **settings)
+        tables = {}
+    owners = [
+        owner.model_copy(update={"data": tables.get(owner.name, owner.data)})
+        for owner in setups_of(written)
+    ]
+    return written, owners
 
 
 def _with_tables(scenario: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Path | pa.Table]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from vertree.coordinator.alignment import Alignment
+from vertree.coordinator.traffic import Traffic
 from vertree.core.model.storage import PART_FILE, RESULT_FILE, Model
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.nesting import with_shallow_tree
@@ -147,13 +148,15 @@ def row_counts(model: Model, alignment: Alignment | None = None) -> Json:
     return rows | {"owners": alignment.owners_rows} if alignment else rows
 
 
-def local_cost(start: float, cpu_start: float, fit_seconds: float) -> Json:
+def local_cost(
+    start: float, cpu_start: float, fit_seconds: float, traffic: Traffic | None = None
+) -> Json:
     """Return this process's cost since these readings of `perf_counter` and `process_time`."""
     seconds = {"total": time.perf_counter() - start, "fit": fit_seconds}
     return {
         "seconds": seconds,
         "cpu_seconds": time.process_time() - cpu_start,
-        "bytes": 0,
-        "rounds": 0,
-        "trips": 0,
+        "bytes": traffic.bytes if traffic else 0,
+        "rounds": traffic.rounds if traffic else 0,
+        "trips": traffic.one_way_trips if traffic else 0,
     }

@@ -58,13 +58,7 @@ def train(
     start = time.perf_counter()
     cpu_start = time.process_time()
     settings, stand_in = settings.for_local_job()
-    if isinstance(weights := settings.tree.class_weight, dict):
-        # Class names stay with the label owner, so its weights cannot be in the terms.
-        settings = settings.changed(tree={"class_weight": "none"})
-        weighted = {"class_weight": weights}
-        owners = [
-            owner.model_copy(update=weighted) if owner.reading.label else owner for owner in owners
-        ]
+    settings, owners = with_class_names_at_home(settings, owners)
     names = tuple(owner.name for owner in owners)
     terms = Terms(job=new_job_id(), owners=names, work=Training(settings=settings))
     reports = backend(CoordinatorSetup(terms=terms), owners, progress)
@@ -76,6 +70,19 @@ def train(
     cost |= PROTOCOLS[settings.protocol].machinery()
     rows = row_counts(model, alignment)
     return Result(model, rows, cost, (*stand_in, *notes_of(reports), *_idle_options(settings)))
+
+
+def with_class_names_at_home(
+    settings: JobSettings, owners: Sequence[OwnerSetup]
+) -> tuple[JobSettings, Sequence[OwnerSetup]]:
+    """Move any weights by class name to the label owner, since the terms may hold no names."""
+    if not isinstance(weights := settings.tree.class_weight, dict):
+        return settings, owners
+    weighted = {"class_weight": weights}
+    moved = [
+        owner.model_copy(update=weighted) if owner.reading.label else owner for owner in owners
+    ]
+    return settings.changed(tree={"class_weight": "none"}), moved
 
 
 def fit(

@@ -9,6 +9,7 @@ from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.rounds import Owners
+from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.protocol import imported
@@ -49,6 +50,7 @@ class Outcome:
     """Its part of a model that the job made. Storing it commits the model."""
     fit_seconds: float = 0.0
     metrics: Metrics | None = None
+    finding: AnyFinding | None = None
 
 
 class CoordinatorSide(ABC, Generic[W]):

@@ -41,10 +41,10 @@ class HiddenJoin:
         label = owners.receive(offered.label_owner, Label)
         owners.send_all(label, offered.partners)
         self._columns = owners.receive_all(Columns)
-        self.column_counts = tuple(len(columns.shapes) for columns in self._columns)
         self.sizes = read_sizes(
             read_label_facts(label),
             rows,
+            matched[offered.label_owner],
             self._columns,
             offered.label_owner,
             owners.terms.work.join,
@@ -88,7 +88,7 @@ class HiddenJoin:
         self, party: Party, part: CoordinatorPart, progress: Progress = quiet
     ) -> Predictor:
         """Get ready to use the model that `part` belongs to."""
-        is_alike = self.column_counts == part.column_counts
+        is_alike = self.sizes.layout.column_counts == part.column_counts
         is_alike &= self.sizes.label.classes == part.target.classes
         expect(is_alike, "the parts are not of one model")
         whole = Private.here(Coordinator, part)

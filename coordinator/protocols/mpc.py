@@ -10,12 +10,18 @@ from vertree.coordinator.rounds import Owners
 from vertree.coordinator.staging import stage_parts
 from vertree.core.crypto.masked.private import Coordinator, Private
 from vertree.core.errors import RefusalError
+from vertree.core.model.findings import Compared
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.model.trained import Trained
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.compare import Comparison
+from vertree.core.protocols.jobs.work import Work
+from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.training import matrix_for, train
+from vertree.core.protocols.mpc.matrix import Matrix
+from vertree.core.protocols.mpc.training import train
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
 from vertree.core.system.workspace import Workspace
@@ -65,10 +71,8 @@ class MpcCoordinator(CoordinatorJobs):
         """Train a sealed model. The coordinator sees no histogram, so a `watcher` gets nothing."""
         owners = self.owners
         terms = owners.terms
-        matrix = matrix_for(self._hidden.sizes, settings, self.workspace, is_dealer=False)
-        joined = self._join()
-        owners.meter.phase = "growing"
-        counts = dict(zip(terms.owners, self._hidden.column_counts, strict=True))
+        matrix, joined = self._set_up(terms.work)
+        counts = dict(zip(terms.owners, joined.sizes.layout.column_counts, strict=True))
         label_owner = self._matches.offered.label_owner
 
         def as_part(trained: Trained) -> CoordinatorPart:
@@ -84,9 +88,19 @@ class MpcCoordinator(CoordinatorJobs):
         stage_parts(owners, learnt.whole.value)
         return TrainedPart(learnt.whole.value, learnt.seconds)
 
+    def compare(self, comparison: Comparison, progress: Progress) -> Compared:
+        """Grow a comparison's models, and return what they show."""
+        label_owner = self._matches.offered.label_owner
+        matrix, joined = self._set_up(comparison)
+        contest = comparison.contest(self.owners.terms.owners, label_owner)
+        found, _ = compare(matrix, joined, UNKNOWN, contest, progress)
+        self.owners.meter.traffic.trips = joined.party.trips
+        self.owners.receive(label_owner, Done)
+        return found.value
+
     def predict(self, question: Question, part: CoordinatorPart, progress: Progress) -> None:
         """Help work out the answers. The label owner alone gets them, and hears of any withheld."""
-        joined = self._join()
+        joined = self.join()
         self.owners.meter.phase = "prediction"
         self._hidden.predictor(joined.party, part, progress).answer(joined, question, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
@@ -98,14 +112,21 @@ class MpcCoordinator(CoordinatorJobs):
         self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
     ) -> Metrics | None:
         """Measure the model. The coordinator applies any threshold, and so needs no `verdicts`."""
-        joined = self._join()
+        joined = self.join()
         self.owners.meter.phase = "evaluation"
         predictor = self._hidden.predictor(joined.party, part, progress)
         metrics, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
         return metrics.value
 
-    def _join(self) -> Joined:
+    def _set_up(self, work: Work) -> tuple[Matrix, Joined]:
+        """Reserve the matrix for this work's models, and join the rows."""
+        matrix = matrix_for(self._hidden.sizes, work, self.workspace, is_dealer=False)
+        joined = self.join()
+        self.owners.meter.phase = "growing"
+        return matrix, joined
+
+    def join(self) -> Joined:
         """Join all the label owner's rows. Of each pad, only their positions' entries are kept."""
         hidden = self._hidden
         offered = self._matches.offered

@@ -67,9 +67,9 @@ class Assessment:
         rows = sum(rows_in(fold.results) for fold in folds)
         return cls(
             metric,
-            _short(joint.estimate(metric)),
-            _short(alone.estimate(metric) if alone else None),
-            _short(joint.lift_over(alone) if alone else None),
+            short_estimate(joint.estimate(metric)),
+            short_estimate(alone.estimate(metric) if alone else None),
+            short_estimate(joint.lift_over(alone) if alone else None),
             tuple(FoldScores(*map(_digits, pair)) for pair in by_fold if len(folds) > 1),
             short_bands(bands_of(strata) if strata else [], classes),
             learning_curve([fold.savings.by_step for fold in folds], rows),
@@ -112,6 +112,18 @@ class Alone:
         return cls(
             {name: rounded(metrics_of(by_set[name])) for name in names},
             {name: Scorecard.of(by_set[name]) for name in names},
+        )
+
+    def or_better(self, other: "Alone") -> "Alone":
+        """Take on each set whichever of two models scores higher, and this one on a tie."""
+
+        def better(name: str) -> Alone:
+            lift = other.scorecards[name].lift_over(self.scorecards[name])
+            return other if lift and round(lift.value, 12) > 0 else self
+
+        return Alone(
+            {name: better(name).metrics[name] for name in self.metrics},
+            {name: better(name).scorecards[name] for name in self.metrics},
         )
 
 
@@ -183,7 +195,8 @@ def _digits(value: float | None) -> float | None:
     return None if value is None else three_digits(round(value, 12))
 
 
-def _short(estimate: Estimate | None) -> Estimate | None:
+def short_estimate(estimate: Estimate | None) -> Estimate | None:
+    """Round an estimate and its interval to three digits."""
     if estimate is None:
         return None
     return Estimate(

@@ -1,10 +1,12 @@
 """What the label owner reaches without its partners, which the verdict compares with.
 
-Its own model is the job's learner on its own columns, trained on all its training rows, whether
-or not they match.
+Its *own model* is the job's learner on its own columns, trained on all its training rows, whether
+or not they match. Under an inner join the matched rows may be unlike the others, and a partner of
+noise would get the credit for that. So a second model trains on the matched rows only, and the
+label owner alone is the better of the two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,15 +18,22 @@ from vertree.core.fit.pooled_rows import PooledRows
 from vertree.core.fit.scored import Scored
 from vertree.core.fit.training import ClearBackend
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
-from vertree.core.prepare.folds import Fold, Use, tested_folds
+from vertree.core.prepare.folds import Fold, Use
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.tree import Node
 
 
-def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -> Alone:
-    """Measure the own model on the held-out rows among `job_rows`, which are places in the file.
+def leaves_rows_out(offered: int, in_job: int) -> bool:
+    """Say whether the join calls for that second model. Owners know their matches only in tens."""
+    return round(in_job, -1) < round(offered, -1)
 
-    The result is empty if the job holds no rows out.
+
+def measure_alone(
+    dataset: Dataset, job_rows: Ints, folds: Sequence[Fold], counts_only: bool = False
+) -> Alone:
+    """Measure the label owner alone, on the rows that these `folds` hold out among `job_rows`.
+
+    Those are places in the file.
     """
     is_unmatched = np.ones(len(dataset.table), bool)
     is_unmatched[job_rows] = False
@@ -36,12 +45,19 @@ def measure_alone(dataset: Dataset, job_rows: Ints, counts_only: bool = False) -
                 uses[is_unmatched & (uses == Use.HELD_OUT)] = Use.NONE
             return uses
 
-    if not (folds := tested_folds(dataset.settings, dataset.holds_out)):
-        return Alone.of({})
-    binned = dataset.binned().take(dataset.usable)
-    rows = TestedOnMatchedRows(dataset, dataset.usable, [binned], counts_only)
-    by_set = grow_folds(ClearBackend(rows, dataset.settings), folds).held_out
-    return Alone.of({name: [fold.results for fold in folds] for name, folds in by_set.items()})
+    def measured(kind: type[PooledRows], rows: Ints) -> Alone:
+        source = kind(dataset, rows, [dataset.binned().take(rows)], counts_only)
+        return alone_of(grow_folds(ClearBackend(source, dataset.settings), folds).held_out)
+
+    alone = measured(TestedOnMatchedRows, dataset.usable)
+    if leaves_rows_out(len(dataset.usable), len(job_rows)):
+        return alone.or_better(measured(PooledRows, job_rows))
+    return alone
+
+
+def alone_of(held_out: Mapping[str, Sequence[HeldOut]]) -> Alone:
+    """Measure a model of the label owner's columns, from each set's folds."""
+    return Alone.of({name: [fold.results for fold in folds] for name, folds in held_out.items()})
 
 
 @dataclass(frozen=True)
@@ -55,8 +71,10 @@ class OwnModel:
     """Its results on the held-out rows, matched or not."""
 
 
-def own_models(dataset: Dataset, rows: Ints, binned: BinnedColumns) -> list[OwnModel]:
-    """Train the own model of each tested fold, on these `rows` of the file, which have `binned`."""
+def own_models(
+    dataset: Dataset, rows: Ints, binned: BinnedColumns, folds: Sequence[Fold]
+) -> list[OwnModel]:
+    """Train each fold's own model, on these `rows` of the file, which have `binned`."""
     models = []
 
     class ScoringEveryRow(PooledRows):
@@ -72,5 +90,5 @@ def own_models(dataset: Dataset, rows: Ints, binned: BinnedColumns) -> list[OwnM
             return held_out
 
     backend = ClearBackend(ScoringEveryRow(dataset, rows, [binned]), dataset.settings)
-    grow_folds(backend, tested_folds(dataset.settings, dataset.holds_out))
+    grow_folds(backend, folds)
     return models

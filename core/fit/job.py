@@ -68,22 +68,45 @@ class GrownFolds(Generic[Model, Tally]):
     """Under `cv` and `test`, as far as the job holds rows out."""
 
 
+@dataclass(frozen=True)
+class Series(Generic[Model, Tally]):
+    """Models that differ only in their fold."""
+
+    backend: Backend[Model, Tally]
+    folds: Sequence[Fold]
+    progress: Progress = quiet
+
+
 def grow_folds(
     backend: Backend[Model, Tally], folds: Sequence[Fold], progress: Progress = quiet
 ) -> GrownFolds[Model, Tally]:
     """Grow each fold's model, and measure it on that fold's held-out rows."""
-    # Only the last model is kept, since each may hold arrays as long as the table.
-    last: list[tuple[Model, float]] = []
+    return grow_series([Series(backend, folds, progress)])[0]
 
-    def grow_and_test(fold: Fold) -> Tally | None:
+
+def grow_series(several: Sequence[Series[Model, Tally]]) -> list[GrownFolds[Model, Tally]]:
+    """Do as `grow_folds` does for each series. All their models are grown side by side."""
+    # Only a series' last model is kept, since each may hold arrays as long as the table.
+    last: dict[int, tuple[Model, float]] = {}
+
+    def grow_and_test(number: int, fold: Fold) -> Tally | None:
+        series = several[number]
         started = time.perf_counter()
-        model = _grow(backend, fold, progress)
-        if fold == folds[-1]:
-            last.append((model, time.perf_counter() - started))
-        return backend.test(model, fold)
+        model = _grow(series.backend, fold, series.progress)
+        if fold == series.folds[-1]:
+            last[number] = model, time.perf_counter() - started
+        return series.backend.test(model, fold)
 
-    tallies = backend.side_by_side([partial(grow_and_test, fold) for fold in folds])
-    return GrownFolds(*last[0], by_set(folds, tallies))
+    programs = [
+        partial(grow_and_test, number, fold)
+        for number, series in enumerate(several)
+        for fold in series.folds
+    ]
+    tallies = iter(several[0].backend.side_by_side(programs))
+    return [
+        GrownFolds(*last[number], by_set(series.folds, [next(tallies) for _ in series.folds]))
+        for number, series in enumerate(several)
+    ]
 
 
 def by_set(folds: Sequence[Fold], tallies: Sequence[Tally | None]) -> dict[str, list[Tally]]:

@@ -1,20 +1,25 @@
 """Training with every table at hand: the reference that every protocol must equal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.errors import InputError
 from vertree.core.fit.alone import measure_alone
+from vertree.core.fit.comparison import Contest, Variant
+from vertree.core.fit.job import Series, grow_series
 from vertree.core.fit.pooled_rows import PooledRows
-from vertree.core.fit.training import train
+from vertree.core.fit.training import ClearBackend, train
 from vertree.core.model.building import label_part, owner_part, skeletons_of
 from vertree.core.model.conclusions import conclusions_of
+from vertree.core.model.findings import Compared, Value
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import Model
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, Dataset
+from vertree.core.prepare.folds import tested_folds
 from vertree.core.prepare.join import joined_rows
-from vertree.core.system.progress import Progress, quiet
+from vertree.core.prepare.labels import class_count
+from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tree.layout import ColumnLayout
 
 POOLED = "pooled"
@@ -25,7 +30,29 @@ class _WithPartners(PooledRows):
     """Rows whose label owner also trains by itself, for the verdict on its partners."""
 
     def measure_alone(self) -> Alone:
-        return measure_alone(self._labelled, self._rows, self._counts_only)
+        folds = tested_folds(self._labelled.settings, self._labelled.holds_out)
+        return measure_alone(self._labelled, self._rows, folds, self._counts_only)
+
+
+class Pool:
+    """The owners' datasets, joined and binned as a job would have them."""
+
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        self.label_owner = next(at for at, dataset in enumerate(datasets) if dataset.labels)
+        self.labelled = labelled = datasets[self.label_owner]
+        ids = [dataset.table.ids for dataset in datasets]
+        rows = joined_rows(ids, self.label_owner, labelled.usable, labelled.settings.join)
+        if not all((places != ABSENT).any() for places in rows):
+            raise InputError("no ID is common to all owners")
+        self.rows = rows[self.label_owner]
+        """The job's rows, as places in the label owner's file."""
+        self.files = [
+            dataset.binned(round(int((places != ABSENT).sum()), -1))
+            for dataset, places in zip(datasets, rows, strict=True)
+        ]
+        """Each owner's bins for its whole file."""
+        self.columns = [file.take(places) for file, places in zip(self.files, rows, strict=True)]
+        """Each owner's bins for the job's rows."""
 
 
 def fit(dataset: Dataset, progress: Progress = quiet) -> tuple[Model, Trained]:
@@ -37,20 +64,12 @@ def fit_joined(
     datasets: Mapping[str, Dataset], progress: Progress = quiet, counts_only: bool = False
 ) -> tuple[Model, Trained]:
     """Grow the model that these owners would grow together, with a part for each."""
-    everyone = list(datasets.values())
-    label_owner = next(number for number, dataset in enumerate(everyone) if dataset.labels)
-    labelled = everyone[label_owner]
+    pool = Pool(list(datasets.values()))
+    label_owner = pool.label_owner
+    labelled = pool.labelled
     settings = labelled.settings
-    ids = [dataset.table.ids for dataset in everyone]
-    rows = joined_rows(ids, label_owner, labelled.usable, settings.join)
-    if not all((places != ABSENT).any() for places in rows):
-        raise InputError("no ID is common to all owners")
-
-    matched = [round(int((places != ABSENT).sum()), -1) for places in rows]
-    binned = [dataset.binned(count) for dataset, count in zip(everyone, matched, strict=True)]
-    columns = [whole_file.take(places) for whole_file, places in zip(binned, rows, strict=True)]
-    kind = _WithPartners if len(everyone) > 1 else PooledRows
-    source = kind(labelled, rows[label_owner], columns, counts_only)
+    kind = _WithPartners if len(datasets) > 1 else PooledRows
+    source = kind(labelled, pool.rows, pool.columns, counts_only)
     trained = train(source, settings, progress)
     trained = trained.in_fine_bins(source.working.handed_shapes, source.working.maps)
 
@@ -64,5 +83,31 @@ def fit_joined(
     for number, (name, dataset) in enumerate(datasets.items()):
         skeletons = skeletons_of(trained.trees, layout, number)
         its_label = label if number == label_owner else None
-        parts[name] = owner_part(dataset, binned[number], job, name, skeletons, its_label)
+        parts[name] = owner_part(dataset, pool.files[number], job, name, skeletons, its_label)
     return Model(whole, parts), trained
+
+
+def compare_joined(
+    datasets: Mapping[str, Dataset],
+    trials: Sequence[Mapping[str, Value]],
+    progress: Progress = quiet,
+) -> Compared:
+    """Compare these `trials` of settings or, without any, the partners."""
+    pool = Pool(list(datasets.values()))
+    contest = Contest(pool.labelled.settings, list(datasets), pool.label_owner, trials)
+    folds = contest.folds(pool.labelled.holds_out)
+
+    def backend(variant: Variant) -> ClearBackend:
+        labelled = pool.labelled.varied(variant.changes)
+        columns = [pool.columns[owner] for owner in sorted({pool.label_owner, *variant.partners})]
+        return ClearBackend(PooledRows(labelled, pool.rows, columns), labelled.settings)
+
+    grown = grow_series(
+        [
+            Series(backend(variant), folds, titled(progress, f"model {number}"))
+            for number, variant in enumerate(contest.variants, 1)
+        ]
+    )
+    alone = Alone.of({}) if trials else measure_alone(pool.labelled, pool.rows, folds)
+    held_out = [series.held_out for series in grown]
+    return contest.judged(held_out, alone, class_count(pool.labelled.labels))

@@ -102,7 +102,7 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
     classes = part.target.classes
     sets = len(measured.assessments)
     rows, fewest_held_out = _rows_of(part)
-    digits = _digits_for(rows["train"] if fewest_held_out is None else fewest_held_out)
+    digits = digits_for(rows["train"] if fewest_held_out is None else fewest_held_out)
 
     by_owner = np.split(np.array(measured.importance), np.cumsum(part.column_counts)[:-1])
     own_columns = by_owner[part.label_owner].tolist()
@@ -128,7 +128,7 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
             assessment.metric,
             _coarse_estimate(assessment.joint, digits),
             _coarse_estimate(assessment.alone, digits),
-            _coarse_lift(assessment.lift, digits),
+            coarse_lift(assessment.lift, digits),
             tuple(_coarse_fold(fold, digits) for fold in assessment.folds if tells_folds),
             tuple(_coarse_band(band, digits, classes) for band in bands[name]),
             _thinned(assessment.curve, digits) if tells_curve else (),
@@ -162,11 +162,12 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
 
 def coarse_metrics(metrics: Metrics) -> Metrics:
     """Return what the label owner is told of an evaluation: its main metric, PSI and rows."""
-    digits = _digits_for(round(metrics.rows, -1))
+    digits = digits_for(round(metrics.rows, -1))
     return _coarse(metrics, digits, with_metrics=False, with_classes=False)
 
 
-def _digits_for(rows: int) -> int:
+def digits_for(rows: int) -> int:
+    """Return how many decimals the label owner is told of a score on this many rows."""
     return 3 if rows >= ROWS_FOR_THREE_DIGITS else 2
 
 
@@ -253,6 +254,11 @@ def _bare(estimate: Estimate | None) -> Estimate | None:
     return None if estimate is None else Estimate(estimate.value, None, None)
 
 
+def coarse_score(estimate: Estimate | None, decimals: int) -> Estimate | None:
+    """Round a score, and leave out its interval."""
+    return _bare(_coarse_estimate(estimate, decimals))
+
+
 def _coarse_estimate(estimate: Estimate | None, decimals: int) -> Estimate | None:
     if estimate is None:
         return None
@@ -260,7 +266,7 @@ def _coarse_estimate(estimate: Estimate | None, decimals: int) -> Estimate | Non
     return Estimate(value, _score(estimate.low, decimals), _score(estimate.high, decimals))
 
 
-def _coarse_lift(lift: Estimate | None, decimals: int) -> Estimate | None:
+def coarse_lift(lift: Estimate | None, decimals: int) -> Estimate | None:
     """Round a lift. An interval that excludes 0 still does, so the finding stays the same."""
     if lift is None:
         return None

@@ -1,5 +1,7 @@
 """One party's whole file, made ready for growing trees."""
 
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -104,6 +106,13 @@ class Dataset:
         """Read a dataset from a file, or from a table in memory that messages call `name`."""
         table, held = read_for_training(data, reading, name)
         return cls(table, settings, reading, held, guards)
+
+    def varied(self, changes: Mapping[str, object]) -> "Dataset":
+        """Return the same rows and bins, under changes to the tree that affect neither."""
+        dataset = copy(self)
+        dataset.settings = self.settings.changed(tree=changes)
+        dataset.sampler = self.sampler.under(dataset.settings)
+        return dataset
 
     def binned(self, in_job: int | None = None, threads: Threads = ALL_THREADS) -> BinnedColumns:
         """Return the bins of every row. `in_job` is about how many of them the join keeps.

@@ -1,5 +1,6 @@
 """Which rows train and which are held out. The label owner decides, over all its own rows."""
 
+from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -65,6 +66,11 @@ def tested_folds(settings: TrainingSettings, holds_out: bool) -> list[Fold]:
     return [fold for fold in folds_of(settings) if fold.is_tested(holds_out)]
 
 
+def telling_folds(settings: TrainingSettings, holds_out: bool) -> list[Fold]:
+    """List those on which a verdict rests: the one with the test set, or else the others."""
+    return [Fold()] if holds_out else tested_folds(settings, holds_out)
+
+
 def schedule(settings: TrainingSettings) -> list[Fold]:
     """List every division of the rows that a job makes: each fold, after any trial of it."""
     if not settings.tree.chooses_alpha:
@@ -99,6 +105,12 @@ class Sampler:
         self._settings = settings
         self._held = held
         self._key = key
+
+    def under(self, settings: TrainingSettings) -> "Sampler":
+        """Return a sampler with the same lots, for settings that differ only in the tree's."""
+        sampler = copy(self)
+        sampler._settings = settings
+        return sampler
 
     def uses(self, fold: Fold) -> Ints:
         """Return the `Use` of each row of the file, as (rows,) uint8."""

@@ -167,3 +167,8 @@ def _is_quantity(column: Column) -> bool:
     values = np.unique(column.values)
     many = min(_MOST_NUMBERED_CLASSES, max(10, len(column.values) // 2))
     return len(values) > many or bool((values % 1).any())
+
+
+def class_count(labels: Labels | None) -> int:
+    """Return the number of classes, which is 0 for a number."""
+    return len(labels.names) if isinstance(labels, ClassLabels) else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.labels import ClassLabels, Labels
+from vertree.core.prepare.labels import ClassLabels, Labels, class_count
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import DITHER_BITS, dither, mean_weight_for
@@ -47,8 +47,7 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     table = dataset.table
     is_weighted = table.weights is not None or settings.weighs_classes
     mean_weight = mean_weight_for(is_weighted)
-    classes = len(labels.names) if isinstance(labels, ClassLabels) else 0
-    loss = loss_for(classes, len(dataset.usable))
+    loss = loss_for(class_count(labels), len(dataset.usable))
     # Drawing the lots takes a hash for each row.
     needs_lots = loss.rounds_at_random or is_weighted
     lots = dataset.sampler.lots if needs_lots else np.zeros(len(table), np.uint8)

@@ -5,7 +5,9 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from vertree.core.model.parts import JobId, Record
+from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.match import Match
 from vertree.core.protocols.jobs.open import Reporting, Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.serve import Service
@@ -17,7 +19,7 @@ MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
 
 AnyWork = Annotated[
-    Training | Prediction | Evaluation | Service | Reporting | Unsealing,
+    Match | Comparison | Training | Prediction | Evaluation | Service | Reporting | Unsealing,
     Field(discriminator="kind"),
 ]
 """Every kind of job. In JSON, the `kind` tag tells them apart."""

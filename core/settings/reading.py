@@ -19,6 +19,9 @@ class ReadSettings(Settings):
     )
     ignore: Texts = Field(default=(), description="A column to leave out.")
     categorical: Texts = Field(default=(), description="A column to read as categories.")
+    reasons: dict[str, Texts] = Field(
+        default={}, description="A name that the label owner may see for some columns: NAME=A,B."
+    )
     encoding: str = Field(
         default="utf-8", description="Of a text file without a byte order mark, such as cp1252."
     )

@@ -3,7 +3,7 @@
 The coordinator numbers the columns across all owners, while each owner numbers its own from 0.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,6 +29,11 @@ class ColumnLayout:
         return [
             (owner, at) for owner, count in enumerate(self.column_counts) for at in range(count)
         ]
+
+    def columns_with(self, partners: Collection[int]) -> list[int]:
+        """List the columns of the label owner and of these partners."""
+        owners = {self.label_owner, *partners}
+        return [column for column, (owner, _) in enumerate(self.places) if owner in owners]
 
     def by_owner(self, routes: Mapping[int, Route]) -> dict[int, dict[int, Route]]:
         """Group the routes of some nodes by the owner of the column that they test.

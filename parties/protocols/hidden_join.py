@@ -83,7 +83,10 @@ class HiddenJoin:
             return None
         owners = job.channel.receive(Seating).owners
         expect(len(owners) == keys.owners, "the columns do not match the owners")
-        sizes = read_sizes(label, self._reply.rows, owners, keys.label_owner, job.terms.work.join)
+        reply = self._reply
+        sizes = read_sizes(
+            label, reply.rows, reply.matched, owners, keys.label_owner, job.terms.work.join
+        )
         expect(sizes.min_rows >= min_rows, "this owner's min_rows was dropped")
         expect(sizes.min_class_rows >= min_class_rows, "this owner's min_class_rows was dropped")
         return Seated(job, sizes, owners, Secret(self._reply.seed))

@@ -13,20 +13,24 @@ from vertree.core.model.evaluation import truth_of
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
 from vertree.core.model.sealed import bins_of, sealed_part
-from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.labels import ClassLabels
+from vertree.core.prepare.dataset import BinnedColumns, Dataset
+from vertree.core.prepare.labels import class_count
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.compare import Comparison
+from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn, Joined
+from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.prediction import Predictor
 from vertree.core.protocols.mpc.sizes import LabelFacts
-from vertree.core.protocols.mpc.training import matrix_for, train
+from vertree.core.protocols.mpc.training import train
 from vertree.core.system.arrays import Ints
 from vertree.core.system.workspace import Workspace
 from vertree.core.tables.table import Table
 from vertree.parties.half import OwnerJobs
-from vertree.parties.protocols.hidden_join import HiddenJoin
+from vertree.parties.protocols.hidden_join import HiddenJoin, Seated
 from vertree.parties.site import LabelUse
 from vertree.parties.withholding import hear_withheld, keep_granted
 from vertree.wire.generated.common_pb2 import Done
@@ -39,30 +43,29 @@ class MpcOwner(OwnerJobs):
     def train(self, settings: JobSettings, dataset: Dataset) -> None:
         """Help train a sealed model. An owner's part holds all its bins, whichever won."""
         job = self.job
-        hidden = HiddenJoin(job, dataset.table, dataset.usable)
-        hidden.check_rows()
-        if dataset.labels:
-            facts = hidden.tell_label(_facts_of(dataset), LabelUse.of(dataset))
-        else:
-            facts = hidden.hear_label()
-        binned = dataset.binned(hidden.rows_in_job, job.threads(job.keys.owners))
-        offered = binned.take(hidden.rows)
-        columns = [
-            HandedColumn(bins, shape, shape.missing)
-            for bins, shape in zip(offered.bins, offered.shapes, strict=True)
-        ]
+        binned, seated, labelled = self.hand_in(dataset)
         label = None
-        if seated := hidden.hand_in(facts, columns):
-            workspace = Workspace(job.site.scratch, job.neighbours(3))
-            matrix = matrix_for(seated.sizes, settings, workspace, is_dealer=job.keys.has_label)
-            joined = seated.join_all()
-            labelled = seated.party.only_at(LabelOwner, LabelledRows(dataset, hidden.rows, offered))
-            learnt = train(matrix, joined, labelled, settings, Private.elsewhere(Coordinator))
+        if seated:
+            matrix = self._matrix(seated)
+            unknown = Private.elsewhere(Coordinator)
+            learnt = train(matrix, seated.join_all(), labelled, settings, unknown)
             label = learnt.label.value if learnt.label.is_here else None
         part = sealed_part(dataset, binned, job.terms.job, job.site.name, settings.protocol, label)
         job.admission.note_dominance(job.channel.receive(Stage).rests_on_one_column)
         job.admission.keep(part)
         job.channel.send(Done())
+
+    def compare(self, comparison: Comparison, dataset: Dataset) -> None:
+        """Help grow a comparison's models. The label owner keeps the figures that it is told."""
+        job = self.job
+        _, seated, labelled = self.hand_in(dataset)
+        if seated:
+            matrix = self._matrix(seated)
+            contest = comparison.contest(job.terms.owners, job.keys.label_owner)
+            _, told = compare(matrix, seated.join_all(), labelled, contest)
+            if told.is_here:
+                job.admission.keep(told.value)
+                job.channel.send(Done())
 
     def predict(self, question: Question, part: OwnerPart, table: Table) -> None:
         """A partner hands in all its rows, and so does not learn who is scored."""
@@ -83,6 +86,34 @@ class MpcOwner(OwnerJobs):
             _, told = use.predictor.evaluate(use.joined, question, use.bins, truth)
             if told.is_here:
                 self.job.admission.keep(told.value)
+
+    def hand_in(
+        self, dataset: Dataset
+    ) -> tuple[BinnedColumns, Seated | None, AtLabelOwner[LabelledRows]]:
+        """Bin a training's file, and hand it in. Return its bins, and what those that compute need.
+
+        A further owner has then done its part, and gets no seat.
+        """
+        job = self.job
+        hidden = HiddenJoin(job, dataset.table, dataset.usable)
+        hidden.check_rows()
+        if dataset.labels:
+            facts = hidden.tell_label(_facts_of(dataset), LabelUse.of(dataset))
+        else:
+            facts = hidden.hear_label()
+        binned = dataset.binned(hidden.rows_in_job, job.threads(job.keys.owners))
+        offered = binned.take(hidden.rows)
+        columns = [
+            HandedColumn(bins, shape, shape.missing)
+            for bins, shape in zip(offered.bins, offered.shapes, strict=True)
+        ]
+        labelled = LabelledRows(dataset, hidden.rows, offered) if dataset.labels else None
+        return binned, hidden.hand_in(facts, columns), Private.unless_none(LabelOwner, labelled)
+
+    def _matrix(self, seated: Seated) -> Matrix:
+        job = self.job
+        workspace = Workspace(job.site.scratch, job.neighbours(3))
+        return matrix_for(seated.sizes, job.terms.work, workspace, is_dealer=job.keys.has_label)
 
     def _join_for(self, part: OwnerPart, table: Table, asked: Question | None) -> "_Use | None":
         """Join a later table, for any question that is `asked` of each row.
@@ -112,7 +143,7 @@ class _Use:
 
 def _facts_of(dataset: Dataset) -> LabelFacts:
     return LabelFacts(
-        classes=len(dataset.labels.names) if isinstance(dataset.labels, ClassLabels) else 0,
+        classes=class_count(dataset.labels),
         weighs_rows=dataset.table.weights is not None,
         weighs_classes=dataset.settings.tree.weighs_classes,
         holds_out=dataset.holds_out,

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.traffic import Traffic
 from vertree.core.errors import InputError, VertreeError
+from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import Terms
@@ -100,6 +101,7 @@ class OwnerReport(Report):
     matching: Matching | None = None
     part: OwnerPart | None = None
     result: Predictions | Metrics | None = None
+    finding: AnyFinding | None = None
 
 
 class CoordinatorReport(Report):
@@ -111,6 +113,7 @@ class CoordinatorReport(Report):
     part: CoordinatorPart | None = None
     fit_seconds: float = 0.0
     metrics: Metrics | None = None
+    finding: AnyFinding | None = None
 
 
 class Reports(LocalMessage):

@@ -10,6 +10,7 @@ from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import AbortError
+from vertree.core.model.findings import Finding
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.progress import Progress
@@ -74,6 +75,8 @@ class LocalAdmission(Admission):
         """Put the product in the report. The launcher stores it, if the user wants it stored."""
         if isinstance(product, OwnerPart):
             self.report.part = product
+        elif isinstance(product, Finding):
+            self.report.finding = product
         else:
             self.report.result = product
 
@@ -95,6 +98,7 @@ def coordinate(
             report.part = outcome.new_part
             report.fit_seconds = outcome.fit_seconds
             report.metrics = outcome.metrics
+            report.finding = outcome.finding
             owners.finish()
     except Exception as error:
         report.has_no_overlap = isinstance(error, NoOverlapError)

@@ -12,6 +12,7 @@ from vertree.core.render.verdict import Verdict
 from vertree.scenarios.reports.axes import Axis
 from vertree.scenarios.reports.charts import Bars, Chart
 from vertree.scenarios.reports.tables import Rows
+from vertree.scenarios.reports.whiskers import Whiskers
 
 REPORT_FILE = "report.html"
 
@@ -29,6 +30,7 @@ class Section:
     verdict: Verdict | None = None
     charts: Sequence[Chart] = ()
     bars: Sequence[Bars] = ()
+    whiskers: Sequence[Whiskers] = ()
 
 
 def page(title: str, sections: Sequence[Section]) -> str:

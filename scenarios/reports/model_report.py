@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vertree.core.errors import printable
+from vertree.core.model.findings import FINDING_FILE, load_finding
 from vertree.core.model.storage import Model, load_model
 from vertree.core.render.kinds import SEALED, kind_of
 from vertree.core.render.pictures import as_svg
@@ -10,6 +11,7 @@ from vertree.core.render.summary import Json, summary
 from vertree.core.render.verdict import assessed_sets, verdict, withheld_note
 from vertree.core.system.files import write_private
 from vertree.scenarios.reports import charts, tables
+from vertree.scenarios.reports.findings import finding_page
 from vertree.scenarios.reports.html import REPORT_FILE, Section, page
 
 _PLOTTED_ROWS = {
@@ -40,9 +42,15 @@ def stored_page(model: Model) -> str:
     return page(printable(title), model_sections(model, described))
 
 
-def write_beside_part(folder: Path) -> Path:
-    """Write the report on the part in `folder` into that folder, and return its path."""
-    write_private(folder / REPORT_FILE, stored_page(load_model(folder)))
+def write_report_in(folder: Path) -> Path | None:
+    """Report on the finding or the label owner's part in `folder`, and return the page's path."""
+    if (folder / FINDING_FILE).exists():
+        html = finding_page(load_finding(folder))
+    elif (model := load_model(folder)).label:
+        html = stored_page(model)
+    else:
+        return None
+    write_private(folder / REPORT_FILE, html)
     return folder / REPORT_FILE
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
         VerticalBoostingRegressor,
     )
     from vertree.scenarios.estimators.trees import VerticalTreeClassifier, VerticalTreeRegressor
-    from vertree.scenarios.interface import load, run
+    from vertree.scenarios.interface import compare, load, match, run
     from vertree.scenarios.results import Result
 
 __version__ = "0.2.0"
@@ -23,7 +23,9 @@ __all__ = [
     "VerticalTreeRegressor",
     "VertreeError",
     "VertreeWarning",
+    "compare",
     "load",
+    "match",
     "run",
 ]
 
@@ -37,7 +39,9 @@ _HOMES = {
     "VerticalTreeRegressor": "scenarios.estimators.trees",
     "VertreeError": "core.errors",
     "VertreeWarning": "core.errors",
+    "compare": "scenarios.interface",
     "load": "scenarios.interface",
+    "match": "scenarios.interface",
     "run": "scenarios.interface",
 }
 

@@ -13,7 +13,7 @@ from vertree.parties.deployed import DeployedSite
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving
 from vertree.parties.state import State
-from vertree.scenarios.reports.model_report import write_beside_part
+from vertree.scenarios.reports.model_report import write_report_in
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def reporting(folder, write_report):
 
 
 def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
-    with reporting(tmp_path, write_beside_part) as sites:
+    with reporting(tmp_path, write_report_in) as sites:
         printed = vertree("coordinator", "train", sites.path("notary")).stdout
     (report,) = tmp_path.glob("*/state/models/main/*/report.html")
     assert report.is_relative_to(tmp_path / "bank") and report.stat().st_mode & 0o077 == 0
@@ -53,7 +53,7 @@ def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
 
 
 def test_the_details_come_only_once_the_partner_has_approved_that_training(tmp_path):
-    with reporting(tmp_path, write_beside_part) as sites:
+    with reporting(tmp_path, write_report_in) as sites:
         chance = np.random.default_rng(0)
         values = chance.integers(4, size=(3, 2000))
         labels = np.where(values.sum(axis=0) > 4, "defaulted", "repaid")

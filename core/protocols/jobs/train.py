@@ -10,15 +10,11 @@ from vertree.core.protocols.jobs.work import Work
 from vertree.core.settings.training import Join
 
 
-class Training(Work):
-    """Training one model. Its settings are spelled out, so that no party's defaults count."""
+class OnTrainingRows(Work):
+    """A job on a training's rows. Its settings are spelled out, so no party's defaults count."""
 
-    kind: Literal["train"] = "train"
     settings: JobSettings
 
-    owner_side = "vertree.parties.jobs.train:take_part"
-    coordinator_side = "vertree.coordinator.jobs.train:TrainingSide"
-    product = OwnerPart
     trains_or_evaluates = True
 
     @field_validator("settings")
@@ -46,3 +42,13 @@ class Training(Work):
     def trainings(self) -> tuple[JobSettings, ...]:
         """The settings of the one model."""
         return (self.settings,)
+
+
+class Training(OnTrainingRows):
+    """Training one model."""
+
+    kind: Literal["train"] = "train"
+
+    owner_side = "vertree.parties.jobs.train:take_part"
+    coordinator_side = "vertree.coordinator.jobs.train:TrainingSide"
+    product = OwnerPart

@@ -57,6 +57,10 @@ class Work(Record):
         """The settings of each model that the job trains, all of which a policy must allow."""
         return ()
 
+    def jobs_charged(self, owners: int) -> int:
+        """How many of `jobs_per_dataset` it takes among so many owners, if it takes any."""
+        return 1
+
     @property
     def consents(self) -> tuple[Consent, ...]:
         """The switches that a policy must have on, in the order in which they are checked."""

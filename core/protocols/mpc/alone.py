@@ -1,19 +1,19 @@
 """What the label owner reaches by itself, on the held-out rows that the join keeps.
 
-It trains those models in the clear, but does not know which rows to measure them on. A table of
+It trains its own models in the clear, but does not know which rows to measure them on. A table of
 those rows would tell it, since it knows each row's cell. So the coordinator gets the tables, and
-the label owner only the job's conclusions.
+the label owner only the job's conclusions. Its model on the matched rows is grown under masks.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from vertree.core.assessment.diagnostics import Alone
-from vertree.core.assessment.held_out import ClassResults, Results
+from vertree.core.assessment.held_out import ClassResults, HeldOut, Results
 from vertree.core.assessment.tallies import ClassRows, boosted_numbers
 from vertree.core.crypto.masked.private import (
     AtCoordinator,
@@ -23,14 +23,17 @@ from vertree.core.crypto.masked.private import (
 )
 from vertree.core.crypto.masked.rings import FLAGS, WORD64
 from vertree.core.crypto.masked.values import Masked
-from vertree.core.fit.alone import OwnModel, measure_alone, own_models
-from vertree.core.fit.job import Backend, by_set
-from vertree.core.prepare.folds import tested_folds
+from vertree.core.fit.alone import OwnModel, alone_of, leaves_rows_out, measure_alone, own_models
+from vertree.core.fit.comparison import Variant
+from vertree.core.fit.job import Series, by_set, grow_series
+from vertree.core.prepare.folds import Fold
+from vertree.core.protocols.mpc.backend import Ground, MaskedFolds, held_out_of
 from vertree.core.protocols.mpc.disclosures import OWN_OUTCOMES, OWN_SCORES
-from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import class_rows, errors
+from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.settings.training import TrainingSettings
+from vertree.core.system.progress import Progress
 from vertree.core.tree.losses import loss_for
 from vertree.core.tree.metrics import ClassTable
 
@@ -43,26 +46,41 @@ class _Outcomes(NamedTuple):
     prior: list[float]
 
 
-def measure_own_model(
-    joined: Joined,
-    labelled: AtLabelOwner[LabelledRows],
-    settings: TrainingSettings,
-    backend: Backend[Any, Any],
-) -> AtCoordinator[Alone]:
-    """Return what `measure_alone` gives in the clear."""
-    party = joined.party
-    if not (folds := tested_folds(settings, joined.sizes.label.holds_out)):
-        return party.only_at(Coordinator, Alone.of({}))
-    if settings.join == "left":  # Every row is kept, so the label owner can measure by itself.
-        measured = labelled.map(lambda labelled: measure_alone(labelled.dataset, labelled.rows))
-        return party.tell(OWN_SCORES, Alone, measured)
+def grow_against_alone(
+    ground: Ground,
+    several: Sequence[Series[MaskedModel, AtCoordinator[HeldOut]]],
+    folds: Sequence[Fold],
+    progress: Progress,
+) -> tuple[list[MaskedFolds], AtCoordinator[Alone]]:
+    """Grow these series, and also return what `measure_alone` gives for the `folds`."""
+    sizes = ground.joined.sizes
+    if not folds:
+        return grow_series(several), ground.joined.party.only_at(Coordinator, Alone.of({}))
+    on_matched_rows = []
+    if leaves_rows_out(sizes.rows, sizes.kept_rows):
+        on_matched_rows.append(Series(ground.backend(Variant(frozenset())), folds))
+    grown = grow_series([*several, *on_matched_rows])
+    progress("training the label owner's model alone")
+    alone = _measure_own_model(ground, folds)
+    if on_matched_rows:
+        rival = grown.pop()
+        alone = alone.map(lambda alone: alone.or_better(alone_of(held_out_of(rival))))
+    return grown, alone
 
-    models = labelled.map(lambda rows: own_models(rows.dataset, rows.rows, rows.binned))
+
+def _measure_own_model(ground: Ground, folds: Sequence[Fold]) -> AtCoordinator[Alone]:
+    settings = ground.settings
+    labelled = ground.labelled
+    if settings.join == "left":  # Every row is kept, so the label owner can measure by itself.
+        measured = labelled.map(lambda rows: measure_alone(rows.dataset, rows.rows, folds))
+        return ground.joined.party.tell(OWN_SCORES, Alone, measured)
+
+    models = labelled.map(lambda rows: own_models(rows.dataset, rows.rows, rows.binned, folds))
     programs: Sequence[Callable[[], AtCoordinator[Results]]] = [
-        partial(_results, joined, settings, models.map(itemgetter(number)))
+        partial(_results, ground.joined, settings, models.map(itemgetter(number)))
         for number in range(len(folds))
     ]
-    return gathered(backend.side_by_side(programs)).map(
+    return gathered(ground.side_by_side(programs)).map(
         lambda results: Alone.of(by_set(folds, results))
     )
 

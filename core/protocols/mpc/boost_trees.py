@@ -12,7 +12,7 @@ from vertree.core.model.parts import NumberedTree
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.boost_splits import GradientSearch
 from vertree.core.protocols.mpc.levels import Level, children_of, siblings
-from vertree.core.protocols.mpc.matrix import Matrix
+from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.tree.tree import Split
 
 
@@ -28,7 +28,7 @@ class CompleteTrees:
 
 
 def grow_complete(
-    matrix: Matrix, search: GradientSearch, statistics: Masked, depth: int
+    matrix: Submatrix, search: GradientSearch, statistics: Masked, depth: int
 ) -> CompleteTrees:
     """Grow trees of this depth, from the (trees, statistics, rows) of the training rows."""
     places = matrix.places

@@ -26,11 +26,11 @@ from vertree.core.protocols.mpc.disclosures import IMPROVED, TARGET
 from vertree.core.protocols.mpc.folds import Division, LabelledRows
 from vertree.core.protocols.mpc.grades import MaskedGrader
 from vertree.core.protocols.mpc.losses import MASKED_LOSSES
-from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.measuring import sums_by_leaf
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes
+from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.boost import BoostOptions
@@ -73,7 +73,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         each_tree = sizes.rows * (200 + 4 * leaves) + 200 * leaves * sizes.bins
         return outputs_for(sizes.label.classes) * each_tree
 
-    def __init__(self, matrix: Matrix, division: Division, settings: TreeSettings) -> None:
+    def __init__(self, matrix: Submatrix, division: Division, settings: TreeSettings) -> None:
         """Mask the label owner's constants, and give every row its starting scores."""
         sizes = matrix.sizes
         options = BoostOptions.of(settings)

@@ -22,9 +22,9 @@ from vertree.core.protocols.mpc.cart_splits import SplitSearch, words_per_node
 from vertree.core.protocols.mpc.disclosures import FRAME, NODE_TOTALS, TARGET
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, leaves_of
-from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes
+from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.progress import Progress
 from vertree.core.tree.candidates import Decision
@@ -53,7 +53,7 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
         for_rows = sizes.rows * (50 * statistics + nodes)
         return for_rows + 40 * nodes * statistics * sizes.bins + 100 * words_per_node(sizes)
 
-    def __init__(self, matrix: Matrix, division: Division, settings: TreeSettings) -> None:
+    def __init__(self, matrix: Submatrix, division: Division, settings: TreeSettings) -> None:
         """Mask the rows' statistics, and show the coordinator the root."""
         sizes = matrix.sizes
         self._party = party = division.party

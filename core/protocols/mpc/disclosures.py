@@ -28,6 +28,6 @@ OWN_OUTCOMES = Disclosure("the outcomes of the leaves of the label owner's own m
 OWN_SCORES = Disclosure("the metrics of the label owner's own model", Coordinator)
 """They are told under a left join, where the label owner works them out itself."""
 
-CONCLUSIONS = Disclosure("the verdict, or an evaluation's main metric and PSI", LabelOwner)
+CONCLUSIONS = Disclosure("the job's result in a few rounded figures", LabelOwner)
 ANSWERS = Disclosure("the answers, and which rows have one", LabelOwner)
 CONTRIBUTIONS = Disclosure("each row's contributions", LabelOwner)

@@ -4,7 +4,8 @@ A fine bin is known by its two *digits*: its remainders modulo 16 and 63. Each p
 of its masks by itself. A table is then a product of two narrow one-hots, and so is a look-up.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import partial, reduce
 from itertools import groupby
 from operator import add
@@ -43,6 +44,14 @@ class FineBins:
         ]
         self._short, self._long = digits
         """(columns, values of the digit, bytes) `PACKED`"""
+
+    def of_columns(self, places: Sequence[int]) -> "FineBins":
+        """Return just the columns at these places."""
+        some = copy(self)
+        some._columns = len(places)
+        some._short = self._short[list(places)]
+        some._long = self._long[list(places)]
+        return some
 
     def tables(self, amounts: Masked, ring: Ring) -> Masked:
         """Add up (statistics, rows) `amounts` into (statistics, columns, fine bins) in `ring`.

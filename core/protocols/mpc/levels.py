@@ -11,7 +11,7 @@ from vertree.core.crypto.masked.private import AtCoordinator
 from vertree.core.crypto.masked.products import bit_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
-from vertree.core.protocols.mpc.matrix import Matrix
+from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.tree import Shape
 
@@ -20,7 +20,7 @@ from vertree.core.tree.tree import Shape
 class Level:
     """The nodes at one depth of some trees that grow side by side."""
 
-    matrix: Matrix
+    matrix: Submatrix
     statistics: Masked
     """(trees, statistics, rows), and 0 for a row that does not train."""
     members: Masked
@@ -29,7 +29,7 @@ class Level:
     """(nodes, trees, statistics, places)"""
 
     @classmethod
-    def of_roots(cls, matrix: Matrix, statistics: Masked) -> "Level":
+    def of_roots(cls, matrix: Submatrix, statistics: Masked) -> "Level":
         """Start each tree with every row in its root."""
         everyone = np.ones((1, len(statistics), matrix.planes.shape[1]), np.uint8)
         members = Masked.public(statistics.party, PACKED, everyone)

@@ -22,6 +22,7 @@ from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.sizes import blocks
+from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import outputs_for, weight_bound_for
@@ -48,7 +49,7 @@ class _MaskedMaps:
 
 
 class Regrouper:
-    """Fills a job's matrix, and gives each fold of boosting its own with the graded columns."""
+    """Fills a job's matrix, and grades the categories anew for each boosted model."""
 
     def __init__(
         self,
@@ -82,21 +83,27 @@ class Regrouper:
             np.asarray, Moduli(moduli)
         )
 
-    def matrix_for(self, division: Division) -> Matrix:
-        """Grade the categories by this fold's training rows, and return the matrix with them."""
-        if self._categories is None:
-            return self._matrix
-        columns = self._matrix.places.graded_columns
+    def grade(self, matrix: Submatrix, division: Division, is_kept: bool) -> None:
+        """Grade a model's categories by its fold's training rows, and add them to its `matrix`.
+
+        `is_kept` says whether this is the model that the job keeps.
+        """
+        if not (columns := matrix.places.graded_columns):
+            return
+        assert self._categories is not None
+        fine = self._categories.of_columns(
+            [*map(self._matrix.places.graded_columns.index, columns)]
+        )
         rows = self._sizes.rows
         borders = division.labelled.map(
             lambda labelled, uses: grade_borders(labelled.dataset, labelled.rows, uses),
             division.uses,
         )
-        maps = self._as_bits(columns, self._beyond_borders(self._categories, borders))
-        if division.fold.is_final:
+        maps = self._as_bits(columns, self._beyond_borders(fine, columns, borders))
+        if is_kept:
             self._kept_maps.append(_MaskedMaps(columns, maps[:, FROM_ALL]))
 
-        read = self._categories.look_up(maps.reshape(len(columns), -1, FINE_BINS))
+        read = fine.look_up(maps.reshape(len(columns), -1, FINE_BINS))
         picks = borders.map(lambda borders: borders.map_of_row == np.arange(FROM_ALL + 1)[:, None])
         picked = Masked.from_label_owner(read.party, FLAGS, (FROM_ALL + 1, rows), picks).packed()
         bits = (read.reshape(*maps.shape[:-1], -1) & picked[:, None, None]).sum(axis=1).masked()
@@ -106,8 +113,8 @@ class Regrouper:
         def of_block(block: slice) -> Masked:
             return stack([one_hot(bins[block], ring) for bins in by_output]).masked()
 
-        by_block = blocks(rows, len(by_output) * self._matrix.places.graded_width)
-        return self._matrix.with_graded(concatenate([*map(of_block, by_block)], axis=1))
+        by_block = blocks(rows, len(by_output) * matrix.places.graded_width)
+        matrix.add_graded(concatenate([*map(of_block, by_block)], axis=1))
 
     def kept_maps(self) -> list[AtCoordinator[Maps]]:
         """Reveal the maps of the model that is kept: of its ordered columns and its categories."""
@@ -160,7 +167,9 @@ class Regrouper:
         self._kept_maps.append(_MaskedMaps(columns, maps[:, None]))
         return self._as_bins(columns, fine.look_up(maps))
 
-    def _beyond_borders(self, fine: FineBins, borders: AtLabelOwner[GradeBorders]) -> Masked:
+    def _beyond_borders(
+        self, fine: FineBins, columns: Sequence[int], borders: AtLabelOwner[GradeBorders]
+    ) -> Masked:
         """Do as `grade_maps` does, into (columns, 3, outputs, borders, fine bins) `FLAGS`."""
         party = self._joined.party
         sizes = self._sizes
@@ -190,7 +199,7 @@ class Regrouper:
             is_beyond = is_negative(sums[:, :1] * slopes + rest.shares(), bound)
             return is_beyond[..., np.arange(FINE_BINS).clip(max=bins - 1)]
 
-        return stack([*map(of_column, self._matrix.places.graded_columns, sums)])
+        return stack([*map(of_column, columns, sums)])
 
     def _is_value(self, columns: Sequence[int]) -> Ints:
         """Mark the (columns, fine bins) that come before the one for missing values."""

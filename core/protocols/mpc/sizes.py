@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, TOTAL_WEIGHT_BITS
 from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.layout import ColumnLayout
 
 ELEMENTS_AT_ONCE = 2**21
 
@@ -35,13 +36,15 @@ class Sizes:
     rows: int
     """The number of rows that the label owner brings, matched or not."""
     shapes: tuple[ColumnShape, ...]
-    label_owners_columns: range
+    layout: ColumnLayout
     joins: int
     """How many lists of matches there are: one, or under a left join one for each partner."""
     min_rows: int = 0
     """The highest `min_rows` that any owner's policy sets."""
     min_class_rows: int = 0
     """The highest `min_class_rows` that any owner's policy sets."""
+    kept_rows: int = 0
+    """In a training, the number of rows that the join keeps, to the nearest ten."""
 
     @property
     def total_weight(self) -> int:
@@ -50,10 +53,17 @@ class Sizes:
         return (1 << bits) - 1 if self.label.weighs_rows else self.rows
 
     @property
+    def label_owners_columns(self) -> range:
+        """The columns that the label owner has in the clear."""
+        counts = self.layout.column_counts
+        start = sum(counts[: self.layout.label_owner])
+        return range(start, start + counts[self.layout.label_owner])
+
+    @property
     def partners_columns(self) -> list[int]:
         """The columns that come through the hidden join."""
-        every_column = range(len(self.shapes))
-        return [column for column in every_column if column not in self.label_owners_columns]
+        in_the_clear = self.label_owners_columns
+        return [column for column in range(len(self.shapes)) if column not in in_the_clear]
 
     @property
     def bins(self) -> int:

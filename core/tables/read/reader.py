@@ -43,6 +43,11 @@ def read_table(
     return table
 
 
+def read_only_ids(data: Path | pa.Table, settings: ReadSettings, name: str = "the table") -> Table:
+    """Read a table's IDs, and none of its other columns."""
+    return read_table(data, settings.changed(label=None), {}, name)
+
+
 def table_of(
     raw: RawTable, settings: ReadSettings, saved: Mapping[str, ColumnType] | None = None
 ) -> Table:

@@ -15,6 +15,7 @@ from vertree.cli import (
     deploy,
     experiment,
     hide,
+    inquire,
     predict,
     reproduce,
     show,
@@ -38,6 +39,8 @@ app = typer.Typer(
 for command in (
     demo.demo,
     split.split,
+    inquire.match,
+    inquire.compare,
     train.run,
     train.fit,
     predict.predict,

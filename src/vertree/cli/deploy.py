@@ -35,7 +35,7 @@ DatasetName = Annotated[
     str | None, typer.Option(metavar="NAME", help="As the owners call it. Default: training.")
 ]
 ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="Default: main.")]
-_WAITING = "waiting for the owners"
+WAITING = "waiting for the owners"
 
 
 def identity(
@@ -90,9 +90,9 @@ def owner(
         return
     from vertree.parties.deployed import DeployedSite
     from vertree.parties.hosting import hosting
-    from vertree.scenarios.reports.model_report import write_beside_part
+    from vertree.scenarios.reports.model_report import write_report_in
 
-    site = DeployedSite(config, say, write_beside_part)
+    site = DeployedSite(config, say, write_report_in)
     with suppress(KeyboardInterrupt), hosting(site) as (address, url):
         if url:
             say(f"{site.name} answers its applications at {url}")
@@ -128,16 +128,14 @@ def train(
     from vertree.scenarios.results import Result, local_cost, row_counts
 
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
-    settings = _coordinator_config(config, dataset, model).changed(**job, tree=tree)
+    settings = coordinator_config(config, dataset, model).changed(**job, tree=tree)
     start = time.perf_counter()
     cpu_start = time.process_time()
-    with showing_progress(_WAITING) as progress:
+    with showing_progress(WAITING) as progress:
         outcome = train_model(settings, progress)
     held = Model(outcome.part, {})
     rows = row_counts(held, outcome.alignment)
-    cost = local_cost(start, cpu_start, outcome.fit_seconds)
-    traffic = outcome.traffic
-    cost |= {"bytes": traffic.bytes, "rounds": traffic.rounds, "trips": traffic.one_way_trips}
+    cost = local_cost(start, cpu_start, outcome.fit_seconds, outcome.traffic)
     print_result(
         Result(held, rows, cost, tuple(outcome.notes)), settings.models / outcome.job, as_json
     )
@@ -165,8 +163,8 @@ def predict(
     question = parse(
         Question, {"probabilities": probabilities, "threshold": threshold, "explain": explain}
     )
-    settings = _coordinator_config(config, dataset, model)
-    with showing_progress(_WAITING) as progress:
+    settings = coordinator_config(config, dataset, model)
+    with showing_progress(WAITING) as progress:
         outcome = use_model(settings, Prediction, question, progress)
     _print_prediction_job(outcome, as_json)
 
@@ -183,8 +181,8 @@ def evaluate(
     from vertree.core.model.predictions import Question
     from vertree.core.protocols.jobs.evaluate import Evaluation
 
-    settings = _coordinator_config(config, dataset, model)
-    with showing_progress(_WAITING) as progress:
+    settings = coordinator_config(config, dataset, model)
+    with showing_progress(WAITING) as progress:
         outcome = use_model(settings, Evaluation, Question(), progress)
     _print_prediction_job(outcome, as_json)
 
@@ -205,7 +203,7 @@ def serve(
     from vertree.core.model.predictions import Question
 
     question = parse(Question, {"threshold": threshold})
-    settings = _coordinator_config(config, dataset, model)
+    settings = coordinator_config(config, dataset, model)
     with suppress(KeyboardInterrupt):
         serve_model(settings, question, say)
 
@@ -228,7 +226,7 @@ def report(
     from vertree.core.protocols.jobs.open import Reporting
 
     news = "{owner} has the details in its folder, as {folder}/report.html."
-    _release(_coordinator_config(config, dataset, model), Reporting, job, "models", news, as_json)
+    _release(coordinator_config(config, dataset, model), Reporting, job, "models", news, as_json)
 
 
 @coordinator.command("open")
@@ -242,9 +240,7 @@ def unseal(
     from vertree.core.protocols.jobs.open import Unsealing
 
     news = "{owner} has a copy to read in its folder, as {folder}."
-    _release(
-        _coordinator_config(config, dataset, model), Unsealing, None, "readable", news, as_json
-    )
+    _release(coordinator_config(config, dataset, model), Unsealing, None, "readable", news, as_json)
 
 
 def _release(
@@ -258,7 +254,7 @@ def _release(
     """Hand the label owner more of a model, and say where under its `shelf` that now lies."""
     from vertree.coordinator.deployed import release_model
 
-    with showing_progress(_WAITING):
+    with showing_progress(WAITING):
         part, notes = release_model(settings, kind, job)
     say_notes(notes)
     owner = part.owners[part.label_owner]
@@ -275,7 +271,7 @@ def jobs(config: Config, *, model: ModelName = None, as_json: AsJson = False) ->
 
     Example: vertree coordinator jobs notary/config.toml --model main
     """
-    _list_jobs(_coordinator_config(config, None, model).models, None, as_json)
+    _list_jobs(coordinator_config(config, None, model).models, None, as_json)
 
 
 @coordinator.command()
@@ -290,7 +286,7 @@ def use(
 
     Example: vertree coordinator use notary/config.toml --job JOB
     """
-    _list_jobs(_coordinator_config(config, None, model).models, job, as_json)
+    _list_jobs(coordinator_config(config, None, model).models, job, as_json)
 
 
 def deploy(
@@ -335,7 +331,8 @@ def deploy(
     say(f"then, in {out}: docker compose up --build")
 
 
-def _coordinator_config(path: Path, dataset: str | None, model: str | None) -> "CoordinatorConfig":
+def coordinator_config(path: Path, dataset: str | None, model: str | None) -> "CoordinatorConfig":
+    """Read the coordinator's config, with any names that flags give."""
     from vertree.coordinator.deployed import CoordinatorConfig
 
     names = {key: name for key, name in (("dataset", dataset), ("model", model)) if name}

@@ -65,7 +65,7 @@ OWNERS = _picked(READING, OWNER_SETTINGS)
 
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
-    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out"),
+    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out", "reasons"),
 }
 
 
@@ -165,8 +165,8 @@ def from_flag(name: str, value: Any) -> Any:
             return hold_out_tests(value)
         case "zones":
             return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
-        case "order" | "ordinal":
-            for column, values in (pair(text, f"--{name}", "COLUMN=A,B,C") for text in value):
+        case "order" | "ordinal" | "reasons":
+            for column, values in (pair(text, f"--{name}", "NAME=A,B,C") for text in value):
                 tables[column] = [text.strip() for text in values.split(",")]
         case "rename":
             for text in value:

@@ -11,6 +11,7 @@ from vertree.core.prepare.labels import MAX_CLASSES
 from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.settings.training import Join
 from vertree.core.tree.histogram import FINE_BINS
+from vertree.core.tree.layout import ColumnLayout
 from vertree.wire import convert
 from vertree.wire.generated import mpc_pb2
 from vertree.wire.generated.mpc_pb2 import Columns, Disclosed, Uniform
@@ -82,18 +83,26 @@ def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
 
 
 def read_sizes(
-    label: LabelFacts, rows: int, owners: Sequence[Columns], label_owner: int, join: Join
+    label: LabelFacts,
+    rows: int,
+    matched: int,
+    owners: Sequence[Columns],
+    label_owner: int,
+    join: Join,
 ) -> Sizes:
-    """Gather a job's sizes from every owner's columns, which come in the job's order."""
+    """Gather a job's sizes from every owner's columns, which come in the job's order.
+
+    `matched` is what the owners are told of the label owner's `rows` under an inner join.
+    """
     shapes = tuple(convert.read_shape(shape) for owner in owners for shape in owner.shapes)
     # In a later table, unseen values have a bin too.
     expect(
         all(shape.bins <= min(shape.modulus, FINE_BINS + 1) for shape in shapes),
         "a column has too many bins",
     )
-    start = sum(len(owner.shapes) for owner in owners[:label_owner])
-    label_owners_columns = range(start, start + len(owners[label_owner].shapes))
+    layout = ColumnLayout(label_owner, tuple(len(owner.shapes) for owner in owners))
+    kept_rows = round(rows, -1) if join == "left" else matched
     joins = len(owners) - 1 if join == "left" else 1
     min_rows = max(owner.min_rows for owner in owners)
     min_class_rows = max(owner.min_class_rows for owner in owners)
-    return Sizes(label, rows, shapes, label_owners_columns, joins, min_rows, min_class_rows)
+    return Sizes(label, rows, shapes, layout, joins, min_rows, min_class_rows, kept_rows)

@@ -24,6 +24,7 @@ from vertree.core.protocols.mpc.sizes import Bounds, LabelFacts, Sizes
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.tree.boost import MAX_TREES
 from vertree.core.tree.gradients import ONE, STEP_BITS, likeliest_of, steps_of
+from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.losses import loss_for
 
 LAST_SHORT = 253
@@ -157,7 +158,7 @@ def test_the_worst_tables_stay_within_the_bounds(learner, label, weights, balanc
     dataset = Dataset(table, job.spelled_out(), ReadSettings())
     has_light_rows = bool(classes) and weights == "one heavy row" and not learner
     facts = LabelFacts(classes, weights != "none", balanced, has_light_rows=has_light_rows)
-    sizes = Sizes(facts, ROWS, (), range(0), 1)
+    sizes = Sizes(facts, ROWS, (), ColumnLayout(0, (0, 0)), 1)
     bounds = (MaskedBooster if learner else MaskedGrower).bounds(sizes, job.tree)
     targets = label_side(dataset, dataset.usable, dataset.sampler.uses(Fold())).next_targets()
     objective = targets.target if learner else targets.target.objective()

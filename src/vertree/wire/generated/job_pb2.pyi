@@ -61,6 +61,12 @@ class Overlap(_message.Message):
     offered: int
     def __init__(self, matched: _Optional[int] = ..., offered: _Optional[int] = ...) -> None: ...
 
+class Found(_message.Message):
+    __slots__ = ("finding",)
+    FINDING_FIELD_NUMBER: _ClassVar[int]
+    finding: bytes
+    def __init__(self, finding: _Optional[bytes] = ...) -> None: ...
+
 class Withheld(_message.Message):
     __slots__ = ("spent", "too_few_match")
     SPENT_FIELD_NUMBER: _ClassVar[int]

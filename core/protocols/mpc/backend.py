@@ -1,0 +1,179 @@
+"""What all of a job's models share: the join, the matrix and, if side by side, the trips."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from vertree.core.assessment.held_out import HeldOut
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
+from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.fit.alone import leaves_rows_out
+from vertree.core.fit.comparison import Variant
+from vertree.core.fit.job import Backend, GrownFolds
+from vertree.core.prepare.folds import Fold, folds_of, schedule
+from vertree.core.protocols.jobs.work import Work
+from vertree.core.protocols.mpc.boosting import MaskedBooster
+from vertree.core.protocols.mpc.cart import MaskedGrower
+from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enough_rows
+from vertree.core.protocols.mpc.join import Joined
+from vertree.core.protocols.mpc.matrix import Matrix
+from vertree.core.protocols.mpc.model import MaskedModel
+from vertree.core.protocols.mpc.places import Places
+from vertree.core.protocols.mpc.regrouping import Regrouper
+from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
+from vertree.core.protocols.mpc.submatrix import Submatrix
+from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.system.progress import Progress, quiet
+from vertree.core.system.workspace import Workspace
+from vertree.core.tree.gradients import outputs_for
+
+T = TypeVar("T")
+
+MaskedFolds = GrownFolds[MaskedModel, AtCoordinator[HeldOut]]
+
+_MOST_SIDE_BY_SIDE = 16
+_BYTES_FOR_MODELS = 10**9
+"""Models grow side by side as far as this much memory allows. All three parties must agree on
+their number, so it cannot depend on what a host has free."""
+
+
+def matrix_for(sizes: Sizes, work: Work, workspace: Workspace, is_dealer: bool) -> Matrix:
+    """Reserve an empty matrix that suits this work's models, or raise a `RefusalError`."""
+    trees = [settings.tree for settings in work.trainings]
+    variants = work.jobs_charged(len(sizes.layout.column_counts))
+    if leaves_rows_out(sizes.rows, sizes.kept_rows):
+        variants += 1
+    models = variants * len(folds_of(work.trainings[0]))
+    each = max(_bytes_for_a_model(sizes, tree) for tree in trees)
+    at_once = _models_at_once(each, models)
+    # A model that waits for its turn holds on to the block that it was working on.
+    waiting = (at_once - 1) * min(2 * each, 24 * ELEMENTS_AT_ONCE)
+    working = at_once * each + waiting + 64 * ELEMENTS_AT_ONCE
+    # Each fine column is kept as the bits of its two digits.
+    working += 32 * sizes.rows * sum(shape.is_fine for shape in sizes.shapes)
+    ring = ring_for(max(_largest_sum(sizes, tree) for tree in trees))
+    return Matrix(sizes, trees[0].max_bins, ring, workspace, working, is_dealer)
+
+
+class Ground:
+    """A job's joined rows in a filled matrix, on which any variant of its model can be grown."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        joined: Joined,
+        labelled: AtLabelOwner[LabelledRows],
+        settings: TrainingSettings,
+        variants: Sequence[Variant],
+        progress: Progress,
+    ) -> None:
+        """Check that each of the `variants` has enough rows, and then fill the `matrix`."""
+        self.matrix = matrix
+        self.joined = joined
+        self.labelled = labelled
+        self.settings = settings
+        varied = [settings.changed(tree=variant.changes) for variant in variants]
+        self.bytes_for_a_model = max(_bytes_for_a_model(joined.sizes, one.tree) for one in varied)
+        for variant, its_settings in zip(variants, varied, strict=True):
+            if variant is variants[0] or variant.changes:  # Other partners leave the rows alone.
+                rows = self._rows_under(variant)
+                divisions = [Division(fold, joined, rows) for fold in schedule(its_settings)]
+                check_enough_rows(divisions, settings.join == "left")
+        bins = labelled.map(lambda labelled: labelled.binned.bins)
+        self.regrouper = Regrouper(matrix, joined, bins, settings.tree)
+        matrix.fill(self.regrouper.masked_bins(), bins, progress)
+
+    def backend(
+        self, variant: Variant, progress: Progress = quiet, is_kept: bool = False
+    ) -> "MaskedBackend":
+        """Return what grows this variant. `is_kept` says whether the job stores its final model."""
+        return MaskedBackend(
+            self,
+            self.joined.sizes.layout.columns_with(variant.partners),
+            self._rows_under(variant),
+            self.settings.changed(tree=variant.changes),
+            progress,
+            is_kept,
+        )
+
+    def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
+        """Run the programs in lockstep, in as few groups as memory allows."""
+        at_once = _models_at_once(self.bytes_for_a_model, len(programs))
+        groups = (programs[start : start + at_once] for start in range(0, len(programs), at_once))
+        return [result for group in groups for result in self.joined.party.lockstep.run(group)]
+
+    def _rows_under(self, variant: Variant) -> AtLabelOwner[LabelledRows]:
+        if not variant.changes:
+            return self.labelled
+        return self.labelled.map(
+            lambda rows: replace(rows, dataset=rows.dataset.varied(variant.changes))
+        )
+
+
+@dataclass(frozen=True)
+class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
+    """Grows one variant's models."""
+
+    ground: Ground
+    columns: Sequence[int]
+    labelled: AtLabelOwner[LabelledRows]
+    settings: TrainingSettings
+    progress: Progress
+    is_kept: bool
+
+    def grow_tree(self, fold: Fold, progress: Progress) -> MaskedGrower:
+        """The tree is CART's."""
+        matrix = Submatrix(self.ground.matrix, self.columns)
+        grower = MaskedGrower(matrix, self._division(fold), self.settings.tree)
+        grower.grow(progress)
+        return grower
+
+    def start_boosting(self, fold: Fold) -> MaskedBooster:
+        """The scores stay under masks."""
+        matrix = Submatrix(self.ground.matrix, self.columns)
+        division = self._division(fold)
+        self.ground.regrouper.grade(matrix, division, self.is_kept and fold.is_final)
+        return MaskedBooster(matrix, division, self.settings.tree)
+
+    def test(self, model: MaskedModel, fold: Fold) -> AtCoordinator[HeldOut] | None:
+        """Only the coordinator gets the tally."""
+        if not fold.is_tested(self.ground.joined.sizes.label.holds_out):
+            return None
+        self.progress(f"testing {fold.title(self.settings.folds)}")
+        return model.tally_held_out()
+
+    def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
+        """The programs take their trips together."""
+        return self.ground.side_by_side(programs)
+
+    def _division(self, fold: Fold) -> Division:
+        return Division(fold, self.ground.joined, self.labelled)
+
+
+def held_out_of(grown: MaskedFolds) -> dict[str, list[HeldOut]]:
+    """At the coordinator: return what each set's folds showed."""
+    return {name: [fold.value for fold in folds] for name, folds in grown.held_out.items()}
+
+
+def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:
+    return MaskedBooster if settings.is_boosting else MaskedGrower
+
+
+def _largest_sum(sizes: Sizes, settings: TreeSettings) -> int:
+    return _learner_for(settings).bounds(sizes, settings).sums
+
+
+def _bytes_for_a_model(sizes: Sizes, settings: TreeSettings) -> int:
+    """Estimate the memory that growing one model takes, with the columns that it grades."""
+    places = Places(sizes, settings.max_bins)
+    graded = outputs_for(sizes.label.classes), sizes.rows, places.graded_width
+    for_growing = _learner_for(settings).working_bytes(
+        replace(sizes, shapes=places.shapes), settings
+    )
+    return for_growing + 4 * ring_for(_largest_sum(sizes, settings)).size(graded)
+
+
+def _models_at_once(bytes_each: int, models: int) -> int:
+    """Choose how many of a job's models grow side by side, so that the groups are about even."""
+    groups = -(-models // min(max(_BYTES_FOR_MODELS // bytes_each, 1), _MOST_SIDE_BY_SIDE))
+    return -(-models // groups)
