@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-_START_PARTIES = {"demo", "run", "predict", "evaluate"}
+_START_PARTIES = {"demo", "match", "profile", "compare", "run", "predict", "evaluate"}
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ from vertree.core.prepare import dataset
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios import predict as using
 from vertree.scenarios.audit.view import contents, unpacked
+from vertree.scenarios.inquiries import compare
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.train import train
@@ -94,6 +95,7 @@ class Run:
     """The bytes of each m, which an evaluator gets by adding what it sends to what it receives."""
     keys: dict = field(default_factory=lambda: {party: [] for party in PARTIES})
     model: object = None
+    finding: object = None
 
     def received(self, party):
         """In order, with what the party can unseal in place of its box."""
@@ -151,7 +153,12 @@ def _watching(fixed_for, draw):
             )
         return m, mask
 
+    def step_by_step(party, steps, exchange=Party._exchange):
+        """Models side by side share a message. Here each has its own, whose ring the checks see."""
+        return [exchange(party, [step])[0] for step in steps]
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Party, "_exchange", step_by_step)
         patch.setattr(Secret, "fresh", fresh)
         patch.setattr(Agreement, "pair_keys", chosen_pairs)
         patch.setattr(Party, "masked", keeping_m)
@@ -165,7 +172,8 @@ def _watching(fixed_for, draw):
 def trained(world, settings, fixed_for=(), draw=0):
     """The `Run` of a training job, under `mpc` unless the settings name another protocol.
 
-    The setting `weight` gives the label owner's rows weights.
+    The setting `weight` gives the label owner's rows weights. With `compare`, which holds the
+    values to try, the job is a comparison.
     """
     files = world.files(settings.get("task") == "regression")
     settings = {"protocol": "mpc"} | settings
@@ -182,8 +190,12 @@ def trained(world, settings, fixed_for=(), draw=0):
         )
         for owner, table in files.items()
     ]
+    choices = settings.pop("compare", None)
     with _watching(fixed_for, draw) as (run, backend):
-        run.model = train(settings_of(**settings), setups, backend).model
+        if choices is None:
+            run.model = train(settings_of(**settings), setups, backend).model
+        else:
+            run.finding = compare(settings_of(**settings), setups, choices, backend).finding
     return run
 
 

@@ -62,8 +62,10 @@ SETTINGS = {
         "regrouped tree with weights": {"max_bins": 3, "weight": True},
     }.items()
 }
+COMPARISONS = {"partners": {}, "settings": {"l2": [1, 5]}}
 JOBS = [
     *((name, "train") for name in SETTINGS),
+    *(("regrouped", what) for what in COMPARISONS),
     *((name, "predict") for name in ("tree", "boosted")),
     *((name, "evaluate") for name in ("boosted", "boosted regression")),
     ("tree", "explain"),
@@ -100,6 +102,9 @@ def run_of(job, world=BASE, fixed_for=(), draw=0):
     name, use = job
     if use == "train":
         return trained(world, SETTINGS[name], fixed_for, draw)
+    if use in COMPARISONS:
+        chosen = SETTINGS[name] | {"trees": 1, "compare": COMPARISONS[use]}
+        return trained(world, chosen, fixed_for, draw)
     return applied(use, model_of(name, world), world, fixed_for, draw)
 
 
@@ -224,10 +229,14 @@ def outline(run, party):
             yield name, message.ByteSize()
 
 
+def outcome_of(run):
+    return run.model.coordinator.trees if run.model else run.finding
+
+
 def lengths_do_not_depend_on_secrets(job, worlds):
     base, others = run_of(job), [run_of(job, world) for world in worlds]
     for run in others:
-        assert run.model.coordinator.trees != base.model.coordinator.trees
+        assert outcome_of(run) != outcome_of(base)
         for party in PARTIES:
             assert [*outline(run, party)] == [*outline(base, party)]
 
@@ -401,6 +410,10 @@ def test_lengths_do_not_depend_on_labels_columns_matches_or_winners(job):
     lengths_do_not_depend_on_secrets(job, OTHER_WORLDS)
 
 
+def test_nor_do_a_comparisons_lengths():
+    lengths_do_not_depend_on_secrets(("regrouped", "partners"), OTHER_WORLDS[-1:])
+
+
 @pytest.mark.parametrize("name", ["regression tree", "boosted regression"])
 def test_nor_do_a_regressions_lengths(name):
     lengths_do_not_depend_on_secrets((name, "train"), OTHER_WORLDS[-1:])
@@ -559,6 +572,8 @@ def test_these_are_all_the_reveals_and_their_recipients():
             "ENOUGH_ROWS GRADES IMPROVED OWN_SCORES SAVINGS TABLE TARGET WINNER",
         ),
         ("regrouped", "train"): (*told, "ENOUGH_ROWS GRADES MAPS SAVINGS TABLE TARGET WINNER"),
+        ("regrouped", "partners"): (*told, "ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER"),
+        ("regrouped", "settings"): (*told, "ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER"),
         REGROUPED: (*told, "ENOUGH_ROWS GRADES MAPS SAVINGS TABLE TARGET WINNER"),
         ("regrouped tree with weights", "train"): (
             *framed,
