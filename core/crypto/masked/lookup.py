@@ -10,13 +10,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vertree.core.crypto.masked.party import Party
-from vertree.core.crypto.masked.private import AtLabelOwner
-from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Moduli, Ring
+from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD64, Elements, Moduli, Ring
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.system.arrays import Ints
 
 TABLE_LENGTH = 256
 _WORDS = TABLE_LENGTH // 64
+_LOOK_UPS_AT_ONCE = 2**9
+"""So few stay in the cache."""
 
 
 def one_hot(indices: Masked, ring: Ring) -> Shares:
@@ -113,6 +115,51 @@ def look_up_chosen(
     if indices.m is None:
         return Shares(party, FLAGS, FLAGS.zeros(shape))
     return Shares(party, FLAGS, _parity(moved & _ONE_HOT.take(indices.m % TABLE_LENGTH, axis=0)))
+
+
+class WordTables:
+    """Tables of `TABLE_LENGTH` words, with the sums of entries that `look_up_signed` needs."""
+
+    def __init__(self, words: Ints) -> None:
+        """`words` is (tables, TABLE_LENGTH), and public."""
+        subsets = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+        entries = words.T[np.arange(TABLE_LENGTH)[:, None] ^ np.arange(8)]
+        self.sums = WORD64.of(subsets @ entries).reshape(-1, len(words))
+        """(TABLE_LENGTH · 256, tables): row 256·i + b adds the entries i ⊕ j, for b's bits j."""
+
+
+def look_up_signed(index_bits: Masked, tables: WordTables) -> tuple[Shares, Masked]:
+    """Read every table, up to a secret sign, at indices given as (8, count) `FLAGS`. No trip.
+
+    The highest bit comes first. Return (tables, count) numbers in `WORD64`, and the (count,) signs
+    of ±1 whose products with them are the entries.
+
+    The dealer deals the one-hot of λ as bits, so the evaluators' shares differ only at λ. Each adds
+    up the entries m ⊕ j for the places j at which its share has a 1. The difference of their sums
+    is entry m ⊕ λ or its negative, and the dealer knows which. That deals a bit for each entry,
+    where shares of the one-hot in words would take 64.
+    """
+    party = index_bits.party
+    count = index_bits.shape[1]
+    half = np.zeros(count, np.intp)
+    for bit in index_bits.half():
+        half = half << 1 | bit
+    hot = party.split(PACKED, (count, TABLE_LENGTH // 8), lambda: _ONE_HOT[half].view(np.uint8))
+
+    def signs(partners_share: Elements) -> Ints:
+        return np.asarray(1 - 2 * (partners_share[np.arange(count), half >> 3] >> 7 - half % 8 & 1))
+
+    sign = Masked.from_label_owner(
+        party, WORD64, (count,), party.only_at(LabelOwner, hot).map(signs)
+    )
+    total = np.zeros((count, tables.sums.shape[1]), WORD64.dtype)
+    if not party.is_dealer:
+        for start in range(0, count, _LOOK_UPS_AT_ONCE):
+            piece = slice(start, start + _LOOK_UPS_AT_ONCE)
+            firsts = half[piece] ^ np.arange(0, TABLE_LENGTH, 8)[:, None]
+            total[piece] = tables.sums.take(firsts << 8 | hot[piece].T, axis=0).sum(axis=0)
+    entries = Shares(party, WORD64, np.ascontiguousarray(total.T))
+    return (entries if party.is_coordinator else -entries), sign
 
 
 def _as_words(bits: Ints) -> Elements:
