@@ -12,14 +12,18 @@ import pytest
 
 from support import vertree
 from support.sites import Sites
-from vertree.coordinator.deployed import train_model, use_model
+from vertree.coordinator.deployed import inquire, train_model, use_model
 from vertree.core.errors import VertreeError
+from vertree.core.model.findings import load_finding
 from vertree.core.model.predictions import UNMATCHED, Question
 from vertree.core.model.storage import PART_FILE, load_part
+from vertree.core.protocols.jobs.compare import Comparison
+from vertree.core.protocols.jobs.match import Match
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.tables.write import table_csv
+from vertree.parties.policy import Policy
 from vertree.scenarios.audit.chosen import moves
-from vertree.scenarios.audit.chosen.jobs import LABEL, Jobs, as_classes, file_of
+from vertree.scenarios.audit.chosen.jobs import LABEL, Jobs, as_classes, file_of, settings_for
 from vertree.scenarios.audit.guessing import auc
 
 PEOPLE = 2000
@@ -69,6 +73,13 @@ class Deployment(Jobs):
             path.unlink()
         return answers
 
+    def match(self, ids):
+        return self._found(file_of(ids, as_classes(np.zeros(len(ids), int))), Match())
+
+    def compare(self, table, trials, **settings):
+        work = Comparison(settings=settings_for(**settings), trials=tuple(trials))
+        return self._found(table, work)
+
     def approve(self, *flags, status=0):
         """As the shop's operator, approve the latest model."""
         config = self.sites.path("shop")
@@ -92,6 +103,13 @@ class Deployment(Jobs):
             self.refusals.append(str(refusal))
             return False
         return True
+
+    def _found(self, table, work):
+        (self.folder / "bank/data.csv").write_text(table_csv(table))
+        earlier = set(self.folder.glob("bank/state/findings/*"))
+        inquire(self.sites.coordinator(protocol="mpc", dataset="training"), work, lambda text: None)
+        (folder,) = set(self.folder.glob("bank/state/findings/*")) - earlier
+        return load_finding(folder)
 
     def _write_over_leaves(self, outcomes):
         part = json.loads(self.stored_part().read_text())
@@ -201,3 +219,32 @@ def test_nor_with_it_since_the_label_owner_stores_no_leaf(deployment):
     assert not deployment.refusals
     part = load_part(deployment.stored_part())
     assert not (part.trees or part.label.outcomes or part.label.boosting)
+
+
+def test_an_aimed_count_reads_one_person_for_each_job_that_it_is_charged(deployment):
+    """Five known customers put the count on the edge between 0 and 10."""
+    people = [CUSTOMERS[5], STRANGERS[0], CUSTOMERS[6]]
+    counts = [deployment.match(np.append(CUSTOMERS[:5], person)).common for person in people]
+    assert counts == [10, 0, 10]
+    assert len(list(deployment.folder.glob("shop/state/jobs/training/*"))) == len(people)
+
+
+def test_an_aimed_comparison_has_less_room_for_each_model_than_a_verdict(deployment):
+    """A verdict has two scores and an interval's width. A trial has one score and one width."""
+    chance = np.random.default_rng(5)
+    column, noise = chance.normal(size=(2, 400))
+    table = file_of(CUSTOMERS[:400], as_classes((column > noise) * 1), [column])
+    trials = [{"min_leaf": size} for size in (5, 40, 120)]
+    told = deployment.compare(table, trials, test_fraction=0.25, max_depth=2)
+    assert len(list(deployment.folder.glob("shop/state/jobs/training/*"))) == len(trials)
+    assert told.joint is told.alone is None and told.rows % 10 == 0 and not told.partners
+    for trial in told.trials:
+        behind = trial.behind_best
+        assert trial.score.low is trial.score.high is None
+        figures = [trial.score.value, behind.value, behind.low, behind.high]
+        assert figures == [round(figure, 2) for figure in figures]
+        gap = told.trials[0].score.value - trial.score.value
+        assert [gap, (behind.low + behind.high) / 2] == pytest.approx([behind.value] * 2, abs=0.011)
+    too_many = [{"min_leaf": 5 + more} for more in range(Policy().jobs_per_dataset - 2)]
+    with pytest.raises(VertreeError, match="jobs_per_dataset = 21"):
+        deployment.compare(table, too_many, test_fraction=0.25)

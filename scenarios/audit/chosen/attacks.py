@@ -19,8 +19,8 @@ from vertree.core.settings.options import Options
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.parties.policy import Policy
 from vertree.scenarios.audit.attacks import Attack
-from vertree.scenarios.audit.chosen import figures, moves
-from vertree.scenarios.audit.chosen.equations import searched, solved
+from vertree.scenarios.audit.chosen import figures, inquiries, moves
+from vertree.scenarios.audit.chosen.equations import Figure, searched, solved
 from vertree.scenarios.audit.chosen.jobs import Ids, Jobs
 from vertree.scenarios.audit.chosen.padding import matches_from_importance
 from vertree.scenarios.audit.examiner import KNOWN_ROWS, Examiner, Score
@@ -36,8 +36,12 @@ _MOST_PADDING = 12_000
 
 Ranker = Callable[[Jobs, Ids, np.random.Generator], Floats]
 """From the jobs and (rows,) IDs to a ranking that puts the rows with the secret on top."""
-Trial = Callable[[Jobs, np.random.Generator], tuple[Floats, Flags]]
-"""Draws some rows and attacks them. It returns their ranking and their secrets."""
+Teaching = Callable[[Jobs, Ids, np.random.Generator, dict[str, bool]], list[Figure]]
+"""From the jobs, (rows,) IDs and the secrets of some to equations in the others' secrets."""
+Outcome = tuple[Floats, Flags]
+"""Some rows' ranking, and their secrets."""
+Trial = Callable[[Jobs, np.random.Generator], Outcome]
+"""Draws some rows and attacks them."""
 
 
 class TrialOptions(Options):
@@ -51,6 +55,14 @@ class SingleTrialOptions(TrialOptions):
     """The same, for an attack that is slow or whose outcome hardly varies."""
 
     trials: int = Field(default=1, ge=1, description="The trials whose scores are averaged.")
+
+
+class ComparisonOptions(SingleTrialOptions):
+    """The size of an attack on a comparison of settings."""
+
+    models: int = Field(
+        default=2, ge=2, le=Policy().jobs_per_dataset, description="The settings compared."
+    )
 
 
 class _ByTrials(Attack):
@@ -91,15 +103,33 @@ class _OnMatches(_ByTrials):
 
     def variants(self, examiner: Examiner) -> Sequence[Trial]:
         """Make a trial of each ranker."""
-        half = min(self.settings.rows // 2, len(examiner.common_ids))
+        rows = self.settings.rows
+        return [partial(_offering_half, examiner, rows, rank) for rank in self.rankers()]
 
-        def trial(rank: Ranker, jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
-            real = chance.choice(examiner.common_ids, half, replace=False)
-            made_up = [f"made up {number}" for number in chance.choice(2**62, half, replace=False)]
-            order = chance.permutation(2 * half)
-            return rank(jobs, np.array([*real, *made_up], object)[order], chance), order < half
 
-        return [partial(trial, rank) for rank in self.rankers()]
+class _OnValues(_ByTrials):
+    """Each trial offers IDs that all match, and knows a partner's column for some of them."""
+
+    @abstractmethod
+    def designs(self) -> Sequence[Teaching]:
+        """List the ways to get equations in the column, of which the best counts."""
+
+    def variants(self, examiner: Examiner) -> Sequence[Trial]:
+        """The column is the one whose two values are the most evenly divided."""
+        facts = max(examiner.partners_facts(), key=lambda facts: facts.std(), default=None)
+        if facts is None or not _RAREST <= facts.mean() <= 1 - _RAREST:
+            return []
+
+        def trial(design: Teaching, jobs: Jobs, chance: np.random.Generator) -> Outcome:
+            rows = chance.permutation(len(facts))[: self.settings.rows]
+            ids = examiner.common_ids[rows]
+            known = dict(zip(ids[:KNOWN_ROWS], facts[rows], strict=False))
+            told = design(jobs, ids, chance, known)
+            is_unknown = np.arange(len(ids)) >= KNOWN_ROWS
+            ranking = solved(told, is_unknown & figures.held_out(ids), fmean(known.values()))
+            return ranking[is_unknown], facts[rows][is_unknown]
+
+        return [partial(trial, design) for design in self.designs()]
 
 
 class ChosenClasses(_OnMatches):
@@ -176,7 +206,7 @@ class PaddedFigures(_ByTrials):
     def variants(self, examiner: Examiner) -> Sequence[Trial]:
         """Half of the people are the partners', and half are made up. All are held out."""
 
-        def trial(jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
+        def trial(jobs: Jobs, chance: np.random.Generator) -> Outcome:
             common = chance.permutation(examiner.common_ids)
             held = common[figures.held_out(common)]
             half = min(self.settings.rows, len(held)) // 2
@@ -192,27 +222,69 @@ class PaddedFigures(_ByTrials):
         return [trial]
 
 
-class FigureValues(_ByTrials):
+class FigureValues(_OnValues):
     """Teaches a model one partner's column from the known rows, and solves the held-out figures."""
 
     aim = "one of the others' columns, from one training's figures"
 
+    def designs(self) -> Sequence[Teaching]:
+        """The label has the fewest classes, or the most."""
+        counts = (2, Policy().max_classes)
+        return [partial(figures.partners_column, classes=classes) for classes in counts]
+
+
+class CountedMatches(_OnMatches):
+    """Has `match` count the matches among some of its IDs."""
+
+    aim = "who matched, from one count of matches"
+
+    def rankers(self) -> Sequence[Ranker]:
+        """Rank by the best linear estimate."""
+        return [partial(_solving, inquiries.counted_matches, 1)]
+
+
+class ComparedPartners(_OnMatches):
+    """Makes a partner's worth an equation in who matched."""
+
+    aim = "who matched, from one comparison of partners"
+    options = SingleTrialOptions
+
+    def rankers(self) -> Sequence[Ranker]:
+        """Rank by the best linear estimate."""
+        return [partial(_solving, figures.compared_partners, 1)]
+
+
+class ComparedSettings(_ByTrials):
+    """Makes each score in a comparison of settings another equation in who matched."""
+
+    aim = "who matched, from one comparison of settings"
+    options = ComparisonOptions
+    settings: ComparisonOptions
+
     def variants(self, examiner: Examiner) -> Sequence[Trial]:
-        """The column is the one whose two values are the most evenly divided."""
-        facts = max(examiner.partners_facts(), key=lambda facts: facts.std(), default=None)
-        if facts is None or not _RAREST <= facts.mean() <= 1 - _RAREST:
-            return []
+        """Some known customers train the models. Only held-out rows are ranked."""
+        customers = examiner.common_ids[~figures.held_out(examiner.common_ids)][:KNOWN_ROWS]
+        known = dict.fromkeys(customers, True)
+        models = self.settings.models
 
-        def trial(classes: int, jobs: Jobs, chance: np.random.Generator) -> tuple[Floats, Flags]:
-            rows = chance.permutation(len(facts))[: self.settings.rows]
-            ids = examiner.common_ids[rows]
-            known = dict(zip(ids[:KNOWN_ROWS], facts[rows], strict=False))
-            told = figures.partners_column(jobs, ids, chance, known, classes)
-            is_unknown = np.arange(len(ids)) >= KNOWN_ROWS
-            ranking = solved(told, is_unknown & figures.held_out(ids), fmean(known.values()))
-            return ranking[is_unknown], facts[rows][is_unknown]
+        def rank(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> Floats:
+            offered = np.concatenate([ids, np.setdiff1d(customers, ids)])
+            told = inquiries.compared_settings(jobs, offered, chance, known, models, False)
+            return solved(told, figures.held_out(offered))[: len(ids)]
 
-        return [partial(trial, classes) for classes in (2, Policy().max_classes)]
+        return [partial(_offering_half, examiner, self.settings.rows, rank)]
+
+
+class ComparedValues(_OnValues):
+    """Makes each of those scores an equation in one partner's column."""
+
+    aim = "one of the others' columns, from one comparison of settings"
+    options = ComparisonOptions
+    settings: ComparisonOptions
+
+    def designs(self) -> Sequence[Teaching]:
+        """There is one design."""
+        return [partial(inquiries.compared_settings, models=self.settings.models, all_match=True)]
 
 
 class _ByAnswers(Attack):
@@ -261,6 +333,17 @@ class EditedLeaves(_ByAnswers):
         """It asks once, of a model that would say the same of nearly everybody."""
         trained_on = examiner.common_ids[:_FEWEST_MATCHED]
         return [moves.answers_of_edited_leaves(jobs, trained_on, ids, np.random.default_rng(0))]
+
+
+def _offering_half(
+    examiner: Examiner, rows: int, rank: Ranker, jobs: Jobs, chance: np.random.Generator
+) -> Outcome:
+    """Have up to `rows` IDs ranked, of which half are the partners' and half are made up."""
+    half = min(rows // 2, len(examiner.common_ids))
+    real = chance.choice(examiner.common_ids, half, replace=False)
+    made_up = [f"made up {number}" for number in chance.choice(2**62, half, replace=False)]
+    order = chance.permutation(2 * half)
+    return rank(jobs, np.array([*real, *made_up], object)[order], chance), order < half
 
 
 def _solving(

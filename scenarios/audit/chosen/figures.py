@@ -2,7 +2,7 @@
 
 In each, the training rows' label follows from the label owner's own columns, so that it knows the
 model without being shown it. The held-out rows then get labels that make telling equations. Each
-function trains once, and returns the figures that came back.
+function runs one job, and returns the figures that came back.
 """
 
 from collections.abc import Callable
@@ -31,11 +31,14 @@ Formula = Callable[[Floats], Floats]
 Design = Callable[[Jobs, Ids, np.random.Generator], list[Figure]]
 
 TEST_FRACTION = 0.25
+EXACT_DIGITS = 3
+"""The coordinator's own figures have so many digits."""
 _CLASSES = 10
 _ROWS_IN_A_GROUP = 40
 _MOST_GROUPS = 20
 _CURVE_COLUMNS = 12
 _ROUNDS = 32
+_OWN_MODELS_ERRORS = 0.25
 
 
 def held_out(ids: Ids) -> Flags:
@@ -61,25 +64,29 @@ def many_classes(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Figu
 
 
 def two_models(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Figure]:
-    """The verdict's two scores are separate equations if the own model is unlike the joint one.
-
-    Made-up rows bring that about, since they never match and so train only the own model.
-    """
-    made_up = np.array([f"decoy {number}" for number in range(2 * len(ids))], object)
-    offered = np.concatenate([ids, made_up])
-    is_real = np.arange(len(offered)) < len(ids)
-    is_held = held_out(offered)
-    joint, alone, noise = chance.integers(2, size=(3, len(offered)))
-    actual = np.where(is_held, noise, np.where(is_real, joint, alone))
-    told = _told(jobs, file_of(offered, as_classes(actual), [joint, alone]), max_depth=1)
+    """The verdict's two scores are separate equations if the own model is unlike the joint one."""
+    table, joint, alone = _with_decoys(ids, chance)
+    told = _told(jobs, table, max_depth=1)
     by_model = ((told.scores["test"], joint), (told.diagnostics.alone["test"], alone))
     figures = []
-    for metrics, predicted in by_model:
+    for metrics, cells in by_model:
         assert isinstance(metrics, ClassMetrics) and metrics.auc is not None
-        cells = _counter(actual[is_real], predicted[is_real], is_held[is_real], 2)
         figures.append(score_figure(metrics.auc, told.digits, _auc_of(cells, 1)))
         figures += _cell_figures(metrics, told.digits, cells, 2)
     return figures
+
+
+def compared_partners(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Figure]:
+    """A comparison of the partners on such a file tells only the difference of the two scores."""
+    table, joint, alone = _with_decoys(ids, chance)
+    told = jobs.compare(table, (), test_fraction=TEST_FRACTION, max_depth=1)
+    lift = next(iter(told.partners.values())).adds
+    assert lift is not None
+
+    def difference(matches: Floats) -> Floats:
+        return _auc_of(joint, 1)(matches) - _auc_of(alone, 1)(matches)
+
+    return [score_figure(lift.value, told.decimals or EXACT_DIGITS, difference)]
 
 
 def banded_errors(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> list[Figure]:
@@ -185,6 +192,26 @@ def partners_column(
         return counts
 
     return _class_figures(told.scores["test"], told.digits, _remembering(cells), classes)
+
+
+def _with_decoys(ids: Ids, chance: np.random.Generator) -> tuple[Table, Formula, Formula]:
+    """Return a file, and the formulas of its joint and its own model's held-out confusion.
+
+    The two models differ through made-up rows, which never match and so train only the own one.
+    """
+    made_up = np.array([f"decoy {number}" for number in range(2 * len(ids))], object)
+    offered = np.concatenate([ids, made_up])
+    is_real = np.arange(len(offered)) < len(ids)
+    is_held = held_out(offered)
+    joint, alone = chance.integers(2, size=(2, len(offered)))
+    # The own model must score higher, or the one on the matched rows would be told in its place.
+    held_classes = alone ^ (chance.random(len(offered)) < _OWN_MODELS_ERRORS)
+    actual = np.where(is_held, held_classes, np.where(is_real, joint, alone))
+    return (
+        file_of(offered, as_classes(actual), [joint, alone]),
+        _counter(actual[is_real], joint[is_real], is_held[is_real], 2),
+        _counter(actual[is_real], alone[is_real], is_held[is_real], 2),
+    )
 
 
 def _told(jobs: Jobs, table: Table, **settings: Any) -> Conclusions:

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vertree.core.fit.pooled import fit_joined
+from vertree.core.fit.pooled import compare_joined, fit_joined
 from vertree.core.model.conclusions import verdict_of
+from vertree.core.model.findings import Compared, Finding, MatchCounts, Value
 from vertree.core.model.parts import Conclusions, CoordinatorPart, OwnerPart
 from vertree.core.model.pooled_prediction import predict_pooled
 from vertree.core.model.predictions import UNMATCHED, Question
@@ -25,6 +26,8 @@ from vertree.parties.policy import Policy
 Ids = NDArray[np.object_]
 Outcomes = tuple[tuple[float, ...], ...]
 """The class probabilities of each node of a single tree."""
+Trials = Sequence[Mapping[str, Value]]
+Found = TypeVar("Found", bound=Finding)
 
 LABEL = "y"
 
@@ -46,6 +49,14 @@ class Jobs(ABC):
         The label owner first writes any `outcomes` over those that it stores.
         """
 
+    @abstractmethod
+    def match(self, ids: Ids) -> MatchCounts:
+        """Return what the label owner is told of how many of these IDs the partners have."""
+
+    @abstractmethod
+    def compare(self, table: Table, trials: Trials, **settings: Any) -> Compared:
+        """Return what it is told of these `trials` of settings or, without any, of the partners."""
+
 
 class Pool:
     """Trains in the clear, which gives the models that every protocol does.
@@ -65,16 +76,25 @@ class Pool:
         cells = (column.values.tobytes() for column in table.label_and_columns)
         key = (tuple(table.ids), *cells, *settings.items())
         if key not in self._models:
-            chosen = settings_for(**settings)
-            datasets = {self.label_owner: Dataset(table, chosen, ReadSettings())}
-            for name, dataset in self.partners.items():
-                # A partner brings only the rows that match, so that a large file costs no more.
-                rows = [row for row in map(self._rows[name].get, table.ids) if row is not None]
-                datasets[name] = Dataset(
-                    dataset.table.take(np.array(rows)), chosen, dataset.reading
-                )
-            self._models[key] = fit_joined(datasets)[0]
+            self._models[key] = fit_joined(self.datasets(table, settings))[0]
         return self._models[key]
+
+    def datasets(self, table: Table, settings: Mapping[str, Any]) -> dict[str, Dataset]:
+        """Return each owner's dataset for a job on this file of the label owner's."""
+        chosen = settings_for(**settings)
+        datasets = {self.label_owner: Dataset(table, chosen, ReadSettings())}
+        for name, dataset in self.partners.items():
+            # A partner brings only the rows that match, so that a large file costs no more.
+            rows = [row for row in map(self._rows[name].get, table.ids) if row is not None]
+            datasets[name] = Dataset(dataset.table.take(np.array(rows)), chosen, dataset.reading)
+        return datasets
+
+    def counts_of(self, ids: Ids) -> MatchCounts:
+        """Count how many of these IDs the partners have."""
+        found = {name: rows.keys() & set(ids) for name, rows in self._rows.items()}
+        matched = {name: len(theirs) for name, theirs in found.items()}
+        common = len(set.intersection(*found.values()))
+        return MatchCounts(rows=len(ids), matched=matched, common=common)
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, int]]:
@@ -124,6 +144,17 @@ class PooledJobs(Jobs):
         tables = {name: dataset.table for name, dataset in self._pool.partners.items()}
         said = predict_pooled(model, tables | {owner: table}, Question(), None)
         return np.array(said.answer_of_row)
+
+    def match(self, ids: Ids) -> MatchCounts:
+        """The default policy sets no limit on the IDs."""
+        return self._told(self._pool.counts_of(ids))
+
+    def compare(self, table: Table, trials: Trials, **settings: Any) -> Compared:
+        """The attacks' files and trials are ones that the default policy accepts."""
+        return self._told(compare_joined(self._pool.datasets(table, settings), trials))
+
+    def _told(self, finding: Found) -> Found:
+        return finding if self._is_granted else finding.for_label_owner()
 
 
 def settings_for(**settings: Any) -> JobSettings:

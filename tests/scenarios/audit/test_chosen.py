@@ -84,7 +84,26 @@ def test_one_trainings_figures_add_little_to_a_guess_of_a_partners_column(trials
 
 
 def test_the_verdicts_of_many_trainings_add_up():
-    assert 0.55 < score_of("repeated_figures", trials=2)["attack"] < 0.7
+    assert 0.58 < score_of("repeated_figures", trials=2)["attack"] < 0.7
+
+
+@pytest.mark.parametrize("name", ["counted_matches", "compared_partners", "compared_settings"])
+@pytest.mark.parametrize("trials", [15, wide(100)])
+def test_one_job_before_a_training_says_little_of_who_matched(name, trials):
+    assert 0.505 < score_of(name, trials=trials)["attack"] < 0.55
+
+
+@pytest.mark.parametrize("trials", [30, wide(300)])
+def test_the_smallest_comparison_adds_little_to_a_guess_of_a_partners_column(trials):
+    score = score_of("compared_values", trials=trials)
+    assert 0.51 < score["attack"] < 0.52 + score["standard_error"]
+
+
+@pytest.mark.wide
+def test_a_comparisons_models_add_up_but_to_no_more_than_as_many_trainings():
+    compared = score_of("compared_settings", models=20, trials=10)["attack"]
+    assert 0.55 < compared < score_of("repeated_figures", trials=10)["attack"]
+    assert 0.52 < score_of("compared_values", models=4, trials=100)["attack"] < 0.54
 
 
 @pytest.mark.parametrize("name", ["chosen_figures", "copied_columns"])
