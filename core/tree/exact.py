@@ -1,9 +1,12 @@
 """Exact comparisons of fractions, for the splits whose gains floats cannot tell apart."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vertree.core.system.arrays import Floats, Ints, run_starts
-from vertree.core.tree.objectives import BigInts
+
+BigInts = NDArray[np.object_]
+"""Python's integers, which never overflow."""
 
 
 def summed_fractions(fractions: tuple[BigInts, BigInts], starts: Ints) -> tuple[BigInts, BigInts]:

@@ -14,9 +14,9 @@ from vertree.core.settings.training import LEARNERS, CriterionName, TreeSettings
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tree import objectives, pruning
 from vertree.core.tree.candidates import Candidates, Decision
-from vertree.core.tree.exact import first_greatest, summed_fractions
+from vertree.core.tree.exact import first_greatest
 from vertree.core.tree.histogram import ColumnShape, Histogram
-from vertree.core.tree.objectives import TIE, Impurity, Objective, Target
+from vertree.core.tree.objectives import TIE, Entropy, Impurity, IntegerEntropy, Objective, Target
 from vertree.core.tree.splitting import SplitFinder
 from vertree.core.tree.tree import Node, Schema
 
@@ -85,7 +85,7 @@ class BaseLearner(ABC):
         """
         gains = np.stack([column.gain for column in columns])
         top = gains.max(axis=0)
-        tied = (gains >= top - tie) & (top > above)
+        tied = (gains >= top - (tie + self.objective.slack)) & (top > above)
         winners = np.where(top > above, tied.argmax(axis=0), NO_COLUMN)
         tied &= tied.sum(axis=0) > 1
         if not tied.any():
@@ -94,12 +94,13 @@ class BaseLearner(ABC):
             column.branches.where(flags[column.branches.node])
             for column, flags in zip(columns, tied, strict=True)
         ]
-        fractions = self.objective.fractions(np.hstack([rival.sums for rival in rivals]))
-        if fractions is None:
-            return winners
-        column, node = np.nonzero(tied)
         sizes = np.concatenate([rival.sizes for rival in rivals])
-        numerators, denominators = summed_fractions(fractions, np.cumsum(sizes) - sizes)
+        branches = np.hstack([rival.sums for rival in rivals])
+        merits = self.objective.split_merits(branches, np.cumsum(sizes) - sizes)
+        if merits is None:
+            return winners
+        numerators, denominators = merits
+        column, node = np.nonzero(tied)
         order = np.argsort(node, kind="stable")
         best = order[first_greatest((numerators[order], denominators[order]), node[order])]
         winners[node[best]] = column[best]
@@ -175,6 +176,16 @@ class Cart(Learner):
     """Breiman's binary trees."""
 
     does_regression = True
+
+    @cached_property
+    def objective(self) -> Impurity:
+        """The criterion's objective. Integers decide under entropy too, so that `mpc` can agree."""
+        target = self.schema.target
+        assert isinstance(target, Target)
+        objective = target.objective(self.settings.chosen_criterion)
+        if isinstance(objective, Entropy):
+            return IntegerEntropy(target.weights, target.row_weight)
+        return objective
 
     def propose(self, finder: SplitFinder, histogram: Histogram, shape: ColumnShape) -> Candidates:
         """Propose a threshold for an ordered column, or else two subsets of the categories."""

@@ -2,18 +2,20 @@
 
 A group has a *merit*, such that a split's gain is the sum of its branches' merits less the merit of
 the whole node. All merits but entropy are fractions of integers, so that floats only shortlist the
-best splits, and integers decide. Sums are int64, with the statistics along the first axis.
+best splits, and integers decide. Under CART they decide for entropy too, by a logarithm in fixed
+point. Sums are int64, with the statistics along the first axis.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.fixed_log import ERROR_BITS, fixed_log2
+from vertree.core.tree.exact import BigInts, summed_fractions
 
 TIE = 1e-12
 """Rounding moves a gain by about 1e-15, so gains that are this close may be equal."""
@@ -24,10 +26,8 @@ TARGET_TOP = 2**30
 Merit = Callable[[Ints, Ints], Floats]
 """Takes (statistics, groups) sums and the (groups,) node of each, and returns (groups,) merits."""
 
-BigInts = NDArray[np.object_]
-"""Python's integers, which never overflow."""
-
 _TINY = np.finfo(float).tiny
+_BELOW_ALL_MERITS = np.array(-(2**256), object)
 
 
 def x_log_x(values: Floats) -> Floats:
@@ -40,6 +40,8 @@ class Objective(ABC):
 
     width: int
     """The number of statistics."""
+    slack: ClassVar[float] = 0.0
+    """How far the split that `split_merits` ranks first may trail the best in true gain."""
 
     @abstractmethod
     def rows(self, sums: Ints) -> Ints:
@@ -55,6 +57,14 @@ class Objective(ABC):
     def fractions(self, sums: Ints) -> tuple[BigInts, BigInts] | None:
         """The (groups,) numerators and denominators of the exact merits, if they are fractions."""
         return None
+
+    def split_merits(self, branches: Ints, starts: Ints) -> tuple[BigInts, BigInts] | None:
+        """Return the (splits,) fractions that rank the splits of a node, or None if floats must.
+
+        `branches` holds (statistics, groups) sums. A split's run from one of `starts` to the next.
+        """
+        fractions = self.fractions(branches)
+        return None if fractions is None else summed_fractions(fractions, starts)
 
 
 class Impurity(Objective):
@@ -205,6 +215,38 @@ class Entropy(Classes):
     def loss(self, sums: Ints, whole: Ints) -> Floats:
         """Return each group's entropy in bits times its weight, as a (groups,) array."""
         return np.asarray(-x_log_x(self.values(sums)).sum(axis=1) * self.weight(sums))
+
+
+class IntegerEntropy(Entropy):
+    """Entropy whose near ties are decided in integers, which `mpc` can work out on masked sums.
+
+    A group's merit is Σsₖ·log sₖ − S·log S, for S = Σsₖ, with the logarithm of `fixed_log2`. Splits
+    with equal gains get equal merits if their sums are the same in another order, or if their node
+    weighs at most 512. Splits that gain exactly nothing always tie, below all others.
+    """
+
+    # Two splits are compared. Each has two sums of logarithms, whose weights add up to the node's.
+    slack = 4 * 2.0**-ERROR_BITS
+
+    def split_merits(self, branches: Ints, starts: Ints) -> tuple[BigInts, BigInts]:
+        """Return the splits' merits over denominators of 1, taking what the base class takes."""
+        counts: Any = branches[: self.classes]
+        totals = np.add.reduceat(counts, starts, axis=1)
+        totals = totals.repeat(np.diff(starts, append=counts.shape[1]), axis=1)
+        if totals.sum(axis=0).max() >= 2**31:
+            counts = counts.astype(object)
+            totals = totals.astype(object)
+        differs = (counts * totals.sum(axis=0) != totals * counts.sum(axis=0)).any(axis=0)
+
+        mass = counts * self._weights.astype(np.int64)
+        merits = _x_fixed_log_x(mass).sum(axis=0) - _x_fixed_log_x(mass.sum(axis=0))
+        has_gain = np.logical_or.reduceat(differs, starts)
+        ranked = np.where(has_gain, np.add.reduceat(merits, starts), _BELOW_ALL_MERITS)
+        return ranked, np.ones(len(starts), object)
+
+
+def _x_fixed_log_x(values: Ints | BigInts) -> BigInts:
+    return np.asarray(values.astype(object) * fixed_log2(values).astype(object))
 
 
 class SquaredError(Impurity):

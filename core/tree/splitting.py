@@ -8,7 +8,7 @@ import numpy as np
 
 from vertree.core.system.arrays import Flags, Floats, Ints, narrow, run_starts
 from vertree.core.tree.candidates import Candidates
-from vertree.core.tree.exact import first_greatest, sort_keys, summed_fractions
+from vertree.core.tree.exact import first_greatest, sort_keys
 from vertree.core.tree.histogram import ColumnShape, Histogram
 from vertree.core.tree.objectives import Gini, Impurity, Merit, Objective, x_log_x
 
@@ -257,7 +257,8 @@ class SplitFinder:
         top = np.full(self.nodes, -np.inf)
         starts = run_starts(node)
         top[node[starts]] = np.maximum.reduceat(scores, starts)
-        return np.flatnonzero((scores >= top[node] - self.tie) & (scores > -np.inf))
+        least = top[node] - (self.tie + self.objective.slack)
+        return np.flatnonzero((scores >= least) & (scores > -np.inf))
 
     def _first_best(
         self, scores: Floats, node: Ints, left_of: Callable[[Ints], Ints] | None = None
@@ -287,9 +288,9 @@ def settle_ties(
         return tied
     left = left_of(tied[contested])
     sides = np.stack([left, totals[:, node[contested]] - left], axis=2).reshape(len(left), -1)
-    if (fractions := objective.fractions(sides)) is None:
+    merits = objective.split_merits(sides, np.arange(0, sides.shape[1], 2))
+    if merits is None:
         return tied
-    merits = summed_fractions(fractions, np.arange(0, sides.shape[1], 2))
     return np.sort(
         np.append(tied[~contested], tied[contested][first_greatest(merits, node[contested])])
     )

@@ -124,10 +124,10 @@ def test_no_protocol_means_the_jobs_default_and_so_do_target_bins(data):
 
 
 def test_shuffle_stands_in_for_the_default_with_a_warning(data):
-    with pytest.warns(VertreeWarning, match="but not entropy, so this job used shuffle") as caught:
-        model = VerticalTreeClassifier(criterion="entropy").fit(*data)
+    with pytest.warns(VertreeWarning, match="but not id3, so this job used shuffle") as caught:
+        model = VerticalTreeClassifier(learner="id3").fit(*data)
     assert model.result_.as_json()["protocol"] == "shuffle" and caught[0].filename == __file__
-    with pytest.raises(InputError, match="but not entropy; use protocol shuffle"):
+    with pytest.raises(InputError, match="but not id3; use protocol shuffle"):
         model.set_params(protocol="mpc").fit(*data)
 
 

@@ -3,10 +3,14 @@
 import shutil
 import tempfile
 from dataclasses import replace
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from support.joins import assert_run_equals_fit, overlapping
 from support.tables import (
@@ -29,6 +33,7 @@ from vertree.scenarios.predict import predict
 from vertree.scenarios.train import fit_scenario, train
 
 CART = {"protocol": "mpc", "max_depth": 3, "min_leaf": 2}
+ENTROPY = CART | {"criterion": "entropy"}
 BOOST = CART | {"learner": "boost", "trees": 2, "max_depth": 2}
 each_learner = pytest.mark.parametrize("learner", [CART, BOOST], ids=["cart", "boost"])
 each_task = pytest.mark.parametrize("regression", [False, True], ids=["classes", "number"])
@@ -65,7 +70,11 @@ def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
     assert "in {" in str(assert_run_equals_fit(shares, tmp_path, **learner).trees)
 
 
-@pytest.mark.parametrize(("learner", "classes"), [(CART, 300), (BOOST, 12)], ids=["cart", "boost"])
+@pytest.mark.parametrize(
+    ("learner", "classes"),
+    [(CART, 300), (ENTROPY, 40), (BOOST, 12)],
+    ids=["cart", "entropy", "boost"],
+)
 def test_many_classes(learner, classes, tmp_path):
     rows = np.arange(600)
     labels = [f"k{at}" for at in rows % classes]
@@ -220,8 +229,9 @@ def test_early_stopping_stops_where_fit_does(regression, has_weights, tmp_path):
         BOOST | {"trees": 8, "early_stopping": 1, "learning_rate": 1},
         CART,
         CART | {"prune": "cost_complexity"},
+        ENTROPY | {"prune": "cost_complexity"},
     ],
-    ids=["boost", "stopped early", "cart", "pruned"],
+    ids=["boost", "stopped early", "cart", "pruned", "entropy"],
 )
 def test_five_folds_share_their_trips(learner, tmp_path, monkeypatch):
     owners = noisy_owners(regression=False)
@@ -244,3 +254,70 @@ def test_an_empty_table_of_class_weights_is_no_weights(learner):
     for result in (train(job, owners, in_memory), fit_scenario(job, owners)):
         assert_same(result.model, unweighted)
         assert not result.model.has_weighted_classes
+
+
+ROW_WEIGHTS = {
+    "none": None,
+    "counts": [0, 0.5, 1, 1, 3],
+    "any": [1, 2**0.5, np.pi],
+    "very light": [1, np.pi, 1e-11],
+}
+
+
+def assert_entropy_equals_fit(seed, row_weights):
+    """The seed also picks the class weights, the pruning, the limits and the number of owners."""
+    rng = np.random.default_rng(seed)
+    table = random_table(seed, columns=int(rng.integers(3, 7)))
+    owners = setups(table, 2 + seed % 2)
+    if ROW_WEIGHTS[row_weights]:
+        weights = np.append(1.0, rng.choice(ROW_WEIGHTS[row_weights], len(table) - 1))
+        data = owners[0].data.append_column("w", pa.array(weights))
+        reading = owners[0].reading.changed(weight="w")
+        owners[0] = owners[0].model_copy(update={"data": data, "reading": reading})
+    job = settings_of(
+        protocol="mpc",
+        criterion="entropy",
+        class_weight=str(rng.choice(["none", "balanced"])),
+        prune=str(rng.choice(["none", "none", "pessimistic"])),
+        max_bins=int(rng.choice([3, 8, 16])),
+        max_depth=int(rng.integers(0, 5)),
+        min_leaf=int(rng.integers(1, 4)),
+    )
+    assert_same(train(job, owners, in_memory).model, fit_scenario(job, owners).model)
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 10**6), st.sampled_from(list(ROW_WEIGHTS)))
+def test_entropy_on_tables_full_of_ties(seed, row_weights):
+    assert_entropy_equals_fit(seed, row_weights)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("row_weights", ROW_WEIGHTS)
+@pytest.mark.parametrize("seed", range(40))
+def test_entropy_on_many_more_tables(seed, row_weights):
+    assert_entropy_equals_fit(seed, row_weights)
+
+
+def test_entropy_without_the_kernel_and_in_small_blocks(tmp_path, monkeypatch):
+    monkeypatch.setenv("VERTREE_NO_KERNEL", "1")
+    monkeypatch.setattr(sizes, "ELEMENTS_AT_ONCE", 300)
+    chosen = ENTROPY | {"class_weight": "balanced"}
+    assert splitting_owners(assert_a_weighted_job_equals_fit(chosen, False, tmp_path))
+
+
+@pytest.mark.parametrize("class_weight", ["none", {"k0": 1, "k1": np.pi}], ids=["even", "weighted"])
+def test_of_splits_that_gain_no_entropy_the_first_wins(class_weight, tmp_path):
+    """Every column is independent of the label, in groups too large for exact logarithms."""
+    sides = [range(2), range(2), range(7), range(11), range(13)]
+    values = np.array([*product(*sides)])
+    labels = [f"k{parity}" for parity in values[:, 0] ^ values[:, 1]]
+    chosen = ENTROPY | {"max_depth": 2, "class_weight": class_weight}
+    result = assert_run_equals_fit(setups(numbers(values, labels), 2), tmp_path, **chosen)
+    assert result.as_json()["tree"]["column"] == "x0"
+    assert result.metrics["train"]["accuracy"] == 1
+
+
+def test_entropy_is_refused_for_a_number():
+    with pytest.raises(InputError, match="regression uses squared error; leave criterion out"):
+        train(settings_of(**ENTROPY), noisy_owners(regression=True), in_memory)

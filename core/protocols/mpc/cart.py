@@ -9,16 +9,15 @@ from vertree.core.crypto.masked.bits import times_bit
 from vertree.core.crypto.masked.private import AtCoordinator, Coordinator
 from vertree.core.crypto.masked.rings import FLAGS
 from vertree.core.crypto.masked.values import Masked
-from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.job import GrownTree
 from vertree.core.fit.label_side import TreeSide
 from vertree.core.fit.rows import span_of
 from vertree.core.fit.training import FoldModel
 from vertree.core.prepare.folds import Use
-from vertree.core.prepare.targets import CLASS_WEIGHT_TOP
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.cart_model import MaskedTree
 from vertree.core.protocols.mpc.cart_splits import SplitSearch, words_per_node
+from vertree.core.protocols.mpc.criteria import bounds_of_squares, criterion_for
 from vertree.core.protocols.mpc.disclosures import FRAME, NODE_TOTALS, TARGET
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.levels import Level, children_of, leaves_of
@@ -29,7 +28,7 @@ from vertree.core.settings.training import TreeSettings
 from vertree.core.system.progress import Progress
 from vertree.core.tree.candidates import Decision
 from vertree.core.tree.learners import Learner, learner_for
-from vertree.core.tree.objectives import TARGET_TOP, Target
+from vertree.core.tree.objectives import Target
 from vertree.core.tree.tree import Node, Schema, Split, shape_of
 
 
@@ -38,11 +37,8 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
 
     @staticmethod
     def bounds(sizes: Sizes, settings: TreeSettings) -> Bounds:
-        """A group's merit is at most its weight, times the square of the largest target."""
-        top = 1 if sizes.label.classes else TARGET_TOP
-        mass = sizes.total_weight * (CLASS_WEIGHT_TOP if sizes.label.weighs_classes else 1)
-        denominator = (mass // 2 + 1) ** 2
-        return Bounds(sizes.total_weight * top, top**2 * mass * denominator, denominator)
+        """Return the bounds of Gini or squared error. That on the sums holds for entropy too."""
+        return bounds_of_squares(sizes)
 
     @staticmethod
     def working_bytes(sizes: Sizes, settings: TreeSettings) -> int:
@@ -117,13 +113,9 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
     def _split_search(self) -> SplitSearch:
         sizes = self._matrix.sizes
         bounds = self.bounds(sizes, self._settings)
-        class_weights = None
-        if sizes.label.weighs_classes:
-            weights = self._side.map(lambda side: np.array(side.target.weights, np.int64))
-            class_weights = Masked.from_label_owner(
-                self._party, ring_for(bounds.lead), (sizes.label.classes,), weights
-            )[:, None, None]
-        return SplitSearch(sizes, self._matrix.places, bounds, class_weights, self._learner)
+        target = self._side.map(lambda side: side.target)
+        criterion = criterion_for(sizes, self._settings)(self._party, sizes, target)
+        return SplitSearch(sizes, self._matrix.places, bounds, criterion, self._learner)
 
     def _tests(self, splits: AtCoordinator[Sequence[Split | None]], count: int) -> Masked:
         """Return the (count, 1, bytes) rows that go left at these splits."""

@@ -14,16 +14,15 @@ from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, widened
 from vertree.core.crypto.masked.private import AtCoordinator, gathered
 from vertree.core.crypto.masked.rings import FLAGS
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.crypto.masked.values import Masked, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.protocols.mpc.choosing import (
     NO_SPLIT,
     WORDS_PER_CANDIDATE,
-    best_of,
     both_sides,
-    merits_of,
     winners_in,
 )
+from vertree.core.protocols.mpc.criteria import MaskedCriterion, terms_and_weight
 from vertree.core.protocols.mpc.disclosures import NODE_TOTALS, OCCUPIED, WINNER
 from vertree.core.protocols.mpc.places import Listing, Places
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes, blocks
@@ -54,8 +53,7 @@ class SplitSearch:
     sizes: Sizes
     places: Places
     bounds: Bounds
-    class_weights: Masked | None
-    """(classes, 1, 1), in the ring of the merits."""
+    criterion: MaskedCriterion
     learner: AtCoordinator[Learner]
 
     def decisions(
@@ -90,7 +88,7 @@ class SplitSearch:
         least = Masked.from_coordinator(party, sums.ring, (sums.shape[1], 1), fewest)
         margins = concatenate([both_sides(self._rows(listed)) - least, witness[None] - 1])
         is_allowed = ~is_negative(margins, self.sizes.rows + 1)
-        flags = best_of(self._merits(listed), is_allowed, None, self.bounds)
+        flags = self.criterion.best(listed, is_allowed)
         best = flags.reveal(WINNER).map(winners_in)
 
         marks = best.map(lambda best: best[:, None] == np.arange(witness.shape[1]))
@@ -146,17 +144,6 @@ class SplitSearch:
         label = self.sizes.label
         return sums.sum(axis=0) if label.classes and not label.weighs_rows else sums[-1]
 
-    def _terms_and_weight(self, sums: Masked) -> tuple[Masked, Masked]:
-        """A group's merit is Σ terms² / weight, and its key in an ordering is a term / weight."""
-        classes = self.sizes.label.classes
-        return (sums[:classes], sums[:classes].sum(axis=0)) if classes else (sums[:1], sums[1])
-
-    def _merits(self, listed: Masked) -> Shares:
-        wide = widened(listed[: self.sizes.label.classes or 2], ring_for(self.bounds.lead))
-        if self.class_weights is not None:
-            wide = (wide * self.class_weights).masked()
-        return merits_of(*map(both_sides, self._terms_and_weight(wide)))
-
     def _candidates(self, table: Masked, shape: ColumnShape, members: Masked | None) -> Masked:
         """List each candidate's left sums, followed by its witness.
 
@@ -181,11 +168,12 @@ class SplitSearch:
     def _prefixes(self, table: Masked) -> Masked:
         """For each ordering and bin, mark the bins up to it, in (nodes, columns, candidates, bins).
 
-        Comparing all pairs takes the place of sorting. Equal keys go by bin.
+        A bin's key in an ordering is one of its terms over its weight. Comparing all pairs takes
+        the place of sorting. Equal keys go by bin.
         """
         bound = self.bounds.sums * self.sizes.total_weight
         bins = np.arange(table.shape[3])
-        terms, weight = self._terms_and_weight(widened(table, ring_for(bound)))
+        terms, weight = terms_and_weight(widened(table, ring_for(bound)), self.sizes)
         low, high = np.triu_indices(len(bins), 1)
         lead = terms[..., high] * weight[..., low] - terms[..., low] * weight[..., high]
         pair = np.zeros((len(bins), len(bins)), np.intp)

@@ -36,10 +36,9 @@ def best_of(merits: Shares, is_allowed: Masked, unsplit: Masked | None, bounds: 
     start with the one for no split.
     """
     ring = merits.ring
-    _, nodes, count = merits.shape
-    is_out = ~all_of(is_allowed.reshape(-1, nodes, count))
-    # Its merit then falls to −1 / denominator or below, and so beats no unsplit node's.
-    penalties = as_number(is_out, ring).times(np.array([bounds.numerator + 1], object))
+    nodes = merits.shape[1]
+    # A merit then falls to −1 / denominator or below, and so beats no unsplit node's.
+    penalties = _penalties(is_allowed, merits[0], bounds.numerator)
     allowed = stack([merits[0] - penalties, merits[1]]).masked()
     if unsplit is None:
         below_zero = np.array([-1, bounds.denominator], object)[:, None, None]
@@ -47,6 +46,24 @@ def best_of(merits: Shares, is_allowed: Masked, unsplit: Masked | None, bounds: 
     return champions(concatenate([unsplit, allowed], axis=2), bounds.lead)
 
 
+def best_by_score(scores: Shares, is_allowed: Masked, bound: int) -> Masked:
+    """Do as `best_of` does, for (nodes, candidates) scores that are integers from 0 to `bound`."""
+    allowed = (scores - _penalties(is_allowed, scores, bound)).masked()
+    unsplit = Masked.public(scores.party, scores.ring, np.full((len(scores), 1), -1))
+    return champions(concatenate([unsplit, allowed], axis=1)[None], lead_of_scores(bound))
+
+
+def lead_of_scores(bound: int) -> int:
+    """Return a bound on the differences that `best_by_score` takes. The ring must hold them."""
+    return 2 * bound + 1
+
+
 def winners_in(is_best: Ints) -> Ints:
     """Turn the revealed flags of `best_of` into each node's candidate, or `NO_SPLIT`."""
     return np.asarray(is_best.argmax(axis=1) - 1)
+
+
+def _penalties(is_allowed: Masked, numbers: Shares, bound: int) -> Shares:
+    """Return what takes the (nodes, candidates) `numbers` below 0 where a flag is not set."""
+    is_out = ~all_of(is_allowed.reshape(-1, *numbers.shape))
+    return as_number(is_out, numbers.ring).times(np.array([bound + 1], object))

@@ -12,9 +12,8 @@ def _objection(settings: TrainingSettings) -> str | None:
     tree = settings.tree
     if tree.is_boosting and tree.max_depth > MAX_BOOSTED_DEPTH:
         return f"mpc boosts complete trees, so its max_depth is at most {MAX_BOOSTED_DEPTH}"
-    if not tree.is_boosting and (tree.learner, tree.chosen_criterion) != ("cart", "gini"):
-        other = tree.learner if tree.learner != "cart" else tree.chosen_criterion
-        return f"mpc serves cart with gini or squared error, and boost, but not {other}"
+    if not tree.is_boosting and tree.learner != "cart":
+        return f"mpc serves cart and boost, but not {tree.learner}"
     if not 0 < tree.max_bins <= MAX_BINS:
         return (
             f"mpc serves max_bins up to {MAX_BINS}, not {tree.max_bins or 'a bin for every value'}"
