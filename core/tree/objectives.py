@@ -239,14 +239,11 @@ class IntegerEntropy(Entropy):
         differs = (counts * totals.sum(axis=0) != totals * counts.sum(axis=0)).any(axis=0)
 
         mass = counts * self._weights.astype(np.int64)
-        merits = _x_fixed_log_x(mass).sum(axis=0) - _x_fixed_log_x(mass.sum(axis=0))
+        signed = np.vstack([mass, -mass.sum(axis=0)])
+        merits = (signed.astype(object) * fixed_log2(np.abs(signed))).sum(axis=0)
         has_gain = np.logical_or.reduceat(differs, starts)
         ranked = np.where(has_gain, np.add.reduceat(merits, starts), _BELOW_ALL_MERITS)
         return ranked, np.ones(len(starts), object)
-
-
-def _x_fixed_log_x(values: Ints | BigInts) -> BigInts:
-    return np.asarray(values.astype(object) * fixed_log2(values).astype(object))
 
 
 class SquaredError(Impurity):

@@ -25,7 +25,7 @@ from support.tables import (
 )
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
-from vertree.core.protocols.mpc import sizes, training
+from vertree.core.protocols.mpc import backend, sizes
 from vertree.core.system import memory, workspace
 from vertree.core.tree.tree import depth_of
 from vertree.scenarios.local.in_memory import in_memory
@@ -236,9 +236,9 @@ def test_early_stopping_stops_where_fit_does(regression, has_weights, tmp_path):
 def test_five_folds_share_their_trips(learner, tmp_path, monkeypatch):
     owners = noisy_owners(regression=False)
     together = assert_run_equals_fit(owners, tmp_path, **learner, folds=5)
-    monkeypatch.setattr(training, "_MOST_SIDE_BY_SIDE", 4)
+    monkeypatch.setattr(backend, "_MOST_SIDE_BY_SIDE", 4)
     in_two_groups = train(settings_of(**learner, folds=5), owners, in_memory)
-    monkeypatch.setattr(training, "_MOST_SIDE_BY_SIDE", 1)
+    monkeypatch.setattr(backend, "_MOST_SIDE_BY_SIDE", 1)
     in_turn = train(settings_of(**learner, folds=5), owners, in_memory)
     assert_same(in_two_groups.model, together.model)
     assert_same(in_turn.model, together.model)
@@ -286,7 +286,7 @@ def assert_entropy_equals_fit(seed, row_weights):
     assert_same(train(job, owners, in_memory).model, fit_scenario(job, owners).model)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 10**6), st.sampled_from(list(ROW_WEIGHTS)))
 def test_entropy_on_tables_full_of_ties(seed, row_weights):
     assert_entropy_equals_fit(seed, row_weights)

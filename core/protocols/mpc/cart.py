@@ -47,7 +47,8 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
         nodes = min(by_depth, max(sizes.rows // settings.min_leaf // 4, 2**frames.HIDDEN_LEVELS))
         statistics = sizes.label.classes + 3
         for_rows = sizes.rows * (50 * statistics + nodes)
-        return for_rows + 40 * nodes * statistics * sizes.bins + 100 * words_per_node(sizes)
+        for_search = criterion_for(sizes, settings).bytes_per_word * words_per_node(sizes)
+        return for_rows + 40 * nodes * statistics * sizes.bins + for_search
 
     def __init__(self, matrix: Submatrix, division: Division, settings: TreeSettings) -> None:
         """Mask the rows' statistics, and show the coordinator the root."""

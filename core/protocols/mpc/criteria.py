@@ -1,6 +1,7 @@
 """CART's criteria on masked sums. Each ranks splits as its twin in core/tree/objectives.py does."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from vertree.core.tree.objectives import TARGET_TOP, Target
 
 class MaskedCriterion(ABC):
     """One criterion, for one tree."""
+
+    bytes_per_word: ClassVar[int]
+    """About how much memory a search takes for each word that `words_per_node` counts."""
 
     def __init__(self, party: Party, sizes: Sizes, target: AtLabelOwner[Target]) -> None:
         self._sizes = sizes
@@ -58,6 +62,8 @@ class MaskedCriterion(ABC):
 class MaskedSquares(MaskedCriterion):
     """Gini and squared error, whose merits are both Σ terms² / weight."""
 
+    bytes_per_word = 100
+
     def best(self, listed: Masked, is_allowed: Masked) -> Masked:
         """The merits are compared exactly, as fractions."""
         terms, weight = terms_and_weight(self._weighted(listed), self._sizes)
@@ -69,7 +75,9 @@ class MaskedSquares(MaskedCriterion):
 
 
 class MaskedEntropy(MaskedCriterion):
-    """The twin of `IntegerEntropy`."""
+    """The twin of `IntegerEntropy`. It takes a logarithm of each side and of its classes."""
+
+    bytes_per_word = 200
 
     def best(self, listed: Masked, is_allowed: Masked) -> Masked:
         """A split's score is its merit moved above 0, or else 0 if it gains exactly nothing."""
