@@ -60,7 +60,7 @@ def test_splits_that_gain_nothing_tie_below_the_least_gain(weights, unit):
 @pytest.mark.parametrize(
     ("label", "total", "weights"),
     [
-        (LabelFacts(2), 2**20, (1, 1)),
+        (LabelFacts(2), 10**6, (1, 1)),
         (LabelFacts(3, weighs_classes=True), 2**20, (CLASS_WEIGHT_TOP, 12_345, 1)),
         (LabelFacts(4, weighs_rows=True), 2**32 - 1, (1, 1, 1, 1)),
         (LabelFacts(3, True, True, has_light_rows=True), 2**60 - 1, (CLASS_WEIGHT_TOP,) * 3),
