@@ -130,6 +130,9 @@ class Admission(ABC):
     def note_dominance(self, rests_on_one_column: bool) -> None:  # noqa: B027
         """Called before a new part is kept, with the coordinator's word on this owner's columns."""
 
+    def note_columns(self, names: Sequence[str]) -> None:  # noqa: B027
+        """Called in a profile with the names of this owner's columns, which no message holds."""
+
     def keep_withheld(self, ids: dict[str, list[str]]) -> None:  # noqa: B027
         """Called at the label owner, with the ID columns of people who have had their answers."""
 

@@ -10,8 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from vertree.core.fit.pooled import compare_joined
-from vertree.core.model.findings import AnyFinding, MatchCounts
+from vertree.core.fit.pooled import compare_joined, profile_joined
+from vertree.core.fit.profile import with_classes
+from vertree.core.model.findings import AnyFinding, MatchCounts, Profiled
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import RESULT_FILE
 from vertree.core.prepare.dataset import ABSENT, Dataset
@@ -19,6 +20,7 @@ from vertree.core.prepare.join import joined_rows
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison, trials_of
 from vertree.core.protocols.jobs.match import Match
+from vertree.core.protocols.jobs.profile import Profile
 from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import only, parse
@@ -99,6 +101,30 @@ def match(owners: Sequence[OwnerSetup], backend: Backend | None = as_processes) 
     return timed(find)
 
 
+def profile(
+    settings: JobSettings,
+    owners: Sequence[OwnerSetup],
+    backend: Backend | None = as_processes,
+    progress: Progress = quiet,
+) -> Inquiry:
+    """Rank all the owners' columns, by name. Without a `backend`, the files are pooled."""
+    in_terms, weighing = with_class_names_at_home(settings, owners)
+    work = profile_of(in_terms)
+
+    def find() -> tuple[AnyFinding, list[str]]:
+        read = pooled_datasets(settings, owners)
+        datasets = {name: with_classes(dataset) for name, dataset in read.items()}
+        notes = [note for dataset in datasets.values() for note in dataset.notes]
+        return profile_joined(datasets), notes
+
+    return across(work, weighing, backend, progress) if backend else timed(find)
+
+
+def profile_of(settings: JobSettings) -> Profile:
+    """Return the work that ranks the columns under these settings, or raise an `InputError`."""
+    return parse(Profile, {"settings": settings.spelled_out()})
+
+
 def compare(
     settings: JobSettings,
     owners: Sequence[OwnerSetup],
@@ -149,9 +175,12 @@ def across(
     cpu_start = time.process_time()
     terms = Terms(job=new_job_id(), owners=tuple(owner.name for owner in owners), work=work)
     reports = backend(CoordinatorSetup(terms=terms), owners, progress)
-    assert reports.coordinator.finding is not None
+    finding = reports.coordinator.finding
+    assert finding is not None
+    if isinstance(finding, Profiled):
+        finding = finding.named({name: report.columns for name, report in reports.owners.items()})
     cost = cost_of(reports, time.perf_counter() - start, time.process_time() - cpu_start)
-    return Inquiry(reports.coordinator.finding, cost, notes_of(reports))
+    return Inquiry(finding, cost, notes_of(reports))
 
 
 def timed(find: Callable[[], tuple[AnyFinding, Sequence[str]]]) -> Inquiry:

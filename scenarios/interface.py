@@ -74,6 +74,22 @@ def match(
     return inquiry
 
 
+def profile(
+    scenario: PathLike | Mapping[str, Any], *, pooled: bool = False, **settings: Any
+) -> "Inquiry":
+    """Rank all the owners' `columns` by information value, or beyond two classes by gain.
+
+    The arguments are as for `match`. Rows that the scenario holds out do not count.
+    """
+    from vertree.scenarios import inquiries
+
+    written, owners = _scenario_and_owners(scenario, settings)
+    backend = None if pooled else as_processes
+    inquiry = inquiries.profile(written.for_run().settings, owners, backend)
+    _warn(inquiry.notes)
+    return inquiry
+
+
 def compare(
     scenario: PathLike | Mapping[str, Any],
     *,

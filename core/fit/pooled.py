@@ -8,18 +8,21 @@ from vertree.core.fit.alone import measure_alone
 from vertree.core.fit.comparison import Contest, Variant
 from vertree.core.fit.job import Series, grow_series
 from vertree.core.fit.pooled_rows import PooledRows
+from vertree.core.fit.profile import Counted, check_classes, figures_of
 from vertree.core.fit.training import ClearBackend, train
 from vertree.core.model.building import label_part, owner_part, skeletons_of
 from vertree.core.model.conclusions import conclusions_of
-from vertree.core.model.findings import Compared, Value
+from vertree.core.model.findings import Compared, Profiled, Value
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import Model
+from vertree.core.model.strengths import FEWEST_IN_A_CLASS
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.prepare.folds import tested_folds
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.labels import class_count
 from vertree.core.system.progress import Progress, quiet, titled
+from vertree.core.tables.reasons import published_names
 from vertree.core.tree.layout import ColumnLayout
 
 POOLED = "pooled"
@@ -46,6 +49,8 @@ class Pool:
             raise InputError("no ID is common to all owners")
         self.rows = rows[self.label_owner]
         """The job's rows, as places in the label owner's file."""
+        self.matches = [places != ABSENT for places in rows]
+        """For each owner, which of the job's rows it has."""
         self.files = [
             dataset.binned(round(int((places != ABSENT).sum()), -1))
             for dataset, places in zip(datasets, rows, strict=True)
@@ -85,6 +90,40 @@ def fit_joined(
         its_label = label if number == label_owner else None
         parts[name] = owner_part(dataset, pool.files[number], job, name, skeletons, its_label)
     return Model(whole, parts), trained
+
+
+def profile_joined(datasets: Mapping[str, Dataset]) -> Profiled:
+    """Rank all the owners' columns, by name, against a label that has classes."""
+    for dataset in datasets.values():
+        check_classes(dataset)
+        published_names(dataset.table, dataset.reading)  # Refuses what a job would.
+    pool = Pool(list(datasets.values()))
+    labelled = pool.labelled
+    counted = Counted.of(labelled, pool.rows)
+    label_owner = list(datasets)[pool.label_owner]
+    found = Profiled(
+        label_owner=label_owner,
+        classes=len(counted.weights),
+        rows=counted.rows,
+        holds_out=labelled.holds_out,
+        join=labelled.settings.join,
+        columns=tuple(
+            figures
+            for owner, columns in zip(datasets, pool.columns, strict=True)
+            for figures in figures_of(owner, columns, counted, labelled)
+        ),
+        thinly_matched=tuple(
+            owner
+            for owner, has in zip(datasets, pool.matches, strict=True)
+            if owner != label_owner
+            and (counted.weights[:, has] > 0).sum(axis=1).min() < FEWEST_IN_A_CLASS
+        ),
+    )
+    names = {
+        owner: [column.name for column in dataset.table.columns]
+        for owner, dataset in datasets.items()
+    }
+    return found.named(names).ranked()
 
 
 def compare_joined(

@@ -1,6 +1,7 @@
 """What the jobs before a training find. They leave no model, and the label owner a coarse copy."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,6 +11,13 @@ from vertree.core.assessment.intervals import Estimate, MetricName
 from vertree.core.model.conclusions import coarse_lift, coarse_score, digits_for
 from vertree.core.model.parts import Count, Record
 from vertree.core.model.storage import load_record
+from vertree.core.model.strengths import (
+    GAIN_STEPS,
+    VALUE_STEPS,
+    gain_of_a_few,
+    most_told,
+    step_reached,
+)
 from vertree.core.settings.base import Name
 
 FINDING_FILE = "finding.json"
@@ -44,6 +52,90 @@ class MatchCounts(Finding):
         matched = {partner: round(count, -1) for partner, count in self.matched.items()}
         rounded = {"matched": matched, "common": round(self.common, -1), "is_rounded": True}
         return self.model_copy(update=rounded)
+
+
+class ColumnFigures(Record):
+    """How much one column says about the label, by itself."""
+
+    owner: Name
+    column: str | int
+    """Its name if the reader may know one, and otherwise its `number`."""
+    number: Count
+    """Its place among the columns that its owner learns from, counted from 1."""
+    information_value: float | None = None
+    """It is defined only for two classes."""
+    information_gain: float | None = None
+    """In bits."""
+    gain_by_chance: float | None = None
+    """About one column of noise in a thousand gains more, with as many bins and rows."""
+    is_lower_bound: bool = False
+    """Whether it has just one figure, which is a step that the true one reaches."""
+
+    @property
+    def strength(self) -> float:
+        """The figure by which it ranks."""
+        value = self.information_value
+        return (self.information_gain or 0.0) if value is None else value
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        """Whether noise would hardly gain as much. Only such columns get a lower bound."""
+        return self.is_lower_bound or (self.information_gain or 0) > (self.gain_by_chance or 0)
+
+
+class Profiled(Finding):
+    """Every owner's columns, from the strongest down."""
+
+    kind: Literal["profile"] = "profile"
+    label_owner: Name
+    classes: Count
+    rows: Count
+    """The number of rows that count. In the label owner's copy, of all its own that train."""
+    holds_out: bool
+    join: Literal["inner", "left"]
+    columns: tuple[ColumnFigures, ...]
+    thinly_matched: tuple[Name, ...] = ()
+    """The partners that have too few rows of some class for the label owner to hear of them."""
+    most_listed: Count | None = None
+    """In the label owner's copy, how many of the partners' columns it could have held."""
+
+    def ranked(self) -> Self:
+        """Sort the columns. Their order then tells nothing that their figures do not."""
+
+        def rank(column: ColumnFigures) -> tuple[float, float, str, int]:
+            return -column.strength, -(column.information_gain or 0), column.owner, column.number
+
+        return self.model_copy(update={"columns": tuple(sorted(self.columns, key=rank))})
+
+    def named(self, names: Mapping[str, Sequence[str | None]]) -> Self:
+        """Name the columns of these owners, from each one's list, in which None gives no name."""
+        columns = tuple(
+            column.model_copy(update={"column": name})
+            if column.owner in names and (name := names[column.owner][column.number - 1])
+            else column
+            for column in self.columns
+        )
+        return self.model_copy(update={"columns": columns})
+
+    def for_label_owner(self) -> Self:
+        """List the partners' strongest columns, each with a step. strengths.py says why."""
+        partners = [column for column in self.columns if column.owner != self.label_owner]
+        field = "information_value" if self.classes == 2 else "information_gain"
+        steps = VALUE_STEPS if self.classes == 2 else GAIN_STEPS
+        listed = [
+            ColumnFigures.model_validate(
+                {"owner": column.owner, "column": column.number, "number": column.number}
+                | {field: step, "is_lower_bound": True}
+            )
+            for column in partners
+            if column.owner not in self.thinly_matched
+            and column.is_beyond_chance
+            and (column.information_gain or 0) > gain_of_a_few(self.rows)
+            and (step := step_reached(column.strength, steps))
+        ]
+        most = most_told(len(partners))
+        told = {"rows": 0, "columns": listed[:most], "thinly_matched": (), "most_listed": most}
+        return self.model_copy(update=told).ranked()
 
 
 class Worth(Record):
@@ -103,7 +195,7 @@ class Compared(Finding):
         return self.model_copy(update=told | {"joint": None, "alone": None})
 
 
-AnyFinding = Annotated[MatchCounts | Compared, Field(discriminator="kind")]
+AnyFinding = Annotated[MatchCounts | Profiled | Compared, Field(discriminator="kind")]
 
 
 def load_finding(folder: Path) -> AnyFinding:

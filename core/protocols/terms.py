@@ -10,6 +10,7 @@ from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.match import Match
 from vertree.core.protocols.jobs.open import Reporting, Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.jobs.profile import Profile
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS, Protocol
@@ -19,7 +20,15 @@ MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
 
 AnyWork = Annotated[
-    Match | Comparison | Training | Prediction | Evaluation | Service | Reporting | Unsealing,
+    Match
+    | Profile
+    | Comparison
+    | Training
+    | Prediction
+    | Evaluation
+    | Service
+    | Reporting
+    | Unsealing,
     Field(discriminator="kind"),
 ]
 """Every kind of job. In JSON, the `kind` tag tells them apart."""

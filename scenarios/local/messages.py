@@ -99,6 +99,7 @@ class OwnerReport(Report):
     abandoned: bool = False
     notes: list[str] = []
     matching: Matching | None = None
+    columns: list[str] = []
     part: OwnerPart | None = None
     result: Predictions | Metrics | None = None
     finding: AnyFinding | None = None

@@ -71,6 +71,10 @@ class LocalAdmission(Admission):
         """Report how the rows matched, however few they are."""
         self.report.matching = matching
 
+    def note_columns(self, names: Sequence[str]) -> None:
+        """Report the names, since the one user holds every file."""
+        self.report.columns = list(names)
+
     def keep(self, product: Product) -> None:
         """Put the product in the report. The launcher stores it, if the user wants it stored."""
         if isinstance(product, OwnerPart):

@@ -5,9 +5,10 @@ from functools import singledispatch
 from typing import Literal
 
 from vertree.core.assessment.intervals import Estimate
-from vertree.core.model.findings import Compared, Finding, MatchCounts, Worth
+from vertree.core.model.findings import Compared, Finding, MatchCounts, Profiled, Worth
 from vertree.core.render.verdict import METRIC_NAMES, short_figure
 from vertree.scenarios.reports.html import Section, page
+from vertree.scenarios.reports.ranking import ranking_sections
 from vertree.scenarios.reports.whiskers import Whisker, Whiskers
 
 Sign = Literal["", "+"]
@@ -44,6 +45,11 @@ def _matches(counts: MatchCounts) -> list[Section]:
     )
     lines = [[name, f"{about}{count:,}", rate(count)] for name, count in counts.matched.items()]
     return [Section("Who matches", text, [[["partner", "rows that it has", "rate"], *lines]])]
+
+
+@finding_sections.register
+def _profile(profiled: Profiled) -> list[Section]:
+    return ranking_sections(profiled)
 
 
 @finding_sections.register

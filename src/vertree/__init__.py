@@ -10,7 +10,7 @@ if TYPE_CHECKING:
         VerticalBoostingRegressor,
     )
     from vertree.scenarios.estimators.trees import VerticalTreeClassifier, VerticalTreeRegressor
-    from vertree.scenarios.interface import compare, load, match, run
+    from vertree.scenarios.interface import compare, load, match, profile, run
     from vertree.scenarios.results import Result
 
 __version__ = "0.2.0"
@@ -26,6 +26,7 @@ __all__ = [
     "compare",
     "load",
     "match",
+    "profile",
     "run",
 ]
 
@@ -42,6 +43,7 @@ _HOMES = {
     "compare": "scenarios.interface",
     "load": "scenarios.interface",
     "match": "scenarios.interface",
+    "profile": "scenarios.interface",
     "run": "scenarios.interface",
 }
 

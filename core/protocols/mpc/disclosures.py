@@ -27,7 +27,11 @@ ERRORS = Disclosure("a regression's summed errors", Coordinator)
 OWN_OUTCOMES = Disclosure("the outcomes of the leaves of the label owner's own model", Coordinator)
 OWN_SCORES = Disclosure("the metrics of the label owner's own model", Coordinator)
 """They are told under a left join, where the label owner works them out itself."""
+COLUMN_FIGURES = Disclosure("each column's information value and gain, to two digits", Coordinator)
+ROWS_COUNTED = Disclosure("how many rows a profile counts, and whether they suffice", Coordinator)
+"""That is one number, a bit for each join, and the design effect of any weights to two digits."""
 
 CONCLUSIONS = Disclosure("the job's result in a few rounded figures", LabelOwner)
+PUBLISHED_NAMES = Disclosure("the names that a partner publishes for its columns", LabelOwner)
 ANSWERS = Disclosure("the answers, and which rows have one", LabelOwner)
 CONTRIBUTIONS = Disclosure("each row's contributions", LabelOwner)

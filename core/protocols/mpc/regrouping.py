@@ -26,7 +26,7 @@ from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import outputs_for, weight_bound_for
-from vertree.core.tree.histogram import FINE_BINS
+from vertree.core.tree.histogram import FINE_BINS, ColumnShape
 from vertree.core.tree.regrouping import (
     FROM_ALL,
     MEAN_SCALE,
@@ -147,23 +147,10 @@ class Regrouper:
 
     def _by_quantiles(self, columns: Sequence[int]) -> Masked:
         """Return these ordered columns' (rows, columns) working bins, as `quantile_map` does."""
-        settings = self._settings
         fine = self._fine_bins(columns)
         ones = as_number(self._joined.kept[None], WORD16).masked()
         counts = fine.tables(ones, WORD64)[0].times(self._is_value(columns))
-        most = settings.max_bins * self._sizes.rows
-        excess = counts.times(settings.max_bins) - counts.sum(axis=1)[:, None]
-        shortfall = times_bit(is_negative(excess, most), excess).masked()
-        capped = counts.sum(axis=1)[:, None] + shortfall
-        twice_the_middle = capped.cumsum(axis=1).times(2) - capped
-        ends = capped.sum(axis=1)[:, None].times(2 * quantiles_for(settings))
-
-        def of_block(some: slice) -> Masked:
-            margins = ends[some, :, None] - twice_the_middle[some, None].times(WHOLE)
-            return is_negative(margins, 2 * WHOLE * most)
-
-        by_block = blocks(len(columns), 8 * settings.max_bins * FINE_BINS, multiple=1)
-        maps = self._as_bits(columns, concatenate([*map(of_block, by_block)]))
+        maps = self._as_bits(columns, beyond_quantiles(counts, self._settings, self._sizes.rows))
         self._kept_maps.append(_MaskedMaps(columns, maps[:, None]))
         return self._as_bins(columns, fine.look_up(maps))
 
@@ -202,9 +189,7 @@ class Regrouper:
         return stack([*map(of_column, columns, sums)])
 
     def _is_value(self, columns: Sequence[int]) -> Ints:
-        """Mark the (columns, fine bins) that come before the one for missing values."""
-        missing = np.array([[self._sizes.shapes[column].missing] for column in columns])
-        return np.asarray(np.arange(FINE_BINS) < missing, np.int64)
+        return values_among([self._sizes.shapes[column] for column in columns])
 
     def _as_bits(self, columns: Sequence[int], is_beyond: Masked) -> Masked:
         """Count the (columns, …, borders, fine bins) flags, into (columns, …, bits, fine bins).
@@ -227,6 +212,32 @@ class Regrouper:
         digits = bits.unpacked(self._sizes.rows).transpose(1, 2, 0)
         bins = from_digits(digits, Moduli(np.array([modulus])), 1 << np.arange(len(digits)))
         return bins.masked().map(np.asarray, Moduli(np.full(len(columns), modulus)))
+
+
+def values_among(shapes: Sequence[ColumnShape]) -> Ints:
+    """Mark the (columns, fine bins) that come before the one for missing values."""
+    missing = np.array([[shape.missing] for shape in shapes])
+    return np.asarray(np.arange(FINE_BINS) < missing, np.int64)
+
+
+def beyond_quantiles(counts: Masked, settings: TreeSettings, rows: int) -> Masked:
+    """Do as `quantile_map` does, into (columns, borders, fine bins) `FLAGS`.
+
+    `counts` is (columns, fine bins), of at most so many `rows`, and 0 in the missing values' bin.
+    """
+    most = settings.max_bins * rows
+    excess = counts.times(settings.max_bins) - counts.sum(axis=1)[:, None]
+    shortfall = times_bit(is_negative(excess, most), excess).masked()
+    capped = counts.sum(axis=1)[:, None] + shortfall
+    twice_the_middle = capped.cumsum(axis=1).times(2) - capped
+    ends = capped.sum(axis=1)[:, None].times(2 * quantiles_for(settings))
+
+    def of_block(some: slice) -> Masked:
+        margins = ends[some, :, None] - twice_the_middle[some, None].times(WHOLE)
+        return is_negative(margins, 2 * WHOLE * most)
+
+    by_block = blocks(len(counts), 8 * settings.max_bins * FINE_BINS, multiple=1)
+    return concatenate([*map(of_block, by_block)])
 
 
 def _columns(bins: Masked) -> list[Masked]:

@@ -40,6 +40,7 @@ for command in (
     demo.demo,
     split.split,
     inquire.match,
+    inquire.profile,
     inquire.compare,
     train.run,
     train.fit,

@@ -75,6 +75,36 @@ def match(
 
 
 @flags(job=UNDER_MPC, tree=TREE, owners=OWNERS)
+def profile(
+    scenario: ScenarioPath,
+    *,
+    pooled: Pooled = False,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    assignments: Assignments = None,
+    job: Given,
+    tree: Given,
+    owners: Given,
+) -> None:
+    """Rank the columns by information value and gain. Nobody sees a table.
+
+    Example: vertree profile demo/scenario.toml --max-bins 10
+    """
+    from vertree.scenarios import inquiries
+    from vertree.scenarios.scenario import load_scenario
+    from vertree.scenarios.train import setups_of
+
+    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
+    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
+
+    def find(progress: Progress) -> "Inquiry":
+        return inquiries.profile(loaded.settings, setups_of(loaded), backend_for(pooled), progress)
+
+    run_inquiry(find, out, overwrite, as_json)
+
+
+@flags(job=UNDER_MPC, tree=TREE, owners=OWNERS)
 def compare(
     scenario: ScenarioPath,
     *,
@@ -125,6 +155,32 @@ def match_deployed(
     from vertree.core.protocols.jobs.match import Match
 
     run_deployed(coordinator_config(config, dataset, None), Match(), out, overwrite, as_json)
+
+
+@coordinator.command("profile")
+@flags(job=UNDER_MPC, tree=TREE)
+def profile_deployed(
+    config: Config,
+    *,
+    dataset: DatasetName = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    assignments: Assignments = None,
+    job: Given,
+    tree: Given,
+) -> None:
+    """Rank the columns, by number. The label owner hears of the strongest. It counts as 3 jobs.
+
+    Example: vertree coordinator profile notary/config.toml
+    """
+    from vertree.core.protocols.job_settings import JobSettings
+    from vertree.core.settings.base import only
+    from vertree.scenarios.inquiries import profile_of
+
+    job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
+    settings = coordinator_config(config, dataset, None).changed(**job, tree=tree)
+    run_deployed(settings, profile_of(only(JobSettings, settings)), out, overwrite, as_json)
 
 
 @coordinator.command("compare")
