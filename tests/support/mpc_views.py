@@ -21,7 +21,7 @@ from vertree.core.prepare import dataset
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios import predict as using
 from vertree.scenarios.audit.view import contents, unpacked
-from vertree.scenarios.inquiries import compare
+from vertree.scenarios.inquiries import compare, profile
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.train import train
@@ -173,7 +173,7 @@ def trained(world, settings, fixed_for=(), draw=0):
     """The `Run` of a training job, under `mpc` unless the settings name another protocol.
 
     The setting `weight` gives the label owner's rows weights. With `compare`, which holds the
-    values to try, the job is a comparison.
+    values to try, the job is a comparison. With `profile`, it is that.
     """
     files = world.files(settings.get("task") == "regression")
     settings = {"protocol": "mpc"} | settings
@@ -191,8 +191,11 @@ def trained(world, settings, fixed_for=(), draw=0):
         for owner, table in files.items()
     ]
     choices = settings.pop("compare", None)
+    is_profile = settings.pop("profile", False)
     with _watching(fixed_for, draw) as (run, backend):
-        if choices is None:
+        if is_profile:
+            run.finding = profile(settings_of(**settings), setups, backend).finding
+        elif choices is None:
             run.model = train(settings_of(**settings), setups, backend).model
         else:
             run.finding = compare(settings_of(**settings), setups, choices, backend).finding

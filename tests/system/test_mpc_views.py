@@ -63,9 +63,11 @@ SETTINGS = {
     }.items()
 }
 COMPARISONS = {"partners": {}, "settings": {"l2": [1, 5]}}
+PROFILES = [(name, "profile") for name in ("tree", "regrouped with weights")]
 JOBS = [
     *((name, "train") for name in SETTINGS),
     *(("regrouped", what) for what in COMPARISONS),
+    *PROFILES,
     *((name, "predict") for name in ("tree", "boosted")),
     *((name, "evaluate") for name in ("boosted", "boosted regression")),
     ("tree", "explain"),
@@ -102,6 +104,8 @@ def run_of(job, world=BASE, fixed_for=(), draw=0):
     name, use = job
     if use == "train":
         return trained(world, SETTINGS[name], fixed_for, draw)
+    if use == "profile":
+        return trained(world, SETTINGS[name] | {"profile": True}, fixed_for, draw)
     if use in COMPARISONS:
         chosen = SETTINGS[name] | {"trees": 1, "compare": COMPARISONS[use]}
         return trained(world, chosen, fixed_for, draw)
@@ -578,6 +582,14 @@ def test_these_are_all_the_reveals_and_their_recipients():
         ("regrouped tree with weights", "train"): (
             *framed,
             "ENOUGH_ROWS HELD_OUT_SUMS MAPS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
+        ),
+        **dict.fromkeys(
+            PROFILES,
+            (
+                "CONCLUSIONS ENOUGH_ROWS PUBLISHED_NAMES",
+                "ENOUGH_ROWS",
+                "COLUMN_FIGURES ENOUGH_ROWS ROWS_COUNTED",
+            ),
         ),
         ("tree", "predict"): ("ANSWERS FRAME", "FRAME", ""),
         ("boosted", "predict"): ("ANSWERS FRAME", "FRAME", ""),

@@ -14,12 +14,12 @@ from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import widened
 from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import WORD16, WORD64, Elements, Moduli, Ring
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.protocols.mpc.fine_bins import FineBins
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.regrouping import beyond_quantiles, values_among
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, blocks
-from vertree.core.settings.training import TreeSettings
+from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, in_per_cent
 from vertree.core.system.threads import Threads
@@ -38,7 +38,7 @@ class ClassTables:
         joined: Joined,
         bins: AtLabelOwner[Sequence[Ints]],
         amounts: AtLabelOwner[Ints],
-        settings: TreeSettings,
+        settings: TrainingSettings,
         threads: Threads,
     ) -> None:
         """`bins` are those of the label owner's columns, and `amounts` is (classes, rows).
@@ -49,7 +49,8 @@ class ClassTables:
         self._sizes = sizes = joined.sizes
         self._bins = bins
         self._amounts = amounts
-        self._settings = settings
+        self._settings = settings.tree
+        self._is_left = settings.join == "left"
         self._threads = threads
         self._ring = WORD64 if sizes.label.weighs_rows else WORD16
         shape = sizes.label.classes, sizes.rows
@@ -80,15 +81,19 @@ class ClassTables:
         sizes = self._sizes
         moduli = [sizes.shapes[column].bins for column in columns]
 
+        def of_column(column: int, rows: slice, amounts: AtLabelOwner[Elements]) -> Shares:
+            if column in sizes.label_owners_columns:
+                return self._dealt_sums(column, rows, amounts)
+            bins = self._joined_bins(column)[rows]
+            modulus = sizes.shapes[column].bins
+            return _sums_by_bin(bins, modulus, amounts, sizes.label.classes, self._ring)
+
         def of_block(rows: slice) -> Masked:
             amounts = self._amounts.map(lambda amounts: self._ring.of(amounts[:, rows].T))
-            sums = [
-                _sums_by_bin(bins, modulus, amounts, sizes.label.classes, self._ring)[:, :-1]
-                for bins, modulus in zip(self._masked_bins(columns, rows), moduli, strict=True)
-            ]
+            sums = [of_column(column, rows, amounts)[:, :-1] for column in columns]
             return widened(concatenate(sums, axis=1).masked(), WORD64)
 
-        width = max(max(moduli) * sizes.label.classes, len(columns) // 4)
+        width = max(moduli) * sizes.label.classes
         by_block = blocks(sizes.rows, max(width, ELEMENTS_AT_ONCE // _MOST_ROWS_AT_ONCE))
         sums = reduce(add, map(of_block, in_per_cent(by_block, progress, "adding up the bins")))
         ends = np.cumsum(moduli) - np.arange(1, len(moduli) + 1)
@@ -98,8 +103,15 @@ class ClassTables:
         """Do as `_coarse` does. An ordered column's bins are merged at the kept rows' quantiles."""
         sizes = self._sizes
         shapes = [sizes.shapes[column] for column in columns]
-        parts = [bins[:, None] for bins in self._masked_bins(columns, slice(0, sizes.rows))]
-        bins = concatenate(parts, axis=1).map(np.asarray, Moduli(np.array([FINE_BINS])))
+        ring = Moduli(np.array([FINE_BINS]))
+
+        def masked_bins(column: int) -> Masked:
+            if column not in sizes.label_owners_columns:
+                return self._joined_bins(column).map(np.asarray, ring)
+            party = self._joined.party
+            return Masked.from_label_owner(party, ring, (sizes.rows,), self._dealt_bins(column))
+
+        bins = stack([*map(masked_bins, columns)], axis=1)
         ones = as_number(self._joined.kept[None], self._ring).masked()
         amounts = concatenate([ones, self._kept_amounts.narrowed(self._ring)])
         tables = FineBins(bins, self._threads).tables(amounts, WORD64).times(values_among(shapes))
@@ -116,26 +128,53 @@ class ClassTables:
         from_here = concatenate([sums.sum(axis=2)[..., None], beyond], axis=2)
         return concatenate([from_here[..., :-1] - from_here[..., 1:], from_here[..., -1:]], axis=2)
 
-    def _masked_bins(self, columns: Sequence[int], rows: slice) -> list[Masked]:
-        """Return each column's (rows,) bins. As at a partner, a dropped row has the missing bin."""
-        sizes = self._sizes
-        joined = self._joined
-        by_column = dict(
-            zip(sizes.partners_columns, joined.bins[rows].transpose(1, 0), strict=True)
-        )
-        if dealt := [column for column in columns if column in sizes.label_owners_columns]:
-            first = sizes.label_owners_columns.start
-            ring = Moduli(np.array([sizes.shapes[column].modulus for column in dealt]))
-            missing = np.array([sizes.shapes[column].missing for column in dealt])
-            shape = rows.stop - rows.start, len(dealt)
-            beyond_missing = self._bins.map(
-                lambda bins: np.stack([bins[at - first][rows] for at in dealt], axis=1) - missing
-            )
-            offered = Masked.from_label_owner(joined.party, ring, shape, beyond_missing)
-            kept = joined.kept[rows, None].map(lambda flags: np.broadcast_to(flags, shape))
-            bins = times_bit(kept, offered).masked() + missing
-            by_column |= dict(zip(dealt, bins.transpose(1, 0), strict=True))
-        return [by_column[column] for column in columns]
+    def _dealt_sums(self, column: int, rows: slice, amounts: AtLabelOwner[Elements]) -> Shares:
+        """Add up (rows, classes) `amounts` by the label owner's column, over the kept rows.
+
+        A row is kept if m ⊕ r is 1, which as a number is r + m·(1 − 2r). So the dealer adds up its
+        rows with r = 1, and deals each row under the sign 1 − 2r. The evaluators add up those with
+        m = 1. A left join keeps every row, so there the dealer has the whole sum.
+        """
+        ring = self._ring
+        kept = self._joined.kept[rows]
+        party = kept.party
+        shape = len(kept), self._sizes.shapes[column].bins, self._sizes.label.classes
+        bins = self._dealt_bins(column).map(lambda bins: bins[rows])
+
+        def added_up(bins: Ints, amounts: Elements) -> Elements:
+            sums = np.zeros(shape[:0:-1], ring.dtype)
+            counted = amounts if self._is_left else amounts * kept.mask[:, None]
+            for by_bin, by_row in zip(sums, counted.T, strict=True):
+                np.add.at(by_bin, bins, by_row)
+            return sums
+
+        def signed() -> Elements:
+            signs = ring.of(1 - 2 * kept.mask.astype(np.int64))
+            return _placed(amounts.value * signs[:, None], bins.value, shape[1])
+
+        at_dealer = Shares.known_to(party, ring, shape[:0:-1], bins.map(added_up, amounts))
+        if self._is_left:
+            return at_dealer
+        dealt = party.share_out(ring, shape, signed)
+        if kept.m is None:
+            return at_dealer
+        return at_dealer + Shares(party, ring, ring.sum(dealt[kept.m.view(bool)], axis=0).T)
+
+    def _dealt_bins(self, column: int) -> AtLabelOwner[Ints]:
+        first = self._sizes.label_owners_columns.start
+        return self._bins.map(lambda bins: bins[column - first])
+
+    def _joined_bins(self, column: int) -> Masked:
+        """Return the (rows,) bins of a partner's column, in which a dropped row is missing."""
+        skipped = self._sizes.label_owners_columns
+        return self._joined.bins[:, column if column < skipped.start else column - len(skipped)]
+
+
+def _placed(amounts: Elements, places: Ints, count: int) -> Elements:
+    """Put each of the (rows, classes) `amounts` at its place, in (rows, count, classes) zeros."""
+    placed = np.zeros((len(amounts), count, amounts.shape[1]), amounts.dtype)
+    placed[np.arange(len(amounts)), places] = amounts
+    return placed
 
 
 def _sums_by_bin(
@@ -144,14 +183,9 @@ def _sums_by_bin(
     """Add up (rows, classes) `amounts` by (rows,) `bins`, into (classes, modulus). No trip."""
     party = bins.party
     shape = len(bins), modulus, classes
-    rows = np.arange(len(bins))
-
-    def at_minus_mask() -> Elements:
-        placed = np.zeros(shape, ring.dtype)
-        placed[rows, -bins.mask.astype(np.int64) % modulus] = amounts.value
-        return placed
-
-    dealt = party.share_out(ring, shape, at_minus_mask)
+    dealt = party.share_out(
+        ring, shape, lambda: _placed(amounts.value, -bins.mask.astype(np.int64) % modulus, modulus)
+    )
     if bins.m is None:
         return Shares(party, ring, ring.zeros((classes, modulus)))
     # Rows with the same m are added up first, and then rotated together.

@@ -65,7 +65,7 @@ def profile(
     unit = _MEAN_WEIGHT if sizes.label.weighs_rows else 1
     amounts = counted.map(lambda counted: np.ceil(counted.weights * unit).astype(np.int64))
     bins = labelled.map(lambda labelled: labelled.binned.bins)
-    tables = ClassTables(joined, bins, amounts, settings.tree, threads)
+    tables = ClassTables(joined, bins, amounts, settings, threads)
     by_column = tables.by_column(progress)
     progress("ranking the columns")
     measure = _Information(tables.totals, sizes.rows, unit)
