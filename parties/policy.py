@@ -7,6 +7,7 @@ changed grows another model on the same rows, and so shows more about them.
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -132,7 +133,7 @@ class Policy(Settings):
     @field_validator("allow")
     @classmethod
     def _check_keys(cls, allow: dict[str, Any]) -> dict[str, Any]:
-        every = {*JobSettings.known_keys(), *TreeSettings.known_keys(), "weight", "hold_out"}
+        every = {*JobSettings.known_keys(), *TreeSettings.known_keys(), *asdict(LabelUse())}
         for key in allow.keys() - (known := every - _CHECKED_APART):
             if key in _BOUNDED or key in _LISTED:
                 raise ValueError(f"{key} is set by the policy's own {_LISTED.get(key, key)}")

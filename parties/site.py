@@ -53,17 +53,25 @@ class LabelUse:
     class_weight: bool = False
     """Whether it weighs classes by their names, which the terms cannot hold."""
     hold_out: bool = False
+    group: bool = False
+    """Whether it groups rows by a column outside the key. By choosing that column's cells it could
+    choose who is held out, as with `hold_out`. A matched row's key is not its to choose."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "LabelUse":
         """What the label owner's `dataset` uses."""
-        by_name = isinstance(dataset.settings.tree.class_weight, dict)
-        return cls(dataset.table.weights is not None, by_name, bool(dataset.reading.hold_out))
+        table = dataset.table
+        return cls(
+            weight=table.weights is not None,
+            class_weight=isinstance(dataset.settings.tree.class_weight, dict),
+            hold_out=bool(dataset.reading.hold_out),
+            group=table.group is not None and table.group.name not in table.id_names,
+        )
 
     @classmethod
     def read(cls, message: job_pb2.LabelUse) -> "LabelUse":
         """Read what the label owner has told this owner."""
-        return cls(message.weight, message.class_weight, message.hold_out)
+        return cls(message.weight, message.class_weight, message.hold_out, message.group)
 
     def written(self) -> job_pb2.LabelUse:
         """The message that tells the other owners."""

@@ -16,6 +16,7 @@ from vertree.core.render.kinds import kind_of
 from vertree.core.render.nesting import with_shallow_tree
 from vertree.core.render.summary import Json, summary
 from vertree.core.render.verdict import verdict
+from vertree.core.settings.training import Join
 from vertree.core.system.files import write_private
 from vertree.core.system.folders import new_folder
 
@@ -136,16 +137,23 @@ def new_run_folder(out: Path, overwrite: bool) -> AbstractContextManager[Path]:
 def row_counts(model: Model, alignment: Alignment | None = None) -> Json:
     """Return how many rows the job had, trained on and held out.
 
-    With an `alignment` it adds each owner's rows, and under a left join how many matched.
+    With an `alignment` it adds that one's `match_counts`.
     """
     assert model.coordinator is not None
     scores = model.coordinator.scores
     train = scores["train"].rows
     test = scores["test"].rows if "test" in scores else 0
     rows: Json = {"aligned": train + test, "train": train, "test": test}
-    if alignment and model.coordinator.settings.join == "left":
-        rows["matched"] = alignment.matched
-    return rows | {"owners": alignment.owners_rows} if alignment else rows
+    return rows | match_counts(alignment, model.coordinator.settings.join) if alignment else rows
+
+
+def match_counts(alignment: Alignment, join: Join) -> Json:
+    """Return each owner's rows, and how many of the label owner's each partner has.
+
+    Under a left join, `matched` is the lowest number that a partner brought to the job.
+    """
+    counts: Json = {"owners": alignment.owners_rows, "partners": alignment.partners_have}
+    return counts | {"matched": alignment.matched} if join == "left" else counts
 
 
 def local_cost(

@@ -12,7 +12,7 @@ from vertree.core.settings.base import Name, only, parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.toml import load
 
-LABEL_OWNER_SETTINGS = ("weight", "hold_out", "positive")
+LABEL_OWNER_SETTINGS = ("weight", "hold_out", "group", "positive")
 OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding")
 """The reading settings that a flag or a keyword can give to a scenario."""
 
@@ -65,7 +65,7 @@ class Scenario(JobSettings):
     def with_settings(self, **settings: Any) -> Self:
         """Return a checked copy with these settings: the job's, the tree's or `OWNER_SETTINGS`.
 
-        `encoding` goes to every owner, and the other three to the label owner. `hold_out` may be
+        `encoding` goes to every owner, and the others to the label owner. `hold_out` may be
         text such as "opened >= 2024-01-01", and replaces the scenario's `test_fraction`.
         """
         given = {key: settings.pop(key) for key in OWNER_SETTINGS if key in settings}

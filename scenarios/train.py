@@ -120,7 +120,7 @@ def _fit_here(
 ) -> Result:
     from vertree.core.fit.pooled import fit_joined
     from vertree.core.prepare.dataset import Dataset
-    from vertree.core.prepare.join import fewest_matched
+    from vertree.core.prepare.join import partners_have
 
     start = time.perf_counter()
     cpu_start = time.process_time()
@@ -129,8 +129,9 @@ def _fit_here(
     rows = row_counts(model)
     notes = [note for dataset in datasets.values() for note in dataset.notes]
     if len(owners) > 1:
+        rows["partners"] = partners_have(datasets)
         if settings.join == "left":
-            rows["matched"] = fewest_matched(list(datasets.values()), settings.join)
+            rows["matched"] = min(rows["partners"].values())
         rows["owners"] = {name: len(dataset.usable) for name, dataset in datasets.items()}
     cost = local_cost(start, cpu_start, trained.seconds)
     return Result(model, rows, cost, (*notes, *_idle_options(settings)))

@@ -11,6 +11,7 @@ import pyarrow as pa
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
+from vertree.core.prepare.groups import group_notes
 from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import QUANTITIES, ClassLabels, labels_of, looks_like_count
 from vertree.core.prepare.precision import precision_notes
@@ -63,7 +64,8 @@ class Dataset:
     ) -> None:
         """`held` marks the rows that the label owner's `hold_out` picks."""
         self.settings = settings
-        self.reading = reading
+        self.reading = reading.changed(group=table.group.name) if table.group else reading
+        """The settings that the file was read by, with any group that was chosen by default."""
         self.notes = list(table.notes)
         self.table = replace(
             table, columns=tuple(column for column in table.columns if self._keeps(table, column))
@@ -91,7 +93,9 @@ class Dataset:
         if held is not None and settings.test_fraction:
             raise RefusalError("hold_out takes the place of test_fraction, so set that to 0")
         self.holds_out = held is not None or bool(settings.test_fraction)
-        self.sampler = Sampler(table.ids, self.usable, settings, held, guards.lot_key)
+        self.sampler = Sampler(table.ids, self.usable, settings, held, guards.lot_key, table.group)
+        if self.holds_out or settings.folds:
+            self.notes += group_notes(table, self.usable, held, is_default=reading.group is None)
         self._binned: BinnedColumns | None = None
 
     @classmethod

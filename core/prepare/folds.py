@@ -1,5 +1,6 @@
 """Which rows train and which are held out. The label owner decides, over all its own rows."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,6 +15,8 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.errors import RefusalError
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tables.spelling import category_key
+from vertree.core.tables.table import KEY_JOINER, Column
 from vertree.core.tree.boost import BoostOptions
 
 _PRUNING_PARTS = 4
@@ -89,7 +92,10 @@ class Use(IntEnum):
 
 
 class Sampler:
-    """Divides rows by their *lots*: 64-bit numbers that follow from the seed, ID and any key."""
+    """Divides rows by their *lots*: 64-bit numbers that follow from the seed, ID and any key.
+
+    The rows of a group have one lot between them, so no division parts them but a `hold_out` test.
+    """
 
     def __init__(
         self,
@@ -98,6 +104,7 @@ class Sampler:
         settings: TrainingSettings,
         held: Flags | None,
         key: Secret | None = None,
+        group: Column | None = None,
     ) -> None:
         """Only the `usable` rows are used. `held` marks those that a `hold_out` test picked."""
         self._ids = ids
@@ -105,6 +112,7 @@ class Sampler:
         self._settings = settings
         self._held = held
         self._key = key
+        self._group = group
 
     def under(self, settings: TrainingSettings) -> "Sampler":
         """Return a sampler with the same lots, for settings that differ only in the tree's."""
@@ -120,11 +128,15 @@ class Sampler:
         if fold.number:
             if len(train) < settings.folds:
                 raise RefusalError(f"{len(train)} training rows are too few for that many folds")
-            train, held = self._hold_out(train, settings.folds, fold.number - 1)
+            train, held = self._hold_out(train, settings.folds, fold.number - 1, "that many folds")
         if fold.for_pruning:
-            train, held = self._hold_out(train, _PRUNING_PARTS, _PRUNING_PARTS - 1)
+            train, held = self._hold_out(
+                train, _PRUNING_PARTS, _PRUNING_PARTS - 1, "choosing alpha"
+            )
         if settings.tree.is_boosting and BoostOptions.of(settings.tree).early_stopping:
-            train, aside = self._hold_out(train, _STOPPING_PARTS, _STOPPING_PARTS - 1)
+            train, aside = self._hold_out(
+                train, _STOPPING_PARTS, _STOPPING_PARTS - 1, "early stopping"
+            )
         uses = np.full(len(self._ids), Use.NONE, np.uint8)
         uses[train] = Use.TRAINING
         uses[held] = Use.HELD_OUT
@@ -134,26 +146,47 @@ class Sampler:
     def subsamples(self, fold: Fold) -> Ints:
         """Return the subsample of each row of the file that the fold holds out, and 0 for others.
 
-        Few rows are divided among few subsamples, whose sums would otherwise be single targets.
+        Few rows or groups get few subsamples, whose sums would otherwise be one person's targets.
         """
         held = np.flatnonzero(self.uses(fold) == Use.HELD_OUT)
-        count = min(max(len(held) // _FEWEST_IN_A_SUBSAMPLE, 1), SUBSAMPLES)
+        ranks, groups = self._ranks(held)
+        count = min(max(groups // _FEWEST_IN_A_SUBSAMPLE, 1), SUBSAMPLES)
         subsamples = np.zeros(len(self._ids), np.int64)
         # Each fold goes on where the last left off, so that together they fill all the subsamples.
-        subsamples[held] = (self._ranks(held) % count + fold.number * count) % SUBSAMPLES
+        subsamples[held] = (ranks % count + fold.number * count) % SUBSAMPLES
         return subsamples
 
     @cached_property
     def lots(self) -> Ints:
         """Each row's uint64 lot, drawn without the key, for uses that show nobody anything."""
-        return self._drawn(b"")
+        return self._drawn(self._ids, b"")
+
+    @cached_property
+    def group_lots(self) -> Ints:
+        """Like `lots`, but the same for all the rows of a group."""
+        return self._drawn_by_group(self._group, b"") if self._group else self.lots
 
     @cached_property
     def _keyed_lots(self) -> Ints:
-        return self._drawn(self._key.reveal()) if self._key else self.lots
+        if not self._key:
+            return self.group_lots
+        key = self._key.reveal()
+        return (
+            self._drawn_by_group(self._group, key) if self._group else self._drawn(self._ids, key)
+        )
 
-    def _drawn(self, key: bytes) -> Ints:
-        texts = (f"{self._settings.seed}:{text}".encode() for text in self._ids)
+    def _drawn_by_group(self, group: Column, key: bytes) -> Ints:
+        names = (category_key(name, group.type.keep_case) for name in group.categories)
+        is_alone = group.missing
+        lots = np.empty(len(is_alone), np.uint64)
+        lots[~is_alone] = self._drawn(names, key)[group.values[~is_alone]]
+        # The prefix keeps a row with the ID 17 out of the group that is named 17.
+        ids = (KEY_JOINER + text for text in self._ids[np.flatnonzero(is_alone)])
+        lots[is_alone] = self._drawn(ids, key)
+        return lots
+
+    def _drawn(self, names: Iterable[str], key: bytes) -> Ints:
+        texts = (f"{self._settings.seed}:{name}".encode() for name in names)
         digests = (blake2b(text, digest_size=8, key=key).digest() for text in texts)
         return np.frombuffer(b"".join(digests), "<u8")
 
@@ -169,7 +202,7 @@ class Sampler:
         elif fraction:
             held = self._keyed_lots[usable] < fraction * 2.0**64
             what = f"test_fraction {fraction}"
-            remedy = "change it or the seed"
+            remedy = "change it, the seed or group" if self._group else "change it or the seed"
         else:
             return usable, usable[:0]
         if held.all() or not held.any():
@@ -177,10 +210,18 @@ class Sampler:
             raise RefusalError(f"{what} holds out {how_many} of the {len(held)} rows; {remedy}")
         return usable[~held], usable[held]
 
-    def _hold_out(self, rows: Ints, parts: int, held: int) -> tuple[Ints, Ints]:
+    def _hold_out(self, rows: Ints, parts: int, held: int, purpose: str) -> tuple[Ints, Ints]:
         """Rank the rows by lot, and hold out those whose rank is `held` modulo `parts`."""
-        rank = self._ranks(rows)
-        return rows[rank % parts != held], rows[rank % parts == held]
+        ranks, groups = self._ranks(rows)
+        if self._group and groups < parts:
+            # Other parties hear of a refusal, so it does not name the column.
+            raise RefusalError(
+                f"the training rows are in fewer than the {parts} groups needed for {purpose}; "
+                "set group to another column, or to false"
+            )
+        return rows[ranks % parts != held], rows[ranks % parts == held]
 
-    def _ranks(self, rows: Ints) -> Ints:
-        return np.argsort(np.argsort(self._keyed_lots[rows]))
+    def _ranks(self, rows: Ints) -> tuple[Ints, int]:
+        """Return the (rows,) ranks by lot, of which a group has one, and the number of ranks."""
+        lots, ranks = np.unique(self._keyed_lots[rows], return_inverse=True)
+        return ranks, len(lots)

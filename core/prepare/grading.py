@@ -25,7 +25,8 @@ def grade_borders(dataset: Dataset, rows: Ints, uses: Ints) -> GradeBorders:
     first_mean, curvature = loss.expectation(start)
     added_weight = setup.telling_weight / curvature
     pulls = MEAN_SCALE * added_weight * (means - first_mean)
-    halves = dither(dataset.sampler.lots[rows], _ROUND_OF_HALVES) % 2
+    # A group stays in one half, or a row's grade would hold the labels of its group's other rows.
+    halves = dither(dataset.sampler.group_lots[rows], _ROUND_OF_HALVES) % 2
     targets = setup.start.goals // loss.goal_step
     return GradeBorders(
         slopes=np.rint(MEAN_SCALE * means).astype(np.int64),

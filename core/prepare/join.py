@@ -1,6 +1,6 @@
 """Matching rows by their IDs, for someone who holds every table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +25,17 @@ def joined_rows(
         rows.append(np.array([row_of.get(text, ABSENT) for text in wanted], np.int64))
     kept = np.all([table_rows != ABSENT for table_rows in rows], axis=0) | (join == "left")
     return [table_rows[kept] for table_rows in rows]
+
+
+def partners_have(datasets: Mapping[str, Dataset]) -> dict[str, int]:
+    """Return how many of the label owner's usable rows each partner has, by the partner's name."""
+    labelled = next(dataset for dataset in datasets.values() if dataset.labels)
+    wanted = set(labelled.table.ids[labelled.usable])
+    return {
+        name: len(wanted.intersection(dataset.table.ids))
+        for name, dataset in datasets.items()
+        if dataset is not labelled
+    }
 
 
 def fewest_matched(datasets: Sequence[Dataset], join: Join) -> int:

@@ -1,4 +1,4 @@
-"""The label owner's columns that steer training: row weights, and the test that holds rows out."""
+"""The label owner's columns that steer training: row weights, groups and tests to hold out."""
 
 import operator
 import re
@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.prepare.groups import default_group, joins_rows, key_columns
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags
+from vertree.core.tables.read.arrow import strings
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.spelling import category_finder, category_key
-from vertree.core.tables.table import Column, Table
+from vertree.core.tables.table import Column, ColumnType, Table
 
 _TEST = re.compile(r"\s*([<=>]=?+|!=)\s*(\S.*?)\s*")
 _COLUMN_AND_TEST = re.compile(r"(.+?)((?:!=|[<=>]).*)")
@@ -52,30 +54,66 @@ def hold_out_tests(texts: Iterable[str]) -> dict[str, str]:
 def read_for_training(
     data: Path | pa.Table, reading: ReadSettings, name: str = "the table"
 ) -> tuple[Table, Flags | None]:
-    """The table, with the weight column as its weights, and the (rows,) that `hold_out` picks.
+    """Return the table with its weights and groups, and the (rows,) that `hold_out` picks.
 
     Those are the rows that pass all its tests. A column that it tests is still one to learn from,
-    unless it is ignored.
+    unless it is ignored or belongs to the key.
     """
-    special = {category_key(text) for text in (reading.weight, *reading.hold_out) if text}
-    if reading.weight is None and not reading.hold_out:
-        return read_table(data, reading, name=name), None
-    if reading.label is None:
-        raise InputError(f"{name}: weight and hold_out are for the owner that has the label")
+    group_name = reading.group if isinstance(reading.group, str) else None
+    named = [text for text in (reading.weight, group_name, *reading.hold_out) if text is not None]
+    if named and reading.label is None:
+        raise InputError(f"{name}: weight, group and hold_out are for the owner that has the label")
+    special = set(map(category_key, named))
     unread = [text for text in reading.ignore if category_key(text) not in special]
-    table = read_table(data, reading.changed(ignore=unread), name=name)
+    # As numbers, long codes would be rounded, and one code with a letter would be an error.
+    categorical = (*reading.categorical, group_name) if group_name else reading.categorical
+    table = read_table(data, reading.changed(ignore=unread, categorical=categorical), name=name)
     held = None
     for text, test in reading.hold_out.items():
-        passes = _passes(_find(table, text, "hold_out"), test, reading)
+        passes = _passes(_tested_column(table, text, reading), test, reading)
         held = passes if held is None else held & passes
     unused = {_find(table, text, "ignore").name for text in reading.ignore if text not in unread}
     if reading.weight is not None:
         weights = _find(table, reading.weight, "weight")
         _check_weights(table, weights)
         table = replace(table, weights=weights.values)
-        unused = unused | {weights.name}
+        unused.add(weights.name)
+    if group := _group_column(table, reading):
+        table = replace(table, group=group if joins_rows(group) else None)
+        unused.add(group.name)
     columns = tuple(column for column in table.columns if column.name not in unused)
     return replace(table, columns=columns), held
+
+
+def _group_column(table: Table, reading: ReadSettings) -> Column | None:
+    if isinstance(reading.group, str):
+        column = _find(table, reading.group, "group")
+        if not column.ordered:
+            return column
+        codes = np.nan_to_num(column.values, nan=-1).astype(np.int32)  # It is ordinal.
+        return Column(column.name, ColumnType(kind="category"), codes, column.categories)
+    return default_group(table) if table.label and reading.group is None else None
+
+
+def _tested_column(table: Table, name: str, reading: ReadSettings) -> Column:
+    """Return the column that `hold_out` names. One of the key gets a type, as any other has."""
+    column = _find(table, name, "hold_out")
+    if column.name not in table.id_names:
+        return column
+    ordinal = {
+        text: values
+        for text, values in reading.ordinal.items()
+        if category_key(text) == category_key(column.name)
+    }
+    is_categorical = category_key(column.name) in map(category_key, reading.categorical)
+    settings = _notation(reading).changed(
+        century=reading.century,
+        ordinal=ordinal,
+        categorical=(column.name,) if is_categorical and not ordinal else (),
+    )
+    cells = pa.table([strings(column.texts())], [column.name])
+    (typed,) = read_table(cells, settings, name=table.origin).columns
+    return typed
 
 
 def _check_weights(table: Table, weights: Column) -> None:
@@ -86,19 +124,26 @@ def _check_weights(table: Table, weights: Column) -> None:
 
 
 def _find(table: Table, name: str, setting: str) -> Column:
-    names = [column.name for column in table.columns]
+    """Return the column that a setting names. Any setting but `weight` may name one of the key."""
+    names = [*(column.name for column in table.columns), *table.id_names]
     place = names.index(name) if name in names else category_finder(names, keep_case=False)(name)
-    if place is not None:
+    if place is not None and place < len(table.columns):
         return table.columns[place]
-    taken = (*table.id_names, *([table.label.name] if table.label else []))
-    if category_key(name) in map(category_key, taken):
+    if place is not None and setting != "weight":
+        return key_columns(table)[place - len(table.columns)]
+    if place is not None or (table.label and category_key(name) == category_key(table.label.name)):
+        taken = "the ID and the label" if setting == "weight" else "the label"
         raise InputError(
-            f"{table.origin}: {setting} needs a column other than the ID and the label, "
-            f"not {quoted(name)}"
+            f"{table.origin}: {setting} needs a column other than {taken}, not {quoted(name)}"
         )
     raise InputError(
         f"{table.origin} has no column {quoted(name)} for {setting}; {suggestion(name, names)}"
     )
+
+
+def _notation(reading: ReadSettings) -> ReadSettings:
+    """Return only the settings that say how numbers and dates are written."""
+    return ReadSettings(decimal=reading.decimal, dates=reading.dates, zones=reading.zones)
 
 
 def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
@@ -125,10 +170,9 @@ def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
 
 def _ordered_value(column: Column, text: str, reading: ReadSettings) -> float | None:
     """What `text` would be as one of the column's cells, or None if it could not be one."""
-    notation = ReadSettings(decimal=reading.decimal, dates=reading.dates, zones=reading.zones)
     try:
         (cell,) = read_table(
-            pa.table({column.name: [text]}), notation, {column.name: column.type}
+            pa.table({column.name: [text]}), _notation(reading), {column.name: column.type}
         ).columns
     except InputError:  # Its advice is about files.
         return None

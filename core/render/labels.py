@@ -9,7 +9,7 @@ from vertree.core.tables.spelling import category_finder
 
 
 def class_names(model: Model) -> tuple[str, ...]:
-    """Return the classes' names, which are numbers without the label owner's part.
+    """Return the classes' names, or without the label owner's part their places in its order.
 
     A regression has none.
     """
@@ -17,7 +17,15 @@ def class_names(model: Model) -> tuple[str, ...]:
         return model.label.classes or ()
     if model.coordinator is None:
         return ()
-    return tuple(f"class {number + 1}" for number in range(model.coordinator.target.classes))
+    # A name such as "class 1" or "class A" would be taken for the label 1 or A.
+    places = range(1, model.coordinator.target.classes + 1)
+    return tuple(f"{_ordinal(place)} unnamed" for place in places)
+
+
+def _ordinal(number: int) -> str:
+    if number % 100 in (11, 12, 13):
+        return f"{number}th"
+    return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
 
 
 def positive_of_two(model: Model) -> int:

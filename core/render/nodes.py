@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 USUAL_DIGITS = 6
+OR_MISSING = " or missing"
+"""Ends the test of the branch that missing values take too."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,17 @@ class NamedNode:
         return nodes[:-1][::-1]
 
     def rule(self) -> str:
-        """Return the conditions on the way from the root to this node, joined by "and"."""
-        return " and ".join(node.condition for node in self.path())
+        """Return the conditions on the way from the root to this node, joined by "and".
+
+        Among several, one that ends with "or missing" is in brackets.
+        """
+        conditions = [node.condition for node in self.path()]
+        return " and ".join(
+            f"({condition})"
+            if len(conditions) > 1 and condition.endswith(OR_MISSING)
+            else condition
+            for condition in conditions
+        )
 
     def depth_first(self) -> list["NamedNode"]:
         """Return this node and those below, in the order in which an outline lists them."""

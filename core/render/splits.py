@@ -2,7 +2,7 @@
 
 from vertree.core.model.parts import SplitTest, UsedColumn
 from vertree.core.model.storage import Model
-from vertree.core.render.nodes import NamedNode
+from vertree.core.render.nodes import OR_MISSING, NamedNode
 from vertree.core.tree.tree import children_in
 
 
@@ -62,7 +62,7 @@ def _tests(
         missing = test.branches[-1]
         had_missing = seen is None or bool(seen)
     if had_missing:
-        texts[missing] = f"{texts[missing]} or missing" if texts[missing] else "is missing"
+        texts[missing] = texts[missing] + OR_MISSING if texts[missing] else "is missing"
     return texts
 
 

@@ -25,6 +25,10 @@ def summary(model: Model, index: int | None = None) -> Json:
     for part in model.owners.values():
         if part.reading.weight is not None:
             described["weight"] = part.reading.weight
+        if part.reading.group:
+            described["group"] = part.reading.group
+        if part.reading.hold_out:
+            described["hold_out"] = part.reading.hold_out
     if model.has_weighted_classes:
         described["weighted_probabilities"] = True
     if coordinator := model.coordinator:
@@ -38,11 +42,17 @@ def summary(model: Model, index: int | None = None) -> Json:
             "protocol": coordinator.protocol,
             "learner": coordinator.settings.tree.learner,
             "settings": coordinator.settings.model_dump(mode="json"),
+            "join": coordinator.settings.join,
             "alpha": alpha,
         } | _measured(model, coordinator.scores, coordinator.diagnostics)
     elif model.label and (told := model.label.conclusions):
-        job = next(iter(model.owners.values())).job
-        described |= {"job": job, "protocol": told.protocol, "learner": told.learner}
+        part = next(iter(model.owners.values()))
+        described |= {
+            "job": part.job,
+            "protocol": told.protocol,
+            "learner": told.learner,
+            "join": part.join,
+        }
         described |= _measured(model, told.scores, told.diagnostics)
         described["told"] = {
             "digits": told.digits,

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, TypedDict
 
+from vertree.core.errors import printable
 from vertree.core.render.summary import Json
 from vertree.core.tree.metrics import significant
 
@@ -69,6 +70,14 @@ def verdict(described: Json, is_pooled: bool) -> Verdict:
             )
         else:
             lines.append(_scores(described, name))
+    lifts = (described["assessment"][name]["lift"] for name in sets)
+    if described.get("join") == "left" and "lift" in map(finding_of, lifts):
+        lines.append(
+            "Under a left join, part of a lift can come from being matched at all, whatever the "
+            "partners' columns hold."
+        )
+    if "group" in described:
+        lines.append(_grouping(described))
     return {"finding": finding, "text": "\n".join(lines)}
 
 
@@ -146,6 +155,16 @@ def _without_assessment(described: Json) -> str:
         "To get one, train with --test-fraction 0.25 or --folds 5 (the settings test_fraction "
         "and folds)."
     )
+
+
+def _grouping(described: Json) -> str:
+    group = printable(described["group"])
+    if "hold_out" in described:
+        return (
+            f"The intervals go by {group}. But hold_out may put one {group} on both sides, and "
+            "then even noise can show a lift, by recognising it."
+        )
+    return f"Rows with the same {group} were held out together, and the intervals go by {group}."
 
 
 def _scores(described: Json, name: str) -> str:

@@ -17,6 +17,11 @@ class ReadSettings(Settings):
     hold_out: dict[str, str] = Field(
         default={}, description="Hold out the rows that pass a test: 'COLUMN >= 2024-01-01'."
     )
+    group: str | Literal[False] | None = Field(
+        default=None,
+        description="A column whose rows are held out together, or false for none. "
+        "Default: of a key's several columns, the one with the most values.",
+    )
     ignore: Texts = Field(default=(), description="A column to leave out.")
     categorical: Texts = Field(default=(), description="A column to read as categories.")
     reasons: dict[str, Texts] = Field(
@@ -61,6 +66,13 @@ class ReadSettings(Settings):
         description="A column that may have far more gaps or new values than in training.",
     )
     sheet: str | None = Field(default=None, description="The Excel sheet.")
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _check_group(cls, group: object) -> object:
+        if group is True or not isinstance(group, str | int | None):
+            raise ValueError("should name one column, or be false")
+        return group
 
     @field_validator("ordinal")
     @classmethod

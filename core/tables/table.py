@@ -121,6 +121,8 @@ class Table:
     """The names of all the file's columns, read or not."""
     weights: Floats | None = None
     """(rows,): how much each row counts, if the file says."""
+    group: Column | None = None
+    """Categories whose rows are held out together. A row without one stands alone."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -138,6 +140,7 @@ class Table:
             columns=tuple(column.take(rows) for column in self.columns),
             label=self.label.take(rows) if self.label else None,
             weights=None if self.weights is None else self.weights[rows],
+            group=self.group.take(rows) if self.group else None,
         )
 
     def labelled(self) -> "Table":

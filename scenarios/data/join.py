@@ -7,8 +7,8 @@ import numpy as np
 
 from vertree.core.errors import InputError
 from vertree.core.prepare.dataset import identifies_rows
+from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.system.arrays import Ints
-from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import Table
 from vertree.scenarios.scenario import OwnerFile
 
@@ -27,7 +27,7 @@ class Pool:
 
 def pool(files: dict[str, OwnerFile]) -> Pool:
     """Join the owners' files. A column name that several use becomes `owner.name`."""
-    tables = {name: read_table(file.data, file.reading) for name, file in files.items()}
+    tables = {name: read_for_training(file.data, file.reading)[0] for name, file in files.items()}
     labelled = next(table for table in tables.values() if table.label).labelled()
     row_of_id = {
         name: {row_id: row for row, row_id in enumerate(table.ids)}
@@ -57,4 +57,6 @@ def pool(files: dict[str, OwnerFile]) -> Pool:
         )
         homes[columns[-1].name] = name, column.name
     whole = next(table for table in aligned.values() if table.label)
-    return Pool(replace(whole, columns=tuple(columns), notes=labelled.notes), homes, file_rows)
+    return Pool(
+        replace(whole, columns=tuple(columns), notes=labelled.notes, group=None), homes, file_rows
+    )

@@ -75,11 +75,11 @@ def cut(
     """Cut a table into each owner's portion: the columns at its `places`, and for the first the
     label.
 
-    The first owner also gets a column for the table's weights and one for the (rows,) flags `held`,
-    if there are any. So a column that `hold_out` tested may go to any owner.
+    The first owner also gets a column each for the table's weights, its groups and the (rows,)
+    flags `held`, if there are any. So a column that `hold_out` tested may go to any owner.
     """
     names = [column.name for column in table.label_and_columns]
-    names += [reading.weight] if reading.weight else []
+    names += [name for name in (reading.weight, reading.group) if name]
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
     useless = {column.name for column in labelled.columns if identifies_rows(column, reading)}
@@ -87,7 +87,11 @@ def cut(
     for name, owned in places.items():
         columns = tuple(table.columns[place] for place in owned)
         owner_table = replace(
-            table, columns=columns, label=None if portions else table.label, weights=None
+            table,
+            columns=columns,
+            label=None if portions else table.label,
+            weights=None,
+            group=None,
         )
         portion = Portion(owner_table, _reading(owner_table, useless))
         portions[name] = portion if portions else _steering(portion, table, reading, held)
@@ -99,6 +103,15 @@ def _steering(portion: Portion, whole: Table, reading: ReadSettings, held: Flags
     taken = [*whole.id_names, *(column.name for column in whole.label_and_columns)]
     columns = list(portion.table.columns)
     changes: dict[str, Any] = {}
+    if whole.group:
+        changes["group"] = whole.group.name
+        if whole.group.name not in whole.id_names:
+            taken.append(whole.group.name)
+            columns.append(whole.group)
+            if whole.group.type.keep_case:
+                changes["keep_case"] = (*portion.reading.keep_case, whole.group.name)
+    elif reading.group is not None:
+        changes["group"] = False
     if reading.positive is not None:
         changes["positive"] = reading.positive
     if whole.weights is not None:

@@ -25,6 +25,7 @@ from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import read_text, reading, write_private
 from vertree.core.tables.read.parquet import parquet_files
+from vertree.core.tables.spelling import category_key
 from vertree.core.tree.layout import first_other_owner
 from vertree.parties.config import ServiceConfig
 from vertree.parties.policy import Policy
@@ -178,10 +179,12 @@ class Bundle:
             settings = settings.changed(tree={"class_weight": "none"})
         # Another host's bundle cannot see weights that are in the file itself, nor its label.
         dataset = self._datasets.get(owners[labelled])
+        key = map(category_key, file.id)
+        groups_freely = isinstance(file.group, str) and category_key(file.group) not in key
         use = (
             LabelUse.of(dataset)
             if dataset
-            else LabelUse(bool(file.weight), by_name, bool(file.hold_out))
+            else LabelUse(bool(file.weight), by_name, bool(file.hold_out), groups_freely)
         )
         is_number = (
             isinstance(dataset.labels, NumberLabels)

@@ -27,6 +27,7 @@ from vertree.scenarios.data.split import blocks, free_name
 from vertree.scenarios.estimators.inputs import (
     advising_on_frames,
     columns_of,
+    groups_of,
     targets_of,
     weights_of,
     without_file_advice,
@@ -68,6 +69,7 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         labels: pa.Array,
         classes: Sequence[str],
         sample_weight: Any,
+        groups: Any,
         **tree: Any,
     ) -> Self:
         """Train on `columns` and `labels`, with any further settings of the `tree`.
@@ -82,6 +84,7 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         label = free_name("label", names)
         setups: list[OwnerSetup] = []
         weights = None
+        group_codes = None if groups is None else groups_of(groups, len(columns))
         if sample_weight is not None:
             weights = weights_of(sample_weight, len(columns))
             # Rows of weight zero are dropped, or they would still place the bins' edges.
@@ -89,6 +92,7 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
             columns = columns.take(rows)
             labels = labels.take(rows)
             weights = weights[rows]
+            group_codes = None if group_codes is None else group_codes.take(rows)
         for owner, table in self._tables(columns).items():
             id_name, *features = table.column_names
             # As everywhere in scikit-learn, values that differ only in case are different values.
@@ -101,6 +105,10 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
                     weight = free_name("sample_weight", names)
                     table = table.append_column(weight, pa.array(weights))
                     reading = reading.changed(weight=weight)
+                if group_codes is not None:
+                    group = free_name("groups", names)
+                    table = table.append_column(group, group_codes)
+                    reading = reading.changed(group=group)
             setups.append(OwnerSetup(name=owner, data=table, reading=reading))
         with advising_on_frames():
             self.result_ = train(self._settings(tree), setups, self._backend)
@@ -172,8 +180,11 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
 class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[misc]
     """An estimator of classes, by whichever learner the parameters name."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on `X`, a frame or a (rows, columns) array. `y` and `sample_weight` are (rows,)."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on `X`, a frame or a (rows, columns) array. The other arguments are (rows,).
+
+        Rows with the same value in `groups` stay together wherever training sets rows aside.
+        """
         columns = columns_of(self, X, reset=True)
         targets = targets_of(self, y, len(columns), dtype=None)
         check_classification_targets(targets)
@@ -195,7 +206,13 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
             weights = {name_of.get(value, str(value)): weight for value, weight in weights.items()}
         labels = pa.array(names).take(codes)
         return self._fit(
-            columns, labels, names, sample_weight, task="classification", class_weight=weights
+            columns,
+            labels,
+            names,
+            sample_weight,
+            groups,
+            task="classification",
+            class_weight=weights,
         )
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -216,11 +233,14 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
 class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc]
     """An estimator of a number, by whichever learner the parameters name."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on `X`, a frame or a (rows, columns) array. `y` and `sample_weight` are (rows,)."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on `X`, a frame or a (rows, columns) array. The other arguments are (rows,).
+
+        Rows with the same value in `groups` stay together wherever training sets rows aside.
+        """
         columns = columns_of(self, X, reset=True)
         labels = pa.array(targets_of(self, y, len(columns), dtype=float))
-        return self._fit(columns, labels, (), sample_weight, task="regression")
+        return self._fit(columns, labels, (), sample_weight, groups, task="regression")
 
     def predict(self, X: Any) -> Floats:
         """Return a (rows,) float64 array with each row's predicted value."""

@@ -1,4 +1,4 @@
-"""From scikit-learn's X, y and sample_weight to checked arrays and Arrow tables."""
+"""From scikit-learn's X, y, sample_weight and groups to checked arrays and Arrow tables."""
 
 import re
 from collections.abc import Iterator
@@ -67,6 +67,15 @@ def weights_of(sample_weight: Any, rows: int) -> Floats:
     if not weights.any():
         raise InputError("sample_weight must have a weight above zero")
     return np.broadcast_to(weights, rows)
+
+
+def groups_of(groups: Any, rows: int) -> pa.Array:
+    """Return a number for each row's group, which is null where `groups` has a missing value."""
+    values = np.asarray(groups, object)
+    if values.shape != (rows,):
+        raise InputError(f"groups has shape {values.shape}, and X has {rows:,} rows")
+    codes, _ = pd.factorize(values)
+    return pa.array(codes, mask=codes < 0)
 
 
 @contextmanager

@@ -100,7 +100,7 @@ def importance(described: Json) -> list[Bars]:
         bars = [
             Bar(name, fraction, f"{fraction:.1%}") for name, fraction in found["owners"].items()
         ]
-        charts.append(Bars("Importance by owner", "", bars))
+        charts.append(Bars("Importance by owner", "Use by this model, not worth.", bars))
     if columns := found.get("columns"):
         bars = [
             Bar(tables.column_name(entry), entry["share"], f"{entry['share']:.1%}")

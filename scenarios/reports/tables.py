@@ -6,6 +6,7 @@ from functools import partial
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
+from vertree.core.render.text import percentage
 from vertree.core.render.verdict import (
     METRIC_NAMES,
     digits_of,
@@ -53,6 +54,10 @@ _IMPORTANCE_NOTES = {
         "That flatters columns of noise."
     ),
 }
+_USE_IS_NOT_WORTH = (
+    "It is what this model uses, not what a partner is worth: of two alike, one may get it all.\n"
+    "To see what each partner is worth, run vertree compare --partners."
+)
 _MOST_CLASSES = 12
 _MOST_COLUMNS = 10
 _WIDEST_CLASS_NAMES = 60
@@ -69,9 +74,11 @@ def headline(result: Json) -> str:
     text += f", pruned at alpha {result['alpha']:.4g}" if result.get("alpha") is not None else ""
     lines = [f"{text}."]
     if "owners" in rows:
-        lines.append(matched_rows(rows))
+        lines += matched_rows(rows)
     elif not rows:
         lines.append(f"Trained in job {result['job']}.")
+    if result["task"] == "classification" and "label" not in result:
+        lines.append("Only the label owner has the classes' names. They are listed in its order.")
     if result.get("weighted_probabilities"):
         lines.append("Probabilities are weighted by class, and so are not the classes' rates.")
     if "weight" in result:
@@ -79,19 +86,22 @@ def headline(result: Json) -> str:
     return "\n".join(map(printable, lines))
 
 
-def matched_rows(rows: Json) -> str:
-    """Return a sentence on how many rows matched, under either join."""
+def matched_rows(rows: Json) -> list[str]:
+    """Return a line on the rows that the join keeps, and one on each partner's match rate."""
+    owners = rows["owners"]
+    kept = rows["aligned"]
     if "matched" in rows:
-        files = ", ".join(f"{count:,} at {name}" for name, count in rows["owners"].items())
-        who = "the other owner has" if len(rows["owners"]) == 2 else "each other owner has at least"
-        return (
-            f"Left join: {who} {rows['matched']:,} of the label owner's {rows['aligned']:,} rows, "
-            f"and all are kept. Rows: {files}."
-        )
-    counts = (
-        f"{rows['aligned']:,} of {count:,} at {name}" for name, count in rows["owners"].items()
+        files = ", ".join(f"{count:,} at {name}" for name, count in owners.items())
+        joined = f"Left join: {kept:,} rows are kept, matched or not. Rows: {files}."
+    else:
+        files = ", ".join(f"{kept:,} of {count:,} at {name}" for name, count in owners.items())
+        joined = f"Matched rows: {files}."
+    (offered,) = (count for name, count in owners.items() if name not in rows["partners"])
+    rates = ", ".join(
+        f"{name} has {count:,} ({percentage(count / max(offered, 1))})"
+        for name, count in rows["partners"].items()
     )
-    return f"Matched rows: {', '.join(counts)}."
+    return [joined, f"Of the label owner's {offered:,} rows, {rates}."]
 
 
 def drift(evaluated: Json) -> str:
@@ -152,7 +162,7 @@ def importance(result: Json) -> list[Rows]:
         tables.append([["column", "importance"], *rows])
     if any(found.get("owners", {}).values()):
         rows = [[name, f"{fraction:.1%}"] for name, fraction in found["owners"].items()]
-        tables.append([["owner", "importance"], *rows])
+        tables.append([["owner", "importance (use, not worth)"], *rows])
     return tables
 
 
@@ -164,8 +174,8 @@ def importance_note(result: Json) -> str:
     if importance(result):
         note = _IMPORTANCE_NOTES[found["rows"]]
         if _is_label_owners(result):
-            return f"{note} A partner's columns show only in its total."
-        return note
+            note += " A partner's columns show only in its total."
+        return f"{note}\n{_USE_IS_NOT_WORTH}" if found.get("owners") else note
     if found["rows"] == "train":
         return "Without held-out rows, there is no importance to show."
     if "owners" in result.get("told", {}).get("withheld", ()):

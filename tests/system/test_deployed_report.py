@@ -46,7 +46,7 @@ def test_only_the_label_owner_gets_a_report_and_show_makes_the_same(tmp_path):
     assert "ROC" not in page and "No column helped" not in page
     figures = re.findall(r'<td class="figure">0\.(\d+)<', page)
     assert {*map(len, figures)} == {2}
-    assert "class 1" not in page and "defaulted" not in printed
+    assert "unnamed" not in page and "defaulted" not in printed
     assert vertree("show", report.parent, "--format", "html").stdout.strip() == page.strip()
     shown = vertree("show", report.parent).stdout
     assert "The lift is" in shown and "vertree coordinator report" in shown

@@ -371,12 +371,11 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     from vertree.core.render.labels import class_names
     from vertree.core.render.summary import metrics
     from vertree.scenarios.reports import tables
+    from vertree.scenarios.results import match_counts
 
     alignment = outcome.alignment
     part = outcome.part
-    rows = {"aligned": alignment.common, "owners": alignment.owners_rows}
-    if part.settings.join == "left":
-        rows["matched"] = alignment.matched
+    rows = {"aligned": alignment.common} | match_counts(alignment, part.settings.join)
     described = {"job": outcome.job, "model": part.job, "rows": rows}
     found = (
         {"test": metrics(outcome.metrics, class_names(Model(part, {})))} if outcome.metrics else {}
@@ -385,7 +384,7 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     if as_json:
         print_json(described | {"metrics": found})
         return
-    print(tables.matched_rows(rows))
+    print(*tables.matched_rows(rows), sep="\n")
     if found:
         for table in tables.findings({"metrics": {"evaluated": found["test"]}}):
             print_table(table)

@@ -50,7 +50,8 @@ def unlisted(fields: Fields, name: str) -> Fields:
 
 SINGLE_TREE = TreeSettings.model_fields
 TREE = SINGLE_TREE | BoostOptions.model_fields
-READING = ReadSettings.model_fields
+READING = without(ReadSettings.model_fields, "group")
+"""A command that holds rows out takes `group` from `OWNERS`."""
 REREADING = _picked(
     READING,
     (
@@ -61,7 +62,7 @@ REREADING = _picked(
 SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
 JOB = _picked(JobSettings.model_fields, ("protocol", "join"))
 JOB |= PaillierOptions.model_fields | SAMPLING
-OWNERS = _picked(READING, OWNER_SETTINGS)
+OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)
 
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
@@ -126,7 +127,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kinds = (field.annotation, *get_args(field.annotation))
     choices = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
     metavar = "N" if int in kinds else "X" if float in kinds else "TEXT"
-    if choices and name != "class_weight":
+    if choices and name not in ("class_weight", "group"):
         metavar = "|".join(choices)
     # Values stay text here, so that the settings check them and word the errors.
     kind: Any = list[str] if name in _REPEATED else str
@@ -161,6 +162,8 @@ def from_flag(name: str, value: Any) -> Any:
             for text in value:
                 column, _, word = text.rpartition("=")
                 tables.setdefault(column or "*", []).append(word)
+        case "group" if value == "false":
+            return False
         case "hold_out":
             return hold_out_tests(value)
         case "zones":

@@ -51,8 +51,8 @@ def run(
 ) -> None:
     """Start a scenario's parties as processes, and grow its model.
 
-    --encoding is for every owner's file, and --weight, --hold-out and --positive for the label
-    owner's.
+    --encoding is for every owner's file, and --weight, --hold-out, --group and --positive for the
+    label owner's.
 
     Example: vertree run iris/scenario.toml --protocol paillier --test-fraction 0.25 --out model
     """
@@ -66,7 +66,7 @@ def run(
     print_result(result, out, as_json)
 
 
-@flags(reading=READING, job=unlisted(JOB, "key_bits"), tree=TREE)
+@flags(reading=READING | OWNERS, job=unlisted(JOB, "key_bits"), tree=TREE)
 def fit(
     table: Annotated[
         Path | None,

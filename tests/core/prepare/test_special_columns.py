@@ -70,7 +70,7 @@ def test_weights_are_not_learnt_from_and_a_tested_column_is_unless_ignored(read)
         (["opened"], "takes a column, a comparison and a value"),
         (["opened >= "], "write a comparison and a value"),
         (["opend > 3"], "no column 'opend' for hold_out; did you mean 'opened'"),
-        (["y = yes"], "other than the ID and the label"),
+        (["y = yes"], "other than the label"),
         (["opened > soon"], "'soon' is not a date"),
         (["opened > 01/02/2024"], "not a date with one meaning, such as 2024-01-31$"),
         (["amount => 3"], "'> 3' is not a number, such as 2.5$"),

@@ -50,7 +50,7 @@ def test_a_sealed_tree_takes_the_coordinators_part_and_the_label_owners(tmp_path
     joint(TABLE, protocol="mpc").model.save(tmp_path)
     with pytest.raises(InputError, match="The model is sealed"):
         name_tree(load_model(tmp_path / "owner1"))
-    assert "P(class 2) = 48%" in as_text(name_tree(load_model(tmp_path / "coordinator")))
+    assert "P(2nd unnamed) = 48%" in as_text(name_tree(load_model(tmp_path / "coordinator")))
     root = name_tree(load_model(tmp_path / "owner1", tmp_path / "coordinator"))
     assert re.findall(r"P\(.*", as_text(root)) == ["P(1) = 2%", "P(1) = 48%"]
 
@@ -60,7 +60,7 @@ def test_the_label_owners_part_is_enough_under_shuffle(tmp_path):
     root = name_tree(load_model(tmp_path / "owner1"))
     assert re.findall("→ (.*)", as_text(root)) == ["0, P(1) = 2%", "0, P(1) = 48%"]
     assert fill_behind(as_svg(root), "= 2%") != fill_behind(as_svg(root), "= 48%")
-    assert "P(class 2) = 48%" in as_text(name_tree(load_model(tmp_path / "coordinator")))
+    assert "P(2nd unnamed) = 48%" in as_text(name_tree(load_model(tmp_path / "coordinator")))
 
 
 def test_the_rate_is_of_the_class_named_positive_and_rules_can_be_hidden(tmp_path):

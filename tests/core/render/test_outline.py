@@ -43,3 +43,10 @@ def test_every_leaf_is_shown_or_counted(branches, depth, most_lines):
     folded = sum(map(int, re.findall(r"… (\d+) more lea", text)))
     assert len(text.splitlines()) <= most_lines
     assert text.count("→") + folded == branches**depth
+
+
+def test_a_rule_brackets_a_test_that_missing_values_pass_too():
+    root = NamedNode(0, subject="a")
+    child = NamedNode(1, subject="b", test="> 1 or missing", parent=root)
+    assert child.rule() == "a > 1 or missing"
+    assert NamedNode(2, test="<= 2", parent=child).rule() == "(a > 1 or missing) and b <= 2"

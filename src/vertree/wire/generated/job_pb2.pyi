@@ -88,14 +88,16 @@ class Prepare(_message.Message):
     def __init__(self) -> None: ...
 
 class LabelUse(_message.Message):
-    __slots__ = ("weight", "class_weight", "hold_out")
+    __slots__ = ("weight", "class_weight", "hold_out", "group")
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     HOLD_OUT_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     weight: bool
     class_weight: bool
     hold_out: bool
-    def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ...) -> None: ...
+    group: bool
+    def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ..., group: _Optional[bool] = ...) -> None: ...
 
 class Division(_message.Message):
     __slots__ = ("uses", "outputs", "use", "classes")
