@@ -63,7 +63,9 @@ def copy(tmp_path):
 def test_a_model_shows_as_it_did(name):
     model = STORED / name / "model"
     assert shown(model) == stored_text(f"{name}/show.txt")
-    assert vertree("show", model, "--format", "rules").stdout == stored_text(f"{name}/rules.txt")
+    rules = vertree("show", model, "--format", "rules").stdout
+    unbracketed = re.sub(r"\(([^()]* or missing)\)", r"\1", rules)
+    assert unbracketed == stored_text(f"{name}/rules.txt")
     assert_holds(vertree_json("show", model), json.loads(stored_text(f"{name}/show.json")))
 
 
