@@ -15,11 +15,11 @@ import numpy as np
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
 from vertree.core.crypto.masked.rings import FLAGS, Moduli
-from vertree.core.crypto.masked.values import Masked, Shares
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.crypto.randomness import Randomness
 from vertree.core.crypto.secret import Secret
 from vertree.core.prepare.dataset import ABSENT
-from vertree.core.protocols.mpc.sizes import Sizes
+from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.histogram import ColumnShape
 
@@ -95,12 +95,20 @@ def join(
     `padded_bins` and `pads` hold, for each partner's column, what lies at the rows' positions.
     """
     ring = Moduli(np.array([sizes.shapes[at].modulus for at in sizes.partners_columns], np.int64))
-    shape = sizes.rows, len(sizes.partners_columns)
+    width = len(sizes.partners_columns)
 
-    def shares_of(columns: Private[Any, Sequence[Ints]]) -> Shares:
-        table = columns.map(lambda columns: np.reshape(columns, shape[::-1]).T)
+    def shares_of(columns: Private[Any, Sequence[Ints]], rows: slice) -> Shares:
+        shape = rows.stop - rows.start, width
+        table = columns.map(
+            lambda columns: np.reshape([bins[rows] for bins in columns], shape[::-1]).T
+        )
         return Shares.known_to(party, ring, shape, table)
+
+    def unpadded(rows: slice) -> Masked:
+        return (shares_of(padded_bins, rows) - shares_of(pads, rows)).masked()
 
     found = Masked.from_coordinator(party, FLAGS, (sizes.joins, sizes.rows), matches)
     kept = Masked.public(party, FLAGS, np.ones(sizes.rows)) if is_left else found[0]
-    return Joined(sizes, (shares_of(padded_bins) - shares_of(pads)).masked(), found, kept)
+    # Drawing the masks takes several times their room, so a large table goes in blocks.
+    by_block = [*blocks(sizes.rows, width)] or [slice(0, 0)]
+    return Joined(sizes, concatenate([*map(unpadded, by_block)]), found, kept)
