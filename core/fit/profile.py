@@ -77,7 +77,7 @@ class Counted:
 
     The mean weight of the file's training rows is 1."""
     design_effect: float
-    """By how many times uneven weights raise a noise column's gain, to two digits."""
+    """By how many times uneven weights and groups of rows raise noise's gain, to two digits."""
 
     @classmethod
     def of(cls, dataset: Dataset, rows: Ints) -> "Counted":
@@ -89,18 +89,30 @@ class Counted:
         if (given := dataset.table.weights) is not None:
             scaled = given[trains] / given[trains].max()
             by_row[trains] = scaled / scaled.mean()
-        count = len(labels.names)
-        totals = np.bincount(labels.classes, by_row, count)
-        squares = np.bincount(labels.classes, by_row**2, count)[totals > 0]
-        totals = totals[totals > 0]
-        effect = (1 - totals / totals.sum()) @ (squares / totals) / (len(totals) - 1)
-        members = labels.classes[rows] == np.arange(count)[:, None]
-        return cls(members * by_row[rows], significant(effect, 2))
+        weights = (labels.classes == np.arange(len(labels.names))[:, None]) * by_row
+        units = np.arange(len(by_row))
+        effect = _design_effect(weights, units)
+        if group := dataset.table.group:
+            units = np.where(group.missing, len(group.categories) + units, group.values)
+            effect = max(effect, _design_effect(weights, units))
+        return cls(weights[:, rows], significant(effect, 2))
 
     @property
     def rows(self) -> int:
         """The number of rows that count."""
         return int(np.count_nonzero(self.weights))
+
+
+def _design_effect(weights: Floats, units: Ints) -> float:
+    """Return how many times more a noise column gains than on as many independent, even rows.
+
+    `weights` is (classes, rows), and the noise is drawn once for each of the (rows,) `units`.
+    """
+    by_unit = np.array([np.bincount(units, by_row) for by_row in weights if by_row.any()])
+    totals = by_unit.sum(axis=1, keepdims=True)
+    expected = totals / totals.sum() * by_unit.sum(axis=0)
+    pearson = float(((by_unit - expected) ** 2 / totals).sum())
+    return pearson / (len(totals) - 1)
 
 
 def ranked_shape(shape: ColumnShape, max_bins: int) -> ColumnShape:

@@ -155,6 +155,21 @@ def test_noise_is_not_taken_for_a_signal(rows, rate, values):
     assert sum(column.is_beyond_chance for column in found.columns) <= 2
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_nor_is_it_with_several_rows_for_each_person_or_with_weights(is_weighted):
+    random = np.random.default_rng(0)
+    person = np.arange(3000) // (1 if is_weighted else 10)
+    risk = random.normal(size=3000)[person]
+    noise = pd.DataFrame(random.integers(8, size=(3000, 200))[person]).add_prefix("n")
+    bank = pd.DataFrame({"id": range(3000), "y": risk + random.normal(0, 0.5, 3000) > 0})
+    bank = bank.assign(**{"w": random.lognormal(size=3000)} if is_weighted else {"person": person})
+    frames = {"bank": bank, "shop": noise.assign(id=range(3000), risk=risk)}
+    owners = owners_of(frames, bank={} if is_weighted else {"group": "person"})
+    found = inquiries.profile(settings_of(), owners, None).finding
+    telling = [column.column for column in found.columns if column.is_beyond_chance]
+    assert telling[0] == "risk" and len(telling) <= 3
+
+
 def write_scenario(folder, frames):
     text = ""
     for name, frame in frames.items():

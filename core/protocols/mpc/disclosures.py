@@ -29,7 +29,7 @@ OWN_SCORES = Disclosure("the metrics of the label owner's own model", Coordinato
 """They are told under a left join, where the label owner works them out itself."""
 COLUMN_FIGURES = Disclosure("each column's information value and gain, to two digits", Coordinator)
 ROWS_COUNTED = Disclosure("how many rows a profile counts, and whether they suffice", Coordinator)
-"""That is one number, a bit for each join, and the design effect of any weights to two digits."""
+"""That is one number, a bit for each join, and the label owner's design effect to two digits."""
 
 CONCLUSIONS = Disclosure("the job's result in a few rounded figures", LabelOwner)
 PUBLISHED_NAMES = Disclosure("the names that a partner publishes for its columns", LabelOwner)

@@ -58,9 +58,7 @@ def profile(
     classes = sizes.label.classes
     counted = labelled.map(lambda labelled: Counted.of(labelled.dataset, labelled.rows))
     rows, have_enough = _count_rows(joined, counted, settings.join == "left")
-    effect = party.only_at(Coordinator, 1.0)
-    if sizes.label.weighs_rows:
-        effect = party.tell(ROWS_COUNTED, float, counted.map(lambda rows: rows.design_effect))
+    effect = party.tell(ROWS_COUNTED, float, counted.map(lambda counted: counted.design_effect))
 
     unit = _MEAN_WEIGHT if sizes.label.weighs_rows else 1
     amounts = counted.map(lambda counted: np.ceil(counted.weights * unit).astype(np.int64))
