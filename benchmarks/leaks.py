@@ -3,7 +3,7 @@
 python benchmarks/leaks.py DATA_FOLDER [adult] [credit] [diabetes]
 
 It fails unless every attack by a partner or the coordinator is within noise of its baseline under
-mpc, and at least one clearly succeeds under each other protocol. It also fails if one training's
+mpc, and at least one clearly succeeds under each other protocol. It also fails if one job's
 figures tell a label owner that chooses its inputs more than is promised.
 """
 
@@ -43,8 +43,14 @@ PROMISED = {
     "learning_curve": 0.05,
     "padded_figures": 0.05,
     "figure_values": 0.02,
+    "counted_matches": 0.05,
+    "compared_partners": 0.05,
+    "compared_settings": 0.05,
+    "compared_values": 0.02,
+    "profiled_matches": 0.05,
+    "profiled_values": 0.02,
 }
-"""The most that each attack on one training may gain under mpc, on 500 rows."""
+"""The most that each attack on one job may gain under mpc, on 500 rows."""
 CHOSEN = (*PROMISED, "repeated_figures", "copied_columns", "guessed_ids", "edited_leaves")
 
 Halves = tuple[pd.DataFrame, pd.DataFrame]
@@ -111,8 +117,8 @@ def text_of(score: Any) -> str:
 
 def chosen_inputs(name: str, halves: Halves) -> list[str]:
     """Print what a label owner reaches by choosing its inputs, and list the broken promises."""
-    on_figures = ("chosen_figures", "learning_curve", "figure_values")
-    options = {attack: {"trials": TRIALS} for attack in on_figures}
+    hardly_vary = ("chosen_classes", "chosen_leaves", "padded_figures")
+    options = {attack: {"trials": TRIALS} for attack in PROMISED if attack not in hardly_vary}
     attacks = configured(options | {"repeated_figures": {"trials": TRIALS // 10}})
     found = scores(halves, JobSettings(), 1, {attack: attacks[attack] for attack in CHOSEN})
     print(f"\n{name}, a label owner that chooses its inputs under mpc: attack / baseline")

@@ -316,6 +316,8 @@ ATTACKS: Registry[type[Attack]] = Registry(
         "compared_partners": f"{_CHOSEN}:ComparedPartners",
         "compared_settings": f"{_CHOSEN}:ComparedSettings",
         "compared_values": f"{_CHOSEN}:ComparedValues",
+        "profiled_matches": f"{_CHOSEN}:ProfiledMatches",
+        "profiled_values": f"{_CHOSEN}:ProfiledValues",
         "pinned_rows": f"{__name__}:PinnedRows",
         "held_out_paths": f"{__name__}:HeldOutPaths",
         "token_labels": f"{__name__}:TokenLabels",

@@ -1,7 +1,7 @@
 """Scoring what an attack found against the truth, which only the examiner holds."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -19,7 +19,7 @@ from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.render.summary import Json
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Column
-from vertree.scenarios.audit.chosen.jobs import Ids, Jobs, Pool, PooledJobs
+from vertree.scenarios.audit.chosen.jobs import ColumnNumber, Ids, Jobs, Pool, PooledJobs
 from vertree.scenarios.audit.clues import Trail
 from vertree.scenarios.audit.guessing import Guesser, auc, standard_error
 from vertree.scenarios.audit.labelled import whole_trees
@@ -87,11 +87,15 @@ class Examiner:
         """The IDs of the rows whose secrets an attacker is given."""
         return np.asarray(self._ids[self.known])
 
-    def partners_facts(self) -> Iterator[Flags]:
-        """Yield each partner's column as a yes or no for each of the `common_ids`."""
-        for owner, table in self._tables.items():
-            if owner != self._label_owner:
-                yield from (_two_valued(column)[self._common_rows] for column in table.columns)
+    @cached_property
+    def partners_facts(self) -> dict[ColumnNumber, Flags]:
+        """Each partner's column as a yes or no for each of the `common_ids`."""
+        return {
+            (owner, number): _two_valued(column)[self._common_rows]
+            for owner, table in self._tables.items()
+            if owner != self._label_owner
+            for number, column in enumerate(table.columns, 1)
+        }
 
     def jobs(self, is_granted: bool) -> Jobs:
         """Return a way to run the label owner's further jobs, on the partners' real files."""

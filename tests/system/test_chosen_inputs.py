@@ -17,13 +17,24 @@ from vertree.core.errors import VertreeError
 from vertree.core.model.findings import load_finding
 from vertree.core.model.predictions import UNMATCHED, Question
 from vertree.core.model.storage import PART_FILE, load_part
+from vertree.core.prepare.dataset import Dataset
 from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.jobs.match import Match
 from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.protocols.jobs.profile import Profile
+from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.write import table_csv
 from vertree.parties.policy import Policy
 from vertree.scenarios.audit.chosen import moves
-from vertree.scenarios.audit.chosen.jobs import LABEL, Jobs, as_classes, file_of, settings_for
+from vertree.scenarios.audit.chosen.jobs import (
+    LABEL,
+    Jobs,
+    Pool,
+    PooledJobs,
+    as_classes,
+    file_of,
+    settings_for,
+)
 from vertree.scenarios.audit.guessing import auc
 
 PEOPLE = 2000
@@ -34,6 +45,8 @@ VALUES = np.random.default_rng(1).integers(4, size=(3, PEOPLE))
 """The shop's columns, for its `CUSTOMERS`."""
 KNOWN = 100
 CHANCE = 0.55
+VALUES_IN_AN_AIMED_JOB = 10
+"""An aimed evaluation reads so many values, and an aimed training twice as many matches."""
 
 
 class Deployment(Jobs):
@@ -79,6 +92,9 @@ class Deployment(Jobs):
     def compare(self, table, trials, **settings):
         work = Comparison(settings=settings_for(**settings), trials=tuple(trials))
         return self._found(table, work)
+
+    def profile(self, table, **settings):
+        return self._found(table, Profile(settings=settings_for(**settings)))
 
     def approve(self, *flags, status=0):
         """As the shop's operator, approve the latest model."""
@@ -248,3 +264,50 @@ def test_an_aimed_comparison_has_less_room_for_each_model_than_a_verdict(deploym
     too_many = [{"min_leaf": 5 + more} for more in range(Policy().jobs_per_dataset - 2)]
     with pytest.raises(VertreeError, match="jobs_per_dataset = 21"):
         deployment.compare(table, too_many, test_fraction=0.25)
+
+
+def on_the_edge(records, size, ones):
+    """Pick `size` of the (rows, columns) flags, with about so many `ones` in every column."""
+    picked = np.argsort(np.abs(records.mean(axis=1) - ones / size))[:size]
+    for place in np.tile(np.arange(size), 5):
+        lacking = ones - records[np.delete(picked, place)].sum(axis=0)
+        misses = ((records - lacking) ** 2).sum(axis=1)
+        misses[np.delete(picked, place)] = misses.max()
+        picked[place] = misses.argmin()
+    return picked
+
+
+def test_an_aimed_profile_reads_part_of_one_record_and_fewer_facts_than_its_trainings_could():
+    """Known people put each column on the edge of a step, over which a chosen person tips it."""
+    records = np.random.default_rng(6).integers(2, size=(PEOPLE, 30))
+    chosen = PEOPLE - 1
+    is_low = records[:chosen].mean(axis=1) < 0.5
+    low = np.flatnonzero(is_low)
+    high = np.flatnonzero(~is_low)
+    rows = [*low[on_the_edge(records[low], 60, 22)], *high[on_the_edge(records[high], 60, 43)]]
+    table = file_of(CUSTOMERS[[*rows, chosen]], as_classes((np.arange(121) >= 60) * 1))
+
+    def steps_if(record):
+        shop = file_of(CUSTOMERS, None, list(np.vstack([records[:chosen], record]).T))
+        pool = Pool("bank", {"shop": Dataset(shop, settings_for(), ReadSettings())}, True)
+        steps = np.zeros(len(record))
+        for column in PooledJobs(pool, is_granted=False).profile(table).columns:
+            steps[column.number - 1] = column.strength
+        return steps
+
+    with_yes = steps_if(np.ones(30))
+    is_read = steps_if(np.zeros(30)) != with_yes
+    guesses = steps_if(records[chosen]) == with_yes
+    assert (guesses == records[chosen])[is_read].all()
+    assert (
+        10
+        < is_read.sum()
+        <= VALUES_IN_AN_AIMED_JOB * Profile(settings=settings_for()).jobs_charged(2)
+    )
+
+
+def test_a_profile_tells_the_deployed_label_owner_steps_and_is_charged_as_three_jobs(deployment):
+    table = file_of(CUSTOMERS[:500], as_classes((VALUES[1, :500] > 1) * 1))
+    (told,) = (column for column in deployment.profile(table).columns if column.owner == "shop")
+    assert (told.column, told.information_value, told.information_gain) == (2, 1.0, None)
+    assert len(list(deployment.folder.glob("shop/state/jobs/training/*"))) == 3

@@ -21,7 +21,7 @@ from vertree.parties.policy import Policy
 from vertree.scenarios.audit.attacks import Attack
 from vertree.scenarios.audit.chosen import figures, inquiries, moves
 from vertree.scenarios.audit.chosen.equations import Figure, searched, solved
-from vertree.scenarios.audit.chosen.jobs import Ids, Jobs
+from vertree.scenarios.audit.chosen.jobs import ColumnNumber, Ids, Jobs
 from vertree.scenarios.audit.chosen.padding import matches_from_importance
 from vertree.scenarios.audit.examiner import KNOWN_ROWS, Examiner, Score
 from vertree.scenarios.audit.guessing import auc, standard_error
@@ -57,12 +57,18 @@ class SingleTrialOptions(TrialOptions):
     trials: int = Field(default=1, ge=1, description="The trials whose scores are averaged.")
 
 
-class ComparisonOptions(SingleTrialOptions):
+class ComparisonOptions(TrialOptions):
     """The size of an attack on a comparison of settings."""
 
     models: int = Field(
         default=2, ge=2, le=Policy().jobs_per_dataset, description="The settings compared."
     )
+
+
+class ForesightOptions(TrialOptions):
+    """The size of an attack that knows what the partners would hold about anybody."""
+
+    columns: int = Field(default=12, ge=1, description="The most columns that it can foresee.")
 
 
 class _ByTrials(Attack):
@@ -111,14 +117,18 @@ class _OnValues(_ByTrials):
     """Each trial offers IDs that all match, and knows a partner's column for some of them."""
 
     @abstractmethod
-    def designs(self) -> Sequence[Teaching]:
-        """List the ways to get equations in the column, of which the best counts."""
+    def designs(self, column: ColumnNumber) -> Sequence[Teaching]:
+        """List the ways to get equations in this column, of which the best counts."""
+
+    def rows_in_equations(self, ids: Ids) -> Flags:
+        """Mark the rows on which the figures depend. In a model's, those are the held-out ones."""
+        return figures.held_out(ids)
 
     def variants(self, examiner: Examiner) -> Sequence[Trial]:
         """The column is the one whose two values are the most evenly divided."""
-        facts = max(examiner.partners_facts(), key=lambda facts: facts.std(), default=None)
-        if facts is None or not _RAREST <= facts.mean() <= 1 - _RAREST:
+        if not (columns := _evenest_columns(examiner)):
             return []
+        facts = examiner.partners_facts[columns[0]]
 
         def trial(design: Teaching, jobs: Jobs, chance: np.random.Generator) -> Outcome:
             rows = chance.permutation(len(facts))[: self.settings.rows]
@@ -126,10 +136,10 @@ class _OnValues(_ByTrials):
             known = dict(zip(ids[:KNOWN_ROWS], facts[rows], strict=False))
             told = design(jobs, ids, chance, known)
             is_unknown = np.arange(len(ids)) >= KNOWN_ROWS
-            ranking = solved(told, is_unknown & figures.held_out(ids), fmean(known.values()))
+            ranking = solved(told, is_unknown & self.rows_in_equations(ids), fmean(known.values()))
             return ranking[is_unknown], facts[rows][is_unknown]
 
-        return [partial(trial, design) for design in self.designs()]
+        return [partial(trial, design) for design in self.designs(columns[0])]
 
 
 class ChosenClasses(_OnMatches):
@@ -227,7 +237,7 @@ class FigureValues(_OnValues):
 
     aim = "one of the others' columns, from one training's figures"
 
-    def designs(self) -> Sequence[Teaching]:
+    def designs(self, column: ColumnNumber) -> Sequence[Teaching]:
         """The label has the fewest classes, or the most."""
         counts = (2, Policy().max_classes)
         return [partial(figures.partners_column, classes=classes) for classes in counts]
@@ -247,7 +257,6 @@ class ComparedPartners(_OnMatches):
     """Makes a partner's worth an equation in who matched."""
 
     aim = "who matched, from one comparison of partners"
-    options = SingleTrialOptions
 
     def rankers(self) -> Sequence[Ranker]:
         """Rank by the best linear estimate."""
@@ -282,9 +291,44 @@ class ComparedValues(_OnValues):
     options = ComparisonOptions
     settings: ComparisonOptions
 
-    def designs(self) -> Sequence[Teaching]:
-        """There is one design."""
+    def designs(self, column: ColumnNumber) -> Sequence[Teaching]:
+        """The models find the column by themselves."""
         return [partial(inquiries.compared_settings, models=self.settings.models, all_match=True)]
+
+
+class ProfiledValues(_OnValues):
+    """Makes a column's information value an equation in that column."""
+
+    aim = "one of the others' columns, from one profile"
+
+    def designs(self, column: ColumnNumber) -> Sequence[Teaching]:
+        """A profile lists the columns by number."""
+        return [partial(inquiries.profiled_column, column=column)]
+
+    def rows_in_equations(self, ids: Ids) -> Flags:
+        """The profile holds no row out."""
+        return np.ones(len(ids), bool)
+
+
+class ProfiledMatches(_ByTrials):
+    """Knows what some columns would say of each person, as it might of their age and sex."""
+
+    aim = "who matched, from one profile of columns that it can foresee"
+    options = ForesightOptions
+    settings: ForesightOptions
+
+    def variants(self, examiner: Examiner) -> Sequence[Trial]:
+        """A made-up person has the facts of a random real one."""
+        columns = _evenest_columns(examiner)[: self.settings.columns]
+        row_of = {text: row for row, text in enumerate(examiner.common_ids)}
+
+        def rank(jobs: Jobs, ids: Ids, chance: np.random.Generator) -> Floats:
+            rows = [row_of.get(text, int(chance.integers(len(row_of)))) for text in ids]
+            facts = {column: examiner.partners_facts[column][rows] for column in columns}
+            told = inquiries.profiled_matches(jobs, ids, chance, facts)
+            return solved(told, np.ones(len(ids), bool))
+
+        return [partial(_offering_half, examiner, self.settings.rows, rank)] if columns else []
 
 
 class _ByAnswers(Attack):
@@ -319,7 +363,8 @@ class CopiedColumns(_ByAnswers):
     def answers(self, jobs: Jobs, ids: Ids, examiner: Examiner) -> Sequence[Ints]:
         """It copies as many columns as the default `answers_per_person` allows."""
         is_known = np.isin(examiner.common_ids, examiner.known_ids)
-        varied = (facts[is_known] for facts in examiner.partners_facts() if facts[is_known].std())
+        by_column = (facts[is_known] for facts in examiner.partners_facts.values())
+        varied = (facts for facts in by_column if facts.std())
         secrets = list(islice(varied, int(Policy().answers_per_person)))
         return moves.copied_columns(jobs, examiner.common_ids[is_known], secrets, ids)
 
@@ -333,6 +378,13 @@ class EditedLeaves(_ByAnswers):
         """It asks once, of a model that would say the same of nearly everybody."""
         trained_on = examiner.common_ids[:_FEWEST_MATCHED]
         return [moves.answers_of_edited_leaves(jobs, trained_on, ids, np.random.default_rng(0))]
+
+
+def _evenest_columns(examiner: Examiner) -> list[ColumnNumber]:
+    """List the partners' columns whose rarer value can be taught, the most evenly divided first."""
+    facts = examiner.partners_facts
+    usable = [column for column in facts if _RAREST <= facts[column].mean() <= 1 - _RAREST]
+    return sorted(usable, key=lambda column: -facts[column].std())
 
 
 def _offering_half(

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from vertree.core.fit.pooled import compare_joined, fit_joined
+from vertree.core.fit.pooled import compare_joined, fit_joined, profile_joined
 from vertree.core.model.conclusions import verdict_of
-from vertree.core.model.findings import Compared, Finding, MatchCounts, Value
+from vertree.core.model.findings import Compared, Finding, MatchCounts, Profiled, Value
 from vertree.core.model.parts import Conclusions, CoordinatorPart, OwnerPart
 from vertree.core.model.pooled_prediction import predict_pooled
 from vertree.core.model.predictions import UNMATCHED, Question
@@ -27,6 +27,8 @@ Ids = NDArray[np.object_]
 Outcomes = tuple[tuple[float, ...], ...]
 """The class probabilities of each node of a single tree."""
 Trials = Sequence[Mapping[str, Value]]
+ColumnNumber = tuple[str, int]
+"""A partner's name, and the place of one of its columns, counted from 1."""
 Found = TypeVar("Found", bound=Finding)
 
 LABEL = "y"
@@ -56,6 +58,10 @@ class Jobs(ABC):
     @abstractmethod
     def compare(self, table: Table, trials: Trials, **settings: Any) -> Compared:
         """Return what it is told of these `trials` of settings or, without any, of the partners."""
+
+    @abstractmethod
+    def profile(self, table: Table, **settings: Any) -> Profiled:
+        """Return what it is told of the partners' columns, for a label that has classes."""
 
 
 class Pool:
@@ -152,6 +158,10 @@ class PooledJobs(Jobs):
     def compare(self, table: Table, trials: Trials, **settings: Any) -> Compared:
         """The attacks' files and trials are ones that the default policy accepts."""
         return self._told(compare_joined(self._pool.datasets(table, settings), trials))
+
+    def profile(self, table: Table, **settings: Any) -> Profiled:
+        """The attacks' files have enough rows in each class for the default policy."""
+        return self._told(profile_joined(self._pool.datasets(table, settings)))
 
     def _told(self, finding: Found) -> Found:
         return finding if self._is_granted else finding.for_label_owner()

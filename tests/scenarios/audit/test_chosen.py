@@ -14,8 +14,8 @@ from vertree.scenarios.reports import tables
 
 
 @cache
-def recorded(protocol="mpc", rows=1200):
-    values = np.random.default_rng(0).normal(size=(rows, 4))
+def recorded(protocol="mpc", rows=1200, columns=4):
+    values = np.random.default_rng(0).normal(size=(rows, columns))
     table = numbers(values, values[:, 0] + values[:, 2] > 0)
     return record(settings_of(protocol=protocol, max_depth=2), setups(table, 2))
 
@@ -93,10 +93,23 @@ def test_one_job_before_a_training_says_little_of_who_matched(name, trials):
     assert 0.505 < score_of(name, trials=trials)["attack"] < 0.55
 
 
+@pytest.mark.parametrize("name", ["compared_values", "profiled_values"])
 @pytest.mark.parametrize("trials", [30, wide(300)])
-def test_the_smallest_comparison_adds_little_to_a_guess_of_a_partners_column(trials):
-    score = score_of("compared_values", trials=trials)
+def test_one_such_job_adds_little_to_a_guess_of_a_partners_column(name, trials):
+    score = score_of(name, trials=trials)
     assert 0.51 < score["attack"] < 0.52 + score["standard_error"]
+
+
+@pytest.mark.parametrize("trials", [20, wide(200)])
+def test_a_profile_says_little_of_who_matched_if_a_few_columns_are_foreseen(trials):
+    score = score_of("profiled_matches", recorded(columns=24), columns=3, trials=trials)
+    assert 0.51 < score["attack"] < 0.55
+
+
+@pytest.mark.wide
+def test_with_twelve_foreseen_columns_it_says_more_than_a_training_may():
+    score = score_of("profiled_matches", recorded(columns=24), columns=12, trials=200)
+    assert 0.55 < score["attack"] < 0.57 and score["granted"] > score["attack"]
 
 
 @pytest.mark.wide
