@@ -1,5 +1,6 @@
 """Finding a rule in a tree, and deciding whether an edited table still gives it away."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -190,4 +191,4 @@ class Verdict:
 
 
 def _key(rule: str) -> list[str]:
-    return [category_key(word) for word in rule.split()]
+    return [category_key(word) for word in re.sub("[()]", "", rule).split()]

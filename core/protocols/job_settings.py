@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from vertree.core.errors import RefusalError
+from vertree.core.errors import InputError, RefusalError
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import NumberLabels
 from vertree.core.protocols.protocol import PROTOCOLS
@@ -70,6 +70,8 @@ class JobSettings(TrainingSettings, Extensible):
 
     def spelled_out(self) -> "JobSettings":
         """A copy with exactly the options that take effect, so that no party's defaults count."""
+        if objection := self.objection_of(self.protocol):
+            raise InputError(f"bad setting: {objection}; {self.alternatives()}")
         job = self.model_dump(include=set(JobSettings.model_fields)) | dict(self.options)
         tree = self.tree.model_dump(include=set(TreeSettings.model_fields)) | dict(
             self.tree.options

@@ -138,7 +138,7 @@ def test_four_settings_give_four_runs_scores_for_under_two_fifths_of_the_trips()
 
 
 def test_the_command_saves_a_page_with_a_plot_and_no_model(tmp_path):
-    scenario = write_scenario(tmp_path, market())
+    scenario = write_scenario(tmp_path, market(3000))
     done = vertree("compare", scenario, "--partners", "--max-depth", 4, "--out", tmp_path / "out")
     assert "rich improves the model, and no other" in done.stdout and "a quarter" in done.stderr
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"report.html", "result.json"}

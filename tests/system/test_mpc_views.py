@@ -52,6 +52,7 @@ SETTINGS = {
     name: {"max_depth": 2, "test_fraction": 0.25} | chosen
     for name, chosen in {
         "tree": {},
+        "entropy tree": {"criterion": "entropy", "class_weight": "balanced"},
         "boosted": BOOST,
         "regression tree": {"task": "regression", "join": "left"},
         "boosted regression": BOOST | {"task": "regression"},
@@ -557,6 +558,10 @@ def test_these_are_all_the_reveals_and_their_recipients():
     framed = "CONCLUSIONS ENOUGH_ROWS FRAME", "ENOUGH_ROWS FRAME"
     expected = {
         ("tree", "train"): (
+            *framed,
+            "ENOUGH_ROWS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
+        ),
+        ("entropy tree", "train"): (
             *framed,
             "ENOUGH_ROWS NODE_TOTALS OCCUPIED OWN_OUTCOMES TABLE TARGET WINNER",
         ),

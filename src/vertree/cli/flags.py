@@ -50,8 +50,8 @@ def unlisted(fields: Fields, name: str) -> Fields:
 
 SINGLE_TREE = TreeSettings.model_fields
 TREE = SINGLE_TREE | BoostOptions.model_fields
-READING = without(ReadSettings.model_fields, "group")
-"""A command that holds rows out takes `group` from `OWNERS`."""
+READING = without(ReadSettings.model_fields, "group", "reasons")
+"""A command that holds rows out takes `group` from `OWNERS`. Only a partner has `reasons`."""
 REREADING = _picked(
     READING,
     (
@@ -66,7 +66,7 @@ OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)
 
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
-    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out", "reasons"),
+    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out"),
 }
 
 
@@ -168,8 +168,8 @@ def from_flag(name: str, value: Any) -> Any:
             return hold_out_tests(value)
         case "zones":
             return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
-        case "order" | "ordinal" | "reasons":
-            for column, values in (pair(text, f"--{name}", "NAME=A,B,C") for text in value):
+        case "order" | "ordinal":
+            for column, values in (pair(text, f"--{name}", "COLUMN=A,B,C") for text in value):
                 tables[column] = [text.strip() for text in values.split(",")]
         case "rename":
             for text in value:
