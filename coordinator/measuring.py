@@ -26,7 +26,7 @@ from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.tree import Node, sums_of
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Measure, Tally
-from vertree.wire.tallies import read_errors, read_floats, read_rows
+from vertree.wire.tallies import read_cells, read_errors, read_floats, read_rows
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class ByCounts(TreeMeasurer):
 
     def _leaf_sums(self, table: Tabulated) -> Ints:
         classes = self.facts.target.classes
-        counts = table.rows.counts(len(self.root.leaves()), classes or len(table.levels))
+        counts = table.rows.cells(len(self.root.leaves()), classes or len(table.levels)).counts
         return counts.T if classes else np.stack([counts @ table.levels, counts.sum(axis=1)])
 
     def _errors(self, table: Tabulated) -> Errors:
@@ -101,7 +101,7 @@ class ByLabelOwner(TreeMeasurer):
         """The label owner sends counts by leaf, or a regression's summed errors."""
         reply = self._tally(Measure())
         if classes := self.facts.target.classes:
-            return OnTraining(convert.read_int64(reply.table, len(self.root.leaves()), classes))
+            return OnTraining(read_cells(reply, len(self.root.leaves()), classes))
         return OnTraining(read_errors(reply, 1, by_stratum=False))
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
@@ -138,7 +138,7 @@ class BoostingMeasurer:
         reply = self._tally(Measure())
         tally: TrainingTally
         if classes := self.facts.target.classes:
-            tally = convert.read_int64(reply.table, step_groups(classes), classes)
+            tally = read_cells(reply, step_groups(classes), classes)
         else:
             tally = read_errors(reply, 1, by_stratum=True)
         return OnTraining(tally, self._savings(reply, trees))

@@ -69,16 +69,19 @@ def evaluate_openly(
 
     `verdicts` are a single tree's classes by leaf under a threshold, or empty without one.
     """
+    label_owner = alignment.label_owner
+    partners = [owner for owner in owners.everyone if owner != label_owner]
+    owners.send_all(owners.receive(label_owner, Tally).use, partners)
     classes = part.target.classes
     if classes and not part.is_boosted:
         tree = part.trees[0]
-        layout = ColumnLayout(alignment.label_owner, part.column_counts)
+        layout = ColumnLayout(label_owner, part.column_counts)
         table = Tabulator(owners, layout, tree.root(), progress).tabulate(alignment.common, classes)
-        return tree_metrics(part, table.rows.counts(tree.shape.count(0), classes), verdicts)
+        return tree_metrics(part, table.rows.cells(tree.shape.count(0), classes), verdicts)
     predict_openly(owners, alignment, question, part, progress)
     if not classes:
         return None
-    reply = owners.receive(alignment.label_owner, Tally)
+    reply = owners.receive(label_owner, Tally)
     tally = read_rows(reply, boosted_numbers(classes), classes, classes)
     return boosted_metrics(part, tally)
 

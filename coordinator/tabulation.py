@@ -20,6 +20,7 @@ from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.tree import Node, Route, depth_of, routes_of, shape_of
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Deliver, PadQuery, PadShares, TableShares, Tabulate
+from vertree.wire.tallies import read_weights
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,17 @@ class Tabulator:
             bin_values = convert.read_int64(labels[0][1].levels, -1)
             spread = labels[0][1].spread
         truth, subsamples = np.zeros((2, rows), np.int64)
+        weights_by_chunk = []
         for chunk, label in labels:
             size = chunk.stop - chunk.start
             truth[chunk] = convert.read_numbers(label.classes, size, classes or len(bin_values))
             if is_tested:
                 subsamples[chunk] = convert.read_numbers(label.subsamples, size, SUBSAMPLES)
-        return Tabulated(ClassRows.of(leaves, truth, subsamples), bin_values, spread)
+            if (of_chunk := read_weights(label, np.ones(size, np.int64))) is not None:
+                weights_by_chunk.append(of_chunk)
+        expect(len(weights_by_chunk) in (0, len(labels)), "only some rows have weights")
+        weights = np.concatenate(weights_by_chunk) if weights_by_chunk else None
+        return Tabulated(ClassRows.of(leaves, truth, subsamples, weights), bin_values, spread)
 
     def deliver(self, rows: int) -> None:
         """Tell the label owner each row's leaf. It can undo their order."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vertree.core.assessment.stability import measure_later
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.crypto import leaves
 from vertree.core.errors import expect
 from vertree.core.model.evaluation import boosted_tally, regression_metrics_of, truth_of
@@ -17,14 +18,17 @@ from vertree.core.model.predictions import (
 )
 from vertree.core.model.predictor import Router, routers_for
 from vertree.core.protocols.chunks import leaf_chunks
+from vertree.core.protocols.jobs.model_use import ModelUse
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.parties.alignment import align
 from vertree.parties.job import Job
+from vertree.parties.site import LabelUse
 from vertree.parties.tabulation import RowLabels, help_tabulate
 from vertree.wire import convert, tallies
+from vertree.wire.generated import job_pb2
 from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabulate
+from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabulate, Tally
 
 
 def predict_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
@@ -58,22 +62,30 @@ def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table)
     routers = routers_for(part, table, rows)
     if (label := part.label) is None:
         job.channel.send(Done())
+        use = LabelUse.read(job.channel.receive(job_pb2.LabelUse))
+        assert isinstance(job.terms.work, ModelUse)
+        job.admission.check_label(job.terms.work.classes, use)
         if not part.is_boosted and job.channel.next_is(Tabulate):
             help_tabulate(job, "evaluation", routers[0], np.arange(len(rows)))
         else:
             _sum_for_all(job, routers, len(rows), None)
         return
     truth = truth_of(label, table, rows)
+    weights = RowWeights.of_later(table, rows)
+    coarse = weights.coarse if weights and label.classes else None
     job.channel.send(Done())
+    job.channel.send(Tally(use=LabelUse(weight=weights is not None).written()))
     model = kind_of(part)
     if isinstance(model, Ensemble) and label.classes:
         scores = _scores(job, model, routers, len(rows))
-        tally = boosted_tally(question, label, job.admission.positive, scores, truth)
+        tally = boosted_tally(question, label, job.admission.positive, scores, truth, coarse)
         job.admission.keep(measure_later(tally.boosted_table(label.loss)[0], label.profile))
         job.channel.send(tallies.write_tally(tally))
     elif label.classes:
         expect(job.channel.next_is(Tabulate), "classes are evaluated by a table, not row by row")
-        help_tabulate(job, "evaluation", routers[0], np.arange(len(rows)), RowLabels(truth))
+        help_tabulate(
+            job, "evaluation", routers[0], np.arange(len(rows)), RowLabels(truth, weights=coarse)
+        )
     else:
         expect(not job.channel.next_is(Tabulate), "a regression is evaluated by its label owner")
         if isinstance(model, Ensemble):
@@ -83,7 +95,7 @@ def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table)
             predictions = model.integers(
                 [_places(job, np.arange(count), count, routers, len(rows))]
             )
-        job.admission.keep(regression_metrics_of(label.profile, label, truth, predictions))
+        job.admission.keep(regression_metrics_of(label.profile, label, truth, predictions, weights))
 
 
 def _scores(job: Job, model: Ensemble, routers: Sequence[Router], row_count: int) -> Ints:

@@ -33,12 +33,16 @@ class RowLabels:
     levels: Ints | None = None
     """In regression, the value that stands for each bin of the target."""
     spread: float = 0.0
+    weights: Ints | None = None
+    """Each row's coarse weight, as (rows,), if evaluated rows have weights."""
 
     def write(self, rows: Ints, shares: TableShares) -> None:
         """Put the labels of these rows into the message."""
         shares.classes.CopyFrom(convert.write_numbers(self.classes[rows]))
         if self.subsamples is not None:
             shares.subsamples.CopyFrom(convert.write_numbers(self.subsamples[rows]))
+        if self.weights is not None:
+            shares.weights.CopyFrom(convert.write_numbers(self.weights[rows]))
         if self.levels is not None:
             shares.levels.CopyFrom(convert.write_numbers(self.levels))
             shares.spread = self.spread

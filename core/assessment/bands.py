@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vertree.core.assessment.tallies import Strata
-from vertree.core.system.arrays import Floats
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.metrics import ranks_of
 
 _MOST_BANDS = 20
@@ -17,7 +17,7 @@ _FEWEST_ROWS = 20
 @dataclass(frozen=True)
 class Band:
     """A band's fraction of the rows, and their mean prediction and target on the coordinator's
-    scale."""
+    scale. All three go by the rows' weights, if they have any."""
 
     share: float
     predicted: float
@@ -29,31 +29,50 @@ def bands_of(folds: Sequence[Strata]) -> list[Band]:
 
     Rows with equal predictions stay in one band. Too few rows give no bands.
     """
-    sums = np.hstack([np.stack([fold.rows, fold.predicted, fold.actual]) for fold in folds])
+    sums = np.hstack(
+        [np.stack([fold.rows, fold.mass, fold.predicted, fold.actual]) for fold in folds]
+    )
     sums = sums[:, sums[0] > 0]
-    if sums[0].sum() < _FEWEST_ROWS:
-        return []
-    ranks = ranks_of(sums[1] / sums[0])
-    merged = np.stack([np.bincount(ranks, by_stratum) for by_stratum in sums])
     total = sums[0].sum()
-    starts = band_starts(merged[0], max(_FEWEST_ROWS, math.ceil(total / _MOST_BANDS)), _FEWEST_ROWS)
+    if total < _FEWEST_ROWS:
+        return []
+    ranks = ranks_of(sums[2] / sums[1])
+    rows, *by_rank = (np.bincount(ranks, by_stratum) for by_stratum in sums)
+    size = max(_FEWEST_ROWS, math.ceil(total / _MOST_BANDS))
+    starts = band_starts(rows, in_rows(by_rank[0], total), size, _FEWEST_ROWS)
+    total_mass = float(sums[1].sum())
     return [
-        Band(rows / total, predicted / rows, actual / rows)
-        for rows, predicted, actual in np.add.reduceat(merged, starts, axis=1).T.tolist()
+        Band(mass / total_mass, predicted / mass, actual / mass)
+        for mass, predicted, actual in np.add.reduceat(by_rank, starts, axis=1).T.tolist()
     ]
 
 
-def band_starts(rows: Floats, size: int, least: int = 1) -> list[int]:
-    """Where to cut a series of groups of these sizes, into bands of at least `size` rows.
+def in_rows(mass: Ints | Floats, rows: float) -> Floats:
+    """Scale the mass of some groups with this many `rows` in all, so that a mean row weighs 1."""
+    return np.asarray(mass / (mass.sum() / rows))
 
-    The last band may have half as many, but no fewer than `least`.
+
+def band_starts(rows: Ints | Floats, mass: Floats, size: int, least: int = 1) -> list[int]:
+    """Where to cut a series of groups, given each one's number of rows and its mass `in_rows`.
+
+    A band has a mass of at least `size`, or the last one half of that, and at least `least` rows.
     """
-    ends = np.cumsum(rows)
+    row_ends = np.cumsum(rows)
+    mass_ends = np.cumsum(mass)
     starts = [0]
-    before = 0.0
-    while (last := int(np.searchsorted(ends, before + size))) < len(ends):
-        if ends[-1] - ends[last] < max(least, size / 2):
-            break
-        starts = [*starts, last + 1]
-        before = ends[last]
-    return starts
+    rows_before = 0.0
+    mass_before = 0.0
+    while True:
+        last = int(
+            max(
+                np.searchsorted(row_ends, rows_before + least),
+                np.searchsorted(mass_ends, mass_before + size),
+            )
+        )
+        if last >= len(rows):
+            return starts
+        rows_before = row_ends[last]
+        mass_before = mass_ends[last]
+        if row_ends[-1] - rows_before < least or mass_ends[-1] - mass_before < size / 2:
+            return starts
+        starts.append(last + 1)

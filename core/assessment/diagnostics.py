@@ -175,6 +175,8 @@ def _of_training(
 ) -> tuple[Metrics, ScoreProfile]:
     if not isinstance(tally, Errors):
         if single_tree:
+            if target.row_weight is not None:
+                tally = replace(tally, weights=sums_of(single_tree.leaves())[: target.classes].T)
             table = ClassTable.of_leaves(tally, single_tree, target)
             return measure([table]), ScoreProfile.of_table(table, is_boosted=False)
         table = ClassTable.of_steps(tally)
@@ -184,10 +186,13 @@ def _of_training(
     if single_tree:
         objective = target.objective()
         sums = sums_of(single_tree.leaves())
-        profile = ScoreProfile.of_leaves(objective.rows(sums), objective.values(sums)[:, 0])
+        weights = objective.weight(sums) if objective.is_weighted else None
+        profile = ScoreProfile.of_leaves(
+            objective.rows(sums), weights, objective.values(sums)[:, 0]
+        )
     else:
         assert tally.strata is not None and tally.strata.tops is not None
-        profile = ScoreProfile.of_groups(tally.strata.rows, tally.strata.tops)
+        profile = ScoreProfile.of_groups(tally.strata.rows, tally.strata.weights, tally.strata.tops)
     return metrics_of([tally]), profile
 
 

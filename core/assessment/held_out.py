@@ -64,7 +64,9 @@ class HeldOut:
             rows = objective.rows(leaf_sums)
             values = objective.values(sums_of(root.leaves()))[:, 0]
             means = leaf_sums[0] / np.maximum(leaf_sums[1], 1) / target.top
-            strata = Strata(rows.astype(float), rows * values, rows * means)
+            mass = leaf_sums[1].astype(float)
+            weights = mass if objective.is_weighted else None
+            strata = Strata(rows.astype(float), mass * values, mass * means, weights=weights)
         return cls(results, strata, Savings.of_tree(root, objective, leaf_sums, columns))
 
     @classmethod
@@ -124,4 +126,6 @@ def _class_strata(results: Results) -> Strata | None:
     table = results.table
     assert table.probabilities is not None
     rows = table.counts.sum(axis=1).astype(float)
-    return Strata(rows, rows * table.probabilities[:, 1], table.counts[:, 1].astype(float))
+    mass = table.mass.sum(axis=1)
+    weights = None if table.weights is None else mass
+    return Strata(rows, mass * table.probabilities[:, 1], table.mass[:, 1], weights=weights)

@@ -7,7 +7,7 @@ not cover how the models would change with other training rows.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Literal
 
@@ -15,8 +15,8 @@ import numpy as np
 
 from vertree.core.assessment.held_out import ClassResults, Results, rows_in, subsample_sizes
 from vertree.core.assessment.tallies import SUBSAMPLES, Errors
-from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tree.metrics import auc_of, cross_table, error_metrics, ranks_of
+from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tree.metrics import auc_within, error_metrics, ranks_of
 
 MetricName = Literal["auc", "accuracy", "r2"]
 
@@ -43,7 +43,10 @@ class Scorecard:
     without: tuple[float, ...]
     """The metric with each non-empty subsample left out in turn. Empty if the rows are too few."""
     rows: int
-    """The number of rows, or for AUC the number in the rarer class."""
+    """The number of rows, or for AUC the number in the rarer class. For classes with row weights,
+    it is the number of equal rows that would tell as much."""
+    freedom: float | None = None
+    """With row weights, the degrees of freedom that the jackknife has."""
 
     @classmethod
     def of(cls, folds: Sequence[Results]) -> "Scorecard":
@@ -56,7 +59,14 @@ class Scorecard:
         is_enough = rows >= FEWEST_ROWS and len(defined) == len(occupied) >= _FEWEST_SUBSAMPLES
         value = score(everyone)
         by_fold = [_scorer([fold])[0](everyone) for fold in folds] if len(folds) > 1 else [value]
-        return cls(value, tuple(by_fold), defined if is_enough else (), rows)
+        card = cls(value, tuple(by_fold), defined if is_enough else (), rows)
+        if not (is_enough and (by_kind := _weights_by_kind(folds))):
+            return card
+        # A few heavy rows can leave only a few subsamples that matter.
+        subsamples = min(_effective_count(np.bincount(*kind)) for kind in by_kind)
+        if not isinstance(folds[0], Errors):
+            rows = round(min(_effective_count(weights) for _, weights in by_kind))
+        return replace(card, rows=rows, freedom=max(subsamples - 1, 1.0))
 
     def estimate(self, metric: MetricName) -> Estimate | None:
         """Return the value with an interval inside the range of `metric`, or None if it is
@@ -74,7 +84,7 @@ class Scorecard:
             low = value / (value + (1 - value) * factor)
             high = value / (value + (1 - value) * (1 / factor))
         # Rows with hardly a mistake show no spread, so the rule of three bounds the error rate.
-        return Estimate(value, min(low, 1 - 3 / self.rows), high)
+        return Estimate(value, min(low, max(1 - 3 / self.rows, 0.0)), high)
 
     def lift_over(self, other: "Scorecard") -> Estimate | None:
         """How much better this model is than another on the same rows."""
@@ -88,13 +98,14 @@ class Scorecard:
         return Estimate(lift, lift - margin, lift + margin)
 
     def _margin(self, without: Sequence[float]) -> float:
-        freedom = len(without) - 1
+        others = len(without) - 1
+        freedom = self.freedom or others
         folds = len(self.folds)
         # Each fold's rows trained the other folds' models. This is Nadeau and Bengio's allowance.
         overlap = 1 + folds / (folds - 1) if folds > 1 else 1
         # The 97.5% point of Student's t, by Fisher's series.
         student = 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
-        return student * math.sqrt(overlap * freedom * np.var(without))
+        return student * math.sqrt(overlap * others * np.var(without))
 
 
 def main_metric(classes: int) -> MetricName:
@@ -113,36 +124,59 @@ def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], 
     classes = np.concatenate([fold.rows.classes for fold in classified])
     if classified[0].table.counts.shape[1] != 2:
         subsamples = np.concatenate([fold.rows.subsamples for fold in classified])
+        mass = np.concatenate([fold.rows.mass for fold in classified])
         is_right = classes == np.concatenate(
             [fold.table.verdicts[fold.groups] for fold in classified]
         )
 
         def accuracy(kept: Flags) -> float | None:
-            counted = is_right[kept[subsamples]]
-            return float(counted.mean()) if len(counted) else None
+            counted = kept[subsamples]
+            total = mass[counted].sum()
+            return float(mass[counted & is_right].sum() / total) if total else None
 
         return accuracy, len(classes)
-    ranks = [_ranks_by_probability(fold) for fold in classified]
+    cells = [2 * _ranks_by_probability(fold) + fold.rows.classes for fold in classified]
 
     def auc(kept: Flags) -> float | None:
-        """Return the AUC over the pairs of rows that lie within one fold.
-
-        A fold with many positives trains on few, and so scores low. If rows were ranked across
-        folds, a model of noise would seem worse than chance.
-        """
-        ordered = 0.0
-        pairs = 0.0
-        for fold, rank in zip(classified, ranks, strict=True):
-            counted = kept[fold.rows.subsamples]
-            table = cross_table(
-                rank[counted], fold.rows.classes[counted], rank.max(initial=0) + 1, 2
-            )
-            in_fold = float(table.sum(axis=0).prod())
-            ordered = ordered + in_fold * (auc_of(table) or 0)
-            pairs = pairs + in_fold
-        return ordered / pairs if pairs else None
+        ranked = []
+        for fold, cell in zip(classified, cells, strict=True):
+            counted = fold.rows.mass * kept[fold.rows.subsamples]
+            ranks = cell.max(initial=0) // 2 + 1
+            ranked.append(np.bincount(cell, counted, 2 * ranks).astype(float).reshape(-1, 2))
+        return auc_within(ranked)
 
     return auc, int(np.bincount(classes, minlength=2).min())
+
+
+def _weights_by_kind(folds: Sequence[Results]) -> list[tuple[Ints, Floats]]:
+    """List the rows' subsamples beside their weights, or nothing if rows have no weights.
+
+    AUC rests on each of its two classes, so those are listed apart. A regression has an entry for
+    each fold's subsample in place of each row.
+    """
+    listed = [fold.rows for fold in folds if isinstance(fold, ClassResults)]
+    if not listed:
+        parts = [part for fold in folds if isinstance(fold, Errors) for part in fold.subsamples]
+        if parts[0].weight is None:
+            return []
+        return [
+            (np.arange(len(parts)) % SUBSAMPLES, np.array([part.mass for part in parts], float))
+        ]
+    if listed[0].weights is None:
+        return []
+    subsamples = np.concatenate([rows.subsamples for rows in listed])
+    weights = np.concatenate([rows.mass for rows in listed])
+    if not any(
+        isinstance(fold, ClassResults) and fold.table.counts.shape[1] == 2 for fold in folds
+    ):
+        return [(subsamples, weights)]
+    classes = np.concatenate([rows.classes for rows in listed])
+    return [(subsamples[classes == number], weights[classes == number]) for number in range(2)]
+
+
+def _effective_count(weights: Ints | Floats) -> float:
+    """Return Kish's number of equal weights whose mean would be as precise as that of these."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def _ranks_by_probability(fold: ClassResults) -> Ints:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vertree.core.assessment.bands import band_starts
+from vertree.core.assessment.bands import band_starts, in_rows
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.gradients import ONE, STEP_BITS, STEPS
 from vertree.core.tree.metrics import ClassTable, Metrics, measure, three_digits
@@ -27,51 +27,67 @@ class ScoreProfile:
     """Band i holds the scores above `tops[i - 1]`, up to and including `tops[i]`."""
     shares: tuple[float, ...]
     """Each band's fraction of the training rows."""
+    is_weighted: bool = False
+    """Whether those fractions go by row weights. In format 2 they never did."""
 
     @classmethod
     def of_table(cls, table: ClassTable, is_boosted: bool) -> "ScoreProfile":
         """Build the profile of a classification, from the table of its training rows."""
         rows = table.counts.sum(axis=1)
+        weights = None if table.weights is None else table.mass.sum(axis=1)
         classes = table.counts.shape[1]
         if classes != 2:  # Classes have no order, so each is a band.
-            by_class = np.bincount(table.verdicts, rows, classes)
-            return cls(tuple(number + 0.5 for number in range(classes - 1)), _fractions(by_class))
+            by_class = np.bincount(table.verdicts, table.mass.sum(axis=1), classes)
+            between = tuple(number + 0.5 for number in range(classes - 1))
+            return cls(between, _fractions(by_class), weights is not None)
         if not is_boosted:
-            return cls.of_leaves(rows, scores_in(table))
+            return cls.of_leaves(rows, weights, scores_in(table))
         starts = (np.arange(1, STEPS) - STEPS // 2) << STEP_BITS
         tops = 1 / (1 + np.exp((0.5 - starts) / ONE))
-        return cls.of_groups(rows.reshape(2, STEPS).sum(axis=0), tops)
+        return cls._of_merged(np.tile(np.arange(STEPS), 2), rows, weights, tops)
 
     @classmethod
-    def of_leaves(cls, rows: Ints, scores: Floats) -> "ScoreProfile":
-        """Build the profile of a single tree, from the (leaves,) numbers of rows and scores."""
+    def of_leaves(cls, rows: Ints, weights: Floats | None, scores: Floats) -> "ScoreProfile":
+        """Build a single tree's profile, from its (leaves,) counts, any weights, and scores."""
         distinct, ranks = np.unique(scores.round(9), return_inverse=True)
-        return cls.of_groups(np.bincount(ranks, rows), (distinct[:-1] + distinct[1:]) / 2)
+        return cls._of_merged(ranks, rows, weights, (distinct[:-1] + distinct[1:]) / 2)
 
     @classmethod
-    def of_groups(cls, rows: Ints | Floats, tops: Floats) -> "ScoreProfile":
+    def _of_merged(
+        cls, ranks: Ints, rows: Ints, weights: Floats | None, tops: Floats
+    ) -> "ScoreProfile":
+        """Do as `of_groups` does, after merging the groups of equal rank."""
+        merged_weights = None if weights is None else np.bincount(ranks, weights)
+        return cls.of_groups(np.bincount(ranks, rows), merged_weights, tops)
+
+    @classmethod
+    def of_groups(
+        cls, rows: Ints | Floats, weights: Ints | Floats | None, tops: Floats
+    ) -> "ScoreProfile":
         """Build a profile by merging groups of rows, which come in rising order of score.
 
-        `rows` holds the size of each group, and `tops` the highest score of each but the last.
+        `rows` holds the size of each group, `weights` any weight of each, and `tops` the highest
+        score of each but the last.
         """
-        starts = band_starts(rows.astype(float), max(1, int(rows.sum()) // _BANDS))
+        total = int(rows.sum())
+        mass = in_rows(rows if weights is None else weights, total)
+        starts = band_starts(rows, mass, max(1, total // _BANDS))
         kept = tuple(float(tops[start - 1]) for start in starts[1:])
-        return cls(kept, _fractions(np.add.reduceat(rows, starts)))
+        return cls(kept, _fractions(np.add.reduceat(mass, starts)), weights is not None)
 
-    def psi(self, scores: Floats, rows: Ints | None = None) -> float:
-        """Return the population stability index of other rows' `scores` against this profile.
+    def psi(self, scores: Floats, mass: Floats, rows: int) -> float:
+        """Return the population stability index of so many other `rows` against this profile.
 
-        If `rows` is given, each score stands for that many rows.
+        They come in groups, each with one of the `scores` and a `mass` on any scale.
         """
-        return self.psi_of_bands(
-            np.bincount(np.searchsorted(self.tops, scores), rows, len(self.shares))
-        )
+        by_band = np.bincount(np.searchsorted(self.tops, scores), mass, len(self.shares))
+        return self.psi_of_bands(by_band, rows)
 
-    def psi_of_bands(self, counts: Ints) -> float:
-        """Return the index for other rows, from how many of them lie in each band."""
+    def psi_of_bands(self, mass: Ints | Floats, rows: int) -> float:
+        """Return the index for so many other `rows`, from their mass in each band."""
         # An empty band would make it infinite, so that counts as half a row.
-        later = np.maximum(counts, 0.5) / counts.sum()
-        training = np.where(self.shares, self.shares, 0.5 / counts.sum())
+        later = np.where(mass, in_rows(mass, rows), 0.5) / rows
+        training = np.where(self.shares, self.shares, 0.5 / rows)
         return float(((later - training) * np.log(later / training)).sum())
 
 
@@ -86,8 +102,9 @@ def scores_in(table: ClassTable) -> Floats:
 
 def measure_later(table: ClassTable, profile: ScoreProfile | None) -> Metrics:
     """The metrics of a later file's table, with their PSI if the model has a `profile`."""
-    psi = profile.psi(scores_in(table), table.counts.sum(axis=1)) if profile else None
-    return replace(measure([table]), psi=psi)
+    metrics = measure([table])
+    psi = profile.psi(scores_in(table), table.mass.sum(axis=1), metrics.rows) if profile else None
+    return replace(metrics, psi=psi)
 
 
 def _fractions(rows: Ints | Floats) -> tuple[float, ...]:

@@ -10,6 +10,7 @@ from vertree.core.tree.gradients import DEVIATION, outputs_for
 from vertree.core.tree.losses import Loss, loss_for
 from vertree.core.tree.metrics import (
     MOST_RANKED_CLASSES,
+    Cells,
     ClassTable,
     ErrorSums,
     cross_table,
@@ -39,17 +40,28 @@ class ClassRows:
     """(rows,): each row's actual class."""
     subsamples: Ints
     """(rows,): the subsample that each row is in."""
+    weights: Ints | None = None
+    """(rows,): each row's coarse weight, if rows have weights."""
 
     @classmethod
-    def of(cls, said: Ints, classes: Ints, subsamples: Ints) -> "ClassRows":
+    def of(
+        cls, said: Ints, classes: Ints, subsamples: Ints, weights: Ints | None = None
+    ) -> "ClassRows":
         """Sort rows that come in any order. The arrays have the shapes of the fields."""
         numbers = np.vstack([said, classes, subsamples]).astype(np.int64)
-        numbers = numbers[:, np.lexsort(numbers[::-1])]
-        return cls(numbers[:-2], numbers[-2], numbers[-1])
+        order = np.lexsort(numbers[::-1] if weights is None else [weights, *numbers[::-1]])
+        numbers = numbers[:, order]
+        in_order = None if weights is None else weights[order].astype(np.int64)
+        return cls(numbers[:-2], numbers[-2], numbers[-1], in_order)
 
-    def counts(self, groups: int, class_count: int) -> Ints:
-        """Count the rows into a (groups, classes) table, where a group is a leaf or a verdict."""
-        return cross_table(self.said[0], self.classes, groups, class_count)
+    @property
+    def mass(self) -> Floats:
+        """How much each of the (rows,) counts in a metric, on no fixed scale."""
+        return np.ones(len(self.classes)) if self.weights is None else self.weights.astype(float)
+
+    def cells(self, groups: int, class_count: int) -> Cells:
+        """Add the rows up by group and class, where a group is a leaf or a verdict."""
+        return Cells.of(self.said[0], self.classes, self.weights, groups, class_count)
 
     def table(self, single_tree: Node | None, target: Target) -> tuple[ClassTable, Ints]:
         """Return the table of what the model predicts, and each row's group in it as (rows,).
@@ -57,8 +69,8 @@ class ClassRows:
         `single_tree` is None for a boosted model.
         """
         if single_tree:
-            counts = self.counts(len(single_tree.leaves()), target.classes)
-            return ClassTable.of_leaves(counts, single_tree, target), self.said[0]
+            cells = self.cells(len(single_tree.leaves()), target.classes)
+            return ClassTable.of_leaves(cells, single_tree, target), self.said[0]
         return self.boosted_table(loss_for(target.classes))
 
     def boosted_table(self, loss: Loss) -> tuple[ClassTable, Ints]:
@@ -70,10 +82,10 @@ class ClassRows:
         verdicts = self.said[0]
         scores = self.said[1:]
         if not len(scores):
-            return ClassTable.of_steps(self.counts(classes, classes)), verdicts
+            return ClassTable.of_steps(self.cells(classes, classes)), verdicts
         rows = np.arange(len(verdicts))
-        counts = cross_table(rows, self.classes, len(rows), classes)
-        return ClassTable(counts, verdicts, loss.link(scores)), rows
+        cells = Cells.of(rows, self.classes, self.weights, len(rows), classes)
+        return ClassTable(cells.counts, verdicts, loss.link(scores), weights=cells.weights), rows
 
 
 def ranked_outputs(classes: int) -> int:
@@ -103,18 +115,27 @@ class Strata:
 
     rows: Floats
     predicted: Floats
-    """The sum of the predictions for a group's rows."""
+    """The sum of the predictions for a group's rows, each times any weight."""
     actual: Floats
-    """The sum of their targets."""
+    """The sum of their targets, likewise."""
     tops: Floats | None = None
     """If the groups are ranges: where each but the last ends."""
+    weights: Floats | None = None
+    """The sum of the rows' weights, if they have any."""
+
+    @property
+    def mass(self) -> Floats:
+        """How much each group counts, on no fixed scale."""
+        return self.rows if self.weights is None else self.weights
 
     @classmethod
     def of_scores(cls, sums: Ints, origin: float, unit: float) -> "Strata":
-        """Convert the (3, strata) integers of `stratum_sums`. A y stands for origin + unit·y."""
-        rows, predicted, actual = sums.astype(float)
+        """Convert the integers of `stratum_sums`. A y stands for origin + unit·y."""
+        rows, predicted, actual, *any_weights = sums.astype(float)
+        weights = any_weights[0] if any_weights else None
+        start = origin * (rows if weights is None else weights)
         tops = origin + unit * (STRATUM_STARTS - 0.5)
-        return cls(rows, origin * rows + unit * predicted, origin * rows + unit * actual, tops)
+        return cls(rows, start + unit * predicted, start + unit * actual, tops, weights)
 
 
 @dataclass(frozen=True)
@@ -128,7 +149,12 @@ class Errors:
 
 
 def errors_of(
-    targets: Ints, predictions: Ints, subsamples: Ints | None, origin: float, unit: float
+    targets: Ints,
+    predictions: Ints,
+    weights: Ints | None,
+    subsamples: Ints | None,
+    origin: float,
+    unit: float,
 ) -> tuple[ErrorSums, ...]:
     """Return the error sums of each subsample, or of all rows as one if `subsamples` is None.
 
@@ -139,18 +165,26 @@ def errors_of(
     if subsamples is not None:
         runs = runs_of(subsamples, SUBSAMPLES)
         picks = [runs == number for number in range(SUBSAMPLES)]
-    moments = (error_moments(targets[rows], predictions[rows]) for rows in picks)
+    moments = (
+        error_moments(targets[rows], predictions[rows], None if weights is None else weights[rows])
+        for rows in picks
+    )
     return tuple(ErrorSums.of(sums, origin, unit) for sums in moments)
 
 
-def stratum_sums(targets: Ints, scores: Ints) -> Ints:
+def stratum_sums(targets: Ints, scores: Ints, weights: Ints | None) -> Ints:
     """Return the (3, strata) sums of 1, the score and the target, from (rows,) integers.
 
+    With `weights`, the last two are weighted, and the weights' sums follow as a fourth.
     The strata divide the scores at `STRATUM_STARTS`. One with too few rows joins its neighbour.
     """
-    sums = np.zeros((len(STRATUM_STARTS) + 1, 3), np.int64)
+    terms = np.stack([np.ones_like(scores), scores, targets], axis=1, dtype=np.int64)
+    if weights is not None:
+        exact = weights.astype(object)[:, None]
+        terms = np.hstack([terms[:, :1], terms[:, 1:] * exact, exact])
+    sums = np.zeros((len(STRATUM_STARTS) + 1, terms.shape[1]), terms.dtype)
     strata = runs_of(np.searchsorted(STRATUM_STARTS, scores, side="right"), len(sums))
-    np.add.at(sums, strata, np.stack([np.ones_like(scores), scores, targets], axis=1))
+    np.add.at(sums, strata, terms)
     return sums.T
 
 
@@ -174,7 +208,8 @@ def errors_by_level(rows: ClassRows, bin_means: Floats, values: Floats, spread: 
     return Errors(tuple(map(of_subsample, range(SUBSAMPLES))))
 
 
-TrainingTally = Ints | Errors
-"""The tally of the training rows. Classes are counted by leaf, or as in `step_counts`."""
+TrainingTally = Cells | Errors
+"""The tally of the training rows. Classes are added up by leaf, or by `step_group_of`.
+A single tree's cells need no weights, since those are its own sums."""
 
 HeldOutTally = ClassRows | Errors

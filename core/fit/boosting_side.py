@@ -109,8 +109,10 @@ class BoostingSide(LabelSide):
         scores = self._kept_scores[:, rows]
         if classes := self.target.classes:
             said = boosted_said(likeliest_of(scores, classes), scores, classes, self._hidden_bits)
-            return Scored(start.truth[rows], said, classes)
-        return Scored(start.truth[rows], scores, origin=start.origin, unit=start.unit)
+            return Scored(start.truth[rows], said, self.row_weights(rows), classes)
+        return Scored(
+            start.truth[rows], scores, self.row_weights(rows), origin=start.origin, unit=start.unit
+        )
 
     def _next_statistics(self, setup: BoostingSetup, rows: Ints) -> Statistics:
         """Work out these rows' statistics for the next tree. `setup` is cut down to the rows."""

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.fit.scored import Scored
 from vertree.core.model.parts import ScoreScale
 from vertree.core.prepare.dataset import Dataset
@@ -37,6 +38,10 @@ class LabelSide(ABC):
     def subsamples(self, fold: Fold) -> Ints:
         """Return the subsample of each held-out row."""
         return self.dataset.sampler.subsamples(fold)[self._rows[self.held_out]]
+
+    def row_weights(self, rows: Ints) -> RowWeights | None:
+        """Return any weights by which these rows count in the metrics."""
+        return RowWeights.of(self.dataset.table, self.dataset.usable, self._rows[rows])
 
     @abstractmethod
     def next_targets(self) -> Targets:
@@ -76,7 +81,9 @@ class TreeSide(LabelSide):
     def scored(self, rows: Ints, leaves: Ints, outcomes: Floats) -> Scored:
         """Score these rows, which lie in these leaves, by the (leaves, outputs) outcomes."""
         said = leaves if self.target.classes else whole_predictions(outcomes)[leaves]
-        return Scored(self.truth[rows], said[None], self.target.classes, len(outcomes))
+        return Scored(
+            self.truth[rows], said[None], self.row_weights(rows), self.target.classes, len(outcomes)
+        )
 
 
 def rows_used(uses: Ints, held_out: bool) -> Ints:

@@ -11,8 +11,9 @@ from vertree.core.assessment.tallies import (
     errors_of,
     stratum_sums,
 )
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.metrics import cross_table, step_counts
+from vertree.core.tree.metrics import Cells, step_group_of, step_groups
 from vertree.core.tree.objectives import TARGET_TOP
 
 
@@ -24,6 +25,7 @@ class Scored:
     """(rows,): a class, or a number as an integer."""
     said: Ints
     """(numbers, rows): as in `ClassRows`, or the predicted integer."""
+    weights: RowWeights | None
     classes: int = 0
     leaves: int = 0
     """The number of a single tree's leaves. A boosted model has 0."""
@@ -36,19 +38,27 @@ class Scored:
         if not self.classes:
             return self._errors(None)
         if self.leaves:
-            return cross_table(self.said[0], self.truth, self.leaves, self.classes)
-        return step_counts(self.said[1:], self.said[0], self.truth, self.classes)
+            return Cells.of(self.said[0], self.truth, None, self.leaves, self.classes)
+        groups = step_group_of(self.said[1:], self.said[0], self.classes)
+        return Cells.of(
+            groups, self.truth, self._coarse_weights, step_groups(self.classes), self.classes
+        )
 
     def as_held_out(self, subsamples: Ints) -> HeldOutTally:
         """Tally the rows as held out, in these (rows,) subsamples."""
         if not self.classes:
             return self._errors(subsamples)
-        return ClassRows.of(self.said, self.truth, subsamples)
+        return ClassRows.of(self.said, self.truth, subsamples, self._coarse_weights)
+
+    @property
+    def _coarse_weights(self) -> Ints | None:
+        return self.weights.coarse if self.weights else None
 
     def _errors(self, subsamples: Ints | None) -> Errors:
         (predictions,) = self.said
-        errors = errors_of(self.truth, predictions, subsamples, self.origin, self.unit)
+        weights = self.weights.fine if self.weights else None
+        errors = errors_of(self.truth, predictions, weights, subsamples, self.origin, self.unit)
         if self.leaves:
             return Errors(errors)
-        sums = stratum_sums(self.truth, predictions)
+        sums = stratum_sums(self.truth, predictions, weights)
         return Errors(errors, Strata.of_scores(sums, self.origin, self.unit))

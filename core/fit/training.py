@@ -19,6 +19,7 @@ from vertree.core.tree import pruning
 from vertree.core.tree.boost import Boost
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.learners import Learner, learner_for
+from vertree.core.tree.metrics import Cells
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.tree import Node, sums_of
 
@@ -181,7 +182,7 @@ def train(rows: TrainingRows, settings: TrainingSettings, progress: Progress = q
     target = model.target
     if model.single_tree and target.classes and target.row_weight is None:
         # The tree's own sums are the counts of its training rows.
-        on_training = OnTraining(sums_of(model.single_tree.leaves()).T)
+        on_training = OnTraining(Cells(sums_of(model.single_tree.leaves()).T))
     else:
         on_training = rows.tally_training(model.trees)
     alone = rows.measure_alone() if grown.held_out else Alone.of({})

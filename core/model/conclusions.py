@@ -19,7 +19,7 @@ from vertree.core.assessment.bands import Band
 from vertree.core.assessment.diagnostics import Assessment, Diagnostics, FoldScores
 from vertree.core.assessment.intervals import Estimate, MetricName
 from vertree.core.model.parts import Conclusions, CoordinatorPart, Detail
-from vertree.core.tree.metrics import ClassMetrics, Metrics, significant
+from vertree.core.tree.metrics import ClassMetrics, Metrics, WeightedClassMetrics, significant
 
 ROWS_PER_FIGURE = 200
 """Beyond the verdict, the label owner is told one figure for this many of the job's rows."""
@@ -107,15 +107,16 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
     by_owner = np.split(np.array(measured.importance), np.cumsum(part.column_counts)[:-1])
     own_columns = by_owner[part.label_owner].tolist()
     folds = sum(len(assessment.folds) for assessment in measured.assessments.values())
+    class_figures = _class_figures(classes, isinstance(part.scores["train"], WeightedClassMetrics))
     tells_metrics = allowance.covers("metrics", sets * _metric_figures(classes))
     tells_owners = allowance.covers("owners", len(part.owners) if sets else 0)
     tells_alone = allowance.covers("alone", len(measured.alone) * _metric_figures(classes))
-    tells_classes = allowance.covers("classes", sets * _class_figures(classes))
+    tells_classes = allowance.covers("classes", sets * class_figures)
     tells_curve = allowance.covers("curve", sets * _CURVE_POINTS)
     tells_folds = allowance.covers("folds", 2 * folds)
     tells_columns = allowance.covers("columns", len(own_columns))
     bands = _bands_within(allowance, measured)
-    training_figures = _metric_figures(classes) + _class_figures(classes)
+    training_figures = _metric_figures(classes) + class_figures
     tells_training = allowance.covers("training", training_figures + (_CURVE_POINTS if sets else 0))
 
     scores = {
@@ -184,9 +185,13 @@ def _metric_figures(classes: int) -> int:
     return 6 if classes else 3
 
 
-def _class_figures(classes: int) -> int:
-    """Count the cells of a confusion matrix and, with more than two classes, their AUCs."""
-    return classes * classes + (classes if classes > 2 else 0)
+def _class_figures(classes: int, is_weighted: bool) -> int:
+    """Count the cells of a confusion matrix and, with more than two classes, their AUCs.
+
+    With row weights there are two matrices, one of rows and one of weight.
+    """
+    matrices = 2 if is_weighted else 1
+    return matrices * classes * classes + (classes if classes > 2 else 0)
 
 
 def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: bool) -> Metrics:
@@ -209,7 +214,7 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
 
     has_auc = _classes_in(metrics) == 2
     cells = ((actual, guess, round(count, -1)) for actual, guess, count in metrics.confusion)
-    return ClassMetrics(
+    told = ClassMetrics(
         rows=rows,
         correct=None,
         accuracy=detail(metrics.accuracy) if has_auc else _score(metrics.accuracy, digits),
@@ -223,6 +228,17 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
         ks=detail(metrics.ks),
         class_aucs=tuple(_score(auc, digits) for auc in metrics.class_aucs if with_classes),
         psi=psi,
+    )
+    if not (with_classes and isinstance(metrics, WeightedClassMetrics)):
+        return told
+    # The tens are taken of the rounded number of rows, or their sum would hint at the exact one.
+    scale = rows / metrics.rows
+    weighted = (
+        (actual, guess, round(weight * scale, -1))
+        for actual, guess, weight in metrics.weighted_confusion
+    )
+    return WeightedClassMetrics(
+        **vars(told), weighted_confusion=tuple(cell for cell in weighted if cell[2])
     )
 
 

@@ -18,6 +18,7 @@ from vertree.core.assessment.tallies import (
     errors_of,
     ranked_outputs,
 )
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.errors import InputError, quoted
 from vertree.core.model.parts import CoordinatorPart, LabelPart
 from vertree.core.model.predictions import (
@@ -29,7 +30,7 @@ from vertree.core.model.predictions import (
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.losses import Loss
-from vertree.core.tree.metrics import ClassTable, Metrics, RegressionMetrics, error_metrics
+from vertree.core.tree.metrics import Cells, ClassTable, Metrics, RegressionMetrics, error_metrics
 
 
 def truth_of(label: LabelPart, table: Table, rows: Ints) -> Ints:
@@ -49,18 +50,26 @@ def truth_of(label: LabelPart, table: Table, rows: Ints) -> Ints:
     return np.asarray(integers, np.int64)
 
 
-def tree_metrics(whole: CoordinatorPart, counts: Ints, verdicts: Sequence[int] | Ints) -> Metrics:
-    """Measure a single tree by its (leaves, classes) counts, and any `verdicts` of a threshold."""
-    table = ClassTable.of_leaves(counts, whole.trees[0].root(), whole.target)
+def tree_metrics(whole: CoordinatorPart, cells: Cells, verdicts: Sequence[int] | Ints) -> Metrics:
+    """Measure a single tree by its rows by leaf and class, and any `verdicts` of a threshold."""
+    table = ClassTable.of_leaves(cells, whole.trees[0].root(), whole.target)
     if len(verdicts):
         table = replace(table, verdicts=np.array(verdicts))
     return measure_later(table, whole.diagnostics.profile)
 
 
 def boosted_tally(
-    question: Question, label: LabelPart, positive: str | None, scores: Ints, classes: Ints
+    question: Question,
+    label: LabelPart,
+    positive: str | None,
+    scores: Ints,
+    classes: Ints,
+    weights: Ints | None,
 ) -> ClassRows:
-    """List rows by their true `classes` and their exact (outputs, rows) scores, made coarse."""
+    """List rows by their true `classes` and their exact (outputs, rows) scores, made coarse.
+
+    `weights` holds any (rows,) coarse weights.
+    """
     assert label.classes is not None and label.boosting is not None
     count = len(label.classes)
     bits = label.boosting.hidden_bits
@@ -70,7 +79,7 @@ def boosted_tally(
         question, label, positive, coarse_scores(scores >> bits, bits) if is_coarse else scores
     )
     said = boosted_said(verdicts, scores, count, bits)
-    return ClassRows.of(said, classes, np.zeros_like(classes))
+    return ClassRows.of(said, classes, np.zeros_like(classes), weights)
 
 
 def with_threshold(rows: ClassRows, loss: Loss, question: Question, positive: int) -> ClassRows:
@@ -79,7 +88,7 @@ def with_threshold(rows: ClassRows, loss: Loss, question: Question, positive: in
     scores = rows.said[1:]
     verdicts = by_threshold(loss.link(scores), question.threshold, positive)
     said = np.vstack([verdicts, scores[: ranked_outputs(loss.classes)]])
-    return ClassRows.of(said, rows.classes, rows.subsamples)
+    return ClassRows.of(said, rows.classes, rows.subsamples, rows.weights)
 
 
 def boosted_metrics(whole: CoordinatorPart, rows: ClassRows) -> Metrics:
@@ -97,20 +106,33 @@ def band_tops(profile: ScoreProfile | None, scale: tuple[float, float]) -> Ints:
 
 
 def regression_metrics(
-    profile: ScoreProfile | None, errors: Errors, above: Ints
+    profile: ScoreProfile | None, errors: Errors, above: Ints, total: int | None = None
 ) -> RegressionMetrics:
-    """Measure a regression, on the scale from 0 to 1. `above` counts the rows over each band."""
+    """Measure a regression, on the scale from 0 to 1. `above` counts the rows over each band.
+
+    If rows have weights, `above` adds up their coarse weights instead, which come to `total`.
+    """
     metrics = error_metrics(errors.subsamples)
     if profile is None:
         return metrics
-    counts = -np.diff([metrics.rows, *above[: len(profile.tops)], 0])
-    return replace(metrics, psi=profile.psi_of_bands(counts))
+    by_band = -np.diff([total or metrics.rows, *above[: len(profile.tops)], 0])
+    return replace(metrics, psi=profile.psi_of_bands(by_band, metrics.rows))
 
 
 def regression_metrics_of(
-    profile: ScoreProfile | None, label: LabelPart, truth: Ints, predictions: Ints
+    profile: ScoreProfile | None,
+    label: LabelPart,
+    truth: Ints,
+    predictions: Ints,
+    weights: RowWeights | None,
 ) -> RegressionMetrics:
     """Measure a regression in the label's units, from (rows,) integers on its `integer_scale`."""
-    errors = Errors(errors_of(truth, predictions, None, *label.integer_scale))
-    above = (predictions > band_tops(profile, label.integer_scale)[:, None]).sum(axis=1)
-    return regression_metrics(profile, errors, above).scaled(label.span)
+    fine = weights.fine if weights else None
+    errors = Errors(errors_of(truth, predictions, fine, None, *label.integer_scale))
+    is_above = predictions > band_tops(profile, label.integer_scale)[:, None]
+    if weights:
+        above = is_above @ weights.coarse
+        metrics = regression_metrics(profile, errors, above, int(weights.coarse.sum()))
+    else:
+        metrics = regression_metrics(profile, errors, is_above.sum(axis=1))
+    return metrics.scaled(label.span)

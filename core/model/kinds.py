@@ -22,7 +22,7 @@ from vertree.core.model.predictions import (
     positive_class,
 )
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.metrics import Metrics, cross_table
+from vertree.core.tree.metrics import Cells, Metrics
 from vertree.core.tree.objectives import likeliest, whole_predictions
 from vertree.core.tree.tree import Shape
 
@@ -51,8 +51,9 @@ class ModelKind(ABC):
         positive: str | None,
         leaves: Sequence[Ints],
         classes: Ints,
+        weights: Ints | None,
     ) -> Metrics:
-        """Measure a classifier on rows whose true `classes` are known."""
+        """Measure a classifier on rows whose true `classes` and any coarse `weights` are known."""
 
     @abstractmethod
     def node_scores(self, positive: int) -> NodeScores:
@@ -115,10 +116,11 @@ class SingleTree(ModelKind):
         positive: str | None,
         leaves: Sequence[Ints],
         classes: Ints,
+        weights: Ints | None,
     ) -> Metrics:
-        """The rows are counted by leaf and class."""
-        counts = cross_table(leaves[0], classes, *self.leaf_outcomes.shape)
-        return evaluation.tree_metrics(whole, counts, self._verdicts_for(question, label, positive))
+        """The rows are added up by leaf and class."""
+        cells = Cells.of(leaves[0], classes, weights, *self.leaf_outcomes.shape)
+        return evaluation.tree_metrics(whole, cells, self._verdicts_for(question, label, positive))
 
     def node_scores(self, positive: int) -> NodeScores:
         """A node's score is its probability of that class, or its value."""
@@ -191,9 +193,12 @@ class Ensemble(ModelKind):
         positive: str | None,
         leaves: Sequence[Ints],
         classes: Ints,
+        weights: Ints | None,
     ) -> Metrics:
         """The rows are listed with their classes and coarse scores."""
-        rows = evaluation.boosted_tally(question, label, positive, self.scores(leaves), classes)
+        rows = evaluation.boosted_tally(
+            question, label, positive, self.scores(leaves), classes, weights
+        )
         return evaluation.boosted_metrics(whole, rows)
 
     def node_scores(self, positive: int) -> NodeScores:

@@ -19,7 +19,7 @@ from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
 from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
 from vertree.core.tree.losses import Loss, LossName, loss_for
-from vertree.core.tree.metrics import Metrics, RegressionMetrics
+from vertree.core.tree.metrics import Metrics, RegressionMetrics, WeightedClassMetrics
 from vertree.core.tree.objectives import TARGET_TOP, Impurity, Target
 from vertree.core.tree.tree import Node, Shape, Split, assemble, shape_of
 
@@ -451,6 +451,9 @@ def _check_metrics(metrics: Metrics, classes: int) -> None:
         fit = not classes
     else:
         fit = all(0 <= number < classes for cell in metrics.confusion for number in cell[:2])
+        if isinstance(metrics, WeightedClassMetrics):
+            cells = metrics.weighted_confusion
+            fit &= all(0 <= number < classes for cell in cells for number in cell[:2])
         fit &= len(metrics.class_aucs) in (0, classes)
     if not fit:
         raise ValueError("the metrics do not fit the classes")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.errors import InputError
 from vertree.core.model.evaluation import regression_metrics_of, truth_of
 from vertree.core.model.explanations import Explainer, contributions, explained_class
@@ -47,10 +48,14 @@ def evaluate_pooled(
     if not len(walk.rows):
         raise InputError(f"{walk.table.origin} has no row with a label that every file has")
     truth = truth_of(label, walk.table, walk.rows)
+    weights = RowWeights.of_later(walk.table, walk.rows)
     if label.classes:
-        return walk.kind.class_metrics(walk.whole, question, label, positive, walk.leaves, truth)
+        coarse = weights.coarse if weights else None
+        return walk.kind.class_metrics(
+            walk.whole, question, label, positive, walk.leaves, truth, coarse
+        )
     predictions = walk.kind.integers(walk.leaves)
-    return regression_metrics_of(walk.whole.diagnostics.profile, label, truth, predictions)
+    return regression_metrics_of(walk.whole.diagnostics.profile, label, truth, predictions, weights)
 
 
 class _Walk:

@@ -1,17 +1,22 @@
 """How a later file is read, so that its columns mean what they meant in training."""
 
 from codecs import BOM_UTF8
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
-from vertree.core.errors import InputError
+from vertree.core.errors import InputError, quoted
 from vertree.core.model.drift import compare_with_training
 from vertree.core.model.parts import OwnerPart
+from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.system.arrays import Floats
 from vertree.core.system.files import read_bytes
 from vertree.core.tables.read.arrow import is_utf8
 from vertree.core.tables.read.reader import read_table
+from vertree.core.tables.spelling import category_key
 from vertree.core.tables.table import ColumnType, Table
 
 
@@ -20,13 +25,82 @@ def read_later(
 ) -> Table:
     """The columns that the model uses, read as in training but for `changes`, and compared.
 
-    If `labelled`, the label owner also reads its label, and leaves out the rows without one.
+    If `labelled`, the label owner also reads its label and any row weights, and leaves out the
+    rows without a label or with a weight of 0.
     """
     reading, types = reading_for(part, changes, labelled)
     if isinstance(data, Path) and "encoding" not in changes.model_fields_set:
         _check_inherited(data, reading.encoding)
-    table = read_table(data, reading, types, part.owner).labelled()
+    table = read_table(data, reading, types, part.owner)
+    if table.label:
+        table = _weighty_rows(_with_weights(table, part, data, reading).labelled())
     return compare_with_training(part, table, reading.accept_drift)
+
+
+def _with_weights(
+    table: Table, part: OwnerPart, data: Path | pa.Table, reading: ReadSettings
+) -> Table:
+    """Give the table the weights in the model's weight column, if the file has that.
+
+    A column that is named in its place must be there. A file's own weights come before both.
+    """
+    name = reading.weight
+    is_inherited = name == part.reading.weight
+    if name is None or (is_inherited and table.weights is not None):
+        return table
+    if is_inherited and category_key(name) not in map(category_key, table.header):
+        return _noted(table, f"has no column {quoted(name)} of weights, so its rows count equally")
+    if is_inherited and part.label and part.label.profile and not part.label.profile.is_weighted:
+        return _noted(
+            table,
+            "has weights, but its rows count equally, as they did in this older model's metrics; "
+            "train again for weighted ones",
+        )
+    return replace(table, weights=_read_weights(table, part.owner, data, reading, name))
+
+
+def _read_weights(
+    table: Table, owner: str, data: Path | pa.Table, reading: ReadSettings, name: str
+) -> Floats | None:
+    """Read the (rows,) weights in the column `name` as a training would, and no other column."""
+
+    def is_wanted(column: str) -> bool:
+        return column == "*" or category_key(column) == category_key(name)
+
+    missing = reading.missing
+    if isinstance(missing, dict):
+        missing = {column: words for column, words in missing.items() if is_wanted(column)}
+    kept = {"label", "weight", "encoding", "header", "columns", "sheet"}
+    kept |= {"decimal", "dates", "century", "zones"}
+    only_weights = ReadSettings(
+        **reading.model_dump(include=kept, exclude_unset=True),
+        missing=missing,
+        rename={column: new for column, new in reading.rename.items() if is_wanted(column)},
+        ignore=tuple(column for column in table.header if column and not is_wanted(column)),
+    )
+    return read_for_training(data, only_weights, owner)[0].weights
+
+
+def _weighty_rows(table: Table) -> Table:
+    """Check any weights, and leave out the rows whose weight is 0."""
+    if table.weights is None or not len(table):
+        return table
+    if (faulty := ~(np.isfinite(table.weights) & (table.weights >= 0))).any():
+        raise InputError(
+            f"{table.origin}: the weight of ID {quoted(table.ids[faulty.argmax()])} "
+            "is missing or negative; a weight of 0 leaves a row out"
+        )
+    rows = np.flatnonzero(table.weights)
+    if not len(rows):
+        raise InputError(f"{table.origin} has no row with a label and a weight above zero")
+    note = "has weights, by which its rows count in the metrics"
+    if weightless := len(table) - len(rows):
+        note += f"; left out {weightless:,} of {len(table):,} rows that have a weight of zero"
+    return _noted(table.take(rows), note)
+
+
+def _noted(table: Table, predicate: str) -> Table:
+    return replace(table, notes=(*table.notes, f"{table.origin} {predicate}"))
 
 
 def _check_inherited(path: Path, encoding: str) -> None:

@@ -1,6 +1,6 @@
 """Metrics from small tables that add up over rows. No row's own prediction is needed, or known.
 
-Every row counts once here, whatever its weight.
+A row counts by its weight, if rows have weights. Numbers of rows never depend on those.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,31 @@ MOST_RANKED_CLASSES = 32
 
 
 @dataclass(frozen=True)
+class Cells:
+    """Labelled rows, added up by group and class. Both arrays are (groups, classes)."""
+
+    counts: Ints
+    weights: Ints | None = None
+    """The rows' summed weights, if they have any."""
+
+    @classmethod
+    def of(
+        cls, groups: Ints, classes: Ints, weights: Ints | None, group_count: int, class_count: int
+    ) -> "Cells":
+        """Add rows up, given each one's group, class and any weight as (rows,) arrays."""
+        counts = cross_table(groups, classes, group_count, class_count)
+        if weights is None:
+            return cls(counts)
+        sums = np.zeros(counts.shape, np.int64)
+        np.add.at(sums, (groups, classes), weights)
+        return cls(counts, sums)
+
+    def first(self, groups: int) -> "Cells":
+        """Keep only the first so many groups."""
+        return Cells(self.counts[:groups], None if self.weights is None else self.weights[:groups])
+
+
+@dataclass(frozen=True)
 class ClassTable:
     """Some labelled rows, in groups that get one prediction: a tree's leaves, or steps of score."""
 
@@ -32,25 +57,33 @@ class ClassTable:
     prior: Floats | None = None
     """(classes,): each class's fraction of the training rows, after one is added to each count.
     The relative errors are measured against it."""
+    weights: Ints | None = None
+    """(groups, classes): the summed weights of the rows in `counts`, if rows have weights."""
+
+    @property
+    def mass(self) -> Floats:
+        """How much each of the (groups, classes) cells counts in a metric, on no fixed scale."""
+        return (self.counts if self.weights is None else self.weights).astype(float)
 
     @classmethod
-    def of_leaves(cls, counts: Ints, root: Node, target: Target) -> "ClassTable":
-        """Build the table of the single tree `root`, from (leaves, classes) counts of rows."""
+    def of_leaves(cls, cells: Cells, root: Node, target: Target) -> "ClassTable":
+        """Build the table of the single tree `root`, from its rows by leaf and class."""
         objective = target.objective()
         probabilities = objective.values(sums_of(root.leaves()))
         seen = root.sums[: target.classes]
         instances = seen / seen.sum() * objective.instances(root.sums)
         prior = (instances + 1) / (instances + 1).sum()
-        return cls(counts, likeliest(probabilities), probabilities, prior)
+        return cls(cells.counts, likeliest(probabilities), probabilities, prior, cells.weights)
 
     @classmethod
-    def of_steps(cls, counts: Ints) -> "ClassTable":
-        """Build a boosted model's table, from the (groups, classes) counts of `step_counts`."""
+    def of_steps(cls, cells: Cells) -> "ClassTable":
+        """Build a boosted model's table, from its rows by `step_group_of` and class."""
+        counts = cells.counts
         if counts.shape[1] != 2:
-            return cls(counts, np.arange(len(counts)), None)
+            return cls(counts, np.arange(len(counts)), None, weights=cells.weights)
         verdicts, steps = np.divmod(np.arange(2 * STEPS), STEPS)
         middles = (2 * steps + 1 - STEPS) << STEP_BITS - 1
-        return cls(counts, verdicts, probabilities_of(middles))
+        return cls(counts, verdicts, probabilities_of(middles), weights=cells.weights)
 
 
 @dataclass(frozen=True)
@@ -65,14 +98,23 @@ class ErrorSums:
     squared: float
     spread: float = 0.0
     """If targets are known only by their bin: the part of `variation` that lies within bins."""
+    weight: int | None = None
+    """The rows' total weight, if they have weights. The mean and the sums are then weighted."""
+
+    @property
+    def mass(self) -> int:
+        """How much the rows count in a metric, on no fixed scale."""
+        return self.rows if self.weight is None else self.weight
 
     @classmethod
     def of(cls, moments: Sequence[int], origin: float, unit: float) -> "ErrorSums":
         """Convert the integers of `error_moments`, where a target y stands for origin + unit·y."""
-        rows, total, squares, absolute, squared = moments
-        variation = float(squares - Fraction(total**2, max(rows, 1)))
-        mean = origin + unit * (total / max(rows, 1))
-        return cls(rows, mean, variation * unit**2, absolute * unit, squared * unit**2)
+        rows, total, squares, absolute, squared, *any_weight = moments
+        weight = any_weight[0] if any_weight else None
+        mass = max(weight or rows, 1)
+        variation = float(squares - Fraction(total**2, mass))
+        mean = origin + unit * (total / mass)
+        return cls(rows, mean, variation * unit**2, absolute * unit, squared * unit**2, 0.0, weight)
 
     @classmethod
     def of_values(cls, actual: Floats, predicted: Floats) -> "ErrorSums":
@@ -136,6 +178,15 @@ class ClassMetrics:
     """For a later file, how far its scores have drifted from those of the training rows."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class WeightedClassMetrics(ClassMetrics):
+    """The metrics of rows with weights. `rows`, `correct` and `confusion` still count rows."""
+
+    weighted_confusion: tuple[tuple[int, int, float], ...]
+    """(actual, predicted, weight), where the rows have a mean weight of 1. Precision and recall
+    follow from it."""
+
+
 @dataclass(frozen=True)
 class RegressionMetrics:
     """The metrics of a regression. They are `estimated` if only the targets' bins were known.
@@ -157,7 +208,7 @@ class RegressionMetrics:
         return replace(self, mae=self.mae * factor, rmse=self.rmse * factor)
 
 
-Metrics = ClassMetrics | RegressionMetrics
+Metrics = WeightedClassMetrics | ClassMetrics | RegressionMetrics
 
 
 def measure(parts: Sequence[Evaluation]) -> Metrics:
@@ -202,30 +253,30 @@ def cross_table(groups: Ints, classes: Ints, group_count: int, class_count: int)
 
 
 def step_groups(classes: int) -> int:
-    """How many groups `step_counts` has."""
+    """How many groups `step_group_of` tells apart."""
     return 2 * STEPS if classes == 2 else classes
 
 
-def step_counts(scores: Ints, verdicts: Ints, classes: Ints, class_count: int) -> Ints:
-    """Count a boosted model's rows into the (groups, classes) table for `ClassTable.of_steps`.
-
-    `scores` is (outputs, rows). The predicted `verdicts` and the actual `classes` are (rows,).
-    """
-    groups = step_group_of(scores, verdicts, class_count)
-    return cross_table(groups, classes, step_groups(class_count), class_count)
-
-
 def step_group_of(scores: Ints, verdicts: Ints, class_count: int) -> Ints:
-    """Return each row's group in `step_counts`, as a (rows,) array.
+    """Return a boosted model's (rows,) groups, from (outputs, rows) scores and (rows,) verdicts.
 
     With two classes, a group is a verdict and a step of the score. With more, it is a verdict.
     """
     return verdicts * STEPS + steps_of(scores[0]) if class_count == 2 else verdicts
 
 
-def error_moments(targets: Ints, predictions: Ints) -> list[int]:
-    """The number of rows, Σy, Σy², Σ|e| and Σe², exactly. No value may need more than 41 bits."""
+def error_moments(targets: Ints, predictions: Ints, weights: Ints | None = None) -> list[int]:
+    """The number of rows, Σy, Σy², Σ|e| and Σe², exactly. No value may need more than 41 bits.
+
+    With (rows,) `weights`, each term of those four sums is weighted, and Σw follows them.
+    """
     errors = np.abs(targets - predictions)
+    if weights is not None:
+        moments = [len(targets)]
+        for values in (targets.astype(object), errors.astype(object)):
+            weighted = values * weights.astype(object)
+            moments += [int(weighted.sum()), int(weighted.dot(values))]
+        return [*moments, int(weights.sum())]
     return [
         len(targets),
         _sum(targets),
@@ -246,20 +297,25 @@ def _sum_of_squares(values: Ints) -> int:
 
 
 def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
-    """Return the metrics of all the tables' rows together.
+    """Return the metrics of all the tables' rows together. AUC and KS rank rows within a table.
 
     As in Weka, an error is the difference between a row's probabilities and its one-hot label.
     """
     counts = np.concatenate([table.counts for table in tables])
+    mass = np.concatenate([table.mass for table in tables])
     rows = int(counts.sum())
     classes = counts.shape[1]
     group, actual = np.nonzero(counts)
     verdicts = np.concatenate([table.verdicts for table in tables])
     pairs, pair = np.unique(actual * classes + verdicts[group], return_inverse=True)
     sizes = np.bincount(pair, counts[group, actual]).astype(int)
+    pair_mass = np.bincount(pair, mass[group, actual])
+    total = float(pair_mass.sum())
     actual, predicted = np.divmod(pairs, classes)
     correct = int(sizes[actual == predicted].sum())
-    chance = float(counts.sum(axis=0) @ np.bincount(predicted, sizes, classes)) / rows**2
+    accuracy = float(pair_mass[actual == predicted].sum()) / total
+    by_actual, by_verdict = (np.bincount(side, pair_mass, classes) for side in (actual, predicted))
+    chance = float(by_actual @ by_verdict) / total**2
     mae = None
     rmse = None
     rae = None
@@ -268,37 +324,41 @@ def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
     ks = None
     aucs: tuple[float | None, ...] = ()
     if known := [table.probabilities for table in tables if table.probabilities is not None]:
-        probabilities = np.concatenate(known)
-        absolute, squared = _probability_errors(counts, probabilities)
-        mae = absolute / rows / classes
-        rmse = (squared / rows / classes) ** 0.5
+        absolute, squared = _probability_errors(mass, np.concatenate(known))
+        mae = absolute / total / classes
+        rmse = (squared / total / classes) ** 0.5
         if classes == 2:
-            ranked = _against_the_rest(counts, probabilities, 1)
-            auc = auc_of(ranked)
-            ks = _ks(ranked)
+            ranked = [_against_the_rest(table, 1) for table in tables]
+            auc = auc_within(ranked)
+            ks = _ks_within(ranked)
             aucs = auc, auc
         elif classes <= MOST_RANKED_CLASSES:
             aucs = tuple(
-                auc_of(_against_the_rest(counts, probabilities, positive))
+                auc_within([_against_the_rest(table, positive) for table in tables])
                 for positive in range(classes)
             )
         if priors := [table.prior for table in tables if table.prior is not None]:
-            totals = np.stack([table.counts.sum(axis=0) for table in tables])
+            totals = np.stack([table.mass.sum(axis=0) for table in tables])
             prior_absolute, prior_squared = _probability_errors(totals, np.stack(priors))
             rae = absolute / prior_absolute if prior_absolute else None
             rrse = (squared / prior_squared) ** 0.5 if prior_squared else None
-    kappa = (correct / rows - chance) / (1 - chance) if chance < 1 else 1.0
+    kappa = (accuracy - chance) / (1 - chance) if chance < 1 else 1.0
     confusion = tuple(zip(actual.tolist(), predicted.tolist(), sizes.tolist(), strict=True))
-    return ClassMetrics(
-        rows, correct, correct / rows, kappa, mae, rmse, rae, rrse, auc, confusion, ks, aucs
+    metrics = ClassMetrics(
+        rows, correct, accuracy, kappa, mae, rmse, rae, rrse, auc, confusion, ks, aucs
     )
+    if tables[0].weights is None:
+        return metrics
+    in_rows = (pair_mass * rows / total).tolist()
+    weighted = tuple(zip(actual.tolist(), predicted.tolist(), in_rows, strict=True))
+    return WeightedClassMetrics(**vars(metrics), weighted_confusion=weighted)
 
 
-def _probability_errors(counts: Ints, probabilities: Floats) -> tuple[float, float]:
+def _probability_errors(mass: Floats, probabilities: Floats) -> tuple[float, float]:
     """Return the summed absolute and squared errors. Both arguments are (groups, classes)."""
-    counts = np.ascontiguousarray(counts)
+    mass = np.ascontiguousarray(mass)
     squared = brier_errors(probabilities)
-    return float((counts * 2 * (1 - probabilities)).sum()), max(0, float((counts * squared).sum()))
+    return float((mass * 2 * (1 - probabilities)).sum()), max(0, float((mass * squared).sum()))
 
 
 def ranks_of(scores: Floats) -> Ints:
@@ -306,45 +366,61 @@ def ranks_of(scores: Floats) -> Ints:
     return np.unique(scores.round(12), return_inverse=True)[1]
 
 
-def auc_of(ranked: Ints) -> float | None:
-    """Return the AUC of (ranks, 2) counts of negative and positive rows, in rising order of score.
+def auc_within(folds: Sequence[Floats]) -> float | None:
+    """Return the AUC over the pairs of rows that lie within one fold, or None if there are none.
 
-    It is None if either class has no rows.
+    Each fold has the (ranks, 2) mass of its negative and positive rows, in rising order of score.
+    A fold with many positives trains on few, and so scores low. If rows were ranked across folds,
+    a model of noise would seem worse than chance.
     """
-    if not ranked.sum(axis=0).all():
-        return None
-    negatives, positives = ranked.T
-    beaten = np.cumsum(negatives) - negatives / 2
-    return float((positives * beaten).sum() / (positives.sum() * negatives.sum()))
+    ordered = 0.0
+    pairs = 0.0
+    for ranked in folds:
+        negatives, positives = ranked.T
+        beaten = np.cumsum(negatives) - negatives / 2
+        ordered += float((positives * beaten).sum())
+        pairs += float(positives.sum() * negatives.sum())
+    return min(ordered / pairs, 1.0) if pairs else None
 
 
-def _ks(ranked: Ints) -> float | None:
-    if not ranked.sum(axis=0).all():
+def _ks_within(folds: Sequence[Floats]) -> float | None:
+    """Return KS for the same folds. A row's score is taken to be its quantile within its fold."""
+    if not any(ranked.sum(axis=0).all() for ranked in folds):
         return None
-    negatives, positives = (np.cumsum(ranked, axis=0) / ranked.sum(axis=0)).T
+    ranked = folds[0]
+    if len(folds) > 1:
+        by_rank = [fold.sum(axis=1) for fold in folds]
+        quantiles = [(np.cumsum(mass) - mass / 2) / max(mass.sum(), 1) for mass in by_rank]
+        ranks = ranks_of(np.concatenate(quantiles))
+        ranked = np.stack([np.bincount(ranks, mass) for mass in np.concatenate(folds).T], axis=1)
+    running = np.cumsum(ranked, axis=0)
+    negatives, positives = (running / running[-1]).T
     return float(np.abs(negatives - positives).max())
 
 
-def _against_the_rest(counts: Ints, probabilities: Floats, positive: int) -> Ints:
-    """Return (ranks, 2) counts for `auc_of`, ranked by the probability of class `positive`."""
-    ranks = ranks_of(probabilities[:, positive])
-    positives = counts[:, positive]
-    sums = [np.bincount(ranks, rows) for rows in (counts.sum(axis=1) - positives, positives)]
-    return np.stack(sums, axis=1).astype(np.int64)
+def _against_the_rest(table: ClassTable, positive: int) -> Floats:
+    """Return (ranks, 2) mass for `auc_within`, ranked by the probability of class `positive`."""
+    assert table.probabilities is not None
+    ranks = ranks_of(table.probabilities[:, positive])
+    cells = table.counts if table.weights is None else table.weights
+    positives = cells[:, positive]
+    sums = [np.bincount(ranks, mass) for mass in (cells.sum(axis=1) - positives, positives)]
+    return np.stack(sums, axis=1)
 
 
 def error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
     """Return the metrics of all the parts' rows together."""
     rows = sum(part.rows for part in parts)
-    mean = sum(part.rows * part.mean for part in parts) / rows if len(parts) > 1 else parts[0].mean
+    mass = sum(part.mass for part in parts)
+    mean = sum(part.mass * part.mean for part in parts) / mass if len(parts) > 1 else parts[0].mean
     variation = sum(
-        part.variation + part.rows * np.square(part.mean - mean).item() for part in parts
+        part.variation + part.mass * np.square(part.mean - mean).item() for part in parts
     )
     absolute = sum(part.absolute for part in parts)
     squared = sum(part.squared for part in parts)
     r2 = 1 - squared / variation if variation and _targets_vary(parts) else None
     estimated = any(part.spread > 0 for part in parts)
-    return RegressionMetrics(rows, r2, absolute / rows, (squared / rows) ** 0.5, estimated)
+    return RegressionMetrics(rows, r2, absolute / mass, (squared / mass) ** 0.5, estimated)
 
 
 def _targets_vary(parts: Sequence[ErrorSums]) -> bool:

@@ -40,7 +40,7 @@ class Opening:
     def begin_with_model(self, use: ModelUse, labelled: bool) -> tuple[Job, OwnerPart, Table]:
         """Begin a job that uses a saved model. Returns it with this owner's part and table.
 
-        If `labelled`, the label owner reads its label too, and leaves out the rows without one.
+        If `labelled`, the label owner also reads its label and any row weights.
         """
         source = self.admission.source
         part = self.admission.part

@@ -91,13 +91,17 @@ class HiddenJoin:
         expect(sizes.min_class_rows >= min_class_rows, "this owner's min_class_rows was dropped")
         return Seated(job, sizes, owners, Secret(self._reply.seed))
 
-    def hand_in_later(self, asked: Question | None, part: OwnerPart, bins: Ints) -> "Seated | None":
+    def hand_in_later(
+        self, asked: Question | None, part: OwnerPart, bins: Ints, weighs_rows: bool = False
+    ) -> "Seated | None":
         """Take the steps from the label on, for a later table's (columns, rows) bins.
 
-        `asked` is the question that each row is to be answered, or None if none is.
+        `asked` is the question that each row is to be answered, or None if none is. With
+        `weighs_rows`, the label owner evaluates by row weights, which its partners must allow.
         """
         if part.label:
-            label = self.tell_label(LabelFacts(len(part.label.classes or ())), LabelUse())
+            facts = LabelFacts(len(part.label.classes or ()), weighs_rows)
+            label = self.tell_label(facts, LabelUse(weight=weighs_rows))
         else:
             label = self.hear_label()
         if asked and part.is_boosted and label.classes and shows_scores(asked, label.classes):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.crypto.masked.private import AtLabelOwner, Coordinator, LabelOwner, Private
 from vertree.core.model.evaluation import truth_of
 from vertree.core.model.parts import OwnerPart
@@ -83,7 +84,9 @@ class MpcOwner(OwnerJobs):
         if use := self._join_for(part, table, None):
             label = Private.unless_none(LabelOwner, part.label)
             truth = label.map(lambda label: truth_of(label, table, use.rows))
-            _, told = use.predictor.evaluate(use.joined, question, use.bins, truth)
+            weights = RowWeights.of_later(table, use.rows) if part.label else None
+            dealt = Private.unless_none(LabelOwner, weights)
+            _, told = use.predictor.evaluate(use.joined, question, use.bins, truth, dealt)
             if told.is_here:
                 self.job.admission.keep(told.value)
 
@@ -123,7 +126,8 @@ class MpcOwner(OwnerJobs):
         hidden = HiddenJoin(self.job, table, np.arange(len(table)))
         hidden.check_rows()
         bins = bins_of(part, table)[:, hidden.rows]
-        if (seated := hidden.hand_in_later(asked, part, bins)) is None:
+        weighs_rows = asked is None and table.weights is not None
+        if (seated := hidden.hand_in_later(asked, part, bins, weighs_rows)) is None:
             return None
         joined = seated.join_all()
         dealt = seated.party.only_at(LabelOwner, bins)

@@ -247,3 +247,19 @@ def test_psi_tells_a_shifted_file_from_a_like_one(learner, classes):
         for later in (setups, owners(6, classes), owners(6, classes, shift=1.5))
     )
     assert same < 5e-4 < like < 0.05 and shifted > 0.25
+
+
+@each_learner
+def test_a_cross_validation_has_one_auc_which_ranks_rows_within_their_folds(learner):
+    found = fitted(owners(7, rows=300, hold_out={}), **learner, folds=5)
+    assert found.metrics["cv"]["auc"] == pytest.approx(
+        found.assessment["cv"]["joint"]["value"], abs=5e-4
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_folds_that_each_predict_a_constant_are_no_better_or_worse_than_chance(classes):
+    setups = owners(7, classes, rows=100, hold_out={})
+    found = fitted(setups, min_leaf=100, folds=5).metrics["cv"]
+    assert {scores["auc"] for scores in found["classes"].values()} == {0.5}
+    assert found["ks"] == (0 if classes == 2 else None)

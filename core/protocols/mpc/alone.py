@@ -30,7 +30,7 @@ from vertree.core.prepare.folds import Fold
 from vertree.core.protocols.mpc.backend import Ground, MaskedFolds, held_out_of
 from vertree.core.protocols.mpc.disclosures import OWN_OUTCOMES, OWN_SCORES
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.measuring import class_rows, errors
+from vertree.core.protocols.mpc.measuring import Weights, class_rows, errors, weights_in
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress
@@ -76,8 +76,9 @@ def _measure_own_model(ground: Ground, folds: Sequence[Fold]) -> AtCoordinator[A
         return ground.joined.party.tell(OWN_SCORES, Alone, measured)
 
     models = labelled.map(lambda rows: own_models(rows.dataset, rows.rows, rows.binned, folds))
+    weights = weights_in(ground.joined.sizes, labelled)
     programs: Sequence[Callable[[], AtCoordinator[Results]]] = [
-        partial(_results, ground.joined, settings, models.map(itemgetter(number)))
+        partial(_results, ground.joined, settings, weights, models.map(itemgetter(number)))
         for number in range(len(folds))
     ]
     return gathered(ground.side_by_side(programs)).map(
@@ -86,7 +87,7 @@ def _measure_own_model(ground: Ground, folds: Sequence[Fold]) -> AtCoordinator[A
 
 
 def _results(
-    joined: Joined, settings: TrainingSettings, model: AtLabelOwner[OwnModel]
+    joined: Joined, settings: TrainingSettings, weights: Weights, model: AtLabelOwner[OwnModel]
 ) -> AtCoordinator[Results]:
     """Tally one fold's own model on the matched held-out rows."""
     party = joined.party
@@ -103,8 +104,8 @@ def _results(
     said = Masked.from_label_owner(party, WORD64, shape, scored.map(lambda scored: scored.said))
     if not classes:
         scale = scored.map(lambda scored: (scored.origin, scored.unit))
-        return errors(said[0], truth, subsamples, used, scale)
-    placed = class_rows(said, truth, subsamples, used, classes)
+        return errors(said[0], truth, weights, subsamples, used, scale)
+    placed = class_rows(said, truth, weights, subsamples, used, classes)
     if is_boosted:
         return placed.map(partial(_by_score, classes=classes))
     return placed.map(_by_leaf, party.tell(OWN_OUTCOMES, _Outcomes, model.map(_outcomes)))
@@ -123,5 +124,7 @@ def _by_score(placed: ClassRows, classes: int) -> ClassResults:
 
 
 def _by_leaf(placed: ClassRows, outcomes: _Outcomes) -> ClassResults:
-    counts = placed.counts(len(outcomes.verdicts), len(outcomes.prior))
-    return ClassResults(ClassTable(counts, *map(np.array, outcomes)), placed.said[0], placed)
+    cells = placed.cells(len(outcomes.verdicts), len(outcomes.prior))
+    verdicts, probabilities, prior = map(np.array, outcomes)
+    table = ClassTable(cells.counts, verdicts, probabilities, prior, cells.weights)
+    return ClassResults(table, placed.said[0], placed)

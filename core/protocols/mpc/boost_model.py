@@ -11,7 +11,13 @@ from vertree.core.fit.training import FoldModel
 from vertree.core.model.parts import ScoreScale
 from vertree.core.prepare.folds import Use
 from vertree.core.protocols.mpc.folds import Division
-from vertree.core.protocols.mpc.measuring import boosted_rows, class_table, errors
+from vertree.core.protocols.mpc.measuring import (
+    Weights,
+    boosted_rows,
+    class_table,
+    errors,
+    weights_in,
+)
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.savings import savings
 from vertree.core.protocols.mpc.scores import ScoreRange
@@ -43,7 +49,9 @@ class MaskedEnsemble(MaskedModel):
         tally: AtCoordinator[TrainingTally]
         if classes := self.range.classes:
             groups = self.range.groups(self.scores, self.range.verdicts(self.scores))
-            tally = class_table(groups, self.truth, used, classes, step_groups(classes))
+            tally = class_table(
+                groups, self.truth, self._weights, used, classes, step_groups(classes)
+            )
         else:
             tally = self._errors(used, None)
         saved = savings(concatenate(self.training_sums), self.numbers, self.division.sizes)
@@ -57,13 +65,26 @@ class MaskedEnsemble(MaskedModel):
         if classes := self.range.classes:
             verdicts = self.range.verdicts(self.scores)
             tally = boosted_rows(
-                verdicts, self.scores, self.hidden_bits, self.truth, subsamples, used, classes
+                verdicts,
+                self.scores,
+                self.hidden_bits,
+                self.truth,
+                self._weights,
+                subsamples,
+                used,
+                classes,
             )
         else:
             tally = self._errors(used, subsamples)
         saved = savings(concatenate(self.held_out_sums).masked(), self.numbers, self.division.sizes)
         return tally.map(HeldOut.of_ensemble, saved, self.numbers.map(lambda model: model.target))
 
+    @property
+    def _weights(self) -> Weights:
+        return weights_in(self.division.sizes, self.division.labelled)
+
     def _errors(self, used: Masked, subsamples: AtLabelOwner[Ints] | None) -> AtCoordinator[Errors]:
         scale = self.scale.map(lambda scale: (scale.origin, scale.unit))
-        return errors(self.scores[0], self.truth, subsamples, used, scale, by_stratum=True)
+        return errors(
+            self.scores[0], self.truth, self._weights, subsamples, used, scale, by_stratum=True
+        )

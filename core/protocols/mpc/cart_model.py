@@ -23,9 +23,11 @@ from vertree.core.protocols.mpc.measuring import (
     errors,
     sums_by_leaf,
     sums_by_run,
+    weights_in,
 )
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.system.arrays import Flags, Ints
+from vertree.core.tree.metrics import Cells
 from vertree.core.tree.objectives import TARGET_TOP, whole_predictions
 from vertree.core.tree.tree import Shape, shape_of, sums_of
 
@@ -49,6 +51,7 @@ class MaskedTree(MaskedModel):
         self._sizes = division.sizes
         self._division = division
         self._truth = truth
+        self._weights = weights_in(division.sizes, division.labelled)
         self._statistics = statistics
         self._frame = frame
         self._members = members
@@ -64,11 +67,11 @@ class MaskedTree(MaskedModel):
         if not label.classes:
             tally = self._errors(used, None)
         elif not label.weighs_rows:  # The tree's own sums are the counts.
-            tally = self.numbers.map(lambda model: sums_of(model.trees[0].leaves()).T)
-        else:
+            tally = self.numbers.map(lambda model: Cells(sums_of(model.trees[0].leaves()).T))
+        else:  # Its own sums are the weights, so only the counts are missing.
             most = len(self._members)
-            table = class_table(self._leaf_numbers(), self._truth, used, label.classes, most)
-            tally = table.map(lambda table, leaves: table[: len(leaves)], self._leaves)
+            table = class_table(self._leaf_numbers(), self._truth, None, used, label.classes, most)
+            tally = table.map(lambda table, leaves: table.first(len(leaves)), self._leaves)
         return tally.map(OnTraining)
 
     def tally_held_out(self) -> AtCoordinator[HeldOut]:
@@ -79,7 +82,7 @@ class MaskedTree(MaskedModel):
         tally: AtCoordinator[HeldOutTally]
         if label.classes:
             said = self._leaf_numbers()[None]
-            tally = class_rows(said, self._truth, subsamples, used, label.classes)
+            tally = class_rows(said, self._truth, self._weights, subsamples, used, label.classes)
         else:
             tally = self._errors(used, subsamples)
         sums: AtCoordinator[Ints | None] = self._party.only_at(Coordinator, None)
@@ -135,7 +138,7 @@ class MaskedTree(MaskedModel):
     def _errors(self, used: Masked, subsamples: AtLabelOwner[Ints] | None) -> AtCoordinator[Errors]:
         predictions = self._by_leaf(WORD64, TARGET_TOP, _predictions_of)
         scale = self._party.only_at(LabelOwner, (0.0, 1 / TARGET_TOP))
-        return errors(predictions, self._truth, subsamples, used, scale)
+        return errors(predictions, self._truth, self._weights, subsamples, used, scale)
 
 
 def _predictions_of(model: FoldModel) -> Ints:

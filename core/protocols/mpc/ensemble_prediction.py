@@ -16,7 +16,7 @@ from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Answers, Question, least_score, positive_class
 from vertree.core.protocols.mpc.disclosures import ANSWERS, FRAME, POSITIVE
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.measuring import boosted_rows
+from vertree.core.protocols.mpc.measuring import Weights, boosted_rows
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, of_kept
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Flags, Ints
@@ -82,6 +82,7 @@ class EnsemblePredictor(Predictor):
         question: Question,
         bins: AtLabelOwner[Ints],
         truth: AtLabelOwner[Ints],
+        weights: Weights,
     ) -> AtCoordinator[Metrics]:
         hidden_bits = self._party.announce(FRAME, int, self._whole.map(_hidden_bits))
         (scores,) = self._walk(joined, bins, [self._scores])
@@ -92,6 +93,7 @@ class EnsemblePredictor(Predictor):
             scores,
             hidden_bits,
             truth,
+            weights,
             truth.map(np.zeros_like),
             joined.kept,
             self._classes,

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from vertree.core.assessment.stability import MOST_BANDS
+from vertree.core.assessment.weights import RowWeights
 from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.party import Party
@@ -41,7 +42,7 @@ from vertree.core.protocols.mpc.disclosures import (
 from vertree.core.protocols.mpc.explaining import contributions_by_leaf
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, errors
+from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.progress import Progress, quiet
@@ -96,6 +97,7 @@ class Predictor(ABC):
     ) -> None:
         self._party = party
         self._classes = sizes.label.classes
+        self._weighs_rows = sizes.label.weighs_rows
         self._reasons = len(sizes.label_owners_columns) + owners - 1
         self._is_sealed = is_sealed
         self._whole = whole
@@ -132,6 +134,7 @@ class Predictor(ABC):
         question: Question,
         bins: AtLabelOwner[Ints],
         truth: AtLabelOwner[Ints],
+        weights: Weights,
     ) -> AtCoordinator[Metrics]:
         """Measure a classifier on the rows that the join keeps."""
 
@@ -154,34 +157,43 @@ class Predictor(ABC):
         question: Question,
         bins: AtLabelOwner[Ints],
         truth: AtLabelOwner[Ints],
+        row_weights: AtLabelOwner[RowWeights] | None = None,
     ) -> tuple[AtCoordinator[Metrics], AtLabelOwner[Metrics]]:
         """Measure the model as a training measures its held-out rows. No row's answer comes out.
 
         `truth` holds each row's class, or its target on the scale of the model's integers. The
         coordinator gets the metrics, a regression's on the scale from 0 to 1, and the label owner a
-        coarse copy in its own units.
+        coarse copy in its own units. The label owner also gives its `row_weights`, if it has told
+        the others that it has any.
         """
+        weights = (row_weights or Private.elsewhere(LabelOwner)) if self._weighs_rows else None
         if self._classes:
-            metrics = self._class_metrics(joined, question, bins, truth)
+            metrics = self._class_metrics(joined, question, bins, truth, weights)
         else:
-            metrics = self._regression_metrics(joined, bins, truth)
+            metrics = self._regression_metrics(joined, bins, truth, weights)
         told = self._party.tell(CONCLUSIONS, _Told, metrics.map(coarse_metrics).map(_Told))
         return metrics, self._asker.map(
             lambda asker, told: asker.label.in_units(told.metrics), told
         )
 
     def _regression_metrics(
-        self, joined: Joined, bins: AtLabelOwner[Ints], truth: AtLabelOwner[Ints]
+        self, joined: Joined, bins: AtLabelOwner[Ints], truth: AtLabelOwner[Ints], weights: Weights
     ) -> AtCoordinator[Metrics]:
         predictions = self._predictions(joined, bins)
         scale = self._asker.map(lambda asker: asker.label.integer_scale)
-        tally = errors(predictions, truth, None, joined.kept, scale)
+        tally = errors(predictions, truth, weights, None, joined.kept, scale)
         profile = self._whole.map(lambda whole: whole.diagnostics.profile)
         tops = profile.map(band_tops, self._party.tell(TARGET, tuple[float, float], scale))
         edges = Masked.from_coordinator(self._party, WORD64, (MOST_BANDS,), tops)
         is_above = is_negative(edges[:, None] - predictions, LARGEST_VALUE) & joined.kept
-        above = as_number(is_above.masked(), WORD32).sum(axis=1).masked().reveal(TABLE)
-        return profile.map(regression_metrics, tally, above)
+        if weights is None:
+            above = as_number(is_above.masked(), WORD32).sum(axis=1).masked().reveal(TABLE)
+            return profile.map(regression_metrics, tally, above)
+        is_counted = concatenate([joined.kept[None], is_above.masked()])
+        by_row = coarse_weights(weights, joined.kept)
+        sums = times_bit(is_counted, by_row).sum(axis=1).masked().reveal(TABLE)
+        total = sums.map(lambda sums: int(sums[0]))
+        return profile.map(regression_metrics, tally, sums.map(lambda sums: sums[1:]), total)
 
     def _walk(
         self, joined: Joined, bins: AtLabelOwner[Ints], readers: Sequence[Reader]

@@ -15,7 +15,7 @@ from vertree.core.model.predictions import Answers, Question, positive_class
 from vertree.core.protocols.mpc.disclosures import ANSWERS
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.levels import as_bits, bits_by_leaf
-from vertree.core.protocols.mpc.measuring import class_table
+from vertree.core.protocols.mpc.measuring import Weights, class_table
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.metrics import Metrics
@@ -75,13 +75,14 @@ class TreePredictor(Predictor):
         question: Question,
         bins: AtLabelOwner[Ints],
         truth: AtLabelOwner[Ints],
+        weights: Weights,
     ) -> AtCoordinator[Metrics]:
         most = self._forest.leaves
         numbers = self._kind.map(lambda tree: np.arange(len(tree.leaf_outcomes)))
         leaves = self._numbers(joined, bins, WORD32, most, numbers)
-        table = class_table(leaves, truth, joined.kept, self._classes, most)
-        counts = table.map(lambda table, numbers: table[: len(numbers)], numbers)
-        return self._whole.map(tree_metrics, counts, self._verdicts(question))
+        table = class_table(leaves, truth, weights, joined.kept, self._classes, most)
+        cells = table.map(lambda table, numbers: table.first(len(numbers)), numbers)
+        return self._whole.map(tree_metrics, cells, self._verdicts(question))
 
     def _verdicts(self, question: Question) -> AtCoordinator[Ints]:
         """Return each leaf's class. Under a threshold, the positive class is revealed first."""

@@ -1,28 +1,61 @@
 """What measuring a model sends. A reader raises `ProtocolError` at anything malformed."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 
 from vertree.core.assessment.tallies import STRATUM_STARTS, SUBSAMPLES, ClassRows, Errors, Strata
 from vertree.core.errors import expect
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.metrics import ErrorSums
+from vertree.core.tree.metrics import Cells, ErrorSums
 from vertree.wire.convert import read_int64, write_numbers
-from vertree.wire.generated.job_pb2 import Tally
+from vertree.wire.generated.job_pb2 import TableShares, Tally
 
 _MOMENTS = 5
 
 
-def write_tally(tally: Ints | ClassRows | Errors) -> Tally:
-    """Write a table of counts, a classifier's rows, or a regression's sums of errors."""
+def write_tally(tally: Cells | ClassRows | Errors) -> Tally:
+    """Write a classifier's cells or rows, or a regression's sums of errors."""
+    if isinstance(tally, Errors):
+        return _write_errors(tally)
     if isinstance(tally, ClassRows):
-        return Tally(table=write_numbers(np.vstack([tally.said, tally.classes, tally.subsamples])))
-    if not isinstance(tally, Errors):
-        return Tally(table=write_numbers(tally))
-    errors = [number for sums in tally.subsamples for number in astuple(sums)[:_MOMENTS]]
-    return Tally(errors=errors, strata=np.hstack(astuple(tally.strata)) if tally.strata else ())
+        table = np.vstack([tally.said, tally.classes, tally.subsamples])
+    else:
+        table = tally.counts
+    weights = None if tally.weights is None else write_numbers(tally.weights)
+    return Tally(table=write_numbers(table), weights=weights)
+
+
+def _write_errors(tally: Errors) -> Tally:
+    message = Tally(
+        errors=[number for sums in tally.subsamples for number in astuple(sums)[:_MOMENTS]]
+    )
+    if tally.subsamples[0].weight is not None:
+        message.weights.CopyFrom(write_numbers(np.array([sums.mass for sums in tally.subsamples])))
+    if strata := tally.strata:
+        assert strata.tops is not None
+        message.strata[:] = np.hstack(
+            [strata.rows, strata.predicted, strata.actual, strata.tops]
+        ).tolist()
+        if strata.weights is not None:
+            message.strata_weights[:] = strata.weights.tolist()
+    return message
+
+
+def read_cells(message: Tally, groups: int, classes: int) -> Cells:
+    """Read a classifier's rows as they were added up by group and class."""
+    counts = read_int64(message.table, groups, classes)
+    return Cells(counts, read_weights(message, counts))
+
+
+def read_weights(message: Tally | TableShares, counts: Ints) -> Ints | None:
+    """Read any weights of groups that have these numbers of rows. They get the same shape."""
+    if not message.HasField("weights"):
+        return None
+    weights = read_int64(message.weights, *counts.shape)
+    expect((np.sign(weights) == np.sign(counts)).all(), "the weights do not fit the rows")
+    return weights
 
 
 def read_rows(message: Tally, numbers: int, groups: int, classes: int) -> ClassRows:
@@ -36,21 +69,29 @@ def read_rows(message: Tally, numbers: int, groups: int, classes: int) -> ClassR
     places = table[[0, -2, -1]].T
     limits = (groups, classes, SUBSAMPLES)
     expect(((places >= 0) & (places < limits)).all(), "a list holds a number that is out of range")
-    return ClassRows.of(table[:-2], table[-2], table[-1])
+    weights = read_weights(message, np.ones_like(table[0]))
+    return ClassRows.of(table[:-2], table[-2], table[-1], weights)
 
 
 def read_errors(message: Tally, subsamples: int, by_stratum: bool) -> Errors:
     """Read a regression's sums of errors for each subsample, and its strata if `by_stratum`."""
-    moments = read_floats(message.errors, subsamples * _MOMENTS).reshape(subsamples, -1).tolist()
+    moments = read_floats(message.errors, subsamples * _MOMENTS).reshape(subsamples, -1)
+    weights = read_weights(message, moments[:, 0].astype(np.int64))
     errors = tuple(
         ErrorSums(int(rows), mean, variation, absolute, squared)
-        for rows, mean, variation, absolute, squared in moments
+        for rows, mean, variation, absolute, squared in moments.tolist()
     )
+    if weights is not None:
+        by_subsample = zip(errors, weights.tolist(), strict=True)
+        errors = tuple(replace(sums, weight=weight) for sums, weight in by_subsample)
     if not by_stratum:
         return Errors(errors)
     count = len(STRATUM_STARTS) + 1
     numbers = read_floats(message.strata, 4 * count - 1)
-    return Errors(errors, Strata(*np.split(numbers, [count, 2 * count, 3 * count])))
+    strata = Strata(*np.split(numbers, [count, 2 * count, 3 * count]))
+    if weights is not None:
+        strata = replace(strata, weights=read_floats(message.strata_weights, count))
+    return Errors(errors, strata)
 
 
 def read_floats(numbers: Sequence[float], count: int) -> Floats:

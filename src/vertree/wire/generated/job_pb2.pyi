@@ -191,18 +191,24 @@ class Measure(_message.Message):
     def __init__(self, held_out: _Optional[bool] = ..., for_pruning: _Optional[bool] = ...) -> None: ...
 
 class Tally(_message.Message):
-    __slots__ = ("table", "errors", "strata", "leaf_sums", "savings")
+    __slots__ = ("table", "errors", "strata", "leaf_sums", "savings", "weights", "strata_weights", "use")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     STRATA_FIELD_NUMBER: _ClassVar[int]
     LEAF_SUMS_FIELD_NUMBER: _ClassVar[int]
     SAVINGS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    STRATA_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    USE_FIELD_NUMBER: _ClassVar[int]
     table: _common_pb2.Numbers
     errors: _containers.RepeatedScalarFieldContainer[float]
     strata: _containers.RepeatedScalarFieldContainer[float]
     leaf_sums: _common_pb2.Numbers
     savings: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, table: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., errors: _Optional[_Iterable[float]] = ..., strata: _Optional[_Iterable[float]] = ..., leaf_sums: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., savings: _Optional[_Iterable[float]] = ...) -> None: ...
+    weights: _common_pb2.Numbers
+    strata_weights: _containers.RepeatedScalarFieldContainer[float]
+    use: LabelUse
+    def __init__(self, table: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., errors: _Optional[_Iterable[float]] = ..., strata: _Optional[_Iterable[float]] = ..., leaf_sums: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., savings: _Optional[_Iterable[float]] = ..., weights: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., strata_weights: _Optional[_Iterable[float]] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ...) -> None: ...
 
 class Tabulate(_message.Message):
     __slots__ = ("nodes", "first", "tests")
@@ -215,18 +221,20 @@ class Tabulate(_message.Message):
     def __init__(self, nodes: _Optional[_Iterable[int]] = ..., first: _Optional[int] = ..., tests: _Optional[int] = ...) -> None: ...
 
 class TableShares(_message.Message):
-    __slots__ = ("shares", "classes", "levels", "spread", "subsamples")
+    __slots__ = ("shares", "classes", "levels", "spread", "subsamples", "weights")
     SHARES_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
     SPREAD_FIELD_NUMBER: _ClassVar[int]
     SUBSAMPLES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     shares: bytes
     classes: _common_pb2.Numbers
     levels: _common_pb2.Numbers
     spread: float
     subsamples: _common_pb2.Numbers
-    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spread: _Optional[float] = ..., subsamples: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
+    weights: _common_pb2.Numbers
+    def __init__(self, shares: _Optional[bytes] = ..., classes: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., levels: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., spread: _Optional[float] = ..., subsamples: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., weights: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class PadQuery(_message.Message):
     __slots__ = ("seed", "planes")
