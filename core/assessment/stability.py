@@ -92,12 +92,15 @@ class ScoreProfile:
 
 
 def scores_in(table: ClassTable) -> Floats:
-    """(groups,): each group's score, which no threshold changes."""
+    """(groups,): each group's score, which a threshold changes at most between tied classes."""
     if table.probabilities is None:
         return table.verdicts.astype(float)
     if table.counts.shape[1] == 2:
         return table.probabilities[:, 1]
-    return likeliest(table.probabilities).astype(float)
+    # Coarse scores can tie. The verdict then goes by the exact ones, as the profile did.
+    of_verdict = table.probabilities[np.arange(len(table.verdicts)), table.verdicts]
+    is_likeliest = of_verdict == table.probabilities.max(axis=1)
+    return np.where(is_likeliest, table.verdicts, likeliest(table.probabilities)).astype(float)
 
 
 def measure_later(table: ClassTable, profile: ScoreProfile | None) -> Metrics:

@@ -16,6 +16,7 @@ from support.tables import settings_of
 from vertree.core.assessment.intervals import Scorecard
 from vertree.core.assessment.tallies import coarse_scores
 from vertree.core.assessment.weights import COARSE_BITS, RowWeights
+from vertree.core.crypto.masked.values import Masked
 from vertree.core.errors import InputError
 from vertree.core.model.conclusions import conclusions_of, verdict_of
 from vertree.core.model.predictions import Question
@@ -24,9 +25,10 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.tables.table import Table, row_numbers
 from vertree.core.tree.gradients import ONE
 from vertree.core.tree.metrics import WeightedClassMetrics
+from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import evaluate, predict
-from vertree.scenarios.train import fit_scenario
+from vertree.scenarios.train import fit_scenario, train
 
 CART = {"max_depth": 4}
 BOOST = {"learner": "boost", "trees": 8, "max_depth": 3}
@@ -240,7 +242,8 @@ def test_noise_is_told_from_signal(learner, classes, weights):
         )
         return sum(result.assessment["test"]["lift"]["low"] > 0 for result in results)
 
-    assert claims(0.0) <= 4 and claims(2.5) >= 36
+    # Weights of infinite variance leave few rows that matter, so the signal must be stronger.
+    assert claims(0.0) <= 4 and claims(5.0 if weights == "heavy tail" else 2.5) >= 36
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -271,6 +274,27 @@ def test_a_coarse_weight_has_few_bits_no_unit_and_no_bias():
     heavy, *light = row_weights([1000.0] + [5.3] * 20_000).coarse
     assert np.mean(light) / heavy == pytest.approx(0.0053, rel=2e-4)
     assert row_weights([0.5, 1.5, 50]).coarse.tolist() == [1, 3, 100]
+
+
+@each_learner
+def test_the_coordinator_sees_listed_rows_with_coarse_weights_only(monkeypatch, learner):
+    lists = []
+    reveal = Masked.reveal_unordered
+
+    def recording(masked, what):
+        shown = reveal(masked, what)
+        if shown.is_here and shown.value.ndim == 2:
+            lists.append(shown.value)
+        return shown
+
+    monkeypatch.setattr(Masked, "reveal_unordered", recording)
+    small = LEARNERS[learner] | {"max_depth": 2} | ({"trees": 1} if learner == "boost" else {})
+    train(settings_of(**small, protocol="mpc"), owners(7, rows=150), in_memory)
+    assert len(lists) == 2  # One is for the joint model, and one for the label owner's.
+    for rows in lists:
+        weights = rows[rows[:, -1] != 0, -1]
+        assert len(weights) == 50  # Only the held-out rows have one.
+        assert (weights // (weights & -weights)).max() < 2**COARSE_BITS
 
 
 @pytest.fixture(scope="module")
