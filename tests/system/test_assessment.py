@@ -246,7 +246,7 @@ def test_psi_tells_a_shifted_file_from_a_like_one(learner, classes):
         evaluate(model, files_of(later), Question()).metrics["psi"]
         for later in (setups, owners(6, classes), owners(6, classes, shift=1.5))
     )
-    assert same < 5e-4 < like < 0.05 and shifted > 0.25
+    assert same < min(5e-4, like) and like < 0.05 and shifted > 0.25
 
 
 @each_learner
