@@ -246,10 +246,10 @@ class Policy(Settings):
                 f"dataset {terms.dataset} has had the {self.jobs_per_dataset} jobs that its "
                 "policy's jobs_per_dataset allows"
             )
-        needed = spent.jobs + (models := terms.work.jobs_charged(len(terms.owners)))
+        needed = spent.jobs + (jobs := terms.work.jobs_charged(len(terms.owners)))
         if needed > self.jobs_per_dataset:
             raise RefusalError(
-                f"each of its {models} models counts as a job, and dataset {terms.dataset} has had "
+                f"it counts as {jobs} jobs, and dataset {terms.dataset} has had "
                 f"{spent.jobs}; that needs jobs_per_dataset = {needed}"
             )
         if terms.work.shows_tables and spent.table_jobs >= self.table_jobs:
