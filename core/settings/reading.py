@@ -66,6 +66,7 @@ class ReadSettings(Settings):
         description="A column that may have far more gaps or new values than in training.",
     )
     sheet: str | None = Field(default=None, description="The Excel sheet.")
+    query: str | None = Field(default=None, description="The SQL that gives a database's table.")
 
     @field_validator("group", mode="before")
     @classmethod

@@ -63,7 +63,7 @@ VALUES = {
     "--algorithm": "mua",
     "--out": "out",
 }
-NEED_OTHER_INPUT = {"--sheet", "--columns", "--set", "--rule", "--keep", "--max-cells"}
+NEED_OTHER_INPUT = {"--sheet", "--query", "--columns", "--set", "--rule", "--keep", "--max-cells"}
 SWITCHES = {"--overwrite", "--json", "--list", "--tables", "--header", "--binary"}
 
 

@@ -33,10 +33,10 @@ def read_table(
 
     `data` is a file, or a table in memory that messages call `name`.
     """
-    if isinstance(data, Path):
-        raw = read_raw(data, settings)
-    else:
+    if isinstance(data, pa.Table):
         raw = raw_of_arrow(name, data, settings.id)
+    else:
+        raw = read_raw(data, settings)
     table = table_of(raw, settings, saved)
     del raw
     pa.default_memory_pool().release_unused()  # The text was several times the table's size.

@@ -56,7 +56,7 @@ REREADING = _picked(
     READING,
     (
         *("id", "encoding", "header", "columns", "missing", "rename"),
-        *("decimal", "dates", "century", "zones", "accept_drift", "sheet"),
+        *("decimal", "dates", "century", "zones", "accept_drift", "sheet", "query"),
     ),
 )
 SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
