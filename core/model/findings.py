@@ -14,6 +14,7 @@ from vertree.core.model.storage import load_record
 from vertree.core.model.strengths import (
     GAIN_STEPS,
     VALUE_STEPS,
+    figures_allowed,
     gain_of_a_few,
     most_told,
     step_reached,
@@ -97,7 +98,7 @@ class Profiled(Finding):
     thinly_matched: tuple[Name, ...] = ()
     """The partners that have too few rows of some class for the label owner to hear of them."""
     most_listed: Count | None = None
-    """In the label owner's copy, how many of the partners' columns it could have held."""
+    """In the label owner's copy, how many of the partners' columns it could hold on many rows."""
 
     def ranked(self) -> Self:
         """Sort the columns. Their order then tells nothing that their figures do not."""
@@ -134,7 +135,8 @@ class Profiled(Finding):
             and (step := step_reached(column.strength, steps))
         ]
         most = most_told(len(partners))
-        told = {"rows": 0, "columns": listed[:most], "thinly_matched": (), "most_listed": most}
+        del listed[min(most, figures_allowed(self.rows)) :]
+        told = {"rows": 0, "columns": listed, "thinly_matched": (), "most_listed": most}
         return self.model_copy(update=told).ranked()
 
 

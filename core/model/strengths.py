@@ -10,8 +10,11 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from math import comb, log2
 
+from vertree.core.model.conclusions import ROWS_PER_FIGURE
+
 JOBS_CHARGED = 3
 BITS_IN_A_VERDICT = 35
+_FIGURES_IN_A_VERDICT = 3
 
 VALUE_STEPS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
 GAIN_STEPS = (0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -31,6 +34,14 @@ def step_reached(figure: float, steps: Sequence[float]) -> float | None:
 def gain_of_a_few(rows: int) -> float:
     """Return about what a few rows of a rarest class gain, if they have a bin to themselves."""
     return _FEW_PEOPLE * log2(rows / FEWEST_IN_A_CLASS) / rows
+
+
+def figures_allowed(rows: int) -> int:
+    """Return how many columns may be listed on so many rows, as for an approved model's figures.
+
+    Each is an equation in who matched, for a label owner that can foresee that column's values.
+    """
+    return max(_FIGURES_IN_A_VERDICT, rows // ROWS_PER_FIGURE)
 
 
 def most_told(columns: int) -> int:

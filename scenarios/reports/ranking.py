@@ -36,9 +36,10 @@ def _explanations(profiled: Profiled) -> list[str]:
     else:
         sentences = [
             f"{profiled.label_owner}'s columns are judged on all its {rows}, matched or not.",
-            f"Of the partners' columns, at most {profiled.most_listed} are listed, each with a "
-            "step that it reaches. None is listed that is weak, that chance or a few people could "
-            f"explain, or whose owner has fewer than {FEWEST_IN_A_CLASS} rows of some class.",
+            f"Of the partners' columns, at most {profiled.most_listed} are listed, and fewer on "
+            "few rows. Each has a step that it reaches. None is listed that is weak, that chance "
+            "or a few people could explain, or whose owner has fewer than "
+            f"{FEWEST_IN_A_CLASS} rows of some class.",
         ]
     if profiled.classes != 2:
         sentences.append(f"The label has {profiled.classes} classes; information value needs two.")

@@ -277,8 +277,12 @@ def on_the_edge(records, size, ones):
     return picked
 
 
-def test_an_aimed_profile_reads_part_of_one_record_and_fewer_facts_than_its_trainings_could():
+def test_an_aimed_profile_reads_part_of_one_record_and_fewer_facts_than_its_trainings_could(
+    monkeypatch,
+):
     """Known people put each column on the edge of a step, over which a chosen person tips it."""
+    # This spares the 6,000 known rows that it takes to have 30 columns listed.
+    monkeypatch.setattr("vertree.core.model.strengths.ROWS_PER_FIGURE", 1)
     records = np.random.default_rng(6).integers(2, size=(PEOPLE, 30))
     chosen = PEOPLE - 1
     is_low = records[:chosen].mean(axis=1) < 0.5

@@ -273,7 +273,7 @@ def test_the_label_owners_copy_holds_no_more_than_the_verdicts_that_it_is_charge
     shop = pd.DataFrame(marked[:, None] ^ (random.random((2000, 100)) < 0.1)).add_prefix("n")
     told = told_of(range(1000), shop)
     numbers = [column.number for column in told]
-    assert len(told) == 15 and numbers == sorted(numbers)  # Equal steps show no order.
+    assert len(told) == 2000 // 200 and numbers == sorted(numbers)  # Equal steps show no order.
     assert math.log2(math.comb(100, 15) * 7**15) <= 3 * 35
 
 

@@ -107,9 +107,9 @@ def test_a_profile_says_little_of_who_matched_if_a_few_columns_are_foreseen(tria
 
 
 @pytest.mark.wide
-def test_with_twelve_foreseen_columns_it_says_more_than_a_training_may():
+def test_with_twelve_foreseen_columns_it_says_about_as_much_as_a_training_may():
     score = score_of("profiled_matches", recorded(columns=24), columns=12, trials=200)
-    assert 0.55 < score["attack"] < 0.57 and score["granted"] > score["attack"]
+    assert 0.53 < score["attack"] < 0.555 and score["granted"] > score["attack"]
 
 
 @pytest.mark.wide
