@@ -180,7 +180,7 @@ def test_the_row_weights_of_arff_decide_a_cells_tree(plan, tmp_path):
     text = "data = 't.arff'\nlabel = 'y'\ngrid.protocol = '{}'"
     assert "cannot take row weights" in one_line_error(*plan(text.format("shuffle")))
     (run,) = vertree_json(*plan(text.format("plain")))["runs"]
-    assert run["equals_pooled"] and run["accuracy"] < 0.5
+    assert run["equals_pooled"] and run["accuracy"] > 0.5  # By weight, most rows are b.
 
 
 def test_any_setting_is_an_axis(plan, tmp_path):
