@@ -185,14 +185,20 @@ class Compared(Finding):
             )
             for name, worth in self.partners.items()
         }
-        trials = tuple(
+        coarse = [
             Trial(
                 settings=trial.settings,
                 score=coarse_score(trial.score, decimals),
                 behind_best=coarse_lift(trial.behind_best, decimals),
             )
             for trial in self.trials
-        )
+        ]
+
+        def rank(trial: Trial) -> tuple[float, str]:
+            """The order of scores that round alike would be further facts."""
+            return -trial.score.value if trial.score else 0.0, str(trial.settings)
+
+        trials = (*coarse[:1], *sorted(coarse[1:], key=rank))
         told = {"rows": rows, "decimals": decimals, "partners": partners, "trials": trials}
         return self.model_copy(update=told | {"joint": None, "alone": None})
 

@@ -11,7 +11,9 @@ import vertree as package
 from support import one_line_error, sweep, vertree, vertree_json, wide
 from support.sites import Sites
 from support.tables import settings_of
+from vertree.core.assessment.intervals import Estimate
 from vertree.core.errors import InputError
+from vertree.core.model.findings import Compared, Trial
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios import inquiries, train
 from vertree.scenarios.local.in_memory import in_memory
@@ -191,6 +193,18 @@ def test_a_deployed_label_owner_gets_coarse_findings_and_each_model_is_charged(t
     assert priced["joint"] is None and priced["rows"] % 10 == 0
     assert all(end == round(end, 2) for end in priced["partners"]["shop"]["adds"].values())
     assert "What each partner is worth" in write_report_in(folders[-1]).read_text()
+
+
+def test_the_order_of_the_trials_tells_the_label_owner_only_the_best():
+    def told(*scores):
+        trials = [
+            Trial(settings={"min_leaf": leaf}, score=Estimate(score, None, None), behind_best=None)
+            for leaf, score in sorted(enumerate(scores), key=lambda pair: -pair[1])
+        ]
+        found = Compared(metric="auc", held_out="test", rows=500, join="inner", trials=trials)
+        return found.for_label_owner()
+
+    assert told(0.9, 0.821, 0.822) == told(0.9, 0.822, 0.821) != told(0.9, 0.82, 0.83)
 
 
 def selective(seed, strength=0.0):
