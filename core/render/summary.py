@@ -1,7 +1,8 @@
 """A whole model as JSON: its trees, settings and metrics, under the names that are at hand."""
 
 import math
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -11,7 +12,7 @@ from vertree.core.render.assessment import assessment
 from vertree.core.render.importance import importance
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.labels import class_names, positive_of_two
-from vertree.core.tree.metrics import Metrics, RegressionMetrics
+from vertree.core.tree.metrics import Metrics, RegressionMetrics, WeightedClassMetrics
 
 Json = dict[str, Any]
 
@@ -66,32 +67,46 @@ def summary(model: Model, index: int | None = None) -> Json:
 
 def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
     """Return one set of metrics as JSON, with these names for the classes."""
-    figures = {
-        key: value for key, value in vars(scores).items() if key not in ("class_aucs", "psi")
-    }
+    apart = "class_aucs", "psi", "weighted_confusion"
+    figures = {key: value for key, value in vars(scores).items() if key not in apart}
     if scores.psi is not None:
         figures["psi"] = scores.psi
     if isinstance(scores, RegressionMetrics):
         return figures
     if not scores.confusion:  # It was withheld from the label owner.
         return figures | {"confusion": {}, "classes": {}}
-    confusion: dict[str, dict[str, int]] = {}
-    predicted: Counter[str] = Counter()
-    for actual, guess, rows in scores.confusion:
-        confusion.setdefault(classes[actual], {})[classes[guess]] = rows
-        predicted[classes[guess]] += rows
+    cells: Sequence[tuple[int, int, float]] = scores.confusion
+    confusion = _by_class_name(cells, classes)
+    figures["confusion"] = confusion
+    if isinstance(scores, WeightedClassMetrics):
+        cells = scores.weighted_confusion
+        figures["weighted_confusion"] = _by_class_name(cells, classes)
+    actual_mass = defaultdict[int, float](float)
+    predicted_mass = defaultdict[int, float](float)
+    for actual, guess, mass in cells:
+        actual_mass[actual] += mass
+        predicted_mass[guess] += mass
+    right = {actual: mass for actual, guess, mass in cells if actual == guess}
     per_class = {}
-    for name, auc in zip_longest(classes, scores.class_aucs):
-        guesses = confusion.get(name, {})
-        rows = sum(guesses.values())
-        right = guesses.get(name, 0)
+    for number, (name, auc) in enumerate(zip_longest(classes, scores.class_aucs)):
+        found = right.get(number, 0)
         per_class[name] = {
-            "rows": rows,
-            "precision": right / predicted[name] if predicted[name] else None,
-            "recall": right / rows if rows else None,
+            "rows": sum(confusion.get(name, {}).values()),
+            "precision": found / predicted_mass[number] if predicted_mass[number] else None,
+            "recall": found / actual_mass[number] if actual_mass[number] else None,
             "auc": auc,
         }
-    return figures | {"confusion": confusion, "classes": per_class}
+    return figures | {"classes": per_class}
+
+
+def _by_class_name(
+    cells: Sequence[tuple[int, int, float]], classes: tuple[str, ...]
+) -> dict[str, dict[str, float]]:
+    """Nest a confusion matrix's cells by the names of the actual and then the predicted class."""
+    nested: dict[str, dict[str, float]] = {}
+    for actual, guess, amount in cells:
+        nested.setdefault(classes[actual], {})[classes[guess]] = amount
+    return nested
 
 
 def _measured(model: Model, scores: dict[str, Metrics], diagnostics: Diagnostics) -> Json:

@@ -56,6 +56,7 @@ SETTINGS = {
         "boosted": BOOST,
         "regression tree": {"task": "regression", "join": "left"},
         "boosted regression": BOOST | {"task": "regression"},
+        "weighted regression": BOOST | {"task": "regression", "weight": True},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
         "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
         "regrouped": BOOST | {"max_bins": 3},
@@ -575,6 +576,10 @@ def test_these_are_all_the_reveals_and_their_recipients():
         ),
         ("boosted", "train"): (*told, "ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER"),
         ("boosted regression", "train"): (*told, "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER"),
+        ("weighted regression", "train"): (
+            *told,
+            "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER",
+        ),
         ("stopped early", "train"): (
             "CONCLUSIONS ENOUGH_ROWS IMPROVED",
             "ENOUGH_ROWS IMPROVED",

@@ -141,6 +141,12 @@ def test_metrics_are_scikit_learns(learner, classes, weights):
         if classes:
             verdicts = np.array([*"abc"])[said[rows].argmax(axis=1)]
             assert found["correct"] == (verdicts == truth[rows]).sum()
+            expected = sk.precision_recall_fscore_support(
+                truth[rows], verdicts, sample_weight=by_row[rows], zero_division=0
+            )
+            for key, by_class in zip(("precision", "recall"), expected, strict=False):
+                figures = [scores[key] or 0 for scores in found["classes"].values()]
+                assert figures == pytest.approx(by_class, abs=1e-3)
     headline = result.assessment["test"]
     assert headline["joint"]["value"] == pytest.approx(
         result.metrics["test"][headline["metric"]], abs=5e-4
