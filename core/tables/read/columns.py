@@ -212,7 +212,12 @@ class Draft:
 
     @cached_property
     def _durations(self) -> Floats:
-        return read_durations(self._spellings.text)
+        spellings = self._spellings
+        seconds = read_durations(spellings.text)
+        if self._kind is None and not spellings.matches(r"\d mons?\b").any():
+            # Without PostgreSQL's "mons" beside it, "2 years" is likelier a band, like "10+ years".
+            seconds[spellings.matches("(?i)year")] = np.nan
+        return seconds
 
     def _strays(self, values: Floats) -> Flags:
         return np.asarray(np.isnan(values) & self._spellings.filled)

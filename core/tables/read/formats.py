@@ -11,7 +11,13 @@ from vertree.core.tables.read.delimited import read_delimited
 from vertree.core.tables.read.excel import read_excel
 from vertree.core.tables.read.parquet import read_parquet
 from vertree.core.tables.read.raw import RawTable
-from vertree.core.tables.read.statistical import read_sas, read_spss, read_stata, read_xport
+from vertree.core.tables.read.statistical import (
+    read_portable,
+    read_sas,
+    read_spss,
+    read_stata,
+    read_xport,
+)
 
 _FORMAT_OF_SUFFIX = {
     ".arff": "arff",
@@ -26,6 +32,7 @@ _FORMAT_OF_SUFFIX = {
     ".xpt": "xport",
     ".sav": "spss",
     ".zsav": "spss",
+    ".por": "portable",
     ".dta": "stata",
 }
 _READERS = {
@@ -39,6 +46,7 @@ _READERS = {
     "sas": read_sas,
     "xport": read_xport,
     "spss": read_spss,
+    "portable": read_portable,
     "stata": read_stata,
 }
 

@@ -50,25 +50,32 @@ def _stata_weeks(counts: Floats) -> Floats:
 
 # A time is a plain number, which only its display format gives away. pyreadstat knows a fixed list
 # of formats, and passes others such as %tdDD/NN/CCYY or %tm as numbers. None stands for a duration
-# or a time of day, in seconds.
+# or a time of day, in seconds. A pattern must fit a format's whole name, because SAS's users make
+# formats of their own, such as YEARSF, for codes.
+_SAS_LANGUAGE = (
+    "(EUR|AFR|CAT|CRO|CSY|DAN|DE[SU]|ENG|ESP|FIN|FR[AS]|HUN|ITA|MAC|NLD|NOR|POL|PTG|RUS|SLO|SVE)"
+)
 _SAS_CLOCKS: dict[str, _Clock | None] = {
-    r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|NLDATM|EURDFDT"
-    r"|(E|B|IS)8601(D[NTXZ]|LX)": _since(_YEAR_1960, 1),
-    r"DATE|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|YYQ|YYWEEK|WEEK(DAT|[UVW])|WORDDAT|JULIAN|YEAR"
-    r"|NLDATE|EURDF(DD|DE|MY|WDX|WKX)|MINGUO|NENGO|(E|B|IS)8601DA": _since(_YEAR_1960, DAY),
-    r"TIME|TOD|HHMM|MMSS|HOUR|NLTIM|(E|B|IS)8601(T[MXZ]|LZ)": None,
+    r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WEEKV|WKDATX|YEAR|YYQC)"
+    r"|NLDATM(AP|DT|MN|TM|TZ|W[NZ]?|Y[RW]|Z|(MD|YM|YQ)?[LMS]?)"
+    rf"|{_SAS_LANGUAGE}DFDT|(E|B|IS)8601(D[NTXZ]|LX)": _since(_YEAR_1960, 1),
+    r"DATE|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(YYMM|MMYY|YYQR?)[CDNPS]?|YYQZ|MONYY|YYMON"
+    r"|(YY)?WEEK[UVW]|(WEEK|WORD)DAT[EX]|JULIAN|YEAR|NLDATE(MN|WN?|Y[RW]|(MD|YM|YQ)?[LMS]?)"
+    rf"|{_SAS_LANGUAGE}DF(DD|DE|MY|WDX|WKX)|MINGUO|NENGO|(E|B|IS)8601DA": _since(_YEAR_1960, DAY),
+    r"TIME|TIMEAMPM|TOD|HHMM|MMSS|HOUR|NLTIM(E|AP)|(E|B|IS)8601(T[MXZ]|LZ)": None,
 }
 _SPSS_CLOCKS: dict[str, _Clock | None] = {
-    r"[AEJS]?DATE|QYR|MOYR|WKYR|YMDHMS": _since(_GREGORIAN_REFORM, 1),
+    r"[AEJS]?DATE|DATETIME|QYR|MOYR|WKYR|YMDHMS": _since(_GREGORIAN_REFORM, 1),
     r"[DM]?TIME": None,
 }
+# Stata has no formats of its users' making. What follows the unit only says how to show the time.
 _STATA_CLOCKS: dict[str, _Clock | None] = {
-    r"%-?t[cC]": _since(_YEAR_1960, 0.001),
-    r"%-?t?d": _since(_YEAR_1960, DAY),
-    r"%-?tw": _stata_weeks,
-    r"%-?tm": _periods_since(1960, 1),
-    r"%-?tq": _periods_since(1960, 3),
-    r"%-?th": _periods_since(1960, 6),
+    r"%-?t[cC].*": _since(_YEAR_1960, 0.001),
+    r"%-?t?d.*": _since(_YEAR_1960, DAY),
+    r"%-?tw.*": _stata_weeks,
+    r"%-?tm.*": _periods_since(1960, 1),
+    r"%-?tq.*": _periods_since(1960, 3),
+    r"%-?th.*": _periods_since(1960, 6),
 }
 
 
@@ -93,6 +100,11 @@ def read_spss(path: Path, settings: ReadSettings) -> RawTable:
     return _read(path, settings, "read_sav", "an SPSS file", _SPSS_CLOCKS)
 
 
+def read_portable(path: Path, settings: ReadSettings) -> RawTable:
+    """Read an SPSS portable file (.por), which carries its own table of characters."""
+    return _read(path, settings, "read_por", "an SPSS portable file", _SPSS_CLOCKS)
+
+
 def read_stata(path: Path, settings: ReadSettings) -> RawTable:
     """Read a Stata file (.dta). Codes become labels, and the missing values .a to .z gaps."""
     return _read(path, settings, "read_dta", "a Stata file", _STATA_CLOCKS)
@@ -110,11 +122,12 @@ def _read(
     content = read_bytes(path)
     is_spss = function == "read_sav"
     # Most of these files name their encoding, which the setting's default must not overrule.
-    encoding = None if settings.encoding == ReadSettings().encoding else settings.encoding
+    overrules = settings.encoding != ReadSettings().encoding and function != "read_por"
+    encoding = {"encoding": settings.encoding} if overrules else {}
 
     def load(**options: bool) -> Any:
         read = getattr(pyreadstat, function)
-        return read(BytesIO(content), encoding=encoding, output_format="dict", **options)
+        return read(BytesIO(content), output_format="dict", **encoding, **options)
 
     try:
         # SPSS's user-missing ranges are reported only on request.
@@ -129,12 +142,14 @@ def _read(
             ) from None
         cause = printable(str(error))
         raise InputError(f"{path} is not {description}, or is damaged ({cause})") from None
-    raw = RawTable(str(path), [], np.arange(1, metadata.number_rows + 1), "row")
+    rows = max(map(len, variables.values()), default=0)
+    raw = RawTable(str(path), [], np.arange(1, rows + 1), "row")
     id_keys = {category_key(name) for name in settings.id}
     for position, (name, values) in enumerate(variables.items()):
         cells = Cells(name or "", _array(values, metadata.readstat_variable_types[name]), position)
         shown_as = metadata.original_variable_types.get(name) or ""
-        pattern = next((form for form in clocks if re.match(form, shown_as)), None)
+        format_name = shown_as.rstrip("0123456789.")  # Its width and decimals follow the name.
+        pattern = next((form for form in clocks if re.fullmatch(form, format_name)), None)
         labels = metadata.variable_value_labels.get(name)
         if pattern and pa.types.is_floating(cells.data.type):
             cells = _times(raw, cells, clocks[pattern])

@@ -54,6 +54,12 @@ def test_numbers_text_and_times(tmp_path, name):
         ("t.xpt", "DATETIME22.3", 1.5, datetime(1960, 1, 1, 0, 0, 1, 500_000)),
         ("t.xpt", "TIME8.", 100_000, timedelta(seconds=100_000)),
         ("t.xpt", "DOLLAR8.", 5, 5),
+        *(("t.xpt", name, 5, 5) for name in ("YEARSF.", "DATEGRP8.", "TIMEF.", "HOURS2.", "TODO.")),
+        ("t.xpt", "YYMMDDN8.", 1, datetime(1960, 1, 2)),
+        ("t.xpt", "E8601DA10.", 1, datetime(1960, 1, 2)),
+        ("t.xpt", "WEEKDATX.", 1, datetime(1960, 1, 2)),
+        ("t.xpt", "TIMEAMPM.", 60, timedelta(minutes=1)),
+        ("t.dta", "%10.0g", 5, 5),
         ("t.sav", "MOYR8", 18 * 86_400, datetime(1582, 11, 1)),
     ],
 )
@@ -61,6 +67,19 @@ def test_a_display_format_tells_a_time(tmp_path, name, shown_as, stored, expecte
     frame = pd.DataFrame({"t": [float(stored)]})
     WRITERS[name](frame, tmp_path / name, variable_format={"t": shown_as})
     assert columns(tmp_path / name)["t"].data.to_pylist() == [expected]
+
+
+def test_a_portable_file(tmp_path):
+    frame = {"ID": [100000, 7], "X": [0.5, None], "CITY": ["Bonn", ""]}
+    frame["BORN"] = [date(1955, 3, 15), None]
+    pyreadstat.write_por(pd.DataFrame(frame), path := tmp_path / "t.por")
+    table = read_table(path, ReadSettings(id="id", encoding="cp1252"))
+    assert list(table.ids) == ["100000", "7"]
+    texts = [column.texts() for column in table.columns]
+    assert texts == [["0.5", ""], ["Bonn", ""], ["1955-03-15", ""]]
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(InputError, match="is not an SPSS portable file, or is damaged"):
+        columns(path)
 
 
 def test_spss_labels_and_user_missing_values(tmp_path):

@@ -93,6 +93,34 @@ def test_durations_are_seconds_and_are_shown_with_a_unit(data):
     assert read.texts() == ["1.5 days", "-1 hour", ""]
 
 
+@pytest.mark.parametrize(
+    ("texts", "days"),
+    [
+        (["P10D", "P2W", "-P1D", "P0D"], [10, 14, -1, 0]),
+        (["P1Y", "P12M", "P1Y2M3DT12H", "PT720M"], [365.25, 365.25, 429.625, 0.5]),
+        (
+            ["1 year", "1 year 2 mons 3 days 12:00:00", "-1 mons +1 day"],
+            [365.25, 429.625, -29.4375],
+        ),
+    ],
+)
+def test_periods_are_durations(texts, days):
+    read = column(texts)
+    assert read.type.kind == "duration"
+    assert (read.values / 86_400).tolist() == days
+
+
+@pytest.mark.parametrize(
+    "texts", [["P10D", "P10A", "P12B"], ["10+ years", *(f"{count} years" for count in range(40))]]
+)
+def test_codes_and_bands_that_look_like_periods_are_categories(texts):
+    assert column(texts).type.kind == "category"
+
+
+def test_a_model_that_knew_periods_as_categories_keeps_them():
+    assert column(["P10D"], ColumnType(kind="category")).texts() == ["P10D"]
+
+
 def test_durations_read_back_as_they_are_shown():
     seconds = [0, 0.000_001, 59.5, 61, 3600, -90_061.25, 120_571_000]
     assert column([*map(duration_text, seconds)]).values.tolist() == seconds
