@@ -85,10 +85,15 @@ class ScoreProfile:
 
     def psi_of_bands(self, mass: Ints | Floats, rows: int) -> float:
         """Return the index for so many other `rows`, from their mass in each band."""
-        # An empty band would make it infinite, so that counts as half a row.
-        later = np.where(mass, in_rows(mass, rows), 0.5) / rows
-        training = np.where(self.shares, self.shares, 0.5 / rows)
-        return float(((later - training) * np.log(later / training)).sum())
+        return float(psi_terms(in_rows(mass, rows) / rows, np.array(self.shares), rows).sum())
+
+
+def psi_terms(later: Floats, training: Floats, rows: int) -> Floats:
+    """Return each band's term of the PSI, from its fractions in training and in later `rows`."""
+    # An empty band would make it infinite, so that counts as half a row.
+    later = np.where(later, later, 0.5 / rows)
+    training = np.where(training, training, 0.5 / rows)
+    return np.asarray((later - training) * np.log(later / training))
 
 
 def scores_in(table: ClassTable) -> Floats:

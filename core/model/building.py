@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from vertree.core.model.drift import profiles_of
+from vertree.core.model.column_profiles import profiles_of
 from vertree.core.model.parts import (
     Boosting,
     LabelPart,

@@ -75,6 +75,29 @@ class OwnTree(Record):
     tests: dict[int, SplitTest]
 
 
+class Distribution(Record):
+    """How a column's values were spread in training. Fractions are of the rows that had a value."""
+
+    distinct: Count
+    common: Annotated[tuple[tuple[FiniteFloat | str, FiniteFloat], ...], Field(min_length=1)]
+    """The commonest numbers or categories, each with its fraction."""
+    tops: tuple[FiniteFloat, ...] = ()
+    """Of an ordered column: the highest value in each of about ten bands, but for the last."""
+    fractions: tuple[Annotated[FiniteFloat, Field(ge=0)], ...]
+    """Of each band, or of each common category and then of all the others."""
+    lowest: FiniteFloat = 0.0
+    highest: FiniteFloat = 0.0
+    large: FiniteFloat = 0.0
+    """The size that nine in ten of the values other than zero do not exceed."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        edges = self.common if isinstance(self.common[0][0], str) else self.tops
+        if len(self.fractions) != len(edges) + 1:
+            raise ValueError("the fractions do not fit the bands")
+        return self
+
+
 class ColumnProfile(Record):
     """What a column looked like in training, for comparing later files with."""
 
@@ -84,6 +107,10 @@ class ColumnProfile(Record):
     """Categories that occurred once. By Good and Turing, about as many rows will bring new ones."""
     magnitude: FiniteFloat = 0.0
     """Of a number: the median size of its values other than zero."""
+    distribution: Distribution | None = None
+    """Formats 1 and 2 had none."""
+    weighted: "ColumnProfile | None" = None
+    """If the rows had weights: the profile of the population that they stand for."""
 
 
 class Boosting(Record):

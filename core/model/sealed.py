@@ -8,7 +8,7 @@ from its own file and the settings, and no part can be read alone.
 import numpy as np
 
 from vertree.core.model.building import Skeleton, owner_part, skeletons_of, used_column
-from vertree.core.model.drift import profiles_of
+from vertree.core.model.column_profiles import profiles_of
 from vertree.core.model.parts import (
     Boosting,
     CoordinatorPart,

@@ -1,6 +1,7 @@
 """Later files that differ from training's."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from support.tables import files_of, fit, joint, table_of
 from vertree import VerticalTreeClassifier
 from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.errors import InputError, VertreeWarning
+from vertree.core.model.column_profiles import profiles_of
 from vertree.core.model.drift import compare_with_training
+from vertree.core.model.parts import OwnerPart, UsedColumn
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.settings.reading import ReadSettings
@@ -77,7 +80,9 @@ def test_only_the_owners_own_operator_hears_which_column(tmp_path):
         path.write_text("\n".join([header, *(line.split(",")[0] + ",,," for line in lines)]))
         with pytest.raises(InputError, match="shop refused the job: it cannot use its data"):
             use_model(sites.coordinator(), Prediction, Question())
-    assert re.search("column 'c.': 300 of 300 rows are missing", sites.log("shop")[-1]["text"])
+    assert re.search(
+        "columns 'c3', 'c4', 'c5': 300 of 300 rows are missing", sites.log("shop")[-1]["text"]
+    )
 
 
 def test_estimators_warn_or_raise():
@@ -117,3 +122,134 @@ def test_a_later_file_in_utf_8_is_not_read_in_the_encoding_of_training(tmp_path)
     assert "is valid UTF-8" in one_line_error(*predict, cwd=tmp_path)
     assert vertree(*predict, "--encoding", "utf-8", cwd=tmp_path).stdout == expected
     assert expected.split()[-1].endswith("a")
+
+
+def customers(rows, seed, **changed):
+    """Return a table of customers, in which some columns are `changed` by a function of all."""
+    rng = np.random.default_rng(seed)
+    cells = {
+        "age": rng.integers(18, 80, rows).astype(float),
+        "hours": rng.normal(40, 6, rows).round(),
+        "balance": rng.lognormal(6, 1, rows).round() * (rng.random(rows) > 0.05),
+        "since": np.where(rng.random(rows) < 0.6, -1.0, rng.integers(60, 400, rows)),
+        "counter": rng.integers(1, 99, rows).astype(float),
+        "stamp": rng.integers(202201, 202213, rows).astype(float),
+        "region": rng.choice(np.array(["north", "south", "west"], object), rows),
+        "called": rng.choice(np.array(["Jan", "Feb", "May"], object), rows),
+    }
+    cells |= {name: change(cells) for name, change in changed.items()}
+    return table_of(np.arange(rows) % 2 == 0, **cells)
+
+
+def part_for(table):
+    """Return as much of an owner's part as the comparison reads, with every column in use."""
+    columns = {
+        column.name: UsedColumn(type=column.type, bins=[(name,) for name in column.categories])
+        for column in table.columns
+    }
+    return OwnerPart.model_construct(columns=columns, profiles=profiles_of(table, columns))
+
+
+def notes_on(table, trained=None, accepted=(), is_evaluation=False):
+    part = part_for(trained or customers(3000, 0))
+    table = table if is_evaluation else replace(table, label=None)
+    return compare_with_training(part, table, accepted).notes
+
+
+def filled(name, value, every=1):
+    return {name: lambda cells: np.where(np.arange(len(cells[name])) % every, cells[name], value)}
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        (filled("age", -999), "'age': 600 of 600 rows have the value -999"),
+        (filled("age", 99, every=5), "'age': 120 of 600 rows have the value 99"),
+        (filled("balance", 0), "'balance': 600 of 600 rows have the value 0"),
+        (filled("balance", 0, every=3), r"'balance': 2\d\d of 600 rows have the value 0"),
+        (filled("region", "west"), "'region': 600 of 600 rows have the value 'west'"),
+        ({"balance": lambda cells: cells["balance"] * 100}, "'balance': .* in another unit"),
+        ({"hours": lambda cells: cells["hours"] / 1000}, "'hours': .* in another unit"),
+        (
+            {"age": lambda cells: cells["hours"], "hours": lambda cells: cells["age"]},
+            "'age': .* those of 'hours'",
+        ),
+    ],
+)
+def test_a_gross_fault_is_an_error_unless_accepted(changed, message):
+    table = customers(600, 1, **changed)
+    with pytest.raises(InputError, match=f"{message}.*accept_drift"):
+        notes_on(table)
+    assert re.search(message, " ".join(notes_on(table, accepted=changed)))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        filled("counter", 100),
+        filled("counter", 1),
+        filled("stamp", 202301),
+        filled("called", "May"),
+        filled("region", "west", every=2),
+        filled("since", 200, every=2),
+        {"age": lambda cells: cells["age"] + 15},
+        {"balance": lambda cells: cells["balance"] * 2},
+    ],
+)
+def test_ordinary_drift_is_a_note_with_the_psi(changed):
+    (name,) = changed
+    assert re.search(rf"'{name}' \(PSI \d+\.\d\d\)", notes_on(customers(600, 1, **changed))[-1])
+
+
+def test_a_columns_psi_has_the_textbook_value():
+    def regions(north):
+        return table_of(ROWS < 9, region=np.where(north > ROWS, "north", "south").astype(object))
+
+    # (0.8 − 0.5) ln(0.8 / 0.5) + (0.2 − 0.5) ln(0.2 / 0.5) = 0.416
+    (note,) = notes_on(regions(320), regions(200))
+    assert note.endswith("'region' (PSI 0.42)")
+
+
+@pytest.mark.parametrize("rows", [1, 5, 30, 100, 30_000])
+def test_a_batch_from_the_same_population_brings_no_note(rows):
+    assert notes_on(customers(rows, rows)) == ()
+
+
+def test_a_placeholder_in_a_few_rows_is_a_note():
+    (note,) = notes_on(customers(8, 1, **filled("age", -999)))
+    assert "'age': 8 of 8 rows have the value -999" in note
+
+
+def test_an_evaluation_may_take_one_segment_but_no_foreign_value():
+    segment = customers(600, 1, **filled("region", "west"), **filled("balance", 0))
+    assert "'region' (PSI" in notes_on(segment, is_evaluation=True)[-1]
+    with pytest.raises(InputError, match="have the value -999"):
+        notes_on(customers(600, 1, **filled("age", -999)), is_evaluation=True)
+
+
+def test_both_a_weighted_sample_and_its_population_pass():
+    # Nearly all the population has no balance, and the sample has few such rows.
+    sample = customers(3000, 0)
+    balance = next(column for column in sample.columns if column.name == "balance")
+    weighted = replace(sample, weights=np.where(balance.values == 0, 19.0, 1.0))
+    population = customers(600, 1, **filled("balance", 0, every=2))
+    assert notes_on(population, weighted) == notes_on(customers(600, 1), weighted) == ()
+    with pytest.raises(InputError, match="have the value 0"):
+        notes_on(population, sample)
+
+
+def test_a_part_without_distributions_compares_only_gaps_and_categories():
+    part = part_for(customers(300, 0))
+    for name, profile in part.profiles.items():
+        part.profiles[name] = profile.model_copy(update={"distribution": None})
+    table = customers(300, 1, **filled("age", -999), **filled("region", "west"))
+    assert compare_with_training(part, replace(table, label=None), ()).notes == ()
+
+
+def test_one_error_names_all_of_a_partners_columns_that_turned_to_a_placeholder():
+    cells = {"a": ROWS % 3.0, "b": ROWS % 5.0, "c": SIZES, "d": ROWS % 2.0}
+    model = joint(table_of(LABELS, **cells)).model
+    broken = {name: np.full(400, -999.0) for name in "cd"}
+    files = files_of(table_of(LABELS, **cells | broken), 2)
+    with pytest.raises(InputError, match="columns 'c', 'd': 400 of 400 rows have the value -999"):
+        predict(model, files, Question(), backend=in_memory)
