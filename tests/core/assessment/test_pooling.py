@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from greenlet import getcurrent
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,18 +49,18 @@ def test_a_runs_sums_are_spread_over_its_rows_wherever_they_lay():
 
 
 def opened_in_training(patch, reveals, settings, method="reveal"):
-    """All that the coordinator opens under these names, while a few rows are held out."""
-    opened, reveal = [], getattr(Masked, method)
+    """All that the coordinator opens under these names, model by model. Few rows are held out."""
+    opened, reveal = {}, getattr(Masked, method)
 
     def recording(masked, what):
         result = reveal(masked, what)
         if what in reveals and result.is_here:
-            opened.append(result.value.copy())
+            opened.setdefault(getcurrent(), []).append(result.value.copy())
         return result
 
     patch.setattr(Masked, method, recording)
     trained(World(), {"max_depth": 4, "test_fraction": 0.1} | settings)
-    return opened
+    return [values for of_model in opened.values() for values in of_model]
 
 
 def smallest_summed_group(patch, settings):
@@ -75,7 +76,9 @@ def smallest_summed_group(patch, settings):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"learner": "boost", "trees": 2}], ids=["tree", "boosted"]
+    "settings",
+    [{}, {"learner": "boost", "trees": 2}, {"learner": "boost", "trees": 2, "weight": True}],
+    ids=["tree", "boosted", "weighted"],
 )
 @pytest.mark.parametrize("fewest", [5, 1], ids=["pooled", "but not without pooling"])
 def test_the_coordinator_opens_no_sum_over_fewer_than_five_rows(monkeypatch, settings, fewest):
@@ -86,7 +89,7 @@ def test_the_coordinator_opens_no_sum_over_fewer_than_five_rows(monkeypatch, set
 def test_the_coordinator_opens_held_out_scores_in_steps_of_a_thirty_second(monkeypatch):
     settings = {"learner": "boost", "trees": 5, "learning_rate": 0.2}
     lists = opened_in_training(monkeypatch, (TABLE,), settings, "reveal_unordered")
-    joint, alone = (rows[rows[:, 0] != 0, 2] for rows in lists if rows.ndim == 2)
+    joint, _, alone = (rows[rows[:, 0] != 0, 2] for rows in lists if rows.ndim == 2)
     # Five rounds reach log-odds of 1 to 2, which is that many times 32 steps.
     assert 32 <= abs(joint).max() < 64
     # The label owner deals its own model's scores as the middles of their steps.
