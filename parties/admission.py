@@ -11,6 +11,7 @@ from vertree.core.errors import RefusalError
 from vertree.core.model.findings import Finding
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
+from vertree.core.model.score_drift import psi_remarks
 from vertree.core.protocols.terms import Terms
 from vertree.parties.approval import TrainingFacts, require_grant
 from vertree.parties.config import OwnerConfig
@@ -196,7 +197,7 @@ class DeployedAdmission(Admission):
         elif isinstance(product, Predictions):
             path = state.save_predictions(terms.dataset, terms.job, product)
             text = f"{path}; {product.unanswered:,} rows have no prediction"
-            state.log(terms.job, terms.work.product_event, text)
+            state.log(terms.job, terms.work.product_event, "; ".join([text, *psi_remarks(product)]))
         else:
             state.log(terms.job, terms.work.product_event, json.dumps(asdict(product)))
 

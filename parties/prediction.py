@@ -17,6 +17,7 @@ from vertree.core.model.predictions import (
     Question,
 )
 from vertree.core.model.predictor import Router, routers_for
+from vertree.core.model.score_drift import psi_of, with_psi
 from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.jobs.model_use import ModelUse
 from vertree.core.system.arrays import Ints
@@ -49,7 +50,9 @@ def predict_openly(job: Job, question: Question, part: OwnerPart, table: Table) 
         by_leaf = model.answers_by_leaf(question, label, positive)
         places = _places(job, by_leaf.places, len(by_leaf.values), routers, len(rows))
         answers = replace(by_leaf, places=places)
-    job.admission.keep(answers.for_rows(table, rows))
+    job.admission.keep(
+        with_psi(answers.for_rows(table, rows), psi_of(answers, label, label.profile))
+    )
 
 
 def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:

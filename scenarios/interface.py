@@ -151,6 +151,7 @@ class SavedModel:
         frame = pd.concat(
             [pd.DataFrame(found.ids), answers.reset_index(drop=True), reasons], axis=1
         )
+        frame.attrs["psi"] = found.psi
         return frame.assign(**{WEIGHTED: True}) if found.shows_weighted else frame
 
     def evaluate(

@@ -102,7 +102,8 @@ class MpcCoordinator(CoordinatorJobs):
         """Help work out the answers. The label owner alone gets them, and hears of any withheld."""
         joined = self.join()
         self.owners.meter.phase = "prediction"
-        self._hidden.predictor(joined.party, part, progress).answer(joined, question, UNKNOWN)
+        predictor = self._hidden.predictor(joined.party, part, progress)
+        predictor.psi(joined, question, predictor.answer(joined, question, UNKNOWN))
         self.owners.meter.traffic.trips = joined.party.trips
         # The job stands only once the label owner has stored the answers.
         withheld = self._matches.ruling.for_label_owner()

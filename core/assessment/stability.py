@@ -96,6 +96,11 @@ def psi_terms(later: Floats, training: Floats, rows: int) -> Floats:
     return np.asarray((later - training) * np.log(later / training))
 
 
+def extent_of(psi: float) -> str:
+    """Return a word for how far scores have drifted, by the customary limits of 0.1 and 0.25."""
+    return "little" if psi < 0.1 else "moderately" if psi < 0.25 else "much"
+
+
 def scores_in(table: ClassTable) -> Floats:
     """(groups,): each group's score, which a threshold changes at most between tied classes."""
     if table.probabilities is None:

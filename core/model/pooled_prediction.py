@@ -12,6 +12,7 @@ from vertree.core.model.explanations import Explainer, contributions, explained_
 from vertree.core.model.kinds import kind_of
 from vertree.core.model.predictions import Predictions, Question
 from vertree.core.model.predictor import Router, routers_for
+from vertree.core.model.score_drift import psi_of, with_psi
 from vertree.core.model.storage import Model
 from vertree.core.prepare.join import joined_rows
 from vertree.core.system.arrays import Ints
@@ -36,7 +37,8 @@ def predict_pooled(
         sums = contributions(walk.whole, walk.kind.node_scores(favoured), walk.leaves)
         why = Explainer(walk.part, walk.whole.owners).columns(sums)
     answers = walk.kind.answers(question, walk.label, positive, walk.leaves)
-    return answers.for_rows(walk.table, walk.rows, why)
+    psi = psi_of(answers, walk.label, walk.whole.diagnostics.profile)
+    return with_psi(answers.for_rows(walk.table, walk.rows, why), psi)
 
 
 def evaluate_pooled(

@@ -45,6 +45,8 @@ class Predictions(Record):
     """`base` and each `why:NAME`, for each row that has an answer. Empty unless asked for."""
     weighs_classes: bool = False
     """Whether the model was trained with class weights."""
+    psi: float | None = None
+    """How far the scores have drifted from training's, as core/model/score_drift.py gives it."""
 
     @property
     def shows_weighted(self) -> bool:

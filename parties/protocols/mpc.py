@@ -13,6 +13,7 @@ from vertree.core.crypto.masked.private import AtLabelOwner, Coordinator, LabelO
 from vertree.core.model.evaluation import truth_of
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
+from vertree.core.model.score_drift import with_psi
 from vertree.core.model.sealed import bins_of, sealed_part
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.labels import class_count
@@ -72,10 +73,12 @@ class MpcOwner(OwnerJobs):
         """A partner hands in all its rows, and so does not learn who is scored."""
         if use := self._join_for(part, table, question):
             shown = use.predictor.answer(use.joined, question, use.bins)
+            psi = use.predictor.psi(use.joined, question, shown)
             if shown.is_here:
                 answered = use.rows[shown.value.has_answer]
                 why = shown.value.explanations
                 predictions = shown.value.answers.for_rows(table, answered, why)
+                predictions = with_psi(predictions, psi.value)
                 keep_granted(self.job, predictions, hear_withheld(self.job, table, use.rows))
                 self.job.channel.send(Done())
 

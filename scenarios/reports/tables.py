@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from vertree.core.assessment.stability import extent_of
 from vertree.core.errors import printable
 from vertree.core.protocols.protocol import PROTOCOLS, SEEN_BY_EVERY_OWNER
 from vertree.core.render.summary import Json
@@ -108,8 +109,7 @@ def drift(evaluated: Json) -> str:
     """Return a sentence on one set of metrics' PSI, by the customary limits of 0.1 and 0.25."""
     if (psi := evaluated.get("psi")) is None:
         return "The model has no record of its training scores, so their drift is unknown."
-    reading = "little" if psi < 0.1 else "moderately" if psi < 0.25 else "much"
-    return f"PSI is {psi:.3f}: the scores have drifted {reading} from those of training."
+    return f"PSI is {psi:.3f}: the scores have drifted {extent_of(psi)} from those of training."
 
 
 def evaluation_remarks(evaluated: Json) -> str:

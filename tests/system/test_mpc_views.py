@@ -70,7 +70,7 @@ JOBS = [
     *((name, "train") for name in SETTINGS),
     *(("regrouped", what) for what in COMPARISONS),
     *PROFILES,
-    *((name, "predict") for name in ("tree", "boosted")),
+    *((name, "predict") for name in ("tree", "boosted", "boosted regression")),
     *((name, "evaluate") for name in ("boosted", "boosted regression")),
     ("tree", "explain"),
 ]
@@ -416,6 +416,10 @@ def test_lengths_do_not_depend_on_labels_columns_matches_or_winners(job):
     lengths_do_not_depend_on_secrets(job, OTHER_WORLDS)
 
 
+def test_nor_do_those_of_a_prediction_with_its_psi():
+    lengths_do_not_depend_on_secrets(("boosted regression", "predict"), OTHER_WORLDS[-1:])
+
+
 def test_nor_do_a_comparisons_lengths():
     lengths_do_not_depend_on_secrets(("regrouped", "partners"), OTHER_WORLDS[-1:])
 
@@ -603,6 +607,7 @@ def test_these_are_all_the_reveals_and_their_recipients():
         ),
         ("tree", "predict"): ("ANSWERS FRAME", "FRAME", ""),
         ("boosted", "predict"): ("ANSWERS FRAME", "FRAME", ""),
+        ("boosted regression", "predict"): ("ANSWERS FRAME SCORES_PSI", "FRAME", ""),
         ("tree", "explain"): ("ANSWERS CONTRIBUTIONS FRAME", "FRAME", "POSITIVE"),
         ("boosted", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "TABLE"),
         ("boosted regression", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "ERRORS TABLE TARGET"),

@@ -34,4 +34,5 @@ ROWS_COUNTED = Disclosure("how many rows a profile counts, and whether they suff
 CONCLUSIONS = Disclosure("the job's result in a few rounded figures", LabelOwner)
 PUBLISHED_NAMES = Disclosure("the names that a partner publishes for its columns", LabelOwner)
 ANSWERS = Disclosure("the answers, and which rows have one", LabelOwner)
+SCORES_PSI = Disclosure("the PSI of a batch's scores, to two decimals", LabelOwner)
 CONTRIBUTIONS = Disclosure("each row's contributions", LabelOwner)

@@ -31,6 +31,7 @@ from vertree.core.model.explanations import Explainer, explained_class
 from vertree.core.model.kinds import ModelKind
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.model.predictions import Answers, Question
+from vertree.core.model.score_drift import FEWEST_ANSWERS, quantiles_of
 from vertree.core.protocols.mpc.disclosures import (
     ANSWERS,
     CONCLUSIONS,
@@ -43,6 +44,7 @@ from vertree.core.protocols.mpc.explaining import contributions_by_leaf
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
+from vertree.core.protocols.mpc.score_drift import masked_psi
 from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.progress import Progress, quiet
@@ -150,6 +152,18 @@ class Predictor(ABC):
         for sums in reasons:
             why = self._explainer.map(Explainer.columns, of_kept(sums, joined, kept, CONTRIBUTIONS))
         return kept.map(Shown, answers, why)
+
+    def psi(
+        self, joined: Joined, question: Question, shown: AtLabelOwner[Shown]
+    ) -> AtLabelOwner[float | None]:
+        """Show the label owner its answers' PSI, if it asked for scores and of enough rows."""
+        if len(joined.kept) < FEWEST_ANSWERS or (self._classes and not question.probabilities):
+            return shown.map(lambda _: None)
+        scores = shown.map(
+            lambda shown, asker: quantiles_of(shown.answers, asker.label), self._asker
+        )
+        profile = self._whole.map(lambda whole: whole.diagnostics.profile)
+        return masked_psi(self._party, self._classes, scores, profile)
 
     def evaluate(
         self,

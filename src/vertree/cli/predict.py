@@ -73,6 +73,7 @@ def predict(
     Example: vertree predict model --data bank=new.csv --data partner=new.xlsx --out predicted.csv
     """
     from vertree.core.model.predictions import WEIGHTED
+    from vertree.core.model.score_drift import psi_remarks
     from vertree.core.model.storage import load_model
     from vertree.scenarios.predict import predict
 
@@ -85,7 +86,7 @@ def predict(
         _check_out(out, overwrite, files)
     with showing_progress("predicting") as progress:
         predicted = predict(model, files, question, positive, progress=progress)
-    say_notes(predicted.notes)
+    say_notes(predicted.notes + psi_remarks(predicted.predictions))
     if out is None:
         print(predicted.predictions.csv(), end="")
         return
@@ -97,6 +98,7 @@ def predict(
             "out": str(out),
             "rows": len(rows),
             "predicted": answered,
+            "psi": predicted.predictions.psi,
             "notes": predicted.notes,
         }
         print_json(facts | ({WEIGHTED: True} if predicted.predictions.shows_weighted else {}))
