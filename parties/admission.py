@@ -1,6 +1,8 @@
 """A deployed owner's dealings with one job: its policy, its budgets, and what it logs."""
 
 import json
+import math
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -39,6 +41,8 @@ class DeployedAdmission(Admission):
     """The digest of the dataset's file, if the job is charged to that file."""
     watched: dict[Path, object]
     """The versions of the config and the data when the job began."""
+    stale_at: float = math.inf
+    """The `time.monotonic` from which a query's rows are old. A database tells of no change."""
     served: int = 0
     """The rows that a service has been charged for so far."""
     is_closed: bool = False
@@ -171,8 +175,9 @@ class DeployedAdmission(Admission):
             self.state.count_answers(charge.model_job, self.terms.job, given, again)
 
     def is_stale(self) -> bool:
-        """Whether the config or the dataset's file has changed since the job began."""
-        return any(version_of(path) != version for path, version in self.watched.items())
+        """Whether the config or the dataset's file has changed, or a query's rows are old."""
+        has_changed = any(version_of(path) != version for path, version in self.watched.items())
+        return has_changed or time.monotonic() >= self.stale_at
 
     def keep_withheld(self, ids: dict[str, list[str]]) -> None:
         """Write the IDs to a file, so that the operator can tell these rows from unmatched ones."""

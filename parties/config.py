@@ -1,6 +1,7 @@
 """An owner's config file."""
 
 import hashlib
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -8,8 +9,10 @@ from pydantic import Field, StringConstraints, model_validator
 
 from vertree.core.settings.base import Address, Name, Settings, Weight, only
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import Database, SourceSetting, check_query
 from vertree.core.settings.training import TaskName
 from vertree.core.system.files import reading
+from vertree.core.tables.read.databases import QueryResult, fetched
 from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
 from vertree.parties.site import DataSource
@@ -26,20 +29,42 @@ class Peer(Settings):
 
 
 class DatasetFile(ReadSettings):
-    """A file that jobs may name."""
+    """A file, or a database's query, that jobs may name."""
 
-    data: Path
+    data: SourceSetting
     class_weight: dict[str, Weight] | None = None
     task: TaskName = Field(default="auto", description="A job cannot choose another.")
+    refresh_minutes: Weight = Field(
+        default=60, description="How long a service uses a query's rows before it asks again."
+    )
 
-    def source(self) -> DataSource:
-        """The file and its settings, in the form in which a job reads them."""
-        return DataSource(self.data, only(ReadSettings, self), self.class_weight, self.task)
+    @model_validator(mode="after")
+    def _check_query(self) -> Self:
+        check_query(self.data, self.query)
+        if "refresh_minutes" in self.model_fields_set and not isinstance(self.data, Database):
+            raise ValueError("refresh_minutes is for a database; a file is read when it changes")
+        return self
+
+    @cached_property
+    def _content(self) -> Path | QueryResult:
+        """The file, or the query's rows. A job is thus charged for the very rows that it reads."""
+        return fetched(self.data, self.query) if isinstance(self.data, Database) else self.data
+
+    def source(self, is_charged: bool = False) -> DataSource:
+        """The data and its settings, in the form in which a job reads them.
+
+        If the job `is_charged` to the `digest`, a query is run now, and only once for both.
+        """
+        data = self._content if is_charged else self.data
+        return DataSource(data, only(ReadSettings, self), self.class_weight, self.task)
 
     def digest(self) -> str:
-        """A hash of the file's content, so that a copy under another name shares its budget."""
+        """A hash of the content, so that a copy under another name shares its budget."""
+        content = self._content
+        if isinstance(content, QueryResult):
+            return content.digest()
         whole = hashlib.sha256()
-        for path in parquet_files(self.data) if self.data.is_dir() else [self.data]:
+        for path in parquet_files(content) if content.is_dir() else [content]:
             with reading(path), path.open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()

@@ -1,5 +1,6 @@
 """An owner on its own host: its operator's config and policy."""
 
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -63,8 +64,9 @@ class DeployedSite(Site):
         config.policy.check_terms(terms, [self.name, *config.peers])
         file = config.datasets[terms.dataset]
         part = None
-        source = file.source()
-        watched[file.data] = version_of(file.data)
+        source = file.source(is_charged=terms.work.trains_or_evaluates)
+        if isinstance(file.data, Path):
+            watched[file.data] = version_of(file.data)
         if model_job := terms.work.used_model:
             part = state.part(terms.model, model_job, self.name)
             config.policy.check_model(terms.work, part)
@@ -77,6 +79,8 @@ class DeployedSite(Site):
         admission = DeployedAdmission(
             self._pins(config, terms.owners), source, part, terms, config, state, digest, watched
         )
+        if not isinstance(file.data, Path):
+            admission.stale_at = time.monotonic() + 60 * file.refresh_minutes
         admission.check_approval()
         admission.check_budget(rows=0)
         return admission

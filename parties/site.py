@@ -18,7 +18,9 @@ from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import Source
 from vertree.core.settings.training import TaskName
+from vertree.core.tables.read.databases import QueryResult
 from vertree.core.tree.metrics import Metrics
 from vertree.parties.serving.desk import Desk
 from vertree.wire.generated import job_pb2
@@ -37,7 +39,7 @@ Product = OwnerPart | Predictions | Metrics | AnyFinding
 class DataSource:
     """An owner's table, and what only that owner knows about it."""
 
-    data: Path | pa.Table
+    data: Source | QueryResult | pa.Table
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
     task: TaskName | None = None
@@ -164,7 +166,7 @@ class Admission(ABC):
         """Called with the rows that this job has served so far. May raise a `RefusalError`."""
 
     def is_stale(self) -> bool:
-        """Whether the owner's file or config has changed since the job began."""
+        """Whether the owner's data or config may have changed since the job began."""
         return False
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """A scenario file: a job's settings, and each owner's file."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
@@ -10,6 +10,7 @@ from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.terms import checked_owners
 from vertree.core.settings.base import Name, only, parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import READS_SOURCE, WRITES_SOURCE, check_query
 from vertree.core.settings.toml import load
 
 LABEL_OWNER_SETTINGS = ("weight", "hold_out", "group", "positive")
@@ -18,19 +19,21 @@ OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding")
 
 
 class OwnerFile(ReadSettings):
-    """An owner's table in a scenario: its path, and how to read it."""
+    """An owner's table in a scenario: where it is, and how to read it."""
 
-    data: Path
+    data: Annotated[Any, READS_SOURCE, WRITES_SOURCE]
+    """A `Path`, or a `Database`."""
 
     @model_validator(mode="after")
-    def _check_id(self) -> Self:
+    def _check(self) -> Self:
+        check_query(self.data, self.query)
         if not self.id:
             raise ValueError("id must name the column by which rows are matched")
         return self
 
     @property
     def reading(self) -> ReadSettings:
-        """The reading settings, without the path."""
+        """The reading settings, without `data`."""
         return only(ReadSettings, self)
 
 

@@ -1,6 +1,7 @@
 """Serving a local run: a throw-away deployment on this host, whose policies allow anything."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ from vertree.core.model.storage import Model, save_part
 from vertree.core.prepare.labels import MAX_CLASSES
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.settings.base import COORDINATOR, parse
+from vertree.core.settings.sources import PASSWORD_VARIABLE, Database, PostgresDatabase, anchored
 from vertree.core.system.files import write_private
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
@@ -55,7 +57,13 @@ def serve(
             read_later(part, data, reading, labelled=False)
             save_part(folder / name / "models" / "main" / whole.job, part)
             dataset = reading.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-            dataset["data"] = str(Path(data).absolute())
+            dataset["data"] = str(anchored(data, Path.cwd()))
+            dataset.pop("query", None)
+            if isinstance(data, Database):
+                dataset["query"] = reading.query or part.reading.query
+            environment = dict(os.environ)
+            if isinstance(data, PostgresDatabase) and data.password:
+                environment[PASSWORD_VARIABLE] = data.password  # It stays out of the config file.
             if positive and part.label:
                 dataset["positive"] = positive
             config = _owner_config(name, whole.owners, dataset)
@@ -65,7 +73,11 @@ def serve(
             command = [sys.executable, "-P", "-m", __name__, str(folder / name / "config.toml")]
             processes[name] = stack.enter_context(
                 subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env=environment,
+                    start_new_session=True,
                 )
             )
         endpoints = {name: _endpoints_of(name, process) for name, process in processes.items()}

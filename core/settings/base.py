@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.settings.sources import may_be_url
 
 COORDINATOR = "coordinator"
 
@@ -101,7 +102,7 @@ def first_fault(error: ValidationError) -> str:
         text = "a name holds up to 63 letters, digits, spaces, dots, dashes and underscores"
     elif fault["type"] == "missing":
         text = "must be set"
-    elif isinstance(fault["input"], str | int | float):
+    elif isinstance(fault["input"], str | int | float) and not may_be_url(str(fault["input"])):
         text += f", not {_shown(fault['input'])}"
     return f"{'.'.join(keys)}: {text}" if keys else text
 

@@ -1,6 +1,5 @@
 """Settings files."""
 
-import os
 import re
 import tomllib
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.settings.base import S, parse
+from vertree.core.settings.sources import SqliteFile, anchored, may_be_url
 from vertree.core.system.files import read_text
 from vertree.core.system.folders import whole_version
 
@@ -25,6 +25,8 @@ _TOO_LARGE = "it holds an integer of more than 64 bits"
 
 def load(kind: type[S], path: Path) -> S:
     """Read a TOML file of settings. A path in it is relative to the file."""
+    if may_be_url(str(path)) and not path.exists():
+        raise InputError("this command takes a TOML file, not a database's URL")
     path = whole_version(path)
     text = read_text(path)
     if len(text) > MAX_CHARACTERS:
@@ -54,10 +56,10 @@ def _fault_in(value: Any, depth: int = 0) -> str | None:
 
 
 def _anchored(value: Any, folder: Path) -> Any:
-    if isinstance(value, Path):
+    if isinstance(value, Path | SqliteFile):
         if "\0" in str(value):
             raise InputError(f"{quoted(str(value))} cannot be a path")
-        return folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises at an unknown user.)
+        return anchored(value, folder)
     if isinstance(value, BaseModel):
         fields = {key: _anchored(getattr(value, key), folder) for key in value.model_fields_set}
         return value.model_copy(update=fields)

@@ -22,14 +22,18 @@ def write_build_context(folder: Path) -> None:
         home = Path(import_module(name).__file__ or "").parent
         shutil.copytree(home, folder.joinpath(*name.split(".")), ignore=ignore)
     shutil.copy(Path(__file__).with_name("templates") / "Dockerfile", folder)
+    requirements = metadata.requires("vertree") or []
     project = {
         "build-system": {"requires": ["setuptools>=77"], "build-backend": "setuptools.build_meta"},
         "project": {
             "name": "vertree",
             "version": metadata.version("vertree"),
-            "dependencies": [
-                line for line in metadata.requires("vertree") or () if "extra ==" not in line
-            ],
+            "dependencies": [line for line in requirements if "extra ==" not in line],
+            "optional-dependencies": {
+                "databases": [
+                    line.partition(";")[0] for line in requirements if '"databases"' in line
+                ]
+            },
             "scripts": {"vertree": "vertree.cli:main"},
         },
         "tool": {

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tomli_w
 import yaml
 
@@ -22,8 +24,10 @@ from vertree.core.prepare.labels import ClassLabels, NumberLabels
 from vertree.core.protocols.job_settings import check_served
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import COORDINATOR, Address, Settings, parse
+from vertree.core.settings.sources import PASSWORD_VARIABLE, PostgresDatabase
 from vertree.core.settings.training import LEARNERS
 from vertree.core.system.files import read_text, reading, write_private
+from vertree.core.tables.read.databases import QueryResult, fetched
 from vertree.core.tables.read.parquet import parquet_files
 from vertree.core.tables.spelling import category_key
 from vertree.core.tree.layout import first_other_owner
@@ -137,13 +141,10 @@ class Bundle:
         """Copy this owner's data into the bundle's `folder`, and return its config."""
         scenario = self.scenario
         file = self.scenario.owners[name]
-        copy_name = file.data.resolve().name if file.data.is_dir() else file.data.name
-        for source in parquet_files(file.data) if file.data.is_dir() else [file.data]:
-            copy = folder / name / "data" / copy_name / source.relative_to(file.data)
-            with reading(source):
-                write_private(copy, source.read_bytes())
         dataset = file.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        dataset["data"] = f"data/{copy_name}"
+        if not self._reads_server(name):
+            dataset["data"] = f"data/{_copy(self._contents[name], folder / name / 'data')}"
+            dataset.pop("query", None)
         if file.label is not None:
             dataset["task"] = scenario.tree.task
         if file.label is not None and isinstance(scenario.tree.class_weight, dict):
@@ -166,6 +167,13 @@ class Bundle:
         if self.allows_serving and file.label:
             config["service"] = {"listen": ServiceConfig().listen}
         return config
+
+    def _reads_server(self, name: str) -> bool:
+        """Whether this owner's container queries a database, and so gets no copy of the rows.
+
+        A bundle of all parties has no route to a server. A SQLite file may hold other tables too.
+        """
+        return bool(self.party) and isinstance(self.scenario.owners[name].data, PostgresDatabase)
 
     def _policy(self, name: str) -> Policy:
         """The policy with which this owner allows the scenario's job, and little else."""
@@ -242,10 +250,17 @@ class Bundle:
     def _datasets(self) -> dict[str, Dataset]:
         """The datasets of the owners in this bundle, by name."""
         settings = self.scenario.settings.spelled_out()
-        files = self.scenario.owners
         return {
-            name: Dataset.read(file.data, settings, file.reading)
-            for name, file in files.items()
+            name: Dataset.read(content, settings, self.scenario.owners[name].reading)
+            for name, content in self._contents.items()
+        }
+
+    @cached_property
+    def _contents(self) -> dict[str, Path | QueryResult]:
+        """The file, or the query's rows, of each owner in this bundle."""
+        return {
+            name: fetched(file.data, file.query)
+            for name, file in self.scenario.owners.items()
             if name in self.parties
         }
 
@@ -286,6 +301,8 @@ class Bundle:
                 }
             return service
         service["command"] = ["vertree", "owner", _CONFIG]
+        if self._reads_server(name):
+            service["environment"] = [PASSWORD_VARIABLE]  # Compose passes on its own value.
         service["healthcheck"] = {
             "test": ["CMD", "vertree", "owner", _CONFIG, "--check"],
             "interval": "10s",
@@ -296,6 +313,21 @@ class Bundle:
             published = self.addresses.get(name, f":{PORT}").rpartition(":")[2]
             service |= {"ports": [f"{published}:{PORT}"], "restart": "unless-stopped"}
         return service
+
+
+def _copy(content: Path | QueryResult, folder: Path) -> str:
+    """Copy a file or a folder, or a query's rows as Parquet, into `folder`, and return its name."""
+    if isinstance(content, QueryResult):
+        name = "query.parquet"
+        sink = pa.BufferOutputStream()
+        pq.write_table(content.table, sink)
+        write_private(folder / name, bytes(sink.getvalue()))
+        return name
+    name = content.resolve().name if content.is_dir() else content.name
+    for source in parquet_files(content) if content.is_dir() else [content]:
+        with reading(source):
+            write_private(folder / name / source.relative_to(content), source.read_bytes())
+    return name
 
 
 def _project_name(earlier: Path) -> dict[str, Any]:

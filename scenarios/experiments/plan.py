@@ -13,6 +13,7 @@ from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
 from vertree.core.settings.base import Name, Settings, only, parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import Database, SourceSetting
 from vertree.core.settings.training import LEARNERS, TreeSettings
 from vertree.core.system.arrays import Flags
 from vertree.core.tables.table import Table
@@ -47,7 +48,7 @@ class Synthetic(Settings):
 class TableSource(ReadSettings):
     """Where one table comes from, and how to read it."""
 
-    data: Path | None = None
+    data: SourceSetting | None = None
     bundled: builtin.Bundled | None = None
     synthetic: Synthetic | None = None
 
@@ -59,6 +60,8 @@ class TableSource(ReadSettings):
     @property
     def title(self) -> str:
         """The table's name in the results, if the plan gives it none."""
+        if isinstance(self.data, Database):
+            return Path(str(self.data).partition("?")[0]).name
         return self.data.name if self.data else self.bundled or "synthetic"
 
     def checked(self) -> Self:

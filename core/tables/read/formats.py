@@ -1,16 +1,20 @@
-"""Telling a file's format by its name, and handing it to that format's reader."""
+"""Telling a table's format by its name, and handing it to that format's reader."""
 
 from pathlib import Path
 
 from vertree.core.errors import InputError
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import Database, Source, may_be_url
 from vertree.core.system.files import unpacked_name
 from vertree.core.system.packing import packing_of
 from vertree.core.tables.read.arff import read_arff
+from vertree.core.tables.read.databases import QueryResult, fetched
 from vertree.core.tables.read.delimited import read_delimited
 from vertree.core.tables.read.excel import read_excel
+from vertree.core.tables.read.frames import raw_of_arrow
 from vertree.core.tables.read.parquet import read_parquet
 from vertree.core.tables.read.raw import RawTable
+from vertree.core.tables.read.sqlite import refuse_sqlite_file
 from vertree.core.tables.read.statistical import (
     read_portable,
     read_sas,
@@ -51,11 +55,13 @@ _READERS = {
 }
 
 
-def format_of(path: Path) -> str:
+def format_of(path: Source) -> str:
     """Return the format that a file's ending stands for, or "delimited" for an unknown ending.
 
     A folder is "parquet", and "excel" is .xlsx or .xlsm.
     """
+    if isinstance(path, Database):
+        return "database"
     if path.is_dir():
         return "parquet"
     suffix = Path(unpacked_name(path)).suffix.lower()
@@ -70,6 +76,12 @@ def names_other_format(path: Path) -> bool:
     return bool(packing_of(path)) or suffix in (*_FORMAT_OF_SUFFIX, ".tsv", ".numbers")
 
 
-def read_raw(path: Path, settings: ReadSettings) -> RawTable:
-    """Read the cells of a file in any supported format, or of a folder of Parquet files."""
-    return _READERS[format_of(path)](path, settings)
+def read_raw(data: Source | QueryResult, settings: ReadSettings) -> RawTable:
+    """Read the cells of a file in any supported format, a folder of Parquet files, or a query."""
+    source = fetched(data, settings.query) if isinstance(data, Database) else data
+    if isinstance(source, QueryResult):
+        return raw_of_arrow(source.origin, source.table, settings.id)
+    if may_be_url(str(source)) and not source.exists():
+        raise InputError("this command takes a file, not a database's URL")
+    refuse_sqlite_file(source)
+    return _READERS[format_of(source)](source, settings)

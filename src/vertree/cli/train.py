@@ -26,6 +26,7 @@ from vertree.cli.flags import (
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.core.errors import InputError, printable
 from vertree.core.settings.base import parse
+from vertree.core.settings.sources import check_query, source_of
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress
 
@@ -69,8 +70,11 @@ def run(
 @flags(reading=READING | OWNERS, job=unlisted(JOB, "key_bits"), tree=TREE)
 def fit(
     table: Annotated[
-        Path | None,
-        typer.Argument(metavar="TABLE|SCENARIO", help="The pooled table, or a scenario's TOML."),
+        str | None,
+        typer.Argument(
+            metavar="TABLE|SCENARIO",
+            help="The pooled table's file or database URL, or a scenario's TOML.",
+        ),
     ] = None,
     *,
     unrealized: Annotated[
@@ -94,17 +98,19 @@ def fit(
 
     if (table is None) == (unrealized is None):
         raise InputError("name either a TABLE, a SCENARIO or --unrealized DIR")
+    source = None if table is None else source_of(table)
     flagged = [*job]
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     with train.saving(out, overwrite) as save, showing_progress("reading") as progress:
-        if table and is_scenario(table):
-            result = save(_fit_scenario(table, reading, job | {"tree": tree}, progress))
-        elif table:
+        if isinstance(source, Path) and is_scenario(source):
+            result = save(_fit_scenario(source, reading, job | {"tree": tree}, progress))
+        elif source:
             if for_owners := [name for name in flagged if name not in SAMPLING]:
                 raise InputError(f"{flag_of(for_owners[0])} needs a scenario, not one table")
             refuse(job.keys() - SAMPLING.keys(), "fit of one table, which has no owners")
             settings = parse(TrainingSettings, job | {"tree": tree})
-            result = save(train.fit(table, labelled_reading(reading), settings, progress))
+            check_query(source, reading.get("query"))
+            result = save(train.fit(source, labelled_reading(reading), settings, progress))
         elif reading or job:
             flag = flag_of(next(iter(reading | job)))
             raise InputError(f"{flag} needs the rows, which --unrealized does not have")
