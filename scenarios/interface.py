@@ -16,6 +16,7 @@ from vertree.core.model.storage import Model, load_model
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import Source, anchored, source_of
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import Files, evaluate, predict
@@ -205,7 +206,8 @@ def _with_tables(scenario: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     for name, owner in owners.items() if isinstance(owners, Mapping) else ():
         if isinstance(owner, Mapping) and "data" in owner:
             tables[name] = _source(name, owner["data"])
-            given["owners"] = {**given["owners"], name: {**owner, "data": "elsewhere"}}
+            stand_in = tables[name] if isinstance(tables[name], Source) else "elsewhere"
+            given["owners"] = {**given["owners"], name: {**owner, "data": stand_in}}
     return given, tables
 
 
@@ -218,7 +220,7 @@ def _files(data: Mapping[str, Any], reading: Mapping[str, Any]) -> Files:
 
 def _source(owner: str, data: Any) -> Path | pa.Table:
     if isinstance(data, str | os.PathLike):
-        return Path(data).expanduser().absolute()
+        return anchored(source_of(data), Path.cwd())
     try:
         return pa.table(data)
     except (pa.ArrowException, TypeError, ValueError) as error:

@@ -15,6 +15,7 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
 from vertree.core.system.files import read_bytes
 from vertree.core.tables.read.arrow import is_utf8
+from vertree.core.tables.read.databases import fetched
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.spelling import category_key
 from vertree.core.tables.table import ColumnType, Table
@@ -31,6 +32,7 @@ def read_later(
     reading, types = reading_for(part, changes, labelled)
     if isinstance(data, Path) and "encoding" not in changes.model_fields_set:
         _check_inherited(data, reading.encoding)
+    data = fetched(data, reading.query)  # The weights are read from the same rows.
     table = read_table(data, reading, types, part.owner)
     if table.label:
         table = _weighty_rows(_with_weights(table, part, data, reading).labelled())

@@ -16,6 +16,7 @@ from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import PostgresDatabase, SqliteFile, source_of
 from vertree.core.system.progress import Progress
 from vertree.core.tree.metrics import Metrics
 from vertree.parties.site import Matching
@@ -50,7 +51,7 @@ class OwnerSetup(LocalMessage):
 
     name: str
     data: Any
-    """A `Path`, or an Arrow table. That becomes bytes only if it has to leave this process."""
+    """A `Path`, a `Database`, or an Arrow table, which becomes bytes only to leave this process."""
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
     part: OwnerPart | None = None
@@ -59,6 +60,10 @@ class OwnerSetup(LocalMessage):
     def _write_data(self, data: Path | pa.Table) -> dict[str, str]:
         if isinstance(data, Path):
             return {"path": str(data)}
+        if isinstance(data, SqliteFile):
+            return {"url": str(data)}
+        if isinstance(data, PostgresDatabase):
+            return {"url": data.secret_url()}  # The line to this owner's process is private.
         return {"arrow": b64encode(arrow_bytes(data)).decode()}
 
     @field_validator("data")
@@ -66,6 +71,8 @@ class OwnerSetup(LocalMessage):
     def _read_data(cls, data: Any) -> Path | pa.Table:
         if not isinstance(data, dict):
             return data
+        if "url" in data:
+            return source_of(data["url"])
         return Path(data["path"]) if "path" in data else arrow_table(b64decode(data["arrow"]))
 
 

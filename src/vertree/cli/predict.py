@@ -11,6 +11,7 @@ from vertree.cli.output import print_json, print_table, say, say_notes, showing_
 from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.sources import anchored, may_be_url, source_of
 from vertree.core.system.files import refuse_existing_file, write_private
 
 if TYPE_CHECKING:
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
 RunDir = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that --out wrote.")]
 Data = Annotated[
     list[str] | None,
-    typer.Option(metavar="OWNER=FILE", help="Once for each owner. After fit TABLE: FILE."),
+    typer.Option(
+        metavar="OWNER=FILE",
+        help="Once for each owner. After fit TABLE: FILE. A database's URL will do too.",
+    ),
 ]
 FromScenario = Annotated[
     Path | None,
@@ -203,13 +207,16 @@ def _files(
     if model.pooled:
         if scenario or not data or len(data) > 1:
             raise InputError("a model from one table takes one --data FILE")
-        return {POOLED: (Path(data[0]), changes)}
+        return {POOLED: (source_of(data[0]), changes)}
     files = {}
     for name, owner in load_scenario(scenario).owners.items() if scenario else ():
         files[name] = owner.data, owner.reading.changed(**reading)
+    if any(may_be_url(text.partition("=")[0]) for text in data or ()):
+        raise InputError("--data takes OWNER=URL, so put the owner's name before the database")
     named = [pair(text, "--data", "OWNER=FILE") for text in data or ()]
     if len(dict(named)) < len(named):
         raise InputError("--data names an owner twice")
     for name, path in named:
-        files[name] = Path(path).expanduser(), files[name][1] if name in files else changes
+        source = anchored(source_of(path), Path())
+        files[name] = source, files[name][1] if name in files else changes
     return files
