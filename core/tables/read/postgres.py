@@ -6,11 +6,13 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vertree.core.errors import InputError, printable
+from vertree.core.errors import InputError, VertreeError, printable
 from vertree.core.settings.sources import PASSWORD_VARIABLE, PostgresDatabase
 from vertree.core.tables.read.durations import SECONDS_IN
 
 _CONNECT_SECONDS = 10
+# libpq gives no code for a failure to connect, only words.
+_BAD_LOGIN = "password|does not exist|invalid|pg_hba|denied|not permitted"
 
 
 def query_postgres(database: PostgresDatabase, query: str) -> pa.Table:
@@ -30,7 +32,9 @@ def query_postgres(database: PostgresDatabase, query: str) -> pa.Table:
     except dbapi.Error as error:
         cause = _cause(database, error)
         hint = f"; set {PASSWORD_VARIABLE} or PGPASSFILE" if "no password" in cause else ""
-        raise InputError(f"{database}: cannot connect: {cause}{hint}") from None
+        # A service outlasts a server that is down, but stops at an `InputError`.
+        kind = InputError if re.search(_BAD_LOGIN, cause) else VertreeError
+        raise kind(f"{database}: cannot connect: {cause}{hint}") from None
     try:
         with connection, connection.cursor() as cursor:
             cursor.execute("set transaction read only")
