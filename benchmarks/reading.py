@@ -1,5 +1,7 @@
 """What reading and typing a CSV file costs: CPU beside pandas, and memory beside the file's size.
 
+It also times a million e-mail addresses and phone numbers, with and without their `id_kind`.
+
 python benchmarks/reading.py [ROWS]
 """
 
@@ -9,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -23,6 +26,8 @@ from vertree.core.tables.read.reader import read_table
 ROUNDS = 7
 CPU_TARGET = 2
 MEMORY_TARGET = 12
+ID_ROWS = 1_000_000
+EMAIL_TARGET = 2
 
 
 def write_mixed(path: Path, rows: int) -> None:
@@ -85,7 +90,32 @@ def report_cpu(folder: Path, rows: int) -> None:
         print(f"  {name:20}{spent:6.2f} CPU-seconds{spent / seconds['pandas.read_csv']:6.2f} times")
 
 
+def report_ids(folder: Path) -> None:
+    """Time a file of nothing but IDs, typed in several ways, as text and as their kind."""
+    numbers = np.random.default_rng(0).permutation(ID_ROWS).tolist()
+    forms = {
+        "email": ["Ann.Lee{:06}@Example.com", "ann.lee{:06}@example.com", "LEE{:06}@EXAMPLE.ORG"],
+        "phone": ["07700 {:06}", "+44 7700 {:06}", "+44 (0)7700-{:06}"],
+    }
+    print(f"{ID_ROWS:,} IDs, median of {ROUNDS} (target for e-mail {EMAIL_TARGET} times):")
+    for kind, spellings in forms.items():
+        path = folder / f"{kind}.csv"
+        ids = (spellings[number % len(spellings)].format(number) for number in numbers)
+        path.write_text("id\n" + "\n".join(ids) + "\n")
+        readings = [ReadSettings(id=("id",)), ReadSettings(id=("id",), id_kind=kind, region="GB")]
+        rounds = [
+            [cpu_seconds(partial(read_table, path, reading)) for reading in readings]
+            for _ in range(ROUNDS)
+        ]
+        plain, normalised = map(median, zip(*rounds, strict=True))
+        print(
+            f"  {kind:8}{plain:6.2f} CPU-seconds without id_kind,{normalised:6.2f} with it:"
+            f"{normalised / plain:6.2f} times"
+        )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         report_memory(Path(scratch))
+        report_ids(Path(scratch))
         report_cpu(Path(scratch), int(sys.argv[1]) if len(sys.argv) > 1 else 500_000)

@@ -1,6 +1,8 @@
 """The start of every job: the owners agree on keys through the coordinator, which aligns rows."""
 
 from dataclasses import dataclass, field
+from secrets import SystemRandom
+from typing import get_args
 
 import numpy as np
 
@@ -16,10 +18,12 @@ from vertree.core.crypto.tokens import (
 )
 from vertree.core.errors import RefusalError, expect
 from vertree.core.prepare.dataset import ABSENT
+from vertree.core.prepare.keys import Key, paired_orders
+from vertree.core.settings.reading import IdKind
 from vertree.core.system.arrays import Flags, Ints
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done, Numbers
-from vertree.wire.generated.job_pb2 import Agree, Align, Offer, Overlap, Tokens
+from vertree.wire.generated.job_pb2 import Agree, Align, KeyOrder, Offer, Overlap, Tokens
 
 
 class NoOverlapError(RefusalError):
@@ -141,12 +145,34 @@ def agree_on_keys(owners: Owners) -> int:
     return label_owners[0]
 
 
+def _paired_tokens(owners: Owners, label_owner: int) -> list[Tokens]:
+    """Return every owner's tokens, once their keys are known to fit and are in one order."""
+    replies = owners.receive_all(Tokens)
+    keys = []
+    for name, reply in zip(owners.terms.owners, replies, strict=True):
+        key = Key(name, list(reply.key_names) or [b""], list(reply.id_kinds))
+        expect(len(key.kinds) == len(key.names), "a key's kinds do not fit its columns")
+        expect(set(key.kinds) <= {"", *get_args(IdKind)}, "a kind of ID is unknown")
+        keys.append(key)
+    orders = paired_orders(keys, label_owner)
+    columns = len(orders[label_owner])
+    if columns == 1:
+        return replies
+    # Shuffled alike, each order by itself says nothing of the names in another owner's key.
+    shuffled = SystemRandom().sample(range(columns), columns)
+    requests = {
+        owner: KeyOrder(places=[order[place] for place in shuffled])
+        for owner, order in enumerate(orders)
+    }
+    return list(owners.ask(requests, Tokens).values())
+
+
 def collect_tokens(owners: Owners) -> Offered:
     """Open the job, and gather every owner's tokens and each partner's pseudonyms."""
     label_owner = agree_on_keys(owners)
     tokens = []
     partners = {}
-    for owner, reply in enumerate(owners.receive_all(Tokens)):
+    for owner, reply in enumerate(_paired_tokens(owners, label_owner)):
         data = reply.tokens
         expect(len(data) % TOKEN_BYTES == 0, "a list of tokens is cut short")
         tokens.append(tokens_from(data))

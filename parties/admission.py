@@ -14,6 +14,7 @@ from vertree.core.model.findings import Finding
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.score_drift import psi_remarks
+from vertree.core.prepare.id_habits import advice
 from vertree.core.protocols.terms import Terms
 from vertree.parties.approval import TrainingFacts, require_grant
 from vertree.parties.config import OwnerConfig
@@ -239,13 +240,19 @@ class DeployedAdmission(Admission):
 
 def _described(matching: Matching, min_rows: int) -> str:
     """The log's line on the matches. It describes the IDs unless they are known to match well."""
-    ids = f"; the IDs here: {matching.id_pattern}"
+    if matching.common is None:
+        suspects = [habit for habit in matching.ids.habits if habit.is_untidy]
+    else:
+        suspects = matching.ids.suspects(matching.common, min(matching.rows, matching.offered))
+    ids = f"; the IDs here: {matching.ids.pattern}"
+    if suspects:
+        ids += f"; {advice(suspects)}"
     if matching.common is None:
         return f"{matching.rows:,} rows are handed in{ids}"
     about = "about " if matching.is_rounded else ""
     text = f"{about}{matching.common:,} of {matching.rows:,} rows are common to all owners"
     is_poor = matching.common < matching.rows / 2 or matching.common <= min_rows
-    return text + ids if is_poor else text
+    return text + ids if is_poor or suspects else text
 
 
 def version_of(path: Path) -> object:

@@ -9,18 +9,19 @@ from vertree.core.crypto import encoding
 from vertree.core.crypto.agreement import Agreement, Keys, SharedKey
 from vertree.core.crypto.identity import Certificate
 from vertree.core.crypto.secret import Secret
-from vertree.core.crypto.tokens import pseudonyms_of, sorted_tokens
+from vertree.core.crypto.tokens import pseudonyms_of, sorted_tokens, tokens_of
 from vertree.core.errors import expect
 from vertree.core.prepare.dataset import ABSENT
+from vertree.core.prepare.id_habits import IdStyle
+from vertree.core.prepare.keys import Order, key_kinds, key_names, reordered
 from vertree.core.system.arrays import Ints
-from vertree.core.tables.read.ids import describe_ids
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job, Outlet
 from vertree.parties.site import Matching, Site
 from vertree.parties.withholding import hear_withheld
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
-from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, Overlap, Tokens
+from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, KeyOrder, Overlap, Tokens
 
 
 def agree_on_keys(
@@ -45,12 +46,32 @@ def agree_on_keys(
     return Keys(me, label_owners[0], pairs, SharedKey(Secret(group.key)))
 
 
-def send_tokens(job: Job, table: Table, usable: Ints) -> Ints:
-    """Send the `usable` rows' tokens, with any pseudonyms. Returns the rows in token order."""
+def agree_on_order(job: Job, table: Table) -> Order:
+    """Return the order in which to hash the key's columns, so that all owners' agree.
+
+    The coordinator pairs several columns by keyed hashes of their names, which no owner sees.
+    """
+    names = key_names(table)
+    if len(names) == 1:
+        return [0]
+    hashes = tokens_of(names, job.keys.group.token_key.derive("key names"))
+    job.channel.send(Tokens(id_kinds=key_kinds(table), key_names=[row.tobytes() for row in hashes]))
+    order = list(job.channel.receive(KeyOrder).places)
+    expect(sorted(order) == list(range(len(names))), "the order does not fit the key")
+    return order
+
+
+def send_tokens(job: Job, table: Table, usable: Ints, key_order: Order) -> Ints:
+    """Send the `usable` rows' tokens, with any pseudonyms. Returns the rows in token order.
+
+    `key_order` is what `agree_on_order` gave.
+    """
     ids = _ids_of(table, usable)
-    tokens, order = sorted_tokens(ids, job.keys.group.token_key)
-    message = Tokens(tokens=tokens.tobytes())
+    paired = reordered(ids, key_order)
+    tokens, order = sorted_tokens(paired, job.keys.group.token_key)
+    message = Tokens(tokens=tokens.tobytes(), id_kinds=key_kinds(table))
     if limit := job.admission.person_limit():
+        # Pseudonyms last from job to job, so they follow this owner's own order of the key.
         message.pseudonyms = pseudonyms_of(ids, limit.key)[order].tobytes()
         message.answers_per_person = limit.answers
     job.channel.send(message)
@@ -62,9 +83,9 @@ def check_rows(
 ) -> None:
     """Put the label owner's `offered` rows, and any number that `matched`, to this owner's site."""
     common = matched if job.terms.work.trains_or_evaluates else None
-    pattern = describe_ids(_ids_of(table, usable))
+    style = IdStyle.of(table, _ids_of(table, usable))
     job.admission.check_rows(
-        Matching(len(usable), offered, common, is_rounded, pattern, table.header)
+        Matching(len(usable), offered, common, is_rounded, style, table.header)
     )
 
 
@@ -74,7 +95,7 @@ def align(job: Job, table: Table, usable: Ints) -> Ints:
     Only the `usable` rows are offered. Under a left join, a partner's row may be `ABSENT`.
     """
     answers_about_people = job.terms.work.answers_about_people
-    offered = send_tokens(job, table, usable)
+    offered = send_tokens(job, table, usable, agree_on_order(job, table))
     overlap = job.channel.receive(Overlap)
     expect(overlap.offered == len(usable) or not job.keys.has_label, "the rows are miscounted")
     check_rows(job, table, usable, overlap.offered, overlap.matched)

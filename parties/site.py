@@ -16,6 +16,7 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.guards import Guards
+from vertree.core.prepare.id_habits import IdStyle
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import Source
@@ -96,7 +97,7 @@ class Matching:
     """The number that matched, which only a training or an evaluation tells."""
     is_rounded: bool
     """Whether that is to the nearest ten. The coordinator then holds the job to `min_rows`."""
-    id_pattern: str
+    ids: IdStyle
     header: tuple[str, ...]
 
 

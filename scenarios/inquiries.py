@@ -16,7 +16,8 @@ from vertree.core.model.findings import AnyFinding, MatchCounts, Profiled
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import RESULT_FILE
 from vertree.core.prepare.dataset import ABSENT, Dataset
-from vertree.core.prepare.join import joined_rows
+from vertree.core.prepare.join import joined_rows, pooled_match_notes
+from vertree.core.prepare.keys import paired_ids
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison, trials_of
 from vertree.core.protocols.jobs.match import Match
@@ -88,7 +89,7 @@ def match(owners: Sequence[OwnerSetup], backend: Backend | None = as_processes) 
         tables = [read_only_ids(owner.data, owner.reading, owner.name) for owner in owners]
         label_owner = next(at for at, owner in enumerate(owners) if owner.reading.label)
         rows = len(tables[label_owner])
-        ids = [table.ids for table in tables]
+        ids = paired_ids(tables, label_owner)
         has = np.array(joined_rows(ids, label_owner, np.arange(rows), "left")) != ABSENT
         matched = {
             owner.name: int(flags.sum())
@@ -96,7 +97,9 @@ def match(owners: Sequence[OwnerSetup], backend: Backend | None = as_processes) 
             if not owner.reading.label
         }
         found = MatchCounts(rows=rows, matched=matched, common=int(has.all(axis=0).sum()))
-        return found, [note for table in tables for note in table.notes]
+        by_name = {owner.name: table for owner, table in zip(owners, tables, strict=True)}
+        notes = [note for table in tables for note in table.notes]
+        return found, notes + pooled_match_notes(by_name, owners[label_owner].name, matched)
 
     return timed(find)
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.storage import Model
+from vertree.core.prepare.id_habits import match_notes
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS
@@ -24,7 +25,6 @@ from vertree.scenarios.local.messages import (
     CoordinatorSetup,
     OwnerSetup,
     Reports,
-    id_patterns,
 )
 from vertree.scenarios.results import Result, local_cost, new_run_folder, row_counts
 from vertree.scenarios.scenario import Scenario
@@ -120,16 +120,25 @@ def _fit_here(
 ) -> Result:
     from vertree.core.fit.pooled import fit_joined
     from vertree.core.prepare.dataset import Dataset
-    from vertree.core.prepare.join import partners_have
+    from vertree.core.prepare.join import partners_have, pooled_match_notes
 
     start = time.perf_counter()
     cpu_start = time.process_time()
-    datasets = {owner.name: Dataset.read(owner.data, settings, owner.reading) for owner in owners}
+    datasets = {
+        owner.name: Dataset.read(
+            owner.data, settings, owner.reading, owner.name if len(owners) > 1 else "the table"
+        )
+        for owner in owners
+    }
     model, trained = fit_joined(datasets, progress, counts_only)
     rows = row_counts(model)
     notes = [note for dataset in datasets.values() for note in dataset.notes]
     if len(owners) > 1:
-        rows["partners"] = partners_have(datasets)
+        tables = {name: dataset.table for name, dataset in datasets.items()}
+        label_owner = next(name for name, dataset in datasets.items() if dataset.labels)
+        tables[label_owner] = tables[label_owner].take(datasets[label_owner].usable)
+        rows["partners"] = partners_have(tables, label_owner)
+        notes += pooled_match_notes(tables, label_owner, rows["partners"])
         if settings.join == "left":
             rows["matched"] = min(rows["partners"].values())
         rows["owners"] = {name: len(dataset.usable) for name, dataset in datasets.items()}
@@ -164,13 +173,11 @@ def cost_of(reports: Reports, seconds: float, launcher_cpu_seconds: float) -> Js
 
 
 def notes_of(reports: Reports) -> tuple[str, ...]:
-    """The owners' notes for the user, and one more if few of their IDs matched."""
+    """The owners' notes for the user, and one more if few IDs matched or more of them might."""
     notes = [note for report in reports.owners.values() for note in report.notes]
-    matchings = {
-        name: report.matching for name, report in reports.owners.items() if report.matching
-    }
     counts = reports.coordinator.alignment
     assert counts is not None
-    if all(counts.matched_at(name) < rows / 2 for name, rows in counts.owners_rows.items()):
-        notes.append(f"few rows matched. {id_patterns(matchings)}")
+    are_few = all(counts.matched_at(name) < rows / 2 for name, rows in counts.owners_rows.items())
+    label_owner = list(counts.owners_rows)[counts.label_owner]
+    notes += match_notes(reports.id_styles, label_owner, counts.partners_have, are_few)
     return tuple(notes)

@@ -1,6 +1,7 @@
 """Training with every table at hand: the reference that every protocol must equal."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.errors import InputError
@@ -19,7 +20,9 @@ from vertree.core.model.strengths import FEWEST_IN_A_CLASS
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.prepare.folds import tested_folds
+from vertree.core.prepare.id_habits import IdStyle, side_by_side
 from vertree.core.prepare.join import joined_rows
+from vertree.core.prepare.keys import paired_ids
 from vertree.core.prepare.labels import class_count
 from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tables.reasons import published_names
@@ -43,10 +46,12 @@ class Pool:
     def __init__(self, datasets: Sequence[Dataset]) -> None:
         self.label_owner = next(at for at, dataset in enumerate(datasets) if dataset.labels)
         self.labelled = labelled = datasets[self.label_owner]
-        ids = [dataset.table.ids for dataset in datasets]
+        ids = paired_ids([dataset.table for dataset in datasets], self.label_owner)
         rows = joined_rows(ids, self.label_owner, labelled.usable, labelled.settings.join)
         if not all((places != ABSENT).any() for places in rows):
-            raise InputError("no ID is common to all owners")
+            styles = {dataset.table.origin: IdStyle.of(dataset.table) for dataset in datasets}
+            pairs = list(combinations(styles, 2))
+            raise InputError(f"no ID is common to all owners. {side_by_side(styles, pairs)}")
         self.rows = rows[self.label_owner]
         """The job's rows, as places in the label owner's file."""
         self.matches = [places != ABSENT for places in rows]

@@ -15,6 +15,7 @@ from vertree.core.model.predictor import Router, routers_for
 from vertree.core.model.score_drift import psi_of, with_psi
 from vertree.core.model.storage import Model
 from vertree.core.prepare.join import joined_rows
+from vertree.core.prepare.keys import paired_ids
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.metrics import Metrics
@@ -71,7 +72,7 @@ class _Walk:
         self.part = parts[names[label_owner]]
         self.table = tables[names[label_owner]]
         self.kind = kind_of(self.part)
-        ids = [tables[name].ids for name in names]
+        ids = paired_ids([tables[name] for name in names], label_owner)
         rows = joined_rows(ids, label_owner, np.arange(len(self.table)), self.whole.settings.join)
         self.rows = rows[label_owner]
         by_owner = (

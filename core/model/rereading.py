@@ -66,17 +66,24 @@ def _read_weights(
 ) -> Floats | None:
     """Read the (rows,) weights in the column `name` as a training would, and no other column."""
 
+    header = set(map(category_key, table.header))
+    latest = tuple(column for column in reading.latest if category_key(column) in header)
+
     def is_wanted(column: str) -> bool:
-        return column == "*" or category_key(column) == category_key(name)
+        return column == "*" or category_key(column) in map(category_key, (name, *latest))
 
     missing = reading.missing
     if isinstance(missing, dict):
         missing = {column: words for column, words in missing.items() if is_wanted(column)}
     kept = {"label", "weight", "encoding", "header", "columns", "sheet"}
     kept |= {"decimal", "dates", "century", "zones"}
+    kept |= {"id", "id_kind", "region", "skip_bad_ids"}  # With latest, they choose the rows.
     only_weights = ReadSettings(
         **reading.model_dump(include=kept, exclude_unset=True),
         missing=missing,
+        latest=latest,
+        order={column: values for column, values in reading.order.items() if is_wanted(column)},
+        ordinal={column: values for column, values in reading.ordinal.items() if is_wanted(column)},
         rename={column: new for column, new in reading.rename.items() if is_wanted(column)},
         ignore=tuple(column for column in table.header if column and not is_wanted(column)),
     )

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from vertree.core.prepare.dataset import ABSENT, Dataset
+from vertree.core.prepare.id_habits import IdStyle, match_notes
+from vertree.core.prepare.keys import paired_ids
 from vertree.core.settings.training import Join
 from vertree.core.system.arrays import Ints
+from vertree.core.tables.table import Table
 
 
 def joined_rows(
@@ -27,20 +30,28 @@ def joined_rows(
     return [table_rows[kept] for table_rows in rows]
 
 
-def partners_have(datasets: Mapping[str, Dataset]) -> dict[str, int]:
-    """Return how many of the label owner's usable rows each partner has, by the partner's name."""
-    labelled = next(dataset for dataset in datasets.values() if dataset.labels)
-    wanted = set(labelled.table.ids[labelled.usable])
-    return {
-        name: len(wanted.intersection(dataset.table.ids))
-        for name, dataset in datasets.items()
-        if dataset is not labelled
-    }
+def partners_have(tables: Mapping[str, Table], label_owner: str) -> dict[str, int]:
+    """Return how many of the label owner's rows each partner has, by the partner's name."""
+    paired = paired_ids(list(tables.values()), list(tables).index(label_owner))
+    ids = dict(zip(tables, paired, strict=True))
+    wanted = set(ids.pop(label_owner))
+    return {name: len(wanted.intersection(texts)) for name, texts in ids.items()}
+
+
+def pooled_match_notes(
+    tables: Mapping[str, Table], label_owner: str, have: Mapping[str, int]
+) -> list[str]:
+    """Return what a job would say of the IDs, given the rows that the partners `have`."""
+    are_few = all(
+        have.get(name, min(have.values())) < len(table) / 2 for name, table in tables.items()
+    )
+    styles = {name: IdStyle.of(table) for name, table in tables.items()}
+    return match_notes(styles, label_owner, have, are_few)
 
 
 def fewest_matched(datasets: Sequence[Dataset], join: Join) -> int:
     """Return the smallest number of the job's rows that any one owner has."""
     label_owner = next(number for number, dataset in enumerate(datasets) if dataset.labels)
-    ids = [dataset.table.ids for dataset in datasets]
+    ids = paired_ids([dataset.table for dataset in datasets], label_owner)
     rows = joined_rows(ids, label_owner, datasets[label_owner].usable, join)
     return min(int((table_rows != ABSENT).sum()) for table_rows in rows)

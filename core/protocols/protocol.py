@@ -26,7 +26,7 @@ DISCLOSED_IN_EVERY_JOB = {
     "Improved": "to the coordinator, whether each round gained on the rows set aside",
     "Tally": "to the coordinator, the totals that metrics need",
     "Scorecards": "to the coordinator, how well the label owner does alone",
-    "Tokens": "to the coordinator, keyed hashes of the IDs",
+    "Tokens": "to the coordinator, keyed hashes of the IDs and of a key's names, and any id_kind",
     "Prepared": "to the coordinator, each column's number of bins and any class totals",
     "TableShares": "to the coordinator, the leaves of rows in a secret order, for a table",
     "PadShares": "",

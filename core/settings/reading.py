@@ -1,16 +1,33 @@
 """How an owner's file is read. Descriptions double as command-line help."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
 from vertree.core.settings.base import Settings, Texts
+
+IdKind = Literal["phone", "email", "digits", "text"]
 
 
 class ReadSettings(Settings):
     """What a file cannot say about itself."""
 
     id: Texts = Field(default=(), description="The ID column. Repeat for a composite key.")
+    id_kind: IdKind | dict[str, IdKind] | None = Field(
+        default=None,
+        description="Match IDs however they are typed. For one of a key's columns: COLUMN=KIND.",
+    )
+    region: str | None = Field(
+        default=None, description="The country of phone numbers that name none, such as GB."
+    )
+    skip_bad_ids: bool = Field(
+        default=False, description="Leave out the rows whose ID is empty or not of its id_kind."
+    )
+    latest: Texts = Field(
+        default=(),
+        description="Of several rows with one ID, keep the last by this column. "
+        "Repeat to break ties.",
+    )
     label: str | None = Field(default=None, description="The column to predict.")
     positive: str | None = Field(default=None, description="The class that thresholds refer to.")
     weight: str | None = Field(default=None, description="A column of row weights.")
@@ -67,6 +84,25 @@ class ReadSettings(Settings):
     )
     sheet: str | None = Field(default=None, description="The Excel sheet.")
     query: str | None = Field(default=None, description="The SQL that gives a database's table.")
+
+    @field_validator("id_kind", mode="before")
+    @classmethod
+    def _check_id_kind(cls, id_kind: object) -> object:
+        for kind in id_kind.values() if isinstance(id_kind, dict) else [id_kind]:
+            if kind is not None and kind not in get_args(IdKind):
+                raise ValueError("should be 'phone', 'email', 'digits' or 'text'")
+        return id_kind
+
+    @field_validator("region")
+    @classmethod
+    def _check_region(cls, region: str | None) -> str | None:
+        if region is None:
+            return None
+        from phonenumbers import SUPPORTED_REGIONS  # It is slow to import.
+
+        if region.upper() not in SUPPORTED_REGIONS:
+            raise ValueError("should be a country's two-letter ISO code, such as GB or US")
+        return region.upper()
 
     @field_validator("group", mode="before")
     @classmethod

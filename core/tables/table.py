@@ -1,16 +1,19 @@
 """A typed table in memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self, cast
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from vertree.core.settings.reading import IdKind
 from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.read.arrow import from_numpy
 
 KEY_JOINER = "\x1f"
 """Stands between the parts of a composite ID."""
@@ -123,9 +126,18 @@ class Table:
     """(rows,): how much each row counts, if the file says."""
     group: Column | None = None
     """Categories whose rows are held out together. A row without one stands alone."""
+    id_kinds: tuple[IdKind | None, ...] = ()
+    """The kind of each of `id_names`, if any has one."""
+    written_ids: pa.Array | None = None
+    """(rows,): the IDs as the file has them, if a kind has made `ids` differ."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def shown_ids(self) -> Iterable[str]:
+        """Return the IDs by which a user finds the rows in the file."""
+        return self.ids if self.written_ids is None else list(self.written_ids.to_pylist())
 
     @property
     def label_and_columns(self) -> tuple[Column, ...]:
@@ -134,9 +146,13 @@ class Table:
 
     def take(self, rows: Ints) -> "Table":
         """Return the table at the row positions `rows`, in that order."""
+        written = self.written_ids
+        if written is not None:  # Unlike numpy, Arrow takes no negative position.
+            written = written.take(from_numpy(np.arange(len(self))[rows]))
         return replace(
             self,
             ids=self.ids[rows],
+            written_ids=written,
             columns=tuple(column.take(rows) for column in self.columns),
             label=self.label.take(rows) if self.label else None,
             weights=None if self.weights is None else self.weights[rows],

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from vertree.core.tables.table import KEY_JOINER, Table
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?)?")
+_HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?)?|\+[0-9][0-9 ().-]{6,}")
 
 
 def guarded(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula.
 
-    A signed number, or a sign alone, is left as it is. `unguarded` undoes the change.
+    A signed number, a sign alone and a phone number can call nothing, and are left as they are.
+    `unguarded` undoes the change.
     """
     return f"'{text}" if FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
@@ -39,7 +40,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def id_columns(table: Table) -> dict[str, list[str]]:
     """Return a table's IDs by the names of their columns, one column for each part of the key."""
-    parts = [text.split(KEY_JOINER) for text in table.ids]
+    parts = [text.split(KEY_JOINER) for text in table.shown_ids]
     names = table.id_names or ("id",)
     return {name: [row[index] for row in parts] for index, name in enumerate(names)}
 

@@ -22,7 +22,7 @@ from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.layout import first_other_owner
-from vertree.parties.alignment import check_rows, send_tokens
+from vertree.parties.alignment import agree_on_order, check_rows, send_tokens
 from vertree.parties.job import Job
 from vertree.parties.site import LabelUse
 from vertree.wire import convert
@@ -38,7 +38,9 @@ class HiddenJoin:
         self._job = job
         self._table = table
         self._usable = usable
-        self.rows = send_tokens(job, table, usable)
+        self.key_order = agree_on_order(job, table)
+        """The order in which this job hashes the parts of an ID."""
+        self.rows = send_tokens(job, table, usable, self.key_order)
         """The offered rows in the order of their tokens, which hides the file's order."""
         self._reply = job.channel.receive(Matched)
 

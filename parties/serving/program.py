@@ -11,6 +11,7 @@ from vertree.core.errors import ProtocolError, RefusalError, expect
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import WEIGHTED, Question
 from vertree.core.model.sealed import bins_of
+from vertree.core.prepare.keys import Order, reordered
 from vertree.core.protocols.mpc.prediction import Asker, Shown
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
@@ -68,7 +69,7 @@ def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: 
     with desk.open(counter):
         while _goes_on(job):
             tickets = desk.take(counter, channel.receive(Poll).most_rows)
-            channel.send(_request(job, tickets))
+            channel.send(_request(job, tickets, hidden.key_order))
             if tickets:
                 asked = channel.receive(RowsAsked)
                 _deliver(tickets, scorer.answer(asked, tables, tickets).value, asked.withheld)
@@ -118,10 +119,10 @@ def _bins_of(tickets: Sequence[Ticket]) -> Ints:
     return np.hstack([ticket.applicants.bins for ticket in tickets])
 
 
-def _request(job: Job, tickets: Sequence[Ticket]) -> Request:
+def _request(job: Job, tickets: Sequence[Ticket], key_order: Order) -> Request:
     ids = (text for ticket in tickets for text in ticket.applicants.ids)
     return Request(
-        tokens=tokens_of(ids, job.keys.group.token_key).tobytes(),
+        tokens=tokens_of(reordered(ids, key_order), job.keys.group.token_key).tobytes(),
         probabilities=any(ticket.question.probabilities for ticket in tickets),
         explain=any(ticket.question.explain for ticket in tickets),
     )
@@ -132,7 +133,7 @@ def _deliver(tickets: Sequence[Ticket], shown: Shown, withheld: Withheld) -> Non
 
     A request fails only if none of its rows may be answered, since the others have been charged.
     """
-    ids = [text for ticket in tickets for text in ticket.applicants.ids]
+    ids = [text for ticket in tickets for text in ticket.applicants.sent_ids]
     answers = answers_in(shown, ids)
     for row in np.flatnonzero(convert.read_numbers(withheld.spent, len(ids), 2)):
         answers[row] = {"id": answers[row]["id"], "prediction": None, "refused": SPENT}

@@ -14,14 +14,17 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import WEIGHTED
 from vertree.core.model.rereading import reading_for
 from vertree.core.model.sealed import bins_of
+from vertree.core.prepare.keys import key_kinds
 from vertree.core.protocols.mpc.prediction import Shown
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Ints
+from vertree.core.tables.read.ids import IdError
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import KEY_JOINER, Table
 
 Cell = bool | int | float | str | None
 
+_ROUND_THOUSANDS = re.compile(r"[0-9]{1,3}[.,]000")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -31,6 +34,8 @@ class Applicants:
 
     ids: list[str]
     """Each row's ID, in the form in which IDs are matched."""
+    sent_ids: list[str]
+    """Each row's ID as the request has it, for the answer."""
     bins: Ints
     """The (columns, rows) bins of the label owner's values."""
 
@@ -41,7 +46,10 @@ class RowReader:
     def __init__(self, part: OwnerPart, changes: ReadSettings, table: Table) -> None:
         """`table` is the label owner's file, which has the values of rows that bring only an ID."""
         self._part = part
-        self._reading, self._types = reading_for(part, changes, labelled=False)
+        reading, self._types = reading_for(part, changes, labelled=False)
+        # Every row of a request gets an answer, so none may be left out.
+        self._reading = reading.changed(latest=(), skip_bad_ids=False)
+        self._id_kinds = key_kinds(table)
         self._id_names = table.id_names
         self._stored = bins_of(part, table)
         self._row_of = {text: row for row, text in enumerate(table.ids)}
@@ -51,7 +59,10 @@ class RowReader:
         for number, row in enumerate(rows, 1):
             self._check(row, f"row {number}")
         cells = {name: self._column(name, rows) for name in (*self._id_names, *self._types)}
-        table = read_table(pa.table(cells), self._reading, self._types, "the request")
+        try:
+            table = read_table(pa.table(cells), self._reading, self._types, "the request")
+        except IdError as error:
+            raise InputError(error.fact) from None
         if len(table) != len(rows):
             raise InputError("a row of the request is blank, or repeats another")
         for column in table.columns:
@@ -66,14 +77,22 @@ class RowReader:
                         f"row {number + 1} has only an ID, which the label owner's file lacks"
                     )
                 bins[:, number] = self._stored[:, self._row_of[ids[number]]]
-        return Applicants(ids, bins)
+        return Applicants(ids, list(table.shown_ids) if table.id_kinds else ids, bins)
 
     def _id_of(self, row: Mapping[str, Cell], read: str) -> str:
-        """The row's ID as it was sent. It is refused if it reads as another, and is not on file.
+        """The row's ID as it is matched: as it was sent, but for the columns with an `id_kind`.
 
-        A whole file shows whether 12.000 is person 12 or 12000, but a request does not.
+        It is refused if it reads as another, and is not on file. A whole file shows whether 12.000
+        is person 12 or 12000, but a request does not.
         """
-        sent = KEY_JOINER.join(normalize("NFC", str(row[name]).strip()) for name in self._id_names)
+        parts = []
+        for name, kind, as_read in zip(
+            self._id_names, self._id_kinds, read.split(KEY_JOINER), strict=False
+        ):
+            text = normalize("NFC", str(row[name]).strip())
+            is_settled = kind and not (kind == "digits" and _ROUND_THOUSANDS.fullmatch(text))
+            parts.append(as_read if is_settled else text)
+        sent = KEY_JOINER.join(parts)
         if sent != read and sent not in self._row_of:
             raise InputError(f"the ID {quoted(sent)} may mean {quoted(read)}; write it plainly")
         return sent

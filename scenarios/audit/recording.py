@@ -15,6 +15,7 @@ from vertree.core.model.storage import Model
 from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.prepare.folds import schedule
 from vertree.core.prepare.join import joined_rows
+from vertree.core.prepare.keys import paired_ids, reordered
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import COORDINATOR
@@ -34,7 +35,7 @@ from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.local.roles import LocalAdmission, LocalSite
 from vertree.scenarios.results import Result
 from vertree.scenarios.train import train
-from vertree.wire.generated.job_pb2 import Align, Prepare
+from vertree.wire.generated.job_pb2 import Align, KeyOrder, Prepare
 from vertree.wire.link import MemoryLink
 
 
@@ -143,10 +144,12 @@ def _owners_views(
 ) -> tuple[dict[str, View], dict[str, AlignedFile]]:
     offered = {}
     for name, dataset in datasets.items():
-        _, order = sorted_tokens(dataset.table.ids[dataset.usable], keys[name].group.token_key)
+        told = (message.places for message in taps[name].to_owner if isinstance(message, KeyOrder))
+        as_hashed = reordered(dataset.table.ids[dataset.usable], next(told, [0]))
+        _, order = sorted_tokens(as_hashed, keys[name].group.token_key)
         offered[name] = dataset.usable[order]
     label_owner = next(name for name in datasets if keys[name].has_label)
-    ids = [dataset.table.ids for dataset in datasets.values()]
+    ids = paired_ids([dataset.table for dataset in datasets.values()], keys[label_owner].me)
     joined = joined_rows(ids, keys[label_owner].me, offered[label_owner], settings.join)
     rows = dict(zip(datasets, joined, strict=True))
     files = {name: AlignedFile(datasets[name], file_rows) for name, file_rows in rows.items()}

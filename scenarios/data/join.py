@@ -7,6 +7,7 @@ import numpy as np
 
 from vertree.core.errors import InputError
 from vertree.core.prepare.dataset import identifies_rows
+from vertree.core.prepare.keys import paired_ids
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
@@ -28,10 +29,12 @@ class Pool:
 def pool(files: dict[str, OwnerFile]) -> Pool:
     """Join the owners' files. A column name that several use becomes `owner.name`."""
     tables = {name: read_for_training(file.data, file.reading)[0] for name, file in files.items()}
-    labelled = next(table for table in tables.values() if table.label).labelled()
+    label_owner = next(name for name, table in tables.items() if table.label)
+    labelled = tables[label_owner].labelled()
+    ids = paired_ids(list(tables.values()), list(tables).index(label_owner))
     row_of_id = {
-        name: {row_id: row for row, row_id in enumerate(table.ids)}
-        for name, table in tables.items()
+        name: {row_id: row for row, row_id in enumerate(texts)}
+        for name, texts in zip(tables, ids, strict=True)
     }
     common = [
         row_id for row_id in labelled.ids if all(row_id in rows for rows in row_of_id.values())

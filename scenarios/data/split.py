@@ -93,7 +93,8 @@ def cut(
             weights=None,
             group=None,
         )
-        portion = Portion(owner_table, _reading(owner_table, useless))
+        kinds = reading.model_dump(include={"id_kind", "region"}, exclude_defaults=True)
+        portion = Portion(owner_table, _reading(owner_table, useless).changed(**kinds))
         portions[name] = portion if portions else _steering(portion, table, reading, held)
     return portions
 

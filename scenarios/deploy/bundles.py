@@ -20,6 +20,7 @@ from vertree.core.crypto.identity import KEY_FILE, Identity
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.dataset import ABSENT, Dataset
 from vertree.core.prepare.join import fewest_matched, joined_rows
+from vertree.core.prepare.keys import paired_ids
 from vertree.core.prepare.labels import ClassLabels, NumberLabels
 from vertree.core.protocols.job_settings import check_served
 from vertree.core.protocols.protocol import PROTOCOLS
@@ -227,7 +228,7 @@ class Bundle:
         labels = datasets[labelled].labels
         if not isinstance(labels, ClassLabels):
             return math.inf
-        ids = [dataset.table.ids for dataset in datasets]
+        ids = paired_ids([dataset.table for dataset in datasets], labelled)
         rows = joined_rows(ids, labelled, datasets[labelled].usable, scenario.join)
         classes = labels.classes[rows[labelled]]
         fewest = min(

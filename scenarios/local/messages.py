@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import Predictions
+from vertree.core.prepare.id_habits import IdStyle, side_by_side
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import PostgresDatabase, SqliteFile, source_of
@@ -131,26 +133,25 @@ class Reports(LocalMessage):
     owners: dict[str, OwnerReport]
     startup_cpu_seconds: float = 0.0
 
+    @property
+    def id_styles(self) -> dict[str, IdStyle]:
+        """How each owner that got as far as matching writes its IDs."""
+        return {
+            name: report.matching.ids for name, report in self.owners.items() if report.matching
+        }
+
     def checked(self) -> Self:
         """Raise the job's failure, in the words of the party that knows its cause best."""
-        matchings = {
-            name: report.matching for name, report in self.owners.items() if report.matching
-        }
         if self.coordinator.fault is None:
             return self
         if self.coordinator.has_no_overlap:
-            raise InputError(f"no ID is common to all owners. {id_patterns(matchings)}")
+            styles = self.id_styles
+            pairs = list(combinations(styles, 2))
+            raise InputError(f"no ID is common to all owners. {side_by_side(styles, pairs)}")
         for report in (*self.owners.values(), self.coordinator):
             if report.fault:
                 raise (InputError if report.bad_input else VertreeError)(report.fault)
         return self
-
-
-def id_patterns(matchings: dict[str, Matching]) -> str:
-    """A sentence that sets the owners' ways of writing IDs side by side."""
-    return "IDs at " + "; at ".join(
-        f"{name}: {matching.id_pattern}" for name, matching in matchings.items()
-    )
 
 
 Backend = Callable[[CoordinatorSetup, Sequence[OwnerSetup], Progress], Reports]

@@ -31,6 +31,9 @@ WHOLE = {
 }
 VALUES = {
     "--id": "id",
+    "--id-kind": "digits",
+    "--region": "GB",
+    "--latest": "b",
     "--label": "y",
     "--positive": "yes",
     "--weight": "b",
@@ -64,7 +67,7 @@ VALUES = {
     "--out": "out",
 }
 NEED_OTHER_INPUT = {"--sheet", "--query", "--columns", "--set", "--rule", "--keep", "--max-cells"}
-SWITCHES = {"--overwrite", "--json", "--list", "--tables", "--header", "--binary"}
+SWITCHES = {"--overwrite", "--json", "--list", "--tables", "--header", "--binary", "--skip-bad-ids"}
 
 
 def listed(command):

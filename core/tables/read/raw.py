@@ -1,7 +1,7 @@
 """A file's cells before they have types."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NoReturn
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.system.arrays import Flags, Floats, Ints
+from vertree.core.tables.read.arrow import from_numpy
 from vertree.core.tables.spelling import category_key
 
 MAX_COLUMNS = 16_384
@@ -71,11 +72,29 @@ class RawTable:
             hint += " (if the file has no header, pass --no-header or set columns)"
         raise InputError(f"{self.origin} has no column {quoted(name)}; {hint}")
 
+    def take(self, rows: Ints) -> "RawTable":
+        """Return the table at the row positions `rows`. It has the same list of notes."""
+        places = from_numpy(rows)
+        columns = [
+            replace(
+                cells,
+                data=cells.data.take(places),
+                codes=None if cells.codes is None else cells.codes.take(places),
+            )
+            for cells in self.columns
+        ]
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, columns=columns, lines=np.asarray(self.lines)[rows], weights=weights)
+
     def reject(self, cells: Cells, faulty: Flags, cause: str) -> NoReturn:
         """Raise `InputError` with `cause`, at the first cell that the (rows,) `faulty` marks."""
+        raise InputError(self.fault(cells, faulty, cause))
+
+    def fault(self, cells: Cells, faulty: Flags, cause: str) -> str:
+        """Return the message with which `reject` stops."""
         row = int(np.argmax(faulty))
         value = cells.data[row].as_py()
-        raise InputError(
+        return (
             f"{self.origin}, {self.line_word} {self.lines[row]}, column {quoted(cells.name)}: "
             f"{quoted('' if value is None else str(value).strip())} {cause}"
         )

@@ -6,15 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.tables.read.arrow import is_filled
 from vertree.core.tables.read.cells import Spellings
 from vertree.core.tables.read.columns import Draft
 from vertree.core.tables.read.formats import read_raw
 from vertree.core.tables.read.frames import raw_of_arrow
-from vertree.core.tables.read.ids import read_ids
+from vertree.core.tables.read.ids import Ids, kinds_of, read_ids
+from vertree.core.tables.read.latest import latest_rows
 from vertree.core.tables.read.raw import MAX_COLUMNS, Cells, RawTable
 from vertree.core.tables.spelling import category_key
 from vertree.core.tables.table import Column, ColumnType, RowNumbers, Table
@@ -56,10 +59,20 @@ def table_of(
     header = tuple(cells.name for cells in raw.columns)
     raw = _without_repeated_names(raw, settings, saved)
     key = [_id_column(raw, name) for name in settings.id]
+    kinds = kinds_of(raw, key, settings)
+    ids = None
+    if key:
+        raw, ids = _chosen_rows(raw, read_ids(raw, key, kinds, settings), settings, saved, header)
+        key = [_id_column(raw, name) for name in settings.id]
     label = None if settings.label is None else raw.find(settings.label)
     if label and any(cells is label for cells in key):
         raise InputError(f"{raw.origin}: {quoted(label.name)} cannot be both ID and label")
-    drafts = _drafts(raw, settings, saved, key, label, header)
+    if saved is None:
+        unused = {cells.position for cells in key} | _ignored(raw, settings, header)
+        wanted = [cells for cells in raw.columns if cells.position not in unused or cells is label]
+    else:
+        wanted = [replace(raw.find(name), name=name) for name in saved]
+    drafts = _drafts(raw, settings, saved, wanted, label, header)
     marks = {draft.mark for draft in drafts} - {None}
     file_mark = marks.pop() if len(marks) == 1 else None
     columns: list[Column] = []
@@ -72,25 +85,66 @@ def table_of(
             columns.append(draft.finish(file_mark))
     return Table(
         raw.origin,
-        read_ids(raw, key) if key else RowNumbers.as_ids(len(raw.lines)),
+        ids.unique_texts(raw) if ids else RowNumbers.as_ids(len(raw.lines)),
         tuple(cells.name for cells in key),
         tuple(columns),
         label_column,
         tuple(raw.notes),
         header,
         raw.weights,
+        id_kinds=kinds if any(kinds) else (),
+        written_ids=ids.written if ids and any(kinds) else None,
     )
+
+
+def _chosen_rows(
+    raw: RawTable,
+    ids: Ids,
+    settings: ReadSettings,
+    saved: Mapping[str, ColumnType] | None,
+    header: tuple[str, ...],
+) -> tuple[RawTable, Ids]:
+    """Return the rows and their IDs, less those that `skip_bad_ids` and `latest` leave out."""
+    if ids.matched.null_count:
+        good = np.flatnonzero(is_filled(ids.matched))
+        if not len(good):
+            raise InputError(f"{raw.origin} has no row whose whole key is of its id_kind")
+        raw = raw.take(good)
+        ids = ids.take(good)
+    # A later file with one row for each ID need not have the column.
+    if not settings.latest or (saved is not None and not ids.has_repeats):
+        return raw, ids
+    times = [raw.find(name) for name in settings.latest]
+    if not ids.has_repeats:
+        return raw, ids
+    drafts = _drafts(replace(raw, notes=[]), settings, saved, times, None, header)
+    columns = [
+        replace(draft, categorical=False, ordinal=draft.ordinal or draft.order).finish(None)
+        for draft in drafts
+    ]
+    unused = set(map(category_key, (*settings.ignore, *settings.id, *settings.latest)))
+    used = [cells for cells in raw.columns if category_key(cells.name) not in unused]
+    rows = latest_rows(raw, ids, columns, used)
+    return raw.take(rows), ids.take(rows)
+
+
+def _ignored(raw: RawTable, settings: ReadSettings, header: tuple[str, ...]) -> set[int]:
+    """Return the positions of the columns under `ignore`, but for those already dropped."""
+    dropped = set(map(category_key, header)) - {category_key(cells.name) for cells in raw.columns}
+    return {
+        raw.find(name).position for name in settings.ignore if category_key(name) not in dropped
+    }
 
 
 def _drafts(
     raw: RawTable,
     settings: ReadSettings,
     saved: Mapping[str, ColumnType] | None,
-    key: list[Cells],
+    wanted: list[Cells],
     label: Cells | None,
     header: tuple[str, ...],
 ) -> list[Draft]:
-    """Return the columns to read, each with its own settings."""
+    """Return the `wanted` columns, each with its own settings."""
     present = {category_key(cells.name) for cells in raw.columns}
     dropped = set(map(category_key, header)) - present
 
@@ -115,15 +169,10 @@ def _drafts(
     keep_case = by_position(
         dict.fromkeys(settings.fold_case, False) | dict.fromkeys(settings.keep_case, True)
     )
-    if saved is None:
-        unused = positions(settings.ignore) | {cells.position for cells in key}
-        wanted = [cells for cells in raw.columns if cells.position not in unused or cells is label]
-    else:
-        wanted = [replace(raw.find(name), name=name) for name in saved]
     return [
         Draft(
             raw,
-            _prepared(cells, saved[cells.name] if saved else None),
+            _prepared(cells, saved.get(cells.name) if saved else None),
             settings,
             missing=missing_in.get(cells.position, missing.get("*")),
             rename=rename.get(cells.position, {}),
@@ -132,7 +181,7 @@ def _drafts(
             categorical=cells.position in categorical,
             keep_case=keep_case.get(cells.position),
             is_label=label is not None and cells.position == label.position,
-            saved=saved[cells.name] if saved else None,
+            saved=saved.get(cells.name) if saved else None,
         )
         for cells in wanted
     ]

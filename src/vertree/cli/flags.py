@@ -55,7 +55,8 @@ READING = without(ReadSettings.model_fields, "group", "reasons")
 REREADING = _picked(
     READING,
     (
-        *("id", "encoding", "header", "columns", "missing", "rename"),
+        *("id", "id_kind", "region", "skip_bad_ids", "latest"),
+        *("encoding", "header", "columns", "missing", "rename"),
         *("decimal", "dates", "century", "zones", "accept_drift", "sheet", "query"),
     ),
 )
@@ -66,7 +67,7 @@ OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)
 
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
-    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out"),
+    *("keep_case", "fold_case", "zones", "accept_drift", "hold_out", "id_kind", "latest"),
 }
 
 
@@ -166,6 +167,10 @@ def from_flag(name: str, value: Any) -> Any:
             return False
         case "hold_out":
             return hold_out_tests(value)
+        case "id_kind" if len(value) == 1 and "=" not in value[0]:
+            return value[0]
+        case "id_kind":
+            return dict(pair(text, "--id-kind", "COLUMN=KIND", last=True) for text in value)
         case "zones":
             return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
         case "order" | "ordinal":

@@ -44,14 +44,24 @@ class GroupKey(_message.Message):
     def __init__(self, key: _Optional[bytes] = ...) -> None: ...
 
 class Tokens(_message.Message):
-    __slots__ = ("tokens", "pseudonyms", "answers_per_person")
+    __slots__ = ("tokens", "pseudonyms", "answers_per_person", "id_kinds", "key_names")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     PSEUDONYMS_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_PER_PERSON_FIELD_NUMBER: _ClassVar[int]
+    ID_KINDS_FIELD_NUMBER: _ClassVar[int]
+    KEY_NAMES_FIELD_NUMBER: _ClassVar[int]
     tokens: bytes
     pseudonyms: bytes
     answers_per_person: int
-    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ...) -> None: ...
+    id_kinds: _containers.RepeatedScalarFieldContainer[str]
+    key_names: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ..., id_kinds: _Optional[_Iterable[str]] = ..., key_names: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class KeyOrder(_message.Message):
+    __slots__ = ("places",)
+    PLACES_FIELD_NUMBER: _ClassVar[int]
+    places: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, places: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Overlap(_message.Message):
     __slots__ = ("matched", "offered")
