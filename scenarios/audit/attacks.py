@@ -327,7 +327,8 @@ ATTACKS: Registry[type[Attack]] = Registry(
 
 
 def _tokens(view: View) -> list[TokenList]:
-    return [tokens_from(message.tokens) for message in view.received if isinstance(message, Tokens)]
+    lists = (message for message in view.received if isinstance(message, Tokens))
+    return [tokens_from(message.tokens) for message in lists if not message.key_names]
 
 
 def _matched_tokens(view: View, owner: int) -> Flags:

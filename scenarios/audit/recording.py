@@ -115,6 +115,7 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     datasets = {
         owner.name: Dataset.read(owner.data, used, owner.reading, owner.name) for owner in owners
     }
+    _pair_keys(list(datasets.values()))
     views, files = _owners_views(settings, result.model, datasets, taps, keys)
     by_fold = [seen[fold] for fold in range(len(schedule(settings)))]
     is_opaque = any(tree is None for trees in by_fold for tree in trees)
@@ -135,6 +136,17 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
     return Recording(result, views, files)
 
 
+def _pair_keys(datasets: Sequence[Dataset]) -> None:
+    """Give every table the label owner's order of the key, so that one person has one ID."""
+    label_owner = next(at for at, dataset in enumerate(datasets) if dataset.labels)
+    lead = datasets[label_owner].table
+    ids = paired_ids([dataset.table for dataset in datasets], label_owner)
+    for dataset, paired in zip(datasets, ids, strict=True):
+        dataset.table = replace(
+            dataset.table, ids=paired, id_names=lead.id_names, id_kinds=lead.id_kinds
+        )
+
+
 def _owners_views(
     settings: JobSettings,
     model: Model,
@@ -142,14 +154,15 @@ def _owners_views(
     taps: Mapping[str, Tap],
     keys: Mapping[str, Keys],
 ) -> tuple[dict[str, View], dict[str, AlignedFile]]:
+    label_owner = next(name for name in datasets if keys[name].has_label)
+    heard = taps[label_owner].to_owner
+    key_order = next((message.places for message in heard if isinstance(message, KeyOrder)), [0])
     offered = {}
     for name, dataset in datasets.items():
-        told = (message.places for message in taps[name].to_owner if isinstance(message, KeyOrder))
-        as_hashed = reordered(dataset.table.ids[dataset.usable], next(told, [0]))
+        as_hashed = reordered(dataset.table.ids[dataset.usable], key_order)
         _, order = sorted_tokens(as_hashed, keys[name].group.token_key)
         offered[name] = dataset.usable[order]
-    label_owner = next(name for name in datasets if keys[name].has_label)
-    ids = paired_ids([dataset.table for dataset in datasets.values()], keys[label_owner].me)
+    ids = [dataset.table.ids for dataset in datasets.values()]
     joined = joined_rows(ids, keys[label_owner].me, offered[label_owner], settings.join)
     rows = dict(zip(datasets, joined, strict=True))
     files = {name: AlignedFile(datasets[name], file_rows) for name, file_rows in rows.items()}

@@ -1,5 +1,7 @@
 """Owners who write their keys differently still join the right people, in every kind of job."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,10 +15,12 @@ from vertree.core.model.predictions import Question
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import quiet
 from vertree.scenarios import inquiries
+from vertree.scenarios.audit.recording import Tap
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import evaluate, predict
 from vertree.scenarios.train import fit_scenario, train
+from vertree.wire.generated.job_pb2 import KeyOrder
 
 BRANCH, ACCOUNT = np.divmod(np.arange(144), 12)
 LABELS = np.where(BRANCH > ACCOUNT, "yes", "no")
@@ -121,3 +125,16 @@ def test_a_deployed_owner_names_the_likely_cause_in_its_own_log(tmp_path):
     bank, shop = (str(sites.log(name)) for name in ("bank", "shop"))
     assert "begin with a zero" in bank and "digits" in bank
     assert "lost leading zeros" in shop and "begin with a zero" not in shop
+
+
+def test_the_coordinator_hears_no_name_and_an_owners_order_is_random():
+    told = set()
+    for _ in range(30):
+        taps = {"bank": Tap(), "shop": Tap()}
+        inquiries.match(owners(), partial(in_memory, link_to=taps.__getitem__))
+        sent = b"".join(m.SerializeToString() for tap in taps.values() for m in tap.from_owner)
+        assert b"account" not in sent
+        told |= {tuple(m.places) for m in taps["shop"].to_owner if isinstance(m, KeyOrder)}
+        if len(told) == 2:
+            break
+    assert told == {(0, 1), (1, 0)}

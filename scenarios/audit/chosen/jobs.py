@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -73,7 +74,7 @@ class Pool:
     def __init__(self, label_owner: str, partners: Mapping[str, Dataset], is_sealed: bool) -> None:
         """`is_sealed` says whether the audited protocol keeps the trees from the label owner."""
         self.label_owner = label_owner
-        self.partners = partners
+        self.partners = {name: _keyed_as_chosen(dataset) for name, dataset in partners.items()}
         self.is_sealed = is_sealed
         self._models: dict[Hashable, Model] = {}
 
@@ -179,6 +180,13 @@ def file_of(ids: Ids, label: Column | None = None, columns: Sequence[Floats | In
         for place, values in enumerate(columns if len(columns) else [np.zeros(len(ids))])
     )
     return Table("a chosen file", ids, ("id",), tuple(numbers), label)
+
+
+def _keyed_as_chosen(dataset: Dataset) -> Dataset:
+    """Return a partner's dataset with a key like that of `file_of`: its IDs as they are matched."""
+    keyed = copy(dataset)
+    keyed.table = replace(dataset.table, id_names=("id",), id_kinds=(), written_ids=None)
+    return keyed
 
 
 def as_classes(numbers: Ints) -> Column:
