@@ -52,6 +52,11 @@ class Alignment:
         """How many rows all owners have or, under a left join, the worst-matching partner has."""
         return min(self.partners_matched.values())
 
+    @property
+    def match_rates(self) -> dict[str, float]:
+        """The `partners_matched`, as fractions of the label owner's rows."""
+        return {name: count / self.offered for name, count in self.partners_matched.items()}
+
     def matched_at(self, owner: str) -> int:
         """A partner's own number of matches, and for the label owner the lowest."""
         return self.partners_matched.get(owner, self.matched)
@@ -181,7 +186,9 @@ def collect_tokens(owners: Owners) -> Offered:
             due = len(tokens[-1]) * PSEUDONYM_BYTES if reply.answers_per_person else 0
             expect(len(pseudonyms) == due, "the pseudonyms do not fit the tokens")
             name = owners.terms.owners[owner]
-            partners[owner] = Partner(name, pseudonyms_from(pseudonyms), reply.answers_per_person)
+            partners[owner] = Partner(
+                name, pseudonyms_from(pseudonyms), reply.answers_per_person, reply.shows_matches
+            )
     return Offered(label_owner, tokens, partners)
 
 
@@ -194,12 +201,13 @@ def align_openly(owners: Owners, budgets: Budgets) -> Alignment:
         matched = counts.matched_at(name) if work.trains_or_evaluates else 0
         owners.send(owner, Overlap(matched=matched, offered=counts.offered))
     owners.receive_all(Done)
+    budgets.check_batch(counts.partners_matched, counts.offered)
     if work.trains_or_evaluates:
         matches.require_any()
     if work.answers_about_people:
         matches.charge(budgets)
         if matches.ruling.is_refusal:
-            raise RefusalError(matches.ruling.reason)
+            raise matches.ruling.refusal()
         owners.send(counts.label_owner, matches.ruling.for_label_owner())
     owners.ask(_rows_of_each(matches, owners.terms.is_left_join), Done)
     return matches.alignment

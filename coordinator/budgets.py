@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,21 +10,22 @@ import numpy as np
 
 from vertree.coordinator.ledger import DAYS_COUNTED, LEDGER_FILE, Ledger, Shortfall
 from vertree.core.crypto.tokens import Pseudonyms
-from vertree.core.errors import ProtocolError
+from vertree.core.errors import ProtocolError, RefusalError
+from vertree.core.model.match_rates import (
+    MATCHES_BY_CHANCE,
+    TOO_FEW_MATCH,
+    MatchCount,
+    MatchRateError,
+    as_inner_join,
+    match_counts,
+    refuse_shortfall,
+)
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.system.arrays import Flags, Ints
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Withheld
 
-MATCHES_BY_CHANCE = 15
-"""How many matches a run of rows may fall short of half the training's rate. If rows match
-independently at the full rate, under one run in a billion falls that far."""
 BARRED_SECONDS = 3600
-
-_TOO_FEW_MATCH = (
-    "under half as many of the label owner's rows match as in training, so nothing is answered; "
-    "each owner's log describes its IDs. For an hour, another such file costs its people an answer"
-)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Partner:
     pseudonyms: Pseudonyms
     """One for each token, or none if the partner wants no counts kept."""
     answers_per_person: int
+    shows_matches: bool = False
+    """Whether it lets the label owner know of each answered row if every partner has it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Ruling:
     """Whether the budgets leave no row with an answer."""
     reason: str | None = None
     """For the coordinator's operator, if any row is withheld."""
+    is_matched: Flags | None = None
+    """(rows,): the answered rows that every partner has, if the label owner is to know."""
+
+    def refusal(self) -> RefusalError:
+        """Return the error that ends a job without answers. Its text holds no count of matches."""
+        return MatchRateError(str(self.reason)) if self.too_few_match else RefusalError(self.reason)
 
     @property
     def withheld(self) -> Flags:
@@ -58,7 +67,10 @@ class Ruling:
     def for_label_owner(self) -> Withheld:
         """The message that tells the label owner. It does not say whose limit is reached."""
         spent = convert.write_numbers(self.spent.view(np.uint8))
-        return Withheld(spent=spent, too_few_match=self.too_few_match)
+        message = Withheld(spent=spent, too_few_match=self.too_few_match)
+        if self.is_matched is not None:
+            message.matched.CopyFrom(convert.write_numbers(self.is_matched.view(np.uint8)))
+        return message
 
 
 class Budgets:
@@ -71,10 +83,12 @@ class Budgets:
 
         `rates` holds, by partner, the fraction of the label owner's rows that matched in training.
         Jobs with the same `use` are held to those rates together, as one long run of rows.
+        Without a `use`, the job's rows are held to them alone, by `check_batch`.
         """
         self._folder = folder
         self._use = use
-        self._rates = rates or {}
+        self._batch_rates = {} if use else (rates or {})
+        self._rates = (rates or {}) if use else {}
         self._ledger: Ledger | None = None
 
     def __enter__(self) -> Self:
@@ -89,6 +103,25 @@ class Budgets:
         if self._ledger:
             self._ledger.flush()
 
+    def check_batch(self, have: Mapping[str, int], rows: int) -> None:
+        """Raise a `MatchRateError` if partners `have` too few of `rows` that belong to no run."""
+        refuse_shortfall(match_counts(self._batch_rates, have, rows))
+
+    def is_barred(self, partners: Sequence[Partner]) -> bool:
+        """Say whether rows are being refused, because too few have matched one of these."""
+        if not self._rates:
+            return False
+        ledger = self._opened()
+        with ledger.transaction():
+            return self._is_barred(ledger, partners)
+
+    def start_afresh(self, partner: Partner) -> None:
+        """Forget a partner's shortfall and any bar, because that partner has changed its file."""
+        if self._rates:
+            ledger = self._opened()
+            with ledger.transaction():
+                ledger.set_shortfall(self._run_of(partner), Shortfall())
+
     def rule(
         self, partners: Sequence[Partner], places: Ints, is_left: bool, is_new: Flags | None = None
     ) -> Ruling:
@@ -101,6 +134,14 @@ class Budgets:
         Rows that fail to lift a bar are charged without an answer. Otherwise guesses could be
         tested for nothing, beside just so many known IDs that one hit would lift it.
         """
+        ruling = self._charge(partners, places, is_left, is_new)
+        if is_left and all(partner.shows_matches for partner in partners):
+            return replace(ruling, is_matched=(places != ABSENT).all(axis=0) & ~ruling.withheld)
+        return ruling
+
+    def _charge(
+        self, partners: Sequence[Partner], places: Ints, is_left: bool, is_new: Flags | None
+    ) -> Ruling:
         found = places != ABSENT
         spent = np.zeros(places.shape[1], bool)
         if not self._rates and not any(partner.answers_per_person for partner in partners):
@@ -117,12 +158,17 @@ class Budgets:
             # A match that is not charged would let a label owner hide guesses at no cost.
             telling = ~spent if is_new is None else ~spent & is_new
             was_barred = self._is_barred(ledger, partners)
-            if not self._match_as_in_training(ledger, partners, found[:, telling]):
+            if fallen := self._fallen_short(ledger, partners, found[:, telling]):
                 # Fewer rows could never lift a bar, so their refusal says nothing of them.
                 if was_barred and telling.sum() >= MATCHES_BY_CHANCE:
                     for charge in charges:
                         ledger.charge(charge.people[telling[charge.rows]])
-                return Ruling(np.zeros_like(spent), True, True, _TOO_FEW_MATCH)
+                return Ruling(
+                    np.zeros_like(spent),
+                    True,
+                    True,
+                    _too_few_match(fallen if is_left else as_inner_join(fallen)),
+                )
             for charge in charges:
                 ledger.charge(charge.people[~spent[charge.rows]])
         if not spent.any():
@@ -154,30 +200,33 @@ class Budgets:
         runs = map(self._run_of, partners if self._rates else ())
         return any(time.time() < ledger.shortfall(run).barred_until for run in runs)
 
-    def _match_as_in_training(
+    def _fallen_short(
         self, ledger: Ledger, partners: Sequence[Partner], found: Flags
-    ) -> bool:
-        """Add these rows to each partner's run, and say whether they may be answered.
+    ) -> list[MatchCount]:
+        """Add these rows to each partner's run, and return the counts of those that bar them.
 
         `found` is (partners, rows). Rows that are refused never lower a shortfall.
         """
         if not self._rates:
-            return True
+            return []
         now = time.time()
         changes = {}
         refusals = {}
+        fallen = []
         for partner, of_partner in zip(partners, found, strict=True):
             name = self._run_of(partner)
-            lacking = len(of_partner) * self._rates[partner.name] / 2 - int(of_partner.sum())
+            rate = self._rates.get(partner.name)
+            count = MatchCount(partner.name, int(of_partner.sum()), len(of_partner), rate)
             before = ledger.shortfall(name)
-            after = _after(before, lacking, now)
+            after = _after(before, count.shortfall, now)
             if now < after.barred_until:
                 refusals[name] = after
+                fallen.append(count)
             elif after != before:
                 changes[name] = after
         for name, shortfall in (refusals or changes).items():
             ledger.set_shortfall(name, shortfall)
-        return not refusals
+        return fallen
 
 
 class _Charge:
@@ -194,6 +243,15 @@ class _Charge:
         earlier_repeats = np.arange(len(rows)) - self.people.searchsorted(self.people)
         had = ledger.answers_about(self.people) + earlier_repeats
         self.rows_over_limit = self.rows[had >= partner.answers_per_person]
+
+
+def _too_few_match(fallen: Sequence[MatchCount]) -> str:
+    """Tell the coordinator's operator why nothing is answered."""
+    return (
+        f"{TOO_FEW_MATCH}, counting recent jobs, so nothing is answered. Here "
+        f"{'; '.join(map(str, fallen))}. Each owner's log describes its IDs. For an hour, another "
+        "such file costs its people an answer. If the lower rate is right, train again"
+    )
 
 
 def _after(before: Shortfall, lacking: float, now: float) -> Shortfall:

@@ -1,7 +1,7 @@
 """A coordinator on its own host: its config, and its folder of models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import Field
@@ -10,17 +10,25 @@ from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.jobs.side import Inputs, run_job
-from vertree.coordinator.models import check_job, job_in_use, load_job, match_rates, save_matches
+from vertree.coordinator.models import check_job, job_in_use, load_job
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, RefusalError
+from vertree.core.model.departure import after_departures
 from vertree.core.model.findings import AnyFinding
+from vertree.core.model.match_rates import (
+    MatchRateError,
+    match_counts,
+    notes_on_falls,
+    rates_to_keep,
+)
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.model.storage import save_part
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.evaluate import Evaluation
+from vertree.core.protocols.jobs.model_use import ModelUse
 from vertree.core.protocols.jobs.open import Reporting, Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
@@ -93,10 +101,35 @@ def use_model(
     kind: type[Prediction | Evaluation],
     question: Question,
     progress: Progress = quiet,
+    without: Sequence[str] = (),
 ) -> FinishedJob:
-    """Run a job of this kind with the model's training that is in use."""
+    """Run a job of this kind with the training in use, and `without` partners that have left."""
     part = load_job(config.models, job_in_use(config.models))
-    return _run(config, part.owners, kind.of(part, question), progress, part)
+    use = kind.of(part, question, without)
+    names = owners_for(part, use)
+    try:
+        job = _run(config, names, use, progress, after_departures(part, use.without))
+    except MatchRateError as error:
+        raise RefusalError(error.details) from None
+    matched = job.alignment.partners_matched
+    counts = match_counts(part.match_rates, matched, job.alignment.offered, use.join == "left")
+    return replace(job, part=part, notes=[*job.notes, *notes_on_falls(counts)])
+
+
+def owners_for(part: CoordinatorPart, use: ModelUse) -> list[str]:
+    """Name the owners that take part in this use of a model, or raise if they cannot run it."""
+    names = [name for name in part.owners if name not in use.without]
+    if use.without and use.protocol is None:
+        raise InputError(
+            f"a deployed model from {part.protocol} needs every partner; train again without "
+            f"{' and '.join(use.without)}, or under mpc"
+        )
+    if len(names) < 2:
+        raise InputError(
+            f"mpc needs a partner to compute with, and none is left; {names[0]} can train a model "
+            "of its own columns with vertree fit"
+        )
+    return names
 
 
 def release_model(
@@ -122,7 +155,7 @@ def _run(
     saved_part: CoordinatorPart | None = None,
 ) -> FinishedJob:
     """Run one job with the owners of these names, and commit any model that it makes."""
-    with budgets_for(config, work) as budgets, dialled(config, names, work) as owners:
+    with budgets_for(config, work, saved_part) as budgets, dialled(config, names, work) as owners:
         inputs = Inputs(Workspace(config.folder), progress, saved_part, budgets=budgets)
         outcome = run_job(owners, inputs)
         alignment = outcome.alignment
@@ -130,7 +163,6 @@ def _run(
 
         def commit() -> None:
             if outcome.new_part:
-                save_matches(config.models, outcome.new_part.job, alignment)
                 save_part(config.models / outcome.new_part.job, outcome.new_part)
 
         notes = owners.finish(commit)
@@ -152,16 +184,17 @@ def _run(
     )
 
 
-def budgets_for(config: CoordinatorConfig, work: AnyWork) -> Budgets:
+def budgets_for(config: CoordinatorConfig, work: AnyWork, part: CoordinatorPart | None) -> Budgets:
     """The budgets that this work's answers are charged to.
 
     A training's batches and its service are held to its match rate apart, so that one wrong file
-    does not stop a service.
+    does not stop a service. An evaluation that gives no answers is held to that rate alone.
     """
-    if (charge := work.answer_charge) is None:
+    if part is None:
         return Budgets()
-    rates = match_rates(config.models, charge.model_job)
-    return Budgets(config.folder, f"{charge.model_job} {work.kind}", rates)
+    if (charge := work.answer_charge) is None:
+        return Budgets(rates=rates_to_keep(part))
+    return Budgets(config.folder, f"{charge.model_job} {work.kind}", part.match_rates)
 
 
 def dialled(config: CoordinatorConfig, names: Sequence[str], work: AnyWork) -> Owners:

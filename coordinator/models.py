@@ -1,22 +1,13 @@
 """One model's folder at the coordinator: a part for each training, and which of them is in use."""
 
 from pathlib import Path
-from typing import Literal
 
-from vertree.coordinator.alignment import Alignment
 from vertree.core.errors import InputError, quoted
-from vertree.core.model.parts import CoordinatorPart, Record
-from vertree.core.model.storage import PART_FILE, load_part, load_record
+from vertree.core.model.parts import CoordinatorPart
+from vertree.core.model.storage import PART_FILE, load_part
 from vertree.core.system.files import read_bytes, write_private
 
 _IN_USE = "in-use"
-_MATCHES_FILE = "matches.json"
-
-
-class _Matches(Record):
-    format: Literal[1] = 1
-    offered: int
-    matched: dict[str, int]
 
 
 def jobs_of(folder: Path) -> list[str]:
@@ -53,21 +44,3 @@ def load_job(folder: Path, job: str) -> CoordinatorPart:
     if not isinstance(part, CoordinatorPart):
         raise InputError(f"{path} is an owner's part, not the coordinator's")
     return part
-
-
-def save_matches(folder: Path, job: str, alignment: Alignment) -> None:
-    """Record how many of the label owner's rows matched in that training."""
-    matches = _Matches(offered=alignment.offered, matched=alignment.partners_matched)
-    write_private(folder / job / _MATCHES_FILE, matches.model_dump_json())
-
-
-def match_rates(folder: Path, job: str) -> dict[str, float]:
-    """By partner, the fraction of the label owner's rows that matched in that training.
-
-    It is empty for a model of a release up to 0.2.0, which did not store both counts.
-    """
-    path = folder / job / _MATCHES_FILE
-    if not path.exists():
-        return {}
-    matches = load_record(path, _Matches)
-    return {partner: count / matches.offered for partner, count in matches.matched.items()}

@@ -2,14 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from vertree.coordinator.deployed import CoordinatorConfig, budgets_for, dialled
+from vertree.coordinator.deployed import CoordinatorConfig, budgets_for, dialled, owners_for
 from vertree.coordinator.jobs.serve import ServiceSide
 from vertree.coordinator.jobs.side import Inputs
 from vertree.coordinator.models import job_in_use, load_job, put_in_use
 from vertree.core.errors import RefusalError, VertreeError
+from vertree.core.model.departure import after_departures
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.system.workspace import Workspace
@@ -22,17 +23,25 @@ class _Join(threading.Thread):
     """One join of the service. It opens when it is made, and then serves on its own thread."""
 
     def __init__(
-        self, config: CoordinatorConfig, job: str, question: Question, say: Callable[[str], None]
+        self,
+        config: CoordinatorConfig,
+        job: str,
+        question: Question,
+        say: Callable[[str], None],
+        without: Sequence[str],
+        has_stand_in: bool,
     ) -> None:
         super().__init__(daemon=True)
         self.job = job
         self._say = say
         part = load_job(config.models, job)
-        service = Service.of(part, question)
+        service = Service.of(part, question, without)
+        applied = after_departures(part, service.without)
+        names = applied.owners[:2] if has_stand_in else owners_for(part, service)
         with ExitStack() as stack:
-            budgets = stack.enter_context(budgets_for(config, service))
-            inputs = Inputs(Workspace(config.folder), part=part, budgets=budgets)
-            owners = stack.enter_context(dialled(config, part.owners, service))
+            budgets = stack.enter_context(budgets_for(config, service, applied))
+            inputs = Inputs(Workspace(config.folder), say, applied, budgets=budgets)
+            owners = stack.enter_context(dialled(config, names, service))
             self.side = ServiceSide(service, owners, inputs)
             self._closing = stack.pop_all()
         self.start()
@@ -51,13 +60,17 @@ def serve_model(
     question: Question,
     say: Callable[[str], None],
     is_over: Callable[[], bool] = lambda: False,
+    without: Sequence[str] = (),
+    has_stand_in: bool = False,
 ) -> None:
     """Serve the model's job in use until it `is_over`. A refusal of the first join is raised.
 
-    That job stays in use, so a later training does not go live by itself.
+    That job stays in use, so a later training does not go live by itself. The service does
+    `without` the partners of those names. If that leaves none, a local run `has_stand_in`: an owner
+    under the first one's name, which brings no values and only computes.
     """
     job = job_in_use(config.models)
-    current = _Join(config, job, question, say)
+    current = _Join(config, job, question, say, without, has_stand_in)
     put_in_use(config.models, job)
     say(f"serving job {job} of model {config.model}")
     complaint = None
@@ -69,7 +82,7 @@ def serve_model(
                 if current.is_alive() and not current.side.is_stale and job == current.job:
                     continue
                 previous = current
-                current = _Join(config, job, question, say)
+                current = _Join(config, job, question, say, without, has_stand_in)
                 previous.side.retire()
                 complaint = None
                 say(f"serving job {job} of model {config.model}, after a fresh join")

@@ -23,6 +23,7 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
 from vertree.core.system.typed_json import read_json, write_json
 from vertree.core.tree.grower import Splitter
+from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.objectives import Gradients, Target
@@ -55,7 +56,15 @@ def train_across(
     trained = training.train(rows, settings, progress)
     owners.meter.phase = "model"
     columns = dict(zip(terms.owners, rows.layout.column_counts, strict=True))
-    part = trained.as_part(terms.job, settings.protocol, settings, columns, alignment.label_owner)
+    part = trained.as_part(
+        terms.job,
+        settings.protocol,
+        settings,
+        columns,
+        alignment.label_owner,
+        match_rates=alignment.match_rates,
+        shapes=rows.shapes,
+    )
     stage_parts(owners, part, write_json(Conclusions, conclusions_of(part, with_profile=True)))
     return TrainedPart(part, trained.seconds)
 
@@ -75,6 +84,10 @@ class _OwnersRows(TrainingRows):
         self._protocol = PROTOCOLS[settings.protocol]
         self._watcher = watcher
         self._progress = progress
+
+    @property
+    def shapes(self) -> Sequence[ColumnShape]:
+        return self._facts.columns
 
     def prepare(self, fold: Fold) -> FoldFacts:
         owners, self._fold = self._owners, fold

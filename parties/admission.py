@@ -82,6 +82,12 @@ class DeployedAdmission(Admission):
         self._log("disclosed", "to the coordinator, a lasting pseudonym for each ID")
         return limit
 
+    def shows_matches(self) -> bool:
+        """A partner lets the label owner see which rows matched only if its policy says so."""
+        if self.config.policy.matches:
+            self._log("disclosed", "to the label owner, which answered rows every partner has")
+        return self.config.policy.matches
+
     def check_probabilities(self) -> None:
         """Refuse unless the policy allows probabilities."""
         self.config.policy.check_consent("probabilities")

@@ -18,7 +18,7 @@ from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job, Outlet
 from vertree.parties.site import Matching, Site
-from vertree.parties.withholding import hear_withheld
+from vertree.parties.withholding import Granted, asks_for_matches, hear_withheld
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.job_pb2 import Agree, Align, GroupKey, KeyOrder, Overlap, Tokens
@@ -74,6 +74,8 @@ def send_tokens(job: Job, table: Table, usable: Ints, key_order: Order) -> Ints:
         # Pseudonyms last from job to job, so they follow this owner's own order of the key.
         message.pseudonyms = pseudonyms_of(ids, limit.key)[order].tobytes()
         message.answers_per_person = limit.answers
+    if asks_for_matches(job.terms) and not job.keys.has_label:
+        message.shows_matches = job.admission.shows_matches()
     job.channel.send(message)
     return np.asarray(usable[order])
 
@@ -94,14 +96,19 @@ def align(job: Job, table: Table, usable: Ints) -> Ints:
 
     Only the `usable` rows are offered. Under a left join, a partner's row may be `ABSENT`.
     """
+    return align_for_answers(job, table, usable)[0]
+
+
+def align_for_answers(job: Job, table: Table, usable: Ints) -> tuple[Ints, Granted | None]:
+    """Return what `align` does, and at a label owner that gets answers, what it is granted."""
     answers_about_people = job.terms.work.answers_about_people
     offered = send_tokens(job, table, usable, agree_on_order(job, table))
     overlap = job.channel.receive(Overlap)
     expect(overlap.offered == len(usable) or not job.keys.has_label, "the rows are miscounted")
     check_rows(job, table, usable, overlap.offered, overlap.matched)
     job.channel.send(Done())
-    if answers_about_people and job.keys.has_label:
-        hear_withheld(job, table, offered)
+    is_told = answers_about_people and job.keys.has_label
+    granted = hear_withheld(job, table, offered) if is_told else None
     reply = job.channel.receive(Align)
     is_left = job.terms.is_left_join
     expect(is_left or not reply.HasField("present"), "the join is an inner one")
@@ -111,7 +118,7 @@ def align(job: Job, table: Table, usable: Ints) -> Ints:
     else:
         expected = len(usable) if is_left and job.keys.has_label else overlap.matched
         expect((rows != ABSENT).sum() == expected, "the matched rows are not as many as was said")
-    return rows
+    return rows, granted
 
 
 def job_rows(reply: Align, offered: Ints) -> Ints:

@@ -108,6 +108,12 @@ class Policy(Settings):
         default=False, description="Allow explanations, which show each row's leaf."
     )
     serving: bool = Field(default=False, description="Allow scoring on request.")
+    matches: bool = Field(
+        default=False, description="As a partner: let a left join's answers say which rows matched."
+    )
+    without: tuple[Name, ...] = Field(
+        default=(), description="As a partner: the other partners that a model may do without."
+    )
     thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
         default=(), description="Thresholds allowed besides the first that a model predicts with."
     )
@@ -199,6 +205,13 @@ class Policy(Settings):
 
     def check_model(self, work: Work, part: OwnerPart) -> None:
         """Refuse a use of a saved model that shows more than its terms ask for."""
+        # Without a partner, rows reach other leaves, and answers can rest on this one alone.
+        if part.label is None and not set(work.departed) <= set(self.without):
+            listed = json.dumps(sorted({*self.without, *work.departed}), ensure_ascii=False)
+            raise RefusalError(
+                f"its policy does not let this model do without {' and '.join(work.departed)}; "
+                f"that needs without = {listed}"
+            )
         is_open_join = part.protocol is None
         if is_open_join and all(PROTOCOLS[name].has_own_jobs for name in self.protocols):
             raise RefusalError(

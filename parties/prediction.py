@@ -22,10 +22,11 @@ from vertree.core.protocols.chunks import leaf_chunks
 from vertree.core.protocols.jobs.model_use import ModelUse
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
-from vertree.parties.alignment import align
+from vertree.parties.alignment import align, align_for_answers
 from vertree.parties.job import Job
 from vertree.parties.site import LabelUse
 from vertree.parties.tabulation import RowLabels, help_tabulate
+from vertree.parties.withholding import keep_granted
 from vertree.wire import convert, tallies
 from vertree.wire.generated import job_pb2
 from vertree.wire.generated.common_pb2 import Done
@@ -34,7 +35,7 @@ from vertree.wire.generated.job_pb2 import AnswerShares, Deliver, Predict, Tabul
 
 def predict_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
     """Predict the rows of `table`, which is in the file's order, after an open join."""
-    rows = align(job, table, np.arange(len(table)))
+    rows, granted = align_for_answers(job, table, np.arange(len(table)))
     routers = routers_for(part, table, rows)
     job.channel.send(Done())
     if (label := part.label) is None:
@@ -50,9 +51,9 @@ def predict_openly(job: Job, question: Question, part: OwnerPart, table: Table) 
         by_leaf = model.answers_by_leaf(question, label, positive)
         places = _places(job, by_leaf.places, len(by_leaf.values), routers, len(rows))
         answers = replace(by_leaf, places=places)
-    job.admission.keep(
-        with_psi(answers.for_rows(table, rows), psi_of(answers, label, label.profile))
-    )
+    predictions = with_psi(answers.for_rows(table, rows), psi_of(answers, label, label.profile))
+    assert granted is not None
+    keep_granted(job, predictions, granted)
 
 
 def evaluate_openly(job: Job, question: Question, part: OwnerPart, table: Table) -> None:

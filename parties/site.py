@@ -138,6 +138,10 @@ class Admission(ABC):
         """The limit to which the coordinator is to count this job's answers, if there is one."""
         return None
 
+    def shows_matches(self) -> bool:
+        """Whether the label owner may know of each answered row if every partner has it."""
+        return True
+
     def note_dominance(self, rests_on_one_column: bool) -> None:  # noqa: B027
         """Called before a new part is kept, with the coordinator's word on this owner's columns."""
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, VertreeWarning
-from vertree.core.model.predictions import UNMATCHED, WEIGHTED, Question
+from vertree.core.model.predictions import MATCHED, UNMATCHED, WEIGHTED, Question
 from vertree.core.model.storage import Model, load_model
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import parse
@@ -121,7 +121,8 @@ class SavedModel:
     """A saved model, ready to be applied to other rows.
 
     Its methods take each owner's DataFrame or file by name, and start the parties as processes.
-    Further keywords are reading settings, for all the files.
+    Further keywords are reading settings, for all the files. A left-join model can do `without`
+    partners that have left, and be held to other `match_rates` than training's, by partner.
     """
 
     model: Model
@@ -134,13 +135,16 @@ class SavedModel:
         explain: bool = False,
         threshold: float | None = None,
         positive: str | None = None,
+        without: str | Sequence[str] = (),
+        match_rates: Mapping[str, float] | None = None,
         **reading: Any,
     ) -> "pd.DataFrame":
         """Return the columns of `vertree predict`, for the label owner's rows in their order."""
         import pandas as pd
 
         asked = {"probabilities": probabilities, "explain": explain, "threshold": threshold}
-        predicted = predict(self.model, _files(data, reading), parse(Question, asked), positive)
+        model = self._for_use(without, match_rates)
+        predicted = predict(model, _files(data, reading), parse(Question, asked), positive)
         _warn(predicted.notes)
         found = predicted.predictions
         by_class = {f"probability_{name}": column for name, column in found.probabilities.items()}
@@ -153,7 +157,11 @@ class SavedModel:
             [pd.DataFrame(found.ids), answers.reset_index(drop=True), reasons], axis=1
         )
         frame.attrs["psi"] = found.psi
-        return frame.assign(**{WEIGHTED: True}) if found.shows_weighted else frame
+        if found.shows_weighted:
+            frame[WEIGHTED] = True
+        if found.is_matched is not None:
+            frame[MATCHED] = found.is_matched
+        return frame
 
     def evaluate(
         self,
@@ -161,13 +169,19 @@ class SavedModel:
         *,
         threshold: float | None = None,
         positive: str | None = None,
+        without: str | Sequence[str] = (),
+        match_rates: Mapping[str, float] | None = None,
         **reading: Any,
     ) -> Json:
         """Return the metrics on the labelled rows, as one set of `Result.metrics`."""
         question = parse(Question, {"threshold": threshold})
-        evaluated = evaluate(self.model, _files(data, reading), question, positive)
+        model = self._for_use(without, match_rates)
+        evaluated = evaluate(model, _files(data, reading), question, positive)
         _warn(evaluated.notes)
         return evaluated.metrics
+
+    def _for_use(self, without: str | Sequence[str], rates: Mapping[str, float] | None) -> Model:
+        return self.model.for_use([without] if isinstance(without, str) else without, rates or {})
 
     def __repr__(self) -> str:
         return f"<vertree model of {', '.join(self.model.owners)}>"

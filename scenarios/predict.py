@@ -9,8 +9,16 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.kinds import SingleTree
+from vertree.core.model.match_rates import (
+    MatchRateError,
+    match_counts,
+    notes_on_falls,
+    rates_to_keep,
+    refuse_shortfall,
+    with_local_advice,
+)
 from vertree.core.model.parts import LabelPart, new_job_id
-from vertree.core.model.pooled_prediction import evaluate_pooled, predict_pooled
+from vertree.core.model.pooled_prediction import count_matches, evaluate_pooled, predict_pooled
 from vertree.core.model.predictions import (
     Predictions,
     Question,
@@ -60,21 +68,23 @@ def predict(
     backend: Backend = as_processes,
     progress: Progress = quiet,
 ) -> Predicted:
-    """Predict each row of the label owner's file. `positive` is the class of a threshold."""
+    """Predict each row of the label owner's file. `positive` is the class of a threshold.
+
+    Once a partner has left, this one process applies the model, since too few parties may remain.
+    """
     coordinator, label = model.whole()
     positive = positive or _positive_of(model, files)
     check_question(question, label, positive)
     about = _about(question, label, positive) + _weighting(model, question)
-    if coordinator.protocol is None:
+    if coordinator.protocol is None or model.departed:
         tables = _tables(model, files, labelled=False)
-        return _predicted(
-            model, predict_pooled(model, tables, question, positive), about + _notes_in(tables)
-        )
+        notes = check_matches(model, tables) + _notes_in(tables)
+        return _predicted(model, predict_pooled(model, tables, question, positive), about + notes)
     work = Prediction.of(coordinator, question)
     reports = _jointly(model, files, work, positive, backend, progress)
     predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
     assert isinstance(predictions, Predictions)
-    return _predicted(model, predictions, about + notes_of(reports))
+    return _predicted(model, predictions, about + _notes_from(model, reports))
 
 
 def _weighting(model: Model, question: Question) -> tuple[str, ...]:
@@ -109,10 +119,11 @@ def evaluate(
     positive = positive or _positive_of(model, files)
     check_question(question, label, positive)
     about = _about(question, label, positive) + _weighting(model, question)
-    if coordinator.protocol is None:
+    if coordinator.protocol is None or model.departed:
         tables = _tables(model, files, labelled=True)
+        notes = check_matches(model, tables) + _notes_in(tables)
         scores = evaluate_pooled(model, tables, question, positive)
-        return Evaluated(metrics(scores, class_names(model)), about + _notes_in(tables))
+        return Evaluated(metrics(scores, class_names(model)), about + notes)
     verdicts: tuple[int, ...] = ()
     if (
         label.classes
@@ -129,7 +140,7 @@ def evaluate(
     exact = reports.coordinator.metrics
     measured = label.in_units(exact) if exact else label_owner.result
     assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
-    notes = about + notes_of(reports)
+    notes = about + _notes_from(model, reports)
     if lacking := label_owner.matching.rows - measured.rows:
         notes = (f"left out {lacking:,} labelled rows whose ID another owner lacks", *notes)
     return Evaluated(metrics(measured, class_names(model)), notes)
@@ -157,15 +168,36 @@ def _notes_in(tables: Mapping[str, Table]) -> tuple[str, ...]:
     return tuple(note for table in tables.values() for note in table.notes)
 
 
+def check_matches(model: Model, tables: Mapping[str, Table]) -> tuple[str, ...]:
+    """Raise an `InputError` if a partner has far fewer rows than usual. Return any lesser notes."""
+    counts = count_matches(model, tables)
+    try:
+        refuse_shortfall(counts)
+    except MatchRateError as error:
+        raise InputError(with_local_advice(error)) from None
+    left = (f"{name}'s columns count as missing in every row" for name in model.departed)
+    return (*left, *notes_on_falls(counts))
+
+
+def _notes_from(model: Model, reports: Reports) -> tuple[str, ...]:
+    """Return a job's notes, after any on a left join's partners that match less than usual."""
+    whole, _ = model.whole()
+    alignment = reports.coordinator.alignment
+    assert alignment is not None
+    have = alignment.partners_matched if whole.settings.join == "left" else {}
+    counts = match_counts(rates_to_keep(whole), have, alignment.offered)
+    return (*notes_on_falls(counts), *notes_of(reports))
+
+
 def check_owners(model: Model, files: Files) -> None:
-    """Raise an `InputError` unless there is a file for each owner, and no other."""
+    """Raise an `InputError` unless each remaining owner has a file, and no stranger has."""
     for name in files:
-        if name not in model.owners:
+        if name not in model.owners and name not in model.departed:
             raise InputError(
                 f"the model has no owner {quoted(name)}; {suggestion(name, model.owners)}"
             )
     for name in model.whole()[0].owners:
-        if name not in files:
+        if name not in files and name not in model.departed:
             raise InputError(f"every owner takes part, so add --data {name}=FILE")
 
 

@@ -16,6 +16,7 @@ from vertree.coordinator.deployed import CoordinatorConfig
 from vertree.coordinator.service import serve_model
 from vertree.core.crypto.identity import CERTIFICATE_FILE, Identity
 from vertree.core.errors import InputError, VertreeError
+from vertree.core.model.match_rates import rates_to_keep
 from vertree.core.model.predictions import Question
 from vertree.core.model.rereading import read_later
 from vertree.core.model.sealed import with_used_columns
@@ -27,9 +28,10 @@ from vertree.core.settings.sources import PASSWORD_VARIABLE, Database, PostgresD
 from vertree.core.system.files import write_private
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
-from vertree.scenarios.predict import Files, check_owners
+from vertree.scenarios.predict import Files, check_matches, check_owners
+from vertree.scenarios.stand_in import with_stand_in
 
-_CONSENTS = dict.fromkeys(("serving", "probabilities", "values", "explanations"), True)
+_CONSENTS = dict.fromkeys(("serving", "probabilities", "values", "explanations", "matches"), True)
 
 
 def serve(
@@ -44,17 +46,23 @@ def serve(
     whole, _ = model.whole()
     Service.of(whole, question)  # Refuse a model that cannot be served before any owner starts.
     check_owners(model, files)
+    parts = {name: with_used_columns(part, whole) for name, part in model.owners.items()}
+    # Check the files here, since an owner would write any fault only to its own log.
+    tables = {name: read_later(part, *files[name], labelled=False) for name, part in parts.items()}
+    for note in check_matches(model, tables):
+        say(f"note: {note}")
+    del tables
+    whole = whole.model_copy(update={"match_rates": rates_to_keep(whole)})
+    if has_stand_in := len(parts) == 1:
+        parts, files = with_stand_in(whole, parts, files)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         processes = {}
-        for name in (*whole.owners, COORDINATOR):
+        for name in (*parts, COORDINATOR):
             Identity.create().save(folder / name)
         save_part(folder / COORDINATOR / "models" / "main" / whole.job, whole)
-        for name in whole.owners:
-            part = with_used_columns(model.owners[name], whole)
+        for name, part in parts.items():
             data, reading = files[name]
-            # Check the file here, since an owner would write any fault only to its own log.
-            read_later(part, data, reading, labelled=False)
             save_part(folder / name / "models" / "main" / whole.job, part)
             dataset = reading.model_dump(mode="json", exclude_unset=True, exclude_none=True)
             dataset["data"] = str(anchored(data, Path.cwd()))
@@ -66,7 +74,8 @@ def serve(
                 environment[PASSWORD_VARIABLE] = data.password  # It stays out of the config file.
             if positive and part.label:
                 dataset["positive"] = positive
-            config = _owner_config(name, whole.owners, dataset)
+            config = _owner_config(name, tuple(parts), dataset)
+            config["policy"]["without"] = model.departed
             if part.label:
                 config["service"] = {"listen": f"127.0.0.1:{port}"}
             write_private(folder / name / "config.toml", tomli_w.dumps(config))
@@ -95,7 +104,14 @@ def serve(
                     raise VertreeError(f"the process of {name} died")
             return False
 
-        serve_model(coordinator, question, lambda text: say(f"{url}: {text}"), is_over)
+        serve_model(
+            coordinator,
+            question,
+            lambda text: say(f"{url}: {text}"),
+            is_over,
+            model.departed,
+            has_stand_in,
+        )
 
 
 def _owner_config(name: str, owners: tuple[str, ...], dataset: dict[str, Any]) -> dict[str, Any]:

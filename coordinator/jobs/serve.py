@@ -14,7 +14,9 @@ class ServiceSide(CoordinatorSide[Service]):
     def __init__(self, work: Service, owners: Owners, inputs: Inputs) -> None:
         super().__init__(work, owners, inputs)
         self._retired = threading.Event()
-        self._program = ServingCoordinator(owners, inputs.saved_part, inputs.budgets)
+        self._program = ServingCoordinator(
+            owners, inputs.saved_part, inputs.budgets, inputs.progress
+        )
 
     @property
     def is_stale(self) -> bool:

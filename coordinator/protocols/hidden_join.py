@@ -88,7 +88,9 @@ class HiddenJoin:
         self, party: Party, part: CoordinatorPart, progress: Progress = quiet
     ) -> Predictor:
         """Get ready to use the model that `part` belongs to."""
-        is_alike = self.sizes.layout.column_counts == part.column_counts
+        # The columns of any partners that have left come last, and are not in the job.
+        counts = part.column_counts[: len(self._owners.terms.owners)]
+        is_alike = self.sizes.layout.column_counts == counts
         is_alike &= self.sizes.label.classes == part.target.classes
         expect(is_alike, "the parts are not of one model")
         whole = Private.here(Coordinator, part)

@@ -53,9 +53,11 @@ class MpcCoordinator(CoordinatorJobs):
         """Refuse too few matches, and charge any answers."""
         work = self.owners.terms.work
         min_rows = self._hidden.sizes.min_rows
+        counts = self._matches.alignment
+        self.budgets.check_batch(counts.partners_matched, counts.offered)
         if work.trains_or_evaluates:
             # Every owner hears a refusal, so it holds no count, nor says whose policy it is.
-            if self._matches.alignment.matched < min_rows:
+            if counts.matched < min_rows:
                 raise RefusalError(
                     f"fewer IDs are common to all owners than a policy's min_rows = {min_rows}; "
                     "each owner's log describes its IDs"
@@ -77,7 +79,14 @@ class MpcCoordinator(CoordinatorJobs):
 
         def as_part(trained: Trained) -> CoordinatorPart:
             return trained.as_part(
-                terms.job, settings.protocol, settings, counts, label_owner, is_sealed=True
+                terms.job,
+                settings.protocol,
+                settings,
+                counts,
+                label_owner,
+                is_sealed=True,
+                match_rates=self._matches.alignment.match_rates,
+                shapes=joined.sizes.shapes,
             )
 
         learnt = train(

@@ -13,11 +13,13 @@ from vertree.coordinator.rounds import Owners
 from vertree.coordinator.traffic import Meter
 from vertree.core.crypto.tokens import TOKEN_BYTES, TokenList, tokens_from
 from vertree.core.errors import expect
+from vertree.core.model.match_rates import match_counts, notes_on_falls
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.mpc.join import Disguise
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.layout import first_other_owner
 from vertree.wire import convert
 from vertree.wire.generated.mpc_pb2 import (
@@ -34,6 +36,7 @@ BLANKS = 2**16
 """A join serves this many distinct IDs, matched or not, since no blank may serve two."""
 
 _SECONDS_BETWEEN_ACCOUNTS = 1.0
+_ROWS_BETWEEN_NOTES = 200
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,16 @@ class _PartnerTable:
 class ServingCoordinator:
     """Making one takes in the partners' tables. It sees when a token repeats, and if it matches."""
 
-    def __init__(self, owners: Owners, part: CoordinatorPart, budgets: Budgets) -> None:
+    def __init__(
+        self, owners: Owners, part: CoordinatorPart, budgets: Budgets, say: Progress = quiet
+    ) -> None:
+        """`say` tells the operator when fewer rows match than in training."""
         self.is_stale = False
         """Whether it is time for a fresh join. This one serves on meanwhile."""
         self._owners = owners
         self._budgets = budgets
+        self._say = say
+        self._rates = part.match_rates
         self._capacity = BLANKS
         self._served = 0
         self._blank_of: dict[bytes, int] = {}
@@ -63,6 +71,11 @@ class ServingCoordinator:
         offered = collect_tokens(owners)
         self._label_owner = offered.label_owner
         self._partners = list(offered.partners.values())
+        self._unchanged = dict(offered.partners)
+        """By owner, the partners whose files and configs are still those of this join."""
+        self._is_barred = budgets.is_barred(self._partners)
+        self._recent = np.zeros((len(self._partners), 0), bool)
+        """(partners, rows): who had the IDs that are new since the match rates were last judged."""
         # One more blank serves all the rows that are withheld.
         self._hidden = HiddenJoin(owners, offered, self._capacity + 1, [0] * len(offered.tokens))
         self._party = self._hidden.seat()
@@ -80,7 +93,8 @@ class ServingCoordinator:
         owners = self._owners
         accounted = time.monotonic()
         while not is_over():
-            owners.send(self._label_owner, Poll(most_rows=self._capacity - len(self._blank_of)))
+            room = self._capacity - len(self._blank_of)
+            owners.send(self._label_owner, Poll(most_rows=room, too_few_match=self._is_barred))
             if (request := owners.receive(self._label_owner, Request)).tokens:
                 self._answer(request, question)
             if time.monotonic() - accounted > _SECONDS_BETWEEN_ACCOUNTS:
@@ -92,6 +106,10 @@ class ServingCoordinator:
         """Have every owner charge the rows so far, and hear whether its file or config changed."""
         self._budgets.flush()
         replies = self._owners.ask_all(Served(rows=self._served), Freshness)
+        # A partner that mends its file need not wait out a bar. The label owner cannot cause that.
+        for owner in [owner for owner in self._unchanged if replies[owner].is_stale]:
+            self._budgets.start_afresh(self._unchanged.pop(owner))
+        self._is_barred = self._budgets.is_barred(self._partners)
         is_filling = len(self._blank_of) > BLANKS * 3 / 4
         self.is_stale = is_filling or any(reply.is_stale for reply in replies)
         self._owners.meter = Meter(self._owners.terms.owners)  # It grows with each round.
@@ -143,7 +161,23 @@ class ServingCoordinator:
         is_left = self._owners.terms.is_left_join
         ruling = self._budgets.rule(self._partners, places, is_left, is_new)
         self._was_answered[blanks[~ruling.withheld]] = True
+        if ruling.too_few_match and not self._is_barred:
+            self._say(str(ruling.reason))
+        self._is_barred = ruling.too_few_match
+        self._watch_rates(places[:, is_new & ~ruling.withheld] != ABSENT)
         return ruling
+
+    def _watch_rates(self, found: Flags) -> None:
+        """Add (partners, rows) matches to the recent ones, and note any fall once they suffice."""
+        self._recent = np.hstack([self._recent, found])
+        if (rows := self._recent.shape[1]) < _ROWS_BETWEEN_NOTES:
+            return
+        names = [partner.name for partner in self._partners]
+        have = dict(zip(names, self._recent.sum(axis=1).tolist(), strict=True))
+        counts = match_counts(self._rates, have, rows, self._owners.terms.is_left_join)
+        for note in notes_on_falls(counts):
+            self._say(f"note: lately {note}")
+        self._recent = self._recent[:, :0]
 
 
 def _tightest(allowances: list[Allowance]) -> Allowance:

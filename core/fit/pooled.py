@@ -85,7 +85,15 @@ def fit_joined(
 
     job = new_job_id()
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
-    whole = trained.as_part(job, None, settings, counts, label_owner)
+    rates = {
+        name: int(has.sum()) / len(labelled.usable)
+        for owner, (name, has) in enumerate(zip(datasets, pool.matches, strict=True))
+        if owner != label_owner
+    }
+    shapes = source.working.handed_shapes
+    whole = trained.as_part(
+        job, None, settings, counts, label_owner, match_rates=rates, shapes=shapes
+    )
     label = label_part(labelled, source.side.scale, source.values(trained.trees))
     label = label.concluded(conclusions_of(whole, with_profile=True))
     layout = ColumnLayout(label_owner, tuple(counts.values()))

@@ -372,10 +372,17 @@ class CoordinatorPart(Record):
     diagnostics: Diagnostics = Diagnostics()
     training_importance: tuple[Annotated[FiniteFloat, Field(ge=0)], ...] = ()
     """Each column's savings on the training rows. Formats 1 and 2 had none."""
+    match_rates: dict[Name, Annotated[float, Field(ge=0, le=1)]] = {}
+    """By partner, the fraction of the label owner's rows that it had in training or, under an inner
+    join, that all had. Formats 1 and 2 had none."""
+    missing_bins: tuple[Count, ...] = ()
+    """Under a left join, each column's bin for missing values. Formats 1 and 2 had none."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         target = self.target
+        if len(self.missing_bins) not in (0, sum(self.column_counts)):
+            raise ValueError("the missing bins do not fit the columns")
         if not 0 <= self.label_owner < len(self.owners) == len(self.column_counts):
             raise ValueError("the owners do not fit their columns")
         if not all(
@@ -423,6 +430,11 @@ class CoordinatorPart(Record):
             or not (self.objective.weight(self.sums) > 0).all()
         ):
             raise ValueError("the counts do not fit the nodes and classes")
+
+    @property
+    def partners(self) -> tuple[str, ...]:
+        """The owners without the label."""
+        return tuple(name for owner, name in enumerate(self.owners) if owner != self.label_owner)
 
     @property
     def is_boosted(self) -> bool:

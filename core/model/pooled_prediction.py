@@ -7,13 +7,17 @@ import numpy as np
 
 from vertree.core.assessment.weights import RowWeights
 from vertree.core.errors import InputError
+from vertree.core.model.departure import branch_for_missing
 from vertree.core.model.evaluation import regression_metrics_of, truth_of
 from vertree.core.model.explanations import Explainer, contributions, explained_class
 from vertree.core.model.kinds import kind_of
+from vertree.core.model.match_rates import MatchCount, match_counts, rates_to_keep
+from vertree.core.model.parts import NumberedTree
 from vertree.core.model.predictions import Predictions, Question
-from vertree.core.model.predictor import Router, routers_for
+from vertree.core.model.predictor import Router, RowTest, routers_for
 from vertree.core.model.score_drift import psi_of, with_psi
 from vertree.core.model.storage import Model
+from vertree.core.prepare.dataset import ABSENT
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids
 from vertree.core.system.arrays import Ints
@@ -39,7 +43,24 @@ def predict_pooled(
         why = Explainer(walk.part, walk.whole.owners).columns(sums)
     answers = walk.kind.answers(question, walk.label, positive, walk.leaves)
     psi = psi_of(answers, walk.label, walk.whole.diagnostics.profile)
-    return with_psi(answers.for_rows(walk.table, walk.rows, why), psi)
+    predictions = with_psi(answers.for_rows(walk.table, walk.rows, why), psi)
+    if walk.whole.settings.join == "left" and walk.whole.partners:
+        return predictions.with_matches(walk.is_matched)
+    return predictions
+
+
+def count_matches(model: Model, tables: Mapping[str, Table]) -> list[MatchCount]:
+    """Under a left join, count the label owner's rows that each remaining partner has."""
+    whole, _ = model.whole()
+    if whole.settings.join != "left":
+        return []
+    wanted = set(tables[whole.owners[whole.label_owner]].ids)
+    have = {
+        name: len(wanted.intersection(tables[name].ids))
+        for name in whole.partners
+        if name not in model.departed
+    }
+    return match_counts(rates_to_keep(whole), have, len(wanted))
 
 
 def evaluate_pooled(
@@ -66,8 +87,9 @@ class _Walk:
 
     def __init__(self, model: Model, tables: Mapping[str, Table]) -> None:
         self.whole, self.label = model.whole()
-        names = self.whole.owners
-        label_owner = self.whole.label_owner
+        self._departed = model.departed
+        names = [name for name in self.whole.owners if name not in model.departed]
+        label_owner = names.index(self.whole.owners[self.whole.label_owner])
         parts = model.opened().owners
         self.part = parts[names[label_owner]]
         self.table = tables[names[label_owner]]
@@ -75,11 +97,24 @@ class _Walk:
         ids = paired_ids([tables[name] for name in names], label_owner)
         rows = joined_rows(ids, label_owner, np.arange(len(self.table)), self.whole.settings.join)
         self.rows = rows[label_owner]
+        self.is_matched = (np.array(rows) != ABSENT).all(axis=0) & (not model.departed)
         by_owner = (
             routers_for(parts[name], tables[name], its_rows)
             for name, its_rows in zip(names, rows, strict=True)
         )
         self.leaves = []
-        for routers in zip(*by_owner, strict=True):
-            tests = ChainMap(*(dict(router.tests) for router in routers))
+        for tree, *routers in zip(self.whole.trees, *by_owner, strict=True):
+            tests = ChainMap(self._fixed_tests(tree), *(dict(router.tests) for router in routers))
             self.leaves.append(Router(routers[0].shape, tests).leaves_reached(len(self.rows)))
+
+    def _fixed_tests(self, tree: NumberedTree) -> dict[int, RowTest]:
+        """Return the tests, by node, that take the place of the departed partners'."""
+
+        def always(branch: int) -> RowTest:
+            return lambda rows: np.full(len(rows), branch)
+
+        return {
+            node: always(branch_for_missing(self.whole, split))
+            for node, split in enumerate(tree.splits if self._departed else ())
+            if split and self.whole.owner_of(split.route.column)[0] in self._departed
+        }

@@ -1,6 +1,7 @@
 """The label owner's side of using a model: from leaves to answers, and from labels to classes."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.model.parts import LARGEST_FLOAT, LabelPart, Record
 from vertree.core.prepare.labels import class_name
-from vertree.core.system.arrays import Floats, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table, number_text
 from vertree.core.tables.write import csv_text, id_columns
@@ -19,6 +20,8 @@ from vertree.core.tree.objectives import TIE, likeliest
 UNMATCHED = -1
 WEIGHTED = "weighted_probabilities"
 """The column or key that marks the probabilities of a model that was trained with class weights."""
+MATCHED = "matched"
+"""The column or key that says, under a left join, whether every partner had the row."""
 _NEGATIVE_AND_POSITIVE = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
@@ -47,6 +50,12 @@ class Predictions(Record):
     """Whether the model was trained with class weights."""
     psi: float | None = None
     """How far the scores have drifted from training's, as core/model/score_drift.py gives it."""
+    is_matched: list[bool] | None = None
+    """For each row, whether every partner had it. Only a left join says, if its partners agree."""
+
+    def with_matches(self, is_matched: Flags) -> "Predictions":
+        """Return these predictions with (rows,) flags for whether every partner had each row."""
+        return self.model_copy(update={"is_matched": is_matched.tolist()})
 
     @property
     def shows_weighted(self) -> bool:
@@ -69,14 +78,22 @@ class Predictions(Record):
         keys = zip(*self.ids.values(), strict=True)
         reasons = zip(*self.explanations.values(), strict=True)
         blanks = ("",) * len(self.explanations)
-        lines = (
+        lines: Iterable[tuple[object, ...]] = (
             (*key, *cells[at], *(blanks if at == UNMATCHED else next(reasons, ())))
             for key, at in zip(keys, self.answer_of_row, strict=True)
         )
+        header += self.explanations
         if self.shows_weighted:
-            marked = ((*line, "true") for line in lines)
-            return csv_text([*header, *self.explanations, WEIGHTED], marked)
-        return csv_text([*header, *self.explanations], lines)
+            header.append(WEIGHTED)
+            lines = ((*line, "true") for line in lines)
+        if self.is_matched is not None:
+            header.append(MATCHED)
+            flags = (
+                "" if at == UNMATCHED else "true" if is_matched else "false"
+                for at, is_matched in zip(self.answer_of_row, self.is_matched, strict=True)
+            )
+            lines = ((*line, flag) for line, flag in zip(lines, flags, strict=True))
+        return csv_text(header, lines)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A model's parts on disk: one folder for each party, with a model.json in it."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from vertree.core.errors import InputError
+from vertree.core.model.departure import checked_departures
+from vertree.core.model.match_rates import with_rates
 from vertree.core.model.migration import from_format_1, from_format_2
 from vertree.core.model.parts import FORMAT, CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.model.sealed import opened
@@ -27,13 +30,26 @@ class Model:
 
     coordinator: CoordinatorPart | None
     owners: dict[str, OwnerPart]
+    departed: tuple[str, ...] = ()
+    """The partners that have left, whose parts are not needed."""
+
+    def for_use(self, without: Collection[str], match_rates: Mapping[str, float]) -> "Model":
+        """Return the model `without` some partners, and with other `match_rates` than training's.
+
+        It raises an `InputError` if the model does not allow that.
+        """
+        if self.coordinator is None or not (without or match_rates):
+            return self
+        departed = checked_departures(self.coordinator, without)
+        owners = {name: part for name, part in self.owners.items() if name not in departed}
+        return Model(with_rates(self.coordinator, match_rates), owners, departed)
 
     def opened(self) -> "Model":
         """Return the model with each owner's tests and the leaves in the owners' parts.
 
         A sealed model needs the coordinator's part for that, and is otherwise returned as it is.
         """
-        return Model(self.coordinator, self._opened_parts)
+        return Model(self.coordinator, self._opened_parts, self.departed)
 
     @cached_property
     def _opened_parts(self) -> dict[str, OwnerPart]:
@@ -82,7 +98,7 @@ class Model:
         if self.coordinator is None:
             raise InputError("the coordinator's part of the model is absent")
         for name in self.coordinator.owners:
-            if name not in self.owners:
+            if name not in self.owners and name not in self.departed:
                 raise InputError(f"{name}'s part of the model is absent")
         if self.label is None:
             raise InputError("no part of the model holds the label")

@@ -44,9 +44,15 @@ class Trained:
         column_counts: Mapping[str, int],
         label_owner: int,
         is_sealed: bool = False,
+        match_rates: Mapping[str, float] | None = None,
+        shapes: Sequence[ColumnShape] = (),
     ) -> CoordinatorPart:
-        """Make the coordinator's part. `column_counts` lists the owners in the job's order."""
+        """Make the coordinator's part. `column_counts` lists the owners in the job's order.
+
+        A model with partners also needs their `match_rates`, and all the columns' `shapes`.
+        """
         tree = settings.tree
+        missing_bins = tuple(shape.missing for shape in shapes) if settings.join == "left" else ()
         used = settings.model_dump(mode="json", exclude={"protocol"})
         used["tree"] |= tree.options.model_dump(mode="json")
         used["tree"]["criterion"] = None if tree.is_boosting else tree.chosen_criterion
@@ -65,4 +71,6 @@ class Trained:
             scores=self.metrics,
             diagnostics=self.diagnostics,
             training_importance=self.training_importance,
+            match_rates=dict(match_rates or {}),
+            missing_bins=missing_bins,
         )

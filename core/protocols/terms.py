@@ -54,6 +54,11 @@ class Terms(Record):
         return None if self.work.protocol is None else PROTOCOLS[self.work.protocol]
 
     @property
+    def owners_of_model(self) -> tuple[str, ...]:
+        """The job's owners, and then any others that trained its model but have left."""
+        return tuple(dict.fromkeys((*self.owners, *self.work.departed)))
+
+    @property
     def is_left_join(self) -> bool:
         """Whether the job keeps the label owner's rows that a partner lacks."""
         return self.work.join == "left"

@@ -139,7 +139,7 @@ class Seated:
 
     def predictor(self, part: OwnerPart) -> Predictor:
         """Get ready to use the model that `part` belongs to."""
-        owners = self._job.terms.owners
+        owners = self._job.terms.owners_of_model
         asker = self.party.only_at(LabelOwner, Asker(part, self._job.admission.positive, owners))
         whole = Private.elsewhere(Coordinator)
         kind = predictor_for(part.is_boosted)

@@ -58,6 +58,8 @@ class Counter:
     """All the rows that this join has been asked for."""
     polled: float = field(default_factory=time.monotonic)
     """When the coordinator last asked for a batch."""
+    too_few_match: bool = False
+    """Whether the coordinator is refusing requests for their match rate."""
 
 
 class Desk:
@@ -72,6 +74,11 @@ class Desk:
         """Whether a join is open, and its coordinator has just been heard."""
         counters = self._counters  # Another thread may replace the list.
         return bool(counters) and time.monotonic() - counters[-1].polled < _SILENT_SECONDS
+
+    @property
+    def too_few_match(self) -> bool:
+        """Whether the newest join is refusing requests for their match rate."""
+        return any(counter.too_few_match for counter in self._counters[-1:])
 
     @contextmanager
     def open(self, counter: Counter) -> Iterator[None]:

@@ -23,6 +23,7 @@ from vertree.core.system.files import read_bytes
 from vertree.parties.config import LOOPBACK, ServiceConfig
 from vertree.parties.serving.desk import MOST_ROWS, Desk, ExhaustedError, UnavailableError
 from vertree.parties.serving.requests import Cell
+from vertree.parties.withholding import TOO_FEW_MATCH
 
 MOST_BYTES = 2**20
 _PATIENCE_SECONDS = 4.0
@@ -61,6 +62,8 @@ def application(desk: Desk) -> FastAPI:
     @app.get("/health")
     async def health() -> JSONResponse:
         """200 if requests are being answered, and otherwise 503."""
+        if desk.too_few_match:
+            return JSONResponse({"ready": False, "detail": TOO_FEW_MATCH}, 503)
         return JSONResponse({"ready": (is_ready := desk.is_ready)}, 200 if is_ready else 503)
 
     @app.exception_handler(VertreeError)

@@ -9,17 +9,17 @@ from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner
 from vertree.core.crypto.tokens import tokens_of
 from vertree.core.errors import ProtocolError, RefusalError, expect
 from vertree.core.model.parts import OwnerPart
-from vertree.core.model.predictions import WEIGHTED, Question
+from vertree.core.model.predictions import MATCHED, WEIGHTED, Question
 from vertree.core.model.sealed import bins_of
 from vertree.core.prepare.keys import Order, reordered
 from vertree.core.protocols.mpc.prediction import Asker, Shown
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 from vertree.parties.protocols.hidden_join import HiddenJoin, Seated, at_positions
 from vertree.parties.serving.desk import MOST_ROWS, Counter, ExhaustedError, Ticket
 from vertree.parties.serving.requests import RowReader, answers_in
-from vertree.parties.withholding import SPENT, TOO_FEW_MATCH
+from vertree.parties.withholding import SPENT, TOO_FEW_MATCH, matches_in
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Finish, Withheld
 from vertree.wire.generated.mpc_pb2 import Allowance, Freshness, Poll, Request, RowsAsked, Served
@@ -68,11 +68,16 @@ def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: 
     scorer = _Scorer(seated, part, question, allowed)
     with desk.open(counter):
         while _goes_on(job):
-            tickets = desk.take(counter, channel.receive(Poll).most_rows)
+            poll = channel.receive(Poll)
+            counter.too_few_match = poll.too_few_match
+            tickets = desk.take(counter, poll.most_rows)
             channel.send(_request(job, tickets, hidden.key_order))
             if tickets:
                 asked = channel.receive(RowsAsked)
-                _deliver(tickets, scorer.answer(asked, tables, tickets).value, asked.withheld)
+                counter.too_few_match = asked.withheld.too_few_match
+                shown = scorer.answer(asked, tables, tickets).value
+                is_matched = matches_in(asked.withheld, job.terms, asked.rows)
+                _deliver(tickets, shown, asked.withheld, is_matched)
 
 
 def _goes_on(job: Job) -> bool:
@@ -128,13 +133,18 @@ def _request(job: Job, tickets: Sequence[Ticket], key_order: Order) -> Request:
     )
 
 
-def _deliver(tickets: Sequence[Ticket], shown: Shown, withheld: Withheld) -> None:
+def _deliver(
+    tickets: Sequence[Ticket], shown: Shown, withheld: Withheld, is_matched: Flags | None
+) -> None:
     """Each request gets only what it asked for, whatever the rest of its batch did.
 
     A request fails only if none of its rows may be answered, since the others have been charged.
     """
     ids = [text for ticket in tickets for text in ticket.applicants.sent_ids]
     answers = answers_in(shown, ids)
+    if is_matched is not None:
+        for answer, flag in zip(answers, is_matched.tolist(), strict=True):
+            answer[MATCHED] = flag
     for row in np.flatnonzero(convert.read_numbers(withheld.spent, len(ids), 2)):
         answers[row] = {"id": answers[row]["id"], "prediction": None, "refused": SPENT}
     remaining = iter(answers)
@@ -152,7 +162,7 @@ def _deliver(tickets: Sequence[Ticket], shown: Shown, withheld: Withheld) -> Non
 
 
 def _keys_for(question: Question) -> set[str]:
-    keys = {"id", "prediction", "refused"}
+    keys = {"id", "prediction", MATCHED, "refused"}
     if question.probabilities:
         keys |= {"probabilities", WEIGHTED}
     if question.explain:

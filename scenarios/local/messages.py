@@ -119,6 +119,7 @@ class CoordinatorReport(Report):
 
     alignment: Alignment | None = None
     has_no_overlap: bool = False
+    has_few_matches: bool = False
     traffic: Traffic = Traffic()
     part: CoordinatorPart | None = None
     fit_seconds: float = 0.0
@@ -144,10 +145,10 @@ class Reports(LocalMessage):
         """Raise the job's failure, in the words of the party that knows its cause best."""
         if self.coordinator.fault is None:
             return self
-        if self.coordinator.has_no_overlap:
+        if self.coordinator.has_no_overlap or self.coordinator.has_few_matches:
             styles = self.id_styles
             pairs = list(combinations(styles, 2))
-            raise InputError(f"no ID is common to all owners. {side_by_side(styles, pairs)}")
+            raise InputError(f"{self.coordinator.fault}. {side_by_side(styles, pairs)}")
         for report in (*self.owners.values(), self.coordinator):
             if report.fault:
                 raise (InputError if report.bad_input else VertreeError)(report.fault)

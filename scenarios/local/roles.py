@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vertree.coordinator.alignment import NoOverlapError
+from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.rounds import Owners
 from vertree.core.crypto.identity import Certificate, Identity
-from vertree.core.errors import AbortError
+from vertree.core.errors import AbortError, InputError
 from vertree.core.model.findings import Finding
+from vertree.core.model.match_rates import MatchRateError, rates_to_keep, with_local_advice
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.progress import Progress
@@ -96,7 +98,10 @@ def coordinate(
     try:
         with Owners(setup.terms, links, step_seconds=math.inf) as owners:
             report.traffic = owners.meter.traffic
-            inputs = Inputs(Workspace(sharers=3), progress, setup.part, setup.verdicts, watcher)
+            budgets = Budgets(rates=rates_to_keep(setup.part) if setup.part else None)
+            inputs = Inputs(
+                Workspace(sharers=3), progress, setup.part, setup.verdicts, watcher, budgets
+            )
             outcome = run_job(owners, inputs)
             report.alignment = outcome.alignment
             report.part = outcome.new_part
@@ -104,6 +109,9 @@ def coordinate(
             report.metrics = outcome.metrics
             report.finding = outcome.finding
             owners.finish()
+    except MatchRateError as error:
+        report.has_few_matches = True
+        report.blame(InputError(with_local_advice(error)), "the coordinator")
     except Exception as error:
         report.has_no_overlap = isinstance(error, NoOverlapError)
         report.blame(error, "the coordinator")

@@ -21,9 +21,11 @@ IDLE = {
 }
 WHOLE = {
     "coordinator": "",
-    "coordinator predict": "--dataset --model --probabilities --explain --threshold --json",
-    "coordinator evaluate": "--dataset --model --json",
-    "coordinator serve": "--dataset --model --threshold",
+    "coordinator predict": (
+        "--dataset --model --probabilities --explain --threshold --without --json"
+    ),
+    "coordinator evaluate": "--dataset --model --without --json",
+    "coordinator serve": "--dataset --model --threshold --without",
     "coordinator jobs": "--model --json",
     "coordinator use": "--job --model --json",
     "reproduce hiding": "--data --json",

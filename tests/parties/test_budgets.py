@@ -34,7 +34,7 @@ def train(sites, **settings):
 
 def offer(sites, ids, model="main", **question):
     """Have the bank's rows of these IDs predicted. Returns the job and the predictions by ID."""
-    rows = pd.DataFrame({"id": ids, "income": 50, "town": "a"})
+    rows = sites.bank.iloc[np.array(ids) % 300][["income", "town"]].assign(id=ids)
     rows.to_csv(sites.folder / "bank" / "new.csv", index=False)
     for name, data in zip(OWNERS, ("new.csv", "data.csv"), strict=True):
         sites.configs[name]["datasets"]["new"] = {"data": data}
@@ -159,7 +159,7 @@ def test_a_partner_with_one_row_cannot_tell_whether_that_person_is_scored(tmp_pa
         monkeypatch.setattr(Outlet, "receive", receive)
         others = list(range(1000, 1019))
         endings, views = zip(*(view_of_shop([first, *others]) for first in (7, 7, 8)), strict=True)
-    assert endings == ("", "no answer", "under hal")
+    assert endings == ("shop has ", "no answer", "under hal")
     assert views[0] == views[1] == views[2]
 
 

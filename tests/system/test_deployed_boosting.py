@@ -41,7 +41,8 @@ def pooled_result(sites, job):
 
 @pytest.mark.parametrize("protocol", ["mpc", "plain", wide("paillier")])
 def test_training_predicting_and_evaluating_equal_the_pooled_model(tmp_path, protocol):
-    job, sites = JOB | {"protocol": protocol}, overlapping_sites(tmp_path, probabilities=True)
+    job = JOB | {"protocol": protocol}
+    sites = overlapping_sites(tmp_path, probabilities=True, matches=True)
     with sites.serving():
         sites.coordinator(**job)
         config = sites.path("notary")
@@ -50,7 +51,7 @@ def test_training_predicting_and_evaluating_equal_the_pooled_model(tmp_path, pro
         evaluated = vertree_json("coordinator", "evaluate", config)["metrics"]["test"]
     pooled = pooled_result(sites, job)
     assert trained["rows"] == pooled["rows"] and trained["rows"]["test"] == 60
-    assert "has 200 of the label owner's 300 rows" in printed
+    assert "Of the label owner's 300 rows, shop has 200 " in printed
     joint = vertree_json("show", *tmp_path.glob("*/state/models/main/*"))
     assert (joint["trees"], joint["metrics"]) == (pooled["trees"], pooled["metrics"])
     (predictions,) = tmp_path.glob("*/state/predictions/*.csv")

@@ -170,7 +170,11 @@ def test_a_model_of_format_2_shows_and_predicts_as_it_did(name, flags):
         vertree_json("show", folder / "model"), json.loads((folder / "show.json").read_text())
     )
     done = vertree("predict", folder / "model", *NEW_ROWS, *flags, cwd=STORED)
-    assert_same_table(done.stdout, (folder / "predictions.csv").read_text())
+    lines = done.stdout.splitlines()
+    if name == "boosted":  # A left join's predictions have gained a last column.
+        lines, _, matched = zip(*(line.rpartition(",") for line in lines), strict=True)
+        assert matched == ("matched", *["true"] * 30)
+    assert_same_table("\n".join(lines) + "\n", (folder / "predictions.csv").read_text())
 
 
 def test_owners_of_format_2_serve_their_model_and_hold_out_the_same_rows(copy):

@@ -1,14 +1,17 @@
 """What the jobs that use a saved model have in common."""
 
+from collections.abc import Collection
 from typing import Self
 
 from pydantic import Field
 
 from vertree.core.errors import InputError, expect
+from vertree.core.model.departure import checked_departures
 from vertree.core.model.parts import CoordinatorPart, JobId, OwnerPart
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.work import AnswerCharge, Consent, Work
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
+from vertree.core.settings.base import Name
 from vertree.core.settings.training import Join
 
 
@@ -26,9 +29,11 @@ class ModelUse(Work):
     is_sealed: bool = False
     protocol: ProtocolName | None = None
     """The protocol that trained the model, if that does its own prediction."""
+    without: tuple[Name, ...] = ()
+    """The partners that have left, whose columns count as missing in every row."""
 
     @classmethod
-    def of(cls, part: CoordinatorPart, question: Question) -> Self:
+    def of(cls, part: CoordinatorPart, question: Question, without: Collection[str] = ()) -> Self:
         """This use of the model that `part` belongs to, or an `InputError` if it has no such use.
 
         A plug-in that trained the model need not be installed.
@@ -45,6 +50,7 @@ class ModelUse(Work):
             is_boosted=part.is_boosted,
             is_sealed=part.is_sealed,
             protocol=part.protocol if has_own_jobs else None,
+            without=checked_departures(part, without),
         )
 
     def check_describes(self, part: OwnerPart) -> None:
@@ -68,6 +74,11 @@ class ModelUse(Work):
             "explanations": self.question.explain,
             "probabilities": self.question.probabilities,
         }
+
+    @property
+    def departed(self) -> tuple[str, ...]:
+        """The partners that the job does without."""
+        return self.without
 
     @property
     def used_model(self) -> str:

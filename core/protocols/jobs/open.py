@@ -1,5 +1,6 @@
 """The jobs that give the label owner a sealed model's details, and a copy of it to read."""
 
+from collections.abc import Collection
 from typing import Literal, Self
 
 from vertree.core.errors import InputError
@@ -19,11 +20,11 @@ class Release(ModelUse):
     trains_or_evaluates = False
 
     @classmethod
-    def of(cls, part: CoordinatorPart, question: Question) -> Self:
+    def of(cls, part: CoordinatorPart, question: Question, without: Collection[str] = ()) -> Self:
         """This job on the model of `part`, or an `InputError` if that is not sealed."""
         if not part.is_sealed:
             raise InputError("this model is not sealed, so the label owner can read its own part")
-        return super().of(part, question)
+        return super().of(part, question, without)
 
     @property
     def consents(self) -> tuple[Consent, ...]:

@@ -1,5 +1,6 @@
 """The job that is one join of a service. Its answers go to the label owner's applications."""
 
+from collections.abc import Collection
 from typing import Literal, Self
 
 from vertree.core.model.parts import CoordinatorPart
@@ -20,10 +21,10 @@ class Service(ModelUse):
     trains_or_evaluates = False
 
     @classmethod
-    def of(cls, part: CoordinatorPart, question: Question) -> Self:
+    def of(cls, part: CoordinatorPart, question: Question, without: Collection[str] = ()) -> Self:
         """A service of the model that `part` belongs to, or an `InputError` if it can have none."""
         require_mpc(part, "served")
-        return super().of(part, question)
+        return super().of(part, question, without)
 
     @property
     def answer_kind(self) -> str:

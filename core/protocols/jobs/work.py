@@ -76,6 +76,11 @@ class Work(Record):
         """The training whose saved model the job uses, if it uses one."""
         return None
 
+    @property
+    def departed(self) -> tuple[str, ...]:
+        """The partners that trained the job's model, and that the job does without."""
+        return ()
+
     def shows_scores_of(self, part: OwnerPart) -> bool:
         """Whether using the model of this part shows each row's class scores, even unasked."""
         return False

@@ -107,7 +107,9 @@ class Places:
         selections = np.zeros((len(splits), self.count), np.int8)
         selections[:, 0] = 1
         for selection, split in zip(selections, splits, strict=True):
-            if split:
+            if split and len(split.route.branches) == 1:  # Its column need not be in the job.
+                selection[0] = 1 - split.route.branches[0]
+            elif split:
                 column = split.route.column
                 goes_left = 1 - split.route.branch_of(np.arange(self.shapes[column].bins))
                 # Every row starts as the last bin goes, and the other bins differ from that.

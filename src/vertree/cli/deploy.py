@@ -19,7 +19,7 @@ from vertree.cli.flags import (
     pair,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.cli.predict import Explain, Probabilities, Threshold
+from vertree.cli.predict import Explain, Probabilities, Threshold, Without
 from vertree.cli.train import print_result
 from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
@@ -150,6 +150,7 @@ def predict(
     probabilities: Probabilities = False,
     explain: Explain = False,
     threshold: Threshold = None,
+    without: Without = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a dataset's rows. Only the label owner gets the results.
@@ -165,13 +166,18 @@ def predict(
     )
     settings = coordinator_config(config, dataset, model)
     with showing_progress(WAITING) as progress:
-        outcome = use_model(settings, Prediction, question, progress)
+        outcome = use_model(settings, Prediction, question, progress, without or ())
     _print_prediction_job(outcome, as_json)
 
 
 @coordinator.command()
 def evaluate(
-    config: Config, *, dataset: DatasetName = None, model: ModelName = None, as_json: AsJson = False
+    config: Config,
+    *,
+    dataset: DatasetName = None,
+    model: ModelName = None,
+    without: Without = None,
+    as_json: AsJson = False,
 ) -> None:
     """Measure a model on a labelled dataset.
 
@@ -183,7 +189,7 @@ def evaluate(
 
     settings = coordinator_config(config, dataset, model)
     with showing_progress(WAITING) as progress:
-        outcome = use_model(settings, Evaluation, Question(), progress)
+        outcome = use_model(settings, Evaluation, Question(), progress, without or ())
     _print_prediction_job(outcome, as_json)
 
 
@@ -194,6 +200,7 @@ def serve(
     dataset: DatasetName = None,
     model: ModelName = None,
     threshold: Threshold = None,
+    without: Without = None,
 ) -> None:
     """Let the label owner answer requests over HTTP, until stopped.
 
@@ -205,7 +212,7 @@ def serve(
     question = parse(Question, {"threshold": threshold})
     settings = coordinator_config(config, dataset, model)
     with suppress(KeyboardInterrupt):
-        serve_model(settings, question, say)
+        serve_model(settings, question, say, without=without or ())
 
 
 @coordinator.command()

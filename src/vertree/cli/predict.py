@@ -53,6 +53,14 @@ Positive = Annotated[
         help="For --threshold and --explain. Default: as in training, or 1, true or yes.",
     ),
 ]
+Without = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OWNER", help="A left join: count this partner's columns as missing."),
+]
+MatchRate = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OWNER=RATE", help="A left join: expect this rate, not training's."),
+]
 
 
 @flags(reading=REREADING)
@@ -68,6 +76,8 @@ def predict(
     explain: Explain = False,
     threshold: Threshold = None,
     positive: Positive = None,
+    without: Without = None,
+    match_rate: MatchRate = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     reading: Given,
@@ -78,12 +88,11 @@ def predict(
     """
     from vertree.core.model.predictions import WEIGHTED
     from vertree.core.model.score_drift import psi_remarks
-    from vertree.core.model.storage import load_model
     from vertree.scenarios.predict import predict
 
     if as_json and not out:
         raise InputError("--json prints a summary, so name a file for the predictions with --out")
-    model = load_model(run_dir)
+    model = _model(run_dir, without, match_rate)
     question = _question(probabilities, threshold, positive, explain)
     files = _files(model, data, scenario, reading)
     if out:
@@ -118,6 +127,8 @@ def evaluate(
     scenario: FromScenario = None,
     threshold: Threshold = None,
     positive: Positive = None,
+    without: Without = None,
+    match_rate: MatchRate = None,
     as_json: AsJson = False,
     reading: Given,
 ) -> None:
@@ -125,11 +136,10 @@ def evaluate(
 
     Example: vertree evaluate model --data bank=march.csv --data partner=march.xlsx
     """
-    from vertree.core.model.storage import load_model
     from vertree.scenarios.predict import evaluate
     from vertree.scenarios.reports import tables
 
-    model = load_model(run_dir)
+    model = _model(run_dir, without, match_rate)
     with showing_progress("evaluating") as progress:
         files = _files(model, data, scenario, reading)
         evaluated = evaluate(
@@ -158,19 +168,31 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65_535, help="Of 127.0.0.1.")] = 8700,
     threshold: Threshold = None,
     positive: Positive = None,
+    without: Without = None,
+    match_rate: MatchRate = None,
     reading: Given,
 ) -> None:
     """Start the parties, and answer POST /predict over HTTP until stopped.
 
     Example: vertree serve model --data bank=customers.csv --data partner=all.csv --port 8700
     """
-    from vertree.core.model.storage import load_model
     from vertree.scenarios.serve import serve
 
-    model = load_model(run_dir)
+    model = _model(run_dir, without, match_rate)
     with suppress(KeyboardInterrupt):
         files = _files(model, data, scenario, reading)
         serve(model, files, _question(False, threshold, None), positive, port, say)
+
+
+def _model(run_dir: Path, without: list[str] | None, match_rate: list[str] | None) -> "Model":
+    from vertree.core.model.storage import load_model
+
+    named = [pair(text, "--match-rate", "OWNER=RATE") for text in match_rate or ()]
+    try:
+        rates = {name: float(rate) for name, rate in named}
+    except ValueError:
+        raise InputError("--match-rate takes a number from 0 to 1, as in partner=0.3") from None
+    return load_model(run_dir).for_use(without or (), rates)
 
 
 def _question(

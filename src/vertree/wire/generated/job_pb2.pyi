@@ -44,18 +44,20 @@ class GroupKey(_message.Message):
     def __init__(self, key: _Optional[bytes] = ...) -> None: ...
 
 class Tokens(_message.Message):
-    __slots__ = ("tokens", "pseudonyms", "answers_per_person", "id_kinds", "key_names")
+    __slots__ = ("tokens", "pseudonyms", "answers_per_person", "id_kinds", "key_names", "shows_matches")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     PSEUDONYMS_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_PER_PERSON_FIELD_NUMBER: _ClassVar[int]
     ID_KINDS_FIELD_NUMBER: _ClassVar[int]
     KEY_NAMES_FIELD_NUMBER: _ClassVar[int]
+    SHOWS_MATCHES_FIELD_NUMBER: _ClassVar[int]
     tokens: bytes
     pseudonyms: bytes
     answers_per_person: int
     id_kinds: _containers.RepeatedScalarFieldContainer[str]
     key_names: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ..., id_kinds: _Optional[_Iterable[str]] = ..., key_names: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    shows_matches: bool
+    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ..., id_kinds: _Optional[_Iterable[str]] = ..., key_names: _Optional[_Iterable[bytes]] = ..., shows_matches: _Optional[bool] = ...) -> None: ...
 
 class KeyOrder(_message.Message):
     __slots__ = ("places",)
@@ -78,12 +80,14 @@ class Found(_message.Message):
     def __init__(self, finding: _Optional[bytes] = ...) -> None: ...
 
 class Withheld(_message.Message):
-    __slots__ = ("spent", "too_few_match")
+    __slots__ = ("spent", "too_few_match", "matched")
     SPENT_FIELD_NUMBER: _ClassVar[int]
     TOO_FEW_MATCH_FIELD_NUMBER: _ClassVar[int]
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
     spent: _common_pb2.Numbers
     too_few_match: bool
-    def __init__(self, spent: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., too_few_match: _Optional[bool] = ...) -> None: ...
+    matched: _common_pb2.Numbers
+    def __init__(self, spent: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., too_few_match: _Optional[bool] = ..., matched: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ...) -> None: ...
 
 class Align(_message.Message):
     __slots__ = ("common", "present")

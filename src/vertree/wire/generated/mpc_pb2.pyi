@@ -87,10 +87,12 @@ class Allowance(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., probabilities: _Optional[bool] = ..., explanations: _Optional[bool] = ...) -> None: ...
 
 class Poll(_message.Message):
-    __slots__ = ("most_rows",)
+    __slots__ = ("most_rows", "too_few_match")
     MOST_ROWS_FIELD_NUMBER: _ClassVar[int]
+    TOO_FEW_MATCH_FIELD_NUMBER: _ClassVar[int]
     most_rows: int
-    def __init__(self, most_rows: _Optional[int] = ...) -> None: ...
+    too_few_match: bool
+    def __init__(self, most_rows: _Optional[int] = ..., too_few_match: _Optional[bool] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("tokens", "probabilities", "explain")
