@@ -52,13 +52,16 @@ def predict_pooled(
 def count_matches(model: Model, tables: Mapping[str, Table]) -> list[MatchCount]:
     """Under a left join, count the label owner's rows that each remaining partner has."""
     whole, _ = model.whole()
-    if whole.settings.join != "left":
+    if whole.settings.join != "left" or not whole.partners:
         return []
-    wanted = set(tables[whole.owners[whole.label_owner]].ids)
+    names = [name for name in whole.owners if name not in model.departed]
+    label_owner = names.index(whole.owners[whole.label_owner])
+    ids = paired_ids([tables[name] for name in names], label_owner)
+    wanted = set(ids[label_owner])
     have = {
-        name: len(wanted.intersection(tables[name].ids))
-        for name in whole.partners
-        if name not in model.departed
+        name: len(wanted.intersection(its_ids))
+        for name, its_ids in zip(names, ids, strict=True)
+        if name in whole.partners
     }
     return match_counts(rates_to_keep(whole), have, len(wanted))
 

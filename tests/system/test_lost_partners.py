@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tomli_w
 
@@ -23,8 +24,10 @@ from vertree.core.model.match_rates import MatchCount, MatchRateError, refuse_sh
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
+from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import quiet
 from vertree.core.tree.tree import Route, Split
+from vertree.scenarios.predict import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore::vertree.core.errors.VertreeWarning")
 
@@ -110,6 +113,15 @@ def test_a_rate_that_is_given_replaces_trainings_and_still_holds(pooled):
     assert len(load(pooled).predict(seventh, match_rates={"shop": 0.12})) == ROWS
     with pytest.raises(InputError, match=r"against 12\.0%"):
         load(pooled).predict(seventh | {"shop": TABLES["shop"][:14]}, match_rates={"shop": 0.12})
+
+
+def test_keys_in_another_order_count_as_matched(pooled):
+    keyed = {name: table.assign(branch="x") for name, table in TABLES.items()}
+    files = {
+        name: (pa.table(table), ReadSettings(id=("id", "branch"))) for name, table in keyed.items()
+    }
+    files["shop"] = pa.table(keyed["shop"]), ReadSettings(id=("branch", "id"))
+    assert sum(predict(load(pooled).model, files, Question()).predictions.is_matched) == 330
 
 
 def test_a_small_batch_does_not_fail_by_chance():
