@@ -40,6 +40,7 @@ class Task:
     """The columns of vertree's predictions that are scored."""
     flags: list[str]
     xgboost: dict[str, Any]
+    fit_flags: tuple[str, ...] = ()
 
 
 TWO_CLASSES = Task(
@@ -140,6 +141,16 @@ def motor(folder: Path) -> Case:
     return Case(table, NUMBER, [Measure("R²", r2_score, -0.005), SQUARED_ERROR])
 
 
+def constrained(free: Callable[[Path], Case], folder: Path) -> Case:
+    """Every numeric column is monotone, in the direction of its rank correlation with the label."""
+    table = free(folder).table
+    correlations = table.select_dtypes("number").corr("spearman")["y"].drop("y")
+    signs = {name: 1 if correlation > 0 else -1 for name, correlation in correlations.items()}
+    flags = (f"--monotone={name}={'rising' if signs[name] > 0 else 'falling'}" for name in signs)
+    xgboost = TWO_CLASSES.xgboost | {"monotone_constraints": signs}
+    return Case(table, replace(TWO_CLASSES, xgboost=xgboost, fit_flags=tuple(flags)), [auc(-0.003)])
+
+
 def rare(_: Path) -> Case:
     """A million training rows, of which 0.4% are positive."""
     values, labels = make_classification(
@@ -196,6 +207,7 @@ def tail(_: Path) -> Case:
 
 CASES: dict[str, Callable[[Path], Case]] = {
     **{case.__name__: case for case in (adult, bank, credit, segment, motor)},
+    **{f"monotone_{free.__name__}": partial(constrained, free) for free in (credit, bank)},
     **{f"categories{count}": partial(categories, count) for count in (100, 300, 1000)},
     **{case.__name__: case for case in (noise, flag, tail, rare)},
 }
@@ -221,7 +233,17 @@ def joined(folder: Path, name: str, key: str) -> pd.DataFrame:
 def by_vertree(folder: Path, task: Task) -> np.ndarray:
     """Return the predictions for the folder's test.parquet, after training on its train.parquet."""
     for words in (
-        ["fit", "train.parquet", "--label", "y", "--learner", "boost", "--out", "model"],
+        [
+            "fit",
+            "train.parquet",
+            "--label",
+            "y",
+            "--learner",
+            "boost",
+            "--out",
+            "model",
+            *task.fit_flags,
+        ],
         ["predict", "model", "--data", "test.parquet", "--out", "vertree.csv", *task.flags],
     ):
         command = [sys.executable, "-P", "-m", "vertree", *words]

@@ -1,10 +1,12 @@
 """A scenario file: a job's settings, and each owner's file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
+from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.special_columns import hold_out_tests
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.terms import checked_owners
@@ -12,9 +14,10 @@ from vertree.core.settings.base import Name, only, parse
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import READS_SOURCE, WRITES_SOURCE, check_query
 from vertree.core.settings.toml import load
+from vertree.core.tables.spelling import category_key
 
 LABEL_OWNER_SETTINGS = ("weight", "hold_out", "group", "positive")
-OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding")
+OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "monotone")
 """The reading settings that a flag or a keyword can give to a scenario."""
 
 
@@ -68,10 +71,12 @@ class Scenario(JobSettings):
     def with_settings(self, **settings: Any) -> Self:
         """Return a checked copy with these settings: the job's, the tree's or `OWNER_SETTINGS`.
 
-        `encoding` goes to every owner, and the others to the label owner. `hold_out` may be
-        text such as "opened >= 2024-01-01", and replaces the scenario's `test_fraction`.
+        `encoding` goes to every owner, `monotone` to those that have its columns, and the others to
+        the label owner. `hold_out` may be text such as "opened >= 2024-01-01", and replaces
+        the scenario's `test_fraction`.
         """
         given = {key: settings.pop(key) for key in OWNER_SETTINGS if key in settings}
+        monotone = given.pop("monotone", {})
         if isinstance(given.get("hold_out"), str):
             given["hold_out"] = hold_out_tests([given["hold_out"]])
         if given.get("hold_out"):
@@ -81,7 +86,31 @@ class Scenario(JobSettings):
             name: owner.changed(**(for_partners if owner.label is None else given))
             for name, owner in self.owners.items()
         }
+        if monotone:
+            owners = _with_monotone(owners, monotone)
         return super().with_settings(**{"owners": owners} | settings)
+
+
+def _with_monotone(
+    owners: Mapping[str, OwnerFile], monotone: Mapping[str, str]
+) -> dict[str, OwnerFile]:
+    """Give each column's direction to the owners whose files have a column of that name."""
+    from vertree.core.tables.read.reader import read_only_ids
+
+    headers = {name: read_only_ids(file.data, file.reading).header for name, file in owners.items()}
+    changed = dict(owners)
+    for column, direction in monotone.items():
+        holders = [
+            name for name in owners if category_key(column) in map(category_key, headers[name])
+        ]
+        if not holders:
+            hint = suggestion(column, [text for header in headers.values() for text in header])
+            raise InputError(f"monotone: no owner has a column {quoted(column)}; {hint}")
+        for name in holders:
+            changed[name] = changed[name].changed(
+                monotone=changed[name].monotone | {column: direction}
+            )
+    return changed
 
 
 class ScenarioFile(Scenario):

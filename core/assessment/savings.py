@@ -25,6 +25,10 @@ class Savings:
     by_step: Floats
     """(steps,): by round of boosting, or by a single tree's level."""
 
+    def on_all_rows(self, fraction: float) -> "Savings":
+        """Scale up what boosting saved on samples that had this `fraction` of the rows."""
+        return Savings(self.by_column / fraction, self.by_step / fraction)
+
     @classmethod
     def of_tree(cls, root: Node, objective: Impurity, leaf_sums: Ints, columns: int) -> "Savings":
         """Measure Brier score or squared error, on rows with these (statistics, leaves) sums."""

@@ -20,6 +20,7 @@ from vertree.core.tree.grades import Grades, covers_of, node_values
 from vertree.core.tree.gradients import likeliest_of
 from vertree.core.tree.histogram import Statistics
 from vertree.core.tree.objectives import Target
+from vertree.core.tree.sampling import Draws
 from vertree.core.tree.tree import Shape, node_sums
 
 
@@ -31,6 +32,14 @@ def scale_of(setup: BoostingSetup) -> ScoreScale:
 
 class BoostingSide(LabelSide):
     """It keeps every row's scores."""
+
+    # These are set anew for each round.
+    sample: slice | Ints
+    """The rows that the round grows on, as places among the training rows."""
+    _sampled: Ints
+    _sample_setup: BoostingSetup
+    _margins: Ints
+    _statistics: Statistics
 
     def __init__(self, dataset: Dataset, rows: Ints, uses: Ints) -> None:
         super().__init__(dataset, rows, uses)
@@ -51,22 +60,36 @@ class BoostingSide(LabelSide):
         # Without early stopping, the scores that count are always the latest.
         self._scores = self._kept_scores = setup.start.base[:, None].repeat(len(rows), axis=1)
         self._lowest_loss: int | None = None
-        self._margins = setup.loss.margins(self._scores)
-        """As they were when the round began."""
-        self._statistics = self._next_statistics(self._training_setup, self.train)
+        self.draws = Draws(options, dataset.settings.seed, len(dataset.usable))
+        self._start_round()
+
+    @property
+    def round_number(self) -> int:
+        """The number of the round that the next tree belongs to."""
+        return len(self._values) // len(self._scores)
+
+    @property
+    def output(self) -> int:
+        """The number of the output that the next tree belongs to."""
+        return len(self._values) % len(self._scores)
 
     def next_targets(self) -> Targets:
-        """Return w·g and w·h for the next output."""
+        """Return w·g and w·h for the next output, on the round's `sample` of the training rows."""
         return Targets(self._setup.objective, self._statistics)
 
-    def add(self, shape: Shape, leaves: Ints) -> None:
-        """Grade the tree that was grown on the last targets, given every row's leaf."""
+    def add(self, shape: Shape, leaves: Ints, directions: Ints | None = None) -> None:
+        """Grade the tree that was grown on the last targets, given every row's leaf.
+
+        `directions` are those of its (nodes,) splits, if any column is monotone.
+        """
         setup = self._setup
-        output = len(self._values) % len(self._scores)
+        output = self.output
         leaf_count = list(shape).count(0)
-        sums = self._statistics.summed(leaves[self.train], leaf_count)
+        sums = self._statistics.summed(leaves[self._sampled], leaf_count)
         grades = self._grades.of(sums, setup.objective.l2)
-        values = node_values(shape, grades, covers_of(shape, node_sums(shape, sums)[-1]))
+        values = node_values(
+            shape, grades, covers_of(shape, node_sums(shape, sums)[-1]), directions
+        )
         saved_on = partial(
             node_savings, shape, values, loss=setup.loss, mean_weight=setup.mean_weight
         )
@@ -79,10 +102,11 @@ class BoostingSide(LabelSide):
                 saved_on(held_out.summed(leaves[self.held_out], leaf_count))
             )
         self._values.append(tuple(values.tolist()))
-        self._scores[output] += grades[leaves]
-        if output == len(self._scores) - 1:
-            self._margins = setup.loss.margins(self._scores)
-        self._statistics = self._next_statistics(self._training_setup, self.train)
+        self._scores[output] += values[np.array(shape) == 0][leaves]
+        if self.output:
+            self._statistics = self._next_statistics(self._sample_setup, self._sampled)
+        else:
+            self._start_round()
 
     def values(self, trees: int) -> Boosting:
         """Return the values of the first `trees` trees, in the form that is stored."""
@@ -114,11 +138,24 @@ class BoostingSide(LabelSide):
             start.truth[rows], scores, self.row_weights(rows), origin=start.origin, unit=start.unit
         )
 
+    def _start_round(self) -> None:
+        """Fix the margins and the rows that all the round's trees grow on."""
+        self._margins = self._setup.loss.margins(self._scores)
+        self._sampled = self.train
+        self._sample_setup = self._training_setup
+        self.sample = slice(None)
+        if self.draws.fraction < 1:
+            buckets = self.dataset.sampler.buckets[self._rows[self.train]]
+            self.sample = np.flatnonzero(self.draws.takes(buckets, self.round_number))
+            self._sampled = self.train[self.sample]
+            self._sample_setup = self._training_setup.take(self.sample)
+        self._statistics = self._next_statistics(self._sample_setup, self._sampled)
+
     def _next_statistics(self, setup: BoostingSetup, rows: Ints) -> Statistics:
         """Work out these rows' statistics for the next tree. `setup` is cut down to the rows."""
-        round_number, output = divmod(len(self._values), len(self._scores))
+        output = self.output
         derivatives = setup.loss.derivatives(
-            self._margins[output, rows], setup.start.goals[output], setup.lots, round_number
+            self._margins[output, rows], setup.start.goals[output], setup.lots, self.round_number
         )
         return Statistics(derivatives * setup.weights, counted=setup.objective.counted)
 

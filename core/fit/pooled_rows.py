@@ -1,7 +1,7 @@
 """Training rows that are all at hand."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle
 
@@ -24,8 +24,10 @@ from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.learners import BaseLearner
+from vertree.core.tree.monotone import orientations, splits_directions
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.rows import RowSource
+from vertree.core.tree.sampling import only_columns
 from vertree.core.tree.splitters import HistogramSplitter
 from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 
@@ -85,7 +87,14 @@ class PooledRows(TrainingRows):
         """It follows from the label side's next targets."""
         self._bins, self._training_bins = next(self._bins_by_tree)
         self._targets = self.side.next_targets()
-        return self._targets.schema(self._shapes)
+        if not isinstance(side := self.side, BoostingSide):
+            return self._targets.schema(self._shapes)
+        self._training_bins = [bins[side.sample] for bins in self._training_bins]
+        shapes = only_columns(self._shapes, side.draws.columns(self._shapes, side.round_number))
+        orientation = self._orientation()
+        return self._targets.schema(
+            tuple(replace(shape, direction=orientation * shape.direction) for shape in shapes)
+        )
 
     def splitter(self, learner: BaseLearner) -> Splitter:
         """It decides from the table's own histograms."""
@@ -97,7 +106,8 @@ class PooledRows(TrainingRows):
         router = Router.of_bins(shape_of(root), routes_of(root), self._bins)
         self._tree = _Published(root, cache(partial(router.leaves_reached, len(self._rows))))
         if isinstance(self.side, BoostingSide):
-            self.side.add(router.shape, self._tree.leaves())
+            directions = splits_directions([node.split for node in root.walk()], self._shapes)
+            self.side.add(router.shape, self._tree.leaves(), self._orientation() * directions)
 
     def held_out_sums(self) -> Ints:
         """Each held-out row is walked down the tree."""
@@ -116,7 +126,10 @@ class PooledRows(TrainingRows):
         tally = self._estimated_errors(rows, None) or self.scored(rows).as_training()
         if isinstance(self.side, TreeSide):
             return OnTraining(tally)
-        return OnTraining(tally, self._savings(trees, self.side.training_savings))
+        return OnTraining(
+            tally,
+            self._savings(trees, self.side.training_savings).on_all_rows(self.side.draws.fraction),
+        )
 
     def tally_held_out(self, trees: Sequence[Node]) -> HeldOut:
         """Each held-out row is scored."""
@@ -143,6 +156,13 @@ class PooledRows(TrainingRows):
         if isinstance(self.side, BoostingSide):
             return self.side.values(len(trees))
         return self._outcomes(trees[0].walk())
+
+    def _orientation(self) -> int:
+        """Return the orientation of the next boosted tree."""
+        assert isinstance(self.side, BoostingSide)
+        return orientations(self._shapes, self.side.target.classes, self._labelled.positive)[
+            self.side.output
+        ]
 
     def _savings(self, trees: Sequence[Node], by_node: Sequence[Floats]) -> Savings:
         outputs = outputs_for(self.side.target.classes)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.model.parts import LARGEST_FLOAT, LabelPart, Record
-from vertree.core.prepare.labels import class_name
+from vertree.core.prepare.labels import class_name, positive_among
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table, number_text
@@ -22,7 +22,6 @@ WEIGHTED = "weighted_probabilities"
 """The column or key that marks the probabilities of a model that was trained with class weights."""
 MATCHED = "matched"
 """The column or key that says, under a left join, whether every partner had the row."""
-_NEGATIVE_AND_POSITIVE = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
 class Question(Record):
@@ -167,17 +166,14 @@ class Answers:
 def positive_class(label: LabelPart, name: str | None) -> int:
     """The class that a threshold or an explanation is about: the named one, or the obvious one."""
     classes = label.classes or ()
+    if (number := positive_among(classes, label.type.keep_case, name)) is not None:
+        return number
     if name is None:
-        keys = [text.casefold() for text in classes]
-        if tuple(sorted(keys)) not in _NEGATIVE_AND_POSITIVE:
-            raise RefusalError(
-                "a threshold or an explanation needs the positive class named; set positive "
-                "(--positive), unless the classes are 0 and 1, false and true, or no and yes"
-            )
-        return keys.index(max(keys))
-    if (number := category_finder(classes, label.type.keep_case)(name)) is None:
-        raise InputError(f"there is no class {quoted(name)}; {suggestion(name, classes)}")
-    return number
+        raise RefusalError(
+            "a threshold or an explanation needs the positive class named; set positive "
+            "(--positive), unless the classes are 0 and 1, false and true, or no and yes"
+        )
+    raise InputError(f"there is no class {quoted(name)}; {suggestion(name, classes)}")
 
 
 def check_question(question: Question, label: LabelPart, positive: str | None) -> None:

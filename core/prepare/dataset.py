@@ -13,9 +13,15 @@ from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
 from vertree.core.prepare.groups import group_notes
 from vertree.core.prepare.guards import Guards
-from vertree.core.prepare.labels import QUANTITIES, ClassLabels, labels_of, looks_like_count
+from vertree.core.prepare.labels import (
+    QUANTITIES,
+    ClassLabels,
+    labels_of,
+    looks_like_count,
+    positive_among,
+)
 from vertree.core.prepare.precision import precision_notes
-from vertree.core.prepare.special_columns import read_for_training
+from vertree.core.prepare.special_columns import directions_of, read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
@@ -80,6 +86,7 @@ class Dataset:
             else None
         )
         self._check_positive()
+        self._directions = directions_of(self.table, reading, settings.tree)
         self._hint_at_regression()
         self._note_shared_bins()
         if self.labels:
@@ -111,6 +118,14 @@ class Dataset:
         table, held = read_for_training(data, reading, name)
         return cls(table, settings, reading, held, guards)
 
+    @property
+    def positive(self) -> int | None:
+        """The number of the class that was named positive or obviously is, if there is one."""
+        label = self.table.label
+        if label is None or not isinstance(self.labels, ClassLabels):
+            return None
+        return positive_among(self.labels.names, label.type.keep_case, self.reading.positive)
+
     def varied(self, changes: Mapping[str, object]) -> "Dataset":
         """Return the same rows and bins, under changes to the tree that affect neither."""
         dataset = copy(self)
@@ -135,7 +150,7 @@ class Dataset:
             columns = threads.for_rows(len(self.table)).map(binned, self.table.columns)
             cuts = tuple(cut for cut, _ in columns)
             bins = tuple(bins for _, bins in columns)
-            shapes = tuple(map(self._described, shapes_for(tree, cuts), bins))
+            shapes = tuple(map(self._described, shapes_for(tree, cuts), bins, self._directions))
             self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes)
         return self._binned
 
@@ -165,12 +180,14 @@ class Dataset:
                 f"{categories - most + 1:,} share one bin; {remedy}"
             )
 
-    def _described(self, shape: ColumnShape, bins: Ints) -> ColumnShape:
+    def _described(self, shape: ColumnShape, bins: Ints, direction: int) -> ColumnShape:
         """Add to a column's shape what its (rows,) bins show, if the learner has a use for it."""
         may_lack_rows = self.settings.join == "left" and not self.labels
         if self.settings.tree.is_boosting and not may_lack_rows:
             shape = replace(shape, is_complete=bool(bins.max() < shape.missing))
-        return replace(shape, is_fine=0 < self.settings.tree.max_bins < shape.missing)
+        return replace(
+            shape, direction=direction, is_fine=0 < self.settings.tree.max_bins < shape.missing
+        )
 
     def _check_positive(self) -> None:
         """Refuse a `positive` setting that names no class.

@@ -18,6 +18,7 @@ from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.spelling import category_key
 from vertree.core.tables.table import KEY_JOINER, Column
 from vertree.core.tree.boost import BoostOptions
+from vertree.core.tree.sampling import bucket_size
 
 _PRUNING_PARTS = 4
 """To choose a pruning strength, one training row in this many is set aside."""
@@ -160,6 +161,18 @@ class Sampler:
     def lots(self) -> Ints:
         """Each row's uint64 lot, drawn without the key, for uses that show nobody anything."""
         return self._drawn(self._ids, b"")
+
+    @cached_property
+    def buckets(self) -> Ints:
+        """Each usable row's bucket for `subsample`.
+
+        Other parties are told them, so they come from the key, and apart from every other lot.
+        """
+        ids = (f"bucket{KEY_JOINER}{text}" for text in self._ids[self._usable])
+        ranks = np.argsort(np.argsort(self._drawn(ids, self._key.reveal() if self._key else b"")))
+        buckets = np.zeros(len(self._ids), np.int64)
+        buckets[self._usable] = ranks // bucket_size(len(ranks))
+        return buckets
 
     @cached_property
     def group_lots(self) -> Ints:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +19,7 @@ MAX_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 32
 _WIDEST_RANGE = 1e307
 """Errors and explanations can be several times a label's range, and must still be floats."""
+_NEGATIVE_AND_POSITIVE = (("0", "1"), ("false", "true"), ("no", "yes"))
 QUANTITIES = ("number", "duration")
 
 
@@ -172,3 +174,11 @@ def _is_quantity(column: Column) -> bool:
 def class_count(labels: Labels | None) -> int:
     """Return the number of classes, which is 0 for a number."""
     return len(labels.names) if isinstance(labels, ClassLabels) else 0
+
+
+def positive_among(classes: Sequence[str], keep_case: bool, name: str | None) -> int | None:
+    """Find the class of this `name`, or without one the obviously positive class, or else None."""
+    if name is not None:
+        return category_finder(classes, keep_case)(name)
+    keys = [text.casefold() for text in classes]
+    return keys.index(max(keys)) if tuple(sorted(keys)) in _NEGATIVE_AND_POSITIVE else None

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.prepare.groups import default_group, joins_rows, key_columns
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Flags
 from vertree.core.tables.read.arrow import strings
 from vertree.core.tables.read.reader import read_table
@@ -114,6 +115,22 @@ def _tested_column(table: Table, name: str, reading: ReadSettings) -> Column:
     cells = pa.table([strings(column.texts())], [column.name])
     (typed,) = read_table(cells, settings, name=table.origin).columns
     return typed
+
+
+def directions_of(table: Table, reading: ReadSettings, tree: TreeSettings) -> list[int]:
+    """Return each column's direction: 1 if `monotone` has it rising, −1 if falling, and else 0."""
+    if reading.monotone and not tree.is_boosting:
+        raise RefusalError(f"monotone columns need learner boost, not {tree.learner}")
+    directions = {column.name: 0 for column in table.columns}
+    for name, word in reading.monotone.items():
+        column = _find(table, name, "monotone")
+        if not column.ordered:
+            raise InputError(
+                f"{table.origin}: monotone needs an order, and {quoted(column.name)} has "
+                "categories; list them from lowest to highest under ordinal"
+            )
+        directions[column.name] = 1 if word == "rising" else -1
+    return list(directions.values())
 
 
 def _check_weights(table: Table, weights: Column) -> None:

@@ -11,8 +11,10 @@ from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.base import parse
 from vertree.core.settings.options import Extensible
 from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.tree.boost import BoostOptions
 
 _STAND_IN = "shuffle"
+_OPTIONS_OF_FULL_BOOSTING = ("subsample", "colsample")
 
 
 class JobSettings(TrainingSettings, Extensible):
@@ -36,6 +38,11 @@ class JobSettings(TrainingSettings, Extensible):
             return _only_counts(name, "boost")
         if self.tree.regroup and not PROTOCOLS[name].regroups:
             return f"{name} cannot regroup"
+        if self.tree.is_boosting and not PROTOCOLS[name].serves_all_of_boosting:
+            options = BoostOptions.of(self.tree)
+            for key in _OPTIONS_OF_FULL_BOOSTING:
+                if getattr(options, key) != BoostOptions.model_fields[key].default:
+                    return f"{name} does not serve {key} = {getattr(options, key)}"
         return PROTOCOLS[name].objection(self)
 
     def alternatives(self, needs_sums: bool = False) -> str:
@@ -84,7 +91,9 @@ class JobSettings(TrainingSettings, Extensible):
 
 
 def check_served(settings: JobSettings, dataset: Dataset) -> None:
-    """Raise a `RefusalError` if the label owner's dataset needs more than the protocol can do."""
+    """Raise a `RefusalError` if an owner's dataset needs more than the protocol can do."""
+    if dataset.reading.monotone and not PROTOCOLS[settings.protocol].serves_all_of_boosting:
+        raise RefusalError(f"{settings.protocol} does not serve monotone columns; use protocol mpc")
     if PROTOCOLS[settings.protocol].counts_only and dataset.labels:
         remedy = settings.alternatives(needs_sums=True)
         if dataset.table.weights is not None:

@@ -61,6 +61,8 @@ class Protocol:
     """The bins of a regression's target, unless the job says. 0 leaves the target as it is."""
     regroups: bool = False
     """Whether it can merge fine bins, which it then does unless the job says otherwise."""
+    serves_all_of_boosting: bool = False
+    """Whether it also boosts with monotone columns, and on samples of the rows or columns."""
     may_coordinate: frozenset[Role] = frozenset()
     """The owners whose organisation may also run the coordinator. A third party always may."""
     objection: Callable[[TrainingSettings], str | None] = lambda settings: None

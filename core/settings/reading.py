@@ -39,6 +39,10 @@ class ReadSettings(Settings):
         description="A column whose rows are held out together, or false for none. "
         "Default: of a key's several columns, the one with the most values.",
     )
+    monotone: dict[str, Literal["rising", "falling"]] = Field(
+        default={},
+        description="boost: how the score must follow a column: COLUMN=rising or falling.",
+    )
     ignore: Texts = Field(default=(), description="A column to leave out.")
     categorical: Texts = Field(default=(), description="A column to read as categories.")
     reasons: dict[str, Texts] = Field(

@@ -16,6 +16,7 @@ from vertree.core.tree.gradients import HIDDEN_BITS
 from vertree.core.tree.histogram import ColumnShape, Histogram
 from vertree.core.tree.learners import BaseLearner, Proposer
 from vertree.core.tree.losses import Loss
+from vertree.core.tree.monotone import candidates_directions
 from vertree.core.tree.objectives import TIE, Gradients
 from vertree.core.tree.splitting import settle_ties
 from vertree.core.tree.tree import Node, Route, Split
@@ -35,6 +36,15 @@ class BoostOptions(Options):
         ge=0,
         le=1e6,
         description="boost: the penalty on leaves. Default: 10, or 0.5 with more than two classes.",
+    )
+    subsample: float = Field(
+        default=1.0, gt=0, le=1, description="boost: the part of the rows that each round grows on."
+    )
+    colsample: float = Field(
+        default=1.0,
+        gt=0,
+        le=1,
+        description="boost: the part of the columns that each round may use.",
     )
     early_stopping: int = Field(
         default=0,
@@ -145,6 +155,14 @@ class Boost(BaseLearner):
     def _is_large(self, sums: Ints) -> Flags:
         return np.asarray(self.objective.rows(sums) >= self.settings.min_leaf)
 
+    def _runs_the_wrong_way(self, left: Ints, right: Ints, shape: ColumnShape) -> Flags:
+        """Mark the (nodes, candidates) whose sides' values −G / (H + Λ) go against a direction."""
+        objective = self.objective
+        (left_g, left_h), (right_g, right_h) = left[:2].astype(object), right[:2].astype(object)
+        rise = left_g * (right_h + objective.l2) - right_g * (left_h + objective.l2)
+        directions = candidates_directions(shape, np.arange(left.shape[2]))
+        return np.asarray(rise * directions < 0)
+
     def _propose(self, totals: Ints, histogram: Histogram, shape: ColumnShape) -> Candidates:
         """Find one column's best split of each node.
 
@@ -159,6 +177,8 @@ class Boost(BaseLearner):
         right = totals[:, :, None] - left
         merits = merit(left, nowhere) + merit(right, nowhere)
         merits[~(self._is_large(left) & self._is_large(right))] = -np.inf
+        if shape.direction:
+            merits[self._runs_the_wrong_way(left, right, shape)] = -np.inf
         top = merits.max(axis=1, initial=-np.inf)
         unsplit = merit(totals, nowhere)
         is_near = (merits >= top[:, None] * (1 - TIE)) & (top >= unsplit * (1 - TIE))[:, None]

@@ -12,6 +12,7 @@ import numpy as np
 
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.losses import Loss
+from vertree.core.tree.monotone import clipped
 from vertree.core.tree.tree import Shape, children_in
 
 WHOLE_COVER = 64
@@ -47,8 +48,11 @@ def covers_of(shape: Shape, rows: Ints) -> Ints:
     return np.asarray((2 * WHOLE_COVER * left[:, None] > rows[:, None] * COVER_BORDERS).sum(axis=1))
 
 
-def node_values(shape: Shape, leaves: Ints, covers: Ints) -> Ints:
-    """Return the (nodes,) values: the grades of the `leaves`, and above them means by cover."""
+def node_values(shape: Shape, leaves: Ints, covers: Ints, directions: Ints | None = None) -> Ints:
+    """Return the (nodes,) values: the grades of the `leaves`, and above them means by cover.
+
+    If any of the (nodes,) splits have `directions`, the leaves are clipped to keep to them.
+    """
     values = np.zeros(len(shape), np.int64)
     values[np.array(shape) == 0] = leaves
     for node, children in reversed(list(enumerate(children_in(shape)))):
@@ -56,4 +60,6 @@ def node_values(shape: Shape, leaves: Ints, covers: Ints) -> Ints:
             left, right = values[children]
             weighted = covers[node] * left + (WHOLE_COVER - covers[node]) * right
             values[node] = (weighted + WHOLE_COVER // 2) // WHOLE_COVER
-    return values
+    if directions is None or not directions.any():
+        return values
+    return node_values(shape, clipped(shape, values, directions), covers)

@@ -30,6 +30,8 @@ class ColumnShape:
     """Whether the missing bin is known to be empty, which spares boosting half its candidates."""
     is_fine: bool = False
     """Whether it has more bins than the learner takes, which core/tree/regrouping.py merges."""
+    direction: int = 0
+    """1 if the score may only rise with it, and −1 if only fall. See core/tree/monotone.py."""
 
     @property
     def missing(self) -> int:

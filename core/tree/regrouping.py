@@ -43,7 +43,7 @@ def working_shape(shape: ColumnShape, max_bins: int) -> ColumnShape:
     if not shape.is_fine:
         return shape
     values = max_bins if shape.ordered else min(max_bins, _MOST_GRADES)
-    return ColumnShape(values + 1, ordered=True, is_complete=shape.is_complete)
+    return replace(shape, bins=values + 1, ordered=True, is_fine=False)
 
 
 def tails_for(is_boosting: bool, bins: int) -> Ints:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.histogram import Histogram, HistogramBuilder, Statistics
 from vertree.core.tree.learners import BaseLearner
@@ -23,7 +25,14 @@ class RowSource(HistogramSource):
         """Return a function that adds up a column's histogram for the batch when it is called."""
         column_shapes = self._learner.schema.columns
         builder = self._builder(batch)
-        return lambda column: builder.histogram(self._bins[column], column_shapes[column].bins)
+        nodes = np.arange(len(batch.nodes))
+
+        def histogram(column: int) -> Histogram:
+            if (bins := column_shapes[column].bins) == 1:  # It may have been left out of this tree.
+                return Histogram(nodes, np.zeros_like(nodes), batch.totals)
+            return builder.histogram(self._bins[column], bins)
+
+        return histogram
 
     def settled(self, batch: Batch) -> Flags:
         """Return (nodes,) flags for the nodes of the batch whose rows all have one target."""

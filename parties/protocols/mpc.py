@@ -155,6 +155,7 @@ def _facts_of(dataset: Dataset) -> LabelFacts:
         weighs_classes=dataset.settings.tree.weighs_classes,
         holds_out=dataset.holds_out,
         has_light_rows=_has_light_rows(dataset),
+        positive=dataset.positive if dataset.settings.tree.is_boosting else None,
     )
 
 

@@ -172,7 +172,8 @@ def _watching(fixed_for, draw):
 def trained(world, settings, fixed_for=(), draw=0):
     """The `Run` of a training job, under `mpc` unless the settings name another protocol.
 
-    The setting `weight` gives the label owner's rows weights. With `compare`, which holds the
+    The setting `weight` gives the label owner's rows weights, and `monotone` each owner a rising
+    column. With `compare`, which holds the
     values to try, the job is a comparison. With `profile`, it is that.
     """
     files = world.files(settings.get("task") == "regression")
@@ -182,11 +183,16 @@ def trained(world, settings, fixed_for=(), draw=0):
         weights = np.random.default_rng([5, world.labels]).choice([0.5, 1, 4], ROWS)
         files[LABEL_OWNER] = files[LABEL_OWNER].append_column("bank w", pa.array(weights))
         reading["weight"] = "bank w"
+    direction = settings.pop("monotone", False) and "rising"
     setups = [
         OwnerSetup(
             name=owner,
             data=table,
-            reading=ReadSettings(id="id", **reading if owner == LABEL_OWNER else {}),
+            reading=ReadSettings(
+                id="id",
+                monotone={f"{owner} a": direction} if direction else {},
+                **reading if owner == LABEL_OWNER else {},
+            ),
         )
         for owner, table in files.items()
     ]

@@ -57,6 +57,7 @@ SETTINGS = {
         "regression tree": {"task": "regression", "join": "left"},
         "boosted regression": BOOST | {"task": "regression"},
         "weighted regression": BOOST | {"task": "regression", "weight": True},
+        "sampled": BOOST | {"subsample": 0.5, "colsample": 0.5, "monotone": True},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
         "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
         "regrouped": BOOST | {"max_bins": 3},
@@ -583,6 +584,11 @@ def test_these_are_all_the_reveals_and_their_recipients():
         ("weighted regression", "train"): (
             *told,
             "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER",
+        ),
+        ("sampled", "train"): (
+            "BUCKETS CONCLUSIONS ENOUGH_ROWS",
+            "BUCKETS ENOUGH_ROWS",
+            "BUCKETS ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER",
         ),
         ("stopped early", "train"): (
             "CONCLUSIONS ENOUGH_ROWS IMPROVED",

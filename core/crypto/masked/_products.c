@@ -9,15 +9,16 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { ROWS = 8 };
+enum { ROWS = 8, LINE = 64 };
 
 /* out (lefts, width) += left (lefts, rows) times right (rows, width), wrapping around.
  * `right` is far larger than any cache, so it is read once: a vector from each of eight rows stays
  * in registers for all of `left`, while the eight rows below are fetched.
+ * `wanted` is NULL, or has a flag for each `LINE` bytes of a row. Columns without it are left out.
  */
 #define MATRIX_PRODUCT(name, word, vector_bytes, ADD, TIMES)                                       \
     INLINE void name(const word *restrict left, const word *restrict right, word *restrict out,    \
-                     int64_t lefts, int64_t rows, int64_t width)                                   \
+                     int64_t lefts, int64_t rows, int64_t width, const uint8_t *wanted)            \
     {                                                                                              \
         typedef word vector __attribute__((vector_size(vector_bytes), aligned(1), may_alias));     \
         const int64_t lanes = vector_bytes / sizeof(word);                                         \
@@ -29,12 +30,13 @@ enum { ROWS = 8 };
             const word *block = right + row * width;                                               \
             const word *below = block + (row + 2 * ROWS <= rows ? ROWS * width : 0);               \
             for (int64_t start = 0; start < width; start += lanes) {                               \
+                if (wanted && !wanted[start * sizeof(word) / LINE]) continue;                      \
                 const int64_t j = start + lanes < width ? start : width - lanes;                   \
                 const vector new_lanes = j == start ? all_lanes : last_lanes;                      \
                 vector tile[ROWS];                                                                 \
                 for (int k = 0; k < ROWS; k++) {                                                   \
                     tile[k] = new_lanes & *(const vector *)(block + k * width + j);                \
-                    __builtin_prefetch(below + ROWS * j + k * lanes);                              \
+                    __builtin_prefetch(below + (wanted ? k * width + j : ROWS * j + k * lanes));   \
                 }                                                                                  \
                 for (int64_t i = 0; i < lefts; i++) {                                              \
                     const word *factors = left + i * rows + row;                                   \
@@ -59,11 +61,11 @@ enum { ROWS = 8 };
     MATRIX_PRODUCT(name##32, uint32_t, vector_bytes, +=, TIMES_WORDS)                              \
     MATRIX_PRODUCT(name##64, uint64_t, vector_bytes, +=, TIMES_WORDS)                              \
     target static void name(int size, const void *left, const void *right, void *out,              \
-                            int64_t lefts, int64_t rows, int64_t width)                            \
+                            int64_t lefts, int64_t rows, int64_t width, const uint8_t *wanted)     \
     {                                                                                              \
-        if (size == 1) name##1(left, right, out, lefts, rows, width);                              \
-        else if (size == 4) name##32(left, right, out, lefts, rows, width);                        \
-        else name##64(left, right, out, lefts, rows, width);                                       \
+        if (size == 1) name##1(left, right, out, lefts, rows, width, wanted);                      \
+        else if (size == 4) name##32(left, right, out, lefts, rows, width, wanted);                \
+        else name##64(left, right, out, lefts, rows, width, wanted);                               \
     }
 
 PRODUCT(on_any_cpu, 16, )
@@ -96,22 +98,23 @@ static PyObject *vector_bits(PyObject *module, PyObject *unused)
 
 static PyObject *add_product(PyObject *module, PyObject *arguments)
 {
-    Py_buffer left, right, out;
+    Py_buffer left, right, out, wanted = {0};
     long long lefts, rows, width;
     int size, vectors;
-    if (!PyArg_ParseTuple(arguments, "y*y*w*LLLii", &left, &right, &out, &lefts, &rows, &width,
-                          &size, &vectors))
+    if (!PyArg_ParseTuple(arguments, "y*y*w*LLLii|y*", &left, &right, &out, &lefts, &rows, &width,
+                          &size, &vectors, &wanted))
         return NULL;
     const int valid = (size == 1 || size == 4 || size == 8) && rows > 0 && width > 0 &&
                       vectors <= widest_vectors() && holds(&left, lefts, rows, size) &&
-                      holds(&right, rows, width, size) && holds(&out, lefts, width, size);
+                      holds(&right, rows, width, size) && holds(&out, lefts, width, size) &&
+                      (!wanted.len || wanted.len == (width * size + LINE - 1) / LINE);
     Py_BEGIN_ALLOW_THREADS
     if (valid)
         (vectors == 512 ? with_avx512 : vectors == 256 ? with_avx2 : on_any_cpu)(
-            size, left.buf, right.buf, out.buf, lefts, rows, width);
+            size, left.buf, right.buf, out.buf, lefts, rows, width, wanted.len ? wanted.buf : NULL);
     Py_END_ALLOW_THREADS
-    Py_buffer *buffers[] = {&left, &right, &out};
-    for (int i = 0; i < 3; i++) PyBuffer_Release(buffers[i]);
+    Py_buffer *buffers[] = {&left, &right, &out, &wanted};
+    for (int i = 0; i < 4; i++) PyBuffer_Release(buffers[i]);
     if (!valid) return PyErr_Format(PyExc_ValueError, "the matrices do not fit, or the CPU does not");
     Py_RETURN_NONE;
 }

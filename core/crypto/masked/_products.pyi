@@ -12,5 +12,6 @@ def add_product(
     width: int,
     item_bytes: int,
     vector_bits: int,
+    wanted_lines: bytes = ...,
     /,
 ) -> None: ...

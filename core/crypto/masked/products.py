@@ -4,12 +4,13 @@ numpy's words integer `matmul` is far too slow for them.
 """
 
 import os
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
 
 from vertree.core.crypto.masked.rings import Elements
+from vertree.core.system.arrays import Flags
 from vertree.core.system.threads import Threads
 
 try:
@@ -21,6 +22,8 @@ except ImportError:
 
 _BLAS_ELEMENTS_AT_ONCE = 2**19
 _ELEMENTS_WORTH_A_THREAD = 2**22
+_BYTES_IN_A_LINE = 64
+"""The kernel skips columns by the cache line."""
 
 
 def kernel_bits() -> int:
@@ -28,11 +31,16 @@ def kernel_bits() -> int:
     return 0 if os.environ.get("VERTREE_NO_KERNEL") else VECTOR_BITS
 
 
-def word_product(left: Elements, right: Elements, threads: Threads) -> Elements:
-    """Multiply (lefts, rows) by (rows, width), both uint32 or both uint64, wrapping around."""
+def word_product(
+    left: Elements, right: Elements, threads: Threads, wanted: Flags | None = None
+) -> Elements:
+    """Multiply (lefts, rows) by (rows, width), both uint32 or both uint64, wrapping around.
+
+    If only some of the (width,) columns are `wanted`, the others of the result may hold anything.
+    """
     count = max(1, min(threads.count, right.size // _ELEMENTS_WORTH_A_THREAD))
     blocks = [slice(*ends) for ends in pairwise(np.linspace(0, len(right), count + 1).astype(int))]
-    multiply = _by_kernel if kernel_bits() else _words_by_blas
+    multiply = partial(_by_kernel, wanted=wanted) if kernel_bits() else _words_by_blas
     parts = Threads(count).map(lambda rows: multiply(left[:, rows], right[rows]), blocks)
     return reduce(np.add, parts)
 
@@ -50,13 +58,25 @@ def bit_product(left: Elements, right: Elements) -> Elements:
     return out
 
 
-def _by_kernel(left: Elements, right: Elements) -> Elements:
+def _by_kernel(left: Elements, right: Elements, wanted: Flags | None = None) -> Elements:
+    lines = b""
+    if wanted is not None and not wanted.all():
+        starts = np.arange(0, len(wanted), _BYTES_IN_A_LINE // right.itemsize)
+        lines = np.logical_or.reduceat(wanted, starts).tobytes()
     out = np.zeros((len(left), right.shape[1]), right.dtype)
     if right.size:
         left = np.require(left, requirements=["C", "A"])
         right = np.require(right, requirements=["C", "A"])
         _products.add_product(
-            left, right, out, len(left), len(right), out.shape[1], out.itemsize, kernel_bits()
+            left,
+            right,
+            out,
+            len(left),
+            len(right),
+            out.shape[1],
+            out.itemsize,
+            kernel_bits(),
+            lines,
         )
     return out
 

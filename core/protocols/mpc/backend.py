@@ -4,8 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
+
 from vertree.core.assessment.held_out import HeldOut
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
+from vertree.core.crypto.masked.rings import WORD16
+from vertree.core.crypto.masked.values import Masked
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.alone import leaves_rows_out
 from vertree.core.fit.comparison import Variant
@@ -14,6 +18,7 @@ from vertree.core.prepare.folds import Fold, folds_of, schedule
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.mpc.boosting import MaskedBooster
 from vertree.core.protocols.mpc.cart import MaskedGrower
+from vertree.core.protocols.mpc.disclosures import BUCKETS
 from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enough_rows
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
@@ -25,6 +30,7 @@ from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
+from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import outputs_for
 
 T = TypeVar("T")
@@ -68,11 +74,13 @@ class Ground:
         progress: Progress,
     ) -> None:
         """Check that each of the `variants` has enough rows, and then fill the `matrix`."""
+        varied = [settings.changed(tree=variant.changes) for variant in variants]
+        if any(one.tree.is_boosting and BoostOptions.of(one.tree).subsample < 1 for one in varied):
+            joined, labelled = _sorted_by_bucket(joined, labelled)
         self.matrix = matrix
         self.joined = joined
         self.labelled = labelled
         self.settings = settings
-        varied = [settings.changed(tree=variant.changes) for variant in variants]
         self.bytes_for_a_model = max(_bytes_for_a_model(joined.sizes, one.tree) for one in varied)
         for variant, its_settings in zip(variants, varied, strict=True):
             if variant is variants[0] or variant.changes:  # Other partners leave the rows alone.
@@ -133,7 +141,7 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
         matrix = Submatrix(self.ground.matrix, self.columns)
         division = self._division(fold)
         self.ground.regrouper.grade(matrix, division, self.is_kept and fold.is_final)
-        return MaskedBooster(matrix, division, self.settings.tree)
+        return MaskedBooster(matrix, division, self.settings)
 
     def test(self, model: MaskedModel, fold: Fold) -> AtCoordinator[HeldOut] | None:
         """Only the coordinator gets the tally."""
@@ -153,6 +161,21 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
 def held_out_of(grown: MaskedFolds) -> dict[str, list[HeldOut]]:
     """At the coordinator: return what each set's folds showed."""
     return {name: [fold.value for fold in folds] for name, folds in grown.held_out.items()}
+
+
+def _sorted_by_bucket(
+    joined: Joined, labelled: AtLabelOwner[LabelledRows]
+) -> tuple[Joined, AtLabelOwner[LabelledRows]]:
+    """Tell all three the rows' buckets for `subsample`, and put the rows in their order."""
+    buckets = labelled.map(lambda rows: rows.dataset.sampler.buckets[rows.rows])
+    masked = Masked.from_label_owner(joined.party, WORD16, (joined.sizes.rows,), buckets)
+    order = np.argsort(masked.reveal_to_all(BUCKETS), kind="stable")
+    in_order = replace(
+        joined, bins=joined.bins[order], matches=joined.matches[:, order], kept=joined.kept[order]
+    )
+    return in_order, labelled.map(
+        lambda rows: replace(rows, rows=rows.rows[order], binned=rows.binned.take(order))
+    )
 
 
 def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:

@@ -40,6 +40,8 @@ class MaskedEnsemble(MaskedModel):
     """The coordinator sees a held-out row's scores without so many low bits."""
     training_sums: Sequence[Masked]
     """For each round, the (trees, 2, leaves) G and H of the training rows."""
+    sampled: float
+    """The part of the training rows that those sums cover."""
     held_out_sums: Sequence[Shares]
     """For each round, the (trees, 3, leaves) G, H and count of the held-out rows."""
 
@@ -55,7 +57,7 @@ class MaskedEnsemble(MaskedModel):
         else:
             tally = self._errors(used, None)
         saved = savings(concatenate(self.training_sums), self.numbers, self.division.sizes)
-        return tally.map(OnTraining, saved)
+        return tally.map(OnTraining, saved.map(lambda saved: saved.on_all_rows(self.sampled)))
 
     def tally_held_out(self) -> AtCoordinator[HeldOut]:
         """The rows' results come by subsample, with what each column and round saves on them."""

@@ -1,5 +1,6 @@
 """Growing one round's trees together. Each is complete, so that its shape stays hidden."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +29,16 @@ class CompleteTrees:
 
 
 def grow_complete(
-    matrix: Submatrix, search: GradientSearch, statistics: Masked, depth: int
+    matrix: Submatrix,
+    search: GradientSearch,
+    statistics: Masked,
+    sample: Sequence[slice],
+    depth: int,
 ) -> CompleteTrees:
-    """Grow trees of this depth, from the (trees, statistics, rows) of the training rows."""
+    """Grow trees of this depth, from the (trees, statistics, rows) of the `sample`'s rows."""
     places = matrix.places
     trees = len(statistics)
-    level = Level.of_roots(matrix, statistics)
+    level = Level.of_roots(matrix, statistics, sample)
     wide_sums = search.widened(level.sums)
     by_level = []
     for children_depth in range(1, depth + 1):

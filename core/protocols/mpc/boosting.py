@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from operator import itemgetter
+from functools import partial
 
 import numpy as np
 
@@ -25,19 +25,21 @@ from vertree.core.protocols.mpc.boost_trees import grow_complete
 from vertree.core.protocols.mpc.disclosures import IMPROVED, TARGET
 from vertree.core.protocols.mpc.folds import Division, LabelledRows
 from vertree.core.protocols.mpc.grades import MaskedGrader
-from vertree.core.protocols.mpc.losses import MASKED_LOSSES
+from vertree.core.protocols.mpc.losses import MASKED_LOSSES, Rows
 from vertree.core.protocols.mpc.measuring import sums_by_leaf
 from vertree.core.protocols.mpc.model import MaskedModel
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.protocols.mpc.submatrix import Submatrix
-from vertree.core.settings.training import TreeSettings
+from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.grades import Grades, node_values
 from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for, weight_bound_for
 from vertree.core.tree.losses import loss_for
+from vertree.core.tree.monotone import orientations, splits_directions
 from vertree.core.tree.objectives import Target
+from vertree.core.tree.sampling import Draws
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,12 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         each_tree = sizes.rows * (200 + 4 * leaves) + 200 * leaves * sizes.bins
         return outputs_for(sizes.label.classes) * each_tree
 
-    def __init__(self, matrix: Submatrix, division: Division, settings: TreeSettings) -> None:
+    def __init__(self, matrix: Submatrix, division: Division, training: TrainingSettings) -> None:
         """Mask the label owner's constants, and give every row its starting scores."""
         sizes = matrix.sizes
+        settings = training.tree
         options = BoostOptions.of(settings)
+        self._draws = Draws(options, training.seed, sizes.rows)
         self._party = party = division.party
         self._matrix = matrix
         self._division = division
@@ -112,18 +116,27 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
 
     def grow_round(self, number: int) -> AtCoordinator[GradedRound]:
         """All the outputs' trees grow together."""
-        derivatives = self._masked_loss.derivatives(self._scores, number)
-        statistics = self._statistics(derivatives)
-        grown = grow_complete(self._matrix, self._search, statistics, self._settings.max_depth)
+        sample = self._draws.stretches(number)
+        rows: Rows = np.r_[*sample] if len(sample) > 1 else sample[0]
+        if self._held_out is None:
+            derivatives = self._masked_loss.derivatives(self._scores, number, rows)
+        else:  # Nobody knows which rows are held out, and their savings need all of them.
+            of_every_row = self._masked_loss.derivatives(self._scores, number)
+            derivatives = of_every_row[..., rows]
+        matrix = self._matrix.of_columns(self._draws.columns(self._matrix.places.shapes, number))
+        search = replace(self._search, places=matrix.places)
+        statistics = self._statistics(derivatives, rows)
+        grown = grow_complete(matrix, search, statistics, sample, self._settings.max_depth)
         self._training_sums.append(grown.leaf_sums[:, :2])
         if self._held_out is not None:
             weights, counts = self._held_out
-            weighted = _weighted(widened(derivatives, weights.ring), weights).transpose(1, 0, 2)
+            weighted = _weighted(widened(of_every_row, weights.ring), weights).transpose(1, 0, 2)
             held_out = stack([*weighted, counts], axis=1)
             self._held_out_sums.append(sums_by_leaf(grown.members, held_out))
         grades = self._grader.graded(grown.leaf_sums.transpose(1, 0, 2))
-        self._scores += self._changes_of_score(grown.members, grades.map(itemgetter(0))).masked()
-        return grown.trees.map(_with_values, grades)
+        graded = grown.trees.map(self._with_values, grades)
+        self._scores += self._changes_of_score(grown.members, graded).masked()
+        return graded
 
     def improved(self) -> bool:
         """All three parties learn this one bit, and nobody the loss."""
@@ -164,13 +177,17 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
             scores=self._scores if best_scores is None else best_scores,
             hidden_bits=hidden_bits,
             training_sums=self._training_sums[: len(rounds)],
+            sampled=self._draws.fraction,
             held_out_sums=self._held_out_sums[: len(rounds)],
         )
 
     def _split_search(self, bounds: Bounds, penalty: AtLabelOwner[Ints]) -> GradientSearch:
         sizes = self._matrix.sizes
         l2 = Masked.from_label_owner(self._party, ring_for(bounds.lead), (1,), penalty)
-        return GradientSearch(self._matrix.places, bounds, l2, self._settings.min_leaf, sizes.rows)
+        by_output = orientations(sizes.shapes, sizes.label.classes, sizes.label.positive)
+        return GradientSearch(
+            self._matrix.places, bounds, l2, self._settings.min_leaf, sizes.rows, by_output
+        )
 
     def _held_out_ring(self) -> Ring:
         """The bounds hold for the training rows. Other rows' sums may need a wider ring."""
@@ -187,32 +204,44 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         both = Masked.from_label_owner(self._party, ring, (2, self._matrix.sizes.rows), by_row)
         return times_bit(self._division.rows_for(use), both).masked()
 
-    def _statistics(self, derivatives: Masked) -> Masked:
-        """Return the training rows' (trees, statistics, rows): w·g, w·h and any count."""
-        statistics: list[Masked] = [*_weighted(derivatives, self._weights).transpose(1, 0, 2)]
+    def _statistics(self, derivatives: Masked, rows: Rows) -> Masked:
+        """Return these rows' (trees, statistics, rows): w·g, w·h and any count, if they train."""
+        statistics: list[Masked] = [*_weighted(derivatives, self._weights[rows]).transpose(1, 0, 2)]
         if self._loss.needs_count(self._matrix.sizes.label.is_weighted):
-            statistics.append(self._counts)
+            statistics.append(self._counts[rows])
         return stack(statistics, axis=1)
 
-    def _changes_of_score(self, members: Masked, grades: AtCoordinator[Ints]) -> Shares:
-        """Give each row its leaf's grade, as (trees, rows), from the (trees, leaves) grades."""
+    def _with_values(self, trees: NumberedRound, grades: tuple[Ints, Ints]) -> GradedRound:
+        """Work out the nodes' values, from the complete trees' grades and covers."""
+        frame = frames.complete(self._settings.max_depth)
+        by_tree = []
+        for tree, orientation, leaves, covers in zip(
+            trees, self._search.orientations, *grades, strict=True
+        ):
+            by_node = np.append(covers, np.zeros_like(leaves))[frames.nodes_in(frame, tree.shape)]
+            directions = orientation * splits_directions(tree.splits, self._matrix.places.shapes)
+            by_leaf = leaves[frames.leaves_in(frame, tree.shape)]
+            by_tree.append(tuple(node_values(tree.shape, by_leaf, by_node, directions).tolist()))
+        return GradedRound(trees, tuple(by_tree))
+
+    def _changes_of_score(self, members: Masked, graded: AtCoordinator[GradedRound]) -> Shares:
+        """Give each row its leaf's value, as (trees, rows), from the leaves' `members`."""
+        frame = frames.complete(self._settings.max_depth)
+
+        def framed(graded: GradedRound, tree: int) -> Ints:
+            shape = graded.trees[tree].shape
+            return frames.at_leaves(
+                frame, shape, np.array(graded.values[tree])[np.array(shape) == 0]
+            )
+
         rows = self._matrix.sizes.rows
         changes = [
-            weighted_sum(leaves.unpacked(rows), self._range.ring, grades.map(itemgetter(tree)))
+            weighted_sum(
+                leaves.unpacked(rows), self._range.ring, graded.map(partial(framed, tree=tree))
+            )
             for tree, leaves in enumerate(members)
         ]
         return stack(changes)
-
-
-def _with_values(trees: NumberedRound, grades: tuple[Ints, Ints]) -> GradedRound:
-    """Work out the nodes' values, from the complete trees' grades and covers."""
-    by_tree = []
-    for tree, leaves, covers in zip(trees, *grades, strict=True):
-        frame = frames.complete(len(covers).bit_length())
-        by_node = np.append(covers, np.zeros_like(leaves))[frames.nodes_in(frame, tree.shape)]
-        values = node_values(tree.shape, leaves[frames.leaves_in(frame, tree.shape)], by_node)
-        by_tree.append(tuple(values.tolist()))
-    return GradedRound(trees, tuple(by_tree))
 
 
 def _setup_of(labelled: LabelledRows, uses: Ints) -> BoostingSetup:

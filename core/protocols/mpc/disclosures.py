@@ -5,6 +5,7 @@ from vertree.core.crypto.masked.private import AllThree, Coordinator, Disclosure
 ENOUGH_ROWS = Disclosure("whether enough rows train, and enough are held out", AllThree)
 FRAME = Disclosure("the frame that a model's trees lie in", AllThree)
 """It follows from the settings and the number of trees, but for a single tree's deepest levels."""
+BUCKETS = Disclosure("each row's bucket, for subsample", AllThree)
 IMPROVED = Disclosure("whether a round gained on the rows set aside", AllThree)
 
 WINNER = Disclosure("each node's best split", Coordinator)

@@ -1,7 +1,7 @@
 """Sending rows down trees. Nobody knows a node's rows: they are a secret bit for each row."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,22 +23,27 @@ class Level:
     matrix: Submatrix
     statistics: Masked
     """(trees, statistics, rows), and 0 for a row that does not train."""
+    sample: Sequence[slice]
+    """The stretches of the job's rows that the statistics cover."""
     members: Masked
     """(nodes, trees, bytes) `PACKED`. Rows that do not train are sent down too."""
     sums: Masked
     """(nodes, trees, statistics, places)"""
 
     @classmethod
-    def of_roots(cls, matrix: Submatrix, statistics: Masked) -> "Level":
-        """Start each tree with every row in its root."""
+    def of_roots(
+        cls, matrix: Submatrix, statistics: Masked, sample: Sequence[slice] = ()
+    ) -> "Level":
+        """Start each tree with every row in its root. Without a `sample`, all have statistics."""
+        sample = sample or [slice(0, matrix.sizes.rows)]
         everyone = np.ones((1, len(statistics), matrix.planes.shape[1]), np.uint8)
         members = Masked.public(statistics.party, PACKED, everyone)
-        return cls(matrix, statistics, members, matrix.histograms(statistics))
+        return cls(matrix, statistics, sample, members, matrix.histograms(statistics, sample))
 
     def below(self, parents: Ints, children: Masked) -> "Level":
         """Go on to the `children` of these nodes. A right child's sums are what the left leaves."""
-        left = self.matrix.histograms(self.statistics, children[::2])
-        return Level(self.matrix, self.statistics, children, siblings(self.sums[parents], left))
+        left = self.matrix.histograms(self.statistics, self.sample, children[::2])
+        return replace(self, members=children, sums=siblings(self.sums[parents], left))
 
 
 def siblings(parents: Masked, left: Masked) -> Masked:

@@ -26,6 +26,9 @@ from vertree.core.tree.gradients import (
 from vertree.core.tree.losses import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
 from vertree.core.tree.softmax import COARSE_BITS, REACH, SOFTPLUS, rivals_of
 
+Rows = slice | Ints
+_ALL = slice(None)
+
 _LOSS_BITS = int(LOG_LOSS.max()).bit_length()
 _SOFTPLUS_TABLES = BitTables.of_numbers(SOFTPLUS, int(SOFTPLUS.max()).bit_length())
 
@@ -48,8 +51,11 @@ class MaskedLoss(ABC):
         self._setup = setup
 
     @abstractmethod
-    def derivatives(self, scores: Masked, round_number: int) -> Masked:
-        """Return (outputs, 2, rows) g and h, or (outputs, 1, rows) g if h is always 1."""
+    def derivatives(self, scores: Masked, round_number: int, rows: Rows = _ALL) -> Masked:
+        """Return (outputs, 2, rows) g and h, or (outputs, 1, rows) g if h is always 1.
+
+        Of all the (outputs, rows) `scores`, only those of the `rows` that are named count.
+        """
 
     @abstractmethod
     def of_rows(self, scores: Masked, ring: Ring) -> Shares:
@@ -62,15 +68,18 @@ class MaskedLogisticLoss(MaskedLoss):
     row_loss_bound = 2**_LOSS_BITS
     has_bounded_gradients = True
 
-    def derivatives(self, scores: Masked, round_number: int) -> Masked:
+    def derivatives(self, scores: Masked, round_number: int, rows: Rows = _ALL) -> Masked:
         """A rounded entry is a table's high bits, plus the carry from its low bits and the dither.
 
         The carry comes from one of many tables, which the label owner picks by the row's dither.
         """
-        outputs, rows = scores.shape
+        scores = scores[:, rows]
+        outputs = len(scores)
         sigmoid = _sigmoid_bits(self._loss.row_curvature)
         picks = self._setup.map(
-            lambda setup: np.tile(sigmoid.carries_for(dither(setup.lots, round_number)), outputs)
+            lambda setup: np.tile(
+                sigmoid.carries_for(dither(setup.lots[rows], round_number)), outputs
+            )
         )
         steps = self._range.steps(self._margins(scores)).reshape(-1)
         carry = look_up_chosen(steps, sigmoid.carries, 2, picks)[:, None]
@@ -78,8 +87,8 @@ class MaskedLogisticLoss(MaskedLoss):
         digits = concatenate([high, carry], axis=1).masked()
         place_values = np.append(1 << np.arange(sigmoid.bits), 1)
         entries = from_digits(digits.transpose(1, 0, 2), self._goals.ring, place_values).masked()
-        probability, curvature = entries.reshape(2, outputs, rows)
-        return stack([probability - self._goals, curvature], axis=1)
+        probability, curvature = entries.reshape(2, outputs, -1)
+        return stack([probability - self._goals[:, rows], curvature], axis=1)
 
     def of_rows(self, scores: Masked, ring: Ring) -> Shares:
         """The label owner picks the tables for a row with the class, or those for one without."""
@@ -123,9 +132,10 @@ class MaskedSquaredLoss(MaskedLoss):
     row_loss_bound = 2**60
     has_bounded_gradients = False
 
-    def derivatives(self, scores: Masked, round_number: int) -> Masked:
+    def derivatives(self, scores: Masked, round_number: int, rows: Rows = _ALL) -> Masked:
         """Only g is given, since h is 1."""
-        return (widened(self._rounded(scores), self._goals.ring) - self._goals)[:, None]
+        goals = self._goals[:, rows]
+        return (widened(self._rounded(scores[:, rows]), goals.ring) - goals)[:, None]
 
     def of_rows(self, scores: Masked, ring: Ring) -> Shares:
         """The errors are squared in `ring`."""

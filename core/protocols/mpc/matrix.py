@@ -6,6 +6,7 @@ with a split's selection of bins, modulo 2, is every row's branch.
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,18 @@ from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.bitplanes import plane_bytes
 from vertree.core.system.progress import Progress, in_per_cent
 from vertree.core.system.workspace import Workspace
 
 _ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name another protocol"
 
-_Request = tuple[Masked, slice]
+
+class _Request(NamedTuple):
+    values: Masked
+    rows: slice
+    wanted: Flags
 
 
 class Matrix:
@@ -71,14 +76,14 @@ class Matrix:
         by_block = in_per_cent(blocks(self.sizes.rows, self.places.count), progress, title)
         self.planes = concatenate([self._fill_block(masked, rows) for rows in by_block], axis=1)
 
-    def masked_sums(self, values: Masked, rows: slice) -> Shares:
-        """Multiply (lefts, rows) `values` by this block of rows of the masked columns."""
-        term = values.party.lockstep.together(self._masked_terms, (values, rows))
+    def masked_sums(self, values: Masked, rows: slice, wanted: Flags) -> Shares:
+        """Multiply (lefts, rows) `values` by these rows of the `wanted` of the masked places."""
+        term = values.party.lockstep.together(self._masked_terms, _Request(values, rows, wanted))
         return Shares(values.party, self.ring, term, with_dealer=True)
 
-    def clear_sums(self, values: Masked, rows: slice) -> Shares:
-        """Multiply (lefts, rows) `values` by this block of rows of the clear columns."""
-        term = values.party.lockstep.together(self._clear_terms, (values, rows))
+    def clear_sums(self, values: Masked, rows: slice, wanted: Flags) -> Shares:
+        """Multiply (lefts, rows) `values` by these rows of the `wanted` of the clear places."""
+        term = values.party.lockstep.together(self._clear_terms, _Request(values, rows, wanted))
         return Shares(values.party, self.ring, term, with_dealer=True)
 
     def _fill_block(self, bins: Masked, rows: slice) -> Masked:
@@ -95,43 +100,52 @@ class Matrix:
     def _masked_terms(self, requests: list[_Request]) -> list[Elements]:
         """Give this party's terms of `Masked.product`."""
 
-        def term(values: Masked, rows: slice) -> Elements:
-            of_masks = word_product(values.mask, self._half[rows], self.threads)
+        def term(values: Masked, rows: slice, wanted: Flags) -> Elements:
+            of_masks = word_product(values.mask, self._half[rows], self.threads, wanted)
             if values.m is None:
                 return of_masks
-            return word_product(values.m, self._masked_shares[rows], self.threads) - of_masks
+            return (
+                word_product(values.m, self._masked_shares[rows], self.threads, wanted) - of_masks
+            )
 
         return _in_few_passes(term, requests)
 
     def _clear_terms(self, requests: list[_Request]) -> list[Elements]:
         """Give this party's terms of `Masked.product`, leaving out the m's, which are 0."""
 
-        def term(values: Masked, rows: slice) -> Elements:
+        def term(values: Masked, rows: slice, wanted: Flags) -> Elements:
             if values.m is None:
-                return -np.hstack([*self._sums_by_bin(values.mask, rows)])
-            return word_product(values.m, self._clear_shares[rows], self.threads)
+                return -np.hstack([*self._sums_by_bin(values.mask, rows, wanted)])
+            return word_product(values.m, self._clear_shares[rows], self.threads, wanted)
 
         return _in_few_passes(term, requests)
 
-    def _sums_by_bin(self, values: Elements, rows: slice) -> Iterator[Elements]:
+    def _sums_by_bin(self, values: Elements, rows: slice, wanted: Flags) -> Iterator[Elements]:
         """At the label owner: yield each of its columns' product with A, as a plain histogram."""
+        start = 0
         for column, bins in zip(self.places.clear_columns, self._bins.value, strict=True):
             sums = np.zeros((len(values), self.sizes.shapes[column].bins), values.dtype)
-            indices = bins[rows].astype(np.intp)
-            for by_bin, by_row in zip(sums, values, strict=True):
-                np.add.at(by_bin, indices, by_row)
+            stop = start + sums.shape[1] - 1
+            if wanted[start:stop].any():
+                indices = bins[rows].astype(np.intp)
+                for by_bin, by_row in zip(sums, values, strict=True):
+                    np.add.at(by_bin, indices, by_row)
             yield sums[:, :-1]
+            start = stop
 
 
 def _in_few_passes(
-    term: Callable[[Masked, slice], Elements], requests: list[_Request]
+    term: Callable[[Masked, slice, Flags], Elements], requests: list[_Request]
 ) -> list[Elements]:
     """Serve several models' products. Those over the same rows take one pass over A."""
-    terms = []
-    for rows, alike in groupby(requests, key=lambda request: request[1]):
-        values = [values for values, _ in alike]
-        together = term(concatenate(values) if len(values) > 1 else values[0], rows)
-        terms += np.split(together, [*accumulate(map(len, values[:-1]))])
+    terms: list[Elements] = []
+    for rows, group in groupby(requests, key=lambda request: request.rows):
+        alike = list(group)
+        values = [request.values for request in alike]
+        wanted = np.logical_or.reduce([request.wanted for request in alike])
+        together = term(concatenate(values) if len(values) > 1 else values[0], rows, wanted)
+        parts = np.split(together, [*accumulate(map(len, values[:-1]))])
+        terms += (part[:, request.wanted] for part, request in zip(parts, alike, strict=True))
     return terms
 
 

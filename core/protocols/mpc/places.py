@@ -63,6 +63,16 @@ class Places:
             if shape.bins > 1:
                 self.alike.setdefault(shape, []).append(column)
 
+    @property
+    def splittable(self) -> set[int]:
+        """The columns that could be split."""
+        return {column for columns in self.alike.values() for column in columns}
+
+    def of_columns(self, columns: Iterable[int]) -> Ints:
+        """List the places of these columns' bins."""
+        by_column = (self.starts[at] + np.arange(self.shapes[at].bins - 1) for at in columns)
+        return np.concatenate([np.zeros(0, np.int64), *by_column])
+
     def label_owners_one_hot(
         self, party: Party, ring: Ring, bins: AtLabelOwner[Iterable[Ints]], rows: slice
     ) -> Masked:

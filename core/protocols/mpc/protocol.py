@@ -49,6 +49,7 @@ MPC = Protocol(
     shows_tables=False,
     target_bins=0,
     regroups=True,
+    serves_all_of_boosting=True,
     objection=_objection,
     machinery=_machinery,
 )

@@ -21,6 +21,8 @@ class LabelFacts:
     holds_out: bool = False
     has_light_rows: bool = False
     """Whether a single tree's row weights need `FINE_WEIGHT_BITS`."""
+    positive: int | None = None
+    """In boosting, the number of the class that monotone columns are about, if there is one."""
 
     @property
     def is_weighted(self) -> bool:

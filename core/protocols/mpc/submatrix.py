@@ -1,9 +1,10 @@
 """The part of the matrix that one model grows on: some columns, and its own graded categories."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import starmap
 from operator import add
 
 import numpy as np
@@ -15,34 +16,23 @@ from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.protocols.mpc.matrix import Matrix, flags_of, goes_left, packed_columns
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import blocks
-from vertree.core.system.arrays import Ints
-from vertree.core.tree.histogram import ColumnShape
-
-_LEFT_OUT = ColumnShape(1, ordered=True)
-"""A column of one bin has no place and no split. So the other columns keep their numbers."""
+from vertree.core.tree.sampling import only_columns
 
 
 class Submatrix:
     """One model's view of a filled `Matrix`. It has `places` of its own, for just its columns."""
 
-    def __init__(self, matrix: Matrix, columns: Collection[int]) -> None:
-        wanted = set(columns)
-        shapes = tuple(
-            shape if column in wanted else _LEFT_OUT
-            for column, shape in enumerate(matrix.sizes.shapes)
-        )
+    def __init__(self, matrix: Matrix, columns: Sequence[int]) -> None:
+        shapes = only_columns(matrix.sizes.shapes, columns)
         self._matrix = matrix
         self.places = places = Places(replace(matrix.sizes, shapes=shapes), matrix.max_bins)
         self.sizes = replace(matrix.sizes, shapes=places.shapes)
         self.ring = matrix.ring
-        masked = self._places_in_matrix(places.masked_columns)
-        clear = self._places_in_matrix(places.clear_columns)
-        self._masked = masked - 1
-        self._clear = clear - 1 - matrix.places.masked_width
-        """Where its places lie among the matrix's `masked_sums` and `clear_sums`."""
-        in_matrix = np.concatenate([[0], masked, clear])
-        is_whole = len(in_matrix) == len(matrix.planes)
-        self.planes = matrix.planes if is_whole else matrix.planes[in_matrix]
+        in_matrix = matrix.places.of_columns(places.splittable - set(places.graded_columns))
+        is_used = np.isin(np.arange(len(matrix.planes)), [0, *in_matrix])
+        self._masked, self._clear = np.split(is_used[1:], [matrix.places.masked_width])
+        """Which of the matrix's masked and clear places it has."""
+        self.planes = matrix.planes if is_used.all() else matrix.planes[is_used]
         self._graded: Sequence[tuple[Masked, Masked]] = ()
         """For each tree of a round, its graded columns in words and in bits."""
 
@@ -51,6 +41,16 @@ class Submatrix:
         self._graded = [
             (words, words.narrowed(FLAGS).map(packed_columns, PACKED)) for words in one_hot
         ]
+
+    def of_columns(self, columns: Sequence[int]) -> "Submatrix":
+        """Return the part that has just these of its columns, all of which could be split."""
+        if len(columns) >= len(self.places.splittable):
+            return self
+        part = Submatrix(self._matrix, columns)
+        if graded := part.places.graded_columns:
+            places = self.places.of_columns(graded) - len(self.planes)
+            part._graded = [(words[:, places], bits[places]) for words, bits in self._graded]
+        return part
 
     def goes_left(self, selections: Masked) -> Masked:
         """Test every row by (nodes, trees, places) `FLAGS`, into (nodes, trees, bytes) `PACKED`."""
@@ -62,28 +62,31 @@ class Submatrix:
             tests += stack(graded, axis=1)
         return tests.masked()
 
-    def histograms(self, statistics: Masked, members: Masked | None = None) -> Masked:
+    def histograms(
+        self, statistics: Masked, sample: Sequence[slice], members: Masked | None = None
+    ) -> Masked:
         """Add up (trees, statistics, rows) statistics into (nodes, trees, statistics, places).
 
+        The statistics are those of the `sample`, which is some stretches of the job's rows.
         `members` holds the (nodes, trees, bytes) `PACKED` rows of each node, or is None for roots.
         """
         shape = 1 if members is None else len(members), *statistics.shape[:2]
 
-        def of_block(rows: slice) -> Shares:
-            inside = statistics[..., rows]
+        def of_block(rows: slice, in_sample: slice) -> Shares:
+            inside = statistics[..., in_sample]
             if members is not None:
                 inside = times_bit(flags_of(members, rows)[:, :, None], inside).masked()
             flat = inside.reshape(math.prod(shape), -1)
             parts = [flat.sum(axis=1)[:, None].shares()]
-            if len(self._masked):
-                parts.append(self._matrix.masked_sums(flat, rows)[:, self._masked])
-            if len(self._clear):
-                parts.append(self._matrix.clear_sums(flat, rows)[:, self._clear])
+            if self._masked.any():
+                parts.append(self._matrix.masked_sums(flat, rows, self._masked))
+            if self._clear.any():
+                parts.append(self._matrix.clear_sums(flat, rows, self._clear))
             if self._graded:
                 parts.append(self._graded_sums(inside.reshape(*shape, -1), rows))
             return concatenate(parts, axis=1)
 
-        sums = reduce(add, map(of_block, blocks(self.sizes.rows, math.prod(shape))))
+        sums = reduce(add, starmap(of_block, _blocks_of(sample, math.prod(shape))))
         return sums.masked().reshape(*shape, self.places.count)
 
     def _graded_sums(self, inside: Masked, rows: slice) -> Shares:
@@ -97,7 +100,15 @@ class Submatrix:
         by_node = stack([sums.reshape(nodes, statistics, -1) for sums in by_tree], axis=1)
         return by_node.reshape(-1, self.places.graded_width)
 
-    def _places_in_matrix(self, columns: Sequence[int]) -> Ints:
-        starts = self._matrix.places.starts
-        by_column = (starts[at] + np.arange(self.places.shapes[at].bins - 1) for at in columns)
-        return np.concatenate([np.zeros(0, np.int64), *by_column])
+
+def _blocks_of(sample: Sequence[slice], elements_each: int) -> Iterator[tuple[slice, slice]]:
+    """Yield each block of a sample, as places among the job's rows and among the sample's."""
+    before = 0
+    for stretch in sample:
+        length = stretch.stop - stretch.start
+        for block in blocks(length, elements_each):
+            yield (
+                slice(stretch.start + block.start, stretch.start + block.stop),
+                slice(before + block.start, before + block.stop),
+            )
+        before += length

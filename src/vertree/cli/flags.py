@@ -68,6 +68,7 @@ OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
     *("keep_case", "fold_case", "zones", "accept_drift", "hold_out", "id_kind", "latest"),
+    "monotone",
 }
 
 
@@ -171,6 +172,8 @@ def from_flag(name: str, value: Any) -> Any:
             return value[0]
         case "id_kind":
             return dict(pair(text, "--id-kind", "COLUMN=KIND", last=True) for text in value)
+        case "monotone":
+            return dict(pair(text, "--monotone", "COLUMN=rising", last=True) for text in value)
         case "zones":
             return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
         case "order" | "ordinal":

@@ -19,7 +19,7 @@ from vertree.cli.output import print_json, say_notes
 from vertree.core.system.folders import new_folder
 
 
-@flags(reading=without(READING, "accept_drift"))
+@flags(reading=without(READING, "accept_drift", "monotone"))
 def split(
     table: TablePath,
     *,

@@ -110,8 +110,14 @@ def write_shape(shape: ColumnShape) -> job_pb2.ColumnShape:
 def read_shape(message: job_pb2.ColumnShape) -> ColumnShape:
     """Read a column's shape, which must have at least the bin for missing values."""
     expect(message.bins and len(message.near) in (0, message.bins - 1), "a column has no shape")
+    expect(abs(message.direction) <= message.ordered, "a column has no such direction")
     return ColumnShape(
-        message.bins, message.ordered, tuple(message.near), message.is_complete, message.is_fine
+        message.bins,
+        message.ordered,
+        tuple(message.near),
+        message.is_complete,
+        message.is_fine,
+        message.direction,
     )
 
 

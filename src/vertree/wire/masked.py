@@ -79,6 +79,7 @@ def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
         message.weighs_classes,
         message.holds_out,
         message.has_light_rows,
+        message.positive if message.HasField("positive") else None,
     )
 
 

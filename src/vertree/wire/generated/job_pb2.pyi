@@ -126,18 +126,20 @@ class Division(_message.Message):
     def __init__(self, uses: _Optional[_Union[_common_pb2.Numbers, _Mapping]] = ..., outputs: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ..., classes: _Optional[int] = ...) -> None: ...
 
 class ColumnShape(_message.Message):
-    __slots__ = ("bins", "ordered", "near", "is_complete", "is_fine")
+    __slots__ = ("bins", "ordered", "near", "is_complete", "is_fine", "direction")
     BINS_FIELD_NUMBER: _ClassVar[int]
     ORDERED_FIELD_NUMBER: _ClassVar[int]
     NEAR_FIELD_NUMBER: _ClassVar[int]
     IS_COMPLETE_FIELD_NUMBER: _ClassVar[int]
     IS_FINE_FIELD_NUMBER: _ClassVar[int]
+    DIRECTION_FIELD_NUMBER: _ClassVar[int]
     bins: int
     ordered: bool
     near: _containers.RepeatedScalarFieldContainer[int]
     is_complete: bool
     is_fine: bool
-    def __init__(self, bins: _Optional[int] = ..., ordered: _Optional[bool] = ..., near: _Optional[_Iterable[int]] = ..., is_complete: _Optional[bool] = ..., is_fine: _Optional[bool] = ...) -> None: ...
+    direction: int
+    def __init__(self, bins: _Optional[int] = ..., ordered: _Optional[bool] = ..., near: _Optional[_Iterable[int]] = ..., is_complete: _Optional[bool] = ..., is_fine: _Optional[bool] = ..., direction: _Optional[int] = ...) -> None: ...
 
 class Prepared(_message.Message):
     __slots__ = ("columns", "target", "training_rows", "held_out_rows", "used_rows", "holds_out", "span")

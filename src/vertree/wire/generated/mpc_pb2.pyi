@@ -19,20 +19,22 @@ class Matched(_message.Message):
     def __init__(self, matched: _Optional[int] = ..., rows: _Optional[int] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
 class Label(_message.Message):
-    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows")
+    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_ROWS_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_CLASSES_FIELD_NUMBER: _ClassVar[int]
     HOLDS_OUT_FIELD_NUMBER: _ClassVar[int]
     USE_FIELD_NUMBER: _ClassVar[int]
     HAS_LIGHT_ROWS_FIELD_NUMBER: _ClassVar[int]
+    POSITIVE_FIELD_NUMBER: _ClassVar[int]
     classes: int
     weighs_rows: bool
     weighs_classes: bool
     holds_out: bool
     use: _job_pb2.LabelUse
     has_light_rows: bool
-    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ...) -> None: ...
+    positive: int
+    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ...) -> None: ...
 
 class Columns(_message.Message):
     __slots__ = ("shapes", "min_rows", "min_class_rows")
