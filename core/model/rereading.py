@@ -75,7 +75,7 @@ def _read_weights(
     missing = reading.missing
     if isinstance(missing, dict):
         missing = {column: words for column, words in missing.items() if is_wanted(column)}
-    kept = {"label", "weight", "encoding", "header", "columns", "sheet"}
+    kept = {"label", "weight", "encoding", "header", "columns", "sheet", "query"}
     kept |= {"decimal", "dates", "century", "zones"}
     kept |= {"id", "id_kind", "region", "skip_bad_ids"}  # With latest, they choose the rows.
     only_weights = ReadSettings(
