@@ -180,6 +180,14 @@ class SavedModel:
         _warn(evaluated.notes)
         return evaluated.metrics
 
+    def features(self, data: Mapping[str, Any], **reading: Any) -> "pd.DataFrame":
+        """Join the owners' data into the frame that the file from `vertree export` takes."""
+        from vertree.scenarios.export import feature_frame
+
+        frame, notes = feature_frame(self.model, _files(data, reading))
+        _warn(notes)
+        return frame
+
     def _for_use(self, without: str | Sequence[str], rates: Mapping[str, float] | None) -> Model:
         return self.model.for_use([without] if isinstance(without, str) else without, rates or {})
 

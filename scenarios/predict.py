@@ -77,7 +77,7 @@ def predict(
     check_question(question, label, positive)
     about = _about(question, label, positive) + _weighting(model, question)
     if coordinator.protocol is None or model.departed:
-        tables = _tables(model, files, labelled=False)
+        tables = read_tables(model, files, labelled=False)
         notes = check_matches(model, tables) + _notes_in(tables)
         return _predicted(model, predict_pooled(model, tables, question, positive), about + notes)
     work = Prediction.of(coordinator, question)
@@ -120,7 +120,7 @@ def evaluate(
     check_question(question, label, positive)
     about = _about(question, label, positive) + _weighting(model, question)
     if coordinator.protocol is None or model.departed:
-        tables = _tables(model, files, labelled=True)
+        tables = read_tables(model, files, labelled=True)
         notes = check_matches(model, tables) + _notes_in(tables)
         scores = evaluate_pooled(model, tables, question, positive)
         return Evaluated(metrics(scores, class_names(model)), about + notes)
@@ -159,7 +159,8 @@ def _positive_of(model: Model, files: Files) -> str | None:
     return (files[name][1].positive if name in files else None) or part.reading.positive
 
 
-def _tables(model: Model, files: Files, labelled: bool) -> dict[str, Table]:
+def read_tables(model: Model, files: Files, labelled: bool) -> dict[str, Table]:
+    """Read each owner's file as in training, with the label if `labelled`."""
     check_owners(model, files)
     return {name: read_later(part, *files[name], labelled) for name, part in model.owners.items()}
 
