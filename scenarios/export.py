@@ -39,7 +39,9 @@ def feature_frame(model: Model, files: Files) -> tuple[pd.DataFrame, list[str]]:
         by_name[feature.name] = (
             pd.Series(np.where(codes < 0, np.nan, codes))
             if feature.is_boolean
-            else pd.Series(pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(feature.categories)))
+            else pd.Series(
+                pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(feature.categories))
+            )
         )
     notes = [note for table in in_order for note in table.notes]
     return pd.DataFrame(by_name).set_index(keys.set_index(list(keys)).index), notes
