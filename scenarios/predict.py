@@ -28,6 +28,7 @@ from vertree.core.model.predictions import (
 from vertree.core.model.rereading import read_later
 from vertree.core.model.sealed import with_used_columns
 from vertree.core.model.storage import Model
+from vertree.core.prepare.join import pooled_match_notes
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.terms import AnyWork, Terms
@@ -172,12 +173,17 @@ def _notes_in(tables: Mapping[str, Table]) -> tuple[str, ...]:
 def check_matches(model: Model, tables: Mapping[str, Table]) -> tuple[str, ...]:
     """Raise an `InputError` if a partner has far fewer rows than usual. Return any lesser notes."""
     counts = count_matches(model, tables)
+    on_ids: list[str] = []
+    if any(count.has_fallen for count in counts):
+        label_owner = next(name for name, part in model.owners.items() if part.label)
+        have = {count.partner: count.matched for count in counts}
+        on_ids = pooled_match_notes(tables, label_owner, have)
     try:
         refuse_shortfall(counts)
     except MatchRateError as error:
-        raise InputError(with_local_advice(error)) from None
+        raise InputError("; ".join([with_local_advice(error), *on_ids])) from None
     left = (f"{name}'s columns count as missing in every row" for name in model.departed)
-    return (*left, *notes_on_falls(counts))
+    return (*left, *notes_on_falls(counts), *on_ids)
 
 
 def _notes_from(model: Model, reports: Reports) -> tuple[str, ...]:
