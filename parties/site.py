@@ -59,6 +59,8 @@ class LabelUse:
     group: bool = False
     """Whether it groups rows by a column outside the key. By choosing that column's cells it could
     choose who is held out, as with `hold_out`. A matched row's key is not its to choose."""
+    exposure: bool = False
+    """Whether its counts have exposures, with which a row can be made to count as with a weight."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "LabelUse":
@@ -69,12 +71,15 @@ class LabelUse:
             class_weight=isinstance(dataset.settings.tree.class_weight, dict),
             hold_out=bool(dataset.reading.hold_out),
             group=table.group is not None and table.group.name not in table.id_names,
+            exposure=table.exposure is not None,
         )
 
     @classmethod
     def read(cls, message: job_pb2.LabelUse) -> "LabelUse":
         """Read what the label owner has told this owner."""
-        return cls(message.weight, message.class_weight, message.hold_out, message.group)
+        return cls(
+            message.weight, message.class_weight, message.hold_out, message.group, message.exposure
+        )
 
     def written(self) -> job_pb2.LabelUse:
         """The message that tells the other owners."""

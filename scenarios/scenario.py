@@ -16,7 +16,7 @@ from vertree.core.settings.sources import READS_SOURCE, WRITES_SOURCE, check_que
 from vertree.core.settings.toml import load
 from vertree.core.tables.spelling import category_key
 
-LABEL_OWNER_SETTINGS = ("weight", "hold_out", "group", "positive")
+LABEL_OWNER_SETTINGS = ("weight", "exposure", "hold_out", "group", "positive")
 OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "monotone")
 """The reading settings that a flag or a keyword can give to a scenario."""
 

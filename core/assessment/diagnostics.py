@@ -12,7 +12,7 @@ import numpy as np
 
 from vertree.core.assessment.bands import Band, bands_of
 from vertree.core.assessment.held_out import HeldOut, Results, metrics_of, rows_in
-from vertree.core.assessment.intervals import Estimate, MetricName, Scorecard, main_metric
+from vertree.core.assessment.intervals import Estimate, MetricName, Scorecard, metric_of
 from vertree.core.assessment.savings import Savings
 from vertree.core.assessment.stability import ScoreProfile
 from vertree.core.assessment.tallies import Errors, TrainingTally
@@ -61,7 +61,7 @@ class Assessment:
     def of(cls, folds: Sequence[HeldOut], alone: Scorecard | None, classes: int) -> "Assessment":
         """Assess the joint model on its folds or its one test set, against the model `alone`."""
         joint = Scorecard.of([fold.results for fold in folds])
-        metric = main_metric(classes)
+        metric = metric_of(folds[0].results)
         by_fold = zip_longest(joint.folds, alone.folds if alone else ())
         strata = [fold.strata for fold in folds if fold.strata]
         rows = sum(rows_in(fold.results) for fold in folds)

@@ -16,9 +16,16 @@ import numpy as np
 from vertree.core.assessment.held_out import ClassResults, Results, rows_in, subsample_sizes
 from vertree.core.assessment.tallies import SUBSAMPLES, Errors
 from vertree.core.system.arrays import Flags, Floats, Ints
-from vertree.core.tree.metrics import auc_within, error_metrics, ranks_of
+from vertree.core.tree.metrics import (
+    CountMetrics,
+    DevianceSums,
+    ErrorSums,
+    auc_within,
+    number_metrics,
+    ranks_of,
+)
 
-MetricName = Literal["auc", "accuracy", "r2"]
+MetricName = Literal["auc", "accuracy", "r2", "d2"]
 
 FEWEST_ROWS = 10
 """An interval needs this many rows, and for AUC this many in each class."""
@@ -75,7 +82,7 @@ class Scorecard:
             return None if self.value is None else Estimate(self.value, None, None)
         value = self.value
         margin = self._margin(self.without)
-        if metric == "r2":
+        if metric in ("r2", "d2"):
             return Estimate(value, value - margin, min(value + margin, 1.0))
         low = value
         high = value
@@ -113,6 +120,13 @@ def main_metric(classes: int) -> MetricName:
     return "r2" if not classes else "auc" if classes == 2 else "accuracy"
 
 
+def metric_of(results: Results) -> MetricName:
+    """Return the metric by which the model with these results is judged."""
+    if isinstance(results, ClassResults):
+        return main_metric(results.table.counts.shape[1])
+    return "d2" if isinstance(results.subsamples[0], DevianceSums) else "r2"
+
+
 def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], int]:
     """Return a function from (subsamples,) flags to the main metric on the flagged subsamples.
 
@@ -120,7 +134,7 @@ def _scorer(folds: Sequence[Results]) -> tuple[Callable[[Flags], float | None], 
     """
     classified = [fold for fold in folds if isinstance(fold, ClassResults)]
     if not classified:
-        return _r2_scorer([fold for fold in folds if isinstance(fold, Errors)])
+        return _number_scorer([fold for fold in folds if isinstance(fold, Errors)])
     classes = np.concatenate([fold.rows.classes for fold in classified])
     if classified[0].table.counts.shape[1] != 2:
         subsamples = np.concatenate([fold.rows.subsamples for fold in classified])
@@ -157,7 +171,7 @@ def _weights_by_kind(folds: Sequence[Results]) -> list[tuple[Ints, Floats]]:
     listed = [fold.rows for fold in folds if isinstance(fold, ClassResults)]
     if not listed:
         parts = [part for fold in folds if isinstance(fold, Errors) for part in fold.subsamples]
-        if parts[0].weight is None:
+        if isinstance(parts[0], ErrorSums) and parts[0].weight is None:
             return []
         return [
             (np.arange(len(parts)) % SUBSAMPLES, np.array([part.mass for part in parts], float))
@@ -185,9 +199,12 @@ def _ranks_by_probability(fold: ClassResults) -> Ints:
     return ranks_of(fold.table.probabilities[fold.groups, 1])
 
 
-def _r2_scorer(folds: Sequence[Errors]) -> tuple[Callable[[Flags], float | None], int]:
-    def r2(kept: Flags) -> float | None:
+def _number_scorer(folds: Sequence[Errors]) -> tuple[Callable[[Flags], float | None], int]:
+    def explained(kept: Flags) -> float | None:
         parts = [part for fold in folds for part in compress(fold.subsamples, kept) if part.rows]
-        return error_metrics(parts).r2 if parts else None
+        if not parts:
+            return None
+        metrics = number_metrics(parts)
+        return metrics.d2 if isinstance(metrics, CountMetrics) else metrics.r2
 
-    return r2, sum(map(rows_in, folds))
+    return explained, sum(map(rows_in, folds))

@@ -12,6 +12,7 @@ from vertree.core.tree.metrics import (
     MOST_RANKED_CLASSES,
     Cells,
     ClassTable,
+    DevianceSums,
     ErrorSums,
     cross_table,
     error_moments,
@@ -122,10 +123,14 @@ class Strata:
     """If the groups are ranges: where each but the last ends."""
     weights: Floats | None = None
     """The sum of the rows' weights, if they have any."""
+    exposures: Floats | None = None
+    """For counts: the weighted sum of the exposures. Its rows' means are then rates."""
 
     @property
     def mass(self) -> Floats:
         """How much each group counts, on no fixed scale."""
+        if self.exposures is not None:
+            return self.exposures
         return self.rows if self.weights is None else self.weights
 
     @classmethod
@@ -142,7 +147,7 @@ class Strata:
 class Errors:
     """The tally of a regression's rows."""
 
-    subsamples: tuple[ErrorSums, ...]
+    subsamples: tuple[ErrorSums | DevianceSums, ...]
     """The sums of each subsample. Training rows are not divided, and are all in the first."""
     strata: Strata | None = None
     """Only a boosted model has these, since a single tree's strata are its leaves."""

@@ -119,7 +119,9 @@ class BoostingSide(LabelSide):
         """After a round: say whether the loss on the rows set aside is the lowest so far."""
         aside = np.flatnonzero(self.uses == Use.SET_ASIDE)
         setup = self._setup.take(aside)
-        losses = setup.loss.of_rows(self._scores[:, aside], setup.start.goals)
+        losses = setup.loss.of_rows(
+            setup.start.with_offsets(self._scores[:, aside]), setup.start.goals
+        )
         loss = int((losses * setup.weights).sum())
         if self._lowest_loss is not None and loss >= self._lowest_loss:
             return False
@@ -135,12 +137,17 @@ class BoostingSide(LabelSide):
             said = boosted_said(likeliest_of(scores, classes), scores, classes, self._hidden_bits)
             return Scored(start.truth[rows], said, self.row_weights(rows), classes)
         return Scored(
-            start.truth[rows], scores, self.row_weights(rows), origin=start.origin, unit=start.unit
+            start.truth[rows],
+            scores,
+            self.row_weights(rows),
+            origin=start.origin,
+            unit=start.unit,
+            is_count=self.dataset.settings.tree.is_poisson,
         )
 
     def _start_round(self) -> None:
         """Fix the margins and the rows that all the round's trees grow on."""
-        self._margins = self._setup.loss.margins(self._scores)
+        self._margins = self._setup.loss.margins(self._setup.start.with_offsets(self._scores))
         self._sampled = self.train
         self._sample_setup = self._training_setup
         self.sample = slice(None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from vertree.core.assessment.diagnostics import Alone, short_estimate
 from vertree.core.assessment.held_out import HeldOut, rows_in
-from vertree.core.assessment.intervals import MetricName, Scorecard, main_metric
+from vertree.core.assessment.intervals import MetricName, Scorecard, metric_of
 from vertree.core.errors import RefusalError
 from vertree.core.model.findings import Compared, Trial, Value, Worth
 from vertree.core.prepare.folds import Fold, telling_folds
@@ -55,12 +55,10 @@ class Contest:
             raise RefusalError("a comparison needs held-out rows; set test_fraction or folds")
         return folds
 
-    def judged(
-        self, grown: Sequence[Mapping[str, Sequence[HeldOut]]], alone: Alone, classes: int
-    ) -> Compared:
+    def judged(self, grown: Sequence[Mapping[str, Sequence[HeldOut]]], alone: Alone) -> Compared:
         """Compare the variants, from each one's folds under the name of their held-out set."""
         (held_out,) = grown[0]
-        metric = main_metric(classes)
+        metric = metric_of(grown[0][held_out][0].results)
         cards = [Scorecard.of([fold.results for fold in by_set[held_out]]) for by_set in grown]
         found: dict[str, Any] = {
             "metric": metric,

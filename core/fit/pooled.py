@@ -23,7 +23,6 @@ from vertree.core.prepare.folds import tested_folds
 from vertree.core.prepare.id_habits import IdStyle, side_by_side
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids
-from vertree.core.prepare.labels import class_count
 from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tables.reasons import published_names
 from vertree.core.tree.layout import ColumnLayout
@@ -162,4 +161,4 @@ def compare_joined(
     )
     alone = Alone.of({}) if trials else measure_alone(pool.labelled, pool.rows, folds)
     held_out = [series.held_out for series in grown]
-    return contest.judged(held_out, alone, class_count(pool.labelled.labels))
+    return contest.judged(held_out, alone)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from vertree.core.assessment.counts import deviances_of
 from vertree.core.assessment.tallies import (
     ClassRows,
     Errors,
@@ -22,7 +23,7 @@ class Scored:
     """Some rows' truth beside what a model says of them."""
 
     truth: Ints
-    """(rows,): a class, or a number as an integer."""
+    """(rows,): a class, or a number as an integer. A count has (rows, 2) amounts."""
     said: Ints
     """(numbers, rows): as in `ClassRows`, or the predicted integer."""
     weights: RowWeights | None
@@ -32,6 +33,8 @@ class Scored:
     origin: float = 0.0
     unit: float = 1 / TARGET_TOP
     """For a number: an integer n stands for `origin + unit·n` on the scale from 0 to 1."""
+    is_count: bool = False
+    """Whether that is the logarithm of a rate, and the rows are measured by their deviance."""
 
     def as_training(self) -> TrainingTally:
         """Tally the rows as those that trained the model."""
@@ -57,6 +60,8 @@ class Scored:
     def _errors(self, subsamples: Ints | None) -> Errors:
         (predictions,) = self.said
         weights = self.weights.fine if self.weights else None
+        if self.is_count:
+            return deviances_of(self.truth, predictions, weights, subsamples, self.origin)
         errors = errors_of(self.truth, predictions, weights, subsamples, self.origin, self.unit)
         if self.leaves:
             return Errors(errors)

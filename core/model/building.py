@@ -8,6 +8,7 @@ import numpy as np
 from vertree.core.model.column_profiles import profiles_of
 from vertree.core.model.parts import (
     Boosting,
+    Exposure,
     LabelPart,
     OwnerPart,
     OwnTree,
@@ -17,7 +18,7 @@ from vertree.core.model.parts import (
 )
 from vertree.core.prepare.binning import Bins, OrderedBins
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
-from vertree.core.prepare.labels import ClassLabels
+from vertree.core.prepare.labels import ClassLabels, CountLabels
 from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
@@ -109,6 +110,9 @@ def label_part(dataset: Dataset, scale: ScoreScale | None, values: NodeValues | 
         fields |= {"classes": labels.names, "weighs_classes": labels.are_weighted}
     else:
         fields |= {"classes": None, "low": labels.low, "span": labels.span}
+    if isinstance(labels, CountLabels) and (exposure := dataset.table.exposure):
+        longest = labels.longest_exposure
+        fields["exposure"] = Exposure(name=exposure.name, type=exposure.type, longest=longest)
     if isinstance(values, Boosting):
         fields["boosting"] = values
     elif values is not None:

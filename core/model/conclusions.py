@@ -19,7 +19,13 @@ from vertree.core.assessment.bands import Band
 from vertree.core.assessment.diagnostics import Assessment, Diagnostics, FoldScores
 from vertree.core.assessment.intervals import Estimate, MetricName
 from vertree.core.model.parts import Conclusions, CoordinatorPart, Detail
-from vertree.core.tree.metrics import ClassMetrics, Metrics, WeightedClassMetrics, significant
+from vertree.core.tree.metrics import (
+    ClassMetrics,
+    CountMetrics,
+    Metrics,
+    WeightedClassMetrics,
+    significant,
+)
 
 ROWS_PER_FIGURE = 200
 """Beyond the verdict, the label owner is told one figure for this many of the job's rows."""
@@ -201,6 +207,12 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
     """
     rows = round(metrics.rows, -1)
     psi = _score(metrics.psi, digits)
+    if isinstance(metrics, CountMetrics):
+        deviance = metrics.deviance and significant(metrics.deviance, digits)
+        d2 = _score(metrics.d2, digits)
+        return replace(
+            metrics, rows=rows, d2=d2, deviance=deviance if with_metrics else None, psi=psi
+        )
     if not isinstance(metrics, ClassMetrics):
         mae, rmse = (
             significant(error, digits) if with_metrics and error is not None else None
@@ -246,6 +258,8 @@ def _rows_only(metrics: Metrics) -> Metrics:
     """Take the main metric out of metrics that hold no other."""
     if isinstance(metrics, ClassMetrics):
         return replace(metrics, accuracy=None, auc=None)
+    if isinstance(metrics, CountMetrics):
+        return replace(metrics, d2=None)
     return replace(metrics, r2=None)
 
 

@@ -30,7 +30,7 @@ from vertree.core.model.predictions import (
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.losses import Loss
-from vertree.core.tree.metrics import Cells, ClassTable, Metrics, RegressionMetrics, error_metrics
+from vertree.core.tree.metrics import Cells, ClassTable, Metrics, RegressionMetrics, number_metrics
 
 
 def truth_of(label: LabelPart, table: Table, rows: Ints) -> Ints:
@@ -112,7 +112,7 @@ def regression_metrics(
 
     If rows have weights, `above` adds up their coarse weights instead, which come to `total`.
     """
-    metrics = error_metrics(errors.subsamples)
+    metrics = number_metrics(errors.subsamples)
     if profile is None:
         return metrics
     by_band = -np.diff([total or metrics.rows, *above[: len(profile.tops)], 0])

@@ -1,5 +1,6 @@
 """What each party keeps of a model. These classes are the stored format."""
 
+import math
 import secrets
 import sys
 from collections.abc import Sequence
@@ -7,7 +8,15 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.assessment.stability import ScoreProfile
@@ -146,7 +155,17 @@ class ScoreScale(Record):
     loss: LossName
     origin: FiniteFloat = 0.0
     unit: Annotated[FiniteFloat, Field(gt=0)] = 1.0
-    """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1."""
+    """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1.
+    Under the Poisson loss that is the logarithm of the rate on that scale."""
+
+
+class Exposure(Record):
+    """The column that a model's counts were in proportion to."""
+
+    name: str
+    type: ColumnType
+    longest: Annotated[FiniteFloat, Field(gt=0)]
+    """The greatest exposure in training, which was 1 on their scale."""
 
 
 Detail = Literal[
@@ -186,6 +205,8 @@ class LabelPart(Record):
     low: FiniteFloat = 0.0
     span: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     """Regression: the coordinator's 0 is `low`, and its 1 is `low + span`."""
+    exposure: Exposure | None = None
+    """If a count had one. `span` then scales its rate for each unit of exposure."""
     scale: ScoreScale | None = None
     """Only a boosted model has one."""
     outcomes: tuple[tuple[FiniteFloat, ...] | None, ...] = ()
@@ -212,6 +233,17 @@ class LabelPart(Record):
         """The loss that a boosted model was trained under."""
         assert self.scale is not None
         return loss_for(len(self.classes or ()), name=self.scale.loss)
+
+    @property
+    def is_count(self) -> bool:
+        """Whether the model has the Poisson loss, so that its scores add up to a logarithm."""
+        return self.scale is not None and self.scale.loss == "poisson"
+
+    @property
+    def log_scale(self) -> tuple[float, float]:
+        """For a count: a score F stands for the rate exp(origin + unit·F)."""
+        origin, unit = self.integer_scale
+        return origin + math.log(self.span), unit
 
     def value(self, scaled: float) -> float:
         """A regression's prediction in the label's units."""
@@ -317,6 +349,11 @@ class UsedTreeSettings(Record):
     criterion: CriterionName | None
     loss: LossName | None = None
     """Boosting's loss, unless it is the one that the label gets by default."""
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _name_no_default(cls, loss: object) -> object:
+        return None if loss == "auto" else loss
 
 
 class UsedSettings(Record):

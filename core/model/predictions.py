@@ -134,8 +134,9 @@ class Answers:
             verdicts = verdicts_of(question, label, positive, scores)
             return cls.of_outcomes(question, label, verdicts, linked)
         origin, unit = label.integer_scale
+        scaled = origin + unit * linked[:, 0]
         with np.errstate(over="ignore"):  # A sum of leaves can lie beyond the label's range.
-            values = label.low + label.span * (origin + unit * linked[:, 0])
+            values = label.low + label.span * (np.exp(scaled) if label.is_count else scaled)
         values = values.clip(-LARGEST_FLOAT, LARGEST_FLOAT)
         return cls(np.arange(len(values)), values.tolist(), {})
 

@@ -215,7 +215,8 @@ class Dataset:
             self.notes.append(
                 f"the label {quoted(label.name)} has whole numbers, which became "
                 f"{len(labels.names)} classes; if it is a count or an amount, set "
-                'task = "regression" (--task regression), and otherwise task = "classification"'
+                'task = "regression" (--task regression), or for a count loss = "poisson" '
+                '(--learner boost --loss poisson), and otherwise task = "classification"'
             )
 
     def _usable_rows(self) -> Ints:

@@ -31,6 +31,6 @@ def grade_borders(dataset: Dataset, rows: Ints, uses: Ints) -> GradeBorders:
     return GradeBorders(
         slopes=np.rint(MEAN_SCALE * means).astype(np.int64),
         intercepts=np.array([[*map(round, by_border)] for by_border in pulls.tolist()], object),
-        amounts=np.vstack([setup.weights, setup.weights * targets]),
+        amounts=np.vstack([setup.weights * loss.units_at(setup.start), setup.weights * targets]),
         map_of_row=np.where(uses[rows] == Use.TRAINING, halves, FROM_ALL),
     )

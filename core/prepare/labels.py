@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.prepare.counts import checked_counts, checked_exposures
 from vertree.core.prepare.fixed_point import scale_for
 from vertree.core.prepare.target_bins import k_means, without_rare
 from vertree.core.settings.training import TreeSettings
@@ -14,6 +15,7 @@ from vertree.core.system.arrays import Floats, Ints, narrow
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table
 from vertree.core.tree.objectives import TARGET_TOP
+from vertree.core.tree.poisson import as_amounts
 
 MAX_CLASSES = 10_000
 _MOST_NUMBERED_CLASSES = 32
@@ -108,6 +110,35 @@ class NumberLabels:
         return bin_means, narrow(np.searchsorted(edges, self.integers), len(bin_means))
 
 
+class CountLabels(NumberLabels):
+    """A label that the Poisson loss takes for a count. Without exposures, each row has 1.
+
+    A model predicts its rate for each unit of exposure, which is what `low` and `span` scale.
+    """
+
+    def __init__(self, table: Table, usable: Ints, settings: TreeSettings) -> None:
+        assert table.label is not None
+        counts = checked_counts(table, usable)
+        exposures = checked_exposures(table, usable)
+        super().__init__(table.label, usable, settings)
+        self.longest_exposure = float(exposures.max())
+        exposures = exposures / self.longest_exposure
+        # The longest exposure may have no count, and the scale must hold its expected one too.
+        at_common_rate = math.fsum(counts / len(counts)) / math.fsum(exposures / len(counts))
+        self.largest_count = max(float(counts.max()), at_common_rate) or 1.0
+        """The count that is 1 on the counts' scale, as `longest_exposure` is on theirs."""
+        self.low = 0.0
+        self.span = self.largest_count / self.longest_exposure
+        if not 1 / _WIDEST_RANGE < self.span < _WIDEST_RANGE:
+            raise InputError(
+                f"the label {quoted(table.label.name)} is too large or too small beside its "
+                "exposure to compute with; give one of them in other units"
+            )
+        self.amounts = np.tile(np.array([0, 1]), (len(table), 1))
+        """(rows, 2): each row's count and exposure, as core/tree/poisson.py takes them."""
+        self.amounts[usable] = as_amounts(counts / self.largest_count, exposures)
+
+
 Labels = ClassLabels | NumberLabels
 
 
@@ -118,6 +149,10 @@ def labels_of(table: Table, usable: Ints, settings: TreeSettings, fewest: int = 
     """
     column = table.label
     assert column is not None
+    if settings.is_poisson:
+        return CountLabels(table, usable, settings)
+    if table.exposure:
+        raise InputError('exposure needs loss = "poisson" (--learner boost --loss poisson)')
     is_number = settings.task == "auto" and _is_quantity(column.take(usable))
     if is_number or settings.task == "regression":
         return NumberLabels(column, usable, settings, fewest)

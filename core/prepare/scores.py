@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vertree.core.prepare.dataset import Dataset
-from vertree.core.prepare.labels import ClassLabels, Labels, class_count
+from vertree.core.prepare.labels import ClassLabels, CountLabels, Labels, class_count
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import DITHER_BITS, dither, mean_weight_for
@@ -35,7 +35,7 @@ class BoostingSetup:
 
     def take(self, rows: Ints) -> "BoostingSetup":
         """Return the same constants, with the arrays cut down to these rows."""
-        start = replace(self.start, goals=self.start.goals[:, rows], truth=self.start.truth[rows])
+        start = self.start.take(rows)
         return replace(self, start=start, weights=self.weights[rows], lots=self.lots[rows])
 
 
@@ -47,7 +47,9 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     table = dataset.table
     is_weighted = table.weights is not None or settings.weighs_classes
     mean_weight = mean_weight_for(is_weighted)
-    loss = loss_for(class_count(labels), len(dataset.usable))
+    loss = loss_for(
+        class_count(labels), len(dataset.usable), "poisson" if settings.is_poisson else None
+    )
     # Drawing the lots takes a hash for each row.
     needs_lots = loss.rounds_at_random or is_weighted
     lots = dataset.sampler.lots if needs_lots else np.zeros(len(table), np.uint8)
@@ -60,6 +62,8 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
         chances = dither(lots, _ROUND_OF_WEIGHTS) / 2**DITHER_BITS
         weights = np.floor(relative * mean_weight + chances).astype(np.int64)
         telling_weight = telling * mean_weight
+    if isinstance(labels, CountLabels):  # The penalty is in counts of 1, as XGBoost's is.
+        telling_weight /= max(labels.largest_count, 1)
 
     counted = loss.needs_count(is_weighted)
     l2 = BoostOptions.of(settings).l2_for(loss) * loss.unit_curvature * telling_weight
@@ -73,6 +77,8 @@ def _targets(labels: Labels, train: Ints) -> tuple[Ints, Ints]:
     """Return each row's target to train on, which `target_bins` may round, and its exact one."""
     if isinstance(labels, ClassLabels):
         return labels.classes, labels.classes
+    if isinstance(labels, CountLabels):
+        return labels.amounts, labels.amounts
     if rounding := labels.levels(train):
         values, nearest = rounding
         return values[nearest], labels.integers

@@ -1,4 +1,4 @@
-"""The label owner's columns that steer training: row weights, groups and tests to hold out."""
+"""The label owner's columns that steer training: weights, exposures, groups and held-out rows."""
 
 import operator
 import re
@@ -61,9 +61,12 @@ def read_for_training(
     unless it is ignored or belongs to the key.
     """
     group_name = reading.group if isinstance(reading.group, str) else None
-    named = [text for text in (reading.weight, group_name, *reading.hold_out) if text is not None]
+    steering = reading.weight, reading.exposure, group_name, *reading.hold_out
+    named = [text for text in steering if text is not None]
     if named and reading.label is None:
-        raise InputError(f"{name}: weight, group and hold_out are for the owner that has the label")
+        raise InputError(
+            f"{name}: weight, exposure, group and hold_out are for the owner that has the label"
+        )
     special = set(map(category_key, named))
     unread = [text for text in reading.ignore if category_key(text) not in special]
     # As numbers, long codes would be rounded, and one code with a letter would be an error.
@@ -79,6 +82,10 @@ def read_for_training(
         _check_weights(table, weights)
         table = replace(table, weights=weights.values)
         unused.add(weights.name)
+    if reading.exposure is not None:
+        exposure = _find(table, reading.exposure, "exposure")
+        table = replace(table, exposure=exposure)
+        unused.add(exposure.name)
     if group := _group_column(table, reading):
         table = replace(table, group=group if joins_rows(group) else None)
         unused.add(group.name)
@@ -141,15 +148,16 @@ def _check_weights(table: Table, weights: Column) -> None:
 
 
 def _find(table: Table, name: str, setting: str) -> Column:
-    """Return the column that a setting names. Any setting but `weight` may name one of the key."""
+    """Return the column that a setting names. Only a test or a group may name one of the key."""
+    takes_key = setting not in ("weight", "exposure")
     names = [*(column.name for column in table.columns), *table.id_names]
     place = names.index(name) if name in names else category_finder(names, keep_case=False)(name)
     if place is not None and place < len(table.columns):
         return table.columns[place]
-    if place is not None and setting != "weight":
+    if place is not None and takes_key:
         return key_columns(table)[place - len(table.columns)]
     if place is not None or (table.label and category_key(name) == category_key(table.label.name)):
-        taken = "the ID and the label" if setting == "weight" else "the label"
+        taken = "the label" if takes_key else "the ID and the label"
         raise InputError(
             f"{table.origin}: {setting} needs a column other than {taken}, not {quoted(name)}"
         )

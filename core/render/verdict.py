@@ -9,7 +9,7 @@ from vertree.core.tree.metrics import significant
 
 Finding = Literal["lift", "none", "harm", "untested"]
 
-METRIC_NAMES = {"auc": "AUC", "accuracy": "accuracy", "r2": "R²"}
+METRIC_NAMES = {"auc": "AUC", "accuracy": "accuracy", "r2": "R²", "d2": "deviance explained"}
 
 _ANSWERS = {
     "lift": "The partners improve the model: the lift is distinguishable from none.",

@@ -31,6 +31,9 @@ class ReadSettings(Settings):
     label: str | None = Field(default=None, description="The column to predict.")
     positive: str | None = Field(default=None, description="The class that thresholds refer to.")
     weight: str | None = Field(default=None, description="A column of row weights.")
+    exposure: str | None = Field(
+        default=None, description="Poisson loss: a column of how long each row was observed."
+    )
     hold_out: dict[str, str] = Field(
         default={}, description="Hold out the rows that pass a test: 'COLUMN >= 2024-01-01'."
     )

@@ -84,6 +84,10 @@ class TreeSettings(Extensible):
             raise ValueError("boost takes no criterion and no pruning; l2 holds its trees back")
         if self.is_boosting and not 0 < self.max_depth <= MAX_BOOSTED_DEPTH:
             raise ValueError(f"boost takes a max_depth from 1 to {MAX_BOOSTED_DEPTH}")
+        if self.is_poisson and not self.is_boosting:
+            raise ValueError('loss = "poisson" needs learner = "boost"')
+        if self.is_poisson and (self.task == "classification" or self.target_bins):
+            raise ValueError('loss = "poisson" takes a count as it is, not as classes or levels')
         if self.target_bins == 1:
             raise ValueError("target_bins must be at least 2, or 0 for the target as it is")
         if self.criterion not in (None, *criteria):
@@ -105,6 +109,11 @@ class TreeSettings(Extensible):
     def is_boosting(self) -> bool:
         """Whether the model is many trees that add up."""
         return self.learner == "boost"
+
+    @property
+    def is_poisson(self) -> bool:
+        """Whether boosting's `loss` takes the label for a count."""
+        return (self.model_extra or {}).get("loss") == "poisson"
 
     @property
     def chosen_criterion(self) -> CriterionName:

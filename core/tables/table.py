@@ -124,6 +124,8 @@ class Table:
     """The names of all the file's columns, read or not."""
     weights: Floats | None = None
     """(rows,): how much each row counts, if the file says."""
+    exposure: Column | None = None
+    """How long each row was observed, or whatever else its count is in proportion to."""
     group: Column | None = None
     """Categories whose rows are held out together. A row without one stands alone."""
     id_kinds: tuple[IdKind | None, ...] = ()
@@ -156,6 +158,7 @@ class Table:
             columns=tuple(column.take(rows) for column in self.columns),
             label=self.label.take(rows) if self.label else None,
             weights=None if self.weights is None else self.weights[rows],
+            exposure=self.exposure.take(rows) if self.exposure else None,
             group=self.group.take(rows) if self.group else None,
         )
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -36,6 +36,9 @@ class BoostOptions(Options):
         ge=0,
         le=1e6,
         description="boost: the penalty on leaves. Default: 10, or 0.5 with more than two classes.",
+    )
+    loss: Literal["auto", "poisson"] = Field(
+        default="auto", description="boost: auto, which follows the task, or poisson for counts."
     )
     subsample: float = Field(
         default=1.0, gt=0, le=1, description="boost: the part of the rows that each round grows on."

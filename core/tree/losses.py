@@ -5,12 +5,13 @@ Everything here is in the integers of core/tree/gradients.py, so that the twins 
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tree import poisson
 from vertree.core.tree.gradients import (
     DEVIATION,
     DITHER_BITS,
@@ -31,7 +32,7 @@ from vertree.core.tree.gradients import (
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.softmax import against_rivals
 
-LossName = Literal["logistic", "softmax", "squared"]
+LossName = Literal["logistic", "softmax", "squared", "poisson"]
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,23 @@ class Start:
     goals: Ints
     """(outputs, rows): what each row's gradient is measured from."""
     truth: Ints
-    """(rows,): what the metrics compare with. That is a row's class, or its target as a score."""
+    """(rows,): what the metrics compare with. That is a row's class, or its target as a score.
+    For a count it is (rows, 2), the amounts of core/tree/poisson.py."""
     origin: float = 0.0
     unit: float = 1.0
-    """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1."""
+    """For a number: a score F stands for `origin + unit·F` on the target's scale from 0 to 1.
+    For a count, that is the logarithm of its rate on that scale."""
+    offsets: Ints | None = None
+    """For a count: the (rows,) offsets, which the loss needs added to the scores."""
+
+    def take(self, rows: Ints) -> "Start":
+        """Return the same constants, with the arrays cut down to these rows."""
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return replace(self, goals=self.goals[:, rows], truth=self.truth[rows], offsets=offsets)
+
+    def with_offsets(self, scores: Ints) -> Ints:
+        """Add any offsets to the (outputs, rows) scores."""
+        return scores if self.offsets is None else scores + self.offsets
 
 
 class Loss(ABC):
@@ -90,6 +104,10 @@ class Loss(ABC):
     def margins(self, scores: Ints) -> Ints:
         """Turn (outputs, rows) scores into *margins*, from which each output goes on by itself."""
         return scores
+
+    def units_at(self, start: Start) -> Ints | int:
+        """Say how many times each of the (rows,) counts in a category's mean goal, at the start."""
+        return 1
 
     @abstractmethod
     def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
@@ -275,11 +293,91 @@ class SquaredLoss(Loss):
         return scores.T.astype(float)
 
 
+class PoissonLoss(Loss):
+    """A count y with the expectation μ. g is Q·(μ − y), and h is Q·μ.
+
+    core/tree/poisson.py says how a score gives μ. Q stands for 1 on the counts' scale.
+    """
+
+    name = "poisson"
+    one = ONE
+    newton_step = ONE
+    # Newton's step for a group with many times its expected count would overshoot by far.
+    largest_grade = ONE
+    largest_leaf = 16 * ONE
+    has_even_curvature = False
+    rounds_at_random = False
+
+    classes = 0
+    goal_step = 1
+    default_l2 = 10
+
+    SPARE_BITS: ClassVar = 16
+    """The product of the two tables has so many more bits than the gradients."""
+    _LOWEST_RATE = 1e-9
+    """On the rates' scale, the start for training rows whose counts are all 0."""
+
+    def __init__(self, rows: int) -> None:
+        """More of the label owner's `rows` get a smaller Q, so that weighted sums fit a word."""
+        self._bits = min(max(41 - rows.bit_length(), 16), 25)
+        self.exponential = poisson.Exponential(self._bits + 2, self.SPARE_BITS - 2)
+        self.unit_curvature = 1 << self._bits
+        self.row_curvature = self.unit_curvature << poisson.HEADROOM_BITS
+        self.saving_scale = self.unit_curvature * ONE**2
+
+    def units_at(self, start: Start) -> Ints:
+        """A row counts by its expected count, so a mean goal is actual over expected."""
+        return self._expected(poisson.count_steps(start.with_offsets(start.base)))
+
+    def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
+        """Scores start at 0, which is the training rows' rate. Targets are (rows, 2) amounts."""
+        counts, exposures = map(math.fsum, exact[train].T * weights[train].astype(float))
+        origin = math.log(max(counts / exposures, self._LOWEST_RATE))
+        dropped = poisson.AMOUNT_BITS - self._bits
+        return Start(
+            base=np.zeros(1, np.int64),
+            goals=(targets[None, :, 0] + (1 << dropped - 1)) >> dropped,
+            truth=exact,
+            origin=origin,
+            unit=1 / ONE,
+            offsets=poisson.offsets_of(exact, origin),
+        )
+
+    def derivatives(self, margins: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
+        """The margins include the offsets."""
+        expected = self._expected(poisson.count_steps(margins))
+        return np.stack([expected - goals, expected])
+
+    def of_rows(self, scores: Ints, goals: Ints) -> Ints:
+        """That is μ − y·ln μ, in Python's integers. The scores include the offsets."""
+        steps = poisson.count_steps(scores[0])
+        expected = self._expected(steps) << poisson.LOG_BITS
+        return np.asarray(expected - goals[0] * poisson.logarithms_of(steps), object)
+
+    def mean_gradient_bound(self, rounds: int) -> int:
+        """No row's |g| is above the largest h."""
+        return self.row_curvature
+
+    def expectation(self, margins: Floats) -> tuple[Floats, Floats]:
+        """The mean is the exponential, for each of `units_at`, of which Q make a curvature of 1."""
+        means = np.exp(margins)
+        return means, means / self.unit_curvature
+
+    def link(self, scores: Ints) -> Floats:
+        """The score is the logarithm of the prediction."""
+        return scores.T.astype(float)
+
+    def _expected(self, steps: Ints) -> Ints:
+        return (self.exponential.of(steps) + (1 << self.SPARE_BITS - 1)) >> self.SPARE_BITS
+
+
 def loss_for(classes: int, rows: int = 0, name: LossName | None = None) -> Loss:
     """Pick the loss for a label with this many classes, or 0 for a number.
 
-    Only training needs the label owner's number of `rows`, and only a stored model has a `name`.
+    Only training needs the label owner's number of `rows`. A `name` picks another than the default.
     """
+    if name == PoissonLoss.name:
+        return PoissonLoss(rows)
     if not classes:
         return SquaredLoss()
     is_softmax = classes > 2 and name != LogisticLoss.name

@@ -3,6 +3,7 @@
 A row counts by its weight, if rows have weights. Numbers of rows never depend on those.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -148,7 +149,23 @@ class ErrorSums:
         return cls(rows, mean, variation, absolute, squared, spread)
 
 
-Evaluation = ClassTable | ErrorSums
+@dataclass(frozen=True)
+class DevianceSums:
+    """Weighted sums over some rows of a model of counts y with exposures t, on no fixed scale.
+
+    A count over an exposure is a rate on the coordinator's scale.
+    """
+
+    rows: int
+    counts: int
+    mass: int
+    """The sum of the exposures, which is how much the rows count in a metric."""
+    saturated: float
+    """The sum of y·ln(y / t), from which the deviance of one common rate follows."""
+    deviance: float
+
+
+Evaluation = ClassTable | ErrorSums | DevianceSums
 
 
 @dataclass(frozen=True)
@@ -208,7 +225,22 @@ class RegressionMetrics:
         return replace(self, mae=self.mae * factor, rmse=self.rmse * factor)
 
 
-Metrics = WeightedClassMetrics | ClassMetrics | RegressionMetrics
+@dataclass(frozen=True, kw_only=True)
+class CountMetrics(RegressionMetrics):
+    """The metrics under the Poisson loss. R² and the errors are not measured, and are None."""
+
+    d2: float | None
+    """The part of the deviance that is explained, beside one rate for all rows. It is None if the
+    rows' rates do not vary."""
+    deviance: float | None
+    """The Poisson deviance for each unit of exposure, which without exposures is for each row."""
+
+    def scaled(self, factor: float) -> "CountMetrics":
+        """Return the metrics for rates that are `factor` times as large."""
+        return self if self.deviance is None else replace(self, deviance=self.deviance * factor)
+
+
+Metrics = WeightedClassMetrics | ClassMetrics | CountMetrics | RegressionMetrics
 
 
 def measure(parts: Sequence[Evaluation]) -> Metrics:
@@ -216,6 +248,13 @@ def measure(parts: Sequence[Evaluation]) -> Metrics:
     tables = [part for part in parts if isinstance(part, ClassTable)]
     if tables:
         return class_metrics(tables)
+    return number_metrics(parts)
+
+
+def number_metrics(parts: Sequence[Evaluation]) -> RegressionMetrics:
+    """Return the metrics of a regression's parts together, be they errors or deviances."""
+    if deviances := [part for part in parts if isinstance(part, DevianceSums)]:
+        return count_metrics(deviances)
     return error_metrics([part for part in parts if isinstance(part, ErrorSums)])
 
 
@@ -421,6 +460,22 @@ def error_metrics(parts: Sequence[ErrorSums]) -> RegressionMetrics:
     r2 = 1 - squared / variation if variation and _targets_vary(parts) else None
     estimated = any(part.spread > 0 for part in parts)
     return RegressionMetrics(rows, r2, absolute / mass, (squared / mass) ** 0.5, estimated)
+
+
+def count_metrics(parts: Sequence[DevianceSums]) -> CountMetrics:
+    """Return the metrics of all the parts' rows together."""
+    counts = sum(part.counts for part in parts)
+    mass = sum(part.mass for part in parts)
+    # The tables' rounding can take a perfect fit's deviance just below 0.
+    deviance = max(math.fsum(part.deviance for part in parts), 0.0)
+    d2 = None
+    if counts:
+        saturated = math.fsum(part.saturated for part in parts)
+        of_one_rate = 2 * (saturated - counts * math.log(counts / mass))
+        if of_one_rate > 1e-10 * counts:  # Less than that is rounding.
+            d2 = 1 - deviance / of_one_rate
+    rows = sum(part.rows for part in parts)
+    return CountMetrics(rows, None, None, None, False, d2=d2, deviance=deviance / mass)
 
 
 def _targets_vary(parts: Sequence[ErrorSums]) -> bool:

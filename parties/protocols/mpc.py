@@ -156,6 +156,7 @@ def _facts_of(dataset: Dataset) -> LabelFacts:
         holds_out=dataset.holds_out,
         has_light_rows=_has_light_rows(dataset),
         positive=dataset.positive if dataset.settings.tree.is_boosting else None,
+        is_count=dataset.settings.tree.is_poisson,
     )
 
 

@@ -75,11 +75,11 @@ def cut(
     """Cut a table into each owner's portion: the columns at its `places`, and for the first the
     label.
 
-    The first owner also gets a column each for the table's weights, its groups and the (rows,)
-    flags `held`, if there are any. So a column that `hold_out` tested may go to any owner.
+    The first owner also gets columns for any weights, exposures and groups, and for the (rows,)
+    flags `held`. So a column that `hold_out` tested may go to any owner.
     """
     names = [column.name for column in table.label_and_columns]
-    names += [name for name in (reading.weight, reading.group) if name]
+    names += [name for name in (reading.weight, reading.exposure, reading.group) if name]
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
     useless = {column.name for column in labelled.columns if identifies_rows(column, reading)}
@@ -91,6 +91,7 @@ def cut(
             columns=columns,
             label=None if portions else table.label,
             weights=None,
+            exposure=None,
             group=None,
         )
         kinds = reading.model_dump(include={"id_kind", "region"}, exclude_defaults=True)
@@ -120,6 +121,10 @@ def _steering(portion: Portion, whole: Table, reading: ReadSettings, held: Flags
         taken.append(name)
         columns.append(number_column(name, whole.weights))
         changes["weight"] = name
+    if whole.exposure:
+        taken.append(whole.exposure.name)
+        columns.append(whole.exposure)
+        changes["exposure"] = whole.exposure.name
     if held is not None:
         name = free_name("held_out", taken)
         columns.append(number_column(name, held))

@@ -193,12 +193,14 @@ class Bundle:
         use = (
             LabelUse.of(dataset)
             if dataset
-            else LabelUse(bool(file.weight), by_name, bool(file.hold_out), groups_freely)
+            else LabelUse(
+                bool(file.weight), by_name, bool(file.hold_out), groups_freely, bool(file.exposure)
+            )
         )
         is_number = (
             isinstance(dataset.labels, NumberLabels)
             if dataset
-            else settings.tree.task == "regression"
+            else settings.tree.task == "regression" or settings.tree.is_poisson
         )
         policy = Policy.for_job(settings, use).changed(
             values=is_number, serving=self.allows_serving

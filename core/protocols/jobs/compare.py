@@ -15,7 +15,7 @@ from vertree.core.protocols.jobs.train import OnTrainingRows
 from vertree.core.settings.training import TreeSettings
 
 MOST_TRIALS = 100
-_SHARED = {"learner", "task", "max_bins", "regroup", "target_bins", "class_weight"}
+_SHARED = {"learner", "task", "loss", "max_bins", "regroup", "target_bins", "class_weight"}
 """These settings of the tree decide the bins or the label, which all of a job's models share."""
 
 

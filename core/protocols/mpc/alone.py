@@ -28,6 +28,7 @@ from vertree.core.fit.comparison import Variant
 from vertree.core.fit.job import Series, by_set, grow_series
 from vertree.core.prepare.folds import Fold
 from vertree.core.protocols.mpc.backend import Ground, MaskedFolds, held_out_of
+from vertree.core.protocols.mpc.deviances import deviances
 from vertree.core.protocols.mpc.disclosures import OWN_OUTCOMES, OWN_SCORES
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import Weights, class_rows, errors, weights_in
@@ -104,7 +105,8 @@ def _results(
     said = Masked.from_label_owner(party, WORD64, shape, scored.map(lambda scored: scored.said))
     if not classes:
         scale = scored.map(lambda scored: (scored.origin, scored.unit))
-        return errors(said[0], truth, weights, subsamples, used, scale)
+        measure = deviances if joined.sizes.label.is_count else errors
+        return measure(said[0], truth, weights, subsamples, used, scale)
     placed = class_rows(said, truth, weights, subsamples, used, classes)
     if is_boosted:
         return placed.map(partial(_by_score, classes=classes))

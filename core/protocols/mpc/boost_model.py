@@ -10,6 +10,7 @@ from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.fit.training import FoldModel
 from vertree.core.model.parts import ScoreScale
 from vertree.core.prepare.folds import Use
+from vertree.core.protocols.mpc.deviances import deviances
 from vertree.core.protocols.mpc.folds import Division
 from vertree.core.protocols.mpc.measuring import (
     Weights,
@@ -87,6 +88,7 @@ class MaskedEnsemble(MaskedModel):
 
     def _errors(self, used: Masked, subsamples: AtLabelOwner[Ints] | None) -> AtCoordinator[Errors]:
         scale = self.scale.map(lambda scale: (scale.origin, scale.unit))
-        return errors(
+        measure = deviances if self.division.sizes.label.is_count else errors
+        return measure(
             self.scores[0], self.truth, self._weights, subsamples, used, scale, by_stratum=True
         )

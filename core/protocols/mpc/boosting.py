@@ -36,7 +36,6 @@ from vertree.core.system.arrays import Ints
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.grades import Grades, node_values
 from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for, weight_bound_for
-from vertree.core.tree.losses import loss_for
 from vertree.core.tree.monotone import orientations, splits_directions
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.sampling import Draws
@@ -58,7 +57,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
     def bounds(sizes: Sizes, settings: TreeSettings) -> Bounds:
         """Bound G and H by the rows' total weight, and a merit by those."""
         options = BoostOptions.of(settings)
-        loss = loss_for(sizes.label.classes, sizes.rows)
+        loss = sizes.loss
         weight = weight_bound_for(sizes.label.is_weighted)
         curvature = sizes.rows * weight * loss.row_curvature
         sums = max(curvature, sizes.rows * weight * loss.mean_gradient_bound(options.trees))
@@ -85,7 +84,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         self._matrix = matrix
         self._division = division
         self._settings = settings
-        self._loss = loss = loss_for(sizes.label.classes, sizes.rows)
+        self._loss = loss = sizes.loss
         self._range = ScoreRange(loss, options.trees)
         self._setup = setup = division.labelled.map(_setup_of, division.uses)
         bounds = self.bounds(sizes, settings)

@@ -34,7 +34,5 @@ def compare(
         alone = joined.party.only_at(Coordinator, Alone.of({}))
     else:
         grown, alone = grow_against_alone(ground, several, folds, progress)
-    found = alone.map(
-        lambda alone: contest.judged([*map(held_out_of, grown)], alone, label.classes)
-    )
+    found = alone.map(lambda alone: contest.judged([*map(held_out_of, grown)], alone))
     return found, joined.party.tell(CONCLUSIONS, Compared, found.map(Compared.for_label_owner))

@@ -24,7 +24,8 @@ TABLE = Disclosure("a table of class by leaf or by score", Coordinator)
 """There is one for the training rows and one for each fold's held-out rows, also under the label
 owner's own model. Held-out rows come by subsample, and in boosting with their coarse scores."""
 ERRORS = Disclosure("a regression's summed errors", Coordinator)
-"""They would be a subset sum to the label owner, which knows every target."""
+"""For counts they are sums of the deviance and its terms, and of the exposures on a scale to 1.
+They would be a subset sum to the label owner, which knows every target."""
 OWN_OUTCOMES = Disclosure("the outcomes of the leaves of the label owner's own model", Coordinator)
 OWN_SCORES = Disclosure("the metrics of the label owner's own model", Coordinator)
 """They are told under a left join, where the label owner works them out itself."""

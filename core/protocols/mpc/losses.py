@@ -13,6 +13,7 @@ from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.prepare.scores import BoostingSetup
+from vertree.core.protocols.mpc.poisson import count_steps, expected_counts, logarithms_of
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import (
@@ -23,7 +24,8 @@ from vertree.core.tree.gradients import (
     dither,
     sigmoid_tables,
 )
-from vertree.core.tree.losses import LogisticLoss, Loss, SoftmaxLoss, SquaredLoss
+from vertree.core.tree.losses import LogisticLoss, Loss, PoissonLoss, SoftmaxLoss, SquaredLoss
+from vertree.core.tree.poisson import LOG_BITS
 from vertree.core.tree.softmax import COARSE_BITS, REACH, SOFTPLUS, rivals_of
 
 Rows = slice | Ints
@@ -147,10 +149,43 @@ class MaskedSquaredLoss(MaskedLoss):
         return shift_right(scores + 2 ** (EXTRA_BITS - 1), EXTRA_BITS, WORD32).masked()
 
 
+class MaskedPoissonLoss(MaskedLoss):
+    """The label owner deals the rows' offsets once, and the exponential is two look-ups."""
+
+    row_loss_bound = 2**43
+    has_bounded_gradients = True
+
+    def __init__(
+        self, loss: Loss, range: ScoreRange, goals: Masked, setup: AtLabelOwner[BoostingSetup]
+    ) -> None:
+        assert isinstance(loss, PoissonLoss) and goals.ring is WORD64
+        super().__init__(loss, range, goals, setup)
+        self._exponential = loss.exponential
+        offsets = setup.map(lambda setup: setup.start.with_offsets(np.zeros(1, np.int64)))
+        self._offsets = Masked.from_label_owner(goals.party, WORD64, goals.shape[1:], offsets)
+
+    def derivatives(self, scores: Masked, round_number: int, rows: Rows = _ALL) -> Masked:
+        """h is the expected count, and g is that less the goal."""
+        expected = self._expected(count_steps(scores[0][rows] + self._offsets[rows]))
+        return stack([expected - self._goals[0][rows], expected])[None]
+
+    def of_rows(self, scores: Masked, ring: Ring) -> Shares:
+        """The logarithm of an expected count is its step, so it takes no look-up."""
+        steps = count_steps(scores[0] + self._offsets)
+        products = (self._goals[0] * logarithms_of(steps)).masked()
+        return widened(self._expected(steps).times(2**LOG_BITS) - products, ring).shares()
+
+    def _expected(self, steps: Masked) -> Masked:
+        spare = PoissonLoss.SPARE_BITS
+        precise = expected_counts(steps, self._exponential).masked() + 2 ** (spare - 1)
+        return widened(shift_right(precise, spare, WORD32).masked(), WORD64)
+
+
 MASKED_LOSSES: dict[str, type[MaskedLoss]] = {
     LogisticLoss.name: MaskedLogisticLoss,
     SoftmaxLoss.name: MaskedSoftmaxLoss,
     SquaredLoss.name: MaskedSquaredLoss,
+    PoissonLoss.name: MaskedPoissonLoss,
 }
 
 

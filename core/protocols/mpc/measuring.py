@@ -193,10 +193,10 @@ def errors(
         moments, by_row = _weighted_moments(
             stack([count, score, target, distance]), weights, subsamples
         )
-    pooled = _pooled_errors(moments)
+    pooled = pooled_errors(moments)
     strata: AtCoordinator[Ints | None] = party.only_at(Coordinator, None)
     if by_stratum:
-        strata = _pooled_errors(_stratum_sums(predictions, by_row))
+        strata = pooled_errors(stratum_sums(predictions, by_row))
     return pooled.map(_errors_of, strata, party.tell(TARGET, tuple[float, float], scale))
 
 
@@ -224,14 +224,14 @@ def sums_by_run(
     return running.map(differences, is_end)
 
 
-def _pooled_errors(sums: Masked) -> AtCoordinator[Ints]:
+def pooled_errors(sums: Masked) -> AtCoordinator[Ints]:
     """Reveal (statistics, groups) sums that start with a count, with small groups pooled."""
     return sums_by_run(sums, sums[0].reveal(ERRORS).map(run_ends), ERRORS)
 
 
 def _errors_of(moments: Ints, strata: Ints | None, scale: tuple[float, float]) -> Errors:
-    by_subsample = tuple(ErrorSums.of(sums, *scale) for sums in moments.T.tolist())
-    return Errors(by_subsample, None if strata is None else Strata.of_scores(strata, *scale))
+    parts = tuple(ErrorSums.of(sums, *scale) for sums in moments.T.tolist())
+    return Errors(parts, None if strata is None else Strata.of_scores(strata, *scale))
 
 
 def _moments(terms: Masked, subsamples: AtLabelOwner[Ints] | None) -> Masked:
@@ -239,7 +239,7 @@ def _moments(terms: Masked, subsamples: AtLabelOwner[Ints] | None) -> Masked:
     rows = terms.shape[1]
     terms = widened(terms, ring_for(rows * LARGEST_VALUE**2))
     squares = terms[1:] * terms[1:]
-    sums = _by_subsample(terms, squares, subsamples)
+    sums = by_subsample(terms, squares, subsamples)
     count, total, absolute, total_of_squares, squared = sums
     return stack([count, total, total_of_squares, absolute, squared])
 
@@ -257,7 +257,7 @@ def _weighted_moments(
         terms * Masked.from_label_owner(terms.party, terms.ring, terms.shape[1:], fine)
     ).masked()
     weight, score, target, distance = weighted
-    sums = _by_subsample(
+    sums = by_subsample(
         stack([terms[0], weight, target, distance]), weighted[2:] * terms[2:], subsamples
     )
     count, total_weight, total, absolute, total_of_squares, squared = sums
@@ -265,7 +265,7 @@ def _weighted_moments(
     return moments, stack([terms[0], score, target, weight])
 
 
-def _by_subsample(terms: Masked, products: Shares, subsamples: AtLabelOwner[Ints] | None) -> Masked:
+def by_subsample(terms: Masked, products: Shares, subsamples: AtLabelOwner[Ints] | None) -> Masked:
     """Add up (terms, rows) and then (products, rows) by subsample, or as one if there are none."""
     if subsamples is None:
         return concatenate([terms.sum(axis=1).shares(), products.sum(axis=1)])[:, None].masked()
@@ -280,7 +280,7 @@ def _by_subsample(terms: Masked, products: Shares, subsamples: AtLabelOwner[Ints
     return reduce(add, map(of_block, row_blocks)).masked()
 
 
-def _stratum_sums(scores: Masked, terms: Masked) -> Masked:
+def stratum_sums(scores: Masked, terms: Masked) -> Masked:
     """Add up (terms, rows) into (terms, strata), by each row's score and the `STRATUM_STARTS`."""
 
     def of_block(rows: slice) -> Shares:

@@ -39,6 +39,8 @@ from vertree.core.tree.regrouping import (
 
 _LARGEST_MEAN = 2**14
 """Bounds the mean size of the training rows' targets, plus that of a border and its intercept."""
+_LARGEST_MEAN_OF_COUNTS = 2**38
+"""The same for counts, where a row's weight is multiplied by its expected count."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,8 @@ class Regrouper:
         sizes = self._sizes
         outputs = outputs_for(sizes.label.classes)
         weight = weight_bound_for(sizes.label.is_weighted)
-        bound = MEAN_SCALE * _LARGEST_MEAN * weight * sizes.rows
+        largest_mean = _LARGEST_MEAN_OF_COUNTS if sizes.label.is_count else _LARGEST_MEAN
+        bound = MEAN_SCALE * largest_mean * weight * sizes.rows
         ring = ring_for(bound)
 
         only_counts = sizes.label.classes and not sizes.label.is_weighted

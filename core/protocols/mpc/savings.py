@@ -24,7 +24,6 @@ from vertree.core.protocols.mpc.disclosures import SAVINGS
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import mean_weight_for
-from vertree.core.tree.losses import loss_for
 from vertree.core.tree.tree import Node, shape_of
 
 
@@ -39,7 +38,7 @@ def savings(
     trees, statistics, leaves = leaf_sums.shape
     frame = frames.complete(leaves.bit_length() - 1)
     columns = len(sizes.shapes)
-    loss = loss_for(sizes.label.classes, sizes.rows)
+    loss = sizes.loss
     ring = ring_for(2**leaf_sums.ring.bits * loss.largest_leaf**2 * trees * leaves.bit_length())
 
     def factors(model: FoldModel, block: slice) -> Ints:

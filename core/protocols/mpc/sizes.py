@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, TOTAL_WEIGHT_BITS
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.layout import ColumnLayout
+from vertree.core.tree.losses import Loss, loss_for
 
 ELEMENTS_AT_ONCE = 2**21
 
@@ -23,6 +24,8 @@ class LabelFacts:
     """Whether a single tree's row weights need `FINE_WEIGHT_BITS`."""
     positive: int | None = None
     """In boosting, the number of the class that monotone columns are about, if there is one."""
+    is_count: bool = False
+    """Whether the model has the Poisson loss."""
 
     @property
     def is_weighted(self) -> bool:
@@ -47,6 +50,11 @@ class Sizes:
     """The highest `min_class_rows` that any owner's policy sets."""
     kept_rows: int = 0
     """In a training, the number of rows that the join keeps, to the nearest ten."""
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that boosting has in this job."""
+        return loss_for(self.label.classes, self.rows, "poisson" if self.label.is_count else None)
 
     @property
     def total_weight(self) -> int:

@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 
 _BINNING = {"max_bins", "target_bins", "regroup"}
 _EXACT_TREE = without(SINGLE_TREE, *_BINNING)
-_READING = without(READING, "weight", "hold_out", "positive", "accept_drift", "monotone")
+_READING = without(
+    READING, "weight", "exposure", "hold_out", "positive", "accept_drift", "monotone"
+)
 _LEARNERS = {"c45": "C4.5", "cart": "CART"}
 
 

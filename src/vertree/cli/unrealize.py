@@ -26,7 +26,7 @@ from vertree.core.system.folders import new_folder
 
 
 @flags(
-    reading=without(READING, "weight", "hold_out", "monotone"),
+    reading=without(READING, "weight", "exposure", "hold_out", "monotone"),
     tree=without(SINGLE_TREE, "target_bins", "regroup"),
 )
 def unrealize(

@@ -73,6 +73,7 @@ def whole_steps(messages: Iterable[Message]) -> Iterator[Message]:
 def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
     """Read what the label owner says of its label, or raise a `ProtocolError`."""
     expect(message.classes <= MAX_CLASSES, "there are too many classes")
+    expect(not (message.is_count and message.classes), "a count has no classes")
     return LabelFacts(
         message.classes,
         message.weighs_rows,
@@ -80,6 +81,7 @@ def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
         message.holds_out,
         message.has_light_rows,
         message.positive if message.HasField("positive") else None,
+        message.is_count,
     )
 
 

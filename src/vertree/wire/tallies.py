@@ -28,11 +28,10 @@ def write_tally(tally: Cells | ClassRows | Errors) -> Tally:
 
 
 def _write_errors(tally: Errors) -> Tally:
-    message = Tally(
-        errors=[number for sums in tally.subsamples for number in astuple(sums)[:_MOMENTS]]
-    )
-    if tally.subsamples[0].weight is not None:
-        message.weights.CopyFrom(write_numbers(np.array([sums.mass for sums in tally.subsamples])))
+    parts = [sums for sums in tally.subsamples if isinstance(sums, ErrorSums)]
+    message = Tally(errors=[number for sums in parts for number in astuple(sums)[:_MOMENTS]])
+    if parts[0].weight is not None:
+        message.weights.CopyFrom(write_numbers(np.array([sums.mass for sums in parts])))
     if strata := tally.strata:
         assert strata.tops is not None
         message.strata[:] = np.hstack(

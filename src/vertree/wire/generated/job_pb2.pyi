@@ -102,16 +102,18 @@ class Prepare(_message.Message):
     def __init__(self) -> None: ...
 
 class LabelUse(_message.Message):
-    __slots__ = ("weight", "class_weight", "hold_out", "group")
+    __slots__ = ("weight", "class_weight", "hold_out", "group", "exposure")
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     HOLD_OUT_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    EXPOSURE_FIELD_NUMBER: _ClassVar[int]
     weight: bool
     class_weight: bool
     hold_out: bool
     group: bool
-    def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ..., group: _Optional[bool] = ...) -> None: ...
+    exposure: bool
+    def __init__(self, weight: _Optional[bool] = ..., class_weight: _Optional[bool] = ..., hold_out: _Optional[bool] = ..., group: _Optional[bool] = ..., exposure: _Optional[bool] = ...) -> None: ...
 
 class Division(_message.Message):
     __slots__ = ("uses", "outputs", "use", "classes")

@@ -19,7 +19,7 @@ class Matched(_message.Message):
     def __init__(self, matched: _Optional[int] = ..., rows: _Optional[int] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
 class Label(_message.Message):
-    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive")
+    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive", "is_count")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_ROWS_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class Label(_message.Message):
     USE_FIELD_NUMBER: _ClassVar[int]
     HAS_LIGHT_ROWS_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_FIELD_NUMBER: _ClassVar[int]
+    IS_COUNT_FIELD_NUMBER: _ClassVar[int]
     classes: int
     weighs_rows: bool
     weighs_classes: bool
@@ -34,7 +35,8 @@ class Label(_message.Message):
     use: _job_pb2.LabelUse
     has_light_rows: bool
     positive: int
-    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ...) -> None: ...
+    is_count: bool
+    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ..., is_count: _Optional[bool] = ...) -> None: ...
 
 class Columns(_message.Message):
     __slots__ = ("shapes", "min_rows", "min_class_rows")
