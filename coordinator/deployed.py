@@ -13,7 +13,8 @@ from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.models import check_job, job_in_use, load_job
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.traffic import Traffic
-from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.crypto.expiry import Expiries, read_expiries
+from vertree.core.crypto.identity import CERTIFICATE_FILE, Certificate, Identity
 from vertree.core.errors import InputError, RefusalError
 from vertree.core.model.departure import after_departures
 from vertree.core.model.findings import AnyFinding
@@ -34,6 +35,7 @@ from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
+from vertree.core.settings.monitoring import MetricsConfig
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
@@ -55,12 +57,18 @@ class CoordinatorConfig(JobSettings):
     model: Name = Field(default="main", description="The model's name.")
     wait_seconds: float = Field(default=120, gt=0, description="For owners that start late.")
     step_seconds: float = Field(default=STEP_SECONDS, gt=0, le=10**7)
+    metrics: MetricsConfig | None = Field(default=None, description="Offered while it serves.")
     owners: dict[Name, RemoteOwner]
 
     @property
     def models(self) -> Path:
         """The folder that has one folder for each training of this model."""
         return self.folder / "models" / self.model
+
+    def expiries(self) -> Expiries:
+        """Read when this coordinator's certificate and each pinned one expire."""
+        pins = {f"owners.{name}": owner.certificate for name, owner in self.owners.items()}
+        return read_expiries({"identity": self.identity / CERTIFICATE_FILE, **pins})
 
 
 @dataclass(frozen=True)

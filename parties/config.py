@@ -7,7 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from vertree.core.crypto.expiry import Expiries, read_expiries
+from vertree.core.crypto.identity import CERTIFICATE_FILE
+from vertree.core.settings.base import LOOPBACK as LOOPBACK
 from vertree.core.settings.base import Address, Name, Settings, Weight, only
+from vertree.core.settings.monitoring import MetricsConfig
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import Database, SourceSetting, check_query
 from vertree.core.settings.training import TaskName
@@ -17,7 +21,6 @@ from vertree.core.tables.read.parquet import parquet_files
 from vertree.parties.policy import Policy
 from vertree.parties.site import DataSource
 
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 Organisation = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -100,4 +103,16 @@ class OwnerConfig(Settings):
     peers: dict[Name, Peer] = Field(min_length=1)
     policy: Policy = Field(default_factory=Policy)
     service: ServiceConfig | None = None
+    metrics: MetricsConfig | None = None
     datasets: dict[Name, DatasetFile] = Field(min_length=1)
+
+    def expiries(self) -> Expiries:
+        """Read when this owner's certificates and each pinned one expire."""
+        files = {
+            "identity": self.identity / CERTIFICATE_FILE,
+            "coordinator": self.coordinator.certificate,
+            **{f"peers.{name}": peer.certificate for name, peer in self.peers.items()},
+        }
+        if self.service and self.service.certificate:
+            files["service"] = self.service.certificate
+        return read_expiries(files)

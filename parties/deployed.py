@@ -3,8 +3,9 @@
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from vertree.core.crypto.identity import Certificate, Identity
@@ -14,9 +15,11 @@ from vertree.core.protocols.terms import Terms
 from vertree.core.settings.toml import load
 from vertree.parties.admission import DeployedAdmission, version_of
 from vertree.parties.config import OwnerConfig
+from vertree.parties.metrics import OwnerMetrics
 from vertree.parties.serving.desk import Desk
-from vertree.parties.site import Admission, Event, Site
+from vertree.parties.site import ENDINGS, Admission, Event, Site
 from vertree.parties.state import State
+from vertree.wire.monitoring import monitoring
 
 
 class DeployedSite(Site):
@@ -43,6 +46,12 @@ class DeployedSite(Site):
         self.desk = Desk() if config.service else None
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
+        self.metrics = OwnerMetrics(self, path, config, self._state)
+
+    def monitored(self) -> AbstractContextManager[None]:
+        """Return a block during which any `[metrics]` are offered, and the log warns of expiry."""
+        warn = partial(self._state.log, "-", "warning")
+        return monitoring(self.metrics.registry, self.config.metrics, self.metrics.expiries, warn)
 
     def recover(self) -> None:
         """Log an ending for the jobs that a kill cut short."""
@@ -52,6 +61,7 @@ class DeployedSite(Site):
     def admit(self, terms: Terms) -> Admission:
         """Let a job in if the config knows its parties and dataset, and the policy allows it."""
         state = self._state
+        self.metrics.note_asked(terms.work.kind)
         state.log(terms.job, "asked", terms.model_dump_json(exclude={"job"}))
         watched = {self._path: version_of(self._path)}
         config = load(OwnerConfig, self._path)
@@ -83,10 +93,13 @@ class DeployedSite(Site):
             admission.stale_at = time.monotonic() + 60 * file.refresh_minutes
         admission.check_approval()
         admission.check_budget(rows=0)
+        self.metrics.note_admitted(admission)
         return admission
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
         """Add a line to the log. An error that vertree did not mean to raise gets its traceback."""
+        if event in ENDINGS:
+            self.metrics.note_ending(job, event, detail)
         if not isinstance(detail, str | VertreeError):
             detail = "".join(traceback.format_exception(detail))
         self._state.log(job, event, str(detail))

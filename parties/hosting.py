@@ -19,4 +19,5 @@ def hosting(site: DeployedSite) -> Iterator[tuple[str, str | None]]:
 
             url = stack.enter_context(listening(site.desk, config.service))
         port = stack.enter_context(serving(Owner(site), config.listen))
+        stack.enter_context(site.monitored())
         yield f"{config.listen.rpartition(':')[0]}:{port}", url

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import pyarrow as pa
 
@@ -29,6 +29,7 @@ from vertree.wire.generated.mpc_pb2 import Allowance
 
 Ending = Literal["finished", "failed", "abandoned"]
 """A job is abandoned when its coordinator falls silent, perhaps after committing the model."""
+ENDINGS = get_args(Ending)
 
 Event = Literal["note", "disclosed"] | Ending
 

@@ -2,6 +2,7 @@
 
 import threading
 
+from vertree.coordinator import metrics
 from vertree.coordinator.jobs.side import CoordinatorSide, Inputs, Outcome
 from vertree.coordinator.protocols.mpc_service import ServingCoordinator
 from vertree.coordinator.rounds import Owners
@@ -14,9 +15,10 @@ class ServiceSide(CoordinatorSide[Service]):
     def __init__(self, work: Service, owners: Owners, inputs: Inputs) -> None:
         super().__init__(work, owners, inputs)
         self._retired = threading.Event()
-        self._program = ServingCoordinator(
-            owners, inputs.saved_part, inputs.budgets, inputs.progress
-        )
+        with metrics.counting_failures():
+            self._program = ServingCoordinator(
+                owners, inputs.saved_part, inputs.budgets, inputs.progress
+            )
 
     @property
     def is_stale(self) -> bool:
@@ -25,7 +27,9 @@ class ServiceSide(CoordinatorSide[Service]):
 
     def run(self) -> Outcome:
         """Answer requests until another thread calls `retire`."""
-        self._program.serve(self.work.question, self._retired.is_set)
+        joins = metrics.JOINS_OPEN.labels(self.owners.terms.model, self.work.model_job)
+        with metrics.counting_failures(), joins.track_inprogress():
+            self._program.serve(self.work.question, self._retired.is_set)
         return Outcome()
 
     def retire(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vertree.coordinator import metrics
 from vertree.coordinator.alignment import collect_tokens, joined_places
 from vertree.coordinator.budgets import Budgets, Ruling
 from vertree.coordinator.protocols.hidden_join import UNKNOWN, HiddenJoin
@@ -110,6 +111,7 @@ class ServingCoordinator:
         for owner in [owner for owner in self._unchanged if replies[owner].is_stale]:
             self._budgets.start_afresh(self._unchanged.pop(owner))
         self._is_barred = self._budgets.is_barred(self._partners)
+        metrics.BARRED.set(self._is_barred)
         is_filling = len(self._blank_of) > BLANKS * 3 / 4
         self.is_stale = is_filling or any(reply.is_stale for reply in replies)
         self._owners.meter = Meter(self._owners.terms.owners)  # It grows with each round.
@@ -164,6 +166,7 @@ class ServingCoordinator:
         if ruling.too_few_match and not self._is_barred:
             self._say(str(ruling.reason))
         self._is_barred = ruling.too_few_match
+        metrics.ROWS_ASKED.inc(len(blanks))
         self._watch_rates(places[:, is_new & ~ruling.withheld] != ABSENT)
         return ruling
 
@@ -175,6 +178,7 @@ class ServingCoordinator:
         names = [partner.name for partner in self._partners]
         have = dict(zip(names, self._recent.sum(axis=1).tolist(), strict=True))
         counts = match_counts(self._rates, have, rows, self._owners.terms.is_left_join)
+        metrics.note_matches(counts)
         for note in notes_on_falls(counts):
             self._say(f"note: lately {note}")
         self._recent = self._recent[:, :0]

@@ -20,6 +20,7 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.settings.sources import may_be_url
 
 COORDINATOR = "coordinator"
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def _checked_address(text: str) -> str:

@@ -77,6 +77,7 @@ def owner(
 
     Example: vertree owner bank/config.toml
     """
+    from vertree.core.crypto.expiry import expiry_warnings
     from vertree.core.crypto.identity import Identity
     from vertree.parties.config import OwnerConfig
     from vertree.wire.transport import check_health
@@ -85,6 +86,7 @@ def owner(
         settings = load(OwnerConfig, config)
         host, _, port = settings.listen.rpartition(":")
         host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+        _warn(*expiry_warnings(settings.expiries()))
         check_health(f"{host}:{port}", Identity.load(settings.identity))
         print("serving")
         return
@@ -206,12 +208,13 @@ def serve(
 
     Example: vertree coordinator serve notary/config.toml --dataset customers
     """
+    from vertree.coordinator.metrics import monitored
     from vertree.coordinator.service import serve_model
     from vertree.core.model.predictions import Question
 
     question = parse(Question, {"threshold": threshold})
-    settings = coordinator_config(config, dataset, model)
-    with suppress(KeyboardInterrupt):
+    settings = _named_config(config, dataset, model)
+    with suppress(KeyboardInterrupt), monitored(settings.metrics, settings.expiries, _warn):
         serve_model(settings, question, say, without=without or ())
 
 
@@ -339,6 +342,20 @@ def deploy(
 
 
 def coordinator_config(path: Path, dataset: str | None, model: str | None) -> "CoordinatorConfig":
+    """Read the coordinator's config with any names that flags give, and warn of expiry."""
+    from vertree.core.crypto.expiry import expiry_warnings
+
+    config = _named_config(path, dataset, model)
+    _warn(*expiry_warnings(config.expiries()))
+    return config
+
+
+def _warn(*warnings: str) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")
+
+
+def _named_config(path: Path, dataset: str | None, model: str | None) -> "CoordinatorConfig":
     """Read the coordinator's config, with any names that flags give."""
     from vertree.coordinator.deployed import CoordinatorConfig
 
