@@ -1,7 +1,6 @@
 """A link to an owner over gRPC, which dials again after a drop and notices a dead owner."""
 
 import threading
-import time
 from functools import partial
 from itertools import chain
 
@@ -10,12 +9,12 @@ import grpc
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, ProtocolError, VertreeError
 from vertree.wire import transport
+from vertree.wire.clock import POLL_SECONDS, awake_seconds
 from vertree.wire.envelopes import decode
 from vertree.wire.generated.link_pb2 import Frame, Greeting
 from vertree.wire.session import Session
 
 _RETRY_SECONDS = 0.1
-_WATCH_SECONDS = 0.25
 _FAREWELL_SECONDS = 2.0
 _WRONG_PIN = "it is down or out of reach, or one side pins a wrong or expired certificate"
 
@@ -43,7 +42,7 @@ class GrpcLink(Session):
         self._wait_seconds = wait_seconds or self._timeouts.patience
         self._dial = partial(transport.dial, address, pin, identity)
         self._channel = self._dial()
-        self._dialled = time.monotonic()
+        self._dialled = awake_seconds()
         self._closed = threading.Event()
         self._carrier = threading.Thread(target=self._carry, daemon=True)
         self._carrier.start()
@@ -101,10 +100,10 @@ class GrpcLink(Session):
 
     def _watch(self) -> None:
         """Fail if the owner stays silent, and before that replace a silent connection."""
-        deadline = time.monotonic() + self._wait_seconds
-        while not (self._closed.wait(_WATCH_SECONDS) or self._failure):
+        deadline = awake_seconds() + self._wait_seconds
+        while not (self._closed.wait(POLL_SECONDS) or self._failure):
             silence = self.silence
-            now = time.monotonic()
+            now = awake_seconds()
             if silence is None:
                 if now > deadline:
                     cause = f"does not answer at {self._address}: {_WRONG_PIN}"

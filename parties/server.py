@@ -11,6 +11,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from vertree.core.errors import InputError, ProtocolError, expect
 from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner
 from vertree.wire import timeouts, transport
+from vertree.wire.clock import POLL_SECONDS
 from vertree.wire.envelopes import decode
 from vertree.wire.generated.link_pb2 import Frame
 from vertree.wire.link import SilenceError
@@ -116,7 +117,7 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
         raise InputError(f"cannot listen on {address}: {cause}") from None
 
     def watch() -> None:
-        while not stopping.wait(limits.heartbeat):
+        while not stopping.wait(POLL_SECONDS):
             sessions.abandon(limits.owners_patience, "the coordinator stopped answering")
 
     owner.site.recover()

@@ -1,12 +1,11 @@
 """Noticing a frozen process, even before it has a link whose silence would show it."""
 
-import time
-
 import psutil
 
 from vertree.core.errors import VertreeError
 from vertree.core.settings.base import COORDINATOR
 from vertree.wire import timeouts
+from vertree.wire.clock import awake_seconds
 
 _FROZEN = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
@@ -22,7 +21,7 @@ class FreezeWatch:
 
     def check(self) -> None:
         """Raise `VertreeError` if a process has been frozen at every check for too long."""
-        now = time.monotonic()
+        now = awake_seconds()
         self._frozen_since = {
             name: self._frozen_since.get(name, now)
             for name, pid in self._pids.items()

@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from vertree.scenarios.local.control import Line, News, Start
 from vertree.scenarios.local.frozen import FreezeWatch
 from vertree.scenarios.local.messages import CoordinatorSetup, OwnerReport, OwnerSetup, Reports
 from vertree.scenarios.local.network import Network, relay
+from vertree.wire.clock import POLL_SECONDS, awake_seconds
 
 _FORKSERVER = "the parties' parent"
 _START_SECONDS = 120
@@ -29,7 +29,6 @@ _FORKSERVER_BYTES = 110e6
 """The memory that the imports take, once for all parties."""
 _PROCESS_BYTES = 25e6
 """The memory that each party takes before it has read anything."""
-_WATCH_SECONDS = 1.0
 
 
 class _Family:
@@ -53,11 +52,11 @@ class _Family:
     def next_event(self, deadline: float | None) -> tuple[str, News]:
         """Return the next news with its sender's name, or raise `queue.Empty` at the deadline."""
         while True:
-            left = math.inf if deadline is None else max(0, deadline - time.monotonic())
+            left = math.inf if deadline is None else max(0, deadline - awake_seconds())
             try:
-                name, event = self._events.get(timeout=min(left, _WATCH_SECONDS))
+                name, event = self._events.get(timeout=min(left, POLL_SECONDS))
             except queue.Empty:
-                if left <= _WATCH_SECONDS:
+                if left <= POLL_SECONDS:
                     raise
                 self._watch.check()
                 continue
@@ -71,7 +70,7 @@ class _Family:
 
     def one_from_each(self, names: Sequence[str], seconds: float) -> list[News]:
         events: dict[str, News] = {}
-        deadline = time.monotonic() + seconds
+        deadline = awake_seconds() + seconds
         try:
             while len(events) < len(names):
                 events.update([self.next_event(deadline)])
@@ -129,10 +128,10 @@ def _reports(family: _Family, names: Sequence[str], progress: Progress) -> Repor
             elif event.owner:
                 owners[name] = event.owner
                 if event.owner.abandoned:
-                    deadline = deadline or time.monotonic() + _LAST_WORDS_SECONDS
+                    deadline = deadline or awake_seconds() + _LAST_WORDS_SECONDS
             elif coordinator := event.coordinator:
                 patience = _LAST_WORDS_SECONDS if coordinator.fault else _START_SECONDS
-                deadline = time.monotonic() + patience
+                deadline = awake_seconds() + patience
     if coordinator is None:
         raise VertreeError("the coordinator stopped answering")
     if coordinator.fault is None and len(owners) < len(names):

@@ -1,18 +1,16 @@
 """One end of a job's two-way line between the coordinator and an owner. It carries bytes."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from copy import copy
 
 from vertree.core.errors import AbortError, VertreeError
+from vertree.wire.clock import POLL_SECONDS, awake_seconds
 
 WINDOW_BYTES = 2**25
 """A sender that is this far ahead of its reader waits, so running ahead costs little memory."""
-
-_POLL_SECONDS = 0.25
 
 
 class SilenceError(VertreeError):
@@ -95,14 +93,14 @@ class Link(ABC):
         with self._lock:
             if is_ready() and not self._failure:
                 return
-        start = time.monotonic()
+        start = awake_seconds()
         while True:
             with self._lock:
-                done = self._changed.wait_for(lambda: self._failure or is_ready(), _POLL_SECONDS)
+                done = self._changed.wait_for(lambda: self._failure or is_ready(), POLL_SECONDS)
             self.check()
             if done:
                 return
-            self.while_waiting(time.monotonic() - start)
+            self.while_waiting(awake_seconds() - start)
 
 
 class MemoryLink(Link):

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 
 from vertree.core.errors import AbortError, VertreeError, expect
 from vertree.wire import timeouts
+from vertree.wire.clock import awake_seconds
 from vertree.wire.generated.link_pb2 import Frame
 from vertree.wire.link import WINDOW_BYTES, Link
 
@@ -66,8 +67,8 @@ class Session(Link):
 
     @property
     def silence(self) -> float | None:
-        """The seconds since the last frame came, or None before the first."""
-        return None if self._heard is None else time.monotonic() - self._heard
+        """The seconds that this process has run since the last frame came, or None before the first."""
+        return None if self._heard is None else awake_seconds() - self._heard
 
     def send(self, message: bytes) -> None:
         """Queue the message for whichever connection is open, now or later."""
@@ -115,7 +116,7 @@ class Session(Link):
 
     def take(self, frame: Frame) -> None:
         """Take in a frame that has arrived. Raises `ProtocolError` if no honest peer sends such."""
-        self._heard = time.monotonic()
+        self._heard = awake_seconds()
         if frame.HasField("abort"):
             self.fail(AbortError(frame.abort[:500]))
             return

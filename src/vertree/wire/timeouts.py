@@ -2,6 +2,7 @@
 
 The time-outs belong to the process, and a link or a server takes those in use when it is made.
 They are no setting of a job, because all parties must have the same ones, whatever the job.
+They are measured by clock.py, and so leave out any time for which the process was paused.
 """
 
 from dataclasses import dataclass
