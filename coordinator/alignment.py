@@ -76,6 +76,8 @@ class Offered:
     """By owner."""
     partners: dict[int, Partner]
     """By owner, without the label owner."""
+    fingerprints: dict[str, bytes] = field(default_factory=dict)
+    """By owner's name, in a training that keeps a checkpoint."""
 
 
 class Matches:
@@ -177,10 +179,12 @@ def collect_tokens(owners: Owners) -> Offered:
     label_owner = agree_on_keys(owners)
     tokens = []
     partners = {}
+    fingerprints = {}
     for owner, reply in enumerate(_paired_tokens(owners, label_owner)):
         data = reply.tokens
         expect(len(data) % TOKEN_BYTES == 0, "a list of tokens is cut short")
         tokens.append(tokens_from(data))
+        fingerprints[owners.terms.owners[owner]] = reply.fingerprint
         if owner != label_owner:
             pseudonyms = reply.pseudonyms
             due = len(tokens[-1]) * PSEUDONYM_BYTES if reply.answers_per_person else 0
@@ -189,7 +193,7 @@ def collect_tokens(owners: Owners) -> Offered:
             partners[owner] = Partner(
                 name, pseudonyms_from(pseudonyms), reply.answers_per_person, reply.shows_matches
             )
-    return Offered(label_owner, tokens, partners)
+    return Offered(label_owner, tokens, partners, fingerprints)
 
 
 def align_openly(owners: Owners, budgets: Budgets) -> Alignment:

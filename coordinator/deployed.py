@@ -1,6 +1,7 @@
 """A coordinator on its own host: its config, and its folder of models."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,13 @@ from pydantic import Field
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
+from vertree.coordinator.checkpoints import (
+    Checkpoint,
+    holding,
+    remove_superseded,
+    to_resume,
+    training_with,
+)
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.models import check_job, job_in_use, load_job
@@ -32,10 +40,12 @@ from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.model_use import ModelUse
 from vertree.core.protocols.jobs.open import Reporting, Unsealing
 from vertree.core.protocols.jobs.predict import Prediction
-from vertree.core.protocols.jobs.train import Training
+from vertree.core.protocols.jobs.train import ONLY_BOOSTING_RESUMES, can_be_resumed
+from vertree.core.protocols.resuming import Facts, job_facts
 from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
 from vertree.core.settings.monitoring import MetricsConfig
+from vertree.core.system.folders import require_room, writing
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.metrics import Metrics
@@ -70,6 +80,12 @@ class CoordinatorConfig(JobSettings):
         pins = {f"owners.{name}": owner.certificate for name, owner in self.owners.items()}
         return read_expiries({"identity": self.identity / CERTIFICATE_FILE, **pins})
 
+    @property
+    @property
+    def checkpoints(self) -> Path:
+        """The folder that has one folder for each training of this model that has not ended."""
+        return self.folder / "checkpoints" / self.model
+
 
 @dataclass(frozen=True)
 class FinishedJob:
@@ -84,14 +100,43 @@ class FinishedJob:
     notes: Sequence[str] = ()
 
 
-def train_model(config: CoordinatorConfig, progress: Progress) -> FinishedJob:
-    """Train with the config's settings, and store the part beside the model's earlier ones."""
-    try:
+def train_model(config: CoordinatorConfig, progress: Progress, resume: bool = False) -> FinishedJob:
+    """Train with the config's settings, and store the part beside the model's earlier ones.
+
+    With `resume`, carry on with the latest interrupted training that has these settings.
+    """
+    with writing(config.folder):
         config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {config.folder}: {error.strerror}") from None
-    training = parse(Training, {"settings": only(JobSettings, config).spelled_out()})
-    return _run(config, list(config.owners), training, progress)
+    require_room(config.models)
+    settings = only(JobSettings, config).spelled_out()
+    facts = _facts_of(config)
+    resumed = to_resume(config.checkpoints, facts) if resume else None
+    if resume and not resumed:  # Starting again would cost each owner a job, so it is not implied.
+        lacking = f"{config.folder} holds no interrupted training of model {config.model}"
+        reason = lacking if can_be_resumed(settings) else ONLY_BOOSTING_RESUMES
+        raise InputError(f"{reason}; train without --resume")
+    keeping = (
+        holding(config.checkpoints, resumed, config.models)
+        if can_be_resumed(settings)
+        else nullcontext()
+    )
+    with keeping as checkpoint:
+        training = training_with(checkpoint, settings)
+        job = _run(config, list(config.owners), training, progress, checkpoint=checkpoint)
+    remove_superseded(config.checkpoints, facts)
+    return job
+
+
+def could_resume(config: CoordinatorConfig) -> bool:
+    """Say whether a training with the config's settings was interrupted, and can be resumed."""
+    try:
+        return to_resume(config.checkpoints, _facts_of(config)) is not None
+    except InputError:
+        return False
+
+
+def _facts_of(config: CoordinatorConfig) -> Facts:
+    return job_facts(list(config.owners), only(JobSettings, config), config.dataset, config.model)
 
 
 def inquire(
@@ -161,10 +206,13 @@ def _run(
     work: AnyWork,
     progress: Progress,
     saved_part: CoordinatorPart | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> FinishedJob:
     """Run one job with the owners of these names, and commit any model that it makes."""
     with budgets_for(config, work, saved_part) as budgets, dialled(config, names, work) as owners:
-        inputs = Inputs(Workspace(config.folder), progress, saved_part, budgets=budgets)
+        inputs = Inputs(
+            Workspace(config.folder), progress, saved_part, budgets=budgets, checkpoint=checkpoint
+        )
         outcome = run_job(owners, inputs)
         alignment = outcome.alignment
         assert alignment is not None

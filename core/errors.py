@@ -20,6 +20,10 @@ class RefusalError(InputError):
     """An input error whose text holds no cell, ID or name from a table, and may go to a peer."""
 
 
+class WriteError(InputError):
+    """A file or a folder cannot be written. The text names it, and stays local."""
+
+
 class ProtocolError(VertreeError):
     """A peer sent something that the protocol does not allow. The text may go to that peer."""
 

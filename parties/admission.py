@@ -16,6 +16,7 @@ from vertree.core.model.predictions import Predictions
 from vertree.core.model.score_drift import psi_remarks
 from vertree.core.prepare.id_habits import advice
 from vertree.core.protocols.terms import Terms
+from vertree.core.system.folders import require_room
 from vertree.parties.approval import TrainingFacts, require_grant
 from vertree.parties.config import OwnerConfig
 from vertree.parties.roles import Roles
@@ -59,6 +60,20 @@ class DeployedAdmission(Admission):
     def min_class_rows(self) -> int:
         """The policy's setting of that name."""
         return self.config.policy.min_class_rows
+
+    @property
+    def unfinished(self) -> Path:
+        """They lie in the owner's own folder."""
+        return self.state.unfinished
+
+    @property
+    def is_charged(self) -> bool:
+        """A deployed owner's jobs always count."""
+        return True
+
+    def check_room(self) -> None:
+        """Try the folder in which the part is to lie."""
+        require_room(self.state.folder_of(self.terms.model, self.terms.job).parent)
 
     @property
     def _is_partner_in_use(self) -> bool:
@@ -123,7 +138,7 @@ class DeployedAdmission(Admission):
         """
         policy = self.config.policy
         terms = self.terms
-        if terms.work.trains_or_evaluates:
+        if terms.work.trains_or_evaluates and not terms.work.is_charged_already:
             policy.check_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
         if charge := terms.work.answer_charge:
             earlier = self.state.answers_by(charge.model_job)
@@ -145,7 +160,7 @@ class DeployedAdmission(Admission):
         with self.state.lock:
             self.check_budget(matching.offered)
             # A job counts even if too few rows match, since that tells something.
-            if common is not None:
+            if common is not None and not terms.work.is_charged_already:
                 shows_tables = terms.work.shows_tables and common >= policy.min_rows
                 jobs = terms.work.jobs_charged(len(terms.owners))
                 self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables, jobs)

@@ -70,6 +70,8 @@ def send_tokens(job: Job, table: Table, usable: Ints, key_order: Order) -> Ints:
     paired = reordered(ids, key_order)
     tokens, order = sorted_tokens(paired, job.keys.group.token_key)
     message = Tokens(tokens=tokens.tobytes(), id_kinds=key_kinds(table))
+    if job.attempt:
+        message.fingerprint = job.attempt.fingerprint
     if limit := job.admission.person_limit():
         # Pseudonyms last from job to job, so they follow this owner's own order of the key.
         message.pseudonyms = pseudonyms_of(ids, limit.key)[order].tobytes()

@@ -11,6 +11,7 @@ from vertree.core.protocols.protocol import DISCLOSED_IN_EVERY_JOB, Protocol
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.threads import ALL_THREADS, Threads
 from vertree.parties.site import Admission, Site
+from vertree.parties.unfinished import Attempt
 from vertree.wire.channel import Channel
 from vertree.wire.envelopes import M, seal, unseal
 from vertree.wire.generated.common_pb2 import Parcels, Sealed
@@ -68,6 +69,8 @@ class Job:
     admission: Admission
     channel: Outlet
     keys: Keys
+    attempt: Attempt | None = None
+    """In a training that keeps a checkpoint, this owner's side of that."""
 
     def neighbours(self, busy_owners: int) -> int:
         """How many of the owners that take a step at the same time run on this host."""

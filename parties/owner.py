@@ -13,6 +13,7 @@ from vertree.core.errors import (
     ProtocolError,
     RefusalError,
     VertreeError,
+    WriteError,
     expect,
 )
 from vertree.core.protocols.protocol import imported
@@ -104,8 +105,10 @@ def failure_for_peer(error: Exception) -> Failure:
     """
     if isinstance(error, RefusalError | ProtocolError):
         text = str(error)
-    elif _is_full_disk(error) or _is_full_disk(error.__context__):
+    elif _system_code(error) in (errno.ENOSPC, errno.EDQUOT):
         return Failure(text="its disk is full")
+    elif isinstance(error, WriteError | PermissionError) or _system_code(error) == errno.EROFS:
+        return Failure(text="it cannot write to its folder; its own log names the path")
     elif isinstance(error, InputError):
         text = "it cannot use its data or its config; its own log says why"
     else:
@@ -113,5 +116,8 @@ def failure_for_peer(error: Exception) -> Failure:
     return Failure(bad_input=isinstance(error, InputError), text=text)
 
 
-def _is_full_disk(error: BaseException | None) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+def _system_code(error: BaseException | None) -> int | None:
+    """Return the `errno` of the system's error that lies behind this one, if any does."""
+    while error and not isinstance(error, OSError):
+        error = error.__context__
+    return error.errno if isinstance(error, OSError) else None

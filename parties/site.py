@@ -140,6 +140,19 @@ class Admission(ABC):
         """The fewest matched rows of each class, for a protocol that checks them in secret."""
         return 0
 
+    @property
+    def unfinished(self) -> Path | None:
+        """The folder for this owner's records of trainings that may be resumed, if it has one."""
+        return None
+
+    @property
+    def is_charged(self) -> bool:
+        """Whether the owner has budgets, so that a training must not outlast its verdict."""
+        return False
+
+    def check_room(self) -> None:  # noqa: B027
+        """Called in a training. Raises an `InputError` if the owner could not store its part."""
+
     def person_limit(self) -> PersonLimit | None:
         """The limit to which the coordinator is to count this job's answers, if there is one."""
         return None

@@ -54,6 +54,8 @@ class State:
     ) -> None:
         """`say` also gets each line of the log, and `on_commit` each product's job and folder."""
         self._folder = folder
+        self.unfinished = folder / "unfinished"
+        """The folder for the records of trainings that may be resumed."""
         self._say = say
         self._on_commit = on_commit
         self.lock = threading.RLock()

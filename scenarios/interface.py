@@ -22,7 +22,7 @@ from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import Files, evaluate, predict
 from vertree.scenarios.results import Result
 from vertree.scenarios.scenario import ScenarioFile, load_scenario
-from vertree.scenarios.train import saving, setups_of, train
+from vertree.scenarios.train import setups_of, train_into
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +37,7 @@ def run(
     *,
     out: PathLike | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     **settings: Any,
 ) -> Result:
     """Start a scenario's owners and coordinator as processes, and grow its model.
@@ -44,12 +45,12 @@ def run(
     The scenario is a file, or the same as a dict, in which an owner's `data` may be a DataFrame.
     `settings` override its own, as in `protocol="paillier", max_depth=4`. They may include the
     label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
-    model and the result are saved in that folder. Whatever was left out gives a `VertreeWarning`.
+    model and the result are saved in that folder, and `resume` carries on with a job that was
+    interrupted there. Whatever was left out gives a `VertreeWarning`.
     """
     written, owners = _scenario_and_owners(scenario, settings)
     loaded = written.for_run()
-    with saving(Path(out) if out else None, overwrite) as save:
-        result = save(train(loaded.settings, owners))
+    result = train_into(Path(out) if out else None, loaded.settings, owners, overwrite, resume)
     notes = list(result.notes)
     labelled = next(result.rows["owners"][owner.name] for owner in owners if owner.reading.label)
     if lacking := labelled - result.rows["aligned"]:

@@ -2,22 +2,34 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from vertree.coordinator.checkpoints import (
+    Checkpoint,
+    holding,
+    interrupted_in,
+    remove,
+    to_resume,
+    training_with,
+)
+from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.parts import new_job_id
-from vertree.core.model.storage import Model
+from vertree.core.model.storage import RESULT_FILE, Model
 from vertree.core.prepare.id_habits import match_notes
 from vertree.core.protocols.job_settings import JobSettings
-from vertree.core.protocols.jobs.train import Training
+from vertree.core.protocols.jobs.train import ONLY_BOOSTING_RESUMES, can_be_resumed
 from vertree.core.protocols.protocol import PROTOCOLS
+from vertree.core.protocols.resuming import job_facts
 from vertree.core.protocols.terms import Terms
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import COORDINATOR, only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
+from vertree.core.system.folders import CHECKPOINTS, writing
 from vertree.core.system.progress import Progress, quiet
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import (
@@ -36,8 +48,67 @@ def saving(out: Path | None, overwrite: bool) -> Iterator[Callable[[Result], Res
     if out is None:
         yield lambda result: result
         return
+    shelf = out / CHECKPOINTS
+    if not overwrite and any(checkpoint.has_rounds for checkpoint in interrupted_in(shelf)):
+        raise InputError(
+            f"{out} holds an interrupted job; carry on with vertree run --resume, or start again "
+            "with --overwrite"
+        )
     with new_run_folder(out, overwrite) as folder:
-        yield lambda result: result.written_into(folder)
+
+        def save(result: Result) -> Result:
+            with writing(out, VertreeError):
+                return result.written_into(folder)
+
+        yield save
+    for superseded in interrupted_in(shelf):
+        remove(superseded)
+
+
+def train_into(
+    out: Path | None,
+    settings: JobSettings,
+    owners: Sequence[OwnerSetup],
+    overwrite: bool = False,
+    resume: bool = False,
+    backend: Backend = as_processes,
+    progress: Progress = quiet,
+) -> Result:
+    """Train as `train` does, and save the result in any `out`, which meanwhile has a checkpoint.
+
+    With `resume`, carry on with the job that was interrupted there, or else start afresh.
+    """
+    if out is None:
+        if resume:
+            raise InputError("--resume needs the --out of the interrupted job")
+        return train(settings, owners, backend, progress)
+    shelf = out.absolute() / CHECKPOINTS
+    told, _ = with_class_names_at_home(settings.for_local_job()[0], owners)
+    resumed = None
+    notes = []
+    if resume:
+        resumed = to_resume(shelf, job_facts([owner.name for owner in owners], told))
+    if resume and not resumed:
+        if (out / RESULT_FILE).exists() and not overwrite:
+            raise InputError(f"{out} holds a finished run, and no job to resume")
+        reason = (
+            f"{out} holds no interrupted job" if can_be_resumed(told) else ONLY_BOOSTING_RESUMES
+        )
+        notes.append(f"{reason}, so this job started from the beginning")
+    # The checkpoint is made once `out` has been checked, and is kept until the result is in place.
+    with ExitStack() as until_saved, saving(out, overwrite or resumed is not None) as save:
+        checkpoint = None
+        if can_be_resumed(told):
+            if not out.exists():
+                until_saved.callback(_remove_if_empty, out)
+            checkpoint = until_saved.enter_context(holding(shelf, resumed))
+        result = train(settings, owners, backend, progress, checkpoint)
+        return save(replace(result, notes=(*notes, *result.notes)))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def setups_of(scenario: Scenario) -> list[OwnerSetup]:
@@ -53,6 +124,7 @@ def train(
     owners: Sequence[OwnerSetup],
     backend: Backend = as_processes,
     progress: Progress = quiet,
+    checkpoint: Checkpoint | None = None,
 ) -> Result:
     """Run one training job on `backend`, and gather every party's part into one model."""
     start = time.perf_counter()
@@ -60,8 +132,14 @@ def train(
     settings, stand_in = settings.for_local_job()
     settings, owners = with_class_names_at_home(settings, owners)
     names = tuple(owner.name for owner in owners)
-    terms = Terms(job=new_job_id(), owners=names, work=Training(settings=settings))
-    reports = backend(CoordinatorSetup(terms=terms), owners, progress)
+    terms = Terms(job=new_job_id(), owners=names, work=training_with(checkpoint, settings))
+    folder = checkpoint.folder if checkpoint else None
+    if folder:
+        owners = [
+            owner.model_copy(update={"unfinished": folder / "owners" / owner.name})
+            for owner in owners
+        ]
+    reports = backend(CoordinatorSetup(terms=terms, checkpoint=folder), owners, progress)
     parts = {name: report.part for name, report in reports.owners.items() if report.part}
     model = Model(reports.coordinator.part, parts)
     alignment = reports.coordinator.alignment

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
+from vertree.coordinator.checkpoints import Checkpoint
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.rounds import Owners
 from vertree.core.model.findings import AnyFinding
@@ -32,6 +33,8 @@ class Inputs:
     """For evaluating a single tree under a threshold, the class that each leaf predicts."""
     watcher: Watcher | None = None
     budgets: Budgets = field(default_factory=Budgets)
+    checkpoint: Checkpoint | None = None
+    """Where a training that `keeps_checkpoint` has it."""
 
     @property
     def saved_part(self) -> CoordinatorPart:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from vertree.coordinator.alignment import Alignment, Matches, collect_tokens
 from vertree.coordinator.budgets import Budgets
+from vertree.coordinator.checkpoints import Checkpoint
 from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
 from vertree.coordinator.protocols.hidden_join import UNKNOWN, HiddenJoin
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.staging import stage_parts
-from vertree.core.crypto.masked.private import Coordinator, Private
+from vertree.core.crypto.masked.private import AtCoordinator, Coordinator, Private
 from vertree.core.errors import RefusalError
 from vertree.core.model.findings import Compared
 from vertree.core.model.parts import CoordinatorPart
@@ -18,10 +19,12 @@ from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.training import train
+from vertree.core.protocols.resuming import job_facts
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
 from vertree.core.system.workspace import Workspace
@@ -34,14 +37,24 @@ from vertree.wire.generated.mpc_pb2 import Positions
 class MpcCoordinator(CoordinatorJobs):
     """The coordinator's programs under `mpc`, where it alone learns which tokens match."""
 
-    def __init__(self, owners: Owners, workspace: Workspace, budgets: Budgets) -> None:
+    def __init__(
+        self,
+        owners: Owners,
+        workspace: Workspace,
+        budgets: Budgets,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
         """Open the job, and match the tokens.
 
         Only a training or an evaluation tells each owner its matches, and to the nearest ten.
         """
         super().__init__(owners, workspace, budgets)
         terms = owners.terms
-        self._matches = Matches(owners, collect_tokens(owners))
+        self._checkpoint = checkpoint
+        offered = collect_tokens(owners)
+        if checkpoint:  # This comes first, since even a number of matches must not be had for free.
+            checkpoint.check_fingerprints(offered.fingerprints)
+        self._matches = Matches(owners, offered)
         counts = self._matches.alignment
         told = [
             round(counts.matched_at(name), -1) if terms.work.trains_or_evaluates else 0
@@ -73,6 +86,7 @@ class MpcCoordinator(CoordinatorJobs):
         """Train a sealed model. The coordinator sees no histogram, so a `watcher` gets nothing."""
         owners = self.owners
         terms = owners.terms
+        checkpoints = self._begin_checkpoint(settings)
         matrix, joined = self._set_up(terms.work)
         counts = dict(zip(terms.owners, joined.sizes.layout.column_counts, strict=True))
         label_owner = self._matches.offered.label_owner
@@ -90,7 +104,13 @@ class MpcCoordinator(CoordinatorJobs):
             )
 
         learnt = train(
-            matrix, joined, UNKNOWN, settings, Private.here(Coordinator, as_part), progress
+            matrix,
+            joined,
+            UNKNOWN,
+            settings,
+            Private.here(Coordinator, as_part),
+            progress,
+            checkpoints,
         )
         owners.meter.phase = "model"
         owners.meter.traffic.trips = joined.party.trips
@@ -128,6 +148,20 @@ class MpcCoordinator(CoordinatorJobs):
         metrics, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
         return metrics.value
+
+    def _begin_checkpoint(self, settings: JobSettings) -> Checkpoints | None:
+        """Begin any checkpoint. Every owner has charged and recorded the job by now."""
+        if (checkpoint := self._checkpoint) is None:
+            return None
+        terms = self.owners.terms
+        facts = job_facts(terms.owners, settings, terms.dataset, terms.model)
+        checkpoint.begin(terms.job, facts, self._matches.offered.fingerprints)
+
+        def close(whole: AtCoordinator[CoordinatorPart]) -> None:
+            self.owners.ask_all(Done(), Done)  # Each owner checks that its part has room.
+            checkpoint.spend(len(whole.value.model_dump_json()))
+
+        return Checkpoints(terms.job, Private.here(Coordinator, checkpoint), UNKNOWN, close)
 
     def _set_up(self, work: Work) -> tuple[Matrix, Joined]:
         """Reserve the matrix for this work's models, and join the rows."""

@@ -16,6 +16,7 @@ Model = TypeVar("Model")
 """What one party knows of a finished model."""
 Model_co = TypeVar("Model_co", covariant=True)
 
+ROUNDS_BETWEEN_CHECKPOINTS = 5
 _SECONDS_BETWEEN_NEWS = 1.0
 
 
@@ -55,6 +56,13 @@ class Booster(ABC, Generic[Round, Model_co]):
         """Say whether the others have stopped, at a party that is not told what `improved` says."""
         return False
 
+    def resume(self, progress: Progress) -> BoostingState[Round]:
+        """Take up any rounds that an interrupted job saved, and return the state after them."""
+        return BoostingState()
+
+    def save(self, state: BoostingState[Round]) -> None:
+        """Add the latest rounds to the job's checkpoint, if it keeps one."""
+
 
 def step(
     state: BoostingState[Round], booster: Booster[Round, Model], options: BoostOptions
@@ -67,18 +75,22 @@ def step(
 
 def boost(booster: Booster[Round, Model], options: BoostOptions, progress: Progress) -> Model:
     """Take steps until boosting is over, and return the model."""
-    state = BoostingState[Round]()
+    state = booster.resume(progress)
+    resumed = len(state.rounds)
     started = last_news = time.monotonic()
     while not (state.is_over(options) or booster.is_called_off()):
         state = step(state, booster, options)
+        done = len(state.rounds)
+        if done % ROUNDS_BETWEEN_CHECKPOINTS == 0 or state.is_over(options):
+            booster.save(state)
         now = time.monotonic()
-        if len(state.rounds) == 1 or now - last_news > _SECONDS_BETWEEN_NEWS:
-            progress(_news(len(state.rounds), options, now - started))
+        if done == resumed + 1 or now - last_news > _SECONDS_BETWEEN_NEWS:
+            progress(_news(done, options, (now - started) / (done - resumed)))
             last_news = now
     return booster.finish(state.rounds[: state.kept])
 
 
-def _news(done: int, options: BoostOptions, seconds: float) -> str:
-    left = timedelta(seconds=round(seconds / done * (options.trees - done)))
+def _news(done: int, options: BoostOptions, seconds_each: float) -> str:
+    left = timedelta(seconds=round(seconds_each * (options.trees - done)))
     bound = "at most" if options.early_stopping else "about"
     return f"{done} of {options.trees} trees done, {bound} {left} left"

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 from vertree.core.errors import InputError
 from vertree.core.system.decoding import decode
-from vertree.core.system.folders import DRAFT
+from vertree.core.system.folders import DRAFT, writing
 from vertree.core.system.memory import require_memory
 from vertree.core.system.packing import packing_of, unpacking, zipped_name
 
@@ -92,19 +92,19 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 def write_private(path: Path, content: str | bytes) -> None:
     """Write a file that appears whole or not at all, and that only its user can read."""
-    try:
+    with writing(path):
         for folder in reversed(path.parents):
             if not folder.is_dir():
                 folder.mkdir(mode=0o700, exist_ok=True)
         handle, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT)
-    except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
         with os.fdopen(handle, "wb") as stream:
             stream.write(content.encode() if isinstance(content, str) else content)
             stream.flush()
             os.fsync(handle)
         Path(draft).replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         Path(draft).unlink(missing_ok=True)
 

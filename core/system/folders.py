@@ -9,10 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from vertree.core.errors import InputError
+from vertree.core.errors import InputError, VertreeError, WriteError
 
 DRAFT = ".draft-"
 """Starts the name of a file or folder that is still being written."""
+CHECKPOINTS = ".checkpoints"
+"""This subfolder of a run's folder holds its trainings that have not ended."""
+_LEAST_ROOM = 2**20
+"""With fewer free bytes than a small model and its report take, a disk counts as full."""
 _INCOMING = ".vertree-incoming"
 """This subfolder holds all of the new output while a folder's files are replaced one by one."""
 
@@ -31,31 +35,30 @@ def new_folder(
     target = path.resolve()
     if target.is_file():
         raise InputError(f"{path} is a file; name a folder")
-    try:
+    with writing(path):
         _remove_abandoned_drafts(target.parent, target)
         if target.exists():
-            with _locked(target):
+            with locked(target):
                 _remove_abandoned_drafts(target, target)
                 _finish_replacing(target, marker, stale)
-        if any(not entry.name.startswith(DRAFT) for entry in target.glob("*")):
+        if any(not entry.name.startswith((DRAFT, CHECKPOINTS)) for entry in target.glob("*")):
             if not (target / marker).exists():
                 raise InputError(f"{path} holds other files; choose a new or empty folder")
             if not overwrite:
                 raise InputError(
                     f"{path} already exists; choose another folder or pass --overwrite"
                 )
+        require_room(path)
         home = target if target.exists() else target.parent
         home.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=home, prefix=_draft_prefix(target)))
-    except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
-        with _locked(draft):
+        with locked(draft):
             yield draft
             if not target.exists():
                 draft.rename(target)
                 return
-            with _locked(target):
+            with locked(target):
                 _finish_replacing(target, marker, stale)
                 if (target / marker).exists() and not overwrite:
                     raise InputError(f"{target} was written by another run meanwhile")
@@ -66,6 +69,29 @@ def new_folder(
                     _finish_replacing(target, marker, stale)  # Ctrl-C must not leave it half done.
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path, kind: type[VertreeError] = WriteError) -> Iterator[None]:
+    """Turn the system's refusal to write within the block into a `kind` of error about `path`."""
+    try:
+        yield
+    except (OSError, WriteError) as error:
+        cause: BaseException = error
+        while not isinstance(cause, OSError) and cause.__context__:
+            cause = cause.__context__
+        raise kind(f"cannot write to {path}: {getattr(cause, 'strerror', None) or cause}") from None
+
+
+def require_room(folder: Path, size: int = 0, kind: type[VertreeError] = WriteError) -> None:
+    """Raise a `kind` of error unless `size` bytes and some more can be written in `folder`.
+
+    The folder need not exist yet. Only writing shows a quota, so this writes a file without a name.
+    """
+    with writing(folder, kind):
+        nearest = next(filter(Path.exists, (folder, *folder.absolute().parents)))
+        with tempfile.TemporaryFile(dir=nearest) as probe:
+            probe.write(bytes(_LEAST_ROOM + size))
 
 
 def whole_version(path: Path) -> Path:
@@ -82,7 +108,7 @@ def _draft_prefix(target: Path) -> str:
 
 
 @contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """Hold a lock on `folder` within the block. Without `wait`, a held lock raises `OSError`.
 
     The system frees the lock however its process ends, so it tells live runs from dead ones.
@@ -104,7 +130,7 @@ def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
 
 def _remove_abandoned_drafts(home: Path, target: Path) -> None:
     for draft in home.glob(f"{_draft_prefix(target)}*"):
-        with suppress(OSError), _locked(draft, wait=False):
+        with suppress(OSError), locked(draft, wait=False):
             shutil.rmtree(draft)
 
 
@@ -137,7 +163,7 @@ def _move_in(draft: Path, target: Path, marker: str, stale: Sequence[str]) -> No
     (target / marker).unlink(missing_ok=True)
     for earlier in [found for pattern in stale for found in target.glob(pattern)]:
         # The patterns also match the files of drafts.
-        if not earlier.relative_to(target).parts[0].startswith((DRAFT, _INCOMING)):
+        if not earlier.relative_to(target).parts[0].startswith((DRAFT, _INCOMING, CHECKPOINTS)):
             earlier.unlink()
             if not any(earlier.parent.iterdir()):
                 earlier.parent.rmdir()

@@ -21,6 +21,7 @@ from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn, Joined
@@ -50,10 +51,19 @@ class MpcOwner(OwnerJobs):
         if seated:
             matrix = self._matrix(seated)
             unknown = Private.elsewhere(Coordinator)
-            learnt = train(matrix, seated.join_all(), labelled, settings, unknown)
-            label = learnt.label.value if learnt.label.is_here else None
+            checkpoints = self._checkpoints(seated)
+            learnt = train(
+                matrix, seated.join_all(), labelled, settings, unknown, checkpoints=checkpoints
+            )
+            if learnt.label.is_here:
+                label = learnt.label.value
+                self._forget_attempt()
+        elif job.attempt:
+            self._before_verdict()
+        stage = job.channel.receive(Stage)
+        self._forget_attempt()
         part = sealed_part(dataset, binned, job.terms.job, job.site.name, settings.protocol, label)
-        job.admission.note_dominance(job.channel.receive(Stage).rests_on_one_column)
+        job.admission.note_dominance(stage.rests_on_one_column)
         job.admission.keep(part)
         job.channel.send(Done())
 
@@ -103,6 +113,8 @@ class MpcOwner(OwnerJobs):
         job = self.job
         hidden = HiddenJoin(job, dataset.table, dataset.usable)
         hidden.check_rows()
+        if job.attempt:
+            job.attempt.record()
         if dataset.labels:
             facts = hidden.tell_label(_facts_of(dataset), LabelUse.of(dataset))
         else:
@@ -115,6 +127,27 @@ class MpcOwner(OwnerJobs):
         ]
         labelled = LabelledRows(dataset, hidden.rows, offered) if dataset.labels else None
         return binned, hidden.hand_in(facts, columns), Private.unless_none(LabelOwner, labelled)
+
+    def _checkpoints(self, seated: Seated) -> Checkpoints | None:
+        if (attempt := self.job.attempt) is None:
+            return None
+        return Checkpoints(
+            self.job.terms.job,
+            Private.elsewhere(Coordinator),
+            seated.party.only_at(LabelOwner, attempt.key),
+            close=lambda whole: self._before_verdict(),
+        )
+
+    def _before_verdict(self) -> None:
+        """Fail now if the part has no room, while the training can still be resumed."""
+        self.job.channel.receive(Done)
+        self.job.admission.check_room()
+        self.job.channel.send(Done())
+
+    def _forget_attempt(self) -> None:
+        """The verdict has been told, so this owner will not let the training be resumed."""
+        if self.job.attempt and self.job.admission.is_charged:
+            self.job.attempt.forget()
 
     def _matrix(self, seated: Seated) -> Matrix:
         job = self.job

@@ -57,6 +57,8 @@ class OwnerSetup(LocalMessage):
     reading: ReadSettings
     class_weight: dict[str, float] | None = None
     part: OwnerPart | None = None
+    unfinished: Path | None = None
+    """The folder for its record of a training that keeps a checkpoint."""
 
     @field_serializer("data", when_used="json")
     def _write_data(self, data: Path | pa.Table) -> dict[str, str]:
@@ -85,6 +87,8 @@ class CoordinatorSetup(LocalMessage):
     part: CoordinatorPart | None = None
     verdicts: tuple[int, ...] = ()
     """For an evaluation, the class that each leaf predicts."""
+    checkpoint: Path | None = None
+    """The folder of a training that keeps one."""
 
 
 class Report(LocalMessage):

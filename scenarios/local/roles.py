@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from vertree.coordinator.alignment import NoOverlapError
 from vertree.coordinator.budgets import Budgets
+from vertree.coordinator.checkpoints import Checkpoint
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.rounds import Owners
@@ -50,7 +52,7 @@ class LocalSite(Site):
         """Let the job in, with the data and the part that the user gave this owner."""
         setup = self._setup
         source = DataSource(setup.data, setup.reading, setup.class_weight)
-        return LocalAdmission(self._pins, source, setup.part, self.report)
+        return LocalAdmission(self._pins, source, setup.part, self.report, setup.unfinished)
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
         """Put notes and the ending in the report. A run's result already says what is disclosed."""
@@ -68,6 +70,12 @@ class LocalAdmission(Admission):
     """Objects to nothing, and puts what the job leaves into the owner's report."""
 
     report: OwnerReport
+    records: Path | None = None
+
+    @property
+    def unfinished(self) -> Path | None:
+        """The `records` lie in the checkpoint's folder, and are removed with it."""
+        return self.records
 
     def check_rows(self, matching: Matching) -> None:
         """Report how the rows matched, however few they are."""
@@ -99,8 +107,15 @@ def coordinate(
         with Owners(setup.terms, links, step_seconds=math.inf) as owners:
             report.traffic = owners.meter.traffic
             budgets = Budgets(rates=rates_to_keep(setup.part) if setup.part else None)
+            checkpoint = Checkpoint(setup.checkpoint) if setup.checkpoint else None
             inputs = Inputs(
-                Workspace(sharers=3), progress, setup.part, setup.verdicts, watcher, budgets
+                Workspace(sharers=3),
+                progress,
+                setup.part,
+                setup.verdicts,
+                watcher,
+                budgets,
+                checkpoint,
             )
             outcome = run_job(owners, inputs)
             report.alignment = outcome.alignment

@@ -6,16 +6,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from support.tables import settings_of
+from vertree.coordinator.checkpoints import Checkpoint
 from vertree.core.crypto.agreement import Agreement, SharedKey
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Seat
 from vertree.core.crypto.secret import Secret
+from vertree.core.fit import rounds
 from vertree.core.model.predictions import Question
 from vertree.core.prepare import dataset
 from vertree.core.settings.reading import ReadSettings
@@ -198,6 +202,8 @@ def trained(world, settings, fixed_for=(), draw=0):
     ]
     choices = settings.pop("compare", None)
     is_profile = settings.pop("profile", False)
+    if settings.pop("resumed", False):
+        return _resumed(settings_of(**settings), setups, fixed_for, draw)
     with _watching(fixed_for, draw) as (run, backend):
         if is_profile:
             run.finding = profile(settings_of(**settings), setups, backend).finding
@@ -205,6 +211,19 @@ def trained(world, settings, fixed_for=(), draw=0):
             run.model = train(settings_of(**settings), setups, backend).model
         else:
             run.finding = compare(settings_of(**settings), setups, choices, backend).finding
+    return run
+
+
+def _resumed(settings, setups, fixed_for, draw):
+    """The `Run` of a job that takes up each model's first round, and grows and saves the rest."""
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rounds, "ROUNDS_BETWEEN_CHECKPOINTS", 1)
+        checkpoint = Checkpoint(Path(folder))
+        train(settings, setups, in_memory, checkpoint=checkpoint)
+        for later in checkpoint.folder.glob("rounds/*-from-[1-9].json"):
+            later.unlink()
+        with _watching(fixed_for, draw) as (run, backend):
+            run.model = train(settings, setups, backend, checkpoint=checkpoint).model
     return run
 
 

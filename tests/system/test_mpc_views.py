@@ -58,6 +58,7 @@ SETTINGS = {
         "boosted regression": BOOST | {"task": "regression"},
         "weighted regression": BOOST | {"task": "regression", "weight": True},
         "sampled": BOOST | {"subsample": 0.5, "colsample": 0.5, "monotone": True},
+        "resumed": BOOST | {"resumed": True},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
         "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
         "regrouped": BOOST | {"max_bins": 3},
@@ -215,9 +216,9 @@ def positions_show_no_match(job):
 def the_rest_follows_from_the_label_owners_keys_and_results(job):
     """It gets no step of the program, and a reveal's m is the result plus its own masks."""
     _, views = at_label_owner(job)
-    varying = ("Open", "Agree", "Positions", "PaddedColumn")
+    varying = ("Open", "Agree", "Positions", "PaddedColumn", "ROUNDS_SAVED")  # That names a job.
     one, other = (
-        [message for message in view if message.DESCRIPTOR.name not in varying] for view in views
+        [message for message in view if name_of(message) not in varying] for view in views
     )
     assert one == other and only("Disclosed", one) and not only("Uniform", one)
 
@@ -260,6 +261,8 @@ def trees_hide_their_shapes(job):
 def a_further_owner_gets_only_sizes(job):
     kinds = [message.DESCRIPTOR.name for message in run_of(job).received(FURTHER_OWNER)]
     stage = ["Stage"] * (job[1] == "train")
+    if job[0] == "resumed":  # It is asked to check that its part has room.
+        stage = ["Done", "Stage"]
     assert kinds == ["Open", "Agree", "GroupKey", "Matched", "Label", *stage, "Finish"]
 
 
@@ -589,6 +592,11 @@ def test_these_are_all_the_reveals_and_their_recipients():
             "BUCKETS CONCLUSIONS ENOUGH_ROWS",
             "BUCKETS ENOUGH_ROWS",
             "BUCKETS ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER",
+        ),
+        ("resumed", "train"): (
+            "CONCLUSIONS ENOUGH_ROWS ROUNDS_SAVED",
+            "ENOUGH_ROWS ROUNDS_SAVED",
+            "ENOUGH_ROWS GRADES PADDED_SUMS SAVINGS TABLE TARGET WINNER",
         ),
         ("stopped early", "train"): (
             "CONCLUSIONS ENOUGH_ROWS IMPROVED",

@@ -4,10 +4,12 @@ from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from vertree.core.model.parts import OwnerPart
+from vertree.core.model.parts import JobId, OwnerPart
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.settings.training import Join
+
+ONLY_BOOSTING_RESUMES = "only boosting under mpc keeps a checkpoint"
 
 
 class OnTrainingRows(Work):
@@ -48,7 +50,29 @@ class Training(OnTrainingRows):
     """Training one model."""
 
     kind: Literal["train"] = "train"
+    keeps_checkpoint: bool = False
+    """Whether the coordinator saves the rounds, and each owner a record, until the job ends."""
+    resumes: JobId | None = None
+    """The first job of the interrupted training that this one carries on."""
 
     owner_side = "vertree.parties.jobs.train:take_part"
     coordinator_side = "vertree.coordinator.jobs.train:TrainingSide"
     product = OwnerPart
+
+    @model_validator(mode="after")
+    def _check_checkpoint(self) -> Self:
+        if self.keeps_checkpoint and not can_be_resumed(self.settings):
+            raise ValueError(ONLY_BOOSTING_RESUMES)
+        if self.resumes and not self.keeps_checkpoint:
+            raise ValueError("a job that resumes another keeps its checkpoint")
+        return self
+
+    @property
+    def is_charged_already(self) -> bool:
+        """A training is charged at its first job. Each owner checks that this one repeats it."""
+        return self.resumes is not None
+
+
+def can_be_resumed(settings: JobSettings) -> bool:
+    """Say whether a training with these settings can keep a checkpoint."""
+    return settings.protocol == "mpc" and settings.tree.is_boosting

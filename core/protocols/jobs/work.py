@@ -62,6 +62,11 @@ class Work(Record):
         return 1
 
     @property
+    def is_charged_already(self) -> bool:
+        """Whether it carries on an earlier job, and so takes no more of `jobs_per_dataset`."""
+        return False
+
+    @property
     def consents(self) -> tuple[Consent, ...]:
         """The switches that a policy must have on, in the order in which they are checked."""
         return ()

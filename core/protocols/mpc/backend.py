@@ -18,6 +18,7 @@ from vertree.core.prepare.folds import Fold, folds_of, schedule
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.mpc.boosting import MaskedBooster
 from vertree.core.protocols.mpc.cart import MaskedGrower
+from vertree.core.protocols.mpc.checkpoints import Checkpoints, ModelCheckpoint
 from vertree.core.protocols.mpc.disclosures import BUCKETS
 from vertree.core.protocols.mpc.folds import Division, LabelledRows, check_enough_rows
 from vertree.core.protocols.mpc.join import Joined
@@ -72,6 +73,7 @@ class Ground:
         settings: TrainingSettings,
         variants: Sequence[Variant],
         progress: Progress,
+        checkpoints: Checkpoints | None = None,
     ) -> None:
         """Check that each of the `variants` has enough rows, and then fill the `matrix`."""
         varied = [settings.changed(tree=variant.changes) for variant in variants]
@@ -81,6 +83,7 @@ class Ground:
         self.joined = joined
         self.labelled = labelled
         self.settings = settings
+        self.checkpoints = checkpoints
         self.bytes_for_a_model = max(_bytes_for_a_model(joined.sizes, one.tree) for one in varied)
         for variant, its_settings in zip(variants, varied, strict=True):
             if variant is variants[0] or variant.changes:  # Other partners leave the rows alone.
@@ -141,7 +144,12 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
         matrix = Submatrix(self.ground.matrix, self.columns)
         division = self._division(fold)
         self.ground.regrouper.grade(matrix, division, self.is_kept and fold.is_final)
-        return MaskedBooster(matrix, division, self.settings)
+        checkpoint = None
+        if checkpoints := self.ground.checkpoints:
+            # Besides the series that it keeps, a training grows only the label owner's own.
+            name = f"{'joint' if self.is_kept else 'alone'}-fold-{fold.number}"
+            checkpoint = ModelCheckpoint(checkpoints, division.party, name)
+        return MaskedBooster(matrix, division, self.settings, checkpoint)
 
     def test(self, model: MaskedModel, fold: Fold) -> AtCoordinator[HeldOut] | None:
         """Only the coordinator gets the tally."""

@@ -12,9 +12,19 @@ from vertree.core.fit.training import NumberedRound
 from vertree.core.model.parts import NumberedTree
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.boost_splits import GradientSearch
-from vertree.core.protocols.mpc.levels import Level, children_of, siblings
+from vertree.core.protocols.mpc.levels import Level, children_of, leaves_of, siblings
 from vertree.core.protocols.mpc.submatrix import Submatrix
+from vertree.core.system.arrays import Ints
 from vertree.core.tree.tree import Split
+
+
+@dataclass(frozen=True)
+class GradedRound:
+    """All that the coordinator learns in a round."""
+
+    trees: NumberedRound
+    values: tuple[tuple[int, ...], ...]
+    """By tree and node."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,21 @@ def grow_complete(
     numbered = gathered(by_level).map(lambda splits: _numbered(splits, trees))
     leaf_sums = siblings(sums[..., 0], left_sums)
     return CompleteTrees(numbered, children.transpose(1, 0, 2), leaf_sums.transpose(1, 2, 0))
+
+
+def members_of(
+    matrix: Submatrix, trees: AtCoordinator[NumberedRound], outputs: int, depth: int
+) -> Masked:
+    """Send the rows down a round's finished trees, into what `CompleteTrees.members` holds."""
+    frame = frames.complete(depth)
+
+    def selections(trees: NumberedRound) -> Ints:
+        framed = (frames.at_inner_nodes(frame, tree.shape, tree.splits) for tree in trees)
+        return np.stack([*map(matrix.places.selections, framed)], axis=1)
+
+    shape = (1 << depth) - 1, outputs, matrix.places.count
+    masked = Masked.from_coordinator(matrix.planes.party, FLAGS, shape, trees.map(selections))
+    return leaves_of(frame, matrix.goes_left(masked)).transpose(1, 0, 2)
 
 
 def _numbered(by_level: list[list[Split | None]], trees: int) -> NumberedRound:

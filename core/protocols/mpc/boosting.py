@@ -1,7 +1,7 @@
 """One fold's rounds of boosting, on masked scores. core/fit/rounds.py has the loop."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +21,8 @@ from vertree.core.prepare.scores import BoostingSetup, boosting_setup
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.boost_model import MaskedEnsemble
 from vertree.core.protocols.mpc.boost_splits import GradientSearch
-from vertree.core.protocols.mpc.boost_trees import grow_complete
+from vertree.core.protocols.mpc.boost_trees import GradedRound, grow_complete, members_of
+from vertree.core.protocols.mpc.checkpoints import MaskedState, ModelCheckpoint, SumsLayout
 from vertree.core.protocols.mpc.disclosures import IMPROVED, TARGET
 from vertree.core.protocols.mpc.folds import Division, LabelledRows
 from vertree.core.protocols.mpc.grades import MaskedGrader
@@ -33,21 +34,13 @@ from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.system.arrays import Ints
+from vertree.core.system.progress import Progress
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.grades import Grades, node_values
 from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for, weight_bound_for
 from vertree.core.tree.monotone import orientations, splits_directions
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.sampling import Draws
-
-
-@dataclass(frozen=True)
-class GradedRound:
-    """All that the coordinator learns in a round."""
-
-    trees: NumberedRound
-    values: tuple[tuple[int, ...], ...]
-    """By tree and node."""
 
 
 class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
@@ -74,7 +67,13 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         each_tree = sizes.rows * (200 + 4 * leaves) + 200 * leaves * sizes.bins
         return outputs_for(sizes.label.classes) * each_tree
 
-    def __init__(self, matrix: Submatrix, division: Division, training: TrainingSettings) -> None:
+    def __init__(
+        self,
+        matrix: Submatrix,
+        division: Division,
+        training: TrainingSettings,
+        checkpoint: ModelCheckpoint | None = None,
+    ) -> None:
         """Mask the label owner's constants, and give every row its starting scores."""
         sizes = matrix.sizes
         settings = training.tree
@@ -83,6 +82,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         self._party = party = division.party
         self._matrix = matrix
         self._division = division
+        self._checkpoint = checkpoint
         self._settings = settings
         self._loss = loss = sizes.loss
         self._range = ScoreRange(loss, options.trees)
@@ -153,6 +153,41 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         self._lowest_loss = loss
         self._scores_at_lowest_loss = self._scores
         return True
+
+    def resume(self, progress: Progress) -> MaskedState:
+        """The rows are only sent down the saved trees. No gradient or histogram is needed."""
+        checkpoint = self._checkpoint
+        if checkpoint is None or not checkpoint.rounds_saved:
+            return super().resume(progress)
+        state = checkpoint.earlier_state()
+        depth = self._settings.max_depth
+        progress(f"resuming after {len(state.rounds)} trees")
+        for number, graded in enumerate(state.rounds, 1):
+            trees = graded.map(lambda graded: graded.trees)
+            members = members_of(self._matrix, trees, self._loss.outputs, depth)
+            self._scores += self._changes_of_score(members, graded).masked()
+            if number == state.kept and BoostOptions.of(self._settings).early_stopping:
+                self.improved()  # With no loss to compare, this notes the lowest and tells nothing.
+        shape = self._loss.outputs, 2, 1 << depth
+        self._training_sums = checkpoint.earlier_sums(
+            "training", SumsLayout(self._matrix.ring, shape)
+        )
+        if self._held_out is not None:
+            layout = SumsLayout(self._held_out_ring(), (self._loss.outputs, 3, 1 << depth))
+            self._held_out_sums = [
+                sums.shares() for sums in checkpoint.earlier_sums("held out", layout)
+            ]
+        return state
+
+    def save(self, state: MaskedState) -> None:
+        """The leaves' sums are saved too, since working them out again would need the gradients."""
+        if self._checkpoint is None:
+            return
+        start = self._checkpoint.rounds_saved
+        sums = {"training": stack(self._training_sums[start:])}
+        if self._held_out is not None:
+            sums["held out"] = stack(self._held_out_sums[start:]).masked()
+        self._checkpoint.save(state, sums)
 
     def finish(self, rounds: tuple[AtCoordinator[GradedRound], ...]) -> MaskedModel:
         """Under early stopping, the model has the scores of its last round that gained."""

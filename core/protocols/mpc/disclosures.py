@@ -7,6 +7,8 @@ FRAME = Disclosure("the frame that a model's trees lie in", AllThree)
 """It follows from the settings and the number of trees, but for a single tree's deepest levels."""
 BUCKETS = Disclosure("each row's bucket, for subsample", AllThree)
 IMPROVED = Disclosure("whether a round gained on the rows set aside", AllThree)
+ROUNDS_SAVED = Disclosure("how many rounds a checkpoint holds", AllThree)
+"""All three knew that in the jobs that saved them."""
 
 WINNER = Disclosure("each node's best split", Coordinator)
 """Among many categories, that includes which ordering won, and the category at its cut."""
@@ -20,6 +22,8 @@ OCCUPIED = Disclosure("the winner's occupied categories, or its next occupied bi
 HELD_OUT_SUMS = Disclosure("a single tree's totals by leaf of the held-out rows", Coordinator)
 """Rows are counted by leaf. Targets and weights are summed over runs of at least five rows."""
 SAVINGS = Disclosure("the loss that boosting saves, by column and by round", Coordinator)
+PADDED_SUMS = Disclosure("the leaves' sums for a checkpoint, under a one-time pad", Coordinator)
+"""Only the label owner has the pad, so they show nothing."""
 TABLE = Disclosure("a table of class by leaf or by score", Coordinator)
 """There is one for the training rows and one for each fold's held-out rows, also under the label
 owner's own model. Held-out rows come by subsample, and in boosting with their coarse scores."""

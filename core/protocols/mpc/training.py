@@ -18,6 +18,7 @@ from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import folds_of, tested_folds
 from vertree.core.protocols.mpc.alone import grow_against_alone
 from vertree.core.protocols.mpc.backend import Ground, held_out_of
+from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.disclosures import CONCLUSIONS
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
@@ -43,13 +44,14 @@ def train(
     settings: TrainingSettings,
     make_part: AtCoordinator[Callable[[Trained], CoordinatorPart]],
     progress: Progress = quiet,
+    checkpoints: Checkpoints | None = None,
 ) -> Learnt:
     """Grow a model for each of the job's folds, and keep and assess the last."""
     party = joined.party
     sizes = joined.sizes
     started = time.perf_counter()
     kept = Variant(frozenset(sizes.layout.others))
-    ground = Ground(matrix, joined, labelled, settings, [kept], progress)
+    ground = Ground(matrix, joined, labelled, settings, [kept], progress, checkpoints)
     set_up_seconds = time.perf_counter() - started
     series = Series(ground.backend(kept, progress, is_kept=True), folds_of(settings), progress)
     tested = tested_folds(settings, sizes.label.holds_out)
@@ -68,6 +70,8 @@ def train(
         trained = trained.map(lambda trained, maps: trained.in_fine_bins(shapes, maps), maps)
     whole = make_part.map(lambda make, trained: make(trained), trained)
     told = whole.map(verdict_of)
+    if checkpoints:
+        checkpoints.close(whole)
     conclusions = party.tell(CONCLUSIONS, Conclusions, told)
     dataset = labelled.map(lambda labelled: labelled.dataset)
     label = dataset.map(partial(label_part, values=None), grown.model.scale)

@@ -20,7 +20,7 @@ from vertree.cli.flags import (
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.predict import Explain, Probabilities, Threshold, Without
-from vertree.cli.train import print_result
+from vertree.cli.train import Resume, offering_resume, print_result
 from vertree.core.errors import InputError
 from vertree.core.settings.base import parse
 from vertree.core.settings.toml import load
@@ -116,6 +116,7 @@ def train(
     *,
     dataset: DatasetName = None,
     model: ModelName = None,
+    resume: Resume = False,
     as_json: AsJson = False,
     assignments: Assignments = None,
     job: Given,
@@ -125,7 +126,7 @@ def train(
 
     Example: vertree coordinator train notary/config.toml --learner boost
     """
-    from vertree.coordinator.deployed import train_model
+    from vertree.coordinator.deployed import could_resume, train_model
     from vertree.core.model.storage import Model
     from vertree.scenarios.results import Result, local_cost, row_counts
 
@@ -133,8 +134,12 @@ def train(
     settings = coordinator_config(config, dataset, model).changed(**job, tree=tree)
     start = time.perf_counter()
     cpu_start = time.process_time()
-    with showing_progress(WAITING) as progress:
-        outcome = train_model(settings, progress)
+    if not resume and could_resume(settings):
+        say_notes(
+            ["this training was interrupted before, and starts again; --resume would carry on"]
+        )
+    with offering_resume(), showing_progress(WAITING) as progress:
+        outcome = train_model(settings, progress, resume=resume)
     held = Model(outcome.part, {})
     rows = row_counts(held, outcome.alignment)
     cost = local_cost(start, cpu_start, outcome.fit_seconds, outcome.traffic)

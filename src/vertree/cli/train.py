@@ -1,6 +1,8 @@
 """The commands that grow a model, and how they print their result."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +26,7 @@ from vertree.cli.flags import (
     unlisted,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.core.errors import InputError, printable
+from vertree.core.errors import InputError, VertreeError, printable
 from vertree.core.settings.base import parse
 from vertree.core.settings.sources import check_query, source_of
 from vertree.core.settings.training import TrainingSettings
@@ -34,8 +36,20 @@ if TYPE_CHECKING:
     from vertree.scenarios.results import Result
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save the model and result here.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Carry on with an interrupted job.")]
 STARTING = "starting the parties and aligning their rows"
 _MOST_TREE_LINES = 40
+
+
+@contextmanager
+def offering_resume() -> Iterator[None]:
+    """If Ctrl-C stops a job that can be resumed, say so. A traceback would have shown that note."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        if notes := getattr(stop, "__notes__", None):
+            raise VertreeError("; ".join(["interrupted", *notes])) from None
+        raise
 
 
 @flags(job=JOB, tree=TREE, owners=OWNERS)
@@ -44,6 +58,7 @@ def run(
     *,
     out: Out = None,
     overwrite: Overwrite = False,
+    resume: Resume = False,
     as_json: AsJson = False,
     assignments: Assignments = None,
     job: Given,
@@ -62,8 +77,11 @@ def run(
 
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
     loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
-    with train.saving(out, overwrite) as save, showing_progress(STARTING) as progress:
-        result = save(train.train(loaded.settings, train.setups_of(loaded), progress=progress))
+    owner_setups = train.setups_of(loaded)
+    with offering_resume(), showing_progress(STARTING) as progress:
+        result = train.train_into(
+            out, loaded.settings, owner_setups, overwrite, resume, progress=progress
+        )
     print_result(result, out, as_json)
 
 

@@ -67,7 +67,7 @@ class Session(Link):
 
     @property
     def silence(self) -> float | None:
-        """The seconds that this process has run since the last frame came, or None before the first."""
+        """The seconds awake since the last frame came, or None before the first."""
         return None if self._heard is None else awake_seconds() - self._heard
 
     def send(self, message: bytes) -> None:

@@ -44,20 +44,22 @@ class GroupKey(_message.Message):
     def __init__(self, key: _Optional[bytes] = ...) -> None: ...
 
 class Tokens(_message.Message):
-    __slots__ = ("tokens", "pseudonyms", "answers_per_person", "id_kinds", "key_names", "shows_matches")
+    __slots__ = ("tokens", "pseudonyms", "answers_per_person", "id_kinds", "key_names", "shows_matches", "fingerprint")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     PSEUDONYMS_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_PER_PERSON_FIELD_NUMBER: _ClassVar[int]
     ID_KINDS_FIELD_NUMBER: _ClassVar[int]
     KEY_NAMES_FIELD_NUMBER: _ClassVar[int]
     SHOWS_MATCHES_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     tokens: bytes
     pseudonyms: bytes
     answers_per_person: int
     id_kinds: _containers.RepeatedScalarFieldContainer[str]
     key_names: _containers.RepeatedScalarFieldContainer[bytes]
     shows_matches: bool
-    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ..., id_kinds: _Optional[_Iterable[str]] = ..., key_names: _Optional[_Iterable[bytes]] = ..., shows_matches: _Optional[bool] = ...) -> None: ...
+    fingerprint: bytes
+    def __init__(self, tokens: _Optional[bytes] = ..., pseudonyms: _Optional[bytes] = ..., answers_per_person: _Optional[int] = ..., id_kinds: _Optional[_Iterable[str]] = ..., key_names: _Optional[_Iterable[bytes]] = ..., shows_matches: _Optional[bool] = ..., fingerprint: _Optional[bytes] = ...) -> None: ...
 
 class KeyOrder(_message.Message):
     __slots__ = ("places",)
