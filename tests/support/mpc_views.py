@@ -20,6 +20,7 @@ from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Seat
 from vertree.core.crypto.secret import Secret
 from vertree.core.fit import rounds
+from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare import dataset
 from vertree.core.settings.reading import ReadSettings
@@ -37,6 +38,8 @@ PARTIES = (*OWNERS, COORDINATOR)
 ROWS, MATCHED, PARTNER_ROWS = 601, 400, 500
 BINS = 5
 """Of each number: four values, and missing."""
+
+_FIRST_JOB = new_job_id()
 
 HOLDERS = {
     # The coordinator lacks this one. Fixing it keeps the rows in one order, and only helps it.
@@ -219,7 +222,9 @@ def _resumed(settings, setups, fixed_for, draw):
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(rounds, "ROUNDS_BETWEEN_CHECKPOINTS", 1)
         checkpoint = Checkpoint(Path(folder))
-        train(settings, setups, in_memory, checkpoint=checkpoint)
+        with patch.context() as first:  # The owners are told this job's name again.
+            first.setattr("vertree.scenarios.train.new_job_id", lambda: _FIRST_JOB)
+            train(settings, setups, in_memory, checkpoint=checkpoint)
         for later in checkpoint.folder.glob("rounds/*-from-[1-9].json"):
             later.unlink()
         with _watching(fixed_for, draw) as (run, backend):

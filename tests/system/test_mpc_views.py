@@ -216,9 +216,9 @@ def positions_show_no_match(job):
 def the_rest_follows_from_the_label_owners_keys_and_results(job):
     """It gets no step of the program, and a reveal's m is the result plus its own masks."""
     _, views = at_label_owner(job)
-    varying = ("Open", "Agree", "Positions", "PaddedColumn", "ROUNDS_SAVED")  # That names a job.
+    varying = ("Open", "Agree", "Positions", "PaddedColumn")
     one, other = (
-        [message for message in view if name_of(message) not in varying] for view in views
+        [message for message in view if message.DESCRIPTOR.name not in varying] for view in views
     )
     assert one == other and only("Disclosed", one) and not only("Uniform", one)
 

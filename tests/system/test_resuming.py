@@ -37,6 +37,7 @@ def people(label="two classes"):
     signal += random.normal(0, 1.5, len(table))
     labels = {
         "number": signal,
+        "count": random.poisson(np.exp(signal / 4)),
         "two classes": np.where(signal > 1, "bad", "good"),
         "three classes": np.array(["good", "bad", "fair"])[np.searchsorted([0, 2], signal)],
     }
@@ -47,7 +48,7 @@ def people(label="two classes"):
 
 def owners_of(table, monotone=None, **label):
     """Few of the shop's rows match, so its numbers are regrouped as well as its codes."""
-    bank = table[["id", "y", "debt", *(["w"] if "weight" in label else [])]][:300]
+    bank = table[["id", "y", "debt", *(["w"] if "w" in label.values() else [])]][:300]
     shop = table[["id", "income", "late", "code"]][60:]
     return [
         OwnerSetup(
@@ -82,6 +83,7 @@ CASES = {
     ),
     "classes": ("three classes", {}, {"test_fraction": 0.25}, [6]),
     "number": ("number", {"weight": "w"}, {"test_fraction": 0.25, "join": "left"}, [5]),
+    "counts": ("count", {"exposure": "w"}, {"test_fraction": 0.25, "loss": "poisson"}, [6]),
     "before any is saved": ("two classes", {}, {}, [0, 4]),
     "past its best": (
         "two classes",
