@@ -57,6 +57,11 @@ class Alignment:
         """The `partners_matched`, as fractions of the label owner's rows."""
         return {name: count / self.offered for name, count in self.partners_matched.items()}
 
+    @property
+    def overlaps(self) -> dict[str, float]:
+        """What the `partners_have`, as fractions of the label owner's rows."""
+        return {name: count / self.offered for name, count in self.partners_have.items()}
+
     def matched_at(self, owner: str) -> int:
         """A partner's own number of matches, and for the label owner the lowest."""
         return self.partners_matched.get(owner, self.matched)

@@ -63,6 +63,7 @@ def train_across(
         columns,
         alignment.label_owner,
         match_rates=alignment.match_rates,
+        overlaps=alignment.overlaps,
         shapes=rows.shapes,
     )
     stage_parts(owners, part, write_json(Conclusions, conclusions_of(part, with_profile=True)))

@@ -61,23 +61,26 @@ class Result:
     def frames(self) -> "dict[str, pd.DataFrame]":
         """The result's tables as DataFrames, by name. One that does not apply is empty.
 
-        They are `metrics`, `lift`, `folds`, `classes`, `confusion`, `bands`, `learning_curve`,
-        `importance` and `owners`.
+        They are `metrics`, `lift`, `folds`, `classes`, `confusion`, `bands`, `alone_bands`,
+        `deciles`, `learning_curve`, `importance`, `owners` and `effects`.
         """
+        from vertree.scenarios.reports.effect_charts import effects_in
         from vertree.scenarios.reports.frames import frames_of
 
-        return frames_of(self._summary)
+        return frames_of(self._summary, effects_in(self.model, self._summary))
 
     def plot(self) -> "Figure":
         """Return the report's plots as a matplotlib figure, under the verdict's first sentence."""
         from vertree.scenarios.reports import charts, tables
+        from vertree.scenarios.reports.effect_charts import effect_charts
         from vertree.scenarios.reports.figure import figure_of
 
         described = self._summary
         answer = described["verdict"]["text"].splitlines()[0]
         bars = [*charts.class_aucs(described), *charts.importance(described)]
         title = f"{answer} {tables.importance_note(described)}"
-        return figure_of(title, charts.curves(described), bars)
+        curves = [*charts.curves(described), *effect_charts(self.model, described)]
+        return figure_of(title, curves, bars)
 
     def as_json(self) -> Json:
         """Return what `--json` prints and result.json holds."""

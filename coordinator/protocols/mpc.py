@@ -100,6 +100,7 @@ class MpcCoordinator(CoordinatorJobs):
                 label_owner,
                 is_sealed=True,
                 match_rates=self._matches.alignment.match_rates,
+                overlaps=self._matches.alignment.overlaps,
                 shapes=joined.sizes.shapes,
             )
 

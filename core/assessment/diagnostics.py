@@ -10,8 +10,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from vertree.core.assessment.bands import Band, bands_of
-from vertree.core.assessment.held_out import HeldOut, Results, metrics_of, rows_in
+from vertree.core.assessment.bands import Band, Decile, bands_of, deciles_of
+from vertree.core.assessment.held_out import HeldOut, Results, class_strata, metrics_of, rows_in
 from vertree.core.assessment.intervals import Estimate, MetricName, Scorecard, metric_of
 from vertree.core.assessment.savings import Savings
 from vertree.core.assessment.stability import ScoreProfile
@@ -56,9 +56,18 @@ class Assessment:
     bands: tuple[Band, ...]
     curve: tuple[float, ...]
     """The loss saved for each row, from no round or level up to all of them."""
+    deciles: tuple[Decile, ...] = ()
+    alone_bands: tuple[Band, ...] = ()
+    """With two classes, the bands of the label owner's own model."""
 
     @classmethod
-    def of(cls, folds: Sequence[HeldOut], alone: Scorecard | None, classes: int) -> "Assessment":
+    def of(
+        cls,
+        folds: Sequence[HeldOut],
+        alone: Scorecard | None,
+        classes: int,
+        alone_bands: tuple[Band, ...] = (),
+    ) -> "Assessment":
         """Assess the joint model on its folds or its one test set, against the model `alone`."""
         joint = Scorecard.of([fold.results for fold in folds])
         metric = metric_of(folds[0].results)
@@ -71,8 +80,10 @@ class Assessment:
             short_estimate(alone.estimate(metric) if alone else None),
             short_estimate(joint.lift_over(alone) if alone else None),
             tuple(FoldScores(*map(_digits, pair)) for pair in by_fold if len(folds) > 1),
-            short_bands(bands_of(strata) if strata else [], classes),
+            short_bands(bands_of(strata), classes),
             learning_curve([fold.savings.by_step for fold in folds], rows),
+            _short_deciles(deciles_of(strata), classes),
+            alone_bands,
         )
 
 
@@ -104,6 +115,8 @@ class Alone:
     """The metrics, to three digits."""
     scorecards: dict[str, Scorecard]
     """The scorecards, from which the coordinator works out the lift."""
+    bands: dict[str, tuple[Band, ...]]
+    """The bands for its ROC curve, which are empty unless there are two classes."""
 
     @classmethod
     def of(cls, by_set: Mapping[str, Sequence[Results]]) -> "Alone":
@@ -112,6 +125,7 @@ class Alone:
         return cls(
             {name: rounded(metrics_of(by_set[name])) for name in names},
             {name: Scorecard.of(by_set[name]) for name in names},
+            {name: _two_class_bands(by_set[name]) for name in names},
         )
 
     def or_better(self, other: "Alone") -> "Alone":
@@ -124,6 +138,7 @@ class Alone:
         return Alone(
             {name: better(name).metrics[name] for name in self.metrics},
             {name: better(name).scorecards[name] for name in self.metrics},
+            {name: better(name).bands[name] for name in self.metrics},
         )
 
 
@@ -142,7 +157,9 @@ def conclude(
         name: metrics_of([fold.results for fold in folds]) for name, folds in held_out.items()
     }
     assessments = {
-        name: Assessment.of(folds, alone.scorecards.get(name), target.classes)
+        name: Assessment.of(
+            folds, alone.scorecards.get(name), target.classes, alone.bands.get(name, ())
+        )
         for name, folds in held_out.items()
     }
     diagnostics = Diagnostics(assessments, profile=profile, alone=alone.metrics)
@@ -194,6 +211,15 @@ def _of_training(
         assert tally.strata is not None and tally.strata.tops is not None
         profile = ScoreProfile.of_groups(tally.strata.rows, tally.strata.weights, tally.strata.tops)
     return metrics_of([tally]), profile
+
+
+def _two_class_bands(folds: Sequence[Results]) -> tuple[Band, ...]:
+    return short_bands(bands_of([*filter(None, map(class_strata, folds))]), classes=2)
+
+
+def _short_deciles(deciles: Sequence[Decile], classes: int) -> tuple[Decile, ...]:
+    bands = short_bands([decile.band for decile in deciles], classes)
+    return tuple(map(Decile, (decile.rows for decile in deciles), bands))
 
 
 def _digits(value: float | None) -> float | None:

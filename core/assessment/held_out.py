@@ -59,7 +59,7 @@ class HeldOut:
             assert isinstance(results, ClassResults)
             leaf_sums = results.table.counts.T
         leaf_sums = as_pooled(root, target, leaf_sums)
-        strata = _class_strata(results)
+        strata = class_strata(results)
         if not target.classes:
             rows = objective.rows(leaf_sums)
             values = objective.values(sums_of(root.leaves()))[:, 0]
@@ -74,7 +74,7 @@ class HeldOut:
         """Assess a boosted model, from the tally of its held-out rows and its savings on them."""
         results = results_of(tally, None, target)
         return cls(
-            results, tally.strata if isinstance(tally, Errors) else _class_strata(results), savings
+            results, tally.strata if isinstance(tally, Errors) else class_strata(results), savings
         )
 
 
@@ -120,7 +120,8 @@ def rows_in(results: Results) -> int:
     return int(subsample_sizes(results).sum())
 
 
-def _class_strata(results: Results) -> Strata | None:
+def class_strata(results: Results) -> Strata | None:
+    """Group the rows by the second class's probability, if there are just two classes."""
     if isinstance(results, Errors) or results.table.counts.shape[1] != 2:
         return None
     table = results.table

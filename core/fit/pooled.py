@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
+import numpy as np
+
 from vertree.core.assessment.diagnostics import Alone
 from vertree.core.errors import InputError
 from vertree.core.fit.alone import measure_alone
@@ -55,6 +57,7 @@ class Pool:
         """The job's rows, as places in the label owner's file."""
         self.matches = [places != ABSENT for places in rows]
         """For each owner, which of the job's rows it has."""
+        self._ids = ids
         self.files = [
             dataset.binned(round(int((places != ABSENT).sum()), -1))
             for dataset, places in zip(datasets, rows, strict=True)
@@ -62,6 +65,11 @@ class Pool:
         """Each owner's bins for its whole file."""
         self.columns = [file.take(places) for file, places in zip(self.files, rows, strict=True)]
         """Each owner's bins for the job's rows."""
+
+    def overlap_of(self, partner: int) -> float:
+        """Return the fraction of the label owner's rows that the owner with this number has."""
+        wanted = np.array(list(self._ids[self.label_owner]), object)[self.labelled.usable]
+        return len(set(wanted).intersection(self._ids[partner])) / len(wanted)
 
 
 def fit(dataset: Dataset, progress: Progress = quiet) -> tuple[Model, Trained]:
@@ -89,9 +97,17 @@ def fit_joined(
         for owner, (name, has) in enumerate(zip(datasets, pool.matches, strict=True))
         if owner != label_owner
     }
+    overlaps = {name: pool.overlap_of(list(datasets).index(name)) for name in rates}
     shapes = source.working.handed_shapes
     whole = trained.as_part(
-        job, None, settings, counts, label_owner, match_rates=rates, shapes=shapes
+        job,
+        None,
+        settings,
+        counts,
+        label_owner,
+        match_rates=rates,
+        shapes=shapes,
+        overlaps=overlaps,
     )
     label = label_part(labelled, source.side.scale, source.values(trained.trees))
     label = label.concluded(conclusions_of(whole, with_profile=True))

@@ -15,6 +15,7 @@ from vertree.core.model.parts import (
     ScoreScale,
     SplitTest,
     UsedColumn,
+    UsedSettings,
 )
 from vertree.core.prepare.binning import Bins, OrderedBins
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
@@ -22,6 +23,7 @@ from vertree.core.prepare.labels import ClassLabels, CountLabels
 from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
+from vertree.core.system.version import VERSION
 from vertree.core.tables.table import Column
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.tree import Node, Route, routes_of, shape_of
@@ -86,8 +88,10 @@ def owner_part(
     used, trees = own_trees(binned.columns, binned.cuts, skeletons)
     return OwnerPart(
         job=job,
+        version=VERSION,
         owner=owner,
         reading=only(ReadSettings, dataset.reading),
+        settings=UsedSettings.of(dataset.settings),
         join=dataset.settings.join,
         is_boosted=dataset.settings.tree.is_boosting,
         is_sealed=is_sealed,

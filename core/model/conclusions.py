@@ -36,6 +36,7 @@ ROWS_FOR_THREE_DIGITS = 1000
 _CURVE_POINTS = 5
 _FEWEST_BANDS = 5
 _FIGURES_IN_A_BAND = 3
+_OVERLAP_DECIMALS = 2
 _WIDE_LIMIT = 2.0
 """A lift or a relative error is told as at most this far from 0, and any other score as 1."""
 
@@ -121,15 +122,24 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
     tells_curve = allowance.covers("curve", sets * _CURVE_POINTS)
     tells_folds = allowance.covers("folds", 2 * folds)
     tells_columns = allowance.covers("columns", len(own_columns))
-    bands = _bands_within(allowance, measured)
-    training_figures = _metric_figures(classes) + class_figures
+    loss_figures = _loss_figures(classes)
+    tells_losses = allowance.covers("losses", (sets + len(measured.alone)) * loss_figures)
+    tells_overlaps = allowance.covers("overlaps", len(part.overlaps))
+    assessed = measured.assessments.items()
+    bands = _bands_within(allowance, "bands", {name: found.bands for name, found in assessed})
+    training_figures = _metric_figures(classes) + class_figures + loss_figures
     tells_training = allowance.covers("training", training_figures + (_CURVE_POINTS if sets else 0))
+    alone_bands = _bands_within(
+        allowance, "alone_bands", {name: found.alone_bands for name, found in assessed}
+    )
 
     scores = {
-        name: _coarse(part.scores[name], digits, tells_metrics, tells_classes)
+        name: _coarse(part.scores[name], digits, tells_metrics, tells_classes, tells_losses)
         for name in measured.assessments
     }
-    on_training = _coarse(part.scores["train"], digits, tells_training, tells_training)
+    on_training = _coarse(
+        part.scores["train"], digits, tells_training, tells_training, tells_training
+    )
     assessments = {
         name: Assessment(
             assessment.metric,
@@ -139,6 +149,7 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
             tuple(_coarse_fold(fold, digits) for fold in assessment.folds if tells_folds),
             tuple(_coarse_band(band, digits, classes) for band in bands[name]),
             _thinned(assessment.curve, digits) if tells_curve else (),
+            alone_bands=tuple(_coarse_band(band, digits, classes) for band in alone_bands[name]),
         )
         for name, assessment in measured.assessments.items()
     }
@@ -148,7 +159,9 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
         _thinned(measured.training_curve, digits) if tells_training else (),
         measured.profile if with_profile else None,
         {
-            name: _coarse(metrics, digits, tells_alone, with_classes=False)
+            name: _coarse(
+                metrics, digits, tells_alone, with_classes=False, with_losses=tells_losses
+            )
             for name, metrics in measured.alone.items()
         },
     )
@@ -162,6 +175,11 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
             for owner, saved in zip(part.owners, by_owner, strict=True)
             if tells_owners
         },
+        overlaps={
+            partner: _fixed(rate, _OVERLAP_DECIMALS)
+            for partner, rate in part.overlaps.items()
+            if tells_overlaps
+        },
         digits=digits,
         withheld=tuple(allowance.withheld),
     )
@@ -170,7 +188,7 @@ def _within(allowance: _Allowance, part: CoordinatorPart, with_profile: bool) ->
 def coarse_metrics(metrics: Metrics) -> Metrics:
     """Return what the label owner is told of an evaluation: its main metric, PSI and rows."""
     digits = digits_for(round(metrics.rows, -1))
-    return _coarse(metrics, digits, with_metrics=False, with_classes=False)
+    return _coarse(metrics, digits, with_metrics=False, with_classes=False, with_losses=False)
 
 
 def digits_for(rows: int) -> int:
@@ -191,6 +209,11 @@ def _metric_figures(classes: int) -> int:
     return 6 if classes else 3
 
 
+def _loss_figures(classes: int) -> int:
+    """Count one set's Brier score and log loss. Its Gini is only ever worked out from the AUC."""
+    return 2 if classes else 0
+
+
 def _class_figures(classes: int, is_weighted: bool) -> int:
     """Count the cells of a confusion matrix and, with more than two classes, their AUCs.
 
@@ -200,10 +223,13 @@ def _class_figures(classes: int, is_weighted: bool) -> int:
     return matrices * classes * classes + (classes if classes > 2 else 0)
 
 
-def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: bool) -> Metrics:
+def _coarse(
+    metrics: Metrics, digits: int, with_metrics: bool, with_classes: bool, with_losses: bool
+) -> Metrics:
     """Round one set's metrics, of which the main one and any PSI are always kept.
 
-    `with_metrics` keeps the other metrics too, and `with_classes` the figures by class.
+    `with_metrics` keeps the other metrics too, `with_classes` the figures by class, and
+    `with_losses` the Brier score and the log loss.
     """
     rows = round(metrics.rows, -1)
     psi = _score(metrics.psi, digits)
@@ -240,6 +266,8 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
         ks=detail(metrics.ks),
         class_aucs=tuple(_score(auc, digits) for auc in metrics.class_aucs if with_classes),
         psi=psi,
+        brier=_score(metrics.brier, digits, _WIDE_LIMIT) if with_losses else None,
+        log_loss=_coarse_log_loss(metrics.log_loss, digits) if with_losses else None,
     )
     if not (with_classes and isinstance(metrics, WeightedClassMetrics)):
         return told
@@ -252,6 +280,13 @@ def _coarse(metrics: Metrics, digits: int, with_metrics: bool, with_classes: boo
     return WeightedClassMetrics(
         **vars(told), weighted_confusion=tuple(cell for cell in weighted if cell[2])
     )
+
+
+def _coarse_log_loss(loss: float | None, digits: int) -> float | None:
+    """Round a log loss as a score, but keep a large one's size, which many classes can give."""
+    if loss is not None and loss > _WIDE_LIMIT:
+        return significant(loss, digits)
+    return _score(loss, digits, _WIDE_LIMIT)
 
 
 def _rows_only(metrics: Metrics) -> Metrics:
@@ -335,15 +370,16 @@ def _thinned(curve: Sequence[float], digits: int) -> tuple[float, ...]:
     return tuple(significant(saved, digits) for saved in straight.tolist())
 
 
-def _bands_within(allowance: _Allowance, measured: Diagnostics) -> dict[str, tuple[Band, ...]]:
+def _bands_within(
+    allowance: _Allowance, detail: Detail, by_set: dict[str, tuple[Band, ...]]
+) -> dict[str, tuple[Band, ...]]:
     """Return each set's bands, merged into as many as the allowance covers, or else none."""
-    by_set = {name: assessment.bands for name, assessment in measured.assessments.items()}
     finest = max(map(len, by_set.values()), default=0)
     if not finest:
         return by_set
     figures_per_band = _FIGURES_IN_A_BAND * len(by_set)
     count = min(finest, max(allowance.figures // figures_per_band, _FEWEST_BANDS))
-    if not allowance.covers("bands", count * figures_per_band):
+    if not allowance.covers(detail, count * figures_per_band):
         return dict.fromkeys(by_set, ())
     return {name: _merged(bands, count) for name, bands in by_set.items()}
 

@@ -23,7 +23,7 @@ from vertree.core.assessment.stability import ScoreProfile
 from vertree.core.errors import quoted
 from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.settings.training import CriterionName, Join
+from vertree.core.settings.training import CriterionName, Join, TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import ColumnType
 from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
@@ -169,7 +169,18 @@ class Exposure(Record):
 
 
 Detail = Literal[
-    "metrics", "owners", "alone", "classes", "curve", "folds", "columns", "bands", "training"
+    "metrics",
+    "owners",
+    "alone",
+    "classes",
+    "curve",
+    "folds",
+    "columns",
+    "losses",
+    "overlaps",
+    "bands",
+    "training",
+    "alone_bands",
 ]
 """The parts of a report beyond the verdict, which core/model/conclusions.py may withhold."""
 
@@ -185,6 +196,8 @@ class Conclusions(Record):
     """Their importance covers only the label owner's columns."""
     importance: dict[Name, FiniteFloat]
     """Of each owner's columns together."""
+    overlaps: dict[Name, FiniteFloat] = {}
+    """The coordinator's `overlaps`, in whole per cents."""
     digits: Annotated[int, Field(ge=2, le=3)] = 3
     """How many decimals a score has, and how many significant digits any other figure."""
     withheld: tuple[Detail, ...] = ()
@@ -280,14 +293,52 @@ class LabelPart(Record):
         )
 
 
+class UsedTreeSettings(Record):
+    """A record of `TreeSettings`, which opens without the plug-in that it may name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    learner: str
+    criterion: CriterionName | None
+    loss: LossName | None = None
+    """Boosting's loss, unless it is the one that the label gets by default."""
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _name_no_default(cls, loss: object) -> object:
+        return None if loss == "auto" else loss
+
+
+class UsedSettings(Record):
+    """A record of `TrainingSettings`, which opens without any plug-in too."""
+
+    model_config = ConfigDict(extra="allow")
+
+    tree: UsedTreeSettings
+    join: Join = "inner"
+
+    @classmethod
+    def of(cls, settings: TrainingSettings) -> Self:
+        """Record these settings, with all the learner's options."""
+        tree = settings.tree
+        used = settings.model_dump(mode="json", exclude={"protocol"})
+        used["tree"] |= tree.options.model_dump(mode="json")
+        used["tree"]["criterion"] = None if tree.is_boosting else tree.chosen_criterion
+        return cls.model_validate(used)
+
+
 class OwnerPart(Record):
     """An owner's model.json."""
 
     format: Literal[3] = 3
     role: Literal["owner"] = "owner"
     job: JobId
+    version: str | None = None
+    """The version of vertree that trained it. Formats 1 and 2 had none."""
     owner: Name
     reading: ReadSettings
+    settings: UsedSettings | None = None
+    """The job's settings, which all its parties agreed on. Formats 1 and 2 had none."""
     join: Join = "inner"
     is_boosted: bool = False
     is_sealed: bool = False
@@ -340,31 +391,6 @@ class OwnerPart(Record):
         return self
 
 
-class UsedTreeSettings(Record):
-    """A record of `TreeSettings`, which opens without the plug-in that it may name."""
-
-    model_config = ConfigDict(extra="allow")
-
-    learner: str
-    criterion: CriterionName | None
-    loss: LossName | None = None
-    """Boosting's loss, unless it is the one that the label gets by default."""
-
-    @field_validator("loss", mode="before")
-    @classmethod
-    def _name_no_default(cls, loss: object) -> object:
-        return None if loss == "auto" else loss
-
-
-class UsedSettings(Record):
-    """A record of `TrainingSettings`, which opens without any plug-in too."""
-
-    model_config = ConfigDict(extra="allow")
-
-    tree: UsedTreeSettings
-    join: Join = "inner"
-
-
 class NumberedTree(Record):
     """A tree in numbers, node by node as `Node.walk` lists them."""
 
@@ -392,6 +418,8 @@ class CoordinatorPart(Record):
     format: Literal[3] = 3
     role: Literal["coordinator"] = "coordinator"
     job: JobId
+    version: str | None = None
+    """The version of vertree that trained it. Formats 1 and 2 had none."""
     protocol: str | None
     """None for a model that `fit` grew."""
     settings: UsedSettings
@@ -412,6 +440,8 @@ class CoordinatorPart(Record):
     match_rates: dict[Name, Annotated[float, Field(ge=0, le=1)]] = {}
     """By partner, the fraction of the label owner's rows that it had in training or, under an inner
     join, that all had. Formats 1 and 2 had none."""
+    overlaps: dict[Name, Annotated[float, Field(ge=0, le=1)]] = {}
+    """By partner, the fraction of the label owner's rows that it had, whatever the others had."""
     missing_bins: tuple[Count, ...] = ()
     """Under a left join, each column's bin for missing values. Formats 1 and 2 had none."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.model.parts import Boosting, CoordinatorPart, NumberedTree, UsedSettings
 from vertree.core.settings.training import TrainingSettings
+from vertree.core.system.version import VERSION
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.objectives import Target
@@ -46,20 +47,19 @@ class Trained:
         is_sealed: bool = False,
         match_rates: Mapping[str, float] | None = None,
         shapes: Sequence[ColumnShape] = (),
+        overlaps: Mapping[str, float] | None = None,
     ) -> CoordinatorPart:
         """Make the coordinator's part. `column_counts` lists the owners in the job's order.
 
-        A model with partners also needs their `match_rates`, and all the columns' `shapes`.
+        A model with partners also needs `match_rates`, `overlaps` and all the columns' `shapes`.
         """
         tree = settings.tree
         missing_bins = tuple(shape.missing for shape in shapes) if settings.join == "left" else ()
-        used = settings.model_dump(mode="json", exclude={"protocol"})
-        used["tree"] |= tree.options.model_dump(mode="json")
-        used["tree"]["criterion"] = None if tree.is_boosting else tree.chosen_criterion
         return CoordinatorPart(
             job=job,
+            version=VERSION,
             protocol=protocol,
-            settings=UsedSettings.model_validate(used),
+            settings=UsedSettings.of(settings),
             alpha=self.alpha,
             owners=tuple(column_counts),
             label_owner=label_owner,
@@ -72,5 +72,6 @@ class Trained:
             diagnostics=self.diagnostics,
             training_importance=self.training_importance,
             match_rates=dict(match_rates or {}),
+            overlaps=dict(overlaps or {}),
             missing_bins=missing_bins,
         )

@@ -1,13 +1,17 @@
 """A model's assessment as JSON, about the positive class or in the label's units."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from vertree.core.assessment.diagnostics import Assessment, Diagnostics
+from vertree.core.assessment.bands import Band, decile_names, near_deciles
+from vertree.core.assessment.diagnostics import Assessment, Diagnostics, short_bands
 from vertree.core.model.storage import Model
 from vertree.core.render.kinds import Kind, kind_of
 from vertree.core.render.labels import class_names
 from vertree.core.tree.metrics import three_digits
+
+_FEWEST_FROM_BANDS = 5
 
 
 def assessment(
@@ -27,7 +31,9 @@ def assessment(
         name: asdict(assessed, dict_factory=_without_curve)
         | {
             "folds": [*map(asdict, assessed.folds)],
-            "bands": _bands(model, assessed, positive),
+            "bands": _bands(model, assessed, assessed.bands, positive),
+            "alone_bands": _bands(model, assessed, assessed.alone_bands, positive),
+            "deciles": _deciles(model, assessed, positive),
             "learning_curve": {
                 "by": kind.curve_step,
                 "measure": measure,
@@ -43,10 +49,12 @@ def _without_curve(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in fields if name != "curve"}
 
 
-def _bands(model: Model, assessed: Assessment, positive: int) -> list[dict[str, float]]:
+def _bands(
+    model: Model, assessed: Assessment, bands: Sequence[Band], positive: int
+) -> list[dict[str, float]]:
     label = model.label
     # The stored bands are about the second class, from its lowest probability to its highest.
-    is_flipped = assessed.metric == "auc" and positive == 0
+    is_flipped = _is_flipped(assessed, positive)
 
     def named(value: float) -> float:
         if is_flipped:
@@ -55,7 +63,33 @@ def _bands(model: Model, assessed: Assessment, positive: int) -> list[dict[str, 
 
     return [
         {"share": band.share, "predicted": named(band.predicted), "actual": named(band.actual)}
-        for band in (reversed(assessed.bands) if is_flipped else assessed.bands)
+        for band in (reversed(bands) if is_flipped else bands)
+    ]
+
+
+def _is_flipped(assessed: Assessment, positive: int) -> bool:
+    return assessed.metric == "auc" and positive == 0
+
+
+def _deciles(model: Model, assessed: Assessment, positive: int) -> list[dict[str, Any]]:
+    """List the deciles from the highest predictions down.
+
+    A label owner, like a model of format 2, has only the bands to make them from, and so no `rows`.
+    """
+    rows: list[int | None] = [decile.rows for decile in assessed.deciles]
+    stored = [decile.band for decile in assessed.deciles]
+    if not stored:
+        stored = list(short_bands(near_deciles(assessed.bands), len(class_names(model))))
+        rows = [None] * len(stored)
+        if len(stored) < _FEWEST_FROM_BANDS:
+            return []
+    bands = _bands(model, assessed, stored, positive)[::-1]
+    if not _is_flipped(assessed, positive):
+        rows.reverse()
+    names = decile_names([band["share"] for band in bands])
+    return [
+        {"decile": name, "rows": count, **band}
+        for name, count, band in zip(names, rows, bands, strict=True)
     ]
 
 

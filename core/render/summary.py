@@ -12,7 +12,8 @@ from vertree.core.render.assessment import assessment
 from vertree.core.render.importance import importance
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.labels import class_names, positive_of_two
-from vertree.core.tree.metrics import Metrics, RegressionMetrics, WeightedClassMetrics
+from vertree.core.render.settings import resolved
+from vertree.core.tree.metrics import Metrics, RegressionMetrics, WeightedClassMetrics, gini_of
 
 Json = dict[str, Any]
 
@@ -30,6 +31,8 @@ def summary(model: Model, index: int | None = None) -> Json:
             described["group"] = part.reading.group
         if part.reading.hold_out:
             described["hold_out"] = part.reading.hold_out
+    if monotone := _monotone(model):
+        described["monotone"] = monotone
     if model.has_weighted_classes:
         described["weighted_probabilities"] = True
     if coordinator := model.coordinator:
@@ -42,14 +45,20 @@ def summary(model: Model, index: int | None = None) -> Json:
             "job": coordinator.job,
             "protocol": coordinator.protocol,
             "learner": coordinator.settings.tree.learner,
-            "settings": coordinator.settings.model_dump(mode="json"),
+            "version": coordinator.version,
+            "settings": resolved(model, coordinator.settings, alpha),
+            "match_rates": coordinator.overlaps,
             "join": coordinator.settings.join,
             "alpha": alpha,
         } | _measured(model, coordinator.scores, coordinator.diagnostics)
     elif model.label and (told := model.label.conclusions):
-        part = next(iter(model.owners.values()))
+        part = next(part for part in model.owners.values() if part.label)
+        if part.settings:
+            described["settings"] = resolved(model, part.settings)
         described |= {
             "job": part.job,
+            "version": part.version,
+            "match_rates": told.overlaps,
             "protocol": told.protocol,
             "learner": told.learner,
             "join": part.join,
@@ -73,6 +82,8 @@ def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
         figures["psi"] = scores.psi
     if isinstance(scores, RegressionMetrics):
         return figures
+    if scores.gini is None:  # The label owner is told only the AUC, and format 2 kept no more.
+        figures["gini"] = gini_of(scores.auc)
     if not scores.confusion:  # It was withheld from the label owner.
         return figures | {"confusion": {}, "classes": {}}
     cells: Sequence[tuple[int, int, float]] = scores.confusion
@@ -97,6 +108,12 @@ def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
             "auc": auc,
         }
     return figures | {"classes": per_class}
+
+
+def _monotone(model: Model) -> Json:
+    """Return the direction of each monotone column, by the owners whose parts are at hand."""
+    parts = model.owners.items()
+    return {name: part.reading.monotone for name, part in parts if part.reading.monotone}
 
 
 def _by_class_name(

@@ -25,8 +25,11 @@ _DETAILS = {
     "curve": "the learning curve",
     "folds": "each fold's score",
     "columns": "importance by column",
-    "bands": "the plots of predictions",
+    "losses": "the Brier score and the log loss",
+    "overlaps": "each partner's match rate",
+    "bands": "the plots of predictions and the deciles",
     "training": "the figures on the training rows",
+    "alone_bands": "the ROC curve of the label owner alone",
 }
 _OTHER_ANSWERS = {
     "lift": "which is distinguishable from none",

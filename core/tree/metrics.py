@@ -193,6 +193,12 @@ class ClassMetrics:
     """The AUC of each class against the rest."""
     psi: float | None = None
     """For a later file, how far its scores have drifted from those of the training rows."""
+    gini: float | None = None
+    """Twice the AUC, less 1."""
+    brier: float | None = None
+    """As in scikit-learn, the squared error of one class of two, or summed over more classes."""
+    log_loss: float | None = None
+    """The mean of −ln p, where p is the probability that a row's actual class was given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -361,9 +367,14 @@ def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
     rrse = None
     auc = None
     ks = None
+    brier = None
+    log_loss = None
     aucs: tuple[float | None, ...] = ()
     if known := [table.probabilities for table in tables if table.probabilities is not None]:
-        absolute, squared = _probability_errors(mass, np.concatenate(known))
+        probabilities = np.concatenate(known)
+        absolute, squared = _probability_errors(mass, probabilities)
+        brier = squared / total / (2 if classes == 2 else 1)
+        log_loss = _summed_log_loss(mass, probabilities) / total
         mae = absolute / total / classes
         rmse = (squared / total / classes) ** 0.5
         if classes == 2:
@@ -386,6 +397,7 @@ def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
     metrics = ClassMetrics(
         rows, correct, accuracy, kappa, mae, rmse, rae, rrse, auc, confusion, ks, aucs
     )
+    metrics = replace(metrics, gini=gini_of(auc), brier=brier, log_loss=log_loss)
     if tables[0].weights is None:
         return metrics
     in_rows = (pair_mass * rows / total).tolist()
@@ -398,6 +410,21 @@ def _probability_errors(mass: Floats, probabilities: Floats) -> tuple[float, flo
     mass = np.ascontiguousarray(mass)
     squared = brier_errors(probabilities)
     return float((mass * 2 * (1 - probabilities)).sum()), max(0, float((mass * squared).sum()))
+
+
+def _summed_log_loss(mass: Floats, probabilities: Floats) -> float:
+    """Return the log loss of all rows. Both arguments are (groups, classes).
+
+    A pure leaf gives some class no chance. As in scikit-learn, that counts as the floats' epsilon.
+    """
+    surprises = -np.log(probabilities.clip(np.finfo(float).eps, 1))
+    # The sum is exact, so that it does not depend on the order of the groups.
+    return math.fsum((mass * surprises)[mass > 0].tolist()) + 0.0
+
+
+def gini_of(auc: float | None) -> float | None:
+    """Return the Gini coefficient that goes with this AUC."""
+    return None if auc is None else round(2 * auc - 1, 15)
 
 
 def ranks_of(scores: Floats) -> Ints:

@@ -38,6 +38,16 @@ class Axis:
         last = math.ceil(round(high / step, 6))
         return cls([step * number for number in range(first, last + 1)], start, end)
 
+    @classmethod
+    def spanning(cls, values: Iterable[float], start: float, end: float, room: float) -> Self:
+        """Return an axis with no ticks but its ends, which lie `room` beyond the `values`."""
+        ordered = sorted(values)
+        return cls([ordered[0] - room, ordered[-1] + room], start, end)
+
+    def labels(self) -> dict[float, str]:
+        """Return the text of each tick."""
+        return {tick: self.text(tick) for tick in self.ticks}
+
     def pixel(self, value: float) -> float:
         """Return the pixel at which `value` lies."""
         fraction = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])

@@ -1,6 +1,6 @@
 """What a result's plots show, apart from how they are drawn. All follow from aggregate tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,7 +31,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Chart:
-    """A chart of lines on two axes. Users' names appear only in `caption` and `Line.name`."""
+    """A chart of lines on two axes. A line without a name stays out of the key."""
 
     title: str
     caption: str
@@ -39,6 +39,9 @@ class Chart:
     y_name: str
     lines: Sequence[Line]
     has_whole_xs: bool = False
+    x_ticks: Mapping[float, str] | None = None
+    y_ticks: Mapping[float, str] | None = None
+    """Names for places on an axis, in place of its numbers."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def curves(described: Json) -> list[Chart]:
     if assessment["bands"] and described["task"] == "regression":
         charts = [_predicted_against_actual(described, assessment["bands"], scores)]
     elif assessment["bands"]:
-        charts = _two_class_charts(described, assessment["bands"], scores)
+        charts = _two_class_charts(described, assessment, scores)
     curve = assessment.get("learning_curve")
     return [*charts, _learning_curve(curve)] if curve and curve["held_out"] else charts
 
@@ -111,12 +114,24 @@ def importance(described: Json) -> list[Bars]:
     return charts
 
 
-def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> list[Chart]:
+def _from_the_top(bands: Sequence[Json]) -> Floats:
+    """Return the (3, bands) fractions, predictions and rates, from the highest scores down."""
+    keys = ("share", "predicted", "actual")
+    return np.array([[band[key] for band in reversed(bands)] for key in keys], float)
+
+
+def _roc_alone(assessment: Json) -> list[Line]:
+    """Return the ROC curve of the label owner alone, if its bands are known."""
+    fractions, _, rates = _from_the_top(assessment.get("alone_bands", ()))
+    if not (fractions * rates).any() or not (fractions * (1 - rates)).any():
+        return []
+    found = _running_fraction(fractions * rates)
+    return [Line("label owner alone", _running_fraction(fractions * (1 - rates)), found, ORANGE)]
+
+
+def _two_class_charts(described: Json, assessment: Json, scores: Json) -> list[Chart]:
     positive = described["positive"]
-    fractions, predicted, rates = (
-        np.array([band[key] for band in reversed(bands)], float)
-        for key in ("share", "predicted", "actual")
-    )
+    fractions, predicted, rates = _from_the_top(assessment["bands"])
     weighted = bool(described.get("weighted_probabilities"))
     reading = (
         "The probabilities are weighted, so they are not rates and will miss the dashed line."
@@ -137,12 +152,17 @@ def _two_class_charts(described: Json, bands: Sequence[Json], scores: Json) -> l
     others = _running_fraction(fractions * (1 - rates))
     chance = Line("chance", [0, 1], [0, 1], GREY, "guide")
     taken = "share of rows, highest scores first"
+    ranking = f"How well the scores rank “{positive}” above the other class."
+    if (alone := _roc_alone(assessment)) and assessment["alone"]:
+        ranking += (
+            f" The label owner alone has {figure_text(described, assessment['alone']['value'])}."
+        )
     roc = Chart(
         f"ROC: AUC {short_figure(scores['auc'])}",
-        f"How well the scores rank “{positive}” above the other class.",
+        ranking,
         "false positive rate",
         "true positive rate",
-        [chance, Line("model", others, found)],
+        [chance, Line("with the partners" if alone else "model", others, found), *alone],
     )
     gains = Chart(
         "Gains",
@@ -173,7 +193,7 @@ def _predicted_against_actual(described: Json, bands: Sequence[Json], scores: Js
     subject = f"“{described['label']}”" if "label" in described else "the label, scaled to 0–1"
     low = min(*predicted, *actual)
     high = max(*predicted, *actual)
-    if not _suits_an_axis(low, high):
+    if not suits_an_axis(low, high):
         predicted, actual = (
             [(mean - low) / (high - low or 1) for mean in means] for means in (predicted, actual)
         )
@@ -188,7 +208,7 @@ def _predicted_against_actual(described: Json, bands: Sequence[Json], scores: Js
     )
 
 
-def _suits_an_axis(low: float, high: float) -> bool:
+def suits_an_axis(low: float, high: float) -> bool:
     """Whether ticks from `low` to `high` can be worked out, and told apart by their six digits."""
     size = max(abs(low), abs(high))
     return (size == 0 or 1e-100 < size < 1e100) and not 0 < high - low < 1e-4 * size

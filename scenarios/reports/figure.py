@@ -54,7 +54,7 @@ def figure_of(title: str, charts: Sequence[Chart], bars: Sequence[Bars]) -> Figu
     def panel(name: str, cell: SubplotSpec) -> Axes:
         # Subfigures keep one panel's long names from narrowing those above and below it.
         part = figure.add_subfigure(cell)
-        part.suptitle(name, fontweight="bold")
+        part.suptitle(_name(name), fontweight="bold")
         return part.subplots()
 
     for number, chart in enumerate(charts):
@@ -69,7 +69,16 @@ def _draw_lines(axes: Axes, chart: Chart) -> None:
         axes.plot(line.xs, line.ys, _FORMATS[line.style], color=line.colour, markersize=4)[0]
         for line in chart.lines
     ]
-    axes.legend(drawn, [fill(_name(line.name), _LEGEND_WIDTH) for line in chart.lines])
+    named = {
+        artist: fill(_name(line.name), _LEGEND_WIDTH)
+        for artist, line in zip(drawn, chart.lines, strict=True)
+        if line.name
+    }
+    if named:
+        axes.legend(list(named), list(named.values()))
+    for axis, ticks in ((axes.xaxis, chart.x_ticks), (axes.yaxis, chart.y_ticks)):
+        if ticks:
+            axis.set_ticks(list(ticks), [*map(_name, ticks.values())])
     axes.set_title(fill(printable(chart.caption), _CAPTION_WIDTH, max_lines=4))
     axes.set(xlabel=chart.x_name, ylabel=chart.y_name)
     if chart.has_whole_xs:

@@ -1,14 +1,16 @@
 """A result's figures as DataFrames."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 
 import pandas as pd
 
+from vertree.core.render.effects import Effect
 from vertree.core.render.summary import Json
 
 
-def frames_of(described: Json) -> dict[str, pd.DataFrame]:
-    """Return the tables of a `summary` by name. One that does not apply is there, but empty."""
+def frames_of(described: Json, effects: Sequence[Effect]) -> dict[str, pd.DataFrame]:
+    """Return the tables of a `summary` and its `effects`. One that does not apply is empty."""
     sets = described["metrics"]
     assessments = described.get("assessment", {})
     models = {"joint": sets, "alone": described.get("label_owner_alone", {})}
@@ -39,11 +41,21 @@ def frames_of(described: Json) -> dict[str, pd.DataFrame]:
         {"fold": number, **fold}
         for number, fold in enumerate(assessments.get("cv", {}).get("folds", ()), 1)
     ]
-    bands = [
-        {"set": name, **band}
-        for name, assessment in assessments.items()
-        for band in assessment["bands"]
+    by_step = [
+        (effect.name, effect.owner, name, step, score)
+        for effect in effects
+        for name, scores in effect.scores.items()
+        for step, score in zip([*effect.steps, None], scores, strict=True)
     ]
+
+    def listed(key: str, *columns: str) -> pd.DataFrame:
+        entries = [
+            {"set": name, **entry}
+            for name, assessment in assessments.items()
+            for entry in assessment[key]
+        ]
+        return pd.DataFrame(entries, columns=["set", *columns, "share", "predicted", "actual"])
+
     learning = [
         (name, curve["by"], step, *point)
         for name, assessment in assessments.items()
@@ -59,7 +71,10 @@ def frames_of(described: Json) -> dict[str, pd.DataFrame]:
         "folds": pd.DataFrame(folds, columns=["fold", "joint", "alone"]).set_index("fold"),
         "classes": pd.DataFrame(classes, columns=class_keys).set_index(["set", "class"]),
         "confusion": pd.DataFrame(confusion, columns=["set", "actual", "predicted", "rows"]),
-        "bands": pd.DataFrame(bands, columns=["set", "share", "predicted", "actual"]),
+        "bands": listed("bands"),
+        "alone_bands": listed("alone_bands"),
+        "deciles": listed("deciles", "decile", "rows"),
+        "effects": pd.DataFrame(by_step, columns=["column", "owner", "class", "values", "effect"]),
         "learning_curve": pd.DataFrame(
             learning, columns=["set", "by", "step", "train", "held_out"]
         ),

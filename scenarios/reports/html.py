@@ -31,6 +31,8 @@ class Section:
     charts: Sequence[Chart] = ()
     bars: Sequence[Bars] = ()
     whiskers: Sequence[Whiskers] = ()
+    outline: str = ""
+    """Text that is printed in place of the pictures, if those are too large for paper."""
 
 
 def page(title: str, sections: Sequence[Section]) -> str:

@@ -31,6 +31,7 @@ _CLASS_METRICS = {
     "rae": "RAE",
     "rrse": "RRSE",
 }
+_VALIDATION_METRICS = {"gini": "Gini", "brier": "Brier score", "log_loss": "log loss"}
 _ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
 AUDIT_TEXT = (
     "Decimals are AUC, where 0.5 is a blind guess, and per cents are shares of the rows.\n"
@@ -285,6 +286,24 @@ def metrics(result: Json) -> Rows:
             [title, f"{measured['rows']:,}", *(written(measured.get(key)) for key in shown)]
         )
     return rows
+
+
+def validation_metrics(result: Json) -> list[Rows]:
+    """Return one table of Gini, Brier score and log loss, or none if no set has any of them."""
+    sets = {_SETS[name]: measured for name, measured in result["metrics"].items()}
+    for name, measured in result.get("label_owner_alone", {}).items():
+        sets[f"{_SETS[name]}, label owner alone"] = measured
+    known = {
+        title: {key: measured[key] for key in _VALIDATION_METRICS if measured.get(key) is not None}
+        for title, measured in sets.items()
+    }
+    shown = [key for key in _VALIDATION_METRICS if any(key in found for found in known.values())]
+    rows = [
+        [title, *(figure_text(result, found.get(key)) for key in shown)]
+        for title, found in known.items()
+        if found
+    ]
+    return [[["", *(_VALIDATION_METRICS[key] for key in shown)], *rows]] if rows else []
 
 
 def _is_label_owners(result: Json) -> bool:

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from vertree.core.system.version import VERSION
+
 if TYPE_CHECKING:
     from vertree.core.errors import InputError, VertreeError, VertreeWarning
     from vertree.scenarios.estimators.boosting import (
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from vertree.scenarios.interface import compare, load, match, profile, run
     from vertree.scenarios.results import Result
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = [
     "InputError",
     "Result",

@@ -146,3 +146,20 @@ def test_an_evaluation_gives_only_its_main_metric_at_any_size(rows, decimals):
     exact = trained(rows).coordinator.scores["train"]
     given = {key: value for key, value in vars(coarse_metrics(exact)).items() if value}
     assert given == {"rows": round(exact.rows, -1), "auc": round(exact.auc, decimals)}
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("rows", [503, 2000, 6000, 10_000, 40_000])
+def test_a_validators_figures_are_told_only_if_they_are_paid_for(rows, classes):
+    model = trained(rows, classes)
+    conclusions = conclusions_of(model.coordinator, with_profile=False)
+    assessed = conclusions.diagnostics.assessments["test"]
+    metrics = [conclusions.scores["test"], conclusions.diagnostics.alone["test"]]
+    figures = {
+        "losses": floats_in([(found.brier, found.log_loss) for found in metrics]),
+        "overlaps": conclusions.overlaps,
+        "alone_bands": assessed.alone_bands or classes > 2,
+    }
+    assert {name for name in figures if not figures[name]} == figures.keys() & conclusions.withheld
+    assert not assessed.deciles and all(found.gini is None for found in metrics)
+    assert len(summary(told(model))["assessment"]["test"]["deciles"]) <= len(assessed.bands)

@@ -87,6 +87,7 @@ def test_the_report_goes_from_the_verdict_to_the_tree(kind, plots, settings):
     assert result.verdict["finding"] == "lift"
     assert page.within("p", "h2", "td")[:3] == result.verdict["text"].splitlines()
     expected = [*plots, "Learning curve", "Importance by owner", "Importance by column"]
+    expected += [f"{MARKUP} [shop]", "income [bank]"]
     assert [title.partition(":")[0] for title in page.within("h3")] == expected
     assert page.tags.index("svg") < page.tags.index("img")
     assert "script" not in page.tags and f"{MARKUP} [shop]" in page.within("span")

@@ -1,0 +1,3 @@
+"""The version of vertree, which a model's parts record."""
+
+VERSION = "0.2.0"
