@@ -24,6 +24,7 @@ from vertree.core.tree.metrics import (
     CountMetrics,
     Metrics,
     WeightedClassMetrics,
+    gini_of,
     significant,
 )
 
@@ -210,7 +211,7 @@ def _metric_figures(classes: int) -> int:
 
 
 def _loss_figures(classes: int) -> int:
-    """Count one set's Brier score and log loss. Its Gini is only ever worked out from the AUC."""
+    """Count one set's Brier score and log loss. Its Gini is worked out from the rounded AUC."""
     return 2 if classes else 0
 
 
@@ -229,7 +230,7 @@ def _coarse(
     """Round one set's metrics, of which the main one and any PSI are always kept.
 
     `with_metrics` keeps the other metrics too, `with_classes` the figures by class, and
-    `with_losses` the Brier score and the log loss.
+    `with_losses` Gini, the Brier score and the log loss.
     """
     rows = round(metrics.rows, -1)
     psi = _score(metrics.psi, digits)
@@ -266,6 +267,7 @@ def _coarse(
         ks=detail(metrics.ks),
         class_aucs=tuple(_score(auc, digits) for auc in metrics.class_aucs if with_classes),
         psi=psi,
+        gini=gini_of(_score(metrics.auc, digits)) if with_losses else None,
         brier=_score(metrics.brier, digits, _WIDE_LIMIT) if with_losses else None,
         log_loss=_coarse_log_loss(metrics.log_loss, digits) if with_losses else None,
     )

@@ -42,7 +42,7 @@ class Effect:
     """Of an ordered column, all that the model tests, in rising order."""
     scores: Mapping[str | None, Sequence[float]]
     """By class, or under None for a number: the score at each step, and then for a missing value.
-    A boosted model's scores are differences from its mean score."""
+    A boosted model's scores are differences from its mean score, for a count in logarithms."""
     has_gaps: bool
     """Whether training may have met missing values."""
     direction: str | None
@@ -221,6 +221,8 @@ class _Trees:
     def _in_units(self, changes: Floats) -> Floats:
         """Turn (classes shown, steps) changes into the scores that a reader knows."""
         label = self._label
+        if label.is_count:
+            return changes * label.log_scale[1]
         if self._model.is_boosted:
             return changes / ONE if label.classes else changes * label.integer_scale[1] * label.span
         outcomes = (self._values[0][:, :1] + changes) * TREE_UNIT

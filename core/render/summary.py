@@ -13,7 +13,7 @@ from vertree.core.render.importance import importance
 from vertree.core.render.kinds import kind_of
 from vertree.core.render.labels import class_names, positive_of_two
 from vertree.core.render.settings import resolved
-from vertree.core.tree.metrics import Metrics, RegressionMetrics, WeightedClassMetrics, gini_of
+from vertree.core.tree.metrics import Metrics, RegressionMetrics, WeightedClassMetrics
 
 Json = dict[str, Any]
 
@@ -27,6 +27,8 @@ def summary(model: Model, index: int | None = None) -> Json:
     for part in model.owners.values():
         if part.reading.weight is not None:
             described["weight"] = part.reading.weight
+        if part.label and part.label.exposure:
+            described["exposure"] = part.label.exposure.name
         if part.reading.group:
             described["group"] = part.reading.group
         if part.reading.hold_out:
@@ -46,7 +48,8 @@ def summary(model: Model, index: int | None = None) -> Json:
             "protocol": coordinator.protocol,
             "learner": coordinator.settings.tree.learner,
             "version": coordinator.version,
-            "settings": resolved(model, coordinator.settings, alpha),
+            "settings": coordinator.settings.model_dump(mode="json"),
+            "resolved_settings": resolved(model, coordinator.settings, alpha),
             "match_rates": coordinator.overlaps,
             "join": coordinator.settings.join,
             "alpha": alpha,
@@ -54,7 +57,7 @@ def summary(model: Model, index: int | None = None) -> Json:
     elif model.label and (told := model.label.conclusions):
         part = next(part for part in model.owners.values() if part.label)
         if part.settings:
-            described["settings"] = resolved(model, part.settings)
+            described["resolved_settings"] = resolved(model, part.settings)
         described |= {
             "job": part.job,
             "version": part.version,
@@ -82,8 +85,6 @@ def metrics(scores: Metrics, classes: tuple[str, ...]) -> Json:
         figures["psi"] = scores.psi
     if isinstance(scores, RegressionMetrics):
         return figures
-    if scores.gini is None:  # The label owner is told only the AUC, and format 2 kept no more.
-        figures["gini"] = gini_of(scores.auc)
     if not scores.confusion:  # It was withheld from the label owner.
         return figures | {"confusion": {}, "classes": {}}
     cells: Sequence[tuple[int, int, float]] = scores.confusion

@@ -25,7 +25,7 @@ _DETAILS = {
     "curve": "the learning curve",
     "folds": "each fold's score",
     "columns": "importance by column",
-    "losses": "the Brier score and the log loss",
+    "losses": "Gini, Brier score and log loss",
     "overlaps": "each partner's match rate",
     "bands": "the plots of predictions and the deciles",
     "training": "the figures on the training rows",

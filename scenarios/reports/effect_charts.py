@@ -46,6 +46,8 @@ def effects_note(model: Model, described: Json) -> str:
     elif classes:
         name = described.get("positive", label.classes and label.classes[0])
         subject = f"the {'log-odds' if model.is_boosted else 'probability'} of “{name}”"
+    elif label.is_count:
+        subject = f"the logarithm of the rate of “{label.name}”"
     else:
         subject = f"the predicted “{label.name}”"
     return (
@@ -61,6 +63,8 @@ def _score_name(model: Model) -> str:
     weighted = "weighted " if model.has_weighted_classes else ""
     if not model.is_boosted:
         return f"{weighted}probability" if classes else "prediction"
+    if model.label and model.label.is_count:
+        return "log of the rate, less its mean"
     if not classes:
         return "prediction, less its mean"
     return f"{'score' if classes > 2 else 'log-odds'}, less the mean"

@@ -4,7 +4,6 @@ import math
 from itertools import accumulate
 from typing import Any
 
-from vertree.core.render.settings import in_effect
 from vertree.core.render.summary import Json
 from vertree.core.render.text import percentage
 from vertree.core.render.verdict import assessed_sets
@@ -12,6 +11,12 @@ from vertree.core.tables.table import number_text
 from vertree.scenarios.reports.tables import Rows
 
 _SETTINGS_IN_A_TABLE = 10
+_COLUMN_ROLES = {
+    "label": "label",
+    "positive": "positive class",
+    "weight": "row weights",
+    "exposure": "exposure",
+}
 
 
 def origin(described: Json) -> Rows:
@@ -23,8 +28,7 @@ def origin(described: Json) -> Rows:
         ["job", described["job"]],
         ["protocol", described["protocol"] or "none: the files were pooled"],
     ]
-    named = {"label": "label", "positive": "positive class", "weight": "row weights"}
-    rows += [[title, described[key]] for key, title in named.items() if key in described]
+    rows += [[title, described[key]] for key, title in _COLUMN_ROLES.items() if key in described]
     rows.append(["held out", hold_out_rule(described)])
     for partner, rate in described.get("match_rates", {}).items():
         rows.append([f"match rate of {partner}", f"{percentage(rate)} of the label owner's rows"])
@@ -36,7 +40,7 @@ def origin(described: Json) -> Rows:
 
 def hold_out_rule(described: Json) -> str:
     """Return how the rows were chosen on which a summary's model was measured."""
-    settings = described.get("settings", {})
+    settings = described.get("resolved_settings", {})
     lots = f"lot (seed {settings['seed']})" if "seed" in settings else "lot"
     group = f", with each {described['group']}'s rows together" if "group" in described else ""
     rules = []
@@ -55,11 +59,8 @@ def hold_out_rule(described: Json) -> str:
 
 def settings_tables(described: Json) -> list[Rows]:
     """Return every setting that took effect, in tables short enough to stand side by side."""
-    if "settings" not in described:
-        return []
-    rows = [
-        [name, _setting_text(value)] for name, value in in_effect(described["settings"]).items()
-    ]
+    settings = described.get("resolved_settings", {})
+    rows = [[name, _setting_text(value)] for name, value in settings.items()]
     half = (len(rows) + 1) // 2 if len(rows) > _SETTINGS_IN_A_TABLE else len(rows)
     return [[["setting", "value"], *part] for part in (rows[:half], rows[half:]) if part]
 
@@ -73,11 +74,15 @@ def deciles(described: Json) -> list[Rows]:
     columns = {"decile": [decile["decile"] for decile in found]}
     if found[0]["rows"] is not None:
         columns["rows"] = [f"{decile['rows']:,}" for decile in found]
-    share = "share of weight" if "weight" in described else "share of rows"
+    unit = next((key for key in ("exposure", "weight") if key in described), "rows")
+    share = f"share of {unit}"
     columns[share] = [f"{decile['share']:.1%}" for decile in found]
     if described["task"] == "regression":
-        columns["mean prediction"] = [_mean_text(decile["predicted"], found) for decile in found]
-        columns["actual mean"] = [_mean_text(decile["actual"], found) for decile in found]
+        names = ("mean prediction", "actual mean")
+        if "exposure" in described:
+            names = ("predicted rate", "actual rate")
+        for name, key in zip(names, ("predicted", "actual"), strict=True):
+            columns[name] = [_mean_text(decile[key], found) for decile in found]
     else:
         columns |= _rate_columns(found, bool(described.get("weighted_probabilities")))
     return [[list(columns), *map(list, zip(*columns.values(), strict=True))]]

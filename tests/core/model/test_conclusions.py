@@ -14,7 +14,7 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.storage import Model
 from vertree.core.render.summary import summary
 from vertree.core.render.verdict import finding_of, verdict
-from vertree.core.tree.metrics import RegressionMetrics
+from vertree.core.tree.metrics import RegressionMetrics, gini_of
 from vertree.scenarios.reports.model_report import stored_page
 from vertree.scenarios.train import fit_scenario
 
@@ -161,5 +161,6 @@ def test_a_validators_figures_are_told_only_if_they_are_paid_for(rows, classes):
         "alone_bands": assessed.alone_bands or classes > 2,
     }
     assert {name for name in figures if not figures[name]} == figures.keys() & conclusions.withheld
-    assert not assessed.deciles and all(found.gini is None for found in metrics)
+    assert not assessed.deciles
+    assert all(found.gini in (None, gini_of(found.auc)) for found in metrics)
     assert len(summary(told(model))["assessment"]["test"]["deciles"]) <= len(assessed.bands)

@@ -151,9 +151,11 @@ def test_an_axis_covers_its_values_in_round_steps(values, is_whole, ticks):
 def test_without_held_out_rows_the_report_says_so():
     result = fitted(test_fraction=0)
     page = page_of(result)
-    assert result.verdict["finding"] == "untested" and "svg" not in page.tags
+    assert result.verdict["finding"] == "untested" and "How well it predicts" not in page.within(
+        "h2"
+    )
     assert any("flatters columns of noise" in text for text in page.within("p"))
-    assert result.frames["lift"].empty and len(result.plot().axes) == 2
+    assert result.frames["lift"].empty and len(result.plot().axes) == 4
 
 
 def test_weighted_probabilities_are_marked():

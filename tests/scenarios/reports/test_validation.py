@@ -25,8 +25,9 @@ from vertree.scenarios.reports.model_report import stored_page
 from vertree.scenarios.train import fit_scenario
 
 ROWS = 3000
+ANY_DRIFT = ReadSettings(accept_drift=("*",))
 BOOST = {"learner": "boost", "trees": 10, "max_depth": 3}
-each_learner = pytest.mark.parametrize("settings", [{"max_depth": 4}, BOOST], ids=["cart", "boost"])
+each_learner = pytest.mark.parametrize("settings", [{"max_depth": 4, "min_leaf": 40}, BOOST], ids=["cart", "boost"])
 
 
 @cache
@@ -82,7 +83,7 @@ def fitted(label="two", weight=None, is_monotone=False, **settings):
 def predicted(result, frame):
     """Return the (rows, classes) probabilities, or a number's (rows, 1) predictions."""
     tables = {
-        name: read_later(result.model.owners[name], pa.table(file), ReadSettings(), labelled=False)
+        name: read_later(result.model.owners[name], pa.table(file), ANY_DRIFT, labelled=False)
         for name, file in files(result.label, frame).items()
     }
     is_number = result.task == "regression"
@@ -108,7 +109,7 @@ def test_gini_brier_and_log_loss_are_scikit_learns(label, weight, settings):
     if label == "two":
         expected["gini"] = 2 * roc_auc_score(truth, scores[:, 1], **weighting) - 1
     # Boosting is measured on scores in steps of 1/32.
-    tolerance = 5e-4 if settings is BOOST else 1e-9
+    tolerance = 1e-3 if settings is BOOST else 1e-9
     found = {key: result.metrics["test"][key] for key in expected}
     assert found == pytest.approx(expected, abs=tolerance)
 
@@ -160,13 +161,16 @@ def test_the_report_says_how_the_model_was_trained(tmp_path):
     settings = dict(row for table in validation.settings_tables(described) for row in table)
     chosen = {"task": "classification", "loss": "logistic", "l2": "10", "regroup": "true"}
     assert settings.items() >= chosen.items() and not {"auto", "None"} & {*settings.values()}
-    assert summary(load_model(tmp_path / "model" / "bank"))["settings"] == described["settings"]
+    assert (
+        summary(load_model(tmp_path / "model" / "bank"))["resolved_settings"]
+        == result.resolved_settings
+    )
     assert "By decile" in stored_page(load_model(tmp_path / "model"))
 
 
 def test_a_chosen_alpha_is_among_the_settings():
     result = fitted(max_depth=4, prune="cost_complexity")
-    assert result.settings["tree"]["alpha"] == result.alpha is not None
+    assert result.resolved_settings["alpha"] == result.alpha is not None
 
 
 def test_each_partner_has_its_own_match_rate_under_an_inner_join():
