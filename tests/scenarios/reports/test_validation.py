@@ -27,7 +27,9 @@ from vertree.scenarios.train import fit_scenario
 ROWS = 3000
 ANY_DRIFT = ReadSettings(accept_drift=("*",))
 BOOST = {"learner": "boost", "trees": 10, "max_depth": 3}
-each_learner = pytest.mark.parametrize("settings", [{"max_depth": 4, "min_leaf": 40}, BOOST], ids=["cart", "boost"])
+each_learner = pytest.mark.parametrize(
+    "settings", [{"max_depth": 4, "min_leaf": 40}, BOOST], ids=["cart", "boost"]
+)
 
 
 @cache
