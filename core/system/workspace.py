@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from vertree.core.errors import RefusalError
@@ -15,6 +16,9 @@ from vertree.core.system.threads import ALL_THREADS, Threads
 
 MOST_IN_MEMORY = 1.2e9
 """Larger arrays are mapped from a file, which the kernel caches as far as memory allows."""
+
+LARGE_TEMPORARY_FILES = Path("/var/tmp")
+"""Systems that keep /tmp in memory have this folder on a disk."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,14 @@ class Workspace:
             or not stored
         ):
             return np.empty(stored, np.uint8)
-        folder = self.folder or Path(tempfile.gettempdir())
+        folder = self.folder or _temporary_folder()
+        if _is_in_memory(folder):
+            # The text may go to a peer, so it names the setting and not the path.
+            setting = "this party's folder" if self.folder else "TMPDIR"
+            require_memory(
+                self.sharers * (stored + working),
+                f"{setting} is in memory too, so put it on a disk, {advice}",
+            )
         if self.sharers * stored > (free := shutil.disk_usage(folder).free):
             raise RefusalError(
                 f"this job needs about {self.sharers * stored / 1e9:,.1f} GB on disk, and "
@@ -56,3 +67,19 @@ class Workspace:
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, stored)
             return np.asarray(np.memmap(file, np.uint8, "w+", shape=stored))
+
+
+def _temporary_folder() -> Path:
+    """Return the folder of temporary files, or one on a disk if the system's is in memory."""
+    usual = Path(tempfile.gettempdir())
+    may_move = "TMPDIR" not in os.environ and os.access(LARGE_TEMPORARY_FILES, os.W_OK)
+    return LARGE_TEMPORARY_FILES if may_move and _is_in_memory(usual) else usual
+
+
+def _is_in_memory(folder: Path) -> bool:
+    """Return whether the files in this folder take memory and no disk."""
+    # Of two mounts at one point, the later hides the earlier.
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    folder = folder.resolve()
+    nearest = next((kinds[path] for path in (folder, *folder.parents) if path in kinds), None)
+    return nearest in ("tmpfs", "ramfs")
