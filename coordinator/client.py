@@ -30,14 +30,16 @@ class GrpcLink(Session):
         identity: Identity,
         job: str,
         wait_seconds: float | None = None,
+        listen: str | None = None,
     ) -> None:
         """Dial the owner `name`, which must show the certificate `pin`.
 
         It has `wait_seconds` to give its first sign of life, or by default the usual patience.
+        If the owner is one that dials `listen`, `address` is the switchboard's for it.
         """
         super().__init__()
         self._name = name
-        self._address = address
+        self._absence = f"has not dialled {listen}" if listen else f"does not answer at {address}"
         self._job = job
         self._wait_seconds = wait_seconds or self._timeouts.patience
         self._dial = partial(transport.dial, address, pin, identity)
@@ -106,8 +108,7 @@ class GrpcLink(Session):
             now = awake_seconds()
             if silence is None:
                 if now > deadline:
-                    cause = f"does not answer at {self._address}: {_WRONG_PIN}"
-                    self.fail(VertreeError(f"{self._name} {cause}"))
+                    self.fail(VertreeError(f"{self._name} {self._absence}: {_WRONG_PIN}"))
             elif silence > self._timeouts.patience:
                 self.fail(VertreeError(f"{self._name} stopped answering"))
             elif min(silence, now - self._dialled) > self._timeouts.redial:

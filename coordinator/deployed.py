@@ -1,11 +1,12 @@
 """A coordinator on its own host: its config, and its folder of models."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
@@ -20,6 +21,7 @@ from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.models import check_job, job_in_use, load_job
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
+from vertree.coordinator.switchboard import answering
 from vertree.coordinator.traffic import Traffic
 from vertree.core.crypto.expiry import Expiries, read_expiries
 from vertree.core.crypto.identity import CERTIFICATE_FILE, Certificate, Identity
@@ -52,9 +54,9 @@ from vertree.core.tree.metrics import Metrics
 
 
 class RemoteOwner(Settings):
-    """Where an owner listens, and the certificate that it must show."""
+    """The certificate that an owner must show, and where it listens unless it dials."""
 
-    address: Address
+    address: Address | None = None
     certificate: Path
 
 
@@ -63,12 +65,20 @@ class CoordinatorConfig(JobSettings):
 
     identity: Path
     folder: Path
+    listen: Address | None = Field(default=None, description="For owners without an address.")
     dataset: Name = Field(default="training", description="Its name in the owners' configs.")
     model: Name = Field(default="main", description="The model's name.")
     wait_seconds: float = Field(default=120, gt=0, description="For owners that start late.")
     step_seconds: float = Field(default=STEP_SECONDS, gt=0, le=10**7)
     metrics: MetricsConfig | None = Field(default=None, description="Offered while it serves.")
     owners: dict[Name, RemoteOwner]
+
+    @model_validator(mode="after")
+    def _check_addresses(self) -> Self:
+        for name, owner in self.owners.items():
+            if not (owner.address or self.listen):
+                raise ValueError(f"set owners.{name}.address, or listen if that owner dials")
+        return self
 
     @property
     def models(self) -> Path:
@@ -253,16 +263,48 @@ def budgets_for(config: CoordinatorConfig, work: AnyWork, part: CoordinatorPart 
     return Budgets(config.folder, f"{charge.model_job} {work.kind}", part.match_rates)
 
 
-def dialled(config: CoordinatorConfig, names: Sequence[str], work: AnyWork) -> Owners:
-    """The owners of these names, linked for a new job that is to do this work."""
+@contextmanager
+def dialled(config: CoordinatorConfig, names: Sequence[str], work: AnyWork) -> Iterator[Owners]:
+    """Yield the owners of these names, linked for a new job that is to do this work."""
     if absent := set(names) - set(config.owners):
         raise InputError(f"the model needs owner {min(absent)}, which the config does not list")
     named = {"dataset": config.dataset, "model": config.model}
     terms = parse(Terms, {"job": new_job_id(), "owners": names, "work": work, **named})
     identity = Identity.load(config.identity)
+    with within_reach(config, names) as routes:
+        links = []
+        for name, (address, pin) in routes.items():
+            listen = None if config.owners[name].address else config.listen
+            links.append(
+                GrpcLink(name, address, pin, identity, terms.job, config.wait_seconds, listen)
+            )
+        with Owners(terms, links, config.step_seconds) as owners:
+            yield owners
+
+
+@contextmanager
+def within_reach(
+    config: CoordinatorConfig, names: Sequence[str]
+) -> Iterator[dict[str, tuple[str, Certificate]]]:
+    """Yield a gRPC address and a pin for each of these owners, whether it listens or dials."""
     pins = {name: Certificate.load(config.owners[name].certificate) for name in names}
-    links = [
-        GrpcLink(name, config.owners[name].address, pin, identity, terms.job, config.wait_seconds)
-        for name, pin in pins.items()
-    ]
-    return Owners(terms, links, config.step_seconds)
+    with listening(config) as lines:
+        yield {name: (config.owners[name].address or lines[name], pins[name]) for name in names}
+
+
+@contextmanager
+def listening(config: CoordinatorConfig) -> Iterator[dict[str, str]]:
+    """Let in the owners that dial, if there are any. Yield a gRPC address for each.
+
+    That includes those which the job does not need, since they would take a refusal for a fault.
+    """
+    pins = {}
+    for name, owner in config.owners.items():
+        if not owner.address:
+            with suppress(InputError):  # Only a job that needs this owner fails over its pin.
+                pins[name] = Certificate.load(owner.certificate)
+    if config.listen and pins:
+        with answering(config.listen, config.identity, pins) as addresses:
+            yield addresses
+    else:
+        yield {}

@@ -96,7 +96,8 @@ class OwnerConfig(Settings):
 
     name: Name
     organisation: Organisation
-    listen: Address
+    listen: Address | None = None
+    dial: Address | None = Field(default=None, description="The coordinator's listen.")
     identity: Path
     folder: Path = Field(description="For models, predictions and the log.")
     coordinator: Peer
@@ -105,6 +106,12 @@ class OwnerConfig(Settings):
     service: ServiceConfig | None = None
     metrics: MetricsConfig | None = None
     datasets: dict[Name, DatasetFile] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check_direction(self) -> Self:
+        if bool(self.listen) == bool(self.dial):
+            raise ValueError("set either listen, or dial to connect out to the coordinator")
+        return self
 
     def expiries(self) -> Expiries:
         """Read when this owner's certificates and each pinned one expire."""

@@ -90,8 +90,13 @@ def _feed(session: Session, frames: Iterator[bytes]) -> None:
 
 
 @contextmanager
-def serving(owner: Owner, address: str) -> Iterator[int]:
-    """Answer the pinned coordinator while the block lasts. Yields the port."""
+def serving(
+    owner: Owner, address: str, statuses: health.HealthServicer | None = None
+) -> Iterator[int]:
+    """Answer the pinned coordinator while the block lasts. Yields the port.
+
+    The health service gives any further `statuses`.
+    """
     identity = owner.site.identity
     stopping = threading.Event()
     limits = timeouts.in_use()
@@ -103,7 +108,7 @@ def serving(owner: Owner, address: str) -> Iterator[int]:
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(transport.SERVICE, methods)]
     )
-    health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
+    health_pb2_grpc.add_HealthServicer_to_server(statuses or health.HealthServicer(), server)
     credentials = grpc.ssl_server_credentials(
         [(identity.reveal_key(), identity.certificate.pem)],
         # Its own certificate lets the owner check its own health.

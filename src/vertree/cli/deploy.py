@@ -29,6 +29,7 @@ from vertree.core.system.folders import new_folder
 if TYPE_CHECKING:
     from vertree.coordinator.deployed import CoordinatorConfig, FinishedJob
     from vertree.core.protocols.jobs.open import Reporting, Unsealing
+    from vertree.parties.config import OwnerConfig
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="This party's TOML file.")]
 DatasetName = Annotated[
@@ -78,16 +79,12 @@ def owner(
     Example: vertree owner bank/config.toml
     """
     from vertree.core.crypto.expiry import expiry_warnings
-    from vertree.core.crypto.identity import Identity
     from vertree.parties.config import OwnerConfig
-    from vertree.wire.transport import check_health
 
     if check:
         settings = load(OwnerConfig, config)
-        host, _, port = settings.listen.rpartition(":")
-        host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
         _warn(*expiry_warnings(settings.expiries()))
-        check_health(f"{host}:{port}", Identity.load(settings.identity))
+        _check_owner(settings)
         print("serving")
         return
     from vertree.parties.deployed import DeployedSite
@@ -95,10 +92,10 @@ def owner(
     from vertree.scenarios.reports.model_report import write_report_in
 
     site = DeployedSite(config, say, write_report_in)
-    with suppress(KeyboardInterrupt), hosting(site) as (address, url):
+    with suppress(KeyboardInterrupt), hosting(site, say) as (address, url):
         if url:
             say(f"{site.name} answers its applications at {url}")
-        say(f"{site.name} is listening on {address}")
+        say(f"{site.name} is {'dialling' if site.config.dial else 'listening on'} {address}")
         while True:
             time.sleep(1)  # A signal may land on any thread, and is handled when this one wakes.
 
@@ -366,6 +363,24 @@ def _named_config(path: Path, dataset: str | None, model: str | None) -> "Coordi
 
     names = {key: name for key, name in (("dataset", dataset), ("model", model)) if name}
     return load(CoordinatorConfig, path).changed(**names)
+
+
+def _check_owner(settings: "OwnerConfig") -> None:
+    """Raise unless this owner is running. If it dials, say how that goes."""
+    from vertree.core.crypto.identity import Certificate, Identity
+    from vertree.wire.transport import check_health
+
+    identity = Identity.load(settings.identity)
+    if settings.dial:
+        from vertree.parties.dialling import check_dialling
+
+        pin = Certificate.load(settings.coordinator.certificate)
+        say(check_dialling(settings.dial, identity, pin))
+    else:
+        assert settings.listen is not None
+        host, _, port = settings.listen.rpartition(":")
+        host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+        check_health(f"{host}:{port}", identity)
 
 
 def _list_jobs(folder: Path, use: str | None, as_json: bool) -> None:

@@ -25,6 +25,11 @@ class Timeouts:
         return self.patience / 2
 
     @property
+    def spare_line(self) -> float:
+        """An owner that dials replaces a spare line this silent, and so in time for a redial."""
+        return self.redial / 2
+
+    @property
     def owners_patience(self) -> float:
         """An owner abandons a job whose coordinator has been silent for this long."""
         return self.patience + self.grace

@@ -34,10 +34,18 @@ def dial(address: str, pin: Certificate, identity: Identity) -> grpc.Channel:
     return grpc.secure_channel(address, credentials, options)
 
 
-def check_health(address: str, identity: Identity) -> None:
-    """Raise unless the owner with this identity answers at `address`."""
+def is_serving(address: str, identity: Identity, service: str = "") -> bool:
+    """Ask the health service of the owner with this identity about itself, or about `service`."""
+    request = health_pb2.HealthCheckRequest(service=service)
     with dial(address, identity.certificate, identity) as channel:
         try:
-            health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
+            status = health_pb2_grpc.HealthStub(channel).Check(request, timeout=5).status
         except grpc.RpcError:
-            raise VertreeError(f"no owner with this identity answers at {address}") from None
+            return False
+    return bool(status == health_pb2.HealthCheckResponse.SERVING)
+
+
+def check_health(address: str, identity: Identity) -> None:
+    """Raise unless the owner with this identity answers at `address`."""
+    if not is_serving(address, identity):
+        raise VertreeError(f"no owner with this identity answers at {address}")
