@@ -91,7 +91,6 @@ class CoordinatorConfig(JobSettings):
         return read_expiries({"identity": self.identity / CERTIFICATE_FILE, **pins})
 
     @property
-    @property
     def checkpoints(self) -> Path:
         """The folder that has one folder for each training of this model that has not ended."""
         return self.folder / "checkpoints" / self.model
