@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vertree.core.assessment.counts import deviances_of
 from vertree.core.assessment.stability import MOST_BANDS, ScoreProfile, measure_later
 from vertree.core.assessment.tallies import (
     LARGEST_TARGET,
@@ -20,6 +21,7 @@ from vertree.core.assessment.tallies import (
 )
 from vertree.core.assessment.weights import RowWeights
 from vertree.core.errors import InputError, quoted
+from vertree.core.model.exposures import later_amounts
 from vertree.core.model.parts import CoordinatorPart, LabelPart
 from vertree.core.model.predictions import (
     Question,
@@ -34,7 +36,12 @@ from vertree.core.tree.metrics import Cells, ClassTable, Metrics, RegressionMetr
 
 
 def truth_of(label: LabelPart, table: Table, rows: Ints) -> Ints:
-    """Return these rows' classes, or their targets on the label's `integer_scale`."""
+    """Return these rows' classes, or their targets on the label's `integer_scale`.
+
+    For counts, return their (rows, 2) amounts.
+    """
+    if label.is_count:
+        return later_amounts(label, table, rows)
     assert table.label is not None
     column = table.label.take(rows)
     if label.classes:
@@ -96,12 +103,13 @@ def boosted_metrics(whole: CoordinatorPart, rows: ClassRows) -> Metrics:
     return measure_later(rows.boosted_table(whole.loss)[0], whole.diagnostics.profile)
 
 
-def band_tops(profile: ScoreProfile | None, scale: tuple[float, float]) -> Ints:
+def band_tops(profile: ScoreProfile | None, scale: tuple[float, float], is_count: bool) -> Ints:
     """Return the highest integer prediction in each band of PSI, filled up to `MOST_BANDS`."""
     origin, unit = scale
     tops = np.full(MOST_BANDS, LARGEST_TARGET)
     if profile:
-        tops[: len(profile.tops)] = np.floor((np.array(profile.tops) - origin) / unit)
+        edges = np.log(profile.tops) if is_count else np.array(profile.tops)
+        tops[: len(profile.tops)] = np.floor((edges - origin) / unit)
     return tops
 
 
@@ -128,8 +136,12 @@ def regression_metrics_of(
 ) -> RegressionMetrics:
     """Measure a regression in the label's units, from (rows,) integers on its `integer_scale`."""
     fine = weights.fine if weights else None
-    errors = Errors(errors_of(truth, predictions, fine, None, *label.integer_scale))
-    is_above = predictions > band_tops(profile, label.integer_scale)[:, None]
+    origin, unit = label.integer_scale
+    if label.is_count:
+        errors = deviances_of(truth, predictions, fine, None, origin)
+    else:
+        errors = Errors(errors_of(truth, predictions, fine, None, origin, unit))
+    is_above = predictions > band_tops(profile, label.integer_scale, label.is_count)[:, None]
     if weights:
         above = is_above @ weights.coarse
         metrics = regression_metrics(profile, errors, above, int(weights.coarse.sum()))

@@ -96,8 +96,8 @@ def explained_class(part: OwnerPart, positive: str | None) -> int:
 class Explainer:
     """Names the contributions, and puts them in the units of the score.
 
-    The score is a number's prediction. For classes it is the positive class's probability in a
-    single tree, and its log-odds in a boosted model.
+    The score is a number's prediction, or the logarithm of a count's. For classes it is the
+    positive class's probability in a single tree, and its log-odds in a boosted model.
     """
 
     def __init__(self, part: OwnerPart, owners: Sequence[str]) -> None:
@@ -115,6 +115,9 @@ class Explainer:
         self._origin = label.low + origin * label.span
         self._unit = unit
         self._span = label.span
+        if label.is_count:
+            self._origin, self._unit = label.log_scale
+            self._span = 1.0
 
     def columns(self, sums: Ints) -> dict[str, list[float]]:
         """Return `base` and each `why:NAME`, from the (1 + reasons, rows) `contributions`."""

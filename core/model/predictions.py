@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
+from vertree.core.model.exposures import expected_counts, explained
 from vertree.core.model.parts import LARGEST_FLOAT, LabelPart, Record
 from vertree.core.prepare.labels import class_name, positive_among
 from vertree.core.system.arrays import Flags, Floats, Ints
@@ -144,10 +145,22 @@ class Answers:
         """Return the answers of these leaves or rows."""
         return replace(self, places=self.places[chosen])
 
+    def exposed(self, exposures: Floats) -> "Answers":
+        """Turn the rates of rows with these (rows,) exposures into their expected counts."""
+        counts = expected_counts(np.array(self.values)[self.places], exposures)
+        return Answers(np.arange(len(counts)), counts, {})
+
     def for_rows(
         self, table: Table, matched: Ints, explanations: dict[str, list[float]] | None = None
     ) -> Predictions:
-        """Give row `matched[i]` of `table` answer i and explanation i, and the other rows none."""
+        """Give row `matched[i]` of `table` answer i and explanation i, and the other rows none.
+
+        If the table has exposures, the answers are rates, and the rows get their expected counts.
+        """
+        if exposure := table.exposure:
+            exposures = exposure.values[matched]
+            why = explained(explanations or {}, exposure.name, exposures)
+            return self.exposed(exposures).for_rows(replace(table, exposure=None), matched, why)
         order = np.argsort(matched)
         answer_of_row = np.full(len(table), UNMATCHED)
         answer_of_row[matched] = self.places

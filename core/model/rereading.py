@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.model.drift import compare_with_training
+from vertree.core.model.exposures import with_exposures
 from vertree.core.model.parts import OwnerPart
+from vertree.core.prepare.counts import checked_counts, checked_exposures
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Floats
@@ -34,8 +36,14 @@ def read_later(
         _check_inherited(data, reading.encoding)
     data = fetched(data, reading.query)  # The weights are read from the same rows.
     table = read_table(data, reading, types, part.owner)
+    if part.label and part.label.exposure:
+        table = with_exposures(table, part.label.exposure, data, reading)
     if table.label:
         table = _weighty_rows(_with_weights(table, part, data, reading).labelled())
+    if table.exposure:  # A fault is found before any job begins.
+        checked_exposures(table, np.arange(len(table)))
+    if table.label and part.label and part.label.is_count:
+        checked_counts(table, np.arange(len(table)))
     return compare_with_training(part, table, reading.accept_drift)
 
 

@@ -69,6 +69,13 @@ class Model:
         return whole is not None and whole.protocol is None and len(whole.owners) == 1
 
     @property
+    def is_count(self) -> bool:
+        """Whether the parts at hand show that it has the Poisson loss."""
+        if self.coordinator:
+            return self.coordinator.settings.tree.loss == "poisson"
+        return self.label is not None and self.label.is_count
+
+    @property
     def is_boosted(self) -> bool:
         """Whether its trees add up. Otherwise it has one."""
         return (self.coordinator or next(iter(self.owners.values()))).is_boosted

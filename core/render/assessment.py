@@ -59,7 +59,7 @@ def _bands(
     def named(value: float) -> float:
         if is_flipped:
             return round(1 - value, 12)
-        return label.value(value) if label and assessed.metric == "r2" else value
+        return label.value(value) if label and assessed.metric in ("r2", "d2") else value
 
     return [
         {"share": band.share, "predicted": named(band.predicted), "actual": named(band.actual)}
@@ -98,6 +98,14 @@ def _loss(model: Model, kind: Kind) -> tuple[str, float]:
     if class_names(model):
         return f"{kind.class_loss} saved per row", 1.0
     span = model.label.span if model.label else 1.0
+    if model.is_count:
+        exposure = model.label.exposure if model.label else None
+        measure = (
+            "deviance saved per row"
+            if model.label
+            else "deviance saved per row, label scaled to 0–1"
+        )
+        return measure, span * (exposure.longest if exposure else 1.0)
     if not 1e-100 < span < 1e100:  # Errors in the label's squared units might not be floats.
         return "squared error saved per row, label scaled to 0–1", kind.error_unit**2
     unit = span * kind.error_unit

@@ -271,6 +271,10 @@ class Ensemble(Kind):
         label = self._model.label
         if label is None:
             return f"{which} Only the label owner's part says what the leaves' values mean."
+        if label.is_count:
+            rate = f" for each unit of {label.exposure.name}" if label.exposure else ""
+            expected = f"the expected {label.name}{rate}"
+            return printable(f"{which} Each leaf adds to the logarithm of {expected}.")
         if not self._classes:
             return printable(f"{which} Each leaf adds to the predicted {label.name}.")
         odds = "score" if label.loss.name == "softmax" else "log-odds"
@@ -308,10 +312,10 @@ class Ensemble(Kind):
                 node.value = value
 
     def _in_shown_units(self, scores: Sequence[int]) -> list[float]:
-        """Return stored scores as log-odds or, in regression, in the label's units."""
+        """Return stored scores as log-odds or logarithms, or else in the label's units."""
         label = self._model.label
         assert label is not None and self._boosting is not None
-        if self._classes:
+        if self._classes or label.is_count:
             return [score / ONE for score in scores]
         return [score * label.integer_scale[1] * label.span for score in scores]
 
@@ -320,6 +324,8 @@ class Ensemble(Kind):
         label = self._model.label
         if label is None or self._boosting is None:
             return {}
+        if label.is_count:
+            return {"base": label.log_scale[0]}
         if not self._classes:
             return {"base": label.value(label.integer_scale[0])}
         base = self._in_shown_units(self._boosting.base)

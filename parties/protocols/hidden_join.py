@@ -102,8 +102,11 @@ class HiddenJoin:
         `weighs_rows`, the label owner evaluates by row weights, which its partners must allow.
         """
         if part.label:
-            facts = LabelFacts(len(part.label.classes or ()), weighs_rows)
-            label = self.tell_label(facts, LabelUse(weight=weighs_rows))
+            classes = len(part.label.classes or ())
+            facts = LabelFacts(classes, weighs_rows, is_count=part.label.is_count)
+            # An answer's exposure never leaves the label owner, but an evaluation's weighs its row.
+            is_exposed = asked is None and part.label.exposure is not None
+            label = self.tell_label(facts, LabelUse(weight=weighs_rows, exposure=is_exposed))
         else:
             label = self.hear_label()
         if asked and part.is_boosted and label.classes and shows_scores(asked, label.classes):

@@ -18,7 +18,7 @@ from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 from vertree.parties.protocols.hidden_join import HiddenJoin, Seated, at_positions
 from vertree.parties.serving.desk import MOST_ROWS, Counter, ExhaustedError, Ticket
-from vertree.parties.serving.requests import RowReader, answers_in
+from vertree.parties.serving.requests import RowReader, answers_in, exposed
 from vertree.parties.withholding import SPENT, TOO_FEW_MATCH, matches_in
 from vertree.wire import convert
 from vertree.wire.generated.job_pb2 import Finish, Withheld
@@ -76,6 +76,8 @@ def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: 
                 asked = channel.receive(RowsAsked)
                 counter.too_few_match = asked.withheld.too_few_match
                 shown = scorer.answer(asked, tables, tickets).value
+                if part.label and (exposure := part.label.exposure):
+                    shown = exposed(shown, exposure, [ticket.applicants for ticket in tickets])
                 is_matched = matches_in(asked.withheld, job.terms, asked.rows)
                 _deliver(tickets, shown, asked.withheld, is_matched)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from unicodedata import normalize
 
@@ -10,14 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
-from vertree.core.model.parts import OwnerPart
+from vertree.core.model.exposures import explained
+from vertree.core.model.parts import Exposure, OwnerPart
 from vertree.core.model.predictions import WEIGHTED
 from vertree.core.model.rereading import reading_for
 from vertree.core.model.sealed import bins_of
+from vertree.core.prepare.counts import checked_exposures
 from vertree.core.prepare.keys import key_kinds
 from vertree.core.protocols.mpc.prediction import Shown
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.read.ids import IdError
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.table import KEY_JOINER, Table
@@ -38,6 +40,8 @@ class Applicants:
     """Each row's ID as the request has it, for the answer."""
     bins: Ints
     """The (columns, rows) bins of the label owner's values."""
+    exposures: Floats | None = None
+    """The (rows,) exposures, if the model was trained with them."""
 
 
 class RowReader:
@@ -52,10 +56,38 @@ class RowReader:
         self._id_kinds = key_kinds(table)
         self._id_names = table.id_names
         self._stored = bins_of(part, table)
+        self._exposure = part.label.exposure if part.label else None
+        self._stored_exposures = checked_exposures(table, np.arange(len(table)))
         self._row_of = {text: row for row, text in enumerate(table.ids)}
 
     def read(self, rows: Sequence[Mapping[str, Cell]]) -> Applicants:
         """Read a request's rows, or raise an `InputError` that names the row and the cause."""
+        if self._exposure is None:
+            return self._read_values(rows)
+        name = self._exposure.name
+        applicants = self._read_values(
+            [{key: row[key] for key in row if key != name} for row in rows]
+        )
+        return replace(applicants, exposures=self._exposures_in(rows, applicants.ids, name))
+
+    def _exposures_in(
+        self, rows: Sequence[Mapping[str, Cell]], ids: Sequence[str], name: str
+    ) -> Floats:
+        """Return each row's exposure. One that brings only an ID has that of the file."""
+        exposures = []
+        for number, (row, text) in enumerate(zip(rows, ids, strict=True), 1):
+            exposure = row.get(name)
+            if len(row) == len(self._id_names) and text in self._row_of:
+                exposure = float(self._stored_exposures[self._row_of[text]])
+            if isinstance(exposure, bool | str | None) or not 0 < exposure < 1e308:
+                raise InputError(
+                    f"row {number}: the exposure {quoted(name)} must be a number above 0; "
+                    "give 1 for the rate"
+                )
+            exposures.append(exposure)
+        return np.array(exposures, float)
+
+    def _read_values(self, rows: Sequence[Mapping[str, Cell]]) -> Applicants:
         for number, row in enumerate(rows, 1):
             self._check(row, f"row {number}")
         cells = {name: self._column(name, rows) for name in (*self._id_names, *self._types)}
@@ -126,6 +158,14 @@ class RowReader:
         if name in self._types and self._types[name].kind == "number":
             return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def exposed(shown: Shown, exposure: Exposure, requests: Sequence[Applicants]) -> Shown:
+    """Turn the rates that were `shown` for these requests' rows into their expected counts."""
+    by_request = [request.exposures for request in requests if request.exposures is not None]
+    exposures = np.concatenate(by_request)[shown.has_answer]
+    why = explained(shown.explanations, exposure.name, exposures)
+    return replace(shown, answers=shown.answers.exposed(exposures), explanations=why)
 
 
 def answers_in(shown: Shown, ids: Sequence[str]) -> list[dict[str, Any]]:

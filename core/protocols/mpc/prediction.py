@@ -32,6 +32,7 @@ from vertree.core.model.kinds import ModelKind
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.model.predictions import Answers, Question
 from vertree.core.model.score_drift import FEWEST_ANSWERS, quantiles_of
+from vertree.core.protocols.mpc.deviances import deviances
 from vertree.core.protocols.mpc.disclosures import (
     ANSWERS,
     CONCLUSIONS,
@@ -99,6 +100,7 @@ class Predictor(ABC):
     ) -> None:
         self._party = party
         self._classes = sizes.label.classes
+        self._is_count = sizes.label.is_count
         self._weighs_rows = sizes.label.weighs_rows
         self._reasons = len(sizes.label_owners_columns) + owners - 1
         self._is_sealed = is_sealed
@@ -195,9 +197,13 @@ class Predictor(ABC):
     ) -> AtCoordinator[Metrics]:
         predictions = self._predictions(joined, bins)
         scale = self._asker.map(lambda asker: asker.label.integer_scale)
-        tally = errors(predictions, truth, weights, None, joined.kept, scale)
+        measure = deviances if self._is_count else errors
+        tally = measure(predictions, truth, weights, None, joined.kept, scale)
         profile = self._whole.map(lambda whole: whole.diagnostics.profile)
-        tops = profile.map(band_tops, self._party.tell(TARGET, tuple[float, float], scale))
+        tops = profile.map(
+            partial(band_tops, is_count=self._is_count),
+            self._party.tell(TARGET, tuple[float, float], scale),
+        )
         edges = Masked.from_coordinator(self._party, WORD64, (MOST_BANDS,), tops)
         is_above = is_negative(edges[:, None] - predictions, LARGEST_VALUE) & joined.kept
         if weights is None:
