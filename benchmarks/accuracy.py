@@ -23,7 +23,13 @@ import peers
 from scipy.io import arff
 from scipy.special import expit
 from sklearn.datasets import make_classification
-from sklearn.metrics import mean_squared_error, r2_score, recall_score, roc_auc_score
+from sklearn.metrics import (
+    mean_poisson_deviance,
+    mean_squared_error,
+    r2_score,
+    recall_score,
+    roc_auc_score,
+)
 from sklearn.model_selection import KFold
 from workload import print_row
 
@@ -52,6 +58,8 @@ SEVEN_CLASSES = Task(
     {"objective": "multi:softprob", "num_class": 7, "lambda": 1},
 )
 NUMBER = Task(["prediction"], [], {"objective": "reg:squarederror", "lambda": 10})
+COUNT = Task(["prediction"], [], {"objective": "count:poisson", "lambda": 10}, ("--loss=poisson",))
+EXPOSED_COUNT = replace(COUNT, fit_flags=(*COUNT.fit_flags, "--exposure=exposure"))
 
 
 @dataclass(frozen=True)
@@ -96,6 +104,7 @@ def auc(target: float) -> Measure:
 
 LOG_LOSS = Measure("log loss", log_loss, 0.02, is_loss=True)
 SQUARED_ERROR = Measure("squared error", mean_squared_error, 0.02, is_loss=True)
+DEVIANCE = Measure("Poisson deviance", mean_poisson_deviance, 0.02, is_loss=True)
 
 
 @dataclass(frozen=True)
@@ -139,6 +148,25 @@ def segment(folder: Path) -> Case:
 def motor(folder: Path) -> Case:
     table = joined(folder, "motor", "idx").rename(columns={"motor_speed": "y"})
     return Case(table, NUMBER, [Measure("R²", r2_score, -0.005), SQUARED_ERROR])
+
+
+def visits(folder: Path) -> Case:
+    """Visits to a doctor in a year, from the RAND Health Insurance Experiment."""
+    table = pd.read_csv(folder / "randhie.csv").rename(columns={"mdvis": "y"})
+    return Case(table, COUNT, [DEVIANCE])
+
+
+def claims(mean: float, _: Path) -> Case:
+    """Counts with this mean and a heavy tail, over exposures from a day to five years."""
+    random = np.random.default_rng(0)
+    table = numbers(random)
+    codes = random.integers(60, size=len(table))
+    years = np.exp(random.uniform(np.log(1 / 365), np.log(5), len(table)))
+    effects = 0.6 * table["x0"] + 0.5 * np.sin(2 * table["x1"]) * (table["x2"] > 0)
+    rates = np.exp(effects + random.normal(0, 0.3, 60)[codes]) * random.gamma(2, size=len(table))
+    counts = random.poisson(rates * years * mean / (rates * years).mean())
+    table = table.assign(code=code_names(codes), exposure=years, y=counts)
+    return Case(table, EXPOSED_COUNT, [DEVIANCE])
 
 
 def constrained(free: Callable[[Path], Case], folder: Path) -> Case:
@@ -206,7 +234,8 @@ def tail(_: Path) -> Case:
 
 
 CASES: dict[str, Callable[[Path], Case]] = {
-    **{case.__name__: case for case in (adult, bank, credit, segment, motor)},
+    **{case.__name__: case for case in (adult, bank, credit, segment, motor, visits)},
+    **{f"claims{mean}": partial(claims, mean) for mean in (0.01, 0.2, 2000)},
     **{f"monotone_{free.__name__}": partial(constrained, free) for free in (credit, bank)},
     **{f"categories{count}": partial(categories, count) for count in (100, 300, 1000)},
     **{case.__name__: case for case in (noise, flag, tail, rare)},

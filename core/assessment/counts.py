@@ -13,11 +13,9 @@ from vertree.core.tree.gradients import ONE
 from vertree.core.tree.metrics import DevianceSums
 from vertree.core.tree.poisson import (
     AMOUNT_BITS,
-    FOR_MEASURING,
-    LOG_BITS,
-    MEASURING_BITS,
-    count_steps,
-    logarithms_of,
+    MEASURING_UNIT,
+    measured_counts,
+    within_tables,
     offsets_of,
 )
 
@@ -28,12 +26,12 @@ STRATUM_FACTOR = 2
 def known_terms(amounts: Ints, origin: float) -> Ints:
     """Return (5, rows): y, the exposure t, the offset, y·ln(y / t) and y·ln y − y.
 
-    The last two have `MEASURING_BITS`. `amounts` is (rows, 2).
+    The last two are in `MEASURING_UNIT`. `amounts` is (rows, 2).
     """
     counts, exposures = amounts.T / 2**AMOUNT_BITS
     logarithms = np.log(np.where(counts > 0, counts, 1))
     products = counts * np.stack([logarithms - np.log(exposures), logarithms - 1])
-    whole = np.rint(products * 2**MEASURING_BITS).astype(np.int64)
+    whole = np.rint(products * MEASURING_UNIT).astype(np.int64)
     return np.vstack([amounts.T, offsets_of(amounts, origin), whole])
 
 
@@ -45,9 +43,9 @@ def deviances_of(
     The other arrays are (rows,). A group with too few rows joins its neighbour.
     """
     counts, exposures, offsets, saturated, constants = known_terms(amounts, origin)
-    steps = count_steps(scores + offsets)
-    expected = FOR_MEASURING.of(steps)
-    halves = constants - counts * logarithms_of(steps) + expected
+    margins = within_tables(scores + offsets)
+    expected = measured_counts(margins)
+    halves = constants - counts * margins + expected
 
     def summed(terms: list[Ints], groups: Ints, count: int) -> Ints:
         """Return each group's number of rows, and then its weighted sum of each term."""
@@ -74,7 +72,7 @@ def tally_of(by_subsample: Ints, by_stratum: Ints | None, origin: float) -> Erro
     `by_stratum` is (5, strata): the rows, μ, y, t and 1. All but the rows are weighted.
     """
     parts = tuple(
-        DevianceSums(rows, counts, exposures, saturated / 2**LOG_BITS, 2 * halves / 2**LOG_BITS)
+        DevianceSums(rows, counts, exposures, saturated / ONE, 2 * halves / ONE)
         for rows, counts, exposures, saturated, halves in by_subsample.T.tolist()
     )
     if by_stratum is None:
@@ -83,6 +81,6 @@ def tally_of(by_subsample: Ints, by_stratum: Ints | None, origin: float) -> Erro
     tops = np.exp(origin + (STRATUM_STARTS - 0.5) / STRATUM_FACTOR / ONE)
     is_weighted = (weights != rows).any()
     strata = Strata(
-        rows, expected / 2**LOG_BITS, counts, tops, weights if is_weighted else None, exposures
+        rows, expected / ONE, counts, tops, weights if is_weighted else None, exposures
     )
     return Errors(parts, strata)

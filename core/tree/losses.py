@@ -327,7 +327,7 @@ class PoissonLoss(Loss):
 
     def units_at(self, start: Start) -> Ints:
         """A row counts by its expected count, so a mean goal is actual over expected."""
-        return self._expected(poisson.count_steps(start.with_offsets(start.base)))
+        return self._expected(self._steps(start.with_offsets(start.base)))
 
     def start(self, targets: Ints, exact: Ints, weights: Ints, train: Ints) -> Start:
         """Scores start at 0, which is the training rows' rate. Targets are (rows, 2) amounts."""
@@ -345,12 +345,12 @@ class PoissonLoss(Loss):
 
     def derivatives(self, margins: Ints, goals: Ints, lots: Ints, round_number: int) -> Ints:
         """The margins include the offsets."""
-        expected = self._expected(poisson.count_steps(margins))
+        expected = self._expected(self._steps(margins))
         return np.stack([expected - goals, expected])
 
     def of_rows(self, scores: Ints, goals: Ints) -> Ints:
         """That is μ − y·ln μ, in Python's integers. The scores include the offsets."""
-        steps = poisson.count_steps(scores[0])
+        steps = self._steps(scores[0])
         expected = self._expected(steps) << poisson.LOG_BITS
         return np.asarray(expected - goals[0] * poisson.logarithms_of(steps), object)
 
@@ -366,6 +366,9 @@ class PoissonLoss(Loss):
     def link(self, scores: Ints) -> Floats:
         """The score is the logarithm of the prediction."""
         return scores.T.astype(float)
+
+    def _steps(self, margins: Ints) -> Ints:
+        return poisson.count_steps(poisson.within_tables(margins))
 
     def _expected(self, steps: Ints) -> Ints:
         return (self.exponential.of(steps) + (1 << self.SPARE_BITS - 1)) >> self.SPARE_BITS

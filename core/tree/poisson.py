@@ -17,7 +17,7 @@ import numpy as np
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.gradients import ONE
 
-AMOUNT_BITS = 45
+AMOUNT_BITS = 41
 """A count or an exposure of 1, on its scale, is 2 to this power."""
 HIDDEN_STEP_BITS = 5
 """A step is a score without so many low bits, which makes it 1/2048 of a natural logarithm."""
@@ -25,6 +25,8 @@ DIGIT_BITS = 8
 LAST_STEP = 2 ** (2 * DIGIT_BITS) - 1
 STEP_OF_ONE = 234 << DIGIT_BITS
 """The step of an expected count of 1. The steps so run from exp(−29.25) to exp(2.75)."""
+LOWEST_MARGIN = -STEP_OF_ONE << HIDDEN_STEP_BITS
+HIGHEST_MARGIN = LOWEST_MARGIN + (LAST_STEP + 1 << HIDDEN_STEP_BITS) - 1
 HEADROOM_BITS = 4
 """Every expected count is below 2 to this power."""
 LOG_BITS = 12
@@ -54,9 +56,12 @@ class Exponential:
         return np.asarray(high[steps >> DIGIT_BITS] * low[steps % 2**DIGIT_BITS])
 
 
-MEASURING_BITS = AMOUNT_BITS + LOG_BITS
-FOR_MEASURING = Exponential(32, MEASURING_BITS - 32)
-"""A deviance is a small difference of large terms, so the metrics take finer tables."""
+MEASURING_UNIT = 2**AMOUNT_BITS * ONE
+"""In the metrics, an expected count of 1. An amount times a margin is in this unit too."""
+FOR_MEASURING = Exponential(30, 26)
+"""Its product is in half of `MEASURING_UNIT`."""
+CORRECTED_BITS = 32
+"""`measured_counts` corrects that product without so many low bits."""
 
 
 def as_amounts(counts: Floats, exposures: Floats) -> Ints:
@@ -71,11 +76,28 @@ def offsets_of(amounts: Ints, origin: float) -> Ints:
     return np.asarray(offsets.clip(-LARGEST_OFFSET, LARGEST_OFFSET), np.int64)
 
 
+def within_tables(margins: Ints) -> Ints:
+    """Bring margins, which are scores plus offsets, into the range of the tables."""
+    return margins.clip(LOWEST_MARGIN, HIGHEST_MARGIN)
+
+
 def count_steps(margins: Ints) -> Ints:
-    """Find the step of each margin, which is a score plus an offset."""
-    return np.clip((margins >> HIDDEN_STEP_BITS) + STEP_OF_ONE, 0, LAST_STEP)
+    """Find the steps of margins that are `within_tables`."""
+    return (margins >> HIDDEN_STEP_BITS) + STEP_OF_ONE
 
 
 def logarithms_of(steps: Ints) -> Ints:
     """Return the logarithm of the expected count in the middle of each step."""
     return 2 * (steps - STEP_OF_ONE) + 1
+
+
+def measured_counts(margins: Ints) -> Ints:
+    """Return the expected counts in `MEASURING_UNIT`, for margins that are `within_tables`.
+
+    A deviance is a small difference of large terms. So the tables are finer, and the margin's
+    distance ε from the middle of its step counts too, by the factor 1 + ε + ε² / 2.
+    """
+    steps = count_steps(margins)
+    rest = margins - logarithms_of(steps) * (ONE >> LOG_BITS)
+    at_middle = FOR_MEASURING.of(steps)
+    return 2 * at_middle + (at_middle >> CORRECTED_BITS) * (rest * (rest + 2 * ONE))

@@ -27,6 +27,7 @@ from vertree.scenarios.data.split import blocks, free_name
 from vertree.scenarios.estimators.inputs import (
     advising_on_frames,
     columns_of,
+    exposures_of,
     groups_of,
     targets_of,
     weights_of,
@@ -40,7 +41,7 @@ from vertree.scenarios.train import train
 
 OwnerColumns = int | Mapping[str, Sequence[str | int]]
 
-_NOT_SETTINGS = {"owners", "processes", "options", "accept_drift"}
+_NOT_SETTINGS = {"owners", "processes", "options", "accept_drift", "monotone"}
 
 
 class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
@@ -70,6 +71,7 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         classes: Sequence[str],
         sample_weight: Any,
         groups: Any,
+        exposure: Any = None,
         **tree: Any,
     ) -> Self:
         """Train on `columns` and `labels`, with any further settings of the `tree`.
@@ -85,6 +87,8 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         setups: list[OwnerSetup] = []
         weights = None
         group_codes = None if groups is None else groups_of(groups, len(columns))
+        exposures = None if exposure is None else exposures_of(exposure, len(columns))
+        directions = self._directions(columns.column_names)
         if sample_weight is not None:
             weights = weights_of(sample_weight, len(columns))
             # Rows of weight zero are dropped, or they would still place the bins' edges.
@@ -93,14 +97,22 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
             labels = labels.take(rows)
             weights = weights[rows]
             group_codes = None if group_codes is None else group_codes.take(rows)
+            exposures = None if exposures is None else exposures.take(rows)
         for owner, table in self._tables(columns).items():
             id_name, *features = table.column_names
             # As everywhere in scikit-learn, values that differ only in case are different values.
-            reading = ReadSettings(id=(id_name,), keep_case=tuple(features))
+            reading = ReadSettings(id=(id_name,), keep_case=tuple(features)).changed(
+                monotone={name: directions[name] for name in features if name in directions}
+            )
             if not setups:  # The first owner holds the label.
                 table = table.append_column(label, labels)
                 order = {label: classes} if classes else {}
                 reading = reading.changed(label=label, order=order, keep_case=(*features, label))
+                if classes and directions:
+                    reading = reading.changed(positive=classes[-1])
+                if exposures is not None:
+                    table = table.append_column(free_name("exposure", names), exposures)
+                    reading = reading.changed(exposure=table.column_names[-1])
                 if weights is not None:
                     weight = free_name("sample_weight", names)
                     table = table.append_column(weight, pa.array(weights))
@@ -120,9 +132,11 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         self.feature_importances_[kept] = column_importance(self.result_.model)
         return self
 
-    def _predict(self, X: Any, probabilities: bool = False) -> Predictions:
+    def _predict(self, X: Any, probabilities: bool = False, exposure: Any = None) -> Predictions:
         check_is_fitted(self, "result_")
         tables = self._tables(columns_of(self, X, reset=False))
+        if exposure is not None:
+            tables = self._with_exposures(tables, exposure)
         changes = parse(ReadSettings, {"accept_drift": self.accept_drift})
         files = {owner: (table, changes) for owner, table in tables.items()}
         model = self.result_.model
@@ -132,6 +146,24 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         for note in predicted.notes:
             warnings.warn(note, VertreeWarning, stacklevel=3)
         return predicted.predictions
+
+    def _with_exposures(self, tables: dict[str, pa.Table], exposure: Any) -> dict[str, pa.Table]:
+        """Add a column of exposures to the first owner's table, under its name in training."""
+        owner, table = next(iter(tables.items()))
+        name = self.result_.model.owners[owner].reading.exposure
+        if name is None:
+            raise InputError("predict takes an exposure only if fit was given one")
+        return tables | {owner: table.append_column(name, exposures_of(exposure, len(table)))}
+
+    def _directions(self, names: list[str]) -> dict[str, str]:
+        """Return the direction of each monotone column, under the name that its owner gets."""
+        monotone = self.get_params().get("monotone") or {}
+        if not isinstance(monotone, Mapping):
+            raise InputError('monotone maps columns to "rising" or "falling"')
+        return {
+            self._names[_place_of(column, names, "monotone")]: direction
+            for column, direction in monotone.items()
+        }
 
     def _tables(self, columns: pa.Table) -> dict[str, pa.Table]:
         """Return each owner's columns, after a column of row numbers that serves as the ID."""
@@ -145,17 +177,10 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         """Return each owner's hand: the places in X of its columns. A column has one owner."""
         if not isinstance(self.owners, Mapping):
             return blocks(range(len(names)), self.owners)
-
-        def place(column: str | int) -> int:
-            if str(column) in names:
-                return names.index(str(column))
-            if isinstance(column, int | np.integer) and 0 <= column < len(names):
-                return int(column)
-            raise InputError(
-                f"owners: X has no column {column!r}; {suggestion(str(column), names)}"
-            )
-
-        places = {owner: [*map(place, columns)] for owner, columns in self.owners.items()}
+        places = {
+            owner: [_place_of(column, names, "owners") for column in columns]
+            for owner, columns in self.owners.items()
+        }
         holders = np.bincount([*chain.from_iterable(places.values())], minlength=len(names))
         for name, count in zip(names, holders, strict=True):
             if count != 1:
@@ -175,6 +200,15 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def _backend(self) -> Backend:
         return as_processes if self.processes else in_memory
+
+
+def _place_of(column: str | int, names: list[str], parameter: str) -> int:
+    """Find the column of X that a parameter gives by its name or its number."""
+    if str(column) in names:
+        return names.index(str(column))
+    if isinstance(column, int | np.integer) and 0 <= column < len(names):
+        return int(column)
+    raise InputError(f"{parameter}: X has no column {column!r}; {suggestion(str(column), names)}")
 
 
 class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[misc]
@@ -238,14 +272,11 @@ class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc
 
         Rows with the same value in `groups` stay together wherever training sets rows aside.
         """
-        columns = columns_of(self, X, reset=True)
-        labels = pa.array(targets_of(self, y, len(columns), dtype=float))
-        return self._fit(columns, labels, (), sample_weight, groups, task="regression")
+        return self._fit_numbers(X, y, sample_weight, groups)
 
     def predict(self, X: Any) -> Floats:
         """Return a (rows,) float64 array with each row's predicted value."""
-        predictions = self._predict(X)
-        return np.array(predictions.answers)[predictions.answer_of_row]
+        return self._predict_numbers(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on these rows. If `y` does not vary it is NaN, with a `VertreeWarning`."""
@@ -260,3 +291,14 @@ class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc
         _, exponent = np.frexp(np.abs(counted).max())
         scaled = np.ldexp([actual, predicted], -exponent)
         return float(r2_score(*scaled, sample_weight=weights / weights.max()))
+
+    def _fit_numbers(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None
+    ) -> Self:
+        columns = columns_of(self, X, reset=True)
+        labels = pa.array(targets_of(self, y, len(columns), dtype=float))
+        return self._fit(columns, labels, (), sample_weight, groups, exposure, task="regression")
+
+    def _predict_numbers(self, X: Any, exposure: Any = None) -> Floats:
+        predictions = self._predict(X, exposure=exposure)
+        return np.array(predictions.answers)[predictions.answer_of_row]

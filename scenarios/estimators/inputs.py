@@ -69,6 +69,17 @@ def weights_of(sample_weight: Any, rows: int) -> Floats:
     return np.broadcast_to(weights, rows)
 
 
+def exposures_of(exposure: Any, rows: int) -> pa.Array:
+    """Return (rows,) exposures, which are finite and above zero. One number serves for all."""
+    try:
+        exposures = np.broadcast_to(np.asarray(exposure, float), rows)
+    except (TypeError, ValueError):
+        raise InputError(f"exposure must hold a number for each of X's {rows:,} rows") from None
+    if not (np.isfinite(exposures) & (exposures > 0)).all():
+        raise InputError("exposure has a value that is missing, infinite, zero or negative")
+    return pa.array(exposures.copy())
+
+
 def groups_of(groups: Any, rows: int) -> pa.Array:
     """Return a number for each row's group, which is null where `groups` has a missing value."""
     values = np.asarray(groups, object)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from vertree.core.render.summary import Json
-from vertree.core.render.verdict import assessed_sets, figure_text, short_figure
+from vertree.core.render.verdict import METRIC_NAMES, assessed_sets, figure_text, short_figure
 from vertree.core.system.arrays import Floats
 from vertree.core.tables.table import number_text
 from vertree.scenarios.reports import tables
@@ -198,9 +198,12 @@ def _predicted_against_actual(described: Json, bands: Sequence[Json], scores: Js
             [(mean - low) / (high - low or 1) for mean in means] for means in (predicted, actual)
         )
         subject += f", scaled so that 0 is {number_text(low)} and 1 is {number_text(high)}"
-    r2 = "is undefined" if scores["r2"] is None else short_figure(scores["r2"])
+    if "exposure" in described:
+        subject += f" for each unit of “{described['exposure']}”"
+    metric = "d2" if "d2" in scores else "r2"
+    score = "is undefined" if scores[metric] is None else short_figure(scores[metric])
     return Chart(
-        f"Predicted against actual: R² {r2}",
+        f"Predicted against actual: {METRIC_NAMES[metric]} {score}",
         f"Each point is a band of rows, with its means of {subject}. Single rows scatter more.",
         "mean prediction",
         "actual mean",

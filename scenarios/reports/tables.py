@@ -32,7 +32,13 @@ _CLASS_METRICS = {
     "rrse": "RRSE",
 }
 _VALIDATION_METRICS = {"gini": "Gini", "brier": "Brier score", "log_loss": "log loss"}
-_ERROR_METRICS = {"r2": "R²", "mae": "MAE", "rmse": "RMSE"}
+_ERROR_METRICS = {
+    "d2": "deviance explained",
+    "deviance": "deviance",
+    "r2": "R²",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
 AUDIT_TEXT = (
     "Decimals are AUC, where 0.5 is a blind guess, and per cents are shares of the rows.\n"
     "The baseline is what a party reaches without the run. A stronger attack may reach more.\n"
@@ -115,8 +121,10 @@ def drift(evaluated: Json) -> str:
 
 def evaluation_remarks(evaluated: Json) -> str:
     """Return the lines under an evaluation's tables: why any R² is absent, and the `drift`."""
-    if "r2" in evaluated and evaluated["r2"] is None:
-        undefined = "R² is undefined, because the label does not vary among these rows."
+    metric = "d2" if "d2" in evaluated else "r2"
+    if metric in evaluated and evaluated[metric] is None:
+        name = "R²" if metric == "r2" else "The deviance explained"
+        undefined = f"{name} is undefined, because the label does not vary among these rows."
         return f"{undefined}\n{drift(evaluated)}"
     return drift(evaluated)
 

@@ -64,7 +64,7 @@ class World:
     scrambled: int = 0
     """If not 0, the seed of a shuffle of the partners' cells, which leaves the label as it is."""
 
-    def files(self, is_regression=False):
+    def files(self, is_regression=False, is_count=False):
         """Each owner's Arrow table."""
         people, cells = np.arange(1000), {}
         for number, owner in enumerate(OWNERS):
@@ -74,6 +74,10 @@ class World:
         label = sum(cells[name] for name in self.causes) / len(self.causes)
         label = label + np.random.default_rng([3, self.labels]).normal(0, self.noise, 1000)
         cells["bank y"] = label if is_regression else np.where(label > 1.4, "yes", "no")
+        if is_count:
+            random = np.random.default_rng([6, self.labels])
+            cells["bank years"] = random.uniform(0.1, 2, 1000)
+            cells["bank y"] = random.poisson(np.exp(label) * cells["bank years"])
         if self.scrambled:
             order = np.random.default_rng([4, self.scrambled]).permutation(people)
             cells |= {name: cells[name][order] for name in cells if not name.startswith("bank")}
@@ -183,9 +187,10 @@ def trained(world, settings, fixed_for=(), draw=0):
     column. With `compare`, which holds the
     values to try, the job is a comparison. With `profile`, it is that.
     """
-    files = world.files(settings.get("task") == "regression")
+    is_count = settings.get("loss") == "poisson"
+    files = world.files(settings.get("task") == "regression", is_count)
     settings = {"protocol": "mpc"} | settings
-    reading = {"label": "bank y"}
+    reading = {"label": "bank y", "exposure": "bank years" if is_count else None}
     if settings.pop("weight", False):
         weights = np.random.default_rng([5, world.labels]).choice([0.5, 1, 4], ROWS)
         files[LABEL_OWNER] = files[LABEL_OWNER].append_column("bank w", pa.array(weights))
@@ -234,7 +239,7 @@ def _resumed(settings, setups, fixed_for, draw):
 
 def applied(use, model, world, fixed_for=(), draw=0):
     """The `Run` of a job that is to "predict", "explain" or "evaluate"."""
-    tables = world.files(is_regression=not model.coordinator.target.classes)
+    tables = world.files(not model.coordinator.target.classes, model.is_count)
     files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
     with _watching(fixed_for, draw) as (run, backend):
         job = using.evaluate if use == "evaluate" else using.predict

@@ -57,6 +57,7 @@ SETTINGS = {
         "regression tree": {"task": "regression", "join": "left"},
         "boosted regression": BOOST | {"task": "regression"},
         "weighted regression": BOOST | {"task": "regression", "weight": True},
+        "counts": BOOST | {"loss": "poisson", "weight": True},
         "sampled": BOOST | {"subsample": 0.5, "colsample": 0.5, "monotone": True},
         "resumed": BOOST | {"resumed": True},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
@@ -73,7 +74,7 @@ JOBS = [
     *(("regrouped", what) for what in COMPARISONS),
     *PROFILES,
     *((name, "predict") for name in ("tree", "boosted", "boosted regression")),
-    *((name, "evaluate") for name in ("boosted", "boosted regression")),
+    *((name, "evaluate") for name in ("boosted", "boosted regression", "counts")),
     ("tree", "explain"),
 ]
 TREE, BOOSTED, PREDICTION = ("tree", "train"), ("boosted", "train"), ("boosted", "predict")
@@ -428,7 +429,7 @@ def test_nor_do_a_comparisons_lengths():
     lengths_do_not_depend_on_secrets(("regrouped", "partners"), OTHER_WORLDS[-1:])
 
 
-@pytest.mark.parametrize("name", ["regression tree", "boosted regression"])
+@pytest.mark.parametrize("name", ["regression tree", "boosted regression", "counts"])
 def test_nor_do_a_regressions_lengths(name):
     lengths_do_not_depend_on_secrets((name, "train"), OTHER_WORLDS[-1:])
 

@@ -17,7 +17,7 @@ from vertree.core.protocols.mpc.measuring import (
     pooled_errors,
     stratum_sums,
 )
-from vertree.core.protocols.mpc.poisson import count_steps, expected_counts, logarithms_of
+from vertree.core.protocols.mpc.poisson import measured_counts, within_tables
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.poisson import FOR_MEASURING
 
@@ -44,9 +44,9 @@ def deviances(
         party, WORD64, (5, *used.shape), amounts.map(known_terms, origin)
     )
     counts, exposures, offsets, saturated, constants = known
-    steps = count_steps(scores + offsets)
-    expected = expected_counts(steps, FOR_MEASURING).masked()
-    halves = constants - (counts * logarithms_of(steps)).masked() + expected
+    margins = within_tables(scores + offsets)
+    expected = measured_counts(margins)
+    halves = constants - (counts * margins).masked() + expected
     ones = Masked.public(party, WORD64, [1])
     terms = times_bit(used, stack([ones, counts, exposures, saturated, halves, expected])).masked()
 

@@ -13,7 +13,7 @@ from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.prepare.scores import BoostingSetup
-from vertree.core.protocols.mpc.poisson import count_steps, expected_counts, logarithms_of
+from vertree.core.protocols.mpc.poisson import count_steps, within_tables, expected_counts, logarithms_of
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import (
@@ -166,14 +166,17 @@ class MaskedPoissonLoss(MaskedLoss):
 
     def derivatives(self, scores: Masked, round_number: int, rows: Rows = _ALL) -> Masked:
         """h is the expected count, and g is that less the goal."""
-        expected = self._expected(count_steps(scores[0][rows] + self._offsets[rows]))
+        expected = self._expected(self._steps(scores, rows))
         return stack([expected - self._goals[0][rows], expected])[None]
 
     def of_rows(self, scores: Masked, ring: Ring) -> Shares:
         """The logarithm of an expected count is its step, so it takes no look-up."""
-        steps = count_steps(scores[0] + self._offsets)
+        steps = self._steps(scores, _ALL)
         products = (self._goals[0] * logarithms_of(steps)).masked()
         return widened(self._expected(steps).times(2**LOG_BITS) - products, ring).shares()
+
+    def _steps(self, scores: Masked, rows: Rows) -> Masked:
+        return count_steps(within_tables(scores[0][rows] + self._offsets[rows]))
 
     def _expected(self, steps: Masked) -> Masked:
         spare = PoissonLoss.SPARE_BITS

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from vertree.core.tree.gradients import ONE
 from vertree.core.crypto.masked.bits import from_digits, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
 from vertree.core.crypto.masked.lookup import BitTables, look_up
@@ -12,7 +13,11 @@ from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.tree.poisson import (
     DIGIT_BITS,
     HIDDEN_STEP_BITS,
-    LAST_STEP,
+    CORRECTED_BITS,
+    FOR_MEASURING,
+    HIGHEST_MARGIN,
+    LOG_BITS,
+    LOWEST_MARGIN,
     STEP_OF_ONE,
     Exponential,
 )
@@ -21,13 +26,16 @@ _LARGEST_MARGIN = 2**32
 """The most rounds of the largest leaves, and an offset, stay below half of this."""
 
 
+def within_tables(margins: Masked) -> Masked:
+    """Clamp (rows,) `WORD64` margins at both ends of the tables."""
+    to_the_ends = stack([margins - LOWEST_MARGIN, -margins + HIGHEST_MARGIN])
+    below, above = times_bit(is_negative(to_the_ends, _LARGEST_MARGIN), to_the_ends)
+    return (margins.shares() - below + above).masked()
+
+
 def count_steps(margins: Masked) -> Masked:
-    """Find the steps of (rows,) `WORD64` margins in `WORD32`, by a shift and then a clamp."""
-    steps = (shift_right(margins, HIDDEN_STEP_BITS, WORD32) + STEP_OF_ONE).masked()
-    to_the_ends = stack([steps, -steps + LAST_STEP])
-    is_beyond = is_negative(to_the_ends, _LARGEST_MARGIN >> HIDDEN_STEP_BITS)
-    below, above = times_bit(is_beyond, to_the_ends)
-    return (steps.shares() - below + above).masked()
+    """Find the steps, in `WORD32`, of margins that are `within_tables`."""
+    return (shift_right(margins, HIDDEN_STEP_BITS, WORD32) + STEP_OF_ONE).masked()
 
 
 def logarithms_of(steps: Masked) -> Masked:
@@ -47,6 +55,16 @@ def expected_counts(steps: Masked, exponential: Exponential) -> Shares:
     ]
     high_factor, low_factor = stack(factors).masked()
     return high_factor * low_factor
+
+
+def measured_counts(margins: Masked) -> Masked:
+    """Return the expected counts for the metrics, of margins that are `within_tables`."""
+    steps = count_steps(margins)
+    rest = margins - logarithms_of(steps).times(ONE >> LOG_BITS)
+    both = stack([expected_counts(steps, FOR_MEASURING), rest * (rest + 2 * ONE)])
+    at_middle, correction = both.masked()
+    coarse = widened(shift_right(at_middle, CORRECTED_BITS, WORD32).masked(), WORD64)
+    return at_middle.times(2) + (coarse * correction).masked()
 
 
 @cache
