@@ -15,8 +15,8 @@ from vertree.core.tree.poisson import (
     AMOUNT_BITS,
     MEASURING_UNIT,
     measured_counts,
-    within_tables,
     offsets_of,
+    within_tables,
 )
 
 STRATUM_FACTOR = 2
@@ -80,7 +80,5 @@ def tally_of(by_subsample: Ints, by_stratum: Ints | None, origin: float) -> Erro
     rows, expected, counts, exposures, weights = by_stratum.astype(float)
     tops = np.exp(origin + (STRATUM_STARTS - 0.5) / STRATUM_FACTOR / ONE)
     is_weighted = (weights != rows).any()
-    strata = Strata(
-        rows, expected / ONE, counts, tops, weights if is_weighted else None, exposures
-    )
+    strata = Strata(rows, expected / ONE, counts, tops, weights if is_weighted else None, exposures)
     return Errors(parts, strata)

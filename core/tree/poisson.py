@@ -100,4 +100,4 @@ def measured_counts(margins: Ints) -> Ints:
     steps = count_steps(margins)
     rest = margins - logarithms_of(steps) * (ONE >> LOG_BITS)
     at_middle = FOR_MEASURING.of(steps)
-    return 2 * at_middle + (at_middle >> CORRECTED_BITS) * (rest * (rest + 2 * ONE))
+    return np.asarray(2 * at_middle + (at_middle >> CORRECTED_BITS) * (rest * (rest + 2 * ONE)))

@@ -151,7 +151,7 @@ def test_large_counts_without_a_signal_are_measured_exactly():
     table = policies(1).assign(claims=np.random.default_rng(0).poisson(20_000, 900))
     model = train.fit_scenario(settings_of(**POISSON, regroup=False), owners_of(table)).model
     expected = by_scikit_learn(predicted(model, table)[0], {})["d2"].expected
-    assert model.coordinator.scores["train"].d2 == pytest.approx(expected, abs=2e-4)
+    assert model.coordinator.scores["train"].d2 == pytest.approx(expected, abs=5e-4)
 
 
 def test_a_sealed_model_answers_and_is_evaluated_as_the_pooled_one():

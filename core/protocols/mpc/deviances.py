@@ -19,7 +19,6 @@ from vertree.core.protocols.mpc.measuring import (
 )
 from vertree.core.protocols.mpc.poisson import measured_counts, within_tables
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.poisson import FOR_MEASURING
 
 _LARGEST_TERM = 2**62
 

@@ -13,7 +13,12 @@ from vertree.core.crypto.masked.private import AtLabelOwner
 from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.prepare.scores import BoostingSetup
-from vertree.core.protocols.mpc.poisson import count_steps, within_tables, expected_counts, logarithms_of
+from vertree.core.protocols.mpc.poisson import (
+    count_steps,
+    expected_counts,
+    logarithms_of,
+    within_tables,
+)
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Ints
 from vertree.core.tree.gradients import (

@@ -4,17 +4,17 @@ from functools import cache
 
 import numpy as np
 
-from vertree.core.tree.gradients import ONE
 from vertree.core.crypto.masked.bits import from_digits, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
 from vertree.core.crypto.masked.lookup import BitTables, look_up
 from vertree.core.crypto.masked.rings import WORD16, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.tree.gradients import ONE
 from vertree.core.tree.poisson import (
-    DIGIT_BITS,
-    HIDDEN_STEP_BITS,
     CORRECTED_BITS,
+    DIGIT_BITS,
     FOR_MEASURING,
+    HIDDEN_STEP_BITS,
     HIGHEST_MARGIN,
     LOG_BITS,
     LOWEST_MARGIN,
