@@ -16,6 +16,11 @@ from vertree.wire.session import Session
 
 _RETRY_SECONDS = 0.1
 _FAREWELL_SECONDS = 2.0
+_CONNECTION_FAULTS = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.UNKNOWN,  # gRPC's word for a TLS record that was damaged on the way.
+)
 _WRONG_PIN = "it is down or out of reach, or one side pins a wrong or expired certificate"
 
 
@@ -97,7 +102,7 @@ class GrpcLink(Session):
         elif code == grpc.StatusCode.UNIMPLEMENTED:
             cause = f"speaks another wire version than {transport.VERSION}"
             self.fail(VertreeError(f"{self._name} {cause}; {transport.SAME_RELEASE}"))
-        elif code not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+        elif code not in _CONNECTION_FAULTS:
             self.fail(VertreeError(f"{self._name} failed: {code.name}"))
 
     def _watch(self) -> None:

@@ -1,14 +1,16 @@
-"""Connections that are cut during a job under `mpc`."""
+"""Connections that are cut or damaged during a job under `mpc`."""
 
 import math
 import socket
 import threading
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
 from support.failures import HANDS, stored_model, three_sites
-from support.sites import TABLE
+from support.relays import relaying
+from support.sites import TABLE, Sites
 from support.tables import assert_same, fit
 from vertree.coordinator.deployed import train_model
 from vertree.core.system.progress import quiet
@@ -59,3 +61,25 @@ def test_cut_connections_resume_and_give_the_same_model(tmp_path, tree):
         job = train_model(sites.coordinator(protocol="mpc", tree=tree), quiet)
     assert len(cuts["bank"]) > 3 and len(cuts["shop"]) > 3 and cuts["clinic"]
     assert_same(stored_model(tmp_path, job.job), fit(TABLE, protocol="mpc", **tree))
+
+
+def test_a_damaged_tls_record_costs_only_its_connection(tmp_path):
+    carried = Counter()
+    damaged = {"to the owner": 0, "from the owner": 0}
+
+    def flip(source, data):
+        way = "from the owner" if source.getpeername()[1] == owners_port else "to the owner"
+        carried[source] += len(data)
+        if carried[source] < 5_000 or damaged[way] == 3:
+            return data
+        carried[source] = -math.inf
+        damaged[way] += 1
+        return data[:-1] + bytes([data[-1] ^ 1])
+
+    tree = {"max_depth": 2}
+    with Sites(tmp_path).serving() as sites:
+        owners_port = sites.ports["shop"]
+        with relaying(owners_port, flip) as sites.ports["shop"]:
+            job = train_model(sites.coordinator(protocol="mpc", tree=tree), quiet)
+    assert min(damaged.values()) == 3
+    assert job.part.same_tree(fit(TABLE, protocol="mpc", **tree).coordinator)
