@@ -3,17 +3,18 @@
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
 from vertree.core.errors import InputError, ProtocolError, expect
 from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner
+from vertree.parties.site import Site
 from vertree.wire import timeouts, transport
 from vertree.wire.clock import POLL_SECONDS
 from vertree.wire.envelopes import decode
-from vertree.wire.generated.link_pb2 import Frame
+from vertree.wire.generated.link_pb2 import Frame, Greeting
 from vertree.wire.link import SilenceError
 from vertree.wire.session import Session
 
@@ -60,11 +61,7 @@ class _Sessions:
     ) -> tuple[Session, Iterator[Frame]]:
         """Start or resume the job that `first` names. Return its session and frames to send."""
         greeting = first.greeting
-        expect(
-            greeting.version == transport.VERSION,
-            f"the coordinator speaks wire version {greeting.version} and the owner version "
-            f"{transport.VERSION}; {transport.SAME_RELEASE}",
-        )
+        _check_version(self._owner.site, greeting)
         with self._lock:
             if greeting.job in self._open:
                 session, dropped = self._open[greeting.job]
@@ -77,6 +74,25 @@ class _Sessions:
             self._open[greeting.job] = session, context
             session.take(Frame())
             return session, session.frames()
+
+
+def _check_version(site: Site, greeting: Greeting) -> None:
+    """Raise if the releases cannot work together, and tell this owner's operator and service."""
+    mismatch = None
+    if greeting.version != transport.VERSION:
+        age = "newer" if greeting.version < transport.VERSION else "older"
+        mismatch = (
+            f"the owner's release is {age} than the coordinator's: the coordinator speaks wire "
+            f"version {greeting.version} and the owner version {transport.VERSION}; "
+            f"{transport.SAME_RELEASE}"
+        )
+    if site.desk:
+        site.desk.mismatch = mismatch
+    if mismatch:
+        error = ProtocolError(mismatch)
+        with suppress(OSError):
+            site.log(greeting.job, "failed", error)
+        raise error
 
 
 def _feed(session: Session, frames: Iterator[bytes]) -> None:

@@ -68,6 +68,8 @@ class Desk:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._counters: list[Counter] = []
+        self.mismatch: str | None = None
+        """Why the release of the coordinator that last called cannot work with this one."""
 
     @property
     def is_ready(self) -> bool:
@@ -111,7 +113,7 @@ class Desk:
         """Queue a request, or raise the reason why not."""
         with self._changed:
             if not self.is_ready:
-                raise UnavailableError("the coordinator or another owner is down")
+                raise UnavailableError(self.mismatch or "the coordinator or another owner is down")
             counter = self._counters[-1]
             _check_question(question, counter)
             ticket = Ticket(counter.reader.read(rows), question)

@@ -22,8 +22,10 @@ from vertree.coordinator.deployed import train_model
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.parts import new_job_id
+from vertree.core.model.predictions import Question
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.system.progress import quiet
+from vertree.parties.serving.desk import UnavailableError
 from vertree.wire import transport
 from vertree.wire.generated.link_pb2 import Frame, Greeting
 from vertree.wire.session import Session
@@ -125,6 +127,26 @@ def test_bad_frames_and_versions_are_refused_and_the_owner_serves_on(sites):
         assert cause in call(sites, notary, [frame]).abort
     assert "wire version 9 and the owner" in call(sites, notary, version=9).abort
     assert_trains(sites)
+
+
+@pytest.mark.parametrize(("ahead", "age"), [(-1, "newer"), (1, "older")])
+def test_both_sides_say_whose_release_is_newer(tmp_path, ahead, age):
+    sites = Sites(tmp_path)
+    sites.configs["bank"]["service"] = {"listen": "127.0.0.1:0"}
+    sites.write("bank")
+    words = f"the owner's release is {age} than the coordinator's"
+    with sites.serving():
+        desk = sites.owners["bank"].site.desk
+        theirs = call(sites, sites.identities["notary"], version=transport.VERSION + ahead)
+        assert words in theirs.abort
+        assert [(entry["event"], entry["text"]) for entry in sites.log("bank")] == [
+            ("failed", theirs.abort)
+        ]
+        with pytest.raises(UnavailableError, match=words):
+            desk.submit([{}], Question())
+        call(sites, sites.identities["notary"])
+        with pytest.raises(UnavailableError, match="is down"):
+            desk.submit([{}], Question())
 
 
 @pytest.mark.parametrize("megabytes", [80, wide(600)])
