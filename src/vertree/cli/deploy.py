@@ -210,13 +210,18 @@ def serve(
 
     Example: vertree coordinator serve notary/config.toml --dataset customers
     """
+    from vertree.coordinator.deployed import listening
     from vertree.coordinator.metrics import monitored
     from vertree.coordinator.service import serve_model
     from vertree.core.model.predictions import Question
 
     question = parse(Question, {"threshold": threshold})
     settings = _named_config(config, dataset, model)
-    with suppress(KeyboardInterrupt), monitored(settings.metrics, settings.expiries, _warn):
+    with (
+        suppress(KeyboardInterrupt),
+        monitored(settings.metrics, settings.expiries, _warn),
+        listening(settings),  # Or the port would change hands whenever a join is replaced.
+    ):
         serve_model(settings, question, say, without=without or ())
 
 
