@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.score_drift import psi_remarks
 from vertree.core.prepare.id_habits import advice
+from vertree.core.protocols.jobs.check import Objection, refuse
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.folders import require_room
 from vertree.parties.approval import TrainingFacts, require_grant
@@ -32,6 +34,21 @@ from vertree.parties.state import AnswersGiven, State
 from vertree.wire.generated.mpc_pb2 import Allowance
 
 
+class Judge:
+    """Refuses a job at its first objection, or in a check gathers them all."""
+
+    def __init__(self, gathers: bool) -> None:
+        self._gathers = gathers
+        self.gathered: list[Objection] = []
+
+    def hear(self, objections: Iterable[Objection]) -> None:
+        """Raise the first of these as a `RefusalError`, unless they are being gathered."""
+        if self._gathers:
+            self.gathered += objections
+        else:
+            refuse(objections)
+
+
 @dataclass
 class DeployedAdmission(Admission):
     """Puts each step of a job to the policy, and charges the job to its budgets."""
@@ -43,6 +60,7 @@ class DeployedAdmission(Admission):
     """The digest of the dataset's file, if the job is charged to that file."""
     watched: dict[Path, object]
     """The versions of the config and the data when the job began."""
+    judge: Judge
     stale_at: float = math.inf
     """The `time.monotonic` from which a query's rows are old. A database tells of no change."""
     served: int = 0
@@ -80,12 +98,28 @@ class DeployedAdmission(Admission):
         """Whether the job uses a model, of which this owner holds a partner's part."""
         return self.part is not None and self.part.label is None
 
+    @property
+    def objections(self) -> Sequence[Objection]:
+        """What a check has gathered so far."""
+        return self.judge.gathered
+
+    def review(self, label_owner: str, classes: int, use: LabelUse, rows: int) -> None:
+        """Take the steps in which the job would meet the policy after its admission."""
+        self._check_roles(label_owner)
+        if label_owner != self.config.name:
+            self.check_label(classes, use)
+        if rows:
+            self.check_budget(rows)
+
     def check_approval(self) -> None:
         """Refuse answers, details or a copy that this partner's operator has not granted."""
         work = self.terms.work
         if work.used_model and work.needs_approval and self._is_partner_in_use:
             folder = self.state.folder_of(self.terms.model, work.used_model)
-            require_grant(folder, self.config.policy.approval, work.opens_model)
+            try:
+                require_grant(folder, self.config.policy.approval, work.opens_model)
+            except RefusalError as refusal:
+                self.judge.hear([Objection(str(refusal))])
 
     def person_limit(self) -> PersonLimit | None:
         """A partner has answers about people counted, unless its policy sets no limit."""
@@ -105,7 +139,7 @@ class DeployedAdmission(Admission):
 
     def check_probabilities(self) -> None:
         """Refuse unless the policy allows probabilities."""
-        self.config.policy.check_consent("probabilities")
+        self.judge.hear(self.config.policy.against_consent("probabilities"))
 
     def check_label(self, classes: int, use: LabelUse) -> None:
         """Log the number of classes when it is first heard, and put the label to the policy."""
@@ -113,7 +147,7 @@ class DeployedAdmission(Admission):
             label = f"{classes:,} classes" if classes else "a number"
             self._log("label", f"{self.heard['label_owner']}'s label is {label}")
         self.heard |= {"classes": classes, "label_uses": use.settings}
-        self.config.policy.check_label(classes, use)
+        self.judge.hear(self.config.policy.against_label(classes, use))
 
     def note_dominance(self, rests_on_one_column: bool) -> None:
         """Keep the bit for the operator. It stays out of the log and the part."""
@@ -121,33 +155,39 @@ class DeployedAdmission(Admission):
 
     def check_roles(self, keys: Keys) -> None:
         """Refuse if one organisation holds roles that must stay apart."""
+        self._check_roles(self.terms.owners[keys.label_owner])
+
+    def _check_roles(self, label_owner: str) -> None:
         config = self.config
         terms = self.terms
         organisations = {name: peer.organisation for name, peer in config.peers.items()}
         organisations[config.name] = config.organisation
-        label_owner = terms.owners[keys.label_owner]
         self.heard["label_owner"] = label_owner
         coordinator = config.coordinator.organisation
         roles = Roles(terms, config.name, label_owner, organisations, coordinator)
-        roles.check(config.policy, holds_out=bool(self.source.reading.hold_out))
+        self.judge.hear(roles.objections(config.policy, bool(self.source.reading.hold_out)))
 
     def check_budget(self, rows: int) -> None:
         """Refuse the job if a budget is spent, or if answers for `rows` more rows would pass one.
 
         This is called when the job is admitted, and again each time that it is counted.
         """
+        self.judge.hear(self._against_budgets(rows))
+
+    def _against_budgets(self, rows: int) -> Iterator[Objection]:
         policy = self.config.policy
         terms = self.terms
         if terms.work.trains_or_evaluates and not terms.work.is_charged_already:
-            policy.check_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
+            yield from policy.against_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
         if charge := terms.work.answer_charge:
             earlier = self.state.answers_by(charge.model_job)
-            policy.check_threshold(charge.threshold, [given.threshold for given in earlier])
+            thresholds = [given.threshold for given in earlier]
+            yield from policy.against_threshold(charge.threshold, thresholds)
             # The same threshold on another class would be a second cut through the rows.
             classes = {given.positive for given in earlier if given.threshold is not None}
             if charge.threshold is not None and classes - {self.positive}:
-                raise RefusalError("this model's threshold has been about another positive class")
-            policy.check_predicted(sum(given.rows for given in earlier), rows)
+                yield Objection("this model's threshold has been about another positive class")
+            yield from policy.against_predicted(sum(given.rows for given in earlier), rows)
 
     def check_rows(self, matching: Matching) -> None:
         """Log the rows, charge the job, and hold an exact number of matches to `min_rows`."""
@@ -166,7 +206,7 @@ class DeployedAdmission(Admission):
                 self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables, jobs)
             self._count_answers(matching.offered)
         if common is not None and not matching.is_rounded:
-            policy.check_rows(terms, common)
+            self.judge.hear(policy.against_rows(terms, common))
 
     def allowance(self) -> Allowance:
         """The rows that the model has left, and what the policy lets a request ask for."""

@@ -13,7 +13,7 @@ from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.toml import load
-from vertree.parties.admission import DeployedAdmission, version_of
+from vertree.parties.admission import DeployedAdmission, Judge, version_of
 from vertree.parties.config import OwnerConfig
 from vertree.parties.metrics import OwnerMetrics
 from vertree.parties.serving.desk import Desk
@@ -71,7 +71,9 @@ class DeployedSite(Site):
             raise RefusalError(f"its config has no peer called {min(strangers)}")
         if terms.dataset not in config.datasets:
             raise RefusalError(f"its config has no dataset called {terms.dataset}")
-        config.policy.check_terms(terms, [self.name, *config.peers])
+        judge = Judge(gathers=terms.work.rehearsed is not None)
+        terms = terms.model_copy(update={"work": terms.work.rehearsed or terms.work})
+        judge.hear(config.policy.against_terms(terms, [self.name, *config.peers]))
         file = config.datasets[terms.dataset]
         part = None
         source = file.source(is_charged=terms.work.trains_or_evaluates)
@@ -79,15 +81,16 @@ class DeployedSite(Site):
             watched[file.data] = version_of(file.data)
         if model_job := terms.work.used_model:
             part = state.part(terms.model, model_job, self.name)
-            config.policy.check_model(terms.work, part)
+            judge.hear(config.policy.against_model(terms.work, part))
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
         elif source.reading.label:
             fewest = max(1, config.policy.min_class_rows) if terms.work.shows_tables else 1
             source = replace(source, guards=Guards(state.lot_key(), fewest))
         digest = file.digest() if terms.work.trains_or_evaluates else ""
+        pins = self._pins(config, terms.owners)
         admission = DeployedAdmission(
-            self._pins(config, terms.owners), source, part, terms, config, state, digest, watched
+            pins, source, part, terms, config, state, digest, watched, judge
         )
         if not isinstance(file.data, Path):
             admission.stale_at = time.monotonic() + 60 * file.refresh_minutes

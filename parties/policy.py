@@ -1,12 +1,11 @@
-"""What an owner agrees to take part in. Each refusal says what would have been accepted.
+"""What an owner agrees to take part in. Each objection says what would have been accepted.
 
 A policy is an owner's only defence, so a setting that it neither bounds nor lists must be at its
 default. That holds for settings that seem harmless too: a job that is repeated with any setting
 changed grows another model on the same rows, and so shows more about them.
 """
 
-import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
@@ -18,10 +17,11 @@ from pydantic import (
     model_validator,
 )
 
-from vertree.core.errors import RefusalError, quoted, suggestion
+from vertree.core.errors import quoted, suggestion
 from vertree.core.model.findings import Value
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.check import Objection
 from vertree.core.protocols.jobs.work import Consent, Work
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
 from vertree.core.protocols.terms import Terms
@@ -44,7 +44,7 @@ _ALLOWED_BY: dict[Consent, str] = {
 
 
 class Policy(Settings):
-    """The `[policy]` table of an owner's config. Each check returns, or raises a `RefusalError`."""
+    """The `[policy]` table of an owner's config. Each rule yields its objections to a job."""
 
     protocols: tuple[ProtocolName, ...] = Field(default=("mpc",), min_length=1)
     max_depth: int = Field(default=6, ge=0, description="0 allows trees of any depth.")
@@ -170,61 +170,64 @@ class Policy(Settings):
             probabilities=tree.is_boosting and PROTOCOLS[job.protocol].shows_tables,
         )
 
-    def check_terms(self, terms: Terms, everyone: Collection[str]) -> None:
-        """Check all that the terms alone show, before the owner reads its file.
+    def against_terms(self, terms: Terms, everyone: Collection[str]) -> Iterator[Objection]:
+        """Object to all that the terms alone show, before the owner reads its file.
 
         `everyone` names this owner and all its peers.
         """
         for settings in terms.work.trainings:
-            self._check_group(terms.owners, everyone)
-            self._check_bounds(settings)
+            yield from self._against_group(terms.owners, everyone)
+            yield from self._against_bounds(settings)
             defaults = _defaults_for(settings)
             for key, value in _other_settings(settings).items():
-                self._check_allowed(key, value, defaults[key])
+                yield from self._against_unlisted(key, value, defaults[key])
         for consent in terms.work.consents:
-            self.check_consent(consent)
+            yield from self.against_consent(consent)
 
-    def check_label(self, classes: int, use: LabelUse) -> None:
-        """Refuse too many classes, and weights or a choice of held-out rows that are not allowed.
+    def against_label(self, classes: int, use: LabelUse) -> Iterator[Objection]:
+        """Object to too many classes, and to weights or a choice of held-out rows unless allowed.
 
         With any of these, the label owner could single a person out.
         """
         if classes > self.max_classes:
-            raise RefusalError(
-                f"its policy allows {self.max_classes} classes; that needs max_classes = {classes}"
-            )
+            reason = f"its policy allows {self.max_classes} classes"
+            yield Objection.needing("max_classes", classes, reason)
         for key in use.settings:
-            self._check_allowed(key, True, (False,))
+            yield from self._against_unlisted(key, True, (False,))
 
-    def check_consent(self, consent: Consent) -> None:
-        """Refuse unless the switch of that name is on."""
+    def against_consent(self, consent: Consent) -> Iterator[Objection]:
+        """Object unless the switch of that name is on."""
         if not getattr(self, consent):
-            raise RefusalError(
-                f"its policy allows no {_ALLOWED_BY[consent]}; that needs {consent} = true"
-            )
+            yield Objection.needing(consent, True, f"its policy allows no {_ALLOWED_BY[consent]}")
 
-    def check_model(self, work: Work, part: OwnerPart) -> None:
-        """Refuse a use of a saved model that shows more than its terms ask for."""
+    def against_model(self, work: Work, part: OwnerPart) -> Iterator[Objection]:
+        """Object to a use of a saved model that shows more than its terms ask for."""
         # Without a partner, rows reach other leaves, and answers can rest on this one alone.
         if part.label is None and not set(work.departed) <= set(self.without):
-            listed = json.dumps(sorted({*self.without, *work.departed}), ensure_ascii=False)
-            raise RefusalError(
-                f"its policy does not let this model do without {' and '.join(work.departed)}; "
-                f"that needs without = {listed}"
+            yield Objection.needing(
+                "without",
+                sorted({*self.without, *work.departed}),
+                f"its policy does not let this model do without {' and '.join(work.departed)}",
             )
         is_open_join = part.protocol is None
         if is_open_join and all(PROTOCOLS[name].has_own_jobs for name in self.protocols):
-            raise RefusalError(
+            yield Objection.needing(
+                "protocols",
+                [*self.protocols, "paillier"],
                 f"its policy allows only {' or '.join(self.protocols)}, and this model's protocol "
-                "shows every owner who is scored; add that one to protocols, or train again"
+                "shows every owner who is scored; train again, or list any one older protocol",
             )
         if work.shows_scores_of(part) and not self.probabilities:
-            raise RefusalError(
+            yield Objection.needing(
+                "probabilities",
+                True,
                 "this boosted model shows the label owner each row's score, and its policy allows "
-                "no probabilities; that needs probabilities = true"
+                "no probabilities",
             )
 
-    def check_threshold(self, asked: float | None, earlier: Sequence[float | None]) -> None:
+    def against_threshold(
+        self, asked: float | None, earlier: Sequence[float | None]
+    ) -> Iterator[Objection]:
         """Allow a model the listed thresholds, and the first unlisted one that it is used with.
 
         Each further threshold would narrow down every row's leaf, which matters only if
@@ -239,64 +242,68 @@ class Policy(Settings):
         unlisted = [threshold for threshold in earlier if threshold not in listed]
         if unlisted and unlisted[0] != asked:
             used = "no threshold" if unlisted[0] is None else f"threshold {unlisted[0]}"
-            raise RefusalError(
-                f"this model has predicted with {used}, and its policy allows no other; "
-                f"that needs thresholds = [{0.5 if asked is None else asked}]"
+            yield Objection.needing(
+                "thresholds",
+                [*self.thresholds, 0.5 if asked is None else asked],
+                f"this model has predicted with {used}, and its policy allows no other",
             )
 
-    def check_rows(self, terms: Terms, common: int) -> None:
-        """Refuse to train or evaluate on too few `common` rows, before anyone learns which."""
+    def against_rows(self, terms: Terms, common: int) -> Iterator[Objection]:
+        """Object to training or evaluating on too few `common` rows, before anyone learns which."""
         if terms.work.trains_or_evaluates and common < self.min_rows:
-            raise RefusalError(
+            reason = (
                 f"{common:,} IDs are common to all owners, and its policy has min_rows = "
                 f"{self.min_rows}; each owner's log describes its IDs"
             )
+            yield Objection.needing("min_rows", common, reason) if common else Objection(reason)
 
-    def check_jobs(self, terms: Terms, spent: Spent) -> None:
-        """Refuse a training or an evaluation if the dataset's file has `spent` its budget."""
-        if spent.jobs >= self.jobs_per_dataset:
-            raise RefusalError(
-                f"dataset {terms.dataset} has had the {self.jobs_per_dataset} jobs that its "
-                "policy's jobs_per_dataset allows"
-            )
-        needed = spent.jobs + (jobs := terms.work.jobs_charged(len(terms.owners)))
-        if needed > self.jobs_per_dataset:
-            raise RefusalError(
-                f"it counts as {jobs} jobs, and dataset {terms.dataset} has had "
-                f"{spent.jobs}; that needs jobs_per_dataset = {needed}"
-            )
+    def against_jobs(self, terms: Terms, spent: Spent) -> Iterator[Objection]:
+        """Object to a training or an evaluation if the dataset's file has `spent` its budget."""
+        dataset = f"dataset {terms.dataset}"
+        jobs = terms.work.jobs_charged(len(terms.owners))
+        if spent.jobs + jobs > self.jobs_per_dataset:
+            reason = f"it counts as {jobs} jobs, and {dataset} has had {spent.jobs}"
+            if spent.jobs >= self.jobs_per_dataset:
+                reason = (
+                    f"{dataset} has had the {self.jobs_per_dataset} jobs that its policy's "
+                    "jobs_per_dataset allows"
+                )
+            yield Objection.needing("jobs_per_dataset", spent.jobs + jobs, reason)
         if terms.work.shows_tables and spent.table_jobs >= self.table_jobs:
-            raise RefusalError(
-                f"dataset {terms.dataset} has had the {self.table_jobs} trainings that show tables "
-                "that its policy's table_jobs allows; protocol mpc shows none"
+            yield Objection.needing(
+                "table_jobs",
+                spent.table_jobs + 1,
+                f"{dataset} has had the {self.table_jobs} trainings that show tables that its "
+                "policy's table_jobs allows, and protocol mpc shows none",
             )
 
-    def check_predicted(self, earlier: int, rows: int) -> None:
-        """Refuse to answer for `rows` rows if, with its `earlier` ones, the model has too many."""
+    def against_predicted(self, earlier: int, rows: int) -> Iterator[Objection]:
+        """Object to answers for `rows` rows if, with its `earlier` ones, the model has too many."""
         if earlier + rows > self.predicted_rows:
-            raise RefusalError(
+            yield Objection.needing(
+                "predicted_rows",
+                earlier + rows,
                 f"this model has been offered {earlier:,} rows, and {rows:,} more would pass its "
-                f"policy's predicted_rows = {self.predicted_rows}"
+                f"policy's predicted_rows = {self.predicted_rows}",
             )
 
-    def _check_group(self, owners: Collection[str], everyone: Collection[str]) -> None:
-        """Refuse a training that leaves out a peer, unless the policy lists that group.
+    def _against_group(
+        self, owners: Collection[str], everyone: Collection[str]
+    ) -> Iterator[Objection]:
+        """Object to a training that leaves out a peer, unless the policy lists that group.
 
         If a peer lacks one ID, trainings with and without that peer differ by that one person.
         """
         if set(owners) not in map(set, (everyone, *self.groups)):
-            raise RefusalError(
-                "the job leaves out one of its peers, which its policy does not allow; "
-                f"that needs groups = [{json.dumps(sorted(owners), ensure_ascii=False)}]"
-            )
+            reason = "the job leaves out one of its peers, which its policy does not allow"
+            yield Objection.needing("groups", [*self.groups, sorted(owners)], reason)
 
-    def _check_bounds(self, job: JobSettings) -> None:
-        """Check the protocol, and each setting that has its own bound or list in the policy."""
+    def _against_bounds(self, job: JobSettings) -> Iterator[Objection]:
+        """Judge the protocol, and each setting that has its own bound or list in the policy."""
         tree = job.tree
         if job.protocol not in self.protocols:
-            raise RefusalError(
-                f"its policy allows {' or '.join(self.protocols)}, not {job.protocol}"
-            )
+            reason = f"its policy allows {' or '.join(self.protocols)}, not {job.protocol}"
+            yield Objection.needing("protocols", [*self.protocols, job.protocol], reason)
         bounded = {name: getattr(tree, name) for name in ("max_depth", "max_bins", "target_bins")}
         # Allowing a protocol whose default is the exact target allows that too.
         if tree.target_bins == PROTOCOLS[job.protocol].target_bins == 0:
@@ -305,23 +312,23 @@ class Policy(Settings):
             bounded["trees"] = BoostOptions.of(tree).trees
         for name, asked in bounded.items():
             if (limit := getattr(self, name)) and not 0 < asked <= limit:
-                raise RefusalError(
-                    f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
-                )
+                reason = f"its policy allows {name} up to {limit}, not {asked or 'unlimited'}"
+                yield Objection.needing(name, asked, reason)
         if tree.min_leaf < self.min_leaf:
-            raise RefusalError(
-                f"its policy allows min_leaf from {self.min_leaf}, not {tree.min_leaf}"
-            )
+            reason = f"its policy allows min_leaf from {self.min_leaf}, not {tree.min_leaf}"
+            yield Objection.needing("min_leaf", tree.min_leaf, reason)
         for name, key in _LISTED.items():
-            if getattr(job, name) not in (values := getattr(self, key)):
-                raise RefusalError(f"its policy allows {name} {' or '.join(map(str, values))}")
+            if (asked := getattr(job, name)) not in (values := getattr(self, key)):
+                reason = f"its policy allows {name} {' or '.join(map(str, values))}"
+                yield Objection.needing(key, [*values, asked], reason)
 
-    def _check_allowed(self, key: str, value: Any, defaults: Collection[Any]) -> None:
-        if value not in (*defaults, *self.allow.get(key, ())):
-            text = json.dumps(value, ensure_ascii=False)
-            raise RefusalError(
-                f"its policy does not allow that {key}; that needs allow.{key} = [{text}]"
-            )
+    def _against_unlisted(
+        self, key: str, value: Any, defaults: Collection[Any]
+    ) -> Iterator[Objection]:
+        listed = self.allow.get(key, ())
+        if value not in (*defaults, *listed):
+            reason = f"its policy does not allow that {key}"
+            yield Objection.needing(f"allow.{key}", [*listed, value], reason)
 
 
 def _other_settings(job: JobSettings) -> dict[str, Any]:

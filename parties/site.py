@@ -17,6 +17,7 @@ from vertree.core.model.predictions import Predictions
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.id_habits import IdStyle
+from vertree.core.protocols.jobs.check import Objection
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import Source
@@ -178,6 +179,14 @@ class Admission(ABC):
 
     def check_roles(self, keys: Keys) -> None:  # noqa: B027
         """Called once the owners know who holds the label. May raise a `RefusalError`."""
+
+    @property
+    def objections(self) -> Sequence[Objection]:
+        """In a check, what the `check_` methods would have raised so far."""
+        return ()
+
+    def review(self, label_owner: str, classes: int, use: LabelUse, rows: int) -> None:  # noqa: B027
+        """Called in a check, with what the job would tell of the label and the rows offered."""
 
     def check_rows(self, matching: Matching) -> None:  # noqa: B027
         """Called before anyone learns which rows match. May raise a `RefusalError`."""

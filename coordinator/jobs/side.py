@@ -12,6 +12,7 @@ from vertree.coordinator.half import Watcher
 from vertree.coordinator.rounds import Owners
 from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart
+from vertree.core.protocols.jobs.check import Objection
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.protocol import imported
 from vertree.core.system.progress import Progress, quiet
@@ -54,6 +55,8 @@ class Outcome:
     fit_seconds: float = 0.0
     metrics: Metrics | None = None
     finding: AnyFinding | None = None
+    objections: dict[str, list[Objection]] = field(default_factory=dict)
+    """After a check, each owner's."""
 
 
 class CoordinatorSide(ABC, Generic[W]):

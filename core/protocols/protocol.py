@@ -22,6 +22,8 @@ DISCLOSED_IN_EVERY_JOB = {
     "GroupKey": "",
     "Done": "",
     "Root": "",
+    "LabelClaim": "to every party, whether it has a label, and what the job would say of that",
+    "Objections": "to the coordinator, the lines that its policy lacks for the job",
     "Division": "to the other owners, which rows train and which are held out",
     "Improved": "to the coordinator, whether each round gained on the rows set aside",
     "Tally": "to the coordinator, the totals that metrics need",

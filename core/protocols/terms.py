@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from vertree.core.model.parts import JobId, Record
+from vertree.core.protocols.jobs.check import Check
 from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.match import Match
@@ -20,7 +21,8 @@ MAX_OWNERS = 250
 """Prediction adds up the owners' answers modulo 251."""
 
 AnyWork = Annotated[
-    Match
+    Check
+    | Match
     | Profile
     | Comparison
     | Training

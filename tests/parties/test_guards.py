@@ -16,6 +16,7 @@ from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.folds import Sampler
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.check import refuse
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
@@ -248,11 +249,13 @@ def test_mpcs_three_roles_are_in_three_organisations_and_further_owners_name_the
     apart = {name: name for name in terms.owners}
     for me in terms.owners:
         with pytest.raises(InputError, match="runs both bank and telco"):
-            Roles(terms, me, "bank", apart | {"telco": "Bank"}, "notary").check(Policy())
+            refuse(
+                Roles(terms, me, "bank", apart | {"telco": "Bank"}, "notary").objections(Policy())
+            )
     further = Roles(terms, "shop", "bank", apart, "notary")
-    with pytest.raises(InputError, match=r'evaluators = \["telco"\]'):
-        further.check(Policy(evaluators=("bank",)))
-    further.check(Policy(evaluators=("telco",)))
+    with pytest.raises(InputError, match=r'evaluators = \["bank", "telco"\]'):
+        refuse(further.objections(Policy(evaluators=("bank",))))
+    refuse(further.objections(Policy(evaluators=("telco",))))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from vertree.coordinator.jobs.side import CoordinatorSide
 from vertree.core.errors import RefusalError
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
+from vertree.core.protocols.jobs.check import refuse
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.serve import Service
@@ -51,6 +52,6 @@ def test_a_policy_asks_for_each_missing_consent_in_turn():
     policy = Policy()
     for consent in ("values", "serving", "explanations", "probabilities"):
         with pytest.raises(RefusalError, match=f"that needs {consent} = true"):
-            policy.check_terms(terms, terms.owners)
+            refuse(policy.against_terms(terms, terms.owners))
         policy = policy.changed(**{consent: True})
-    policy.check_terms(terms, terms.owners)
+    refuse(policy.against_terms(terms, terms.owners))

@@ -8,6 +8,7 @@ from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.jobs.check import refuse
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.protocol import PROTOCOLS, Protocol
@@ -196,10 +197,10 @@ def test_a_protocol_that_names_nobody_needs_a_third_party(monkeypatch):
         work=Training(settings=JobSettings(protocol="bare")),
     )
     organisations = {"bank": "bank", "shop": "shop"}
-    Roles(terms, "bank", "bank", organisations, "notary").check(Policy())
+    refuse(Roles(terms, "bank", "bank", organisations, "notary").objections(Policy()))
     for insider in organisations:
         with pytest.raises(InputError, match="which bare does not allow"):
-            Roles(terms, "bank", "bank", organisations, insider).check(Policy())
+            refuse(Roles(terms, "bank", "bank", organisations, insider).objections(Policy()))
 
 
 def test_a_policy_cannot_name_an_unknown_protocol():

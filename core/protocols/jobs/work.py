@@ -57,6 +57,11 @@ class Work(Record):
         """The settings of each model that the job trains, all of which a policy must allow."""
         return ()
 
+    @property
+    def rehearsed(self) -> "Work | None":
+        """The work that policies judge in place of this one, which then only lists objections."""
+        return None
+
     def jobs_charged(self, owners: int) -> int:
         """How many of `jobs_per_dataset` it takes among so many owners, if it takes any."""
         return 1

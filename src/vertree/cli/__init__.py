@@ -11,6 +11,7 @@ import vertree
 from vertree.cli import (
     approve,
     audit,
+    check,  # noqa: F401 (It adds itself to the coordinator's commands.)
     demo,
     deploy,
     experiment,

@@ -21,7 +21,7 @@ from vertree.cli.flags import (
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.predict import Explain, Probabilities, Threshold, Without
 from vertree.cli.train import Resume, offering_resume, print_result
-from vertree.core.errors import InputError
+from vertree.core.errors import InputError, RefusalError
 from vertree.core.settings.base import parse
 from vertree.core.settings.toml import load
 from vertree.core.system.folders import new_folder
@@ -136,7 +136,11 @@ def train(
             ["this training was interrupted before, and starts again; --resume would carry on"]
         )
     with offering_resume(), showing_progress(WAITING) as progress:
-        outcome = train_model(settings, progress, resume=resume)
+        try:
+            outcome = train_model(settings, progress, resume=resume)
+        except RefusalError as refusal:
+            hint = "vertree coordinator check, with the same flags, lists all that policies lack"
+            raise RefusalError(f"{refusal} ({hint})") from None
     held = Model(outcome.part, {})
     rows = row_counts(held, outcome.alignment)
     cost = local_cost(start, cpu_start, outcome.fit_seconds, outcome.traffic)

@@ -316,6 +316,39 @@ class Released(_message.Message):
     conclusions: bytes
     def __init__(self, copy: _Optional[bytes] = ..., conclusions: _Optional[bytes] = ...) -> None: ...
 
+class LabelClaim(_message.Message):
+    __slots__ = ("has_label", "classes", "use", "rows")
+    HAS_LABEL_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    USE_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    has_label: bool
+    classes: int
+    use: LabelUse
+    rows: int
+    def __init__(self, has_label: _Optional[bool] = ..., classes: _Optional[int] = ..., use: _Optional[_Union[LabelUse, _Mapping]] = ..., rows: _Optional[int] = ...) -> None: ...
+
+class Review(_message.Message):
+    __slots__ = ("label_owner", "claim")
+    LABEL_OWNER_FIELD_NUMBER: _ClassVar[int]
+    CLAIM_FIELD_NUMBER: _ClassVar[int]
+    label_owner: str
+    claim: LabelClaim
+    def __init__(self, label_owner: _Optional[str] = ..., claim: _Optional[_Union[LabelClaim, _Mapping]] = ...) -> None: ...
+
+class Objections(_message.Message):
+    __slots__ = ("objections",)
+    class Objection(_message.Message):
+        __slots__ = ("reason", "line")
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        reason: str
+        line: str
+        def __init__(self, reason: _Optional[str] = ..., line: _Optional[str] = ...) -> None: ...
+    OBJECTIONS_FIELD_NUMBER: _ClassVar[int]
+    objections: _containers.RepeatedCompositeFieldContainer[Objections.Objection]
+    def __init__(self, objections: _Optional[_Iterable[_Union[Objections.Objection, _Mapping]]] = ...) -> None: ...
+
 class Finish(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
