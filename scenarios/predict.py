@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.model.explanations import published_by
 from vertree.core.model.kinds import SingleTree
 from vertree.core.model.match_rates import (
     MatchRateError,
@@ -80,12 +81,17 @@ def predict(
     if coordinator.protocol is None or model.departed:
         tables = read_tables(model, files, labelled=False)
         notes = check_matches(model, tables) + _notes_in(tables)
-        return _predicted(model, predict_pooled(model, tables, question, positive), about + notes)
+        published = {
+            name: published_by(part, files[name][1], tables[name].origin)
+            for name, part in model.owners.items()
+        }
+        predictions = predict_pooled(model, tables, question, positive, published)
+        return _predicted(model, predictions, about + notes)
     work = Prediction.of(coordinator, question)
     reports = _jointly(model, files, work, positive, backend, progress)
-    predictions = reports.owners[coordinator.owners[coordinator.label_owner]].result
-    assert isinstance(predictions, Predictions)
-    return _predicted(model, predictions, about + _notes_from(model, reports))
+    result = reports.owners[coordinator.owners[coordinator.label_owner]].result
+    assert isinstance(result, Predictions)
+    return _predicted(model, result, about + _notes_from(model, reports))
 
 
 def _weighting(model: Model, question: Question) -> tuple[str, ...]:

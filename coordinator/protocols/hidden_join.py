@@ -13,6 +13,7 @@ from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.mpc.explaining import NamedReasons
 from vertree.core.protocols.mpc.join import Disguise, Joined, join
 from vertree.core.protocols.mpc.prediction import Predictor
 from vertree.core.protocols.mpc.predictors import predictor_for
@@ -21,7 +22,7 @@ from vertree.core.system.progress import Progress, quiet
 from vertree.core.tree.layout import first_other_owner
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
-from vertree.wire.generated.mpc_pb2 import Columns, Label, Matched, Seating
+from vertree.wire.generated.mpc_pb2 import Columns, Grouping, Label, Matched, Seating
 from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
 
 UNKNOWN = Private.elsewhere(LabelOwner)
@@ -41,6 +42,12 @@ class HiddenJoin:
         label = owners.receive(offered.label_owner, Label)
         owners.send_all(label, offered.partners)
         self._columns = owners.receive_all(Columns)
+        self._groupings = {
+            partner: self._hear_grouping(partner)
+            for partner in offered.partners
+            if self._columns[partner].reasons
+        }
+        expect(not self._columns[offered.label_owner].reasons, "only a partner publishes names")
         self.sizes = read_sizes(
             read_label_facts(label),
             rows,
@@ -57,6 +64,8 @@ class HiddenJoin:
         seats = {Seat.DEALER: dealer, Seat.PARTNER: first_other_owner(dealer)}
         owners.meter.phase = "set-up"
         owners.send_all(Seating(owners=self._columns), seats.values())
+        for partner in self._groupings:  # Its names are sealed to the label owner.
+            owners.send(dealer, owners.receive(partner, Sealed))
         lines = {
             seat: MessageLine(partial(owners.send, owner), partial(owners.receive, owner))
             for seat, owner in seats.items()
@@ -95,4 +104,19 @@ class HiddenJoin:
         expect(is_alike, "the parts are not of one model")
         whole = Private.here(Coordinator, part)
         kind = predictor_for(part.is_boosted)
-        return kind(party, self.sizes, len(part.owners), part.is_sealed, whole, UNKNOWN, progress)
+        groupings = {part.owners[owner]: grouping for owner, grouping in self._groupings.items()}
+        count = sum(columns.reasons for columns in self._columns)
+        named = NamedReasons(count, Private.here(Coordinator, groupings), UNKNOWN)
+        owners = len(part.owners)
+        return kind(party, self.sizes, owners, part.is_sealed, whole, UNKNOWN, named, progress)
+
+    def _hear_grouping(self, partner: int) -> tuple[int, ...]:
+        """Receive the number of the name, if any, that a partner gives each of its columns."""
+        grouping = tuple(self._owners.receive(partner, Grouping).names)
+        columns = self._columns[partner]
+        expect(
+            len(grouping) == len(columns.shapes)
+            and max(grouping, default=0) == len(set(grouping) - {0}) == columns.reasons,
+            "the published names do not match the columns",
+        )
+        return grouping

@@ -26,7 +26,6 @@ from vertree.core.prepare.id_habits import IdStyle, side_by_side
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids
 from vertree.core.system.progress import Progress, quiet, titled
-from vertree.core.tables.reasons import published_names
 from vertree.core.tree.layout import ColumnLayout
 
 POOLED = "pooled"
@@ -124,7 +123,6 @@ def profile_joined(datasets: Mapping[str, Dataset]) -> Profiled:
     """Rank all the owners' columns, by name, against a label that has classes."""
     for dataset in datasets.values():
         check_classes(dataset)
-        published_names(dataset.table, dataset.reading)  # Refuses what a job would.
     pool = Pool(list(datasets.values()))
     labelled = pool.labelled
     counted = Counted.of(labelled, pool.rows)

@@ -1,10 +1,12 @@
 """Why a row got its score: the changes of node value along its paths, summed by who split there.
 
 This is XGBoost's `approx_contribs`. Each of the label owner's columns is a *reason*, and so is each
-partner, for all its columns together. Reasons are numbered from 1, and 0 stands for the base.
+name that a partner publishes for some of its columns, and each partner for the rest of its columns.
+Reasons are numbered from 1, and 0 stands for the base. The published names come last.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +16,19 @@ from numpy.typing import NDArray
 from vertree.core.errors import RefusalError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import positive_class
+from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Ints
+from vertree.core.tables.reasons import Grouping, Published
 from vertree.core.tree.gradients import ONE
 from vertree.core.tree.tree import Shape
 
 TREE_UNIT = 2.0**-48
 """A single tree's outcomes lie from 0 to 1, and are made integers in this unit."""
+
+Groupings = Mapping[str, Grouping]
+"""By partner, which of its columns share a name. The label owner never gets these."""
+PartnersNames = Mapping[str, Sequence[str]]
+"""By partner, the names that it publishes. The coordinator never gets these."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +50,17 @@ class NodeScores:
         return steps
 
 
-def reasons_in(whole: CoordinatorPart) -> list[Ints]:
+def reasons_in(whole: CoordinatorPart, groupings: Groupings) -> list[Ints]:
     """For each tree, return the (nodes,) reason for each node's step, which is its parent's."""
-    counts = whole.column_counts
-    own_columns = counts[whole.label_owner]
-    by_owner = [
-        np.arange(count)
-        if owner == whole.label_owner
-        else np.full(count, own_columns + owner - (owner > whole.label_owner))
-        for owner, count in enumerate(counts)
-    ]
-    reason_of = 1 + np.concatenate(by_owner)
+    counts = dict(zip(whole.owners, whole.column_counts, strict=True))
+    columns = whole.column_counts[whole.label_owner]
+    by_owner = {whole.owners[whole.label_owner]: 1 + np.arange(columns)}
+    last_reason = columns + len(whole.partners)
+    for rest, partner in enumerate(whole.partners, start=1 + columns):
+        grouping = np.array(groupings.get(partner) or [0] * counts[partner], np.int64)
+        by_owner[partner] = np.where(grouping, last_reason + grouping, rest)
+        last_reason += grouping.max(initial=0)
+    reason_of = np.concatenate([by_owner[name] for name in whole.owners])
     by_split = (
         [reason_of[split.route.column] if split else 0 for split in tree.splits]
         for tree in whole.trees
@@ -73,15 +82,29 @@ def along_paths(shape: Shape, terms: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(sums[np.array(shape) == 0])
 
 
-def contributions(whole: CoordinatorPart, scores: NodeScores, leaves: Sequence[Ints]) -> Ints:
+def contributions(
+    whole: CoordinatorPart, groupings: Groupings, scores: NodeScores, leaves: Sequence[Ints]
+) -> Ints:
     """From each tree's leaves, return (1 + reasons, rows) integers: base and contributions."""
-    reasons = np.arange(whole.column_counts[whole.label_owner] + len(whole.owners))
+    named = sum(max(grouping, default=0) for grouping in groupings.values())
+    reasons = np.arange(whole.column_counts[whole.label_owner] + len(whole.owners) + named)
     sums = np.zeros((len(leaves[0]), len(reasons)), np.int64)
     for shape, steps, reason, reached in zip(
-        scores.shapes, scores.steps(), reasons_in(whole), leaves, strict=True
+        scores.shapes, scores.steps(), reasons_in(whole, groupings), leaves, strict=True
     ):
         sums += along_paths(shape, steps[:, None] * (reason[:, None] == reasons))[reached]
     return sums.T
+
+
+def published_by(part: OwnerPart, changes: ReadSettings, origin: str) -> Published:
+    """Return the `reasons` in an owner's `changes`, or else those that it had in training.
+
+    The label owner publishes none, since each of its columns is a reason already.
+    """
+    if part.label:
+        return Published()
+    reading = changes if "reasons" in changes.model_fields_set else part.reading
+    return Published.of(reading.reasons, part.column_names, origin)
 
 
 def explained_class(part: OwnerPart, positive: str | None) -> int:
@@ -100,7 +123,7 @@ class Explainer:
     positive class's probability in a single tree, and its log-odds in a boosted model.
     """
 
-    def __init__(self, part: OwnerPart, owners: Sequence[str]) -> None:
+    def __init__(self, part: OwnerPart, owners: Sequence[str], published: PartnersNames) -> None:
         """`part` is the label owner's."""
         label = part.label
         assert label is not None
@@ -109,6 +132,13 @@ class Explainer:
             f"{part.owner}.{name}" if name in partners else name for name in part.column_names
         ]
         self._names = [*columns, *partners]
+        named = [(partner, name) for partner in partners for name in published.get(partner, ())]
+        uses = Counter([*self._names, *(name for _, name in named)])
+        for partner, name in named:
+            shown = name if uses[name] == 1 else f"{partner}.{name}"
+            while shown in self._names:  # No partner's name may replace another contribution.
+                shown = f"{partner}.{shown}"
+            self._names.append(shown)
         origin, unit = 0.0, TREE_UNIT
         if part.is_boosted:
             origin, unit = (0.0, 1 / ONE) if label.classes else label.integer_scale

@@ -21,6 +21,7 @@ from vertree.core.prepare.dataset import ABSENT
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids
 from vertree.core.system.arrays import Ints
+from vertree.core.tables.reasons import Published
 from vertree.core.tables.table import Table
 from vertree.core.tree.metrics import Metrics
 
@@ -32,15 +33,21 @@ def leaves_of(model: Model, table: Table) -> Ints:
 
 
 def predict_pooled(
-    model: Model, tables: Mapping[str, Table], question: Question, positive: str | None
+    model: Model,
+    tables: Mapping[str, Table],
+    question: Question,
+    positive: str | None,
+    published: Mapping[str, Published] | None = None,
 ) -> Predictions:
-    """Predict each row of the label owner's table."""
+    """Predict each row of the label owner's table. Explanations use the `published` names."""
     walk = _Walk(model, tables)
     why = None
     if question.explain:
         favoured = explained_class(walk.part, positive)
-        sums = contributions(walk.whole, walk.kind.node_scores(favoured), walk.leaves)
-        why = Explainer(walk.part, walk.whole.owners).columns(sums)
+        groupings = {name: reasons.grouping for name, reasons in (published or {}).items()}
+        names = {name: reasons.names for name, reasons in (published or {}).items()}
+        sums = contributions(walk.whole, groupings, walk.kind.node_scores(favoured), walk.leaves)
+        why = Explainer(walk.part, walk.whole.owners, names).columns(sums)
     answers = walk.kind.answers(question, walk.label, positive, walk.leaves)
     psi = psi_of(answers, walk.label, walk.whole.diagnostics.profile)
     predictions = with_psi(answers.for_rows(walk.table, walk.rows, why), psi)

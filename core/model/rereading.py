@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.model.drift import compare_with_training
+from vertree.core.model.explanations import published_by
 from vertree.core.model.exposures import with_exposures
 from vertree.core.model.parts import OwnerPart
 from vertree.core.prepare.counts import checked_counts, checked_exposures
@@ -38,6 +39,7 @@ def read_later(
     table = read_table(data, reading, types, part.owner)
     if part.label and part.label.exposure:
         table = with_exposures(table, part.label.exposure, data, reading)
+    published_by(part, changes, table.origin)  # A fault must show before any row is charged.
     if table.label:
         table = _weighty_rows(_with_weights(table, part, data, reading).labelled())
     if table.exposure:  # A fault is found before any job begins.

@@ -26,6 +26,7 @@ from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.threads import ALL_THREADS, Threads
+from vertree.core.tables.reasons import published_names
 from vertree.core.tables.spelling import category_finder, category_key
 from vertree.core.tables.table import Column, Table
 from vertree.core.tree.histogram import FINE_BINS, ColumnShape
@@ -116,6 +117,7 @@ class Dataset:
     ) -> "Dataset":
         """Read a dataset from a file, or from a table in memory that messages call `name`."""
         table, held = read_for_training(data, reading, name)
+        published_names(table, reading)  # It refuses reasons that do not fit the file.
         return cls(table, settings, reading, held, guards)
 
     @property

@@ -11,23 +11,37 @@ from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private,
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import expect
+from vertree.core.model.explanations import published_by
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
 from vertree.core.model.sealed import later_shape
 from vertree.core.protocols.mpc.ensemble_prediction import shows_scores
+from vertree.core.protocols.mpc.explaining import NamedReasons
 from vertree.core.protocols.mpc.join import Disguise, HandedColumn, Joined, join
 from vertree.core.protocols.mpc.prediction import Asker, Predictor
 from vertree.core.protocols.mpc.predictors import predictor_for
 from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.system.arrays import Ints
+from vertree.core.tables.reasons import Published
 from vertree.core.tables.table import Table
 from vertree.core.tree.layout import first_other_owner
 from vertree.parties.alignment import agree_on_order, check_rows, send_tokens
 from vertree.parties.job import Job
+from vertree.parties.published import hear_names, send_names
 from vertree.parties.site import LabelUse
 from vertree.wire import convert
-from vertree.wire.generated.mpc_pb2 import Columns, Label, Matched, PaddedColumn, Positions, Seating
+from vertree.wire.generated.mpc_pb2 import (
+    Columns,
+    Grouping,
+    Label,
+    Matched,
+    PaddedColumn,
+    Positions,
+    Seating,
+)
 from vertree.wire.masked import MessageLine, read_label_facts, read_sizes
+
+_NO_NAMES = Published()
 
 
 class HiddenJoin:
@@ -68,7 +82,9 @@ class HiddenJoin:
         self._job.admission.check_label(message.classes, LabelUse.read(message.use))
         return read_label_facts(message)
 
-    def hand_in(self, label: LabelFacts, columns: Sequence[HandedColumn]) -> "Seated | None":
+    def hand_in(
+        self, label: LabelFacts, columns: Sequence[HandedColumn], published: Published = _NO_NAMES
+    ) -> "Seated | None":
         """Describe the columns, and at a partner seal them to the label owner.
 
         A further owner has then done its part, and gets None.
@@ -78,7 +94,14 @@ class HiddenJoin:
         shapes = [convert.write_shape(column.shape) for column in columns]
         min_rows = job.admission.min_rows
         min_class_rows = job.admission.min_class_rows
-        job.channel.send(Columns(shapes=shapes, min_rows=min_rows, min_class_rows=min_class_rows))
+        reasons = len(published.names)
+        job.channel.send(
+            Columns(
+                shapes=shapes, min_rows=min_rows, min_class_rows=min_class_rows, reasons=reasons
+            )
+        )
+        if reasons:
+            self._publish(published)
         if not keys.has_label:
             self._send_padded(columns)
         if keys.me not in (keys.label_owner, first_other_owner(keys.label_owner)):
@@ -115,7 +138,17 @@ class HiddenJoin:
             HandedColumn(column, *later_shape(part.columns.get(name)))
             for name, column in zip(part.column_names, bins, strict=True)
         ]
-        return self.hand_in(label, columns)
+        published = _NO_NAMES
+        if asked and asked.explain:
+            published = published_by(part, self._job.admission.source.reading, self._table.origin)
+        return self.hand_in(label, columns, published)
+
+    def _publish(self, published: Published) -> None:
+        """Tell the coordinator which columns share a name, and the label owner only the names."""
+        job = self._job
+        job.site.log(job.terms.job, "disclosed", "to the coordinator, which columns share a name")
+        job.channel.send(Grouping(names=published.grouping))
+        send_names(job, published.names)
 
     def _send_padded(self, columns: Sequence[HandedColumn]) -> None:
         """Seal each column to the label owner, unless it has one bin and so says nothing."""
@@ -139,6 +172,11 @@ class Seated:
         self.party = _party_for(job, seed)
         self.partners = list(job.keys.pairs) if job.keys.has_label else []
         """The owners whose padded tables come to this one."""
+        self._names = {
+            job.terms.owners[partner]: [*map(str, hear_names(job, partner, count))]
+            for partner in self.partners
+            if (count := owners[partner].reasons)
+        }
 
     def predictor(self, part: OwnerPart) -> Predictor:
         """Get ready to use the model that `part` belongs to."""
@@ -146,7 +184,10 @@ class Seated:
         asker = self.party.only_at(LabelOwner, Asker(part, self._job.admission.positive, owners))
         whole = Private.elsewhere(Coordinator)
         kind = predictor_for(part.is_boosted)
-        return kind(self.party, self.sizes, len(owners), part.is_sealed, whole, asker)
+        count = sum(columns.reasons for columns in self._owners)
+        names = self.party.only_at(LabelOwner, self._names)
+        named = NamedReasons(count, Private.elsewhere(Coordinator), names)
+        return kind(self.party, self.sizes, len(owners), part.is_sealed, whole, asker, named)
 
     def join_all(self) -> Joined:
         """Join all the label owner's rows, while the partners' columns arrive one by one."""

@@ -37,7 +37,8 @@ def _serve_as_partner(job: Job, question: Question, part: OwnerPart, table: Tabl
     """Hand in the whole table once. After that, a further owner only keeps its accounts."""
     allowed = job.admission.allowance()
     hidden = HiddenJoin(job, table, np.arange(len(table)))
-    seated = hidden.hand_in_later(question, part, bins_of(part, table)[:, hidden.rows])
+    may_be_asked = question.model_copy(update={"explain": allowed.explanations})
+    seated = hidden.hand_in_later(may_be_asked, part, bins_of(part, table)[:, hidden.rows])
     job.channel.send(allowed)
     scorer = _Scorer(seated, part, question, allowed) if seated else None
     while _goes_on(job):

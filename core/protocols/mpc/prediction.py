@@ -41,7 +41,7 @@ from vertree.core.protocols.mpc.disclosures import (
     TABLE,
     TARGET,
 )
-from vertree.core.protocols.mpc.explaining import contributions_by_leaf
+from vertree.core.protocols.mpc.explaining import NamedReasons, contributions_by_leaf
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
@@ -96,13 +96,15 @@ class Predictor(ABC):
         is_sealed: bool,
         whole: AtCoordinator[CoordinatorPart],
         asker: AtLabelOwner[Asker],
+        named: NamedReasons,
         progress: Progress = quiet,
     ) -> None:
         self._party = party
         self._classes = sizes.label.classes
         self._is_count = sizes.label.is_count
         self._weighs_rows = sizes.label.weighs_rows
-        self._reasons = len(sizes.label_owners_columns) + owners - 1
+        self._reasons = len(sizes.label_owners_columns) + owners - 1 + named.count
+        self._named = named
         self._is_sealed = is_sealed
         self._whole = whole
         self._asker = asker
@@ -233,14 +235,16 @@ class Predictor(ABC):
 
     @cached_property
     def _explainer(self) -> AtLabelOwner[Explainer]:
-        return self._asker.map(lambda asker: Explainer(asker.part, asker.owners))
+        return self._asker.map(
+            lambda asker, names: Explainer(asker.part, asker.owners, names), self._named.names
+        )
 
     def _contributions_by_leaf(self) -> Masked:
         named = self._asker.map(lambda asker: explained_class(asker.part, asker.positive))
         kind = self._kind
         scores = kind.map(lambda kind, at: kind.node_scores(at), self._positive_at(kind, named))
         by_leaf = contributions_by_leaf(
-            self._party, self._forest, self._reasons, self._whole, scores
+            self._party, self._forest, self._reasons, self._whole, self._named.groupings, scores
         )
         return by_leaf.reshape(1 + self._reasons, -1)
 

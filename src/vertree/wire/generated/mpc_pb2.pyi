@@ -39,14 +39,22 @@ class Label(_message.Message):
     def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ..., is_count: _Optional[bool] = ...) -> None: ...
 
 class Columns(_message.Message):
-    __slots__ = ("shapes", "min_rows", "min_class_rows")
+    __slots__ = ("shapes", "min_rows", "min_class_rows", "reasons")
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     MIN_ROWS_FIELD_NUMBER: _ClassVar[int]
     MIN_CLASS_ROWS_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
     shapes: _containers.RepeatedCompositeFieldContainer[_job_pb2.ColumnShape]
     min_rows: int
     min_class_rows: int
-    def __init__(self, shapes: _Optional[_Iterable[_Union[_job_pb2.ColumnShape, _Mapping]]] = ..., min_rows: _Optional[int] = ..., min_class_rows: _Optional[int] = ...) -> None: ...
+    reasons: int
+    def __init__(self, shapes: _Optional[_Iterable[_Union[_job_pb2.ColumnShape, _Mapping]]] = ..., min_rows: _Optional[int] = ..., min_class_rows: _Optional[int] = ..., reasons: _Optional[int] = ...) -> None: ...
+
+class Grouping(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, names: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Seating(_message.Message):
     __slots__ = ("owners",)
