@@ -180,7 +180,7 @@ def test_the_covers_give_xgboost_our_explanations(files):
     np.testing.assert_allclose(theirs[:, 5:-1].sum(axis=1), ours["why:shop"], atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["boosted", "boosted-regression", "boosted-plain"])
+@pytest.mark.parametrize("name", ["boosted", "boosted-regression", wide("boosted-plain")])
 def test_a_model_of_format_2_gives_the_scores_that_it_did(name):
     folder = STORED / "format-2" / name
     saved = library.load(folder / "model")
