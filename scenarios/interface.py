@@ -206,8 +206,8 @@ def _scenario_and_owners(
 ) -> tuple[ScenarioFile, list[OwnerSetup]]:
     """Read a scenario's file or dict under these `settings`, with what each owner starts with."""
     if isinstance(scenario, Mapping):
-        if "monotone" in settings:
-            raise InputError("in a dict, set monotone under the owner that has the column")
+        if misplaced := settings.keys() & {"monotone", "reasons"}:
+            raise InputError(f"in a dict, set {min(misplaced)} under the owner that has the column")
         given, tables = _with_tables(scenario)
         written = parse(ScenarioFile, given).with_settings(**settings)
     else:

@@ -17,7 +17,7 @@ from vertree.core.settings.toml import load
 from vertree.core.tables.spelling import category_key
 
 LABEL_OWNER_SETTINGS = ("weight", "exposure", "hold_out", "group", "positive")
-OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "monotone")
+OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "monotone", "reasons")
 """The reading settings that a flag or a keyword can give to a scenario."""
 
 
@@ -71,12 +71,13 @@ class Scenario(JobSettings):
     def with_settings(self, **settings: Any) -> Self:
         """Return a checked copy with these settings: the job's, the tree's or `OWNER_SETTINGS`.
 
-        `encoding` goes to every owner, `monotone` to those that have its columns, and the others to
-        the label owner. `hold_out` may be text such as "opened >= 2024-01-01", and replaces
-        the scenario's `test_fraction`.
+        `encoding` goes to every owner, `monotone` and `reasons` to those that have their columns,
+        and the others to the label owner. `hold_out` may be text such as "opened >= 2024-01-01",
+        and replaces the scenario's `test_fraction`.
         """
         given = {key: settings.pop(key) for key in OWNER_SETTINGS if key in settings}
         monotone = given.pop("monotone", {})
+        reasons = given.pop("reasons", {})
         if isinstance(given.get("hold_out"), str):
             given["hold_out"] = hold_out_tests([given["hold_out"]])
         if given.get("hold_out"):
@@ -88,6 +89,8 @@ class Scenario(JobSettings):
         }
         if monotone:
             owners = _with_monotone(owners, monotone)
+        if reasons:
+            owners = _with_reasons(owners, reasons)
         return super().with_settings(**{"owners": owners} | settings)
 
 
@@ -110,6 +113,25 @@ def _with_monotone(
             changed[name] = changed[name].changed(
                 monotone=changed[name].monotone | {column: direction}
             )
+    return changed
+
+
+def _with_reasons(owners: Mapping[str, OwnerFile], reasons: object) -> dict[str, OwnerFile]:
+    """Give each name to the partners whose files have all its columns."""
+    from vertree.core.tables.read.reader import read_only_ids
+
+    headers = {
+        name: set(map(category_key, read_only_ids(file.data, file.reading).header))
+        for name, file in owners.items()
+        if file.label is None
+    }
+    changed = dict(owners)
+    for title, columns in parse(ReadSettings, {"reasons": reasons}).reasons.items():
+        holders = [name for name in headers if headers[name].issuperset(map(category_key, columns))]
+        if not holders:
+            raise InputError(f"reasons: no partner has all the columns of {quoted(title)}")
+        for name in holders:
+            changed[name] = changed[name].changed(reasons=changed[name].reasons | {title: columns})
     return changed
 
 

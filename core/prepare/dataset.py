@@ -117,6 +117,11 @@ class Dataset:
     ) -> "Dataset":
         """Read a dataset from a file, or from a table in memory that messages call `name`."""
         table, held = read_for_training(data, reading, name)
+        if table.label and reading.reasons:
+            raise InputError(
+                f"{table.origin}: only a partner has reasons; explanations show each of the label "
+                "owner's columns by itself"
+            )
         published_names(table, reading)  # It refuses reasons that do not fit the file.
         return cls(table, settings, reading, held, guards)
 

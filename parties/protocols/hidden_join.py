@@ -145,10 +145,8 @@ class HiddenJoin:
 
     def _publish(self, published: Published) -> None:
         """Tell the coordinator which columns share a name, and the label owner only the names."""
-        job = self._job
-        job.site.log(job.terms.job, "disclosed", "to the coordinator, which columns share a name")
-        job.channel.send(Grouping(names=published.grouping))
-        send_names(job, published.names)
+        self._job.channel.send(Grouping(names=published.grouping))
+        send_names(self._job, published.names)
 
     def _send_padded(self, columns: Sequence[HandedColumn]) -> None:
         """Seal each column to the label owner, unless it has one bin and so says nothing."""

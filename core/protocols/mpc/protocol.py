@@ -38,6 +38,7 @@ MPC = Protocol(
     discloses={
         "Label": "to all, the number of classes, and whether rows are weighted or held out",
         "Columns": "to the three that compute, each column's number of bins, and its minimums",
+        "Grouping": "to the coordinator, which columns share a name in its reasons",
         "PaddedColumn": "to the label owner, its table in a secret order and under one-time pads",
         "Allowance": "",
         "Request": "to the coordinator, a keyed hash of each ID that is asked about",

@@ -21,7 +21,7 @@ from vertree.cli.flags import (
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 
 
-@flags(job=JOB, tree=TREE, owners=without(OWNERS, "positive"))
+@flags(job=JOB, tree=TREE, owners=without(OWNERS, "positive", "reasons"))
 def audit(
     scenario: ScenarioPath,
     *,

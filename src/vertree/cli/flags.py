@@ -68,7 +68,7 @@ OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
     *("keep_case", "fold_case", "zones", "accept_drift", "hold_out", "id_kind", "latest"),
-    "monotone",
+    *("monotone", "reasons"),
 }
 
 
@@ -174,6 +174,9 @@ def from_flag(name: str, value: Any) -> Any:
             return dict(pair(text, "--id-kind", "COLUMN=KIND", last=True) for text in value)
         case "monotone":
             return dict(pair(text, "--monotone", "COLUMN=rising", last=True) for text in value)
+        case "reasons":
+            for title, columns in (pair(text, "--reasons", "NAME=A,B") for text in value):
+                tables.setdefault(title, []).extend(text.strip() for text in columns.split(","))
         case "zones":
             return dict(pair(text, "--zones", "NAME=OFFSET") for text in value)
         case "order" | "ordinal":
