@@ -1,6 +1,6 @@
 """A coordinator on its own host: its config, and its folder of models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,8 +18,9 @@ from vertree.coordinator.checkpoints import (
     training_with,
 )
 from vertree.coordinator.client import GrpcLink
+from vertree.coordinator.grants import UNKNOWN, ask_grants
 from vertree.coordinator.jobs.side import Inputs, run_job
-from vertree.coordinator.models import check_job, job_in_use, load_job
+from vertree.coordinator.models import add_training, check_job, job_in_use, jobs_of, load_job
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.switchboard import answering
 from vertree.coordinator.traffic import Traffic
@@ -36,7 +37,6 @@ from vertree.core.model.match_rates import (
 )
 from vertree.core.model.parts import CoordinatorPart, new_job_id
 from vertree.core.model.predictions import Question
-from vertree.core.model.storage import save_part
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.model_use import ModelUse
@@ -109,10 +109,13 @@ class FinishedJob:
     notes: Sequence[str] = ()
 
 
-def train_model(config: CoordinatorConfig, progress: Progress, resume: bool = False) -> FinishedJob:
+def train_model(
+    config: CoordinatorConfig, progress: Progress, resume: bool = False, use: bool = False
+) -> FinishedJob:
     """Train with the config's settings, and store the part beside the model's earlier ones.
 
     With `resume`, carry on with the latest interrupted training that has these settings.
+    Only a model's first training goes into use without `use`.
     """
     with writing(config.folder):
         config.models.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -131,7 +134,9 @@ def train_model(config: CoordinatorConfig, progress: Progress, resume: bool = Fa
     )
     with keeping as checkpoint:
         training = training_with(checkpoint, settings)
-        job = _run(config, list(config.owners), training, progress, checkpoint=checkpoint)
+        job = _run(
+            config, list(config.owners), training, progress, checkpoint=checkpoint, puts_in_use=use
+        )
     remove_superseded(config.checkpoints, facts)
     return job
 
@@ -164,9 +169,15 @@ def use_model(
     question: Question,
     progress: Progress = quiet,
     without: Sequence[str] = (),
+    training: str | None = None,
 ) -> FinishedJob:
-    """Run a job of this kind with the training in use, and `without` partners that have left."""
-    part = load_job(config.models, job_in_use(config.models))
+    """Run a job of this kind with that `training`, or else the one in use.
+
+    It does `without` partners that have left.
+    """
+    if training is not None:
+        check_job(config.models, training)
+    part = load_job(config.models, training or job_in_use(config.models))
     use = kind.of(part, question, without)
     names = owners_for(part, use)
     try:
@@ -195,18 +206,45 @@ def owners_for(part: CoordinatorPart, use: ModelUse) -> list[str]:
 
 
 def release_model(
-    config: CoordinatorConfig, kind: type[Reporting | Unsealing], job: str | None = None
+    config: CoordinatorConfig, kind: type[Reporting | Unsealing], job: str
 ) -> tuple[CoordinatorPart, list[str]]:
-    """Tell the label owner more of that training, or else of the one in use.
-
-    Return the coordinator's part, and any notes.
-    """
-    if job is not None:
-        check_job(config.models, job)
-    part = load_job(config.models, job or job_in_use(config.models))
+    """Tell the label owner more of that training. Return the coordinator's part, and any notes."""
+    check_job(config.models, job)
+    part = load_job(config.models, job)
     with dialled(config, part.owners, kind.of(part, Question())) as owners:
         run_job(owners, Inputs(Workspace(config.folder), part=part))
         return part, owners.finish()
+
+
+def approvals_of(
+    config: CoordinatorConfig, parts: Sequence[CoordinatorPart]
+) -> dict[str, dict[str, str]]:
+    """Ask what each partner has granted for these trainings. Return a word by job and partner."""
+    partners = {name for part in parts for name in part.partners}
+    told = {}
+    with suppress(InputError):  # Even without its port or a pin, the coordinator lists its jobs.
+        told = _ask_grants(config, partners, [part.job for part in parts])
+    return {
+        part.job: {name: told.get(name, {}).get(part.job, UNKNOWN) for name in part.partners}
+        for part in parts
+    }
+
+
+def _ask_grants(
+    config: CoordinatorConfig, names: Collection[str], jobs: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    with within_reach(config, [name for name in config.owners if name in names]) as routes:
+        return ask_grants(routes, Identity.load(config.identity), config.model, jobs)
+
+
+def _commit(config: CoordinatorConfig, part: CoordinatorPart, puts_in_use: bool) -> None:
+    """Store a new training's part, before the owners hear that its job is over."""
+    add_training(config.models, part, puts_in_use)
+    if earlier := [job for job in jobs_of(config.models) if job < part.job]:
+        # An owner that missed the end of an earlier training would now drop its pending part,
+        # though that training may be the one in use. Asking about it shows that it stands.
+        with suppress(InputError):  # From the commit on, the job stands.
+            _ask_grants(config, part.owners, earlier)
 
 
 def _run(
@@ -216,6 +254,7 @@ def _run(
     progress: Progress,
     saved_part: CoordinatorPart | None = None,
     checkpoint: Checkpoint | None = None,
+    puts_in_use: bool = False,
 ) -> FinishedJob:
     """Run one job with the owners of these names, and commit any model that it makes."""
     with budgets_for(config, work, saved_part) as budgets, dialled(config, names, work) as owners:
@@ -228,7 +267,7 @@ def _run(
 
         def commit() -> None:
             if outcome.new_part:
-                save_part(config.models / outcome.new_part.job, outcome.new_part)
+                _commit(config, outcome.new_part, puts_in_use)
 
         notes = owners.finish(commit)
     # To the partners the job has ended like any other, since a refusal would say who is scored.

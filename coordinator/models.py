@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vertree.core.errors import InputError, quoted
 from vertree.core.model.parts import CoordinatorPart
-from vertree.core.model.storage import PART_FILE, load_part
+from vertree.core.model.storage import PART_FILE, load_part, save_part
 from vertree.core.system.files import read_bytes, write_private
 
 _IN_USE = "in-use"
@@ -12,7 +12,7 @@ _IN_USE = "in-use"
 
 def jobs_of(folder: Path) -> list[str]:
     """The names of the model's trainings, oldest first, or an `InputError` if it has none."""
-    if not (jobs := sorted(path.parent.name for path in folder.glob(f"*/{PART_FILE}"))):
+    if not (jobs := _stored_jobs(folder)):
         raise InputError(
             f"{folder.parents[1]} holds no model called {folder.name}; train one first"
         )
@@ -20,7 +20,10 @@ def jobs_of(folder: Path) -> list[str]:
 
 
 def job_in_use(folder: Path) -> str:
-    """The name of the training that was put in use, or else of the latest."""
+    """The name of the training that was put in use, or else of the latest.
+
+    None is marked while a model has one training, or if its trainings are from 0.2.0 or before.
+    """
     if (folder / _IN_USE).exists():
         return read_bytes(folder / _IN_USE).decode(errors="replace").strip()
     return jobs_of(folder)[-1]
@@ -38,9 +41,26 @@ def put_in_use(folder: Path, job: str) -> None:
     write_private(folder / _IN_USE, job)
 
 
+def add_training(folder: Path, part: CoordinatorPart, use: bool) -> None:
+    """Commit a training. It goes into use if it is the model's first, or with `use`."""
+    marker = folder / _IN_USE
+    is_first = not _stored_jobs(folder)
+    if is_first:
+        marker.unlink(missing_ok=True)  # It would name a training that was deleted.
+    elif not marker.exists():
+        put_in_use(folder, job_in_use(folder))  # Otherwise the new one would be the latest.
+    save_part(folder / part.job, part)
+    if use and not is_first:
+        put_in_use(folder, part.job)
+
+
 def load_job(folder: Path, job: str) -> CoordinatorPart:
     """Load the coordinator's part from that training."""
     part = load_part(path := folder / job / PART_FILE)
     if not isinstance(part, CoordinatorPart):
         raise InputError(f"{path} is an owner's part, not the coordinator's")
     return part
+
+
+def _stored_jobs(folder: Path) -> list[str]:
+    return sorted(path.parent.name for path in folder.glob(f"*/{PART_FILE}"))

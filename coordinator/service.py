@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from vertree.coordinator.deployed import CoordinatorConfig, budgets_for, dialled, owners_for
 from vertree.coordinator.jobs.serve import ServiceSide
 from vertree.coordinator.jobs.side import Inputs
-from vertree.coordinator.models import job_in_use, load_job, put_in_use
+from vertree.coordinator.models import job_in_use, load_job
 from vertree.core.errors import RefusalError, VertreeError
 from vertree.core.model.departure import after_departures
 from vertree.core.model.predictions import Question
@@ -65,13 +65,11 @@ def serve_model(
 ) -> None:
     """Serve the model's job in use until it `is_over`. A refusal of the first join is raised.
 
-    That job stays in use, so a later training does not go live by itself. The service does
-    `without` the partners of those names. If that leaves none, a local run `has_stand_in`: an owner
-    under the first one's name, which brings no values and only computes.
+    The service does `without` the partners of those names. If that leaves none, a local run
+    `has_stand_in`: an owner under the first one's name, which brings no values and only computes.
     """
     job = job_in_use(config.models)
     current = _Join(config, job, question, say, without, has_stand_in)
-    put_in_use(config.models, job)
     say(f"serving job {job} of model {config.model}")
     complaint = None
     try:

@@ -8,8 +8,9 @@ from shlex import quote
 from typing import Any, Literal
 
 from vertree.core.errors import RefusalError
-from vertree.core.model.parts import Record
+from vertree.core.model.parts import JobId, Record
 from vertree.core.model.storage import load_record
+from vertree.core.settings.base import Name
 from vertree.core.system.files import write_private
 
 ApprovalMode = Literal["each", "automatic"]
@@ -38,6 +39,13 @@ class TrainingFacts(Record):
     """The coordinator's word that one column carries over 80% of what this partner adds."""
 
 
+class Committed(Record):
+    """A model's trainings that the coordinator has committed, oldest first."""
+
+    model: Name
+    jobs: tuple[JobId, ...]
+
+
 class _Approval(Record):
     format: Literal[1] = 1
     grant: Grant
@@ -59,11 +67,15 @@ def save_grant(folder: Path, grant: Grant) -> None:
     write_private(folder / _APPROVAL_FILE, _Approval(grant=grant).model_dump_json())
 
 
+def is_decided(folder: Path) -> bool:
+    """Say whether the operator has approved or withdrawn the training in this folder."""
+    return (folder / _APPROVAL_FILE).exists()
+
+
 def grant_of(folder: Path, mode: ApprovalMode) -> Grant:
     """What is granted for the training in this folder. The operator's word outranks the `mode`."""
-    path = folder / _APPROVAL_FILE
-    if path.exists():
-        return load_record(path, _Approval).grant
+    if is_decided(folder):
+        return load_record(folder / _APPROVAL_FILE, _Approval).grant
     return "answers" if mode == "automatic" else "nothing"
 
 

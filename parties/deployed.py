@@ -14,10 +14,11 @@ from vertree.core.prepare.guards import Guards
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.toml import load
 from vertree.parties.admission import DeployedAdmission, Judge, version_of
+from vertree.parties.approval import Committed, Grant, grant_of, load_facts
 from vertree.parties.config import OwnerConfig
 from vertree.parties.metrics import OwnerMetrics
 from vertree.parties.serving.desk import Desk
-from vertree.parties.site import ENDINGS, Admission, Event, Site
+from vertree.parties.site import ENDINGS, Admission, DataSource, Event, Site
 from vertree.parties.state import State
 from vertree.wire.monitoring import monitoring
 
@@ -82,6 +83,7 @@ class DeployedSite(Site):
         if model_job := terms.work.used_model:
             part = state.part(terms.model, model_job, self.name)
             judge.hear(config.policy.against_model(terms.work, part))
+            source = _with_reasons(source, config, state.folder_of(terms.model, model_job))
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
         elif source.reading.label:
@@ -98,6 +100,12 @@ class DeployedSite(Site):
         admission.check_budget(rows=0)
         self.metrics.note_admitted(admission)
         return admission
+
+    def grants(self, trainings: Committed) -> list[Grant | None]:
+        """A part that is still pending is taken into use, now that its job is known to stand."""
+        mode = load(OwnerConfig, self._path).policy.approval
+        folders = [self._state.commit(trainings.model, job) for job in trainings.jobs]
+        return [grant_of(folder, mode) if folder.exists() else None for folder in folders]
 
     def log(self, job: str, event: Event, detail: str | Exception) -> None:
         """Add a line to the log. An error that vertree did not mean to raise gets its traceback."""
@@ -127,3 +135,15 @@ class DeployedSite(Site):
         if len({pin.fingerprint for pin in (*pins, self.coordinator)}) <= len(pins):
             raise InputError(f"{self._path} pins one certificate for two parties")
         return pins
+
+
+def _with_reasons(source: DataSource, config: OwnerConfig, training: Path) -> DataSource:
+    """Unless a dataset has its own `reasons`, give it those that its training's dataset has now.
+
+    An operator can thus add, change or withdraw the names in one place, without a new training.
+    """
+    facts = load_facts(training)
+    trained_on = config.datasets.get(facts.dataset) if facts else None
+    if trained_on is None or "reasons" in source.reading.model_fields_set:
+        return source
+    return replace(source, reading=source.reading.changed(reasons=trained_on.reasons))

@@ -4,21 +4,30 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from vertree.core.errors import InputError, ProtocolError, expect
+from vertree.core.errors import InputError, ProtocolError, VertreeError, expect
+from vertree.core.settings.base import parse
+from vertree.parties.approval import Committed
 from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner
 from vertree.parties.site import Site
 from vertree.wire import timeouts, transport
 from vertree.wire.clock import POLL_SECONDS
 from vertree.wire.envelopes import decode
-from vertree.wire.generated.link_pb2 import Frame, Greeting
+from vertree.wire.generated.link_pb2 import Frame, Granted, Greeting, Trainings
 from vertree.wire.link import SilenceError
 from vertree.wire.session import Session
 
 _OPTIONS = (("grpc.so_reuseport", 0),)  # Or a second server would share a taken port silently.
+_GRANTS = {
+    None: Granted.NO_PART,
+    "nothing": Granted.NOTHING,
+    "answers": Granted.ANSWERS,
+    "answers and a copy": Granted.ANSWERS_AND_A_COPY,
+}
 
 
 class _Sessions:
@@ -31,9 +40,7 @@ class _Sessions:
 
     def carry(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         """Handle one call of `Job`: take in the coordinator's frames, and yield the owner's."""
-        shown: list[object] = list(context.auth_context().get("x509_pem_cert", ()))
-        if shown != [self._owner.site.coordinator.pem]:
-            context.abort(grpc.StatusCode.PERMISSION_DENIED, "only the pinned coordinator may call")
+        _check_caller(self._owner.site, context)
         try:
             session, outgoing = self._attach(decode(next(frames, b""), Frame), context)
         except ProtocolError as error:
@@ -95,6 +102,23 @@ def _check_version(site: Site, greeting: Greeting) -> None:
         raise error
 
 
+def _check_caller(site: Site, context: grpc.ServicerContext) -> None:
+    shown: list[object] = list(context.auth_context().get("x509_pem_cert", ()))
+    if shown != [site.coordinator.pem]:
+        context.abort(grpc.StatusCode.PERMISSION_DENIED, "only the pinned coordinator may call")
+
+
+def _tell_grants(site: Site, request: bytes, context: grpc.ServicerContext) -> bytes:
+    """Handle one call of `Grants`."""
+    _check_caller(site, context)
+    try:
+        asked = decode(request, Trainings)
+        grants = site.grants(parse(Committed, {"model": asked.model, "jobs": tuple(asked.jobs)}))
+    except (VertreeError, OSError):  # Its text may quote the config, so it stays here.
+        context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this owner cannot tell")
+    return Granted(grants=[_GRANTS[grant] for grant in grants]).SerializeToString()
+
+
 def _feed(session: Session, frames: Iterator[bytes]) -> None:
     try:
         for data in frames:
@@ -119,7 +143,8 @@ def serving(
     server = grpc.server(ThreadPoolExecutor(4 * MAX_JOBS_AT_ONCE), options=_OPTIONS)
     sessions = _Sessions(owner)
     methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-        "Job": grpc.stream_stream_rpc_method_handler(sessions.carry)
+        "Job": grpc.stream_stream_rpc_method_handler(sessions.carry),
+        "Grants": grpc.unary_unary_rpc_method_handler(partial(_tell_grants, owner.site)),
     }
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(transport.SERVICE, methods)]

@@ -24,6 +24,7 @@ from vertree.core.settings.sources import Source
 from vertree.core.settings.training import TaskName
 from vertree.core.tables.read.databases import QueryResult
 from vertree.core.tree.metrics import Metrics
+from vertree.parties.approval import Committed, Grant
 from vertree.parties.serving.desk import Desk
 from vertree.wire.generated import job_pb2
 from vertree.wire.generated.mpc_pb2 import Allowance
@@ -228,6 +229,10 @@ class Site(ABC):
 
     def recover(self) -> None:  # noqa: B027
         """Called before any job, once the port is held, and so no earlier process still serves."""
+
+    def grants(self, trainings: Committed) -> list[Grant | None]:
+        """Say what is granted for each training, or None if this owner keeps no part of it."""
+        return [None] * len(trainings.jobs)
 
     @abstractmethod
     def admit(self, terms: Terms) -> Admission:

@@ -296,7 +296,7 @@ class Bundle:
             "volumes": [f"./{name}:/party:ro", f"{name.lower()}-state:/state"],
         }
         if name == COORDINATOR:
-            service["command"] = ["vertree", "coordinator", "train", _CONFIG]
+            service["command"] = ["vertree", "coordinator", "train", _CONFIG, "--use"]
             if not self.party:
                 healthy = (owner.lower() for owner in self.scenario.owners)
                 service["depends_on"] = {

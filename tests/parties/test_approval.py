@@ -21,7 +21,8 @@ from vertree.core.system.progress import quiet
 
 
 def train(sites, **settings):
-    return train_model(sites.coordinator(**{"tree": {"max_depth": 2}} | settings), quiet).job
+    config = sites.coordinator(**{"tree": {"max_depth": 2}} | settings)
+    return train_model(config, quiet, use=True).job
 
 
 def predict(sites, kind=Prediction, **settings):
@@ -64,7 +65,8 @@ def test_an_approval_is_for_one_training_and_the_refusal_names_every_partner(tmp
         second = train(sites)
         with pytest.raises(InputError, match=f"shop refused .*{second}. telco refused .*{second}"):
             predict(sites)
-        assert second in one_line_error("approve", sites.path("shop"), "--yes")
+        third = train_model(sites.coordinator(tree={"max_depth": 1}), quiet).job
+        assert third in one_line_error("approve", sites.path("shop"), "--yes")
         approve(sites, "--job", second)
         with pytest.raises(InputError, match=r"^telco refused"):
             predict(sites)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -40,7 +41,7 @@ def approve(
     *,
     model: ModelName = None,
     job: Annotated[
-        str | None, typer.Option("--job", metavar="JOB", help="Which, of several trainings.")
+        str | None, typer.Option("--job", metavar="JOB", help="Default: the one that awaits you.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Ask nothing.")] = False,
     dominant: Annotated[
@@ -77,14 +78,9 @@ def approve(
         if as_json:
             print_json({"model": model, "jobs": jobs, "grant": "nothing"})
         return
-    if len(jobs) > 1:
-        raise InputError(
-            f"model {model} has {len(jobs)} trainings; name one with --job, such as the latest, "
-            f"{jobs[-1]}"
-        )
-    (job,) = jobs
+    job = _awaited(state, model, jobs)
     facts = load_facts(state.folder_of(model, job))
-    warnings = _warnings(facts, parts[0].is_sealed, settings.policy.predicted_rows)
+    warnings = _warnings(facts, parts[jobs.index(job)].is_sealed, settings.policy.predicted_rows)
     if not as_json:
         lines = _lines_of(facts) if facts else _lines_from_log(state.logged(job))
         print_table([["training", f"{job} of model {model}"], *lines], text_columns=2)
@@ -100,7 +96,7 @@ def approve(
     if as_json:
         known = facts.model_dump(mode="json", exclude={"format"}) if facts else None
         print_json(
-            {"model": model, "jobs": jobs, "grant": grant, "facts": known, "warnings": warnings}
+            {"model": model, "jobs": [job], "grant": grant, "facts": known, "warnings": warnings}
         )
 
 
@@ -112,6 +108,21 @@ def _trainings(state: "State", model: str, job: str | None) -> list[str]:
     if job is not None and job not in jobs:
         raise InputError(f"model {model} has no job {quoted(job)}; its latest is {jobs[-1]}")
     return [job] if job else jobs
+
+
+def _awaited(state: "State", model: str, jobs: list[str]) -> str:
+    """Name the latest training, unless several have come since the operator last decided on one."""
+    from vertree.parties.approval import is_decided
+
+    new = list(takewhile(lambda job: not is_decided(state.folder_of(model, job)), reversed(jobs)))
+    if len(new) > 1:
+        raise InputError(
+            f"model {model} has {len(new)} new trainings; name one with --job, such as the latest, "
+            f"{jobs[-1]}. The coordinator's operator sees with `jobs` which is in use"
+        )
+    if len(jobs) > 1:
+        say(f"note: {jobs[-1]} is the latest of {len(jobs)} trainings; --job names another")
+    return jobs[-1]
 
 
 def _warnings(facts: "TrainingFacts | None", is_sealed: bool, predicted_rows: int) -> list[str]:

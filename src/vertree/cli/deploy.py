@@ -1,5 +1,6 @@
 """Commands for one party on its own host, and for the bundles that run them."""
 
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from vertree.cli.flags import (
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
 from vertree.cli.predict import Explain, Probabilities, Threshold, Without
 from vertree.cli.train import Resume, offering_resume, print_result
+from vertree.cli.trainings import list_trainings
 from vertree.core.errors import InputError, RefusalError
 from vertree.core.settings.base import parse
 from vertree.core.settings.toml import load
@@ -36,6 +38,10 @@ DatasetName = Annotated[
     str | None, typer.Option(metavar="NAME", help="As the owners call it. Default: training.")
 ]
 ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="Default: main.")]
+Released = Annotated[
+    str | None,
+    typer.Option("--job", metavar="JOB", help="Default: the latest training."),
+]
 WAITING = "waiting for the owners"
 
 
@@ -114,16 +120,20 @@ def train(
     dataset: DatasetName = None,
     model: ModelName = None,
     resume: Resume = False,
+    use: Annotated[
+        bool, typer.Option("--use", help="Put it in use, in place of an earlier training.")
+    ] = False,
     as_json: AsJson = False,
     assignments: Assignments = None,
     job: Given,
     tree: Given,
 ) -> None:
-    """Train a model with the owners. Earlier trainings of that name stay.
+    """Train a model with the owners. Only its first training goes into use by itself.
 
     Example: vertree coordinator train notary/config.toml --learner boost
     """
     from vertree.coordinator.deployed import could_resume, train_model
+    from vertree.coordinator.models import job_in_use
     from vertree.core.model.storage import Model
     from vertree.scenarios.results import Result, local_cost, row_counts
 
@@ -137,16 +147,24 @@ def train(
         )
     with offering_resume(), showing_progress(WAITING) as progress:
         try:
-            outcome = train_model(settings, progress, resume=resume)
+            outcome = train_model(settings, progress, resume=resume, use=use)
         except RefusalError as refusal:
             hint = "vertree coordinator check, with the same flags, lists all that policies lack"
             raise RefusalError(f"{refusal} ({hint})") from None
     held = Model(outcome.part, {})
     rows = row_counts(held, outcome.alignment)
     cost = local_cost(start, cpu_start, outcome.fit_seconds, outcome.traffic)
-    print_result(
-        Result(held, rows, cost, tuple(outcome.notes)), settings.models / outcome.job, as_json
-    )
+    result = Result(held, rows, cost, tuple(outcome.notes))
+    in_use = job_in_use(settings.models)
+    if as_json:
+        say_notes(result.notes)
+        print_json(result.as_json() | {"in_use": in_use == outcome.job})
+    else:
+        print_result(result, settings.models / outcome.job, as_json=False)
+    if in_use != outcome.job:
+        words = ["use", str(config), "--model", settings.model, "--job", outcome.job]
+        say(f"this training is not in use, and {in_use} still is; to switch, run")
+        say(f"  vertree coordinator {shlex.join(words)}")
 
 
 @coordinator.command()
@@ -184,6 +202,9 @@ def evaluate(
     *,
     dataset: DatasetName = None,
     model: ModelName = None,
+    job: Annotated[
+        str | None, typer.Option("--job", metavar="JOB", help="Another than the one in use.")
+    ] = None,
     without: Without = None,
     as_json: AsJson = False,
 ) -> None:
@@ -197,7 +218,7 @@ def evaluate(
 
     settings = coordinator_config(config, dataset, model)
     with showing_progress(WAITING) as progress:
-        outcome = use_model(settings, Evaluation, Question(), progress, without or ())
+        outcome = use_model(settings, Evaluation, Question(), progress, without or (), job)
     _print_prediction_job(outcome, as_json)
 
 
@@ -235,9 +256,7 @@ def report(
     *,
     dataset: DatasetName = None,
     model: ModelName = None,
-    job: Annotated[
-        str | None, typer.Option("--job", metavar="JOB", help="Another than the one in use.")
-    ] = None,
+    job: Released = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the label owner a training's details, once every partner has approved it.
@@ -252,7 +271,12 @@ def report(
 
 @coordinator.command("open")
 def unseal(
-    config: Config, *, dataset: DatasetName = None, model: ModelName = None, as_json: AsJson = False
+    config: Config,
+    *,
+    dataset: DatasetName = None,
+    model: ModelName = None,
+    job: Released = None,
+    as_json: AsJson = False,
 ) -> None:
     """Give the label owner a model to read, once every partner has approved with --open.
 
@@ -261,7 +285,7 @@ def unseal(
     from vertree.core.protocols.jobs.open import Unsealing
 
     news = "{owner} has a copy to read in its folder, as {folder}."
-    _release(coordinator_config(config, dataset, model), Unsealing, None, "readable", news, as_json)
+    _release(coordinator_config(config, dataset, model), Unsealing, job, "readable", news, as_json)
 
 
 def _release(
@@ -274,10 +298,20 @@ def _release(
 ) -> None:
     """Hand the label owner more of a model, and say where under its `shelf` that now lies."""
     from vertree.coordinator.deployed import release_model
+    from vertree.coordinator.models import job_in_use, jobs_of
 
-    with showing_progress(WAITING):
-        part, notes = release_model(settings, kind, job)
-    say_notes(notes)
+    latest = jobs_of(settings.models)[-1]
+    in_use = job_in_use(settings.models)
+    hint = f"this is the latest training; for the one in use, add --job {in_use}"
+    needs_hint = job is None and latest != in_use
+    try:
+        with showing_progress(WAITING):
+            part, notes = release_model(settings, kind, job or latest)
+    except InputError as error:
+        if needs_hint:
+            raise InputError(f"{error} ({hint})") from None
+        raise
+    say_notes([hint, *notes] if needs_hint else notes)
     owner = part.owners[part.label_owner]
     folder = f"{shelf}/{settings.model}/{part.job}"
     if as_json:
@@ -288,11 +322,11 @@ def _release(
 
 @coordinator.command()
 def jobs(config: Config, *, model: ModelName = None, as_json: AsJson = False) -> None:
-    """List a model's trainings.
+    """List a model's trainings, each with its settings, its score and its partners' approvals.
 
     Example: vertree coordinator jobs notary/config.toml --model main
     """
-    _list_jobs(coordinator_config(config, None, model).models, None, as_json)
+    list_trainings(coordinator_config(config, None, model), as_json)
 
 
 @coordinator.command()
@@ -307,7 +341,11 @@ def use(
 
     Example: vertree coordinator use notary/config.toml --job JOB
     """
-    _list_jobs(coordinator_config(config, None, model).models, job, as_json)
+    from vertree.coordinator.models import put_in_use
+
+    settings = coordinator_config(config, None, model)
+    put_in_use(settings.models, job)
+    list_trainings(settings, as_json)
 
 
 def deploy(
@@ -390,33 +428,6 @@ def _check_owner(settings: "OwnerConfig") -> None:
         host, _, port = settings.listen.rpartition(":")
         host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
         check_health(f"{host}:{port}", identity)
-
-
-def _list_jobs(folder: Path, use: str | None, as_json: bool) -> None:
-    from vertree.coordinator import models
-
-    if use is not None:
-        models.put_in_use(folder, use)
-    parts = [models.load_job(folder, job) for job in models.jobs_of(folder)]
-    in_use = models.job_in_use(folder)
-    jobs = [
-        {
-            "job": part.job,
-            "protocol": part.protocol,
-            "learner": part.settings.tree.learner,
-            "in_use": part.job == in_use,
-        }
-        for part in parts
-    ]
-    if as_json:
-        print_json({"jobs": jobs})
-        return
-    headings = ["job", "protocol", "learner"]
-    lines = [
-        [*(str(job[heading]) for heading in headings), "in use" if job["in_use"] else ""]
-        for job in jobs
-    ]
-    print_table([[*headings, ""], *lines], text_columns=4)
 
 
 def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:

@@ -24,17 +24,23 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!vertree/wire/generated/link.proto\x12\x07vertree\"~\n\x05\x46rame\x12#\n\x08greeting\x18\x01 \x01(\x0b\x32\x11.vertree.Greeting\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x14\n\x0c\x61\x63knowledged\x18\x04 \x01(\x04\x12\x12\n\x05\x61\x62ort\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_abort\"9\n\x08Greeting\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07resumes\x18\x03 \x01(\x08\x32\x32\n\x05Owner\x12)\n\x03Job\x12\x0e.vertree.Frame\x1a\x0e.vertree.Frame(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!vertree/wire/generated/link.proto\x12\x07vertree\"(\n\tTrainings\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04jobs\x18\x02 \x03(\t\"y\n\x07Granted\x12&\n\x06grants\x18\x01 \x03(\x0e\x32\x16.vertree.Granted.Grant\"F\n\x05Grant\x12\x0b\n\x07NO_PART\x10\x00\x12\x0b\n\x07NOTHING\x10\x01\x12\x0b\n\x07\x41NSWERS\x10\x02\x12\x16\n\x12\x41NSWERS_AND_A_COPY\x10\x03\"~\n\x05\x46rame\x12#\n\x08greeting\x18\x01 \x01(\x0b\x32\x11.vertree.Greeting\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x14\n\x0c\x61\x63knowledged\x18\x04 \x01(\x04\x12\x12\n\x05\x61\x62ort\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_abort\"9\n\x08Greeting\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07resumes\x18\x03 \x01(\x08\x32\x62\n\x05Owner\x12)\n\x03Job\x12\x0e.vertree.Frame\x1a\x0e.vertree.Frame(\x01\x30\x01\x12.\n\x06Grants\x12\x12.vertree.Trainings\x1a\x10.vertree.Grantedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vertree.wire.generated.link_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FRAME']._serialized_start=46
-  _globals['_FRAME']._serialized_end=172
-  _globals['_GREETING']._serialized_start=174
-  _globals['_GREETING']._serialized_end=231
-  _globals['_OWNER']._serialized_start=233
-  _globals['_OWNER']._serialized_end=283
+  _globals['_TRAININGS']._serialized_start=46
+  _globals['_TRAININGS']._serialized_end=86
+  _globals['_GRANTED']._serialized_start=88
+  _globals['_GRANTED']._serialized_end=209
+  _globals['_GRANTED_GRANT']._serialized_start=139
+  _globals['_GRANTED_GRANT']._serialized_end=209
+  _globals['_FRAME']._serialized_start=211
+  _globals['_FRAME']._serialized_end=337
+  _globals['_GREETING']._serialized_start=339
+  _globals['_GREETING']._serialized_end=396
+  _globals['_OWNER']._serialized_start=398
+  _globals['_OWNER']._serialized_end=496
 # @@protoc_insertion_point(module_scope)
