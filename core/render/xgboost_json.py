@@ -35,7 +35,7 @@ class Exported:
 
 @dataclass(frozen=True)
 class _Link:
-    """XGBoost's counterpart of a loss. Its margin is `unit` times a score, plus a start."""
+    """XGBoost's counterpart of a loss. A score of 1 adds `unit` to its margin."""
 
     objective: Json
     unit: float
@@ -43,6 +43,8 @@ class _Link:
     """The prediction before any tree. The first round's leaves hold the starting scores."""
     classes: int = 0
     targets: int = 1
+    origin: float = 0.0
+    """What the first round's leaves add to the margin, besides the starting scores."""
 
 
 def as_xgboost(model: Model) -> Exported:
@@ -50,7 +52,7 @@ def as_xgboost(model: Model) -> Exported:
     features = exported_features(model)
     _, label = model.whole()
     link = _link_for(label)
-    trees = _trees(model, features, link.unit)
+    trees = _trees(model, features, link)
     assert label.boosting is not None
     outputs = len(label.boosting.base)
     booster = {
@@ -106,12 +108,17 @@ def _link_for(label: LabelPart) -> _Link:
     if loss.name == "logistic":
         objective = {"name": "binary:logistic", **unweighted}
         return _Link(objective, 1 / loss.one, 0.5, targets=loss.outputs)
+    if label.is_count:
+        # A row's exposure comes as its base margin, which takes the place of the base score.
+        origin, unit = label.log_scale
+        step = {"poisson_regression_param": {"max_delta_step": "0.7"}}
+        return _Link({"name": "count:poisson", **step}, unit, 1.0, origin=origin)
     origin, unit = label.integer_scale
     objective = {"name": "reg:squarederror", **unweighted}
     return _Link(objective, unit * label.span, label.low + origin * label.span)
 
 
-def _trees(model: Model, features: Sequence[Feature], unit: float) -> list[Json]:
+def _trees(model: Model, features: Sequence[Feature], link: _Link) -> list[Json]:
     whole, label = model.whole()
     assert label.boosting is not None
     parts = model.opened().owners
@@ -126,10 +133,10 @@ def _trees(model: Model, features: Sequence[Feature], unit: float) -> list[Json]
                 splits[node] = place, features[place].condition(test)
         scores = np.array(label.boosting.values[number], float)
         covers = _covers(shape, scores, whole.scores["train"].rows)
-        start = base[number] if number < len(base) else 0
+        start = link.origin + base[number] * link.unit if number < len(base) else 0
         sizes = {"num_nodes": str(len(shape)), "num_feature": str(len(features))}
         tree_param = {"num_deleted": "0", "size_leaf_vector": "1", **sizes}
-        nodes = _nodes(shape, splits, (start + scores) * unit, covers)
+        nodes = _nodes(shape, splits, start + scores * link.unit, covers)
         trees.append({"id": number, "tree_param": tree_param, **nodes})
     return trees
 
@@ -249,6 +256,12 @@ def _notes(model: Model, features: Sequence[Feature], link: _Link) -> tuple[str,
             notes.append(f"its outputs are the classes {', '.join(map(quoted, classes))}")
         else:
             notes.append(f"it predicts the probability of {quoted(classes[-1])}")
+    if exposure := label.exposure:
+        in_seconds = " in seconds" if exposure.type.kind == "duration" else ""
+        notes.append(
+            f"it predicts a rate; for counts, give the logarithm of {quoted(exposure.name)}"
+            f"{in_seconds} as base_margin"
+        )
     if link.targets > 1:
         notes.append(
             "this older model boosted each class against the rest, so divide each row of "

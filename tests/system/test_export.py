@@ -109,11 +109,12 @@ def our_scores(saved, files):
     return chances[:, 1:] if chances.shape[1] == 2 else chances
 
 
-def assert_scores(booster, frame, expected):
-    matrix = xgboost.DMatrix(frame, enable_categorical=True, nthread=1)
+def assert_scores(booster, frame, expected, base_margin=None):
+    matrix = xgboost.DMatrix(frame, base_margin=base_margin, enable_categorical=True, nthread=1)
     close = {"rtol": 1e-6, "atol": 1e-5}
     np.testing.assert_allclose(booster.predict(matrix, strict_shape=True), expected, **close)
-    np.testing.assert_allclose(booster.inplace_predict(frame, strict_shape=True), expected, **close)
+    in_place = booster.inplace_predict(frame, base_margin=base_margin, strict_shape=True)
+    np.testing.assert_allclose(in_place, expected, **close)
     margins = booster.predict(matrix, output_margin=True, strict_shape=True)
     shap = booster.predict(matrix, pred_contribs=True, strict_shape=True)
     np.testing.assert_allclose(shap.sum(axis=2), margins, **close)
@@ -168,6 +169,22 @@ def test_a_frame_that_pandas_reads_needs_only_the_manuals_steps(files, tmp_path)
     assert "shop's part of the model is absent" in one_line_error(
         "export", "model/bank", "model/coordinator", "--out", "other.json", cwd=tmp_path
     )
+
+
+@pytest.mark.parametrize("reading", [{"exposure": "years"}, {"ignore": ["years"]}], ids=str)
+def test_a_count_takes_its_exposure_as_the_base_margin(reading):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((600, 3)), columns=["age", "late", "years"])
+    table["claims"] = random.poisson(table["years"] * np.exp(table["age"] + 2 * table["late"]))
+    data = {"bank": table.drop(columns="late").reset_index(), "shop": table[["late"]].reset_index()}
+    owners = {name: {"data": frame, "id": "index"} for name, frame in data.items()}
+    owners["bank"] |= {"label": "claims", **reading}
+    saved = fitted({"tree": {"learner": "boost", "loss": "poisson", "trees": 8}, "owners": owners})
+    booster = booster_of(saved)
+    assert '"count:poisson"' in booster.save_config()
+    offsets = np.log(table["years"]) if "exposure" in reading else None
+    assert_scores(booster, saved.features(data), our_scores(saved, data), offsets)
+    assert ("base_margin" in " ".join(as_xgboost(saved.model).notes)) == ("exposure" in reading)
 
 
 def test_the_covers_give_xgboost_our_explanations(files):
