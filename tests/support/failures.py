@@ -270,7 +270,7 @@ def _assert_nothing_is_left(deployment):
 
 def _jobs(folder):
     """The trainings that the coordinator has committed."""
-    return {path.name for path in folder.glob(f"{COORDINATOR}/state/models/main/*")}
+    return {path.name for path in folder.glob(f"{COORDINATOR}/state/models/main/[0-9]*")}
 
 
 def stored_model(folder, job):

@@ -230,7 +230,7 @@ def test_each_service_runs_from_the_wheel_on_a_host_of_its_own(tmp_path):
     guards = Guards(Secret((tmp_path / "grower-state/results/lots.key").read_bytes()))
     table, settings = pool(scenario.owners).table, scenario.settings.spelled_out()
     reference = pooled.fit(Dataset(table, settings, ReadSettings(), guards=guards))[0]
-    jobs = list(tmp_path.glob("coordinator-state/results/models/main/*"))
+    jobs = list(tmp_path.glob("coordinator-state/results/models/main/[0-9]*"))
     assert len(jobs) == 2
     for job in jobs:
         assert_same(
