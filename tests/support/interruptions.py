@@ -13,14 +13,15 @@ from vertree.core.protocols.mpc.boosting import MaskedBooster
 def rounds_grown(stop_at=None):
     """Gather the rounds that the coordinator grows, as a set of numbers for each model.
 
-    With `stop_at`, the job in the block must fail as that round begins, counting from 0.
+    With `stop_at`, the job in the block must fail as that round of a joint model begins.
     """
     grown = defaultdict(set)
     grow_round = MaskedBooster.grow_round
 
     def counted(booster, number):
         if booster._party.is_coordinator:
-            if number == stop_at:
+            # The label owner's own model takes fewer trips, and would get there first.
+            if number == stop_at and booster._checkpoint._model.startswith("joint"):
                 raise VertreeError("the power failed")
             grown[booster._division.fold.number, booster._matrix.places.count].add(number)
         return grow_round(booster, number)
