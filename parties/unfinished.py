@@ -5,13 +5,12 @@ would have given. So each owner checks its own inputs against its record. An own
 record, and so the coordinator also holds it to the *fingerprint* that it gave in the first job.
 """
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
 from vertree.core.crypto.secret import Secret
-from vertree.core.errors import RefusalError, expect
+from vertree.core.errors import ProtocolError, RefusalError, expect
 from vertree.core.model.parts import JobId, Record
 from vertree.core.model.storage import load_record
 from vertree.core.prepare.dataset import Dataset
@@ -20,6 +19,7 @@ from vertree.core.protocols.jobs.train import Training
 from vertree.core.protocols.resuming import Facts, changed_names, job_facts, require_same_terms
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.files import write_private
+from vertree.parties.site import Admission
 
 Hex = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
@@ -27,24 +27,26 @@ Hex = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 class _Inputs(Record):
     """All that an owner brings to a training."""
 
-    reading: Facts
+    settings: Facts
     data: Hex
     lots: Hex | None
     """A digest of the label owner's `lots.key`, if it has one."""
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "_Inputs":
+    def of(cls, dataset: Dataset, admission: Admission) -> "_Inputs":
+        # By moving its floors, an owner could search for exact counts in the refusals.
+        floors = {"min_rows": admission.min_rows, "min_class_rows": admission.min_class_rows}
         chosen = dataset.settings.tree.model_dump(mode="json", include={"task", "class_weight"})
         lot_key = dataset.guards.lot_key
         return cls(
-            reading=dataset.reading.model_dump(mode="json") | chosen,
+            settings=dataset.reading.model_dump(mode="json") | chosen | floors,
             data=digest_of(dataset).hex(),
             lots=lot_key.derive("digest").reveal().hex() if lot_key else None,
         )
 
     def change_to(self, now: "_Inputs") -> str | None:
         """Name what differs `now`, in words that a peer may hear, or return None."""
-        if names := changed_names(self.reading, now.reading):
+        if names := changed_names(self.settings, now.settings):
             return f"setting {names[0]}"
         if self.lots != now.lots:
             return "lots.key"
@@ -66,12 +68,14 @@ class Attempt:
     """One job's attempt at a training that keeps a checkpoint."""
 
     def __init__(
-        self, folder: Path, owner: str, terms: Terms, training: Training, dataset: Dataset
+        self, admission: Admission, owner: str, terms: Terms, training: Training, dataset: Dataset
     ) -> None:
-        """Raise a `RefusalError` if the job resumes anything but a like one in the `folder`."""
-        self._path = folder / f"{training.resumes or terms.job}.json"
+        """Raise a `RefusalError` if the job resumes anything but a like one of this owner's."""
+        if admission.unfinished is None:
+            raise ProtocolError("this owner keeps no record of unfinished jobs")
+        self._path = admission.unfinished / f"{training.resumes or terms.job}.json"
         facts = job_facts(terms.owners, training.settings, terms.dataset, terms.model)
-        inputs = _Inputs.of(dataset)
+        inputs = _Inputs.of(dataset, admission)
         jobs: tuple[str, ...] = ()
         self.key = Secret.fresh()
         """It hides this owner's inputs in its fingerprint, and the label owner's pads follow."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from vertree.core.errors import ProtocolError
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.protocols.jobs.train import OnTrainingRows, Training
 from vertree.parties.job import Job
@@ -17,10 +16,9 @@ def take_part(training: Training, opening: Opening) -> None:
     opening.admission.check_room()
     job, dataset = begin_with_dataset(training, opening)
     if training.keeps_checkpoint:
-        folder = job.admission.unfinished
-        if folder is None:
-            raise ProtocolError("this owner keeps no record of unfinished jobs")
-        job = replace(job, attempt=Attempt(folder, job.site.name, job.terms, training, dataset))
+        job = replace(
+            job, attempt=Attempt(job.admission, job.site.name, job.terms, training, dataset)
+        )
     program_for(job).train(training.settings, dataset)
 
 

@@ -9,7 +9,7 @@ import tempfile
 import pandas as pd
 import pytest
 
-from support import wide
+from support import one_line_error, vertree, wide
 from support.interruptions import rounds_grown
 from support.service import eventually
 from support.sites import Sites
@@ -84,6 +84,11 @@ def draw_new_lots(sites, folder):
     (folder / "state" / "lots.key").unlink()
 
 
+def raise_the_floor(sites, folder):
+    sites.configs[folder.name]["policy"]["min_rows"] = 299
+    sites.write(folder.name)
+
+
 def change_key(sites, folder):
     (path,) = folder.glob("state/unfinished/*")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"key": "0" * 64}))
@@ -95,11 +100,17 @@ def test_an_owner_that_changes_its_inputs_is_caught_even_if_it_edits_its_record(
         ("bank", swap_labels, "bank's data has changed"),
         ("bank", drop_a_row, "bank's data has changed"),
         ("bank", draw_new_lots, "bank's lots.key has changed"),
+        ("bank", raise_the_floor, "bank's setting min_rows has changed"),
         ("bank", change_key, "bank's data, settings or keys"),
         ("shop", drop_a_row, "shop's data has changed"),
     ):
         folder = sites.folder / owner
-        files = [folder / "data.csv", *folder.glob("state/*.key"), *folder.glob("state/unf*/*")]
+        files = [
+            folder / "data.csv",
+            sites.path(owner),
+            *folder.glob("state/*.key"),
+            *folder.glob("state/unf*/*"),
+        ]
         before = {path: path.read_bytes() for path in files}
         change(sites, folder)
         with pytest.raises(InputError, match=its_own_word):
@@ -113,6 +124,14 @@ def test_an_owner_that_changes_its_inputs_is_caught_even_if_it_edits_its_record(
     # No owner was told even a number of matches.
     assert [entry["event"] for entry in sites.log("bank")].count("aligned") == 1
     assert train(sites, resume=True).part.trees
+
+
+@pytest.mark.wide
+def test_the_command_resumes(sites):
+    interrupt(sites)
+    command = ("coordinator", "train", sites.path("notary"), "--resume")
+    assert "trees was 6 and is now 7" in one_line_error(*command, "--trees", 7)
+    assert "resuming after 5 trees" in vertree(*command).stderr
 
 
 def test_an_owner_refuses_other_terms_whatever_the_coordinator_stores(sites):
