@@ -29,13 +29,20 @@ _waiting: list[Forkserver] = []
 
 def start_ahead() -> None:
     """Start the forkserver that `take` will return. It is ended at exit if it is never needed."""
-    _waiting.append(server := _start())
-    atexit.register(server.process.kill)
+    _waiting.append(_start())
+    atexit.register(_end_unused)
 
 
 def take() -> Forkserver:
     """Return a forkserver for one job. It waits to be sent the parties' ends of their lines."""
     return _waiting.pop() if _waiting else _start()
+
+
+def _end_unused() -> None:
+    for server in _waiting:
+        server.end.close()
+        server.process.kill()
+        server.process.wait()
 
 
 def _start() -> Forkserver:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -239,7 +239,8 @@ def describe_ids(ids: NDArray[np.object_]) -> str:
     shortest = min(map(len, sample))
     longest = max(map(len, sample))
     traits = [f"{shortest}{'' if shortest == longest else f' to {longest}'} characters"]
-    prefix = commonprefix(sample).rstrip("0123456789")  # noqa: RUF071
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*sample, strict=False))
+    prefix = "".join(letters[0] for letters in shared).rstrip("0123456789")
     if prefix:
         traits.append(f"prefix {quoted(prefix)}")
     styles = Counter(map(_style, sample))
