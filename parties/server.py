@@ -16,18 +16,20 @@ from vertree.parties.owner import MAX_JOBS_AT_ONCE, Owner
 from vertree.parties.site import Site
 from vertree.wire import timeouts, transport
 from vertree.wire.clock import POLL_SECONDS
+from vertree.wire.descriptors import connection_limit
 from vertree.wire.envelopes import decode
 from vertree.wire.generated.link_pb2 import Frame, Granted, Greeting, Trainings
 from vertree.wire.link import SilenceError
 from vertree.wire.session import Session
 
-_OPTIONS = (("grpc.so_reuseport", 0),)  # Or a second server would share a taken port silently.
 _GRANTS = {
     None: Granted.NO_PART,
     "nothing": Granted.NOTHING,
     "answers": Granted.ANSWERS,
     "answers and a copy": Granted.ANSWERS_AND_A_COPY,
 }
+_HANDSHAKE_SECONDS = 10
+_IDLE_SECONDS = 60
 
 
 class _Sessions:
@@ -129,6 +131,16 @@ def _feed(session: Session, frames: Iterator[bytes]) -> None:
         pass  # The coordinator dials again, or its silence ends the job.
 
 
+def _options() -> list[tuple[str, int]]:
+    """Return the server's options. A connection that carries a job is never idle."""
+    return [
+        ("grpc.so_reuseport", 0),  # Or a second server would share a taken port silently.
+        ("grpc.server_handshake_timeout_ms", 1000 * _HANDSHAKE_SECONDS),
+        ("grpc.max_connection_idle_ms", 1000 * _IDLE_SECONDS),
+        ("grpc.max_allowed_incoming_connections", connection_limit()),
+    ]
+
+
 @contextmanager
 def serving(
     owner: Owner, address: str, statuses: health.HealthServicer | None = None
@@ -140,7 +152,7 @@ def serving(
     identity = owner.site.identity
     stopping = threading.Event()
     limits = timeouts.in_use()
-    server = grpc.server(ThreadPoolExecutor(4 * MAX_JOBS_AT_ONCE), options=_OPTIONS)
+    server = grpc.server(ThreadPoolExecutor(4 * MAX_JOBS_AT_ONCE), options=_options())
     sessions = _Sessions(owner)
     methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
         "Job": grpc.stream_stream_rpc_method_handler(sessions.carry),
