@@ -38,6 +38,24 @@ def megabytes(process: psutil.Process) -> list[int]:
     return [member.memory_info().rss >> 20 for member in (process, *process.children())]
 
 
+def cpu_seconds(process: psutil.Process) -> float:
+    """Return the CPU time that the coordinator and the owners have used so far."""
+    return sum(sum(member.cpu_times()[:2]) for member in (process, *process.children()))
+
+
+def beside_large_requests(port: int, large: str, small: list[str | None]) -> None:
+    """Print how long single rows take while another client sends large requests."""
+    times = []
+    with ThreadPoolExecutor(1) as pool:
+        background = pool.submit(latencies, port, [large] * 3)
+        while not background.done():
+            times += latencies(port, [small[len(times) % len(small)]])
+    print(
+        f"1,000 rows: median {np.median(background.result()):,.0f} ms; one row meanwhile: "
+        f"median {np.median(times):.0f} ms, worst {max(times):.0f} ms"
+    )
+
+
 def main(partner_rows: int = 1_000_000, requests: int = 5000) -> None:
     folder = Workload(10_000, 2).folder
     wide = Workload(partner_rows, 2).folder
@@ -67,15 +85,23 @@ def main(partner_rows: int = 1_000_000, requests: int = 5000) -> None:
             bodies = [
                 json.dumps({"rows": [row]}) for row in later_rows.slice(0, requests).to_pylist()
             ]
+            parties = psutil.Process(service.pid)
             for name, requests_sent in (("bare", [None] * 500), ("one row", bodies[:500])):
+                used = cpu_seconds(parties)
                 median, worst = np.percentile(latencies(port, requests_sent), [50, 99])
-                print(f"{name}: median {median:.1f} ms, 99th percentile {worst:.1f} ms")
-            before = megabytes(psutil.Process(service.pid))
+                cpu = 1000 * (cpu_seconds(parties) - used) / len(requests_sent)
+                print(
+                    f"{name}: median {median:.1f} ms, 99th percentile {worst:.1f} ms, "
+                    f"{cpu:.2f} ms of CPU"
+                )
+            before = megabytes(parties)
             start = time.perf_counter()
             with ThreadPoolExecutor(32) as pool:
                 list(pool.map(lambda client: latencies(port, bodies[client::32]), range(32)))
             print(f"32 clients: {len(bodies) / (time.perf_counter() - start):,.0f} rows a second")
-            print(f"MB of each process: {before}, then {megabytes(psutil.Process(service.pid))}")
+            print(f"MB of each process: {before}, then {megabytes(parties)}")
+            large = json.dumps({"rows": later_rows.slice(0, 1000).to_pylist()})
+            beside_large_requests(port, large, bodies)
         finally:
             service.terminate()
 
