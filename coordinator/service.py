@@ -1,22 +1,26 @@
 """Keeping a service up: one join after another, each opened before the last one ends."""
 
+import math
+import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from vertree.coordinator.deployed import CoordinatorConfig, budgets_for, dialled, owners_for
 from vertree.coordinator.jobs.serve import ServiceSide
 from vertree.coordinator.jobs.side import Inputs
 from vertree.coordinator.models import job_in_use, load_job
-from vertree.core.errors import RefusalError, VertreeError
+from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.departure import after_departures
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.jobs.serve import Service
+from vertree.core.system.folders import locked
 from vertree.core.system.workspace import Workspace
 
 _TICK_SECONDS = 0.2
 _RETRY_SECONDS = 2.0
+_LONGEST_RETRY_SECONDS = 30.0
 
 
 class _Join(threading.Thread):
@@ -46,6 +50,10 @@ class _Join(threading.Thread):
             self._closing = stack.pop_all()
         self.start()
 
+    def stands_for(self, job: str) -> bool:
+        """Say whether it is still answering for this job, under the configs that let it in."""
+        return self.is_alive() and self.job == job and not self.side.has_new_config
+
     def run(self) -> None:
         try:
             with self._closing:
@@ -69,28 +77,54 @@ def serve_model(
     `has_stand_in`: an owner under the first one's name, which brings no values and only computes.
     """
     job = job_in_use(config.models)
-    current = _Join(config, job, question, say, without, has_stand_in)
-    say(f"serving job {job} of model {config.model}")
-    complaint = None
-    try:
-        while not is_over():
-            time.sleep(_TICK_SECONDS)
-            try:
-                job = job_in_use(config.models)
-                if current.is_alive() and not current.side.is_stale and job == current.job:
+    with _as_only_service(config):
+        current = _Join(config, job, question, say, without, has_stand_in)
+        say(f"serving job {job} of model {config.model}")
+        complaint = None
+        failed_at = -math.inf
+        pause = _RETRY_SECONDS
+        try:
+            while not is_over():
+                time.sleep(_TICK_SECONDS)
+                waited = time.monotonic() - failed_at
+                if waited < _RETRY_SECONDS:
                     continue
-                previous = current
-                current = _Join(config, job, question, say, without, has_stand_in)
-                previous.side.retire()
-                complaint = None
-                say(f"serving job {job} of model {config.model}, after a fresh join")
-            except VertreeError as error:
-                if isinstance(error, RefusalError):
-                    current.side.retire()  # The old join has the consent of an old config.
-                if str(error) != complaint:
-                    complaint = str(error)
-                    say(f"cannot join afresh, and will try again: {complaint}")
-                time.sleep(_RETRY_SECONDS)
-    finally:
-        current.side.retire()
-        current.join(3)
+                try:
+                    job = job_in_use(config.models)
+                    if current.stands_for(job) and (not current.side.is_stale or waited < pause):
+                        continue
+                    previous = current
+                    current = _Join(config, job, question, say, without, has_stand_in)
+                    previous.side.hand_over()
+                    complaint = None
+                    pause = _RETRY_SECONDS
+                    say(f"serving job {job} of model {config.model}, after a fresh join")
+                except VertreeError as error:
+                    failed_at = time.monotonic()
+                    text = f"cannot join afresh, and will try again: {error}"
+                    if current.stands_for(job):
+                        # Each try has every owner read its file, and adds to its log.
+                        pause = min(1.5 * pause, _LONGEST_RETRY_SECONDS)
+                        text += "; the last join answers meanwhile"
+                    elif isinstance(error, RefusalError):
+                        current.side.retire()
+                    if text != complaint:
+                        complaint = text
+                        say(complaint)
+        finally:
+            current.side.retire()
+            current.join(3)
+
+
+@contextmanager
+def _as_only_service(config: CoordinatorConfig) -> Iterator[None]:
+    """Keep a second service of the model out, since the two would take each other's requests."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # It cannot lock a folder.
+            try:
+                stack.enter_context(locked(config.models, wait=False))
+            except BlockingIOError:
+                raise InputError(
+                    f"another process is serving model {config.model}; stop that first"
+                ) from None
+        yield

@@ -241,6 +241,14 @@ class DeployedAdmission(Admission):
         has_changed = any(version_of(path) != version for path, version in self.watched.items())
         return has_changed or time.monotonic() >= self.stale_at
 
+    def has_new_config(self) -> bool:
+        """Whether a watched file other than the dataset's has changed."""
+        return any(
+            version_of(path) != version
+            for path, version in self.watched.items()
+            if path != self.source.data
+        )
+
     def keep_withheld(self, ids: dict[str, list[str]]) -> None:
         """Write the IDs to a file, so that the operator can tell these rows from unmatched ones."""
         path = self.state.save_withheld(self.terms.dataset, self.terms.job, ids)

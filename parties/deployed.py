@@ -17,7 +17,6 @@ from vertree.parties.admission import DeployedAdmission, Judge, version_of
 from vertree.parties.approval import Committed, Grant, grant_of, load_facts
 from vertree.parties.config import OwnerConfig
 from vertree.parties.metrics import OwnerMetrics
-from vertree.parties.serving.desk import Desk
 from vertree.parties.site import ENDINGS, Admission, DataSource, Event, Site
 from vertree.parties.state import State
 from vertree.wire.monitoring import monitoring
@@ -44,10 +43,14 @@ class DeployedSite(Site):
         self._state = State(config.folder, say, self._report)
         self._write_report = write_report
         self.scratch = config.folder
-        self.desk = Desk() if config.service else None
         self._pins(config, [config.name, *config.peers])
         self._state.open_log()
         self.metrics = OwnerMetrics(self, path, config, self._state)
+
+    @property
+    def path(self) -> Path:
+        """The config file."""
+        return self._path
 
     def monitored(self) -> AbstractContextManager[None]:
         """Return a block during which any `[metrics]` are offered, and the log warns of expiry."""

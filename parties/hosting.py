@@ -7,6 +7,7 @@ from vertree.parties.deployed import DeployedSite
 from vertree.parties.dialling import dialling
 from vertree.parties.owner import Owner
 from vertree.parties.server import serving
+from vertree.parties.serving.front import Front
 
 
 @contextmanager
@@ -18,12 +19,10 @@ def hosting(
     An owner that dials tells `say` how that goes.
     """
     config = site.config
-    url = None
+    front = Front(site)
+    site.desk = front.desk
     with ExitStack() as stack:
-        if config.service and site.desk:
-            from vertree.parties.serving.http import listening
-
-            url = stack.enter_context(listening(site.desk, config.service))
+        stack.enter_context(front.following())
         if config.dial:
             stack.enter_context(dialling(Owner(site), config.dial, config.identity, say))
             address = config.dial
@@ -32,4 +31,4 @@ def hosting(
             port = stack.enter_context(serving(Owner(site), config.listen))
             address = f"{config.listen.rpartition(':')[0]}:{port}"
         stack.enter_context(site.monitored())
-        yield address, url
+        yield address, front.url

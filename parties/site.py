@@ -203,6 +203,10 @@ class Admission(ABC):
         """Whether the owner's data or config may have changed since the job began."""
         return False
 
+    def has_new_config(self) -> bool:
+        """Whether the owner's config has changed since the job began."""
+        return False
+
     @abstractmethod
     def keep(self, product: Product) -> None:
         """Store what the job made. A part counts only once the job has finished."""

@@ -1,5 +1,6 @@
 """The coordinator's program for one join of a service: tables come once, and rows on request."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ BLANKS = 2**16
 """A join serves this many distinct IDs, matched or not, since no blank may serve two."""
 
 _SECONDS_BETWEEN_ACCOUNTS = 1.0
+_HANDOVER_SECONDS = 10.0
 _ROWS_BETWEEN_NOTES = 200
 
 
@@ -59,6 +61,8 @@ class ServingCoordinator:
         """`say` tells the operator when fewer rows match than in training."""
         self.is_stale = False
         """Whether it is time for a fresh join. This one serves on meanwhile."""
+        self.has_new_config = False
+        """Whether an owner's config is no longer the one that let this join in."""
         self._owners = owners
         self._budgets = budgets
         self._say = say
@@ -89,15 +93,26 @@ class ServingCoordinator:
         owners.send(self._label_owner, self._allowed)
         self._predictor = self._hidden.predictor(self._party, part)
 
-    def serve(self, question: Question, is_over: Callable[[], bool]) -> None:
-        """Answer requests until it `is_over`. `question` holds the threshold."""
+    def serve(
+        self, question: Question, is_over: Callable[[], bool], has_successor: Callable[[], bool]
+    ) -> None:
+        """Answer requests until it `is_over`. `question` holds the threshold.
+
+        Once it `has_successor`, it ends when the label owner has nothing left for it. A request
+        that is half answered thus need not be asked again, and charged twice.
+        """
         owners = self._owners
         accounted = time.monotonic()
-        while not is_over():
+        deadline = math.inf
+        while not is_over() and time.monotonic() < deadline:
+            if deadline == math.inf and has_successor():
+                deadline = time.monotonic() + _HANDOVER_SECONDS
             room = self._capacity - len(self._blank_of)
             owners.send(self._label_owner, Poll(most_rows=room, too_few_match=self._is_barred))
             if (request := owners.receive(self._label_owner, Request)).tokens:
                 self._answer(request, question)
+            elif deadline < math.inf:
+                break
             if time.monotonic() - accounted > _SECONDS_BETWEEN_ACCOUNTS:
                 self._account()
                 accounted = time.monotonic()
@@ -114,6 +129,7 @@ class ServingCoordinator:
         metrics.BARRED.set(self._is_barred)
         is_filling = len(self._blank_of) > BLANKS * 3 / 4
         self.is_stale = is_filling or any(reply.is_stale for reply in replies)
+        self.has_new_config = any(reply.has_new_config for reply in replies)
         self._owners.meter = Meter(self._owners.terms.owners)  # It grows with each round.
 
     def _answer(self, request: Request, question: Question) -> None:

@@ -186,7 +186,7 @@ def _other_scale(
     if is_inside and (may_be_segment or len(found.values) == 1):
         return
     commonest = found.value_at(int(found.fractions.argmax()))
-    if found.fractions.max() > 0.9 and _is_foreign(found, training, commonest):
+    if found.fractions.max() > 0.9 and is_foreign(found.column, training, commonest):
         return  # `_pile` names the value, which says more.
     text = (
         f"the values seem to be in another unit: their median size is {found.magnitude:.3g}, "
@@ -207,7 +207,7 @@ def _pile(found: Frequencies, before: ColumnProfile, may_be_segment: bool) -> It
         value = found.value_at(place)
         then = found.fraction_in(training, value)
         now = float(found.fractions[place])
-        if not _is_foreign(found, training, value) and (
+        if not is_foreign(found.column, training, value) and (
             may_be_segment or not _has_taken_over(found, training, value, then, now)
         ):
             continue
@@ -220,16 +220,16 @@ def _pile(found: Frequencies, before: ColumnProfile, may_be_segment: bool) -> It
             yield replace(finding, is_gross=is_gross)
 
 
-def _is_foreign(found: Frequencies, training: Distribution, value: float | str) -> bool:
+def is_foreign(column: Column, training: Distribution, value: float | str) -> bool:
     """Say whether a value lies outside training's range, where passing time would not take it."""
     if isinstance(value, str) or training.lowest <= value <= training.highest:
         return False
-    if found.column.type.kind == "date":
+    if column.type.kind == "date":
         return not training.lowest - _FAR_DATE < value < training.highest + _FAR_DATE
     largest = max(abs(training.lowest), abs(training.highest))
-    if value == training.highest + 1 and _names_period(found.column, value):
+    if value == training.highest + 1 and _names_period(column, value):
         return False
-    return _is_placeholder(found.column, value) or abs(value) >= _OTHER_UNIT * largest
+    return _is_placeholder(column, value) or abs(value) >= _OTHER_UNIT * largest
 
 
 def _has_taken_over(

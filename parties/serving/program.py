@@ -1,7 +1,7 @@
 """An owner's program for one join of a service. A partner hears only each batch's size."""
 
+import time
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from vertree.core.model.predictions import MATCHED, WEIGHTED, Question
 from vertree.core.model.sealed import bins_of
 from vertree.core.prepare.keys import Order, reordered
 from vertree.core.protocols.mpc.prediction import Asker, Shown
-from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.table import Table
 from vertree.parties.job import Job
 from vertree.parties.protocols.hidden_join import HiddenJoin, Seated, at_positions
-from vertree.parties.serving.desk import MOST_ROWS, Counter, ExhaustedError, Ticket
+from vertree.parties.serving.desk import MOST_ROWS, Counter, ExhaustedError, Portion, Ticket
 from vertree.parties.serving.requests import RowReader, answers_in, exposed
 from vertree.parties.withholding import SPENT, TOO_FEW_MATCH, matches_in
 from vertree.wire import convert
@@ -45,7 +45,7 @@ def _serve_as_partner(job: Job, question: Question, part: OwnerPart, table: Tabl
         asked = job.channel.receive(RowsAsked)
         if scorer is None:
             raise ProtocolError("a further owner was asked to compute")
-        scorer.answer(asked, tables=(), tickets=())
+        scorer.answer(asked, tables=(), portions=())
 
 
 def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: Table) -> None:
@@ -53,7 +53,9 @@ def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: 
     channel = job.channel
     desk = job.site.desk
     if desk is None:
-        raise RefusalError("its config has no [service] table with an address to listen on")
+        raise RefusalError("it runs no service")
+    service = job.terms.model, job.terms.dataset
+    desk.prepare(service)
     allowed = job.admission.allowance()
     hidden = HiddenJoin(job, table, usable=np.arange(0))
     seated = hidden.hand_in_later(question, part, bins_of(part, table)[:, hidden.rows])
@@ -64,30 +66,35 @@ def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: 
         RowReader(part, job.admission.source.reading, table),
         Asker(part, job.admission.positive, job.terms.owners),
         channel.receive(Allowance),
-        (job.terms.model, job.terms.dataset),
+        service,
+        part.job,
     )
     scorer = _Scorer(seated, part, question, allowed)
     with desk.open(counter):
         while _goes_on(job):
             poll = channel.receive(Poll)
             counter.too_few_match = poll.too_few_match
-            tickets = desk.take(counter, poll.most_rows)
-            channel.send(_request(job, tickets, hidden.key_order))
-            if tickets:
+            portions = desk.take(counter, poll.most_rows)
+            started = time.monotonic()
+            channel.send(_request(job, portions, hidden.key_order))
+            if portions:
                 asked = channel.receive(RowsAsked)
                 counter.too_few_match = asked.withheld.too_few_match
-                shown = scorer.answer(asked, tables, tickets).value
+                shown = scorer.answer(asked, tables, portions).value
                 if part.label and (exposure := part.label.exposure):
-                    shown = exposed(shown, exposure, [ticket.applicants for ticket in tickets])
+                    shown = exposed(shown, exposure, _exposures_of(portions))
                 is_matched = matches_in(asked.withheld, job.terms, asked.rows)
-                _deliver(tickets, shown, asked.withheld, is_matched)
+                _deliver(portions, shown, asked.withheld, is_matched)
+                counter.pace.record(asked.rows, time.monotonic() - started)
 
 
 def _goes_on(job: Job) -> bool:
     """Keep the accounts for as long as the coordinator asks, and say whether more work follows."""
     for served in job.channel.each(Served):
         job.admission.count_served(served.rows)
-        job.channel.send(Freshness(is_stale=job.admission.is_stale()))
+        has_new_config = job.admission.has_new_config()
+        is_stale = job.admission.is_stale()
+        job.channel.send(Freshness(is_stale=is_stale, has_new_config=has_new_config))
     return not job.channel.next_is(Finish)
 
 
@@ -103,9 +110,9 @@ class _Scorer:
         self._allowed = allowed
 
     def answer(
-        self, asked: RowsAsked, tables: Sequence[Sequence[Ints | None]], tickets: Sequence[Ticket]
+        self, asked: RowsAsked, tables: Sequence[Sequence[Ints | None]], portions: Sequence[Portion]
     ) -> AtLabelOwner[Shown]:
-        """Work out the answers. Only the label owner has the partners' `tables`, and `tickets`."""
+        """Work out the answers. Only the label owner has the partners' `tables`, and `portions`."""
         expect(
             0 < asked.rows <= MOST_ROWS
             and asked.probabilities <= self._allowed.probabilities
@@ -118,50 +125,62 @@ class _Scorer:
             for column in at_positions(columns, positions, asked.rows)
         ]
         joined = self._seated.join(asked.rows, padded_bins)
-        bins = self._seated.party.only_at(LabelOwner, tickets).map(_bins_of)
+        bins = self._seated.party.only_at(LabelOwner, portions).map(_bins_of)
         wishes = {"probabilities": asked.probabilities, "explain": asked.explain}
         return self._predictor.answer(joined, self._question.model_copy(update=wishes), bins)
 
 
-def _bins_of(tickets: Sequence[Ticket]) -> Ints:
-    return np.hstack([ticket.applicants.bins for ticket in tickets])
+def _bins_of(portions: Sequence[Portion]) -> Ints:
+    return np.hstack([portion.ticket.applicants.bins[:, portion.rows] for portion in portions])
 
 
-def _request(job: Job, tickets: Sequence[Ticket], key_order: Order) -> Request:
-    ids = (text for ticket in tickets for text in ticket.applicants.ids)
+def _exposures_of(portions: Sequence[Portion]) -> Floats:
+    return np.concatenate(
+        [portion.ticket.applicants.exposures[portion.rows] for portion in portions]
+    )
+
+
+def _request(job: Job, portions: Sequence[Portion], key_order: Order) -> Request:
+    ids = (portion.ticket.applicants.ids[row] for portion in portions for row in portion.rows)
     return Request(
         tokens=tokens_of(reordered(ids, key_order), job.keys.group.token_key).tobytes(),
-        probabilities=any(ticket.question.probabilities for ticket in tickets),
-        explain=any(ticket.question.explain for ticket in tickets),
+        probabilities=any(portion.ticket.question.probabilities for portion in portions),
+        explain=any(portion.ticket.question.explain for portion in portions),
     )
 
 
 def _deliver(
-    tickets: Sequence[Ticket], shown: Shown, withheld: Withheld, is_matched: Flags | None
+    portions: Sequence[Portion], shown: Shown, withheld: Withheld, is_matched: Flags | None
 ) -> None:
-    """Each request gets only what it asked for, whatever the rest of its batch did.
-
-    A request fails only if none of its rows may be answered, since the others have been charged.
-    """
-    ids = [text for ticket in tickets for text in ticket.applicants.sent_ids]
+    """Each request gets only what it asked for, whatever the rest of its batch did."""
+    ids = [portion.ticket.applicants.sent_ids[row] for portion in portions for row in portion.rows]
     answers = answers_in(shown, ids)
     if is_matched is not None:
         for answer, flag in zip(answers, is_matched.tolist(), strict=True):
             answer[MATCHED] = flag
-    for row in np.flatnonzero(convert.read_numbers(withheld.spent, len(ids), 2)):
-        answers[row] = {"id": answers[row]["id"], "prediction": None, "refused": SPENT}
+    is_spent = convert.read_numbers(withheld.spent, len(ids), 2) == 1
+    reason = TOO_FEW_MATCH if withheld.too_few_match else SPENT
+    for row in np.flatnonzero(is_spent | withheld.too_few_match).tolist():
+        answers[row] = {"id": answers[row]["id"], "prediction": None, "refused": reason}
     remaining = iter(answers)
-    for ticket in tickets:
-        rows = list(islice(remaining, len(ticket.applicants.ids)))
-        if withheld.too_few_match:
-            ticket.answers.set_exception(ExhaustedError(TOO_FEW_MATCH))
-        elif all("refused" in row for row in rows):
-            ticket.answers.set_exception(ExhaustedError(SPENT))
-        else:
-            wanted = _keys_for(ticket.question)
-            ticket.answers.set_result(
-                [{key: row[key] for key in row if key in wanted} for row in rows]
-            )
+    for portion in portions:
+        ticket = portion.ticket
+        wanted = _keys_for(ticket.question)
+        for row, answer in zip(portion.rows, remaining, strict=False):
+            ticket.answered[row] = {key: answer[key] for key in answer if key in wanted}
+        if not ticket.untaken:
+            _complete(ticket)
+
+
+def _complete(ticket: Ticket) -> None:
+    """A request fails only if none of its rows may be answered, since the others were charged."""
+    answers = [ticket.answered[row] for row in range(len(ticket.answered))]
+    if all("refused" in answer for answer in answers):
+        ticket.answers.set_exception(ExhaustedError(answers[-1]["refused"]))
+        return
+    for row, warnings in ticket.applicants.warnings.items():
+        answers[row]["warnings"] = warnings
+    ticket.answers.set_result(answers)
 
 
 def _keys_for(question: Question) -> set[str]:

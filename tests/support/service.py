@@ -69,13 +69,17 @@ class Service:
     """Its owners can be stopped and started one by one."""
 
     def __init__(self, sites):
-        self.sites, self.news, self._stacks = sites, [], {name: ExitStack() for name in OWNERS}
+        self.sites = sites
+        self.news = []
+        self.running = {}
+        self._stacks = {name: ExitStack() for name in OWNERS}
 
     def start(self, name):
         sites = self.sites
         sites.configs[name]["listen"] = f"127.0.0.1:{sites.ports.get(name, 0)}"
         sites.write(name)
         site = DeployedSite(sites.path(name), say=lambda text: None)
+        self.running[name] = site
         address, url = self._stacks[name].enter_context(hosting(site))
         sites.ports[name] = int(address.rpartition(":")[2])
         if url:

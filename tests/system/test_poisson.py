@@ -264,7 +264,7 @@ def test_partners_allow_exposures_and_the_service_takes_them(tmp_path):
         with service.coordinator():
             replies = [
                 service.ask(asked, explain=True)[1]["predictions"][0]
-                for asked in (row | {"years": 1}, {"id": 0, "years": 3}, {"id": 0})
+                for asked in (row | {"years": 1}, {"id": 0, "years": "3"}, {"id": 0})
             ]
             status, refusal = service.ask(row)
     counts = np.array([reply["prediction"] for reply in replies])

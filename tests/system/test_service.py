@@ -84,7 +84,7 @@ def test_a_bad_request_gets_a_clear_refusal_and_disturbs_no_other(service):
         (b'{"rows": [{"id": "\\ud800"}]}', 422, "row"),
         ({"rows": []}, 422, "at least 1"),
         ({"rows": [good], "explain": "yes"}, 422, "explain"),
-        ({"rows": [good | {"income": "much"}]}, 422, "'income' must be a finite number"),
+        ({"rows": [good | {"income": "much"}]}, 422, "'income': 'much' is not a number"),
         ({"rows": [good | {"income": 10**400}]}, 422, "'income' must be a finite number"),
         ({"rows": [good | {"income": [1]}]}, 422, "income must be one value"),
         ({"rows": [good | {"incom": 1}]}, 422, "did you mean 'income'"),
@@ -141,14 +141,16 @@ def test_withdrawing_consent_stops_a_running_service(service):
     eventually(lambda: service.ask({"id": 0})[0] == 503)
 
 
-def test_a_second_model_does_not_take_the_first_ones_requests(service):
+def test_a_second_service_is_refused_before_it_says_that_it_serves(service):
     before = chance(service)
     train(service.sites, BOOST | {"trees": 1}, model="other")
     news = []
-    serve_model(
-        service.sites.coordinator(model="other"), Question(), news.append, lambda: len(news) > 1
-    )
-    assert "it is serving model main" in " ".join(news) and chance(service) == before
+    for model, words in (("other", "it is serving model main"), ("main", "another process is")):
+        with pytest.raises(InputError, match=words):
+            serve_model(
+                service.sites.coordinator(model=model), Question(), news.append, lambda: news
+            )
+    assert not news and chance(service) == before
 
 
 def test_any_one_policy_caps_the_service(tmp_path):

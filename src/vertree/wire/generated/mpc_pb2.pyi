@@ -137,7 +137,9 @@ class Served(_message.Message):
     def __init__(self, rows: _Optional[int] = ...) -> None: ...
 
 class Freshness(_message.Message):
-    __slots__ = ("is_stale",)
+    __slots__ = ("is_stale", "has_new_config")
     IS_STALE_FIELD_NUMBER: _ClassVar[int]
+    HAS_NEW_CONFIG_FIELD_NUMBER: _ClassVar[int]
     is_stale: bool
-    def __init__(self, is_stale: _Optional[bool] = ...) -> None: ...
+    has_new_config: bool
+    def __init__(self, is_stale: _Optional[bool] = ..., has_new_config: _Optional[bool] = ...) -> None: ...
