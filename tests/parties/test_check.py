@@ -37,7 +37,11 @@ def test_the_printed_lines_make_a_tuned_job_pass(tmp_path):
     data = tmp_path / "bank" / "data.csv"
     added = {"grade": [f"c{row % 11}" for row in range(300)], "w": 2, "home": list(range(100)) * 3}
     pd.read_csv(data, dtype=str).assign(**added).to_csv(data, index=False)
-    sites.configs["bank"]["datasets"]["training"] |= {"label": "grade", "weight": "w", "group": "home"}
+    sites.configs["bank"]["datasets"]["training"] |= {
+        "label": "grade",
+        "weight": "w",
+        "group": "home",
+    }
     for name in THREE:
         set_policy(sites, name, [])
     flags = "--max-depth=1", "--min-leaf=2", "--seed=3", "--join=left", "--test-fraction=0.3"

@@ -72,7 +72,9 @@ def _score_of(part: "CoordinatorPart") -> dict[str, Any]:
     if name in described["assessment"]:
         metric = described["assessment"][name]["metric"]
     else:
-        metric = next((key for key in ("auc", "r2") if measured.get(key) is not None), "accuracy")
+        metric = next(
+            (key for key in ("auc", "d2", "r2") if measured.get(key) is not None), "accuracy"
+        )
     return {"metric": metric, "value": measured.get(metric), "on": name, "rows": measured["rows"]}
 
 
@@ -89,15 +91,17 @@ def _telling_settings(jobs: Sequence[Mapping[str, Any]]) -> list[str]:
     for job in jobs:
         settings = {**job["settings"]["tree"], **job["settings"], "owners": job["owners"]}
         del settings["tree"], settings["learner"]
-        by_job.append(
-            {key: json.dumps(value) for key, value in settings.items() if value is not None}
-        )
+        by_job.append({key: json.dumps(value) for key, value in settings.items()})
 
     def is_telling(key: str) -> bool:
         values = {settings[key] for settings in by_job if key in settings}
         return key in _MAIN_SETTINGS or len(values) > 1
 
     return [
-        ", ".join(f"{key} = {value}" for key, value in settings.items() if is_telling(key))
+        ", ".join(
+            f"{key} = {value}"
+            for key, value in settings.items()
+            if is_telling(key) and value != "null"
+        )
         for settings in by_job
     ]
