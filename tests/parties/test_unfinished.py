@@ -11,7 +11,6 @@ import pytest
 
 from support import one_line_error, vertree, wide
 from support.interruptions import rounds_grown
-from support.service import eventually
 from support.sites import Sites
 from vertree.coordinator import checkpoints
 from vertree.coordinator.deployed import could_resume, train_model
@@ -147,14 +146,15 @@ def test_an_owner_refuses_other_terms_whatever_the_coordinator_stores(sites):
 
 
 def test_a_job_that_fails_after_its_verdict_cannot_be_resumed(sites, monkeypatch):
-    def fail(owners, part):
+    def fail(owners, part, stage_parts=mpc.stage_parts):
+        stage_parts(owners, part)
         raise VertreeError("the power failed")
 
     monkeypatch.setattr(mpc, "stage_parts", fail)
     with pytest.raises(VertreeError, match=r"the power failed$"):
         train(sites)
     assert not checkpoints.interrupted_in(sites.folder / "notary/state/checkpoints/main")
-    eventually(lambda: not [*sites.folder.glob("bank/state/unfinished/*")])
+    assert not [*sites.folder.glob("*/state/unfinished/*")]
 
 
 @pytest.mark.parametrize("party", [wide("bank"), "shop", wide("notary")])
