@@ -4,14 +4,16 @@ A label owner could test guessed IDs with a count that moves at each request. So
 change only once in many rows, as the notes in the coordinator's log do.
 """
 
+import http.client
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client.parser import text_string_to_metric_families
 
 from vertree.core.crypto.expiry import Expiries
-from vertree.core.errors import RefusalError, VertreeError
+from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.match_rates import MatchCount
 from vertree.core.settings.monitoring import MetricsConfig
 from vertree.wire.monitoring import CertificateCollector, monitoring
@@ -35,6 +37,24 @@ def note_matches(counts: Iterable[MatchCount]) -> None:
         _RATE.labels(count.partner).set(count.matched / count.offered)
         if count.usual_rate is not None:
             _USUAL_RATE.labels(count.partner).set(count.usual_rate)
+
+
+def check_serving(config: MetricsConfig | None) -> None:
+    """Raise a `VertreeError` unless the coordinator that offers these metrics has a join open."""
+    if not (config and config.listen):
+        raise InputError("--check reads the running service's metrics; set metrics.listen")
+    try:
+        with closing(http.client.HTTPConnection(config.listen, timeout=10)) as connection:
+            connection.request("GET", "/metrics?name[]=vertree_joins_open")
+            families = list(
+                text_string_to_metric_families(connection.getresponse().read().decode())
+            )
+    except (OSError, ValueError, http.client.HTTPException):
+        raise VertreeError(f"no coordinator offers its metrics on {config.listen}") from None
+    if not any(sample.value for family in families for sample in family.samples):
+        raise VertreeError(
+            "the coordinator runs, but has no join with the owners; its log says why"
+        )
 
 
 @contextmanager

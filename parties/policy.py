@@ -21,7 +21,7 @@ from vertree.core.errors import quoted, suggestion
 from vertree.core.model.findings import Value
 from vertree.core.model.parts import OwnerPart
 from vertree.core.protocols.job_settings import JobSettings
-from vertree.core.protocols.jobs.check import Objection
+from vertree.core.protocols.jobs.check import Objection, policy_line
 from vertree.core.protocols.jobs.work import Consent, Work
 from vertree.core.protocols.protocol import PROTOCOLS, ProtocolName
 from vertree.core.protocols.terms import Terms
@@ -169,6 +169,13 @@ class Policy(Settings):
             allow=allow,
             probabilities=tree.is_boosting and PROTOCOLS[job.protocol].shows_tables,
         )
+
+    def as_toml(self) -> str:
+        """Return the whole table, with each setting on one line as an objection would give it."""
+        settings = self.model_dump(mode="json")
+        settings |= {f"allow.{key}": values for key, values in settings.pop("allow").items()}
+        lines = (policy_line(key, value) for key, value in settings.items())
+        return "\n".join(["[policy]", *lines, ""])
 
     def against_terms(self, terms: Terms, everyone: Collection[str]) -> Iterator[Objection]:
         """Object to all that the terms alone show, before the owner reads its file.

@@ -4,8 +4,10 @@ There is no authority: a certificate is trusted because an operator put that ver
 """
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
@@ -106,17 +108,21 @@ class Identity(Unexportable):
         self.certificate = certificate
 
     @classmethod
-    def create(cls, days: int = 365) -> "Identity":
-        """Make a new key, and a certificate that expires after `days` days."""
+    def create(cls, days: int = 365, hosts: Sequence[str] = ()) -> "Identity":
+        """Make a new key, and a certificate that expires after `days` days.
+
+        `hosts` are further names or IP addresses, for clients that check those as HTTPS does.
+        """
         key = ec.generate_private_key(ec.SECP256R1())
         now = datetime.now(UTC)
         host_name = f"{secrets.token_hex(12)}.vertree.invalid"
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host_name)])
+        names = x509.SubjectAlternativeName(map(_general_name, (host_name, *hosts)))
         builder = (
             x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
             .not_valid_before(now - _CLOCK_SKEW)
             .not_valid_after(now + timedelta(days=days))
-            .add_extension(x509.SubjectAlternativeName([x509.DNSName(host_name)]), critical=False)
+            .add_extension(names, critical=False)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(_SIGNS_NO_CERTIFICATES, critical=True)
         )
@@ -155,3 +161,10 @@ class Identity(Unexportable):
     def sign(self, statement: bytes) -> bytes:
         """Sign `statement` with ECDSA and SHA-256. `Certificate.signed` checks the result."""
         return self._key.sign(statement, _SIGNATURE)
+
+
+def _general_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,16 +32,26 @@ from vertree.core.tables.read.databases import QueryResult, fetched
 from vertree.core.tables.read.parquet import parquet_files
 from vertree.core.tables.spelling import category_key
 from vertree.core.tree.layout import first_other_owner
-from vertree.parties.config import ServiceConfig
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
 from vertree.scenarios.deploy.build_context import write_build_context
+from vertree.scenarios.deploy.edits import keep_edits
+from vertree.scenarios.deploy.service import (
+    SERVICE_FOLDER,
+    SERVICE_PORT,
+    SERVICE_TABLE,
+    check_hosts,
+    write_credentials,
+)
 from vertree.scenarios.scenario import Scenario
 
 COMPOSE_FILE = "compose.yaml"
 PORT = 7700
+SERVING = "coordinator-serve"
+"""The Compose service that keeps a model's service up."""
 
 _CONFIG = "/party/config.toml"
+_METRICS = "127.0.0.1:9464"
 _NON_ROOT = 10_001
 
 
@@ -61,7 +71,9 @@ class Bundle:
     rootless: bool = False
     """Whether the engine runs as the bundle's user, whom its containers then see as root."""
     allows_serving: bool = False
-    """Whether the owners' configs allow scoring on request."""
+    """Whether the bundle scores on request."""
+    service_hosts: Sequence[str] = ()
+    """The names or addresses under which applications on other hosts reach the label owner."""
 
     def __post_init__(self) -> None:
         parse(_Addresses, {"address": self.addresses})
@@ -89,6 +101,11 @@ class Bundle:
                 )
         if self.allows_serving and self.scenario.protocol != "mpc":
             raise InputError(f"--serve needs protocol mpc, not {self.scenario.protocol}")
+        if self.allows_serving and SERVING in map(str.lower, self.scenario.owners):
+            raise InputError(f"--serve needs the name {SERVING} for itself; rename that owner")
+        if self.service_hosts and not self.answering_owner:
+            raise InputError("--service-host needs --serve, and a bundle with the label owner")
+        check_hosts(self.service_hosts)
         if self.addresses and self.party is None:
             raise InputError("--address needs --party; in one bundle, services find each other")
         for dataset in self._datasets.values():
@@ -104,10 +121,17 @@ class Bundle:
         """The names of the parties that this bundle holds."""
         return [self.party] if self.party else self.everyone
 
-    def write(self, folder: Path, earlier: Path) -> dict[str, str]:
-        """Write the bundle into `folder`, and return each of its parties' fingerprints.
+    @property
+    def answering_owner(self) -> str | None:
+        """The label owner's name, if this bundle holds it and it answers applications."""
+        name = next(name for name, file in self.scenario.owners.items() if file.label)
+        return name if self.allows_serving and name in self.parties else None
 
-        The identities of an `earlier` bundle are kept, because other parties pin them.
+    def write(self, folder: Path, earlier: Path) -> tuple[dict[str, str], list[str]]:
+        """Write the bundle into `folder`. Return each of its parties' fingerprints, and any notes.
+
+        An `earlier` bundle's identities are kept, because other parties pin them, and so is all
+        that its operators have changed.
         """
         identities = {}
         for name in self.parties:
@@ -122,8 +146,12 @@ class Bundle:
                 write_private(
                     folder / name / "peers" / f"{other}.pem", identities[other].certificate.pem
                 )
-            config = self._coordinator() if name == COORDINATOR else self._owner(name, folder)
-            write_private(folder / name / "config.toml", tomli_w.dumps(config))
+            if name == COORDINATOR:
+                config = tomli_w.dumps(self._coordinator())
+            else:
+                policy = self._policy(name).as_toml()
+                config = f"{tomli_w.dumps(self._owner(name, folder))}\n{policy}"
+            write_private(folder / name / "config.toml", config)
         # The files are private to their user, so the containers must run as that user.
         if self.rootless:
             user = (0, 0)
@@ -131,15 +159,21 @@ class Bundle:
             user = (os.getuid(), os.getgid())
         else:
             user = (_NON_ROOT, _NON_ROOT)
-            for path in folder.rglob("*"):
-                os.chown(path, *user)
         write_build_context(folder / "build")
         compose = _project_name(earlier / COMPOSE_FILE) | self._compose(user)
         write_private(folder / COMPOSE_FILE, yaml.safe_dump(compose, sort_keys=False))
-        return {name: identity.certificate.fingerprint for name, identity in identities.items()}
+        notes = keep_edits(folder, earlier)
+        if owner := self.answering_owner:
+            inner = Path(owner, SERVICE_FOLDER)
+            notes += write_credentials(folder / inner, earlier / inner, owner, self.service_hosts)
+        if user == (_NON_ROOT, _NON_ROOT):
+            for name in self.parties:
+                _hand_over(folder / name, earlier / name)
+        fingerprints = {name: made.certificate.fingerprint for name, made in identities.items()}
+        return fingerprints, notes
 
     def _owner(self, name: str, folder: Path) -> dict[str, Any]:
-        """Copy this owner's data into the bundle's `folder`, and return its config."""
+        """Copy this owner's data into the bundle's `folder`. Return its config but the policy."""
         scenario = self.scenario
         file = self.scenario.owners[name]
         dataset = file.model_dump(mode="json", exclude_unset=True, exclude_none=True)
@@ -162,11 +196,10 @@ class Bundle:
             "folder": "/state/results",
             "coordinator": peer(COORDINATOR),
             "peers": {other: peer(other) for other in scenario.owners if other != name},
-            "policy": self._policy(name).model_dump(mode="json"),
             "datasets": {"training": dataset},
         }
-        if self.allows_serving and file.label:
-            config["service"] = {"listen": ServiceConfig().listen}
+        if name == self.answering_owner:
+            config["service"] = SERVICE_TABLE
         return config
 
     def _reads_server(self, name: str) -> bool:
@@ -279,12 +312,30 @@ class Bundle:
             }
             for name in self.scenario.owners
         }
-        return {"identity": "identity", "folder": "/state/results", **settings, "owners": owners}
+        config = {"identity": "identity", "folder": "/state/results", **settings, "owners": owners}
+        # The serving container's health check reads the metrics.
+        return config | {"metrics": {"listen": _METRICS}} if self.allows_serving else config
 
     def _compose(self, user: tuple[int, int]) -> dict[str, Any]:
         services = {name.lower(): self._service(name, user) for name in self.parties}
         compose = {"services": services, "volumes": {f"{name}-state": {} for name in services}}
-        return compose if self.party else compose | {"networks": {"default": {"internal": True}}}
+        if self.allows_serving and COORDINATOR in self.parties:
+            # Each training is charged to the budgets, so `docker compose up` must not start one.
+            services[COORDINATOR]["profiles"] = ["jobs"]
+            command = ["vertree", "coordinator", "serve", _CONFIG]
+            services[SERVING] = self._service(COORDINATOR, user) | {
+                "command": command,
+                "healthcheck": _health_check(command),
+                "restart": "unless-stopped",
+            }
+        if self.party:
+            return compose
+        networks: dict[str, Any] = {"default": {"internal": True}}
+        if owner := self.answering_owner:
+            # No port of an internal network is published, so this owner alone joins another.
+            networks["applications"] = {}
+            services[owner.lower()]["networks"] = list(networks)
+        return compose | {"networks": networks}
 
     def _service(self, name: str, user: tuple[int, int]) -> dict[str, Any]:
         service: dict[str, Any] = {
@@ -306,16 +357,34 @@ class Bundle:
         service["command"] = ["vertree", "owner", _CONFIG]
         if self._reads_server(name):
             service["environment"] = [PASSWORD_VARIABLE]  # Compose passes on its own value.
-        service["healthcheck"] = {
-            "test": ["CMD", "vertree", "owner", _CONFIG, "--check"],
-            "interval": "10s",
-            "timeout": "20s",
-            "start_period": "60s",
-        }
+        service["healthcheck"] = _health_check(service["command"])
         if self.party:
             published = self.addresses.get(name, f":{PORT}").rpartition(":")[2]
-            service |= {"ports": [f"{published}:{PORT}"], "restart": "unless-stopped"}
+            service["ports"] = [f"{published}:{PORT}"]
+        if name == self.answering_owner:
+            service.setdefault("ports", []).append(f"{SERVICE_PORT}:{SERVICE_PORT}")
+        if self.party or self.allows_serving:
+            service["restart"] = "unless-stopped"
         return service
+
+
+def _hand_over(folder: Path, earlier: Path) -> None:
+    """As root, give a party's files to its container's user, whom an operator may have changed."""
+    user = (_NON_ROOT, _NON_ROOT)
+    if earlier.exists() and (facts := earlier.stat()).st_uid:
+        user = (facts.st_uid, facts.st_gid)
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, *user)
+
+
+def _health_check(command: list[str]) -> dict[str, Any]:
+    """Return the health check of a service that runs this `command`, which takes `--check`."""
+    return {
+        "test": ["CMD", *command, "--check"],
+        "interval": "10s",
+        "timeout": "20s",
+        "start_period": "60s",
+    }
 
 
 def _copy(content: Path | QueryResult, folder: Path) -> str:

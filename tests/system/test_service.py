@@ -1,5 +1,6 @@
 """Scoring on request, with deployed owners over real gRPC and HTTP."""
 
+import re
 import ssl
 import subprocess
 import tomllib
@@ -268,7 +269,7 @@ def test_a_bundles_configs_serve(tmp_path):
     def on_this_host(name):
         path = bundle / name / "config.toml"
         config = tomllib.loads(
-            path.read_text().replace("0.0.0.0:7700", "127.0.0.1:0").replace(":8700", ":0")
+            re.sub(r"0.0.0.0:[78]700|127.0.0.1:9464", "127.0.0.1:0", path.read_text())
         )
         for owner, entry in config.get("owners", {}).items():
             entry["address"] = addresses[owner]
@@ -283,8 +284,11 @@ def test_a_bundles_configs_serve(tmp_path):
         vertree("coordinator", "train", config := on_this_host("coordinator"))
         coordinator = Party(tmp_path / "serve.log", "coordinator", "serve", config)
         stack.callback(coordinator.kill)
-        eventually(lambda: call(f"{url}/health")[0] == 200)
-        status, reply = call(f"{url}/predict", {"rows": [{"id": 0}, {"id": 299}]})
+        trust = ssl.create_default_context(cafile=bundle / "bank/service/certificate.pem")
+        trust.verify_flags |= ssl.VERIFY_X509_STRICT  # The default from Python 3.13.
+        bearer = {"Authorization": f"Bearer {(bundle / 'bank/service/token').read_text()}"}
+        eventually(lambda: call(f"{url}/health", context=trust)[0] == 200)
+        status, reply = call(f"{url}/predict", {"rows": [{"id": 0}, {"id": 299}]}, bearer, trust)
     assert status == 200 and [
         answer["prediction"] in ("no", "yes") for answer in reply["predictions"]
     ] == [True, False]

@@ -15,6 +15,11 @@ from vertree.core.protocols.jobs.work import Work
 from vertree.core.settings.training import Join
 
 
+def policy_line(key: str, value: object) -> str:
+    """Return a policy's line of TOML, which spells scalars and lists as JSON does."""
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}"
+
+
 @dataclass(frozen=True)
 class Objection:
     """One reason why an owner refuses a job. It holds nothing from a table, so a peer may hear."""
@@ -25,8 +30,8 @@ class Objection:
 
     @classmethod
     def needing(cls, key: str, value: object, reason: str) -> Self:
-        """An objection that is met by setting `key` to `value`, whose JSON must also be TOML."""
-        return cls(reason, f"{key} = {json.dumps(value, ensure_ascii=False)}")
+        """An objection that is met by setting `key` to `value`."""
+        return cls(reason, policy_line(key, value))
 
     def __str__(self) -> str:
         return f"{self.reason}; that needs {self.line}" if self.line else self.reason

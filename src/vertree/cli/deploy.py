@@ -230,16 +230,23 @@ def serve(
     model: ModelName = None,
     threshold: Threshold = None,
     without: Without = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only ask the running service for its health.")
+    ] = False,
 ) -> None:
     """Let the label owner answer requests over HTTP, until stopped.
 
     Example: vertree coordinator serve notary/config.toml --dataset customers
     """
     from vertree.coordinator.deployed import listening
-    from vertree.coordinator.metrics import monitored
+    from vertree.coordinator.metrics import check_serving, monitored
     from vertree.coordinator.service import serve_model
     from vertree.core.model.predictions import Question
 
+    if check:
+        check_serving(coordinator_config(config, dataset, model).metrics)
+        print("serving")
+        return
     question = parse(Question, {"threshold": threshold})
     settings = _named_config(config, dataset, model)
     with (
@@ -362,7 +369,11 @@ def deploy(
     rootless: Annotated[
         bool, typer.Option("--rootless", help="For rootless Docker or Podman.")
     ] = False,
-    serve: Annotated[bool, typer.Option("--serve", help="Also allow scoring on request.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Also score on request.")] = False,
+    service_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST", help="With --serve: a name that applications call it by."),
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -374,9 +385,10 @@ def deploy(
     from vertree.scenarios.scenario import Scenario
 
     addresses = dict(pair(text, "--address", "OWNER=HOST:PORT") for text in address or ())
-    bundle = Bundle(load(Scenario, scenario), party, addresses, rootless, serve)
+    bundle = Bundle(load(Scenario, scenario), party, addresses, rootless, serve, service_host or ())
     with new_folder(out, overwrite, COMPOSE_FILE) as folder:
-        fingerprints = bundle.write(folder, earlier=out)
+        fingerprints, notes = bundle.write(folder, earlier=out)
+    say_notes(notes)
     if as_json:
         print_json({"compose": str(out / COMPOSE_FILE), "fingerprints": fingerprints})
         return
@@ -387,7 +399,15 @@ def deploy(
         say(f"put theirs in {out / party / 'peers'} as {others}")
     if party != "coordinator":
         say_notes(["each party is set down as its own organisation; correct config.toml if not so"])
-    say(f"then, in {out}: docker compose up --build")
+    if answering := bundle.answering_owner:
+        say(f"applications need the token and certificate.pem in {out / answering / 'service'}")
+    if not serve:
+        say(f"then, in {out}: docker compose up --build")
+    elif "coordinator" in bundle.parties:
+        say(f"then, in {out}: docker compose run --build --rm coordinator, which trains")
+        say("and then, to serve: docker compose up --build --detach")
+    else:
+        say(f"then, in {out}: docker compose up --build --detach")
 
 
 def coordinator_config(path: Path, dataset: str | None, model: str | None) -> "CoordinatorConfig":

@@ -9,6 +9,7 @@ import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -188,6 +189,21 @@ class Hosts:
     def ip(self, words):
         subprocess.run(["ip", *words.split()], check=True)
 
+    def application(self, name):
+        """Add a host on a network that it shares with this service alone, at 10.98.0.1."""
+        outside = f"{self.prefix}application"
+        self.ip(f"netns add {outside}")
+        self.stack.callback(self.ip, f"netns delete {outside}")
+        self.ip(f"-n {outside} link add eth1 type veth peer name eth1 netns {self.prefix}{name}")
+        for number, namespace in enumerate((self.prefix + name, outside), 1):
+            self.ip(f"-n {namespace} address add 10.98.0.{number}/24 dev eth1")
+            self.ip(f"-n {namespace} link set eth1 up")
+        return ["ip", "netns", "exec", outside]
+
+    def becomes_healthy(self, name):
+        check = services(self.bundle)[name]["healthcheck"]["test"][1:]
+        return any(self.start(name, check).wait() == 0 or time.sleep(1) for _ in range(20))
+
     def start(self, name, command=None):
         service, volumes = services(self.bundle)[name], []
         for volume in service["volumes"]:
@@ -220,9 +236,7 @@ def test_each_service_runs_from_the_wheel_on_a_host_of_its_own(tmp_path):
         owners = services(bundle)["coordinator"]["depends_on"]
         for name in owners:
             hosts.start(name)
-        for name in owners:
-            check = services(bundle)[name]["healthcheck"]["test"][1:]
-            assert any(hosts.start(name, check).wait() == 0 or time.sleep(1) for _ in range(20))
+        assert all(map(hosts.becomes_healthy, owners))
         assert [hosts.start("coordinator").wait() for _ in range(2)] == [0, 0]
         predict = ["vertree", "coordinator", "predict", "/party/config.toml"]
         assert hosts.start("coordinator", predict).wait() == 0
@@ -238,6 +252,64 @@ def test_each_service_runs_from_the_wheel_on_a_host_of_its_own(tmp_path):
         )
     (predictions,) = tmp_path.glob("*-state/results/predictions/*.csv")
     assert predictions.is_relative_to(tmp_path / "grower-state")
+
+
+def test_a_serving_bundle_is_supervised_and_opens_only_the_label_owner(tmp_path):
+    vertree("deploy", EXAMPLE, "--out", tmp_path, "--serve")
+    config = [tool("docker-compose"), "config", "--format", "json"]
+    compose = json.loads(subprocess.check_output(config, cwd=tmp_path))
+    started = compose["services"]
+    assert started.keys() == {"grower", "laboratory", "taster", "coordinator-serve"}
+    assert compose["networks"]["default"]["internal"]
+    assert not compose["networks"]["applications"].get("internal")
+    for name, service in started.items():
+        assert service["restart"] == "unless-stopped" and service["read_only"]
+        assert service["healthcheck"]["test"] == ["CMD", *service["command"], "--check"]
+        assert ("ports" in service) == ("applications" in service["networks"]) == (name == "grower")
+    assert [port["published"] for port in started["grower"]["ports"]] == ["8700"]
+    written = services(tmp_path)
+    assert written["coordinator-serve"]["volumes"] == written["coordinator"]["volumes"]
+    token = tmp_path / "grower" / "service" / "token"
+    assert stat.S_IMODE(token.stat().st_mode) == 0o600
+    assert token.stat().st_uid == (tmp_path / "grower" / "config.toml").stat().st_uid
+
+
+@pytest.mark.wide
+def test_an_application_on_another_network_is_answered_with_tls_and_the_token(tmp_path):
+    need_namespaces()
+    need(os.environ.get("VERTREE_WHEEL_VENV"), "VERTREE_WHEEL_VENV names no installed wheel")
+    venv = Path(os.environ["VERTREE_WHEEL_VENV"])
+    bundle = tmp_path / "bundle"
+    vertree("deploy", EXAMPLE, "--out", bundle, "--serve", "--service-host", "10.98.0.1")
+    credentials = bundle / "grower" / "service"
+    key = load(Scenario, EXAMPLE).label_owner.id[0]
+    row = {key: pd.read_csv(bundle / "grower/data/grower.csv", dtype=str)[key][0]}
+    with ExitStack() as stack:
+        hosts = Hosts(stack, tmp_path, bundle, venv)
+        client = [*hosts.application("grower"), tool("curl"), "--silent", "--noproxy", "*"]
+        client += [
+            "--cacert",
+            credentials / "certificate.pem",
+            "--json",
+            json.dumps({"rows": [row]}),
+        ]
+
+        def ask(token):
+            request = ["--oauth2-bearer", token, "https://10.98.0.1:8700/predict"]
+            return json.loads(subprocess.check_output(client + request))
+
+        serving = services(bundle)["coordinator-serve"]
+        for name in serving["depends_on"]:
+            hosts.start(name)
+        assert hosts.start("coordinator").wait() == 0
+        for _ in range(2):  # The second is the restart that an engine would make.
+            process = hosts.start("coordinator-serve")
+            assert hosts.becomes_healthy("coordinator-serve")
+            assert ask((credentials / "token").read_text())["predictions"][0]["prediction"]
+            assert "token" in ask("a-token-that-is-not-the-right-one")["detail"]
+            process.kill()
+            process.wait()
+            assert hosts.start("coordinator-serve", serving["healthcheck"]["test"][1:]).wait() == 1
 
 
 def test_the_build_context_holds_the_whole_package(bundle):
