@@ -52,6 +52,10 @@ def with_classes(dataset: Dataset) -> Dataset:
         f"the label {quoted(column.name)} is a number, so the columns are ranked against "
         f"{len(lowest)} classes of it, cut near its quartiles",
     ]
+    if exposure := dataset.table.exposure:
+        classed.notes.append(
+            f"the ranking goes by the counts, whatever their {quoted(exposure.name)}"
+        )
     return classed
 
 

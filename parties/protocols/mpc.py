@@ -16,7 +16,7 @@ from vertree.core.model.predictions import Question
 from vertree.core.model.score_drift import with_psi
 from vertree.core.model.sealed import bins_of, sealed_part
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
-from vertree.core.prepare.labels import class_count
+from vertree.core.prepare.labels import CountLabels, class_count
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
@@ -189,7 +189,7 @@ def _facts_of(dataset: Dataset) -> LabelFacts:
         holds_out=dataset.holds_out,
         has_light_rows=_has_light_rows(dataset),
         positive=dataset.positive if dataset.settings.tree.is_boosting else None,
-        is_count=dataset.settings.tree.is_poisson,
+        is_count=isinstance(dataset.labels, CountLabels),
     )
 
 

@@ -224,7 +224,7 @@ class VerticalClassifier(ClassifierMixin, VerticalEstimator):  # type: ignore[mi
         check_classification_targets(targets)
         self.classes_, codes = np.unique(targets, return_inverse=True)
         if targets.dtype.kind in "iuf" and looks_like_count(targets):
-            regressor = "VerticalTreeRegressor or VerticalBoostingRegressor"
+            regressor = 'VerticalTreeRegressor or VerticalBoostingRegressor (loss="poisson")'
             warnings.warn(
                 f"y has whole numbers, which became {len(self.classes_):,} classes; if it is a "
                 f"count or an amount, use {regressor}, and otherwise give the classes as text",
@@ -272,11 +272,12 @@ class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc
 
         Rows with the same value in `groups` stay together wherever training sets rows aside.
         """
-        return self._fit_numbers(X, y, sample_weight, groups)
+        columns, labels = self._columns_and_labels(X, y)
+        return self._fit(columns, labels, (), sample_weight, groups, task="regression")
 
     def predict(self, X: Any) -> Floats:
         """Return a (rows,) float64 array with each row's predicted value."""
-        return self._predict_numbers(X)
+        return values_in(self._predict(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on these rows. If `y` does not vary it is NaN, with a `VertreeWarning`."""
@@ -292,13 +293,11 @@ class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc
         scaled = np.ldexp([actual, predicted], -exponent)
         return float(r2_score(*scaled, sample_weight=weights / weights.max()))
 
-    def _fit_numbers(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None
-    ) -> Self:
+    def _columns_and_labels(self, X: Any, y: Any) -> tuple[pa.Table, pa.Array]:
         columns = columns_of(self, X, reset=True)
-        labels = pa.array(targets_of(self, y, len(columns), dtype=float))
-        return self._fit(columns, labels, (), sample_weight, groups, exposure, task="regression")
+        return columns, pa.array(targets_of(self, y, len(columns), dtype=float))
 
-    def _predict_numbers(self, X: Any, exposure: Any = None) -> Floats:
-        predictions = self._predict(X, exposure=exposure)
-        return np.array(predictions.answers)[predictions.answer_of_row]
+
+def values_in(predictions: Predictions) -> Floats:
+    """Return a regression's (rows,) predictions, of rows that all have one."""
+    return np.array(predictions.answers)[predictions.answer_of_row]

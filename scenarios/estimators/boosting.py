@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from vertree.core.system.arrays import Floats
-from vertree.scenarios.estimators.base import OwnerColumns, VerticalClassifier, VerticalRegressor
+from vertree.scenarios.estimators.base import (
+    OwnerColumns,
+    VerticalClassifier,
+    VerticalRegressor,
+    values_in,
+)
 
 
 class VerticalBoostingClassifier(VerticalClassifier):
@@ -124,7 +129,8 @@ class VerticalBoostingRegressor(VerticalRegressor):
         Rows with the same value in `groups` stay together wherever training sets rows aside. Under
         the Poisson loss, `exposure` says how long each row's count was observed for.
         """
-        return self._fit_numbers(X, y, sample_weight, groups, exposure)
+        columns, labels = self._columns_and_labels(X, y)
+        return self._fit(columns, labels, (), sample_weight, groups, exposure, task="regression")
 
     def predict(self, X: Any, exposure: Any = None) -> Floats:
         """Return a (rows,) float64 array with each row's predicted value.
@@ -132,4 +138,4 @@ class VerticalBoostingRegressor(VerticalRegressor):
         A model that was fitted with exposures gives the counts for this (rows,) `exposure`. Without
         one it gives those for an exposure of 1, with a `VertreeWarning`.
         """
-        return self._predict_numbers(X, exposure)
+        return values_in(self._predict(X, exposure=exposure))

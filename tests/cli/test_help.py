@@ -39,6 +39,7 @@ VALUES = {
     "--label": "y",
     "--positive": "yes",
     "--weight": "b",
+    "--exposure": "years",
     "--hold-out": "b>2",
     "--ignore": "note",
     "--categorical": "a",
@@ -95,10 +96,10 @@ def test_another_actions_flag_is_refused():
 @pytest.mark.parametrize("command", ["split", "hide", "unrealize"])
 def test_the_listed_flags_are_taken(tmp_path, command):
     rows = (
-        f"{at},{at % 2},{1 + at % 3},{'pq'[at % 5 > 2]},x,{'yes' if at % 2 else 'no'}\n"
+        f"{at},{at % 2},{1 + at % 3},{'pq'[at % 5 > 2]},x,{'yes' if at % 2 else 'no'},1\n"
         for at in range(30)
     )
-    (tmp_path / "t.csv").write_text("id,a,b,c,note,y\n" + "".join(rows))
+    (tmp_path / "t.csv").write_text("id,a,b,c,note,y,years\n" + "".join(rows))
     words = []
     for flag in set(listed(command)) - NEED_OTHER_INPUT:
         words += [flag] if flag in SWITCHES else [flag, VALUES[flag]]

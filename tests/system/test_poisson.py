@@ -243,6 +243,8 @@ def test_the_commands_name_the_metric(tmp_path):
     assert "against actual: deviance explained" in page.read_text()
     assert "R²" not in page.read_text()
     assert vertree_json("compare", scenario, *flags, "--try", "max_depth=1,2")["metric"] == "d2"
+    scenario.write_text(f'{scenario.read_text()}\n[tree]\nlearner = "boost"\nloss = "poisson"\n')
+    assert "whatever their 'years'" in vertree("profile", scenario).stderr
     assert "loss" in one_line_error("compare", scenario, *flags, "--try", "loss=auto,poisson")
 
 
