@@ -81,7 +81,7 @@ FEATURES = {
     ("feature", "mean"),
     sweep(
         [(feature, mean) for feature in FEATURES for mean in (0.01, 0.3, 5000)],
-        quick=[("exposure", 5000), ("all", 0.3)],
+        quick=[("all", 0.3)],
     ),
 )
 def test_run_equals_fit(feature, mean):
@@ -123,7 +123,7 @@ def main_figures(metrics):
     return {key: metrics[key] for key in ("d2", "deviance")}
 
 
-@pytest.mark.parametrize("mean", [0.02, 3, 5000])
+@pytest.mark.parametrize("mean", sweep([0.02, 3, 5000], quick=[5000]))
 @pytest.mark.parametrize("reading", [{}, WEIGHTED], ids=["plain", "weighted"])
 def test_the_metrics_are_scikit_learns(mean, reading):
     table = policies(mean)
