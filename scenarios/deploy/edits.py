@@ -15,6 +15,9 @@ from vertree.scenarios.deploy.merging import FAULTS, SYNTAXES, merge
 
 RECORD_FILE = ".generated.json"
 _MERGED = ("compose.yaml", "*/config.toml")
+_UNEDITED = ".generated"
+UNEDITED_COPIES = tuple(pattern + _UNEDITED for pattern in _MERGED)
+"""The patterns of the files that show what `deploy` would have written, but for edits."""
 
 
 class _Generated(Record):
@@ -43,16 +46,17 @@ def keep_edits(draft: Path, earlier: Path) -> list[str]:
             merged, kept = _merged(path, before.texts.get(name, text), text)
             write_private(draft / name, merged)
             if kept:
-                notes.append(f"{path} keeps its own {', '.join(kept)}")
+                write_private(draft / (name + _UNEDITED), text)
+                notes.append(
+                    f"{path} is left to differ from {path.name}{_UNEDITED} in {', '.join(kept)}"
+                )
     for name, digest in made.digests.items():
         is_old_source = not has_record and name.startswith("build/") and name != "build/Dockerfile"
         if is_old_source or not (path := earlier / name).is_file():
             continue
         if _digest(path) not in (digest, before.digests.get(name)):
             (draft / name).unlink()
-            notes.append(f"{path} is kept as it is")
-    if notes:
-        notes.append("to get one of those files afresh, move it away and deploy again")
+            notes.append(f"{path} is kept; to get it afresh, move it away and deploy again")
     return notes
 
 
@@ -63,7 +67,7 @@ def _merged(path: Path, base: str, new: str) -> tuple[str, list[str]]:
     try:
         return merge(SYNTAXES[path.suffix], base, edited, new)
     except FAULTS:
-        raise InputError(f"{path} is damaged; mend it, or move it away to get it afresh") from None
+        raise InputError(f"{path} is damaged; mend it, so that its edits can be kept") from None
 
 
 def _generated_in(draft: Path) -> _Generated:

@@ -382,11 +382,12 @@ def deploy(
     Example: vertree deploy demo/scenario.toml --out bundle
     """
     from vertree.scenarios.deploy.bundles import COMPOSE_FILE, Bundle
+    from vertree.scenarios.deploy.edits import UNEDITED_COPIES
     from vertree.scenarios.scenario import Scenario
 
     addresses = dict(pair(text, "--address", "OWNER=HOST:PORT") for text in address or ())
     bundle = Bundle(load(Scenario, scenario), party, addresses, rootless, serve, service_host or ())
-    with new_folder(out, overwrite, COMPOSE_FILE) as folder:
+    with new_folder(out, overwrite, COMPOSE_FILE, UNEDITED_COPIES) as folder:
         fingerprints, notes = bundle.write(folder, earlier=out)
     say_notes(notes)
     if as_json:

@@ -12,7 +12,7 @@ from vertree.core.settings.toml import load
 from vertree.core.system.folders import new_folder
 from vertree.parties.config import OwnerConfig
 from vertree.scenarios.deploy import bundles
-from vertree.scenarios.deploy.edits import RECORD_FILE
+from vertree.scenarios.deploy.edits import RECORD_FILE, UNEDITED_COPIES
 from vertree.scenarios.deploy.merging import SYNTAXES, merge
 from vertree.scenarios.scenario import Scenario
 
@@ -29,7 +29,7 @@ def deploy(tmp_path, monkeypatch):
     def write(serves=False, **changes):
         scenario = load(Scenario, EXAMPLE).changed(**changes)
         bundle = bundles.Bundle(scenario, None, {}, allows_serving=serves)
-        with new_folder(tmp_path, True, bundles.COMPOSE_FILE) as draft:
+        with new_folder(tmp_path, True, bundles.COMPOSE_FILE, UNEDITED_COPIES) as draft:
             return "\n".join(bundle.write(draft, tmp_path)[1])
 
     monkeypatch.setattr(bundles, "write_build_context", write_context)
@@ -83,8 +83,10 @@ def test_a_bundle_without_a_record_keeps_its_settings_and_gets_the_new_source(tm
     assert "policy.max_depth" in deploy(tree={"max_depth": 9})
     assert config.read_text() == before
     assert (tmp_path / "build" / "pyproject.toml").read_text() == "# new"
-    shutil.move(config, config.with_suffix(".old"))
-    deploy(tree={"max_depth": 9})
+    for unedited in tmp_path.glob("*/config.toml.generated"):
+        shutil.copy(unedited, unedited.with_suffix(""))
+    assert deploy(tree={"max_depth": 9}) == ""
+    assert not list(tmp_path.glob("*/*.generated"))
     assert load(OwnerConfig, config).policy.max_depth == 9
 
 
