@@ -9,8 +9,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from vertree.core.crypto.expiry import Expiries, read_expiries
 from vertree.core.crypto.identity import CERTIFICATE_FILE
-from vertree.core.settings.base import LOOPBACK as LOOPBACK
-from vertree.core.settings.base import Address, Name, Settings, Weight, only
+from vertree.core.settings.base import LOOPBACK, Address, Name, Settings, Weight, only
 from vertree.core.settings.monitoring import MetricsConfig
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import Database, SourceSetting, check_query

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from vertree.parties.config import LOOPBACK
+from vertree.core.settings.base import LOOPBACK
 from vertree.parties.serving.application import refusal, refusal_for
 from vertree.parties.serving.connections import Listener
 from vertree.parties.serving.credentials import Tokens
