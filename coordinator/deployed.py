@@ -24,6 +24,7 @@ from vertree.coordinator.models import add_training, check_job, job_in_use, jobs
 from vertree.coordinator.rounds import STEP_SECONDS, Owners
 from vertree.coordinator.switchboard import answering
 from vertree.coordinator.traffic import Traffic
+from vertree.core.assessment.segments import Measurement
 from vertree.core.crypto.expiry import Expiries, read_expiries
 from vertree.core.crypto.identity import CERTIFICATE_FILE, Certificate, Identity
 from vertree.core.errors import InputError, RefusalError
@@ -50,7 +51,6 @@ from vertree.core.settings.monitoring import MetricsConfig
 from vertree.core.system.folders import require_room, writing
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
-from vertree.core.tree.metrics import Metrics
 
 
 class RemoteOwner(Settings):
@@ -105,7 +105,7 @@ class FinishedJob:
     traffic: Traffic
     part: CoordinatorPart
     fit_seconds: float = 0.0
-    metrics: Metrics | None = None
+    measured: Measurement | None = None
     notes: Sequence[str] = ()
 
 
@@ -283,7 +283,7 @@ def _run(
         owners.meter.traffic,
         part,
         outcome.fit_seconds,
-        outcome.metrics,
+        outcome.measured,
         notes,
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.rounds import Owners
+from vertree.core.assessment.segments import Measurement
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.job_settings import JobSettings
@@ -68,8 +69,9 @@ class CoordinatorJobs(ABC):
     @abstractmethod
     def evaluate(
         self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
-    ) -> Metrics | None:
+    ) -> Metrics | Measurement | None:
         """Help measure the model. Metrics come back only if the coordinator is to learn them.
 
+        A protocol that gives intervals returns them with the metrics, as a `Measurement`.
         `verdicts` are a single tree's classes by leaf under a threshold, or empty without one.
         """

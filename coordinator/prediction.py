@@ -77,7 +77,7 @@ def evaluate_openly(
         tree = part.trees[0]
         layout = ColumnLayout(label_owner, part.column_counts)
         table = Tabulator(owners, layout, tree.root(), progress).tabulate(alignment.common, classes)
-        return tree_metrics(part, table.rows.cells(tree.shape.count(0), classes), verdicts)
+        return tree_metrics(part, table.rows, verdicts)
     predict_openly(owners, alignment, question, part, progress)
     if not classes:
         return None

@@ -87,6 +87,8 @@ class DeployedSite(Site):
             part = state.part(terms.model, model_job, self.name)
             judge.hear(config.policy.against_model(terms.work, part))
             source = _with_reasons(source, config, state.folder_of(terms.model, model_job))
+            if part.label and terms.work.trains_or_evaluates:
+                source = replace(source, guards=Guards(state.lot_key()))
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
         elif source.reading.label:

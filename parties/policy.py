@@ -114,6 +114,9 @@ class Policy(Settings):
     without: tuple[Name, ...] = Field(
         default=(), description="As a partner: the other partners that a model may do without."
     )
+    segments: tuple[str, ...] = Field(
+        default=(), description="As the label owner: the columns that an evaluation may go by."
+    )
     thresholds: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
         default=(), description="Thresholds allowed besides the first that a model predicts with."
     )
@@ -215,6 +218,11 @@ class Policy(Settings):
                 "without",
                 sorted({*self.without, *work.departed}),
                 f"its policy does not let this model do without {' and '.join(work.departed)}",
+            )
+        # The coordinator names the column, and gets the labels' rates in each of its segments.
+        if part.label and (by := work.segmented_by) is not None and by not in self.segments:
+            yield Objection.needing(
+                "segments", [*self.segments, by], "its policy allows no evaluation by that column"
             )
         is_open_join = part.protocol is None
         if is_open_join and all(PROTOCOLS[name].has_own_jobs for name in self.protocols):

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 import pyarrow as pa
 
+from vertree.core.assessment.segments import Measurement
 from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
 from vertree.core.crypto.secret import Secret
@@ -35,7 +36,7 @@ ENDINGS = get_args(Ending)
 
 Event = Literal["note", "disclosed"] | Ending
 
-Product = OwnerPart | Predictions | Metrics | AnyFinding
+Product = OwnerPart | Predictions | Metrics | Measurement | AnyFinding
 """What a job leaves with an owner."""
 
 

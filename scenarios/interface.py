@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, VertreeWarning
-from vertree.core.model.predictions import MATCHED, UNMATCHED, WEIGHTED, Question
+from vertree.core.model.predictions import MATCHED, UNMATCHED, WEIGHTED, Question, segmenting_of
 from vertree.core.model.storage import Model, load_model
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import parse
@@ -168,18 +168,26 @@ class SavedModel:
         self,
         data: Mapping[str, Any],
         *,
+        by: str | None = None,
+        segments: int | None = None,
         threshold: float | None = None,
         positive: str | None = None,
         without: str | Sequence[str] = (),
         match_rates: Mapping[str, float] | None = None,
         **reading: Any,
     ) -> Json:
-        """Return the metrics on the labelled rows, as one set of `Result.metrics`."""
-        question = parse(Question, {"threshold": threshold})
+        """Return the metrics on the labelled rows, as one set of `Result.metrics`.
+
+        `score` adds the main metric's 95% interval. Given a column of the label owner's to go `by`,
+        `segments` lists the figures of up to that many segments.
+        """
+        question = parse(
+            Question, {"threshold": threshold, "segmenting": segmenting_of(by, segments)}
+        )
         model = self._for_use(without, match_rates)
         evaluated = evaluate(model, _files(data, reading), question, positive)
         _warn(evaluated.notes)
-        return evaluated.metrics
+        return evaluated.metrics | evaluated.found
 
     def features(self, data: Mapping[str, Any], **reading: Any) -> "pd.DataFrame":
         """Join the owners' data into the frame that the file from `vertree export` takes."""

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from vertree.core.assessment.segments import Measurement
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.model.evaluation import in_units
 from vertree.core.model.explanations import published_by
 from vertree.core.model.kinds import SingleTree
 from vertree.core.model.match_rates import (
@@ -34,10 +36,12 @@ from vertree.core.protocols.jobs.evaluate import Evaluation
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.render.labels import class_names
+from vertree.core.render.measurement import beyond_metrics
 from vertree.core.render.summary import Json, metrics
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.tables.table import Table
+from vertree.core.tree.metrics import Metrics
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import Backend, CoordinatorSetup, OwnerSetup, Reports
 from vertree.scenarios.train import notes_of
@@ -59,6 +63,8 @@ class Evaluated:
     """The metrics of one set of rows, as `--json` gives them, with notes for the user."""
 
     metrics: Json
+    found: Json
+    """The main metric's `score`, and any `segments`."""
     notes: tuple[str, ...]
 
 
@@ -96,7 +102,7 @@ def predict(
 
 def _weighting(model: Model, question: Question) -> tuple[str, ...]:
     """A note if the question turns on probabilities that class weights have shifted."""
-    if not model.has_weighted_classes or question == Question():
+    if not model.has_weighted_classes or question == Question(segmenting=question.segmenting):
         return ()
     return (
         "the probabilities are weighted: the model was trained with class weights, so they "
@@ -127,10 +133,10 @@ def evaluate(
     check_question(question, label, positive)
     about = _about(question, label, positive) + _weighting(model, question)
     if coordinator.protocol is None or model.departed:
-        tables = read_tables(model, files, labelled=True)
+        tables = read_tables(model, files, labelled=True, by=question.by)
         notes = check_matches(model, tables) + _notes_in(tables)
-        scores = evaluate_pooled(model, tables, question, positive)
-        return Evaluated(metrics(scores, class_names(model)), about + notes)
+        measured = evaluate_pooled(model, tables, question, positive)
+        return _evaluated(model, measured, question, about + notes)
     verdicts: tuple[int, ...] = ()
     if (
         label.classes
@@ -144,13 +150,27 @@ def evaluate(
     work = Evaluation.of(coordinator, question)
     reports = _jointly(model, files, work, positive, backend, progress, verdicts)
     label_owner = reports.owners[coordinator.owners[coordinator.label_owner]]
-    exact = reports.coordinator.metrics
-    measured = label.in_units(exact) if exact else label_owner.result
-    assert measured is not None and not isinstance(measured, Predictions) and label_owner.matching
+    told = label_owner.result
+    if exact := reports.coordinator.measured:
+        measured = in_units(label, exact)
+    else:
+        assert isinstance(told, Metrics)
+        measured = Measurement(told)
+    if isinstance(told, Measurement):
+        measured = measured.named([segment.name for segment in told.segments])
+    assert label_owner.matching
     notes = about + _notes_from(model, reports)
-    if lacking := label_owner.matching.rows - measured.rows:
+    if lacking := label_owner.matching.rows - measured.metrics.rows:
         notes = (f"left out {lacking:,} labelled rows whose ID another owner lacks", *notes)
-    return Evaluated(metrics(measured, class_names(model)), notes)
+    return _evaluated(model, measured, question, notes)
+
+
+def _evaluated(
+    model: Model, measured: Measurement, question: Question, notes: tuple[str, ...]
+) -> Evaluated:
+    classes = class_names(model)
+    found = beyond_metrics(measured, classes, question.by)
+    return Evaluated(metrics(measured.metrics, classes), found, notes)
 
 
 def _about(question: Question, label: LabelPart, positive: str | None) -> tuple[str, ...]:
@@ -166,10 +186,14 @@ def _positive_of(model: Model, files: Files) -> str | None:
     return (files[name][1].positive if name in files else None) or part.reading.positive
 
 
-def read_tables(model: Model, files: Files, labelled: bool) -> dict[str, Table]:
+def read_tables(
+    model: Model, files: Files, labelled: bool, by: str | None = None
+) -> dict[str, Table]:
     """Read each owner's file as in training, with the label if `labelled`."""
     check_owners(model, files)
-    return {name: read_later(part, *files[name], labelled) for name, part in model.owners.items()}
+    return {
+        name: read_later(part, *files[name], labelled, by) for name, part in model.owners.items()
+    }
 
 
 def _notes_in(tables: Mapping[str, Table]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from vertree.coordinator.jobs.side import CoordinatorSide, Outcome
 from vertree.coordinator.programs import program_for
+from vertree.core.assessment.segments import Measurement
 from vertree.core.protocols.jobs.evaluate import Evaluation
 
 
@@ -12,7 +13,9 @@ class EvaluationSide(CoordinatorSide[Evaluation]):
         """Match the rows, and measure the model. The outcome has any metrics that come here."""
         program = program_for(self.owners, self.inputs.workspace, self.inputs.budgets)
         alignment = program.align()
-        metrics = program.evaluate(
+        found = program.evaluate(
             self.work.question, self.inputs.saved_part, self.inputs.verdicts, self.inputs.progress
         )
-        return Outcome(alignment, metrics=metrics)
+        if found is None or isinstance(found, Measurement):
+            return Outcome(alignment, measured=found)
+        return Outcome(alignment, measured=Measurement(found))

@@ -10,6 +10,7 @@ from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.checkpoints import Checkpoint
 from vertree.coordinator.half import Watcher
 from vertree.coordinator.rounds import Owners
+from vertree.core.assessment.segments import Measurement
 from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.jobs.check import Objection
@@ -17,7 +18,6 @@ from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.protocol import imported
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
-from vertree.core.tree.metrics import Metrics
 
 W = TypeVar("W", bound=Work)
 
@@ -53,7 +53,7 @@ class Outcome:
     new_part: CoordinatorPart | None = None
     """Its part of a model that the job made. Storing it commits the model."""
     fit_seconds: float = 0.0
-    metrics: Metrics | None = None
+    measured: Measurement | None = None
     finding: AnyFinding | None = None
     objections: dict[str, list[Objection]] = field(default_factory=dict)
     """After a check, each owner's."""

@@ -9,6 +9,7 @@ from vertree.coordinator.half import CoordinatorJobs, TrainedPart, Watcher
 from vertree.coordinator.protocols.hidden_join import UNKNOWN, HiddenJoin
 from vertree.coordinator.rounds import Owners
 from vertree.coordinator.staging import stage_parts
+from vertree.core.assessment.segments import Measurement
 from vertree.core.crypto.masked.private import AtCoordinator, Coordinator, Private
 from vertree.core.errors import RefusalError
 from vertree.core.model.findings import Compared
@@ -28,7 +29,6 @@ from vertree.core.protocols.resuming import job_facts
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
 from vertree.core.system.workspace import Workspace
-from vertree.core.tree.metrics import Metrics
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Done
 from vertree.wire.generated.mpc_pb2 import Positions
@@ -141,14 +141,14 @@ class MpcCoordinator(CoordinatorJobs):
 
     def evaluate(
         self, question: Question, part: CoordinatorPart, verdicts: Sequence[int], progress: Progress
-    ) -> Metrics | None:
+    ) -> Measurement:
         """Measure the model. The coordinator applies any threshold, and so needs no `verdicts`."""
         joined = self.join()
         self.owners.meter.phase = "evaluation"
         predictor = self._hidden.predictor(joined.party, part, progress)
-        metrics, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
+        measured, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
-        return metrics.value
+        return measured.value
 
     def _begin_checkpoint(self, settings: JobSettings) -> Checkpoints | None:
         """Begin any checkpoint. Every owner has charged and recorded the job by now."""

@@ -18,6 +18,7 @@ import numpy as np
 from vertree.core.assessment.bands import Band
 from vertree.core.assessment.diagnostics import Assessment, Diagnostics, FoldScores
 from vertree.core.assessment.intervals import Estimate, MetricName
+from vertree.core.assessment.segments import Measurement, Segment
 from vertree.core.model.parts import Conclusions, CoordinatorPart, Detail
 from vertree.core.tree.metrics import (
     ClassMetrics,
@@ -38,6 +39,7 @@ _CURVE_POINTS = 5
 _FEWEST_BANDS = 5
 _FIGURES_IN_A_BAND = 3
 _OVERLAP_DECIMALS = 2
+_SEGMENT_DECIMALS = 2
 _WIDE_LIMIT = 2.0
 """A lift or a relative error is told as at most this far from 0, and any other score as 1."""
 
@@ -190,6 +192,22 @@ def coarse_metrics(metrics: Metrics) -> Metrics:
     """Return what the label owner is told of an evaluation: its main metric, PSI and rows."""
     digits = digits_for(round(metrics.rows, -1))
     return _coarse(metrics, digits, with_metrics=False, with_classes=False, with_losses=False)
+
+
+def coarse_measurement(measured: Measurement) -> Measurement:
+    """Return `coarse_metrics`, and each large enough segment's score and rows.
+
+    Each segment is charged as one more evaluation. At two decimals, a score and the ends of its
+    interval can take about as many values as an evaluation's score and PSI can at three.
+    """
+    segments = tuple(
+        Segment(
+            rows=None if segment.rows is None else round(segment.rows, -1),
+            score=_coarse_estimate(segment.score, _SEGMENT_DECIMALS),
+        )
+        for segment in measured.segments
+    )
+    return Measurement(coarse_metrics(measured.metrics), segments=segments)
 
 
 def digits_for(rows: int) -> int:

@@ -11,6 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
+from vertree.core.assessment.held_out import ClassResults
+from vertree.core.assessment.tallies import ClassRows
 from vertree.core.model import evaluation
 from vertree.core.model.explanations import TREE_UNIT, NodeScores
 from vertree.core.model.parts import Boosting, CoordinatorPart, LabelPart, OwnerPart
@@ -22,7 +24,6 @@ from vertree.core.model.predictions import (
     positive_class,
 )
 from vertree.core.system.arrays import Floats, Ints
-from vertree.core.tree.metrics import Cells, Metrics
 from vertree.core.tree.objectives import likeliest, whole_predictions
 from vertree.core.tree.tree import Shape
 
@@ -43,7 +44,7 @@ class ModelKind(ABC):
         """Return a regression's (rows,) predictions, on the label's `integer_scale`."""
 
     @abstractmethod
-    def class_metrics(
+    def class_results(
         self,
         whole: CoordinatorPart,
         question: Question,
@@ -52,8 +53,9 @@ class ModelKind(ABC):
         leaves: Sequence[Ints],
         classes: Ints,
         weights: Ints | None,
-    ) -> Metrics:
-        """Measure a classifier on rows whose true `classes` and any coarse `weights` are known."""
+        subsamples: Ints,
+    ) -> ClassResults:
+        """Tally rows by their (rows,) true `classes`, any coarse `weights`, and `subsamples`."""
 
     @abstractmethod
     def node_scores(self, positive: int) -> NodeScores:
@@ -108,7 +110,7 @@ class SingleTree(ModelKind):
         """A row has its leaf's value."""
         return whole_predictions(self.leaf_outcomes)[leaves[0]]
 
-    def class_metrics(
+    def class_results(
         self,
         whole: CoordinatorPart,
         question: Question,
@@ -117,10 +119,11 @@ class SingleTree(ModelKind):
         leaves: Sequence[Ints],
         classes: Ints,
         weights: Ints | None,
-    ) -> Metrics:
-        """The rows are added up by leaf and class."""
-        cells = Cells.of(leaves[0], classes, weights, *self.leaf_outcomes.shape)
-        return evaluation.tree_metrics(whole, cells, self._verdicts_for(question, label, positive))
+        subsamples: Ints,
+    ) -> ClassResults:
+        """The rows are listed with their classes and leaves."""
+        rows = ClassRows.of(leaves[0], classes, subsamples, weights)
+        return evaluation.tree_results(whole, rows, self._verdicts_for(question, label, positive))
 
     def node_scores(self, positive: int) -> NodeScores:
         """A node's score is its probability of that class, or its value."""
@@ -185,7 +188,7 @@ class Ensemble(ModelKind):
         """A row's score is its prediction."""
         return np.asarray(self.scores(leaves)[0])
 
-    def class_metrics(
+    def class_results(
         self,
         whole: CoordinatorPart,
         question: Question,
@@ -194,12 +197,13 @@ class Ensemble(ModelKind):
         leaves: Sequence[Ints],
         classes: Ints,
         weights: Ints | None,
-    ) -> Metrics:
+        subsamples: Ints,
+    ) -> ClassResults:
         """The rows are listed with their classes and coarse scores."""
         rows = evaluation.boosted_tally(
-            question, label, positive, self.scores(leaves), classes, weights
+            question, label, positive, self.scores(leaves), classes, weights, subsamples
         )
-        return evaluation.boosted_metrics(whole, rows)
+        return evaluation.boosted_results(whole, rows)
 
     def node_scores(self, positive: int) -> NodeScores:
         """A node's score is what it adds to that class's. The other classes' trees count as 0."""

@@ -5,10 +5,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vertree.core.assessment.weights import RowWeights
+from vertree.core.assessment.segments import Measurement, portions_of
 from vertree.core.errors import InputError
 from vertree.core.model.departure import branch_for_missing
-from vertree.core.model.evaluation import regression_metrics_of, truth_of
+from vertree.core.model.evaluation import (
+    LaterRows,
+    above_bands,
+    errors_in_the_clear,
+    in_units,
+    measurement_of_classes,
+    measurement_of_numbers,
+)
 from vertree.core.model.explanations import Explainer, contributions, explained_class
 from vertree.core.model.kinds import kind_of
 from vertree.core.model.match_rates import MatchCount, match_counts, rates_to_keep
@@ -23,7 +30,6 @@ from vertree.core.prepare.keys import paired_ids
 from vertree.core.system.arrays import Ints
 from vertree.core.tables.reasons import Published
 from vertree.core.tables.table import Table
-from vertree.core.tree.metrics import Metrics
 
 
 def leaves_of(model: Model, table: Table) -> Ints:
@@ -75,21 +81,45 @@ def count_matches(model: Model, tables: Mapping[str, Table]) -> list[MatchCount]
 
 def evaluate_pooled(
     model: Model, tables: Mapping[str, Table], question: Question, positive: str | None
-) -> Metrics:
-    """Measure the model on the labelled rows that get a prediction."""
+) -> Measurement:
+    """Measure the model on the labelled rows that get a prediction, in the label's units."""
     walk = _Walk(model, tables)
     label = walk.label
     if not len(walk.rows):
         raise InputError(f"{walk.table.origin} has no row with a label that every file has")
-    truth = truth_of(label, walk.table, walk.rows)
-    weights = RowWeights.of_later(walk.table, walk.rows)
+    later = LaterRows.of(label, walk.table, walk.rows, question)
+    weights = later.weights
+    portions = portions_of(later.segments, len(later.segment_names))
     if label.classes:
-        coarse = weights.coarse if weights else None
-        return walk.kind.class_metrics(
-            walk.whole, question, label, positive, walk.leaves, truth, coarse
-        )
+        results = [
+            walk.kind.class_results(
+                walk.whole,
+                question,
+                label,
+                positive,
+                [leaves[rows] for leaves in walk.leaves],
+                later.truth[rows],
+                weights.coarse[rows] if weights else None,
+                later.subsamples[rows],
+            )
+            for rows in portions
+        ]
+        return measurement_of_classes(walk.whole, results).named(later.segment_names)
     predictions = walk.kind.integers(walk.leaves)
-    return regression_metrics_of(walk.whole.diagnostics.profile, label, truth, predictions, weights)
+    errors = [
+        errors_in_the_clear(
+            label,
+            later.truth[rows],
+            predictions[rows],
+            weights.fine[rows] if weights else None,
+            later.subsamples[rows],
+        )
+        for rows in portions
+    ]
+    profile = walk.whole.diagnostics.profile
+    above, total = above_bands(profile, label, predictions, weights)
+    measured = measurement_of_numbers(profile, errors, above, total)
+    return in_units(label, measured).named(later.segment_names)
 
 
 class _Walk:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field
 
+from vertree.core.assessment.segments import MOST_SEGMENTS
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.model.exposures import expected_counts, explained
 from vertree.core.model.parts import LARGEST_FLOAT, LabelPart, Record
 from vertree.core.prepare.labels import class_name, positive_among
+from vertree.core.settings.base import parse
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table, number_text
@@ -25,13 +27,40 @@ MATCHED = "matched"
 """The column or key that says, under a left join, whether every partner had the row."""
 
 
+class Segmenting(Record):
+    """By which of the label owner's columns an evaluation cuts its rows, and into how many."""
+
+    by: str = Field(min_length=1, max_length=1000)
+    segments: int = Field(default=10, ge=1, le=MOST_SEGMENTS)
+
+
 class Question(Record):
-    """What the label owner wants to know of each row."""
+    """What the label owner wants to know of each row or, in an evaluation, of each segment."""
 
     probabilities: bool = False
     threshold: float | None = Field(default=None, ge=0, le=1)
     """Predict the positive class when its probability is at least this."""
     explain: bool = False
+    segmenting: Segmenting | None = None
+
+    @property
+    def by(self) -> str | None:
+        """The column whose segments are to be evaluated, if any."""
+        return self.segmenting.by if self.segmenting else None
+
+    @property
+    def segments(self) -> int:
+        """The most segments that are to be evaluated, which is 0 if none are."""
+        return self.segmenting.segments if self.segmenting else 0
+
+
+def segmenting_of(by: str | None, segments: int | None) -> Segmenting | None:
+    """Check a user's choice of segments, of which either part may be left out."""
+    if by is None:
+        if segments is not None:
+            raise InputError("segments needs a column to cut by; set by (--by)")
+        return None
+    return parse(Segmenting, {"by": by} if segments is None else {"by": by, "segments": segments})
 
 
 class Predictions(Record):

@@ -7,30 +7,34 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from vertree.core.errors import InputError, quoted
+from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.drift import compare_with_training
 from vertree.core.model.explanations import published_by
 from vertree.core.model.exposures import with_exposures
 from vertree.core.model.parts import OwnerPart
 from vertree.core.prepare.counts import checked_counts, checked_exposures
-from vertree.core.prepare.special_columns import read_for_training
+from vertree.core.prepare.groups import default_group
+from vertree.core.prepare.special_columns import read_for_training, typed_column
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.arrays import Floats
 from vertree.core.system.files import read_bytes
 from vertree.core.tables.read.arrow import is_utf8
 from vertree.core.tables.read.databases import fetched
 from vertree.core.tables.read.reader import read_table
 from vertree.core.tables.spelling import category_key
-from vertree.core.tables.table import ColumnType, Table
+from vertree.core.tables.table import Column, ColumnType, Table
 
 
 def read_later(
-    part: OwnerPart, data: Path | pa.Table, changes: ReadSettings, labelled: bool
+    part: OwnerPart,
+    data: Path | pa.Table,
+    changes: ReadSettings,
+    labelled: bool,
+    by: str | None = None,
 ) -> Table:
     """The columns that the model uses, read as in training but for `changes`, and compared.
 
-    If `labelled`, the label owner also reads its label and any row weights, and leaves out the
-    rows without a label or with a weight of 0.
+    If `labelled`, the label owner also reads its label, any row weights and groups, and the column
+    to evaluate `by`. It leaves out the rows without a label or with a weight of 0.
     """
     reading, types = reading_for(part, changes, labelled)
     if isinstance(data, Path) and "encoding" not in changes.model_fields_set:
@@ -41,6 +45,9 @@ def read_later(
         table = with_exposures(table, part.label.exposure, data, reading)
     published_by(part, changes, table.origin)  # A fault must show before any row is charged.
     if table.label:
+        table = _with_groups(table, part.owner, data, reading)
+        if by is not None:
+            table = replace(table, by=_read_by(table, part.owner, data, reading, by))
         table = _weighty_rows(_with_weights(table, part, data, reading).labelled())
     if table.exposure:  # A fault is found before any job begins.
         checked_exposures(table, np.arange(len(table)))
@@ -68,14 +75,36 @@ def _with_weights(
             "has weights, but its rows count equally, as they did in this older model's metrics; "
             "train again for weighted ones",
         )
-    return replace(table, weights=_read_weights(table, part.owner, data, reading, name))
+    only_weights = _settings_for(table, reading, name).changed(weight=name)
+    return replace(table, weights=read_for_training(data, only_weights, part.owner)[0].weights)
 
 
-def _read_weights(
+def _with_groups(table: Table, owner: str, data: Path | pa.Table, reading: ReadSettings) -> Table:
+    """Give the table the groups by which its intervals go, as a training's do."""
+    if not isinstance(name := reading.group, str):
+        return replace(table, group=default_group(table) if name is None else None)
+    if category_key(name) not in map(category_key, table.header):
+        return _noted(table, f"has no column {quoted(name)} of groups, so its intervals go by rows")
+    only_groups = _settings_for(table, reading, name).changed(group=name)
+    return replace(table, group=read_for_training(data, only_groups, owner)[0].group)
+
+
+def _read_by(
     table: Table, owner: str, data: Path | pa.Table, reading: ReadSettings, name: str
-) -> Floats | None:
-    """Read the (rows,) weights in the column `name` as a training would, and no other column."""
+) -> Column:
+    """Read the column to evaluate by. One that the model uses keeps its type from training."""
+    if category_key(name) not in map(category_key, table.header):
+        raise InputError(
+            f"{table.origin} has no column {quoted(name)} to evaluate by; "
+            f"{suggestion(name, table.header)}"
+        )
+    if all(category_key(name) != category_key(column.name) for column in table.columns):
+        table = read_table(data, _settings_for(table, reading, name), name=owner)
+    return typed_column(table, name, reading, "by")
 
+
+def _settings_for(table: Table, reading: ReadSettings, name: str) -> ReadSettings:
+    """Return settings that read the table's rows again, with the column `name` and no other."""
     header = set(map(category_key, table.header))
     latest = tuple(column for column in reading.latest if category_key(column) in header)
 
@@ -85,19 +114,21 @@ def _read_weights(
     missing = reading.missing
     if isinstance(missing, dict):
         missing = {column: words for column, words in missing.items() if is_wanted(column)}
-    kept = {"label", "weight", "encoding", "header", "columns", "sheet", "query"}
+    kept = {"label", "encoding", "header", "columns", "sheet", "query"}
     kept |= {"decimal", "dates", "century", "zones"}
     kept |= {"id", "id_kind", "region", "skip_bad_ids"}  # With latest, they choose the rows.
-    only_weights = ReadSettings(
+    return ReadSettings(
         **reading.model_dump(include=kept, exclude_unset=True),
         missing=missing,
         latest=latest,
+        categorical=tuple(filter(is_wanted, reading.categorical)),
+        keep_case=tuple(filter(is_wanted, reading.keep_case)),
+        fold_case=tuple(filter(is_wanted, reading.fold_case)),
         order={column: values for column, values in reading.order.items() if is_wanted(column)},
         ordinal={column: values for column, values in reading.ordinal.items() if is_wanted(column)},
         rename={column: new for column, new in reading.rename.items() if is_wanted(column)},
         ignore=tuple(column for column in table.header if column and not is_wanted(column)),
     )
-    return read_for_training(data, only_weights, owner)[0].weights
 
 
 def _weighty_rows(table: Table) -> Table:

@@ -145,16 +145,19 @@ class Sampler:
         return uses
 
     def subsamples(self, fold: Fold) -> Ints:
-        """Return the subsample of each row of the file that the fold holds out, and 0 for others.
+        """Return the subsample of each of the file's rows that the fold holds out, and else 0."""
+        return self.subsamples_of(np.flatnonzero(self.uses(fold) == Use.HELD_OUT), fold.number)
+
+    def subsamples_of(self, held: Ints, fold: int = 0) -> Ints:
+        """Deal the `held` rows of the fold with this number into subsamples, as `subsamples` does.
 
         Few rows or groups get few subsamples, whose sums would otherwise be one person's targets.
         """
-        held = np.flatnonzero(self.uses(fold) == Use.HELD_OUT)
         ranks, groups = self._ranks(held)
         count = min(max(groups // _FEWEST_IN_A_SUBSAMPLE, 1), SUBSAMPLES)
         subsamples = np.zeros(len(self._ids), np.int64)
         # Each fold goes on where the last left off, so that together they fill all the subsamples.
-        subsamples[held] = (ranks % count + fold.number * count) % SUBSAMPLES
+        subsamples[held] = (ranks % count + fold * count) % SUBSAMPLES
         return subsamples
 
     @cached_property

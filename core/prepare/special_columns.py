@@ -74,7 +74,7 @@ def read_for_training(
     table = read_table(data, reading.changed(ignore=unread, categorical=categorical), name=name)
     held = None
     for text, test in reading.hold_out.items():
-        passes = _passes(_tested_column(table, text, reading), test, reading)
+        passes = _passes(typed_column(table, text, reading, "hold_out"), test, reading)
         held = passes if held is None else held & passes
     unused = {_find(table, text, "ignore").name for text in reading.ignore if text not in unread}
     if reading.weight is not None:
@@ -103,9 +103,9 @@ def _group_column(table: Table, reading: ReadSettings) -> Column | None:
     return default_group(table) if table.label and reading.group is None else None
 
 
-def _tested_column(table: Table, name: str, reading: ReadSettings) -> Column:
-    """Return the column that `hold_out` names. One of the key gets a type, as any other has."""
-    column = _find(table, name, "hold_out")
+def typed_column(table: Table, name: str, reading: ReadSettings, setting: str) -> Column:
+    """Return the column that a `setting` names. One of the key gets a type, as any other has."""
+    column = _find(table, name, setting)
     if column.name not in table.id_names:
         return column
     ordinal = {

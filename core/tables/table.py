@@ -128,6 +128,8 @@ class Table:
     """How long each row was observed, or whatever else its count is in proportion to."""
     group: Column | None = None
     """Categories whose rows are held out together. A row without one stands alone."""
+    by: Column | None = None
+    """The column whose segments an evaluation measures apart."""
     id_kinds: tuple[IdKind | None, ...] = ()
     """The kind of each of `id_names`, if any has one."""
     written_ids: pa.Array | None = None
@@ -159,6 +161,7 @@ class Table:
             label=self.label.take(rows) if self.label else None,
             weights=None if self.weights is None else self.weights[rows],
             exposure=self.exposure.take(rows) if self.exposure else None,
+            by=self.by.take(rows) if self.by else None,
             group=self.group.take(rows) if self.group else None,
         )
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vertree.core.assessment.weights import RowWeights
 from vertree.core.crypto.masked.private import AtLabelOwner, Coordinator, LabelOwner, Private
-from vertree.core.model.evaluation import truth_of
+from vertree.core.model.evaluation import LaterRows
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Question
 from vertree.core.model.score_drift import with_psi
@@ -95,13 +94,12 @@ class MpcOwner(OwnerJobs):
     def evaluate(self, question: Question, part: OwnerPart, table: Table) -> None:
         """The coordinator measures. The label owner keeps the coarse metrics that it is told."""
         if use := self._join_for(part, table, None):
+            key = self.job.admission.source.guards.lot_key
             label = Private.unless_none(LabelOwner, part.label)
-            truth = label.map(lambda label: truth_of(label, table, use.rows))
-            weights = RowWeights.of_later(table, use.rows) if part.label else None
-            dealt = Private.unless_none(LabelOwner, weights)
-            _, told = use.predictor.evaluate(use.joined, question, use.bins, truth, dealt)
+            later = label.map(lambda label: LaterRows.of(label, table, use.rows, question, key))
+            _, told = use.predictor.evaluate(use.joined, question, use.bins, later)
             if told.is_here:
-                self.job.admission.keep(told.value)
+                self.job.admission.keep(told.value if question.segmenting else told.value.metrics)
 
     def hand_in(
         self, dataset: Dataset

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.traffic import Traffic
+from vertree.core.assessment.segments import Measurement
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.findings import AnyFinding
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
@@ -114,7 +115,7 @@ class OwnerReport(Report):
     matching: Matching | None = None
     columns: list[str] = []
     part: OwnerPart | None = None
-    result: Predictions | Metrics | None = None
+    result: Predictions | Metrics | Measurement | None = None
     finding: AnyFinding | None = None
 
 
@@ -127,7 +128,7 @@ class CoordinatorReport(Report):
     traffic: Traffic = Traffic()
     part: CoordinatorPart | None = None
     fit_seconds: float = 0.0
-    metrics: Metrics | None = None
+    measured: Measurement | None = None
     finding: AnyFinding | None = None
 
 

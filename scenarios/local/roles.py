@@ -121,7 +121,7 @@ def coordinate(
             report.alignment = outcome.alignment
             report.part = outcome.new_part
             report.fit_seconds = outcome.fit_seconds
-            report.metrics = outcome.metrics
+            report.measured = outcome.measured
             report.finding = outcome.finding
             owners.finish()
     except MatchRateError as error:

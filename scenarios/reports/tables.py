@@ -129,11 +129,6 @@ def evaluation_remarks(evaluated: Json) -> str:
     return drift(evaluated)
 
 
-def findings(result: Json) -> list[Rows]:
-    """Return the tables of metrics, of classes and of importance, as far as `result` has them."""
-    return [*scores(result), *importance(result)]
-
-
 def scores(result: Json) -> list[Rows]:
     """Return a table of metrics and, unless there are many classes or none, one of the classes."""
     tables = [metrics(result)]

@@ -21,7 +21,7 @@ from vertree.core.crypto.masked.private import Seat
 from vertree.core.crypto.secret import Secret
 from vertree.core.fit import rounds
 from vertree.core.model.parts import new_job_id
-from vertree.core.model.predictions import Question
+from vertree.core.model.predictions import Question, Segmenting
 from vertree.core.prepare import dataset
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios import predict as using
@@ -238,13 +238,15 @@ def _resumed(settings, setups, fixed_for, draw):
 
 
 def applied(use, model, world, fixed_for=(), draw=0):
-    """The `Run` of a job that is to "predict", "explain" or "evaluate"."""
+    """The `Run` of a job that is to "predict", "explain", "evaluate" or "segment"."""
     tables = world.files(not model.coordinator.target.classes, model.is_count)
     files = {owner: (table, ReadSettings()) for owner, table in tables.items()}
     with _watching(fixed_for, draw) as (run, backend):
-        job = using.evaluate if use == "evaluate" else using.predict
+        job = using.evaluate if use in ("evaluate", "segment") else using.predict
         classes = model.label.classes
         positive = classes[-1] if classes and use == "explain" else None
-        job(model, files, Question(explain=use == "explain"), positive, backend)
+        segmenting = Segmenting(by="bank a", segments=2) if use == "segment" else None
+        question = Question(explain=use == "explain", segmenting=segmenting)
+        job(model, files, question, positive, backend)
     run.model = model
     return run

@@ -211,7 +211,7 @@ def test_a_deployment_does_without_its_first_partner_if_the_other_agrees(tmp_pat
             predicted(sites, ["shop", "telco"])
     expected = as_strangers(load(trained(tmp_path, "fit", learner)), "shop", **IN_FULL)
     pd.testing.assert_frame_equal(found, expected.astype({"id": int}), check_like=True)
-    assert evaluated.metrics.correct == (expected.prediction == TABLES["bank"].y).sum()
+    assert evaluated.measured.metrics.correct == (expected.prediction == TABLES["bank"].y).sum()
 
 
 @pytest.mark.parametrize("protocol", ["mpc", wide("plain")])

@@ -76,6 +76,7 @@ JOBS = [
     *((name, "predict") for name in ("tree", "boosted", "boosted regression")),
     *((name, "evaluate") for name in ("boosted", "boosted regression", "counts")),
     ("tree", "explain"),
+    ("tree", "segment"),
 ]
 TREE, BOOSTED, PREDICTION = ("tree", "train"), ("boosted", "train"), ("boosted", "predict")
 
@@ -624,6 +625,7 @@ def test_these_are_all_the_reveals_and_their_recipients():
         ("boosted", "predict"): ("ANSWERS FRAME", "FRAME", ""),
         ("boosted regression", "predict"): ("ANSWERS FRAME SCORES_PSI", "FRAME", ""),
         ("tree", "explain"): ("ANSWERS CONTRIBUTIONS FRAME", "FRAME", "POSITIVE"),
+        ("tree", "segment"): ("CONCLUSIONS FRAME", "FRAME", "SEGMENT_ROWS TABLE"),
         ("boosted", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "TABLE"),
         ("boosted regression", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "ERRORS TABLE TARGET"),
     }

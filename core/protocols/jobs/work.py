@@ -91,6 +91,11 @@ class Work(Record):
         """The partners that trained the job's model, and that the job does without."""
         return ()
 
+    @property
+    def segmented_by(self) -> str | None:
+        """The label owner's column by whose values the coordinator gets figures, if any."""
+        return None
+
     def shows_scores_of(self, part: OwnerPart) -> bool:
         """Whether using the model of this part shows each row's class scores, even unasked."""
         return False

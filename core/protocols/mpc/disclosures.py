@@ -30,9 +30,11 @@ owner's own model. Held-out rows come by subsample, and in boosting with their c
 ERRORS = Disclosure("a regression's summed errors", Coordinator)
 """For counts they are sums of the deviance and its terms, and of the exposures on a scale to 1.
 They would be a subset sum to the label owner, which knows every target."""
+SEGMENT_ROWS = Disclosure("how many matched rows each unnamed segment has", Coordinator)
 OWN_OUTCOMES = Disclosure("the outcomes of the leaves of the label owner's own model", Coordinator)
 OWN_SCORES = Disclosure("the metrics of the label owner's own model", Coordinator)
-"""They are told under a left join, where the label owner works them out itself."""
+"""They are told under a left join, where the label owner works them out itself. With two
+classes they include the bands behind its ROC curve."""
 COLUMN_FIGURES = Disclosure("each column's information value and gain, to two digits", Coordinator)
 ROWS_COUNTED = Disclosure("how many rows a profile counts, and whether they suffice", Coordinator)
 """That is one number, a bit for each join, and the label owner's design effect to two digits."""

@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from vertree.core.assessment.held_out import ClassResults
 from vertree.core.assessment.tallies import ClassRows
 from vertree.core.crypto.masked.bits import weighted_sum
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
 from vertree.core.crypto.masked.values import Masked, Shares, stack
 from vertree.core.errors import expect
-from vertree.core.model.evaluation import boosted_metrics, with_threshold
+from vertree.core.model.evaluation import LaterRows, boosted_results, with_threshold
 from vertree.core.model.kinds import Ensemble
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Answers, Question, least_score, positive_class
 from vertree.core.protocols.mpc.disclosures import ANSWERS, FRAME, POSITIVE
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import Weights, boosted_rows
-from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, of_kept
+from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, Tallier, of_kept
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
 from vertree.core.tree.losses import loss_for
-from vertree.core.tree.metrics import Metrics
 
 
 def shows_scores(question: Question, classes: int) -> bool:
@@ -76,37 +76,44 @@ class EnsemblePredictor(Predictor):
     def _predictions(self, joined: Joined, bins: AtLabelOwner[Ints]) -> Masked:
         return self._walk(joined, bins, [self._scores])[0][0]
 
-    def _class_metrics(
+    def _class_tallier(
         self,
         joined: Joined,
         question: Question,
         bins: AtLabelOwner[Ints],
-        truth: AtLabelOwner[Ints],
+        later: AtLabelOwner[LaterRows],
         weights: Weights,
-    ) -> AtCoordinator[Metrics]:
+    ) -> Tallier:
+        truth = later.map(lambda later: later.truth)
+        subsamples = later.map(lambda later: later.subsamples)
         hidden_bits = self._party.announce(FRAME, int, self._whole.map(_hidden_bits))
         (scores,) = self._walk(joined, bins, [self._scores])
         verdicts = self._verdicts(scores, question)
-        is_left_to_the_coordinator = question.threshold is not None and self._classes != 2
-        rows = boosted_rows(
-            verdicts,
-            scores,
-            hidden_bits,
-            truth,
-            weights,
-            truth.map(np.zeros_like),
-            joined.kept,
-            self._classes,
-            every_score=is_left_to_the_coordinator,
-        )
-        if is_left_to_the_coordinator:
+        positive = None
+        if question.threshold is not None and self._classes != 2:  # The coordinator applies it.
             named = self._asker.map(lambda asker: positive_class(asker.label, asker.positive))
+            positive = self._party.tell(POSITIVE, int, named)
 
-            def thresholded(rows: ClassRows, whole: CoordinatorPart, positive: int) -> ClassRows:
-                return with_threshold(rows, whole.loss, question, positive)
+        def thresholded(rows: ClassRows, whole: CoordinatorPart, positive: int) -> ClassRows:
+            return with_threshold(rows, whole.loss, question, positive)
 
-            rows = rows.map(thresholded, self._whole, self._party.tell(POSITIVE, int, named))
-        return self._whole.map(boosted_metrics, rows)
+        def tally(used: Masked) -> AtCoordinator[ClassResults]:
+            rows = boosted_rows(
+                verdicts,
+                scores,
+                hidden_bits,
+                truth,
+                weights,
+                subsamples,
+                used,
+                self._classes,
+                every_score=positive is not None,
+            )
+            if positive is not None:
+                rows = rows.map(thresholded, self._whole, positive)
+            return self._whole.map(boosted_results, rows)
+
+        return tally
 
     def _scores(self, leaves: Masked, rows: int) -> Shares:
         """Add up (outputs, rows) scores. Tree t belongs to output t modulo their number."""

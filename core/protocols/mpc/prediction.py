@@ -9,6 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
+from vertree.core.assessment.held_out import ClassResults
+from vertree.core.assessment.segments import Measurement, large_enough
 from vertree.core.assessment.stability import MOST_BANDS
 from vertree.core.assessment.weights import RowWeights
 from vertree.core.crypto.masked.bits import as_number, times_bit
@@ -21,12 +25,18 @@ from vertree.core.crypto.masked.private import (
     Disclosure,
     LabelOwner,
     Private,
+    gathered,
 )
 from vertree.core.crypto.masked.products import word_product
-from vertree.core.crypto.masked.rings import WORD32, WORD64
+from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
-from vertree.core.model.conclusions import coarse_metrics
-from vertree.core.model.evaluation import band_tops, regression_metrics
+from vertree.core.model.conclusions import coarse_measurement
+from vertree.core.model.evaluation import (
+    LaterRows,
+    band_tops,
+    measurement_of_classes,
+    measurement_of_numbers,
+)
 from vertree.core.model.explanations import Explainer, explained_class
 from vertree.core.model.kinds import ModelKind
 from vertree.core.model.parts import CoordinatorPart, LabelPart, OwnerPart
@@ -38,6 +48,7 @@ from vertree.core.protocols.mpc.disclosures import (
     CONCLUSIONS,
     CONTRIBUTIONS,
     POSITIVE,
+    SEGMENT_ROWS,
     TABLE,
     TARGET,
 )
@@ -50,10 +61,11 @@ from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.threads import Threads
-from vertree.core.tree.metrics import Metrics
 
 Reader = Callable[[Masked, int], Shares]
 """From a block's (leaves, trees, bytes) leaf members and its row count, to (…, rows) results."""
+Tallier = Callable[[Masked], AtCoordinator[ClassResults]]
+"""From the (rows,) flags of some rows to the list of them that the coordinator gets."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +92,6 @@ class Shown:
     explanations: dict[str, list[float]]
 
 
-@dataclass(frozen=True)
-class _Told:
-    metrics: Metrics
-
-
 class Predictor(ABC):
     """One model, for any number of batches. The label owner's `bins` are (columns, rows)."""
 
@@ -102,6 +109,7 @@ class Predictor(ABC):
         self._party = party
         self._classes = sizes.label.classes
         self._is_count = sizes.label.is_count
+        self._min_rows = sizes.min_rows
         self._weighs_rows = sizes.label.weighs_rows
         self._reasons = len(sizes.label_owners_columns) + owners - 1 + named.count
         self._named = named
@@ -134,15 +142,15 @@ class Predictor(ABC):
         """Return a regression's (rows,) predictions, as integers in `WORD64`."""
 
     @abstractmethod
-    def _class_metrics(
+    def _class_tallier(
         self,
         joined: Joined,
         question: Question,
         bins: AtLabelOwner[Ints],
-        truth: AtLabelOwner[Ints],
+        later: AtLabelOwner[LaterRows],
         weights: Weights,
-    ) -> AtCoordinator[Metrics]:
-        """Measure a classifier on the rows that the join keeps."""
+    ) -> Tallier:
+        """Send the rows down a classifier's trees, and return how any of them are then tallied."""
 
     def answer(
         self, joined: Joined, question: Question, bins: AtLabelOwner[Ints]
@@ -174,33 +182,55 @@ class Predictor(ABC):
         joined: Joined,
         question: Question,
         bins: AtLabelOwner[Ints],
-        truth: AtLabelOwner[Ints],
-        row_weights: AtLabelOwner[RowWeights] | None = None,
-    ) -> tuple[AtCoordinator[Metrics], AtLabelOwner[Metrics]]:
+        later: AtLabelOwner[LaterRows],
+    ) -> tuple[AtCoordinator[Measurement], AtLabelOwner[Measurement]]:
         """Measure the model as a training measures its held-out rows. No row's answer comes out.
 
-        `truth` holds each row's class, or its target on the scale of the model's integers. The
-        coordinator gets the metrics, a regression's on the scale from 0 to 1, and the label owner a
-        coarse copy in its own units. The label owner also gives its `row_weights`, if it has told
-        the others that it has any.
+        The coordinator gets the figures, a regression's on the scale from 0 to 1, and the label
+        owner a coarse few of them, to which it adds its segments' names.
         """
-        weights = (row_weights or Private.elsewhere(LabelOwner)) if self._weighs_rows else None
+        weights = later.map(_weights_of) if self._weighs_rows else None
+        portions = self._portions(joined, later, question.segments)
         if self._classes:
-            metrics = self._class_metrics(joined, question, bins, truth, weights)
+            tally = self._class_tallier(joined, question, bins, later, weights)
+            measured = self._whole.map(measurement_of_classes, gathered([*map(tally, portions)]))
         else:
-            metrics = self._regression_metrics(joined, bins, truth, weights)
-        told = self._party.tell(CONCLUSIONS, _Told, metrics.map(coarse_metrics).map(_Told))
-        return metrics, self._asker.map(
-            lambda asker, told: asker.label.in_units(told.metrics), told
-        )
+            measured = self._measure_numbers(joined, bins, later, weights, portions)
+        told = self._party.tell(CONCLUSIONS, Measurement, measured.map(coarse_measurement))
+        return measured, told.map(lambda told, later: told.named(later.segment_names), later)
 
-    def _regression_metrics(
-        self, joined: Joined, bins: AtLabelOwner[Ints], truth: AtLabelOwner[Ints], weights: Weights
-    ) -> AtCoordinator[Metrics]:
+    def _portions(self, joined: Joined, later: AtLabelOwner[LaterRows], count: int) -> list[Masked]:
+        """Return the (rows,) flags of each of `count` segments' portions, and then of the rest.
+
+        All `count` are there however many the column gives, so that no partner learns that number.
+        """
+        if not count:
+            return [joined.kept]
+        by_segment = later.map(lambda later: later.segments == np.arange(count)[:, None])
+        is_in = Masked.from_label_owner(self._party, FLAGS, (count, len(joined.kept)), by_segment)
+        members = (is_in & joined.kept).masked()
+        sizes = as_number(members, WORD32).sum(axis=1).masked().reveal(SEGMENT_ROWS)
+        is_large = sizes.map(partial(large_enough, min_rows=self._min_rows))
+        are_shown = Masked.from_coordinator(self._party, FLAGS, (count,), is_large)
+        shown = (members & are_shown[:, None]).masked()
+        return [*shown, joined.kept - shown.sum(axis=0)]
+
+    def _measure_numbers(
+        self,
+        joined: Joined,
+        bins: AtLabelOwner[Ints],
+        later: AtLabelOwner[LaterRows],
+        weights: Weights,
+        portions: Sequence[Masked],
+    ) -> AtCoordinator[Measurement]:
         predictions = self._predictions(joined, bins)
         scale = self._asker.map(lambda asker: asker.label.integer_scale)
+        truth = later.map(lambda later: later.truth)
+        subsamples = later.map(lambda later: later.subsamples)
         measure = deviances if self._is_count else errors
-        tally = measure(predictions, truth, weights, None, joined.kept, scale)
+        tallies = gathered(
+            [measure(predictions, truth, weights, subsamples, used, scale) for used in portions]
+        )
         profile = self._whole.map(lambda whole: whole.diagnostics.profile)
         tops = profile.map(
             partial(band_tops, is_count=self._is_count),
@@ -210,12 +240,12 @@ class Predictor(ABC):
         is_above = is_negative(edges[:, None] - predictions, LARGEST_VALUE) & joined.kept
         if weights is None:
             above = as_number(is_above.masked(), WORD32).sum(axis=1).masked().reveal(TABLE)
-            return profile.map(regression_metrics, tally, above)
+            return profile.map(measurement_of_numbers, tallies, above)
         is_counted = concatenate([joined.kept[None], is_above.masked()])
         by_row = coarse_weights(weights, joined.kept)
         sums = times_bit(is_counted, by_row).sum(axis=1).masked().reveal(TABLE)
         total = sums.map(lambda sums: int(sums[0]))
-        return profile.map(regression_metrics, tally, sums.map(lambda sums: sums[1:]), total)
+        return profile.map(measurement_of_numbers, tallies, sums.map(lambda sums: sums[1:]), total)
 
     def _walk(
         self, joined: Joined, bins: AtLabelOwner[Ints], readers: Sequence[Reader]
@@ -254,6 +284,11 @@ class Predictor(ABC):
             self._contributions = self._contributions_by_leaf()
         reached = as_number(leaves.unpacked(rows).reshape(-1, rows), WORD64).masked()
         return self._contributions.product(reached, partial(word_product, threads=Threads(1)))
+
+
+def _weights_of(later: LaterRows) -> RowWeights:
+    assert later.weights is not None
+    return later.weights
 
 
 def of_kept(

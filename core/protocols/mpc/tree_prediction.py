@@ -4,21 +4,21 @@ from functools import cached_property
 
 import numpy as np
 
+from vertree.core.assessment.held_out import ClassResults
 from vertree.core.crypto.masked.bits import from_digits
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Coordinator
 from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.errors import expect
-from vertree.core.model.evaluation import tree_metrics
+from vertree.core.model.evaluation import LaterRows, tree_results
 from vertree.core.model.kinds import SingleTree
 from vertree.core.model.predictions import Answers, Question, positive_class
 from vertree.core.protocols.mpc.disclosures import ANSWERS
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.levels import as_bits, bits_by_leaf
-from vertree.core.protocols.mpc.measuring import Weights, class_table
-from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader
+from vertree.core.protocols.mpc.measuring import Weights, class_rows
+from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, Tallier
 from vertree.core.system.arrays import Flags, Ints
-from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.objectives import TARGET_TOP, whole_predictions
 
 _FLOAT_BITS = 64
@@ -69,20 +69,25 @@ class TreePredictor(Predictor):
         by_leaf = self._kind.map(lambda tree: whole_predictions(tree.leaf_outcomes))
         return self._numbers(joined, bins, WORD64, TARGET_TOP, by_leaf)
 
-    def _class_metrics(
+    def _class_tallier(
         self,
         joined: Joined,
         question: Question,
         bins: AtLabelOwner[Ints],
-        truth: AtLabelOwner[Ints],
+        later: AtLabelOwner[LaterRows],
         weights: Weights,
-    ) -> AtCoordinator[Metrics]:
-        most = self._forest.leaves
+    ) -> Tallier:
+        truth = later.map(lambda later: later.truth)
+        subsamples = later.map(lambda later: later.subsamples)
         numbers = self._kind.map(lambda tree: np.arange(len(tree.leaf_outcomes)))
-        leaves = self._numbers(joined, bins, WORD32, most, numbers)
-        table = class_table(leaves, truth, weights, joined.kept, self._classes, most)
-        cells = table.map(lambda table, numbers: table.first(len(numbers)), numbers)
-        return self._whole.map(tree_metrics, cells, self._verdicts(question))
+        leaves = self._numbers(joined, bins, WORD32, self._forest.leaves, numbers)
+        verdicts = self._verdicts(question)
+
+        def tally(used: Masked) -> AtCoordinator[ClassResults]:
+            rows = class_rows(leaves[None], truth, weights, subsamples, used, self._classes)
+            return self._whole.map(tree_results, rows, verdicts)
+
+        return tally
 
     def _verdicts(self, question: Question) -> AtCoordinator[Ints]:
         """Return each leaf's class. Under a threshold, the positive class is revealed first."""

@@ -20,7 +20,7 @@ from vertree.cli.flags import (
     pair,
 )
 from vertree.cli.output import print_json, print_table, say, say_notes, showing_progress
-from vertree.cli.predict import Explain, Probabilities, Threshold, Without
+from vertree.cli.predict import By, Explain, Probabilities, Threshold, Without, print_evaluation
 from vertree.cli.train import Resume, offering_resume, print_result
 from vertree.cli.trainings import list_trainings
 from vertree.core.errors import InputError, RefusalError
@@ -43,6 +43,7 @@ Released = Annotated[
     typer.Option("--job", metavar="JOB", help="Default: the latest training."),
 ]
 WAITING = "waiting for the owners"
+_DEPLOYED_SEGMENTS = 5
 
 
 def identity(
@@ -205,6 +206,11 @@ def evaluate(
     job: Annotated[
         str | None, typer.Option("--job", metavar="JOB", help="Another than the one in use.")
     ] = None,
+    by: By = None,
+    segments: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most segments, each charged as a job. Default: 5."),
+    ] = None,
     without: Without = None,
     as_json: AsJson = False,
 ) -> None:
@@ -213,13 +219,16 @@ def evaluate(
     Example: vertree coordinator evaluate notary/config.toml --dataset march
     """
     from vertree.coordinator.deployed import use_model
-    from vertree.core.model.predictions import Question
+    from vertree.core.model.predictions import Question, segmenting_of
     from vertree.core.protocols.jobs.evaluate import Evaluation
 
+    if by is not None and segments is None:
+        segments = _DEPLOYED_SEGMENTS
+    question = Question(segmenting=segmenting_of(by, segments))
     settings = coordinator_config(config, dataset, model)
     with showing_progress(WAITING) as progress:
-        outcome = use_model(settings, Evaluation, Question(), progress, without or (), job)
-    _print_prediction_job(outcome, as_json)
+        outcome = use_model(settings, Evaluation, question, progress, without or (), job)
+    _print_prediction_job(outcome, as_json, by)
 
 
 @coordinator.command()
@@ -451,9 +460,10 @@ def _check_owner(settings: "OwnerConfig") -> None:
         check_health(f"{host}:{port}", identity)
 
 
-def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
+def _print_prediction_job(outcome: "FinishedJob", as_json: bool, by: str | None = None) -> None:
     from vertree.core.model.storage import Model
     from vertree.core.render.labels import class_names
+    from vertree.core.render.measurement import beyond_metrics
     from vertree.core.render.summary import metrics
     from vertree.scenarios.reports import tables
     from vertree.scenarios.results import match_counts
@@ -462,17 +472,18 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool) -> None:
     part = outcome.part
     rows = {"aligned": alignment.common} | match_counts(alignment, part.settings.join)
     described = {"job": outcome.job, "model": part.job, "rows": rows}
-    found = (
-        {"test": metrics(outcome.metrics, class_names(Model(part, {})))} if outcome.metrics else {}
-    )
+    sets = {}
+    found = {}
+    if measured := outcome.measured:
+        classes = class_names(Model(part, {}))
+        sets["test"] = metrics(measured.metrics, classes)
+        found = beyond_metrics(measured, classes, by)
     say_notes(outcome.notes)
     if as_json:
-        print_json(described | {"metrics": found})
+        print_json(described | {"metrics": sets} | found)
         return
     print(*tables.matched_rows(rows), sep="\n")
-    if found:
-        for table in tables.findings({"metrics": {"evaluated": found["test"]}}):
-            print_table(table)
-        print(tables.evaluation_remarks(found["test"]))
+    if sets:
+        print_evaluation(sets["test"], found, part.protocol)
     else:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")

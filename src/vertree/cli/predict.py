@@ -17,6 +17,7 @@ from vertree.core.system.files import refuse_existing_file, write_private
 if TYPE_CHECKING:
     from vertree.core.model.predictions import Question
     from vertree.core.model.storage import Model
+    from vertree.core.render.summary import Json
     from vertree.scenarios.predict import Files
 
 RunDir = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A folder that --out wrote.")]
@@ -56,6 +57,10 @@ Positive = Annotated[
 Without = Annotated[
     list[str] | None,
     typer.Option(metavar="OWNER", help="A left join: count this partner's columns as missing."),
+]
+By = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Also measure the segments of this label owner's column."),
 ]
 MatchRate = Annotated[
     list[str] | None,
@@ -125,6 +130,10 @@ def evaluate(
     *,
     data: Data = None,
     scenario: FromScenario = None,
+    by: By = None,
+    segments: Annotated[
+        int | None, typer.Option(metavar="N", help="The most segments for --by. Default: 10.")
+    ] = None,
     threshold: Threshold = None,
     positive: Positive = None,
     without: Without = None,
@@ -136,27 +145,35 @@ def evaluate(
 
     Example: vertree evaluate model --data bank=march.csv --data partner=march.xlsx
     """
+    from vertree.core.model.predictions import segmenting_of
     from vertree.scenarios.predict import evaluate
-    from vertree.scenarios.reports import tables
 
     model = _model(run_dir, without, match_rate)
+    question = _question(False, threshold, positive)
+    question = question.model_copy(update={"segmenting": segmenting_of(by, segments)})
     with showing_progress("evaluating") as progress:
         files = _files(model, data, scenario, reading)
-        evaluated = evaluate(
-            model, files, _question(False, threshold, positive), positive, progress=progress
-        )
+        evaluated = evaluate(model, files, question, positive, progress=progress)
     say_notes(evaluated.notes)
     described = {
         "rows": {"aligned": evaluated.metrics["rows"]},
         "metrics": {"test": evaluated.metrics},
+        **evaluated.found,
         "notes": evaluated.notes,
     }
     if as_json:
         print_json(described)
     else:
-        for table in tables.findings({"metrics": {"evaluated": evaluated.metrics}}):
-            print_table(table)
-        print(tables.evaluation_remarks(evaluated.metrics))
+        print_evaluation(evaluated.metrics, evaluated.found, model.whole()[0].protocol)
+
+
+def print_evaluation(metrics: "Json", found: "Json", protocol: str | None) -> None:
+    """Print an evaluation's metrics and what else it `found`, of a model from this protocol."""
+    from vertree.scenarios.reports.evaluation import evaluation_remarks, evaluation_tables
+
+    for table in evaluation_tables(metrics, found):
+        print_table(table)
+    print(evaluation_remarks(metrics, found, protocol))
 
 
 @flags(reading=REREADING)
