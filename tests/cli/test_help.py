@@ -24,7 +24,7 @@ WHOLE = {
     "coordinator predict": (
         "--dataset --model --probabilities --explain --threshold --without --json"
     ),
-    "coordinator evaluate": "--dataset --model --job --without --json",
+    "coordinator evaluate": "--dataset --model --job --by --segments --without --json",
     "coordinator serve": "--dataset --model --threshold --without",
     "coordinator jobs": "--model --json",
     "coordinator use": "--job --model --json",

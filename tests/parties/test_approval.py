@@ -40,7 +40,7 @@ def test_answers_need_approval_and_stop_when_it_is_withdrawn(tmp_path, protocol)
         command = f"vertree approve CONFIG --model 'credit risk' --job {job}"
         with pytest.raises(InputError, match=f"^shop refused .* must run {command}$"):
             predict(sites, model="credit risk")
-        assert predict(sites, Evaluation, model="credit risk").metrics.rows == 300
+        assert predict(sites, Evaluation, model="credit risk").measured.metrics.rows == 300
         shown = approve(sites, "--model", "credit risk")
         predict(sites, model="credit risk")
         vertree("approve", sites.path("shop"), "--model", "credit risk", "--withdraw")
