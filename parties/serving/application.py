@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from vertree.core.errors import InputError, RefusalError, VertreeError
 from vertree.core.model.predictions import Question
@@ -80,7 +79,7 @@ def application(desk: Desk, records: Records, readers: Executor, needs_token: bo
     @app.get("/metrics", responses=_as_json(refusals(401, 403)), response_class=PlainTextResponse)
     def metrics() -> PlainTextResponse:
         """Give the service's and its owner's metrics, in Prometheus's format."""
-        return PlainTextResponse(records.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return PlainTextResponse(records.exposition(), media_type="text/plain; version=0.0.4")
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:

@@ -13,10 +13,23 @@ from vertree.core.model.drift import is_foreign
 from vertree.core.model.parts import ColumnProfile, OwnerPart
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tables.spelling import TRUTH_VALUES, spelling_key
-from vertree.core.tables.table import Column
+from vertree.core.tables.table import Column, Table
 
 _RAREST_GAP = 1 / 2000
 """If a smaller fraction of training's rows lacked a value, one gap is already beyond chance."""
+
+
+def doubtful_columns(part: OwnerPart, table: Table) -> list[Column]:
+    """Return the columns but for those that have no gap and keep to training's range."""
+
+    def is_in_range(column: Column) -> bool:
+        before = part.profiles.get(column.name)
+        training = before.distribution if before and column.ordered else None
+        return training is not None and all(
+            training.lowest <= value <= training.highest for value in column.values.tolist()
+        )
+
+    return [column for column in table.columns if not is_in_range(column)]
 
 
 def cautions_for(

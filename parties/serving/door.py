@@ -38,12 +38,15 @@ class Door:
         visit = Visit(client[0], scope["path"] if scope["path"] in _PATHS else "other")
         scope["state"]["visit"] = visit
         has_arrived = False
+        is_abandoned = False
         our_turn = ExitStack()
         response: list[Message] = []
 
         async def take() -> Message:
-            nonlocal has_arrived
+            nonlocal has_arrived, is_abandoned
             message = await receive()
+            if message["type"] == "http.disconnect":
+                is_abandoned = True
             if not has_arrived and not message.get("more_body"):
                 has_arrived = True
                 our_turn.enter_context(self._listener.answering(client))
@@ -60,6 +63,9 @@ class Door:
                 detail = f"a request may have up to {MOST_BYTES:,} bytes"
                 await refusal(visit, 413, "too_large", detail)(scope, take, keep)
             visit.status = response[0]["status"]
+            if is_abandoned:  # The framework takes half a body for a malformed one.
+                visit.status = 408
+                visit.refusal = "half_sent"
         finally:
             self._records.add(visit, time.perf_counter() - started)
         if has_arrived:

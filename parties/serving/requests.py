@@ -20,13 +20,13 @@ from vertree.core.prepare.keys import key_kinds
 from vertree.core.protocols.mpc.prediction import Shown
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Floats, Ints
-from vertree.core.tables.read.frames import raw_of_arrow
 from vertree.core.tables.read.ids import IdError
+from vertree.core.tables.read.raw import Cells, RawTable
 from vertree.core.tables.read.reader import table_of
 from vertree.core.tables.read.strays import WAYS_OUT
 from vertree.core.tables.spelling import category_key
 from vertree.core.tables.table import KEY_JOINER, Column, ColumnType, Table
-from vertree.parties.serving.cautions import cautions_for
+from vertree.parties.serving.cautions import cautions_for, doubtful_columns
 
 Cell = bool | int | float | str | None
 
@@ -85,7 +85,7 @@ class RowReader:
         ids = [self._id_of(row, read) for row, read in zip(rows, table.ids, strict=True)]
         bins = bins_of(self._part, table)
         warnings: dict[int, list[str]] = {}
-        for column in table.columns:
+        for column in doubtful_columns(self._part, table):
             of_column = bins[self._part.column_names.index(column.name)]
             for piece, is_sent in _pieces(column, written.get(column.name), has_values):
                 for row, text in cautions_for(self._part, piece, of_column, is_sent):
@@ -159,7 +159,8 @@ class RowReader:
 
     def _table(self, cells: Mapping[str, pa.Array], types: Mapping[str, ColumnType]) -> Table:
         """Read the cells as a file's, but leave out any advice that suits only a file."""
-        raw = raw_of_arrow("the request", pa.table(cells), self._reading.id)
+        columns = [Cells(name, data, place) for place, (name, data) in enumerate(cells.items())]
+        raw = RawTable("the request", columns, np.arange(1, len(columns[0].data) + 1), "row")
         try:
             return table_of(raw, self._reading, types)
         except IdError as error:

@@ -262,6 +262,8 @@ def test_idle_and_half_sent_connections_are_closed_without_a_word(service, monke
             clients[-1].sendall(sent)
         monkeypatch.setattr(connections, "CLIENT_SECONDS", 0.1)
         assert all(map(is_closed, clients))
+    log = service.sites.folder / "bank" / "state" / "requests.jsonl"
+    eventually(lambda: '"status": 408, "refusal": "half_sent"' in log.read_text())
     assert not caplog.records
 
 
