@@ -25,7 +25,7 @@ from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.system.progress import quiet
-from vertree.parties.serving.desk import UnavailableError
+from vertree.parties.serving.desk import Desk, UnavailableError
 from vertree.wire import transport
 from vertree.wire.generated.link_pb2 import Frame, Greeting
 from vertree.wire.session import Session
@@ -132,21 +132,20 @@ def test_bad_frames_and_versions_are_refused_and_the_owner_serves_on(sites):
 @pytest.mark.parametrize(("ahead", "age"), [(-1, "newer"), (1, "older")])
 def test_both_sides_say_whose_release_is_newer(tmp_path, ahead, age):
     sites = Sites(tmp_path)
-    sites.configs["bank"]["service"] = {"listen": "127.0.0.1:0"}
-    sites.write("bank")
+    desk = Desk(listen=lambda: None)
     words = f"the owner's release is {age} than the coordinator's"
     with sites.serving():
-        desk = sites.owners["bank"].site.desk
+        sites.owners["bank"].site.desk = desk
         theirs = call(sites, sites.identities["notary"], version=transport.VERSION + ahead)
         assert words in theirs.abort
         assert [(entry["event"], entry["text"]) for entry in sites.log("bank")] == [
             ("failed", theirs.abort)
         ]
         with pytest.raises(UnavailableError, match=words):
-            desk.submit([{}], Question())
+            desk.counter_for(1, Question())
         call(sites, sites.identities["notary"])
         with pytest.raises(UnavailableError, match="is down"):
-            desk.submit([{}], Question())
+            desk.counter_for(1, Question())
 
 
 @pytest.mark.parametrize("megabytes", [80, wide(600)])
