@@ -4,7 +4,7 @@ import numpy as np
 
 from vertree.core.errors import printable
 from vertree.core.model.storage import Model
-from vertree.core.render.effects import Effect, effects_of
+from vertree.core.render.effects import MOST_CLASSES, Effect, effects_of
 from vertree.core.render.summary import Json
 from vertree.core.render.text import shortened
 from vertree.core.system.arrays import Floats
@@ -43,6 +43,8 @@ def effects_note(model: Model, described: Json) -> str:
     classes = len(label.classes or ())
     if classes > 2:
         subject = f"each class's {'score' if model.is_boosted else 'probability'}"
+        if classes > MOST_CLASSES:
+            subject += f", for {MOST_CLASSES} of the {classes:,} classes"
     elif classes:
         name = described.get("positive", label.classes and label.classes[0])
         subject = f"the {'log-odds' if model.is_boosted else 'probability'} of “{name}”"

@@ -204,7 +204,7 @@ def test_an_older_protocol_says_that_it_has_no_segments():
 
 
 def test_a_deployment_charges_each_segment_and_keeps_its_name_at_the_label_owner(tmp_path):
-    sites = Sites(tmp_path, jobs_per_dataset=8, approval="each")
+    sites = Sites(tmp_path, jobs_per_dataset=11, approval="each")
     for name, table in tables().items():
         table.to_csv(tmp_path / name / "data.csv", index=False)
         label = {"label": "two"} if name == "bank" else {}
@@ -218,12 +218,14 @@ def test_a_deployment_charges_each_segment_and_keeps_its_name_at_the_label_owner
         sites.configs["bank"]["policy"]["segments"] = ["region"]
         sites.write("bank")
         measured = use_model(sites.coordinator(), Evaluation, question).measured
-        with pytest.raises(InputError, match="counts as 5 jobs, and dataset training has had 6"):
+        flags = ("--by", "region", "--segments", 2)
+        printed = vertree("coordinator", "evaluate", sites.path("notary"), *flags).stdout
+        with pytest.raises(InputError, match="counts as 5 jobs, and dataset training has had 9"):
             use_model(sites.coordinator(), Evaluation, question)
     assert [segment.rows for segment in measured.segments] == [400, 320, None, None]
     assert {segment.name for segment in measured.segments} == {None}
-    assert "north" not in json.dumps(sites.log("shop"))
-    (told,) = (
+    assert "segment 2" in printed and "north" not in printed + json.dumps(sites.log("shop"))
+    told, _ = (
         json.loads(line["text"]) for line in sites.log("bank") if line["event"] == "evaluated"
     )
     north, _, west, _ = told["segments"]

@@ -1,6 +1,7 @@
 """What a validator reads in a report: its settings, further metrics, deciles and effects."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -168,6 +169,13 @@ def test_the_report_says_how_the_model_was_trained(tmp_path):
         == result.resolved_settings
     )
     assert "By decile" in stored_page(load_model(tmp_path / "model"))
+
+
+@pytest.mark.parametrize("name", ["format-1/multiway", "format-2/tree", "format-2/boosted"])
+def test_an_older_model_shows_what_it_holds(name):
+    page = stored_page(load_model(Path(__file__).parents[2] / "stored" / name / "model"))
+    assert "0.2.0 or earlier" in page and ">auto<" not in page
+    assert ("What each column does" in page) == name.startswith("format-2")
 
 
 def test_a_chosen_alpha_is_among_the_settings():
