@@ -169,7 +169,7 @@ class Sampler:
     def buckets(self) -> Ints:
         """Each usable row's bucket for `subsample`.
 
-        Other parties are told them, so they come from the key, and apart from every other lot.
+        The coordinator is told them, so they come from the key, and apart from every other lot.
         """
         ids = (f"bucket{KEY_JOINER}{text}" for text in self._ids[self._usable])
         ranks = np.argsort(np.argsort(self._drawn(ids, self._key.reveal() if self._key else b"")))

@@ -1,8 +1,8 @@
 """The rows and the columns that each round of boosting grows on, for `subsample` and `colsample`.
 
 Under `mpc` all three parties must know what sits a round out, or it would cost as much as ever. So
-the label owner deals its rows by lot into *buckets* of one size, and tells just those. A round
-takes a run of neighbouring buckets, whose rows then lie side by side in the matrix.
+the label owner deals its rows by lot into *buckets* of one size, and it and the coordinator sort
+the rows by those. A round takes a run of neighbouring buckets, which is a stretch of the matrix.
 """
 
 from collections.abc import Sequence

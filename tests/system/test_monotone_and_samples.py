@@ -129,7 +129,7 @@ def test_run_equals_fit(feature, seed):
 
 def test_samples_cost_less_traffic():
     def growing(**chosen):
-        settings = settings_of(**BOOST | {"max_bins": 32}, regroup=False, **chosen)
+        settings = settings_of(**BOOST | {"max_bins": 32, "trees": 10}, regroup=False, **chosen)
         cost = train.train(settings, owners_of(people(4), 4, {}), in_memory).cost
         return sum(cost["bytes_by_phase"]["growing"].values())
 
@@ -193,7 +193,7 @@ def test_the_flag_finds_the_columns_owner(tmp_path):
     assert "no owner has a column 'incme'" in line
 
 
-def test_the_buckets_that_others_are_told_follow_neither_the_ids_nor_who_is_held_out():
+def test_the_buckets_that_the_coordinator_is_told_follow_neither_the_ids_nor_who_is_held_out():
     ids = np.array([str(number) for number in range(6400)], object)
     settings = settings_of(test_fraction=0.5)
     keyless, keyed = (

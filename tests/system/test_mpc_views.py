@@ -176,7 +176,8 @@ def steps_are_uniform(party, job, fixed_for=None):
             ones = int(np.bitwise_count(octets).sum())
             assert abs(ones - 4 * len(octets)) <= 6.5 * np.sqrt(2 * len(octets))
             pooled.append(octets)
-    assert joins == (3 if party == COORDINATOR else 2) and len(pooled) > 10
+    times = 2 if "subsample" in SETTINGS[job[0]] else 1  # Sorting by bucket masks the bins anew.
+    assert joins == times * (3 if party == COORDINATOR else 2) and len(pooled) > 10
     assert_uniform(np.concatenate(pooled), 256)
 
 
@@ -440,6 +441,19 @@ def test_trees_hide_their_shapes(job):
     trees_hide_their_shapes(job)
 
 
+def test_a_partner_cannot_follow_the_rows_into_their_buckets():
+    """It knows about where any ID's token lies, so a bucket that recurs there would show the ID."""
+    run = run_of(("sampled", "train"))
+    assert not revealed("BUCKETS", run.received(EVALUATOR))
+    size = 2 * ROWS * len(partners_bins(run))
+    joined, by_bucket = [
+        {row.tobytes() for row in np.frombuffer(m, "<u2").reshape(ROWS, -1)}
+        for m in run.masked[EVALUATOR]
+        if len(m) == size
+    ][:2]
+    assert len(joined & by_bucket) < ROWS / 100
+
+
 @pytest.mark.parametrize("name", SETTINGS)
 def test_training_tells_the_label_owner_only_its_conclusions(name):
     """Its own file and keys are the same in both runs, and all else differs."""
@@ -591,8 +605,7 @@ def test_these_are_all_the_reveals_and_their_recipients():
             "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER",
         ),
         ("sampled", "train"): (
-            "BUCKETS CONCLUSIONS ENOUGH_ROWS",
-            "BUCKETS ENOUGH_ROWS",
+            *told,
             "BUCKETS ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER",
         ),
         ("resumed", "train"): (

@@ -29,6 +29,7 @@ from vertree.core.protocols.mpc.regrouping import Regrouper
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, Sizes
 from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TrainingSettings, TreeSettings
+from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.boost import BoostOptions
@@ -174,16 +175,19 @@ def held_out_of(grown: MaskedFolds) -> dict[str, list[HeldOut]]:
 def _sorted_by_bucket(
     joined: Joined, labelled: AtLabelOwner[LabelledRows]
 ) -> tuple[Joined, AtLabelOwner[LabelledRows]]:
-    """Tell all three the rows' buckets for `subsample`, and put the rows in their order."""
+    """Put the rows in the order of their buckets for `subsample`, which no partner learns."""
     buckets = labelled.map(lambda rows: rows.dataset.sampler.buckets[rows.rows])
     masked = Masked.from_label_owner(joined.party, WORD16, (joined.sizes.rows,), buckets)
-    order = np.argsort(masked.reveal_to_all(BUCKETS), kind="stable")
-    in_order = replace(
-        joined, bins=joined.bins[order], matches=joined.matches[:, order], kept=joined.kept[order]
-    )
-    return in_order, labelled.map(
-        lambda rows: replace(rows, rows=rows.rows[order], binned=rows.binned.take(order))
-    )
+
+    def order_of(buckets: Ints) -> Ints:
+        return np.argsort(buckets, kind="stable")
+
+    def reordered(rows: LabelledRows, order: Ints) -> LabelledRows:
+        return replace(rows, rows=rows.rows[order], binned=rows.binned.take(order))
+
+    order = buckets.map(order_of)
+    in_order = joined.reordered(masked.reveal(BUCKETS).map(order_of), order)
+    return in_order, labelled.map(reordered, order)
 
 
 def _learner_for(settings: TreeSettings) -> type[MaskedBooster | MaskedGrower]:

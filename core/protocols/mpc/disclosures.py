@@ -5,11 +5,13 @@ from vertree.core.crypto.masked.private import AllThree, Coordinator, Disclosure
 ENOUGH_ROWS = Disclosure("whether enough rows train, and enough are held out", AllThree)
 FRAME = Disclosure("the frame that a model's trees lie in", AllThree)
 """It follows from the settings and the number of trees, but for a single tree's deepest levels."""
-BUCKETS = Disclosure("each row's bucket, for subsample", AllThree)
 IMPROVED = Disclosure("whether a round gained on the rows set aside", AllThree)
 ROUNDS_SAVED = Disclosure("how many rounds a checkpoint holds", AllThree)
 """All three knew that in the jobs that saved them."""
 
+BUCKETS = Disclosure("each row's bucket, for subsample", Coordinator)
+"""A partner must not see them. It can work out about where any ID's token lies among the rows, and
+would find the same bucket there in every job just if the label owner has that ID."""
 WINNER = Disclosure("each node's best split", Coordinator)
 """Among many categories, that includes which ordering won, and the category at its cut."""
 GRADES = Disclosure("each boosted leaf's grade, and each split's cover", Coordinator)

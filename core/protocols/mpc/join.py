@@ -81,6 +81,31 @@ class Joined:
         """The party whose view this is."""
         return self.bins.party
 
+    def reordered(
+        self, at_coordinator: AtCoordinator[Ints], at_label_owner: AtLabelOwner[Ints]
+    ) -> "Joined":
+        """Put the rows in a (rows,) order that those two both know, and the third does not.
+
+        Of each secret m − λ, the coordinator rearranges m and the label owner λ. The result gets
+        fresh masks, or the other evaluator would find each row again by its m.
+        """
+
+        def of_block(values: Masked, rows: slice) -> Masked:
+            shape = rows.stop - rows.start, values.shape[1]
+
+            def term_of(order: Private[Any, Ints]) -> Shares:
+                taken = order.map(lambda order: values.half()[order[rows]])
+                return Shares.known_to(self.party, values.ring, shape, taken)
+
+            return (term_of(at_coordinator) - term_of(at_label_owner)).masked()
+
+        def by_row(values: Masked) -> Masked:
+            return concatenate([of_block(values, rows) for rows in blocks(*values.shape)])
+
+        flags = concatenate([self.kept[None], self.matches]).transpose(1, 0)
+        flags = by_row(flags).transpose(1, 0)
+        return Joined(self.sizes, by_row(self.bins), matches=flags[1:], kept=flags[0])
+
 
 def join(
     party: Party,
