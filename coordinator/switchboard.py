@@ -29,6 +29,8 @@ _FIRST_TRIES = 20
 _ANSWER_SECONDS = 10.0
 _END_OF_PEM = b"-----END CERTIFICATE-----\n"
 _ADMITTED = b"a"
+_MOST_HANDSHAKES = 256
+"""Anyone can begin one, and each takes a file descriptor and a buffer from the running command."""
 
 
 @contextmanager
@@ -120,6 +122,8 @@ class _Switchboard:
         """By the fingerprint that the line's TLS showed. Nothing that an owner says names it."""
         self._arrivals: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._handshakes: list[asyncio.Task[None]] = []
+        """The connections whose peers have as yet proved nothing, oldest first."""
         self._sockets = ExitStack()
         self._is_closed = False
 
@@ -129,12 +133,7 @@ class _Switchboard:
             await self._open(self._place.desk, self._take_pins)
             for pin in pins:
                 await self._admit(pin)
-            port = await asyncio.start_server(
-                self._keep,
-                *lines.host_and_port(self._place.listen),
-                ssl=self._tls,
-                ssl_handshake_timeout=self._timeouts.redial,
-            )
+            port = await asyncio.start_server(self._greet, *lines.host_and_port(self._place.listen))
             self._sockets.callback(port.close)
             on_ready()
             while True:
@@ -147,7 +146,7 @@ class _Switchboard:
             self._sockets.close()  # The desk goes last, so that a successor finds the rest free.
             for line in self._spares.values():
                 line.drop()
-            for task in self._tasks:
+            for task in (*self._tasks, *self._handshakes):
                 task.cancel()
 
     async def _open(
@@ -183,9 +182,27 @@ class _Switchboard:
                 self._place.extension(pin), partial(self._put_through, pin.fingerprint)
             )
 
-    def _keep(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Keep a new line as its owner's spare. The owner has given up any earlier one."""
+    def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Begin TLS on a new connection. If too many are at that stage, the oldest makes way."""
         line = Stream(reader, writer)
+
+        async def shake_hands() -> None:
+            await writer.start_tls(self._tls, ssl_handshake_timeout=self._timeouts.redial)
+            self._keep(line)
+
+        def end(handshake: asyncio.Task[None]) -> None:
+            if handshake in self._handshakes:
+                self._handshakes.remove(handshake)
+            if handshake.cancelled() or handshake.exception():
+                line.drop()
+
+        if len(self._handshakes) >= _MOST_HANDSHAKES:
+            self._handshakes.pop(0).cancel()
+        self._handshakes.append(asyncio.create_task(shake_hands()))
+        self._handshakes[-1].add_done_callback(end)
+
+    def _keep(self, line: Stream) -> None:
+        """Keep a new line as its owner's spare. The owner has given up any earlier one."""
         owner = lines.fingerprint_shown(line)
         if self._is_closed or owner not in self._arrivals:
             line.drop()
@@ -193,7 +210,7 @@ class _Switchboard:
         if owner in self._spares:
             self._spares[owner].drop()
         self._spares[owner] = line
-        writer.write(lines.WAIT)
+        line.writer.write(lines.WAIT)
         self._arrivals[owner].set()
 
     async def _put_through(self, owner: str, caller: Stream) -> None:

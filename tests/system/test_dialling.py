@@ -18,6 +18,7 @@ from support.relays import relaying
 from support.service import eventually
 from support.sites import OWNERS, TABLE
 from support.tables import fit
+from vertree.coordinator import switchboard
 from vertree.coordinator.client import GrpcLink
 from vertree.coordinator.deployed import listening, train_model, within_reach
 from vertree.core.crypto.identity import Identity
@@ -107,6 +108,23 @@ def test_only_a_pinned_certificate_gets_a_line(tmp_path):
         }
         assert not first_signal(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     assert signals == {"stranger": b"", "bank": b"", "notary": b"", "shop": lines.WAIT}
+
+
+def test_silent_connections_make_way_for_an_owner(tmp_path, monkeypatch):
+    monkeypatch.setattr(switchboard, "_MOST_HANDSHAKES", 4)
+    sites = DiallingSites(tmp_path, ["shop"])
+    sites.ports["bank"] = 1
+    notary = sites.identities["notary"].certificate
+    context = lines.tls_context(tmp_path / "shop" / "identity", is_server=False)
+    lines.trust(context, notary)
+    with listening(sites.coordinator()), ExitStack() as stack:
+        *silent, last = (
+            stack.enter_context(socket.create_connection(("127.0.0.1", sites.port), 5))
+            for _ in range(11)
+        )
+        with context.wrap_socket(last, server_hostname=notary.host_name) as line:
+            assert line.recv(1) == lines.WAIT
+        assert [connection.recv(1) for connection in silent[:7]] == [b""] * 7
 
 
 @pytest.mark.wide
