@@ -13,17 +13,16 @@ import numpy as np
 from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import widened
 from vertree.core.crypto.masked.private import AtLabelOwner
-from vertree.core.crypto.masked.rings import WORD16, WORD64, Elements, Moduli, Ring
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
+from vertree.core.crypto.masked.rings import WORD16, WORD64, Elements, Ring
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.protocols.mpc.fine_bins import FineBins
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.regrouping import beyond_quantiles, values_among
+from vertree.core.protocols.mpc.regrouping import beyond_quantiles, fine_columns, values_among
 from vertree.core.protocols.mpc.sizes import ELEMENTS_AT_ONCE, blocks
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress, in_per_cent
 from vertree.core.system.threads import Threads
-from vertree.core.tree.histogram import FINE_BINS
 
 _MOST_ROWS_AT_ONCE = 2**13
 """A count of so many rows in `WORD16` can still be widened."""
@@ -103,15 +102,7 @@ class ClassTables:
         """Do as `_coarse` does. An ordered column's bins are merged at the kept rows' quantiles."""
         sizes = self._sizes
         shapes = [sizes.shapes[column] for column in columns]
-        ring = Moduli(np.array([FINE_BINS]))
-
-        def masked_bins(column: int) -> Masked:
-            if column not in sizes.label_owners_columns:
-                return self._joined_bins(column).map(np.asarray, ring)
-            party = self._joined.party
-            return Masked.from_label_owner(party, ring, (sizes.rows,), self._dealt_bins(column))
-
-        bins = stack([*map(masked_bins, columns)], axis=1)
+        bins = fine_columns(self._joined, self._bins, columns)
         ones = as_number(self._joined.kept[None], self._ring).masked()
         amounts = concatenate([ones, self._kept_amounts.narrowed(self._ring)])
         tables = FineBins(bins, self._threads).tables(amounts, WORD64).times(values_among(shapes))

@@ -134,18 +134,7 @@ class Regrouper:
         return [*map(revealed, self._kept_maps)]
 
     def _fine_bins(self, columns: Sequence[int]) -> FineBins:
-        """Gather these columns from the join, and from the label owner."""
-        sizes = self._sizes
-        joined = self._joined.bins
-        ring = Moduli(np.array([FINE_BINS]))
-
-        def of_column(column: int) -> Masked:
-            if column not in sizes.label_owners_columns:
-                return joined[:, sizes.partners_columns.index(column)].map(np.asarray, ring)
-            dealt = self._bins.map(lambda bins: bins[column - sizes.label_owners_columns.start])
-            return Masked.from_label_owner(joined.party, ring, (sizes.rows,), dealt)
-
-        return FineBins(stack([*map(of_column, columns)], axis=1), self._matrix.threads)
+        return FineBins(fine_columns(self._joined, self._bins, columns), self._matrix.threads)
 
     def _by_quantiles(self, columns: Sequence[int]) -> Masked:
         """Return these ordered columns' (rows, columns) working bins, as `quantile_map` does."""
@@ -215,6 +204,22 @@ class Regrouper:
         digits = bits.unpacked(self._sizes.rows).transpose(1, 2, 0)
         bins = from_digits(digits, Moduli(np.array([modulus])), 1 << np.arange(len(digits)))
         return bins.masked().map(np.asarray, Moduli(np.full(len(columns), modulus)))
+
+
+def fine_columns(
+    joined: Joined, bins: AtLabelOwner[Sequence[Ints]], columns: Sequence[int]
+) -> Masked:
+    """Gather (rows, columns) fine bins from the join, and from the label owner's `bins`."""
+    sizes = joined.sizes
+    ring = Moduli(np.array([FINE_BINS]))
+
+    def of_column(column: int) -> Masked:
+        if column not in sizes.label_owners_columns:
+            return joined.bins[:, sizes.partners_columns.index(column)].map(np.asarray, ring)
+        dealt = bins.map(lambda bins: bins[column - sizes.label_owners_columns.start])
+        return Masked.from_label_owner(joined.party, ring, (sizes.rows,), dealt)
+
+    return stack([*map(of_column, columns)], axis=1)
 
 
 def values_among(shapes: Sequence[ColumnShape]) -> Ints:
