@@ -604,6 +604,8 @@ def test_these_are_all_the_reveals_and_their_recipients():
             *told,
             "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER",
         ),
+        ("counts", "train"): (*told, "ENOUGH_ROWS ERRORS GRADES SAVINGS TARGET WINNER"),
+        ("counts", "evaluate"): ("CONCLUSIONS FRAME", "FRAME", "ERRORS TABLE TARGET"),
         ("sampled", "train"): (
             *told,
             "BUCKETS ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER",
