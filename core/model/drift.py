@@ -72,8 +72,15 @@ def compare_with_training(part: OwnerPart, table: Table, accepted: Collection[st
     """
     rows = sampled_rows(len(table))
     later = [Frequencies.of(column, rows) for column in table.columns]
+    # The label owner picks the rows to ask about, so only its file may be one region or product.
+    pickers = [found.column for found in later if part.label and _picks_segment(found, part)]
+    # A broken feed fills many numbers with zero at once, so a number excuses only itself.
+    may_be_segment = table.label is not None or any(column.categories for column in pickers)
+    picker_names = {column.name for column in pickers}
     findings = [
-        finding for found in later for finding in _findings(found, part, table.label is not None)
+        replace(finding, is_gross=False) if finding.column in picker_names else finding
+        for found in later
+        for finding in _findings(found, part, may_be_segment)
     ]
     shifts = _shifts(later, part)
     findings += _swaps([found for found in later if found.column.name in shifts], part, shifts)
@@ -97,6 +104,30 @@ def compare_with_training(part: OwnerPart, table: Table, accepted: Collection[st
     return replace(table, notes=(*table.notes, *notes))
 
 
+def is_familiar(column: Column, part: OwnerPart) -> bool:
+    """Say whether the column has only categories that training saw, or values that it may have."""
+    if column.missing.any():
+        return False
+    if not column.ordered:
+        used = part.columns[column.name]
+        return bool((comparable(column, used) <= len(used.bins)).all())
+    training = _references(part, column.name)[0].distribution
+    extremes = column.values.min(), column.values.max()
+    return training is not None and not any(is_foreign(column, training, end) for end in extremes)
+
+
+def _picks_segment(found: Frequencies, part: OwnerPart) -> bool:
+    """Say whether every row has the same one of the categories or codes that training had."""
+    training = _references(part, found.column.name)[0].distribution
+    if training is None or len(found.values) != 1 or found.rows < FEWEST_VALUES:
+        return False
+    value = found.value_at(0)
+    then = found.fraction_in(training, value)
+    has_codes = bool(found.column.categories) or training.distinct <= _FEW_VALUES
+    has_collapsed = _has_taken_over(found, training, value, then, now=1.0)
+    return has_codes and has_collapsed and is_familiar(found.column, part)
+
+
 def _listed(findings: Sequence[_Finding]) -> str:
     """Join the findings in one clause, in which columns with the same fault come together."""
     names: dict[str, list[str]] = {}
@@ -117,7 +148,7 @@ def _references(part: OwnerPart, name: str) -> list[ColumnProfile]:
 def _findings(found: Frequencies, part: OwnerPart, may_be_segment: bool) -> list[_Finding]:
     """Compare one column with the reference that it fits best.
 
-    A file that `may_be_segment` was picked for an evaluation, perhaps by this very column.
+    A file that `may_be_segment` holds rows that were picked, perhaps by this very column.
     """
     column = found.column
     by_reference = [

@@ -14,7 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from vertree.core.errors import InputError, VertreeWarning, quoted, suggestion
+from vertree.core.model.drift import FEWEST_VALUES, is_familiar
+from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions, Question
+from vertree.core.model.rereading import read_later
 from vertree.core.prepare.labels import looks_like_count
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.render.importance import column_importance
@@ -138,10 +141,13 @@ class VerticalEstimator(BaseEstimator):  # type: ignore[misc]
         if exposure is not None:
             tables = self._with_exposures(tables, exposure)
         changes = parse(ReadSettings, {"accept_drift": self.accept_drift})
-        files = {owner: (table, changes) for owner, table in tables.items()}
         model = self.result_.model
         question = Question(probabilities=probabilities)
         with advising_on_frames():
+            files = {
+                owner: (table, _accepting_constants(model.owners[owner], table, changes))
+                for owner, table in tables.items()
+            }
             predicted = predict(model, files, question, backend=self._backend)
         for note in predicted.notes:
             warnings.warn(note, VertreeWarning, stacklevel=3)
@@ -301,3 +307,23 @@ class VerticalRegressor(RegressorMixin, VerticalEstimator):  # type: ignore[misc
 def values_in(predictions: Predictions) -> Floats:
     """Return a regression's (rows,) predictions, of rows that all have one."""
     return np.array(predictions.answers)[predictions.answer_of_row]
+
+
+def _accepting_constants(part: OwnerPart, table: pa.Table, changes: ReadSettings) -> ReadSettings:
+    """Return `changes`, accepting the drift of each column that one familiar value fills.
+
+    The caller holds all of X, so any owner's column may pick a segment, or be fixed on purpose.
+    """
+    if len(table) < FEWEST_VALUES:
+        return changes
+    constant = {
+        name
+        for name in table.column_names
+        if name in part.columns and table[name][0] == table[name][-1]
+        if len(table[name].unique()) == 1
+    }
+    if not constant:
+        return changes
+    first_row = read_later(part, table.slice(0, 1), changes, labelled=False)
+    familiar = {column.name for column in first_row.columns if is_familiar(column, part)}
+    return changes.changed(accept_drift=(*changes.accept_drift, *sorted(constant & familiar)))

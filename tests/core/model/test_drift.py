@@ -227,6 +227,46 @@ def test_an_evaluation_may_take_one_segment_but_no_foreign_value():
         notes_on(customers(600, 1, **filled("age", -999)), is_evaluation=True)
 
 
+def notes_at_label_owner(table):
+    trained = customers(3000, 0, flag=lambda cells: 1.0 * (cells["age"] > 40))
+    part = part_for(trained).model_copy(update={"label": "present"})
+    return " ".join(compare_with_training(part, replace(table, label=None), ()).notes)
+
+
+def test_the_label_owner_may_predict_for_one_region_or_product():
+    flags = {"flag": lambda cells: 1.0 * (cells["age"] > 40)}
+    no_flags = {"flag": lambda cells: 0.0 * cells["age"]}
+    west = filled("region", "west")
+    notes = notes_at_label_owner(customers(600, 1, **flags, **west, **filled("balance", 0)))
+    assert "'region' (PSI" in notes
+    assert "'balance' (PSI" in notes
+    notes = notes_at_label_owner(customers(600, 1, **no_flags))
+    assert "'flag': 600 of 600 rows have the value 0" in notes
+    for changed, fault in [
+        (no_flags | filled("balance", 0), "column 'balance': 600 of 600 rows have the value 0"),
+        (flags | west | filled("age", -999), "column 'age': 600 of 600 rows have the value -999"),
+        (flags | filled("region", "east"), "a value that training never saw"),
+        (flags | filled("called", "May") | filled("balance", 0), "column 'balance'"),
+    ]:
+        with pytest.raises(InputError, match=fault):
+            notes_at_label_owner(customers(600, 1, **changed))
+
+
+def test_an_estimator_takes_a_familiar_value_in_every_row_of_any_owners_column():
+    frame = pd.DataFrame(
+        {"other": ROWS % 3, "kind": np.where(ROWS % 2, "a", "b"), "debt": ROWS % 40}
+    )
+    labels = (frame.kind == "a") & (frame.debt > 9)
+    owners = {"bank": ["other"], "shop": ["kind", "debt"]}
+    model = VerticalTreeClassifier(owners, max_depth=2, max_bins=64).fit(frame, labels)
+    with pytest.warns(VertreeWarning, match="have the value 'a'"):
+        assert list(model.predict(frame.assign(kind="a"))) == list(frame.debt > 9)
+    with pytest.warns(VertreeWarning, match="have the value 0"):
+        assert not model.predict(frame.assign(debt=0)).any()
+    with pytest.raises(InputError, match="have the value -999"):
+        model.predict(frame.assign(debt=-999))
+
+
 def test_both_a_weighted_sample_and_its_population_pass():
     # Nearly all the population has no balance, and the sample has few such rows.
     sample = customers(3000, 0)
