@@ -67,6 +67,9 @@ def read_for_training(
         raise InputError(
             f"{name}: weight, exposure, group and hold_out are for the owner that has the label"
         )
+    for setting, column_name in (("weight", reading.weight), ("exposure", reading.exposure)):
+        if column_name and group_name and category_key(column_name) == category_key(group_name):
+            raise InputError(f"group and {setting} both name {quoted(group_name)}; change one")
     special = set(map(category_key, named))
     unread = [text for text in reading.ignore if category_key(text) not in special]
     # As numbers, long codes would be rounded, and one code with a letter would be an error.
@@ -149,7 +152,7 @@ def _check_weights(table: Table, weights: Column) -> None:
 
 def _find(table: Table, name: str, setting: str) -> Column:
     """Return the column that a setting names. Only a test or a group may name one of the key."""
-    takes_key = setting not in ("weight", "exposure")
+    takes_key = setting not in ("weight", "exposure", "monotone")
     names = [*(column.name for column in table.columns), *table.id_names]
     place = names.index(name) if name in names else category_finder(names, keep_case=False)(name)
     if place is not None and place < len(table.columns):
@@ -160,6 +163,11 @@ def _find(table: Table, name: str, setting: str) -> Column:
         taken = "the label" if takes_key else "the ID and the label"
         raise InputError(
             f"{table.origin}: {setting} needs a column other than {taken}, not {quoted(name)}"
+        )
+    if setting == "monotone" and category_key(name) in map(category_key, table.header):
+        raise InputError(
+            f"{table.origin}: monotone needs a column to learn from, and {quoted(name)} is "
+            "ignored, or is the weight, exposure or group"
         )
     raise InputError(
         f"{table.origin} has no column {quoted(name)} for {setting}; {suggestion(name, names)}"

@@ -159,6 +159,9 @@ def test_a_round_takes_its_share_of_the_rows_and_every_row_has_its_turn(rows):
         ({}, {"positive": None}, "must set positive"),
         ({}, {"monotone": {"dept": "rising"}}, "did you mean 'debt'"),
         ({}, {"categorical": "debt"}, "monotone needs an order"),
+        ({}, {"ignore": "debt"}, "'debt' is ignored"),
+        ({}, {"monotone": {"id": "rising"}}, "a column other than the ID"),
+        ({}, {"group": "debt", "weight": "Debt"}, "group and weight both name 'debt'"),
     ],
 )
 def test_what_cannot_be_served_is_refused(settings, reading, cause):
