@@ -44,8 +44,8 @@ def run(
 
     The scenario is a file, or the same as a dict, in which an owner's `data` may be a DataFrame.
     `settings` override its own, as in `protocol="paillier", max_depth=4`. They may include the
-    label owner's `weight`, `hold_out` and `positive`, and every owner's `encoding`. With `out`, the
-    model and the result are saved in that folder, and `resume` carries on with a job that was
+    reading settings that `vertree run` has flags for, such as `weight` and `id_kind`. With `out`,
+    the model and the result are saved in that folder, and `resume` carries on with a job that was
     interrupted there. Whatever was left out gives a `VertreeWarning`.
     """
     written, owners = _scenario_and_owners(scenario, settings)
@@ -198,7 +198,12 @@ class SavedModel:
         return frame
 
     def _for_use(self, without: str | Sequence[str], rates: Mapping[str, float] | None) -> Model:
-        return self.model.for_use([without] if isinstance(without, str) else without, rates or {})
+        if not isinstance(without, Iterable):
+            raise InputError('without takes partners\' names, such as ["bureau"]')
+        if not isinstance(rates, Mapping | None):
+            raise InputError('match_rates takes a rate for each partner, such as {"bureau": 0.3}')
+        departed = [without] if isinstance(without, str) else list(without)
+        return self.model.for_use(departed, rates or {})
 
     def __repr__(self) -> str:
         return f"<vertree model of {', '.join(self.model.owners)}>"

@@ -17,7 +17,7 @@ from vertree.core.settings.toml import load
 from vertree.core.tables.spelling import category_key
 
 LABEL_OWNER_SETTINGS = ("weight", "exposure", "hold_out", "group", "positive")
-OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "monotone", "reasons")
+OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "id_kind", "region", "monotone", "reasons")
 """The reading settings that a flag or a keyword can give to a scenario."""
 
 
@@ -71,9 +71,9 @@ class Scenario(JobSettings):
     def with_settings(self, **settings: Any) -> Self:
         """Return a checked copy with these settings: the job's, the tree's or `OWNER_SETTINGS`.
 
-        `encoding` goes to every owner, `monotone` and `reasons` to those that have their columns,
-        and the others to the label owner. `hold_out` may be text such as "opened >= 2024-01-01",
-        and replaces the scenario's `test_fraction`.
+        `encoding`, `id_kind` and `region` go to every owner, `monotone` and `reasons` to those that
+        have their columns, and the others to the label owner. `hold_out` may be text such as
+        "opened >= 2024-01-01", and replaces the scenario's `test_fraction`.
         """
         given = {key: settings.pop(key) for key in OWNER_SETTINGS if key in settings}
         monotone = given.pop("monotone", {})
@@ -84,7 +84,7 @@ class Scenario(JobSettings):
             settings.setdefault("test_fraction", 0.0)
         for_partners = {key: given[key] for key in given.keys() - set(LABEL_OWNER_SETTINGS)}
         owners = {
-            name: owner.changed(**(for_partners if owner.label is None else given))
+            name: _changed(owner, for_partners if owner.label is None else given)
             for name, owner in self.owners.items()
         }
         if monotone:
@@ -94,15 +94,20 @@ class Scenario(JobSettings):
         return super().with_settings(**{"owners": owners} | settings)
 
 
-def _with_monotone(
-    owners: Mapping[str, OwnerFile], monotone: Mapping[str, str]
-) -> dict[str, OwnerFile]:
+def _changed(owner: OwnerFile, changes: Mapping[str, Any]) -> OwnerFile:
+    """Apply the changes. A kind of ID for one of a key's columns leaves the others theirs."""
+    if isinstance(owner.id_kind, dict) and isinstance(changes.get("id_kind"), dict):
+        changes = {**changes, "id_kind": owner.id_kind | changes["id_kind"]}
+    return owner.changed(**changes)
+
+
+def _with_monotone(owners: Mapping[str, OwnerFile], monotone: object) -> dict[str, OwnerFile]:
     """Give each column's direction to the owners whose files have a column of that name."""
     from vertree.core.tables.read.reader import read_only_ids
 
     headers = {name: read_only_ids(file.data, file.reading).header for name, file in owners.items()}
     changed = dict(owners)
-    for column, direction in monotone.items():
+    for column, direction in parse(ReadSettings, {"monotone": monotone}).monotone.items():
         holders = [
             name for name in owners if category_key(column) in map(category_key, headers[name])
         ]

@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -222,3 +223,21 @@ def test_a_scenario_is_refused_where_its_settings_would_be_lost(here):
     assert 'needs join = "inner"' in one_line_error("hide", "s.toml", "--list")
     (here / "s.toml").write_text(SCENARIO + "weight = 'id'")
     assert "weight is for bank, which has the label, not telco" in one_line_error("run", "s.toml")
+
+
+def test_a_kind_of_id_goes_to_every_owner_and_keeps_the_kinds_of_other_columns(here):
+    for name, spelling, office in (("bank", "{:05}", "North"), ("telco", "{}", "NORTH")):
+        table = pd.read_csv(f"{name}.csv")
+        ids = [spelling.format(number) for number in range(len(table))]
+        table.assign(id=ids, office=office).to_csv(f"{name}.csv", index=False)
+    keyed = SCENARIO.replace('id = "id"', 'id = ["id", "office"]\nid_kind = { office = "text" }')
+    Path("keyed.toml").write_text(keyed)
+    found = vertree_json("match", "keyed.toml", "--pooled", "--id-kind", "id=digits")
+    assert found["matched"] == {"telco": 210}
+    with pytest.raises(package.InputError, match="monotone"):
+        package.run("keyed.toml", monotone="income")
+
+
+def test_split_gives_the_label_owner_the_groups(here):
+    vertree("split", *TABLE, "--group", "exposure", "--owners", 2, "--out", "cut")
+    assert vertree_json("fit", "cut/scenario.toml", "--max-depth", 1)["group"] == "exposure"

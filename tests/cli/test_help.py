@@ -25,7 +25,7 @@ WHOLE = {
         "--dataset --model --probabilities --explain --threshold --without --json"
     ),
     "coordinator evaluate": "--dataset --model --job --by --segments --without --json",
-    "coordinator serve": "--dataset --model --threshold --without",
+    "coordinator serve": "--dataset --model --threshold --without --check",
     "coordinator jobs": "--model --json",
     "coordinator use": "--job --model --json",
     "reproduce hiding": "--data --json",
@@ -40,6 +40,7 @@ VALUES = {
     "--positive": "yes",
     "--weight": "b",
     "--exposure": "years",
+    "--group": "false",
     "--hold-out": "b>2",
     "--ignore": "note",
     "--categorical": "a",

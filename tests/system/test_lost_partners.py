@@ -115,6 +115,12 @@ def test_a_rate_that_is_given_replaces_trainings_and_still_holds(pooled):
         load(pooled).predict(seventh | {"shop": TABLES["shop"][:14]}, match_rates={"shop": 0.12})
 
 
+@pytest.mark.parametrize("keyword", ["without", "match_rates"])
+def test_a_bare_number_for_partners_is_refused(pooled, keyword):
+    with pytest.raises(InputError, match=f"{keyword} takes"):
+        load(pooled).predict(TABLES, **{keyword: 0.5})
+
+
 def test_keys_in_another_order_count_as_matched(pooled):
     keyed = {name: table.assign(branch="x") for name, table in TABLES.items()}
     files = {

@@ -50,7 +50,7 @@ Tries = Annotated[
 UNDER_MPC = without(JOB, "key_bits")
 
 
-@flags(owners={"encoding": OWNERS["encoding"]})
+@flags(owners={name: OWNERS[name] for name in ("encoding", "id_kind", "region")})
 def match(
     scenario: ScenarioPath,
     *,

@@ -121,7 +121,7 @@ def predict(
         }
         print_json(facts | ({WEIGHTED: True} if predicted.predictions.shows_weighted else {}))
     else:
-        say(f"wrote {answered:,} predictions to {out}")
+        say(f"wrote {answered:,} {'prediction' if answered == 1 else 'predictions'} to {out}")
 
 
 @flags(reading=REREADING)

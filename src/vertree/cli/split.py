@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from vertree.cli.flags import (
+    OWNERS,
     READING,
     AsJson,
     Given,
@@ -19,7 +20,7 @@ from vertree.cli.output import print_json, say_notes
 from vertree.core.system.folders import new_folder
 
 
-@flags(reading=without(READING, "accept_drift", "monotone"))
+@flags(reading=without(READING, "accept_drift", "monotone") | {"group": OWNERS["group"]})
 def split(
     table: TablePath,
     *,

@@ -67,8 +67,8 @@ def run(
 ) -> None:
     """Start a scenario's parties as processes, and grow its model.
 
-    --encoding is for every owner's file, and --weight, --hold-out, --group and --positive for the
-    label owner's.
+    --encoding, --id-kind and --region are for every owner's file. --monotone and --reasons go to
+    the owners that have their columns, and the other reading flags to the label owner.
 
     Example: vertree run iris/scenario.toml --protocol paillier --test-fraction 0.25 --out model
     """
