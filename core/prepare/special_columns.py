@@ -77,7 +77,11 @@ def read_for_training(
     table = read_table(data, reading.changed(ignore=unread, categorical=categorical), name=name)
     held = None
     for text, test in reading.hold_out.items():
-        passes = _passes(typed_column(table, text, reading, "hold_out"), test, reading)
+        tested = typed_column(table, text, reading, "hold_out")
+        is_group = group_name is not None and category_key(text) == category_key(group_name)
+        if is_group and not tested.ordered and test.lstrip().startswith(("<", ">")):
+            tested = _with_type(tested, table.origin, reading)
+        passes = _passes(tested, test, reading)
         held = passes if held is None else held & passes
     unused = {_find(table, text, "ignore").name for text in reading.ignore if text not in unread}
     if reading.weight is not None:
@@ -109,8 +113,11 @@ def _group_column(table: Table, reading: ReadSettings) -> Column | None:
 def typed_column(table: Table, name: str, reading: ReadSettings, setting: str) -> Column:
     """Return the column that a `setting` names. One of the key gets a type, as any other has."""
     column = _find(table, name, setting)
-    if column.name not in table.id_names:
-        return column
+    return _with_type(column, table.origin, reading) if column.name in table.id_names else column
+
+
+def _with_type(column: Column, origin: str, reading: ReadSettings) -> Column:
+    """Return a column that was read as text, with the type that its cells would else have had."""
     ordinal = {
         text: values
         for text, values in reading.ordinal.items()
@@ -123,7 +130,7 @@ def typed_column(table: Table, name: str, reading: ReadSettings, setting: str) -
         categorical=(column.name,) if is_categorical and not ordinal else (),
     )
     cells = pa.table([strings(column.texts())], [column.name])
-    (typed,) = read_table(cells, settings, name=table.origin).columns
+    (typed,) = read_table(cells, settings, name=origin).columns
     return typed
 
 

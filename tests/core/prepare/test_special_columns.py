@@ -108,3 +108,12 @@ def test_a_column_does_not_silently_replace_a_files_own_weights(tmp_path):
     path.write_text("@relation t\n@attribute w real\n@attribute y {a,b}\n@data\n1,a,{3}\n2,b\n")
     with pytest.raises(InputError, match="weights of its own"):
         read_for_training(path, ReadSettings(label="y", weight="w"))
+
+
+@pytest.mark.parametrize(
+    ("group", "test", "expected"),
+    [("opened", "opened >= 2024-01-01", "bc"), ("amount", "amount > 2", "bd")],
+)
+def test_the_column_of_groups_is_tested_by_its_order(read, group, test, expected):
+    table, held = read(test, group=group)
+    assert "".join(table.ids[held]) == expected
