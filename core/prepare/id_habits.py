@@ -33,6 +33,7 @@ _WORDS: dict[Trait, str] = {
     "short": "are shorter than the rest, as if they had lost leading zeros",
 }
 _NUMBER = re.compile(r"\d[\d -]*")
+_NATIONAL_PHONE = re.compile(r"0[1-9](?:[ -]?\d){7,10}")
 _PHONE = re.compile(r"\+?[\d ()./-]{9,}")
 
 
@@ -46,6 +47,8 @@ class Habit:
     remedy: IdKind
     is_untidy: bool
     """Whether it shows by itself that the IDs are not written in one way."""
+    may_be_phone: bool = False
+    """Whether the digits could be phone numbers without a country, which `digits` may not mend."""
 
 
 @dataclass(frozen=True)
@@ -122,11 +125,12 @@ def _habits_of(column: str, sample: Sequence[str]) -> Iterator[Habit]:
         yield Habit(column, "plus", plus, "phone", is_untidy=plus < 1)
         yield Habit(column, "marks", marks, "phone", is_untidy=marks < 1)
     elif fraction(_NUMBER.fullmatch) >= _MOST:
-        yield Habit(column, "marks", marks, "digits", is_untidy=marks < 1)
+        is_national = fraction(_NATIONAL_PHONE.fullmatch) >= _MOST
+        yield Habit(column, "marks", marks, "digits", is_untidy=marks < 1, may_be_phone=is_national)
         zeros = fraction(lambda text: text.startswith("0") and text != "0")
         longest = max(map(len, sample))
         short = fraction(lambda text: len(text) < longest)
-        yield Habit(column, "zeros", zeros, "digits", is_untidy=False)
+        yield Habit(column, "zeros", zeros, "digits", is_untidy=False, may_be_phone=is_national)
         # Zeros in some IDs, and too few digits in others, show that only part of a file lost them.
         padded_lengths = {len(text) for text in sample if text.startswith("0") and text != "0"}
         is_mixed = padded_lengths == {longest} and not marks and short < 0.5
@@ -147,6 +151,8 @@ def advice(habits: Sequence[Habit]) -> str:
     setting = f'id_kind = "{habit.remedy}"'
     if habit.remedy == "phone":
         setting += " and a region"
+    elif habit.may_be_phone:
+        setting += ', or for phone numbers id_kind = "phone" and a region,'
     return (
         f"{max(habit.fraction, 0.01):.0%} of the IDs in {quoted(habit.column)} "
         f"{_WORDS[habit.trait]}; if the owners write them differently, set {setting} at every owner"

@@ -245,7 +245,7 @@ def describe_ids(ids: NDArray[np.object_]) -> str:
         traits.append(f"prefix {quoted(prefix)}")
     styles = Counter(map(_style, sample))
     traits.append(" or ".join(style for style, _ in styles.most_common()))
-    padded = any(text.startswith(prefix + "0") for text in sample)
+    padded = any(text.startswith(("0", prefix + "0")) for text in sample)
     traits.append("leading zeros" if padded else "no leading zeros")
     return ", ".join(traits)
 

@@ -206,3 +206,17 @@ def test_alone_an_owner_suspects_its_zeros_only_if_they_fit_the_count():
     style = IdStyle.of(read([f"{number:03}" for number in range(400)]))
     assert [habit.trait for habit in style.suspects(300, 400)] == ["zeros"]
     assert not style.suspects(400, 400) and not style.suspects(240, 400)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "offers_phone"), [("07700 9{:05}", True), ("077009{:05}", True), ("{:011}", False)]
+)
+def test_digits_that_may_be_national_phone_numbers_are_offered_that_kind(spelling, offers_phone):
+    spellings = {"a": spelling, "b": "4477009{:05}"}
+    styles = {
+        name: IdStyle.of(read([form.format(number) for number in range(50)]))
+        for name, form in spellings.items()
+    }
+    (note,) = match_notes(styles, "a", {"b": 0}, are_few=True)
+    assert ('id_kind = "phone" and a region' in note) == offers_phone
+    assert "no leading zeros" not in styles["a"].pattern
