@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from support.tables import assert_same, settings_of, setups
 from vertree.core.model.conclusions import verdict_of
@@ -48,5 +49,8 @@ def assert_run_equals_fit(shares, folder, backend=in_memory, **chosen):
         found = predict(model, files, question, positive, backend).predictions
         assert found.csv() == predict(reference.model, files, question, positive).predictions.csv()
     found = evaluate(model, files, Question(), backend=backend).metrics
-    assert found == evaluate(reference.model, files, Question()).metrics
+    expected = evaluate(reference.model, files, Question()).metrics
+    if not classes and job.protocol != "mpc":  # Its errors are not added up by subsample.
+        expected = pytest.approx(expected, rel=1e-12)
+    assert found == expected
     return ours

@@ -35,7 +35,9 @@ def test_measuring_does_not_cost_rows_times_leaves(protocol, regression):
 
 
 @pytest.mark.parametrize(("protocol", "most"), [("shuffle", 2.1), ("mpc", 1.5)])
-def test_probabilities_cost_at_most_a_byte_for_each_leaf_and_owner(protocol, most):
+def test_probabilities_cost_at_most_a_byte_for_each_leaf_and_owner(protocol, most, monkeypatch):
+    # The PSI costs the same for any rows and leaves, and is left out.
+    monkeypatch.setattr("vertree.core.protocols.mpc.prediction.FEWEST_ANSWERS", 2000)
     table, reports = noise(1500), []
     model = joint(table, 2, protocol=protocol, **DEEP).model
 

@@ -649,9 +649,11 @@ def test_these_are_all_the_reveals_and_their_recipients():
     assert listed == set(REVEALS.values())
 
 
-@pytest.mark.parametrize("kind", sorted(set(MPC.discloses) - {"Allowance", "Request", "Freshness"}))
+@pytest.mark.parametrize(
+    "kind", sorted(set(MPC.discloses) - {"Allowance", "Request", "Freshness", "Grouping"})
+)
 def test_an_owner_sends_just_what_the_protocol_declares(kind, monkeypatch):
-    """The three that are left out are a service's."""
+    """Those that are left out are a service's, or need a partner's reasons."""
     monkeypatch.delitem(MPC.discloses, kind)
     with pytest.raises(VertreeError, match=f"what {kind} discloses"):
         run_of(TREE)
