@@ -62,8 +62,8 @@ def _partners(compared: Compared) -> Section:
     sentences = [f"{name} {_worth_in_words(worth)}." for name, worth in compared.partners.items()]
     if compared.joint and compared.alone:
         sentences.append(
-            f"{metric} is {_figure(compared, compared.joint.value)} with all partners, and "
-            f"{_figure(compared, compared.alone.value)} for the label owner alone."
+            f"With all partners, {metric} is {_figure(compared, compared.joint.value)}. "
+            f"For the label owner alone it is {_figure(compared, compared.alone.value)}."
         )
     sentences.append(
         "“Adds” is the lift with that partner only, and “unique” what is lost without it. "

@@ -90,7 +90,9 @@ def headline(result: Json) -> str:
     if result.get("weighted_probabilities"):
         lines.append("Probabilities are weighted by class, and so are not the classes' rates.")
     if "weight" in result:
-        lines.append(f"Rows count by {result['weight']} in training, and once each in the metrics.")
+        # A model without a version is from a release whose metrics took no weights.
+        in_metrics = "in the metrics" if result.get("version") else "once each in the metrics"
+        lines.append(f"Rows count by {result['weight']} in training, and {in_metrics}.")
     return "\n".join(map(printable, lines))
 
 

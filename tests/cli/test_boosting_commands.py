@@ -80,7 +80,8 @@ def test_the_terminal_and_the_page_describe_the_job(here):
     printed = vertree("run", "s.toml", *flags, "--out", "m").stdout
     page = (here / "m" / "report.html").read_text()
     for text in (printed, page):
-        assert "4 boosted trees" in text and "Rows count by exposure" in text
+        assert "4 boosted trees" in text
+        assert "Rows count by exposure in training, and in the metrics." in text
         assert "has 210 (70%)" in text and "by the join" in text
         assert "AUC" in text and "RRSE" not in text and "None" not in text
     assert "<b>" not in page and "Tree 1 of 4" in page
