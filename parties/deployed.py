@@ -15,8 +15,9 @@ from vertree.core.protocols.terms import Terms
 from vertree.core.settings.toml import load
 from vertree.parties.admission import DeployedAdmission, Judge, version_of
 from vertree.parties.approval import Committed, Grant, grant_of, load_facts
-from vertree.parties.config import OwnerConfig
+from vertree.parties.config import DatasetFile, OwnerConfig
 from vertree.parties.metrics import OwnerMetrics
+from vertree.parties.noise import LastingNoise, check_added_noise
 from vertree.parties.site import ENDINGS, Admission, DataSource, Event, Site
 from vertree.parties.state import State
 from vertree.wire.monitoring import monitoring
@@ -80,20 +81,25 @@ class DeployedSite(Site):
         judge.hear(config.policy.against_terms(terms, [self.name, *config.peers]))
         file = config.datasets[terms.dataset]
         part = None
+        guards = Guards(noise=LastingNoise(config, state))
         source = file.source(is_charged=terms.work.trains_or_evaluates)
         if isinstance(file.data, Path):
             watched[file.data] = version_of(file.data)
         if model_job := terms.work.used_model:
             part = state.part(terms.model, model_job, self.name)
             judge.hear(config.policy.against_model(terms.work, part))
-            source = _with_reasons(source, config, state.folder_of(terms.model, model_job))
+            facts = load_facts(state.folder_of(terms.model, model_job))
+            if trained_on := facts and config.datasets.get(facts.dataset):
+                check_added_noise(trained_on, part)
+                source = _with_reasons(source, trained_on)
             if part.label and terms.work.trains_or_evaluates:
-                source = replace(source, guards=Guards(state.lot_key()))
+                guards = replace(guards, lot_key=state.lot_key())
         elif not source.reading.id:
             raise InputError(f"{self._path}: datasets.{terms.dataset}.id must be set for training")
         elif source.reading.label:
             fewest = max(1, config.policy.min_class_rows) if terms.work.shows_tables else 1
-            source = replace(source, guards=Guards(state.lot_key(), fewest))
+            guards = replace(guards, lot_key=state.lot_key(), fewest_rows=fewest)
+        source = replace(source, guards=guards)
         digest = file.digest() if terms.work.trains_or_evaluates else ""
         pins = self._pins(config, terms.owners)
         admission = DeployedAdmission(
@@ -142,13 +148,11 @@ class DeployedSite(Site):
         return pins
 
 
-def _with_reasons(source: DataSource, config: OwnerConfig, training: Path) -> DataSource:
+def _with_reasons(source: DataSource, trained_on: DatasetFile) -> DataSource:
     """Unless a dataset has its own `reasons`, give it those that its training's dataset has now.
 
     An operator can thus add, change or withdraw the names in one place, without a new training.
     """
-    facts = load_facts(training)
-    trained_on = config.datasets.get(facts.dataset) if facts else None
-    if trained_on is None or "reasons" in source.reading.model_fields_set:
+    if "reasons" in source.reading.model_fields_set:
         return source
     return replace(source, reading=source.reading.changed(reasons=trained_on.reasons))

@@ -1,5 +1,6 @@
 """A deployed owner's folder: its log, its spent budgets, its parts and its predictions."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -11,18 +12,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, get_args
 
+from vertree.core.crypto.encoding import encode
 from vertree.core.crypto.secret import SECRET_BYTES, Secret
 from vertree.core.errors import InputError, RefusalError, expect
 from vertree.core.model.findings import FINDING_FILE, Finding
 from vertree.core.model.parts import OwnerPart, Record
 from vertree.core.model.predictions import Predictions
 from vertree.core.model.storage import PART_FILE, load_part, load_record, save_part
+from vertree.core.prepare.alphabets import Alphabet
 from vertree.core.system.files import read_bytes, write_private
+from vertree.core.tables.spelling import category_key
 from vertree.core.tables.write import csv_text
 from vertree.parties.approval import TrainingFacts, save_facts
 from vertree.parties.site import Ending
 
 LOG_FILE = "jobs.log"
+NOISE_KEY = "noise.key"
+ALPHABETS = "noise"
+"""The folder with a file for each column that has had noise, and for each ε of it."""
 _PENDING = ".pending-"
 
 
@@ -137,6 +144,24 @@ class State:
     def people_key(self) -> Secret:
         """The secret behind a partner's pseudonyms, by which the coordinator counts answers."""
         return self._lasting_key("people.key", "count every person's answers afresh")
+
+    def noise_key(self) -> Secret:
+        """The secret from which each person's noisy values follow."""
+        return self._lasting_key(NOISE_KEY, "draw new noise, which spends every ε once more")
+
+    def lasting_alphabet(self, proposed: Alphabet) -> Alphabet:
+        """Return the stored alphabet of this one's column and ε, or else store and return this one.
+
+        One without any value is not stored, so a column that starts blank need not stay so.
+        """
+        subject = encode(category_key(proposed.column), proposed.epsilon.hex(), proposed.is_label)
+        path = self._folder / ALPHABETS / f"{hashlib.sha256(subject).hexdigest()[:16]}.json"
+        with self.lock:
+            if path.exists():
+                return load_record(path, Alphabet)
+            if proposed.filled:
+                write_private(path, proposed.model_dump_json())
+        return proposed
 
     def stage(self, model: str, part: OwnerPart, facts: TrainingFacts | None = None) -> None:
         """Store a part as pending, at a partner with the `facts` for its operator to approve."""

@@ -21,7 +21,7 @@ from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import Files, evaluate, predict
 from vertree.scenarios.results import Result
-from vertree.scenarios.scenario import ScenarioFile, load_scenario
+from vertree.scenarios.scenario import COLUMN_SETTINGS, ScenarioFile, load_scenario
 from vertree.scenarios.train import setups_of, train_into
 
 if TYPE_CHECKING:
@@ -219,7 +219,7 @@ def _scenario_and_owners(
 ) -> tuple[ScenarioFile, list[OwnerSetup]]:
     """Read a scenario's file or dict under these `settings`, with what each owner starts with."""
     if isinstance(scenario, Mapping):
-        if misplaced := settings.keys() & {"monotone", "reasons"}:
+        if misplaced := settings.keys() & set(COLUMN_SETTINGS):
             raise InputError(f"in a dict, set {min(misplaced)} under the owner that has the column")
         given, tables = _with_tables(scenario)
         written = parse(ScenarioFile, given).with_settings(**settings)

@@ -17,7 +17,9 @@ from vertree.core.settings.toml import load
 from vertree.core.tables.spelling import category_key
 
 LABEL_OWNER_SETTINGS = ("weight", "exposure", "hold_out", "group", "positive")
-OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "id_kind", "region", "monotone", "reasons")
+COLUMN_SETTINGS = ("monotone", "noise", "reasons")
+"""These go to the owners whose files have the columns that they name."""
+OWNER_SETTINGS = (*LABEL_OWNER_SETTINGS, "encoding", "id_kind", "region", *COLUMN_SETTINGS)
 """The reading settings that a flag or a keyword can give to a scenario."""
 
 
@@ -71,12 +73,12 @@ class Scenario(JobSettings):
     def with_settings(self, **settings: Any) -> Self:
         """Return a checked copy with these settings: the job's, the tree's or `OWNER_SETTINGS`.
 
-        `encoding`, `id_kind` and `region` go to every owner, `monotone` and `reasons` to those that
+        `encoding`, `id_kind` and `region` go to every owner, `COLUMN_SETTINGS` to those that
         have their columns, and the others to the label owner. `hold_out` may be text such as
         "opened >= 2024-01-01", and replaces the scenario's `test_fraction`.
         """
         given = {key: settings.pop(key) for key in OWNER_SETTINGS if key in settings}
-        monotone = given.pop("monotone", {})
+        by_column = {key: given.pop(key, {}) for key in ("monotone", "noise")}
         reasons = given.pop("reasons", {})
         if isinstance(given.get("hold_out"), str):
             given["hold_out"] = hold_out_tests([given["hold_out"]])
@@ -87,8 +89,9 @@ class Scenario(JobSettings):
             name: _changed(owner, for_partners if owner.label is None else given)
             for name, owner in self.owners.items()
         }
-        if monotone:
-            owners = _with_monotone(owners, monotone)
+        for key, values in by_column.items():
+            if values:
+                owners = _with_columns(owners, key, values)
         if reasons:
             owners = _with_reasons(owners, reasons)
         return super().with_settings(**{"owners": owners} | settings)
@@ -101,23 +104,24 @@ def _changed(owner: OwnerFile, changes: Mapping[str, Any]) -> OwnerFile:
     return owner.changed(**changes)
 
 
-def _with_monotone(owners: Mapping[str, OwnerFile], monotone: object) -> dict[str, OwnerFile]:
-    """Give each column's direction to the owners whose files have a column of that name."""
+def _with_columns(
+    owners: Mapping[str, OwnerFile], key: str, values: object
+) -> dict[str, OwnerFile]:
+    """Give each column's value of the setting `key` to the owners whose files have that column."""
     from vertree.core.tables.read.reader import read_only_ids
 
     headers = {name: read_only_ids(file.data, file.reading).header for name, file in owners.items()}
     changed = dict(owners)
-    for column, direction in parse(ReadSettings, {"monotone": monotone}).monotone.items():
+    for column, value in getattr(parse(ReadSettings, {key: values}), key).items():
         holders = [
             name for name in owners if category_key(column) in map(category_key, headers[name])
         ]
         if not holders:
             hint = suggestion(column, [text for header in headers.values() for text in header])
-            raise InputError(f"monotone: no owner has a column {quoted(column)}; {hint}")
+            raise InputError(f"{key}: no owner has a column {quoted(column)}; {hint}")
         for name in holders:
-            changed[name] = changed[name].changed(
-                monotone=changed[name].monotone | {column: direction}
-            )
+            merged = getattr(changed[name], key) | {column: value}
+            changed[name] = changed[name].changed(**{key: merged})
     return changed
 
 

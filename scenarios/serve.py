@@ -22,12 +22,14 @@ from vertree.core.model.rereading import read_later
 from vertree.core.model.sealed import with_used_columns
 from vertree.core.model.storage import Model, save_part
 from vertree.core.prepare.labels import MAX_CLASSES
+from vertree.core.prepare.noise import Noise
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.settings.base import COORDINATOR, parse
 from vertree.core.settings.sources import PASSWORD_VARIABLE, Database, PostgresDatabase, anchored
 from vertree.core.system.files import write_private
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
+from vertree.parties.state import NOISE_KEY
 from vertree.scenarios.predict import Files, check_matches, check_owners
 from vertree.scenarios.stand_in import with_stand_in
 
@@ -64,6 +66,8 @@ def serve(
         for name, part in parts.items():
             data, reading = files[name]
             save_part(folder / name / "models" / "main" / whole.job, part)
+            # With the local job's key, the service answers as `predict` does.
+            write_private(folder / name / NOISE_KEY, Noise(part.seed).key().reveal())
             dataset = reading.model_dump(mode="json", exclude_unset=True, exclude_none=True)
             dataset["data"] = str(anchored(data, Path.cwd()))
             dataset.pop("query", None)

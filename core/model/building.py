@@ -98,6 +98,7 @@ def owner_part(
         column_names=tuple(column.name for column in dataset.table.columns),
         columns=used,
         profiles=profiles_of(dataset.table, used),
+        noise=dataset.alphabets,
         protocol=protocol,
         trees=trees,
         label=label,

@@ -21,6 +21,7 @@ from pydantic import (
 from vertree.core.assessment.diagnostics import Diagnostics
 from vertree.core.assessment.stability import ScoreProfile
 from vertree.core.errors import quoted
+from vertree.core.prepare.alphabets import Alphabet
 from vertree.core.settings.base import Name
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import CriterionName, Join, TrainingSettings
@@ -347,11 +348,24 @@ class OwnerPart(Record):
     columns: dict[str, UsedColumn]
     profiles: dict[str, ColumnProfile] = {}
     """What the `columns` looked like in training. Format 1 had none."""
+    noise: tuple[Alphabet, ...] = ()
+    """Of each column that had noise in training, and so has it whenever the model is used."""
     protocol: str | None = None
     """The protocol that trained it, if no other can apply it."""
     trees: tuple[OwnTree, ...]
     """Empty at an owner that does not know its splits."""
     label: LabelPart | None = None
+
+    @property
+    def known_names(self) -> tuple[str, ...]:
+        """The names of training's columns, with the label and any that were ignored."""
+        label = (self.label.name,) if self.label else ()
+        return (*self.column_names, *label, *self.reading.ignore)
+
+    @property
+    def seed(self) -> int:
+        """The seed of the job that trained it, or 0 if that is not on record."""
+        return int(getattr(self.settings, "seed", 0))
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -14,6 +14,7 @@ from vertree.core.model.exposures import with_exposures
 from vertree.core.model.parts import OwnerPart
 from vertree.core.prepare.counts import checked_counts, checked_exposures
 from vertree.core.prepare.groups import default_group
+from vertree.core.prepare.noise import Noise, Randomiser, check_noisy_names, noisy_number_error
 from vertree.core.prepare.special_columns import read_for_training, typed_column
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.files import read_bytes
@@ -30,11 +31,15 @@ def read_later(
     changes: ReadSettings,
     labelled: bool,
     by: str | None = None,
+    noise: Noise | None = None,
 ) -> Table:
     """The columns that the model uses, read as in training but for `changes`, and compared.
 
     If `labelled`, the label owner also reads its label, any row weights and groups, and the column
     to evaluate `by`. It leaves out the rows without a label or with a weight of 0.
+
+    Columns get the noise of training, and any that has been set since. Only a deployed owner has a
+    source of `noise`. Any other's follows from the model's seed.
     """
     reading, types = reading_for(part, changes, labelled)
     if isinstance(data, Path) and "encoding" not in changes.model_fields_set:
@@ -48,12 +53,32 @@ def read_later(
         table = _with_groups(table, part.owner, data, reading)
         if by is not None:
             table = replace(table, by=_read_by(table, part.owner, data, reading, by))
-        table = _weighty_rows(_with_weights(table, part, data, reading).labelled())
+        table = _with_weights(table, part, data, reading)
+    randomiser = later_randomiser(part, table, changes, noise)
+    table = randomiser.applied_to(table)
+    if table.label:
+        table = _weighty_rows(table.labelled())
     if table.exposure:  # A fault is found before any job begins.
         checked_exposures(table, np.arange(len(table)))
     if table.label and part.label and part.label.is_count:
         checked_counts(table, np.arange(len(table)))
-    return compare_with_training(part, table, reading.accept_drift)
+    # Whether a job stops must follow from the noisy values alone. New noise is no fault in a file.
+    newly_noisy = [name for name, used in randomiser.alphabets.items() if used not in part.noise]
+    return compare_with_training(part, table, (*reading.accept_drift, *newly_noisy))
+
+
+def later_randomiser(
+    part: OwnerPart, table: Table, changes: ReadSettings, noise: Noise | None
+) -> Randomiser:
+    """Return what adds noise to this later table. The other arguments are as for `read_later`."""
+    noise = noise or Noise(part.seed)
+    check_noisy_names(changes.noise, (*table.header, *part.known_names), table.origin)
+    # Nobody is held out of a later table.
+    reading = reading_for(part, changes, labelled=False)[0].changed(hold_out={})
+    is_regression = part.label is not None and not part.label.classes
+    if table.label and is_regression and noise.covers(table.label.name, reading):
+        raise noisy_number_error(table.label.name, table.origin)
+    return Randomiser(table, reading, noise, part.noise)
 
 
 def _with_weights(

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
+from vertree.core.prepare.alphabets import Alphabet
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
 from vertree.core.prepare.groups import group_notes
@@ -16,10 +17,12 @@ from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import (
     QUANTITIES,
     ClassLabels,
+    is_number,
     labels_of,
     looks_like_count,
     positive_among,
 )
+from vertree.core.prepare.noise import Noise, Randomiser, check_noisy_names, noisy_number_error
 from vertree.core.prepare.precision import precision_notes
 from vertree.core.prepare.special_columns import directions_of, read_for_training
 from vertree.core.settings.reading import ReadSettings
@@ -68,9 +71,14 @@ class Dataset:
         reading: ReadSettings,
         held: Flags | None = None,
         guards: Guards | None = None,
+        alphabets: tuple[Alphabet, ...] = (),
     ) -> None:
-        """`held` marks the rows that the label owner's `hold_out` picks."""
+        """`held` marks the rows that the label owner's `hold_out` picks.
+
+        The table already has any noise, over these `alphabets`: only `read` adds it.
+        """
         self.settings = settings
+        self.alphabets = alphabets
         self.reading = reading.changed(group=table.group.name) if table.group else reading
         """The settings that the file was read by, with any group that was chosen by default."""
         self.notes = list(table.notes)
@@ -123,7 +131,16 @@ class Dataset:
                 "owner's columns by itself"
             )
         published_names(table, reading)  # It refuses reasons that do not fit the file.
-        return cls(table, settings, reading, held, guards)
+        check_noisy_names(reading.noise, table.header, table.origin)
+        noise = (guards and guards.noise) or Noise(settings.seed)
+        label = table.label
+        if label and noise.covers(label.name, reading):
+            labelled = label.take(np.flatnonzero(~label.missing))
+            if is_number(labelled, settings.tree):
+                raise noisy_number_error(label.name, table.origin)
+        randomiser = Randomiser(table, reading, noise)
+        alphabets = tuple(randomiser.alphabets.values())
+        return cls(randomiser.applied_to(table), settings, reading, held, guards, alphabets)
 
     @property
     def positive(self) -> int | None:

@@ -153,10 +153,16 @@ def labels_of(table: Table, usable: Ints, settings: TreeSettings, fewest: int = 
         return CountLabels(table, usable, settings)
     if table.exposure:
         raise InputError('exposure needs loss = "poisson" (--learner boost --loss poisson)')
-    is_number = settings.task == "auto" and _is_quantity(column.take(usable))
-    if is_number or settings.task == "regression":
+    if is_number(column.take(usable), settings):
         return NumberLabels(column, usable, settings, fewest)
     return ClassLabels(column, usable, settings)
+
+
+def is_number(label: Column, settings: TreeSettings) -> bool:
+    """Say whether a job takes this label, which has no gaps, for a number and not for classes."""
+    if settings.is_poisson or settings.task == "regression":
+        return True
+    return settings.task == "auto" and _is_quantity(label)
 
 
 def looks_like_count(values: Floats | Ints) -> bool:

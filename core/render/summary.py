@@ -35,6 +35,8 @@ def summary(model: Model, index: int | None = None) -> Json:
             described["hold_out"] = part.reading.hold_out
     if monotone := _monotone(model):
         described["monotone"] = monotone
+    if noise := _noise(model):
+        described["noise"] = noise
     if model.has_weighted_classes:
         described["weighted_probabilities"] = True
     if coordinator := model.coordinator:
@@ -115,6 +117,18 @@ def _monotone(model: Model) -> Json:
     """Return the direction of each monotone column, by the owners whose parts are at hand."""
     parts = model.owners.items()
     return {name: part.reading.monotone for name, part in parts if part.reading.monotone}
+
+
+def _noise(model: Model) -> Json:
+    """Return each noisy column's ε, k and keep rate, by the owners whose parts are at hand."""
+    return {
+        name: {
+            used.column: {"epsilon": used.epsilon, "values": used.size, "kept": used.keep_rate}
+            for used in part.noise
+        }
+        for name, part in model.owners.items()
+        if part.noise
+    }
 
 
 def _by_class_name(

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
-from vertree.core.settings.base import Settings, Texts
+from vertree.core.settings.base import Settings, Texts, Weight
 
 IdKind = Literal["phone", "email", "digits", "text"]
 
@@ -45,6 +45,9 @@ class ReadSettings(Settings):
     monotone: dict[str, Literal["rising", "falling"]] = Field(
         default={},
         description="boost: how the score must follow a column: COLUMN=rising or falling.",
+    )
+    noise: dict[str, Weight] = Field(
+        default={}, description="Randomise a column or the label before any job: COLUMN=EPSILON."
     )
     ignore: Texts = Field(default=(), description="A column to leave out.")
     categorical: Texts = Field(default=(), description="A column to read as categories.")

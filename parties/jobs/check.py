@@ -57,5 +57,6 @@ def _claim_for(check: Check, opening: Opening) -> LabelClaim:
     if subject.product:  # A service is offered no rows until requests come.
         part = opening.admission.part
         assert part is not None
-        claim.rows = len(read_later(part, source.data, source.reading, labelled=False))
+        noise = source.guards.noise
+        claim.rows = len(read_later(part, source.data, source.reading, labelled=False, noise=noise))
     return claim

@@ -46,7 +46,9 @@ class Opening:
         part = self.admission.part
         assert part is not None
         use.check_describes(part)
-        table = read_later(part, source.data, source.reading, labelled, use.segmented_by)
+        table = read_later(
+            part, source.data, source.reading, labelled, use.segmented_by, source.guards.noise
+        )
         job = self.begin(part.label is not None, table.notes)
         if part.label is None:
             self.admission.check_label(use.classes, LabelUse())

@@ -62,8 +62,9 @@ def _serve_as_label_owner(job: Job, question: Question, part: OwnerPart, table: 
     assert seated is not None
     tables = [list(seated.padded_columns(partner)) for partner in seated.partners]
     channel.send(allowed)
+    source = job.admission.source
     counter = Counter(
-        RowReader(part, job.admission.source.reading, table),
+        RowReader(part, source.reading, table, source.guards.noise),
         Asker(part, job.admission.positive, job.terms.owners),
         channel.receive(Allowance),
         service,

@@ -13,10 +13,11 @@ from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.model.exposures import explained
 from vertree.core.model.parts import Exposure, OwnerPart
 from vertree.core.model.predictions import WEIGHTED
-from vertree.core.model.rereading import reading_for
+from vertree.core.model.rereading import later_randomiser, reading_for
 from vertree.core.model.sealed import bins_of
 from vertree.core.prepare.counts import checked_exposures
 from vertree.core.prepare.keys import key_kinds
+from vertree.core.prepare.noise import Noise
 from vertree.core.protocols.mpc.prediction import Shown
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags, Floats, Ints
@@ -54,9 +55,15 @@ class Applicants:
 class RowReader:
     """Reads a request's rows with the types that training gave the label owner's columns."""
 
-    def __init__(self, part: OwnerPart, changes: ReadSettings, table: Table) -> None:
-        """`table` is the label owner's file, which has the values of rows that bring only an ID."""
+    def __init__(
+        self, part: OwnerPart, changes: ReadSettings, table: Table, noise: Noise | None = None
+    ) -> None:
+        """`table` is the label owner's file, which has the values of rows that bring only an ID.
+
+        It has its noise already. The values that a request brings get theirs from the same `noise`.
+        """
         self._part = part
+        self._randomiser = later_randomiser(part, table, changes, noise)
         reading, self._types = reading_for(part, changes, labelled=False)
         # Every row of a request gets an answer, so none may be left out.
         self._reading = reading.changed(latest=(), skip_bad_ids=False)
@@ -83,6 +90,9 @@ class RowReader:
             if column.type.dates not in (None, "year_first", self._types[column.name].dates):
                 raise InputError(f"write the dates in {quoted(column.name)} as YYYY-MM-DD")
         ids = [self._id_of(row, read) for row, read in zip(rows, table.ids, strict=True)]
+        if noisy := self._randomiser.alphabets:
+            table = self._randomiser.applied_to(replace(table, ids=np.array(ids, object)))
+            written = {name: column for name, column in written.items() if name not in noisy}
         bins = bins_of(self._part, table)
         warnings: dict[int, list[str]] = {}
         for column in doubtful_columns(self._part, table):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support import vertree
+from support import vertree, wide
 from support.sites import Sites
 from vertree.coordinator.deployed import inquire, train_model, use_model
 from vertree.core.errors import VertreeError
@@ -183,6 +183,37 @@ def test_an_operator_that_approves_is_stopped_at_a_model_that_copies_a_column(de
 def test_an_operator_that_accepts_such_a_model_gives_the_column_away(deployment):
     deployment.after_training = lambda: deployment.approve("--dominant")
     assert cells_copied(deployment) > 0.95
+
+
+def copied_by_vote(deployment):
+    """Copy the shop's first column in three different jobs. Return how often their vote is true."""
+    deployment.after_training = lambda: deployment.approve("--dominant")
+    others = slice(3 * KNOWN, None)
+    votes = np.zeros((4, len(CUSTOMERS[others])))
+    for known, max_bins in [(KNOWN, 32), (2 * KNOWN, 8), (3 * KNOWN, 16)]:
+        table = file_of(CUSTOMERS[:known], as_classes(VALUES[0, :known]))
+        assert deployment.train(table, max_depth=3, max_bins=max_bins)
+        votes += deployment.ask(file_of(CUSTOMERS[others])) == np.arange(4)[:, None]
+    return (votes.argmax(axis=0) == VALUES[0, others]).mean()
+
+
+@pytest.mark.wide
+def test_without_noise_a_vote_copies_the_whole_column(deployment):
+    assert copied_by_vote(deployment) > 0.99
+
+
+@pytest.mark.parametrize("epsilon", [wide(1), 2, wide(4)])
+def test_noise_holds_the_vote_to_the_bound_that_epsilon_gives(deployment, epsilon):
+    datasets = deployment.sites.configs["shop"]["datasets"]
+    for name in datasets:
+        datasets[name] = datasets[name] | {"categorical": "chosen 0"}
+    datasets["training"]["noise"] = {"chosen 0": epsilon}
+    deployment.sites.write("shop")
+    # The bound is on an average over keys, so a fresh key would now and then exceed it by chance.
+    (deployment.folder / "shop/state/noise.key").write_bytes(bytes(32))
+    # No guess at one of four equally likely values is right more often than this.
+    bound = np.exp(epsilon) / (np.exp(epsilon) + 3)
+    assert 0.3 < copied_by_vote(deployment) < bound
 
 
 def test_a_class_for_each_row_does_not_show_who_matched(deployment):

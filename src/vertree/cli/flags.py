@@ -50,8 +50,11 @@ def unlisted(fields: Fields, name: str) -> Fields:
 
 SINGLE_TREE = TreeSettings.model_fields
 TREE = SINGLE_TREE | BoostOptions.model_fields
-READING = without(ReadSettings.model_fields, "group", "reasons")
-"""A command that holds rows out takes `group` from `OWNERS`. Only a partner has `reasons`."""
+READING = without(ReadSettings.model_fields, "group", "noise", "reasons")
+"""A command that trains takes `group` and `noise` from `OWNERS`.
+
+Only a partner has `reasons`.
+"""
 REREADING = _picked(
     READING,
     (
@@ -68,7 +71,7 @@ OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)
 _REPEATED = {
     *("id", "ignore", "categorical", "missing", "rename", "order", "ordinal"),
     *("keep_case", "fold_case", "zones", "accept_drift", "hold_out", "id_kind", "latest"),
-    *("monotone", "reasons"),
+    *("monotone", "noise", "reasons"),
 }
 
 
@@ -174,6 +177,8 @@ def from_flag(name: str, value: Any) -> Any:
             return dict(pair(text, "--id-kind", "COLUMN=KIND", last=True) for text in value)
         case "monotone":
             return dict(pair(text, "--monotone", "COLUMN=rising", last=True) for text in value)
+        case "noise":
+            return dict(pair(text, "--noise", "COLUMN=EPSILON", last=True) for text in value)
         case "reasons":
             for title, columns in (pair(text, "--reasons", "NAME=A,B") for text in value):
                 tables.setdefault(title, []).extend(text.strip() for text in columns.split(","))

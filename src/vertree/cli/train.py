@@ -67,8 +67,9 @@ def run(
 ) -> None:
     """Start a scenario's parties as processes, and grow its model.
 
-    --encoding, --id-kind and --region are for every owner's file. --monotone and --reasons go to
-    the owners that have their columns, and the other reading flags to the label owner.
+    --encoding, --id-kind and --region are for every owner's file. --monotone, --noise and
+    --reasons go to the owners that have their columns, and the other reading flags to the label
+    owner.
 
     Example: vertree run iris/scenario.toml --protocol paillier --test-fraction 0.25 --out model
     """
