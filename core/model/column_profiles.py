@@ -1,13 +1,13 @@
 """What a column looked like in training, and the same summary of a later file's column."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from vertree.core.assessment.stability import psi_terms
-from vertree.core.model.parts import ColumnProfile, Distribution
+from vertree.core.model.parts import ColumnProfile, Distribution, OwnerPart
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table
@@ -19,6 +19,7 @@ _MOST_ROWS = 20_000
 """A distribution is taken from at most so many rows, which give each fraction within a point."""
 _BANDS = 10
 _COMMON = 10
+_ROWS_IN_A_LIKENESS = 1000
 
 
 def profiles_of(table: Table, names: Collection[str]) -> dict[str, ColumnProfile]:
@@ -29,6 +30,29 @@ def profiles_of(table: Table, names: Collection[str]) -> dict[str, ColumnProfile
         for column in table.columns
         if column.name in names
     }
+
+
+def likeness_of_training(part: OwnerPart, column: Column) -> Column:
+    """Make up rows whose values are spread about as this later column's were in training.
+
+    Return the column itself if the part has no record of that.
+    """
+    profile = part.profiles.get(column.name)
+    used = part.columns.get(column.name)
+    spread = profile.distribution if profile else None
+    if used and used.bins:
+        names = tuple(name for members in used.bins for name in members)
+        common = dict(spread.common if spread else ())
+        values = np.arange(len(names))
+        fractions = np.array([common.get(name, 0.0) for name in names])
+        column = replace(column, categories=names)
+    elif spread:
+        values = np.array([*spread.tops, spread.highest])
+        fractions = np.array(spread.fractions)
+    else:
+        return column
+    repeats = 1 + (fractions * _ROWS_IN_A_LIKENESS).astype(int)
+    return replace(column, values=np.repeat(values, repeats))
 
 
 def sampled_rows(count: int) -> Ints:

@@ -2,12 +2,14 @@
 
 from codecs import BOM_UTF8
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from vertree.core.errors import InputError, quoted, suggestion
+from vertree.core.model.column_profiles import likeness_of_training
 from vertree.core.model.drift import compare_with_training
 from vertree.core.model.explanations import published_by
 from vertree.core.model.exposures import with_exposures
@@ -78,7 +80,8 @@ def later_randomiser(
     is_regression = part.label is not None and not part.label.classes
     if table.label and is_regression and noise.covers(table.label.name, reading):
         raise noisy_number_error(table.label.name, table.origin)
-    return Randomiser(table, reading, noise, part.noise)
+    # A later file may have so few rows that its own categories and cuts would give them away.
+    return Randomiser(table, reading, noise, part.noise, partial(likeness_of_training, part))
 
 
 def _with_weights(

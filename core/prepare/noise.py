@@ -8,7 +8,7 @@ only in the rows that are kept, and so prove both of their values true.
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -63,11 +63,17 @@ class Randomiser:
         reading: ReadSettings,
         noise: Noise,
         trained: Sequence[Alphabet] = (),
+        sample_for: Callable[[Column], Column] = lambda column: column,
     ) -> None:
         """Settle each noisy column's alphabet. `trained` has those of a model that is to be used.
 
-        A column that has an ε from several places gets the smallest.
+        Any other is chosen from the `sample_for` its column. A column that has an ε from several
+        places gets the smallest.
         """
+        self._trained = {
+            (category_key(alphabet.column), alphabet.is_label): alphabet for alphabet in trained
+        }
+        self._sample_for = sample_for
         self._noise = noise
         inherited = ((alphabet.column, alphabet.epsilon) for alphabet in trained)
         self._epsilons: dict[str, float] = {}
@@ -76,7 +82,7 @@ class Randomiser:
             self._epsilons[key] = min(epsilon, self._epsilons.get(key, math.inf))
         self._refuse_steering(table, reading)
         self.alphabets = {
-            column.name: self._alphabet_for(table, column, trained)
+            column.name: self._alphabet_for(table, column)
             for column in (*table.label_and_columns, table.by)
             if column and category_key(column.name) in self._epsilons
         }
@@ -128,16 +134,13 @@ class Randomiser:
                         "its true values; take it out of one of the two"
                     )
 
-    def _alphabet_for(self, table: Table, column: Column, trained: Sequence[Alphabet]) -> Alphabet:
+    def _alphabet_for(self, table: Table, column: Column) -> Alphabet:
         epsilon = self._epsilons[category_key(column.name)]
         is_label = column is table.label
-        wanted = (category_key(column.name), epsilon, is_label)
-        of_model = (
-            alphabet
-            for alphabet in trained
-            if (category_key(alphabet.column), alphabet.epsilon, alphabet.is_label) == wanted
-        )
-        proposed = next(of_model, None) or Alphabet.of(column, epsilon, is_label)
+        if of_model := self._trained.get((category_key(column.name), is_label)):
+            proposed = of_model.model_copy(update={"epsilon": epsilon})
+        else:
+            proposed = Alphabet.of(self._sample_for(column), epsilon, is_label)
         alphabet = self._noise.settled(proposed)
         if not alphabet.fits(column):
             raise InputError(

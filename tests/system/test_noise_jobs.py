@@ -6,6 +6,7 @@ import stat
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from support import one_line_error, protocol_sweep, vertree_json
@@ -14,7 +15,7 @@ from support.tables import assert_same, settings_of
 from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.errors import InputError, VertreeError
 from vertree.core.model.predictions import Question
-from vertree.core.model.rereading import read_later
+from vertree.core.model.rereading import later_randomiser, read_later
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.render.summary import summary
@@ -128,6 +129,22 @@ def test_a_column_to_evaluate_by_has_its_noise_though_the_model_does_not_use_it(
     assert (
         by.texts() == Dataset.read(bank.data, settings_of(), bank.reading).table.columns[1].texts()
     )
+
+
+def test_noise_that_is_added_later_does_not_take_its_values_from_a_file_of_one_person(scenario):
+    owners = setups_of(load_scenario(scenario))
+    part = fit_scenario(settings_of(), owners).model.owners["bank"]
+    changes = ReadSettings(noise={"income": 2, "town": 2})
+
+    def alphabets(income, town):
+        person = pa.table({"id": ["1"], "income": [income], "town": [town]})
+        table = read_later(part, person, ReadSettings(), labelled=False)
+        return later_randomiser(part, table, changes, None).alphabets
+
+    chosen = alphabets(3, "a")
+    assert chosen == alphabets(90, "c")
+    assert chosen["town"].categories == ("a", "b", "c")
+    assert chosen["income"].tops == pytest.approx((33, 66), abs=10)
 
 
 def test_a_person_keeps_one_noisy_value_over_settings_restarts_files_and_datasets(sites, seen):
