@@ -407,9 +407,8 @@ def class_metrics(tables: Sequence[ClassTable]) -> ClassMetrics:
 
 def _probability_errors(mass: Floats, probabilities: Floats) -> tuple[float, float]:
     """Return the summed absolute and squared errors. Both arguments are (groups, classes)."""
-    mass = np.ascontiguousarray(mass)
-    squared = brier_errors(probabilities)
-    return float((mass * 2 * (1 - probabilities)).sum()), max(0, float((mass * squared).sum()))
+    absolute = _exact_sum(mass, 2 * (1 - probabilities))
+    return absolute, max(0, _exact_sum(mass, brier_errors(probabilities)))
 
 
 def _summed_log_loss(mass: Floats, probabilities: Floats) -> float:
@@ -417,9 +416,12 @@ def _summed_log_loss(mass: Floats, probabilities: Floats) -> float:
 
     A pure leaf gives some class no chance. As in scikit-learn, that counts as the floats' epsilon.
     """
-    surprises = -np.log(probabilities.clip(np.finfo(float).eps, 1))
-    # The sum is exact, so that it does not depend on the order of the groups.
-    return math.fsum((mass * surprises)[mass > 0].tolist()) + 0.0
+    return _exact_sum(mass, -np.log(probabilities.clip(np.finfo(float).eps, 1)))
+
+
+def _exact_sum(mass: Floats, errors: Floats) -> float:
+    """Add up each cell's error times its mass, in a way that the groups' order cannot change."""
+    return math.fsum((mass * errors)[mass > 0].tolist()) + 0.0
 
 
 def gini_of(auc: float | None) -> float | None:

@@ -54,9 +54,7 @@ def test_answers_equal_those_of_predict(tmp_path, tree, join):
     with Service(sites := bank_and_shop(tmp_path)).owners() as service:
         train(sites, tree, join=join)
         use_model(sites.coordinator(), Prediction, Question(probabilities=True, explain=True))
-        batch = pd.read_csv(
-            *tmp_path.glob("bank/state/predictions/*"), float_precision="round_trip"
-        )
+        batch = pd.read_csv(*tmp_path.glob("bank/state/predictions/*"), engine="pyarrow")
         rows = sites.bank.drop(columns="y").to_dict("records")
         with service.coordinator(), ThreadPoolExecutor(8) as pool:
             full = service.ask(*rows, probabilities=True, explain=True)[1]["predictions"]
