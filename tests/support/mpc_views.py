@@ -138,7 +138,7 @@ class _Tap(MemoryLink):
 def _watching(fixed_for, draw):
     """Yields a `Run` and its backend. Keys that nobody in `fixed_for` holds change with `draw`."""
     run, seeds, coordinators_thread = Run(), count(), threading.current_thread()
-    pair_keys, masked = Agreement.pair_keys, Party.masked
+    pair_keys, masked = Agreement.pair_keys, Party.masked_apart
 
     def secret(name):
         holders = HOLDERS.get(name, {COORDINATOR})  # The older protocols draw further seeds.
@@ -172,7 +172,7 @@ def _watching(fixed_for, draw):
         patch.setattr(Party, "_exchange", step_by_step)
         patch.setattr(Secret, "fresh", fresh)
         patch.setattr(Agreement, "pair_keys", chosen_pairs)
-        patch.setattr(Party, "masked", keeping_m)
+        patch.setattr(Party, "masked_apart", keeping_m)
         # Any column with more values than `max_bins` is then regrouped.
         patch.setattr(dataset, "_NARROW_OVERLAP", 1)
         # As on separate hosts, a partner brings all its columns to a prediction.

@@ -320,7 +320,7 @@ def during(step, method, replacement):
             is_removed = getattr(current, "step", None) == step
             return replacement(count) if is_removed else original(stream, count)
 
-        for name in ("split", "masked", "masked_by_coordinator", "opened_unordered"):
+        for name in ("split", "masked_apart", "masked_by_coordinator", "opened_unordered"):
             patch.setattr(Party, name, marking(name, getattr(Party, name)))
         patch.setattr(Stream, method, drawing)
 
@@ -328,7 +328,7 @@ def during(step, method, replacement):
 
 
 zeros = partial(np.zeros, dtype=np.uint8)
-without_fresh_masks = during("masked", "octets", zeros)
+without_fresh_masks = during("masked_apart", "octets", zeros)
 without_the_partners_share = during("split", "octets", zeros)
 without_the_models_masks = during("masked_by_coordinator", "octets", zeros)
 without_the_tables_pad = during("opened_unordered", "octets", zeros)

@@ -1,6 +1,6 @@
-/* The two matrix products that take most of a masked job's time: in words, and in bits.
+/* The matrix products that take most of a masked job's time: in words, in bits, and by bin.
  *
- * On x86-64 each is compiled for AVX-512, for AVX2 and for any CPU, and the best that this CPU has
+ * On x86-64 the first two are compiled for AVX-512, for AVX2 and for any CPU, and the best that this CPU has
  * is picked at run time.
  */
 #define Py_LIMITED_API 0x030B0000
@@ -119,7 +119,38 @@ static PyObject *add_product(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
+/* out (count, lefts) += values (rows, lefts), each row at its bin. This is a product with one-hots. */
+#define ADD_BY_BIN(word)                                                                           \
+    for (int64_t row = 0; row < rows; row++) {                                                     \
+        const word *restrict terms = (const word *)values.buf + row * lefts;                       \
+        word *restrict sums = (word *)out.buf + bin_of[row] * lefts;                               \
+        for (int64_t i = 0; i < lefts; i++) sums[i] += terms[i];                                   \
+    }
+
+static PyObject *add_by_bin(PyObject *module, PyObject *arguments)
+{
+    Py_buffer values, bins, out;
+    long long count, lefts;
+    if (!PyArg_ParseTuple(arguments, "y*y*w*LL", &values, &bins, &out, &count, &lefts)) return NULL;
+    const uint16_t *bin_of = bins.buf;
+    const int64_t rows = bins.len / 2;
+    const int size = count > 0 && lefts > 0 ? out.len / count / lefts : 0;
+    int valid = (size == 4 || size == 8) && holds(&out, count, lefts, size) &&
+                holds(&values, rows, lefts, size) && holds(&bins, rows, 1, 2);
+    uint16_t highest = 0;
+    for (int64_t row = 0; valid && row < rows; row++)
+        highest = bin_of[row] > highest ? bin_of[row] : highest;
+    valid = valid && highest < count;
+    if (valid && size == 4) ADD_BY_BIN(uint32_t)
+    if (valid && size == 8) ADD_BY_BIN(uint64_t)
+    Py_buffer *buffers[] = {&values, &bins, &out};
+    for (int i = 0; i < 3; i++) PyBuffer_Release(buffers[i]);
+    if (!valid) return PyErr_Format(PyExc_ValueError, "the bins do not fit the matrices");
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
+    {"add_by_bin", add_by_bin, METH_VARARGS, "Add the rows of a matrix to those of their bins."},
     {"vector_bits", vector_bits, METH_NOARGS, "The width of this CPU's vectors."},
     {"add_product", add_product, METH_VARARGS, "Add the product of two matrices to a third."},
     {NULL},

@@ -3,6 +3,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 def vector_bits() -> int: ...
+def add_by_bin(
+    values: NDArray[Any], bins: NDArray[Any], out: NDArray[Any], count: int, lefts: int, /
+) -> None: ...
 def add_product(
     left: NDArray[Any],
     right: NDArray[Any],

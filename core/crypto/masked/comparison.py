@@ -47,20 +47,41 @@ def widened(numbers: Masked, ring: Ring) -> Masked:
     """Move k-bit words of size below 2ᵏ⁻² into `ring`, as the same integers. At most one trip."""
     if ring.bits <= numbers.ring.bits:
         return numbers if ring is numbers.ring else numbers.narrowed(ring)
+    return _lifted(numbers, ring, shift=0)
+
+
+def halved(doubled: Shares, bound: int) -> Masked:
+    """Return x from 2x, in the same k-bit words, where |x| ≤ `bound` < 2ᵏ⁻².
+
+    It takes two trips if there is a bit to spare, and otherwise four or five.
+    """
+    party = doubled.party
+    ring = doubled.ring
+    if bound.bit_length() + 3 <= ring.bits:
+        return _lifted(doubled, ring, shift=1)
+    offset = 1 << ring.bits - 2
+    half = (doubled + offset + offset).half().ravel()
+    has_wrapped = _borrow(party, half, ring.bits).masked().unpacked(len(half))
+    wrap = as_number(has_wrapped, ring).times(np.array([2 * offset], object))
+    return (_difference(party, ring, half >> 1) + wrap - offset).masked().reshape(*doubled.shape)
+
+
+def _lifted(numbers: Secrets, ring: Ring, shift: int) -> Masked:
+    """Work m − λ out over the integers, and return it in `ring` without `shift` low zeros.
+
+    The k-bit words must be of size below 2ᵏ⁻².
+    """
     party = numbers.party
     bits = numbers.ring.bits
-    half = (numbers + (1 << bits - 2)).half()
+    offset = 1 << bits - 2
+    half = (numbers + offset).half()
     top = (half >> bits - 1).astype(np.uint8)
+    modulus = ring.of(np.array([2 ** (bits - shift)], object))
+    zero = ring.zeros((1,))
     # As 0 ≤ m − λ < 2ᵏ⁻¹, it wrapped around just if λ has its top bit and m has not.
-    wrap = party.share_out(
-        ring,
-        half.shape,
-        lambda: ring.where(top, ring.of(np.array([2**bits], object)), ring.zeros((1,))),
-    )
-    wrapped = Shares(
-        party, ring, wrap if party.is_dealer else ring.where(top, ring.zeros((1,)), wrap)
-    )
-    return (_difference(party, ring, ring.of(half)) + wrapped - (1 << bits - 2)).masked()
+    wrap = party.share_out(ring, half.shape, lambda: ring.where(top, modulus, zero))
+    wrapped = Shares(party, ring, wrap if party.is_dealer else ring.where(top, zero, wrap))
+    return (_difference(party, ring, ring.of(half >> shift)) + wrapped - (offset >> shift)).masked()
 
 
 def _difference(party: Party, ring: Ring, half: Elements) -> Shares:

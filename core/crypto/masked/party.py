@@ -1,6 +1,7 @@
 """One of the three parties: its keys, its lines, and every way that data leaves it."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any, Protocol, TypeVar
 
@@ -21,6 +22,7 @@ from vertree.core.system.typed_json import read_json, write_json
 
 T = TypeVar("T")
 
+_EVALUATORS = Seat.COORDINATOR, Seat.PARTNER
 _WRONG_LENGTH = "a list of masked values has the wrong length"
 
 
@@ -98,7 +100,14 @@ class Party:
     def masked(
         self, ring: Ring, term: Elements, with_dealer: bool
     ) -> tuple[Elements | None, Elements]:
-        """From each party's term of a sum, return its m and its mask of that sum. One trip.
+        """From each party's term of a sum, return its m and its mask of that sum. One trip."""
+        m, masks = self.masked_apart(ring, term, with_dealer)
+        return m, reduce(ring.add, masks)
+
+    def masked_apart(
+        self, ring: Ring, term: Elements, with_dealer: bool
+    ) -> tuple[Elements | None, list[Elements]]:
+        """Do as `masked` does, and list the masks: an evaluator's own, or the dealer's λ₀ and λ₁.
 
         The dealer's m is None. Each evaluator's term leaves it only under a fresh mask that the
         other does not know.
@@ -106,14 +115,13 @@ class Party:
         shape = term.shape
         dealt = self.share_out(ring, shape, lambda: term) if with_dealer else None
         if self.is_dealer:
-            coordinators_mask = ring.random(self._keys[Seat.COORDINATOR], shape)
-            mask = ring.add(coordinators_mask, ring.random(self._keys[Seat.PARTNER], shape))
+            masks = [ring.random(self._keys[seat], shape) for seat in _EVALUATORS]
             self.lockstep.together(self._exchange, memoryview(b""), is_trip=True)
-            return None, mask
+            return None, masks
         mask = ring.random(self._keys[Seat.DEALER], shape)
         ours = ring.add(term if dealt is None else ring.add(term, dealt), mask)
         theirs = self.lockstep.together(self._exchange, ring.write(ours), is_trip=True)
-        return ring.add(ours, ring.read(theirs, shape)), mask
+        return ring.add(ours, ring.read(theirs, shape)), [mask]
 
     def opened(
         self, what: Disclosure[H], ring: Ring, m: Elements | None, mask: Elements

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from vertree.core.crypto.masked.rings import Elements
-from vertree.core.system.arrays import Flags
+from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.threads import Threads
 
 try:
@@ -43,6 +43,17 @@ def word_product(
     multiply = partial(_by_kernel, wanted=wanted) if kernel_bits() else _words_by_blas
     parts = Threads(count).map(lambda rows: multiply(left[:, rows], right[rows]), blocks)
     return reduce(np.add, parts)
+
+
+def sums_by_bin(values: Elements, bins: Ints, count: int) -> Elements:
+    """Add up (rows, lefts) words by their (rows,) `bins`, into (count, lefts), wrapping around."""
+    sums = np.zeros((count, values.shape[1]), values.dtype)
+    if kernel_bits():
+        _products.add_by_bin(values, np.ascontiguousarray(bins, np.uint16), sums, *sums.shape)
+    else:
+        for by_bin, by_row in zip(sums.T, values.T, strict=True):
+            np.add.at(by_bin, bins, by_row)
+    return sums
 
 
 def bit_product(left: Elements, right: Elements) -> Elements:

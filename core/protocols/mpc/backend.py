@@ -59,8 +59,8 @@ def matrix_for(sizes: Sizes, work: Work, workspace: Workspace, is_dealer: bool) 
     working = at_once * each + waiting + 64 * ELEMENTS_AT_ONCE
     # Each fine column is kept as the bits of its two digits.
     working += 32 * sizes.rows * sum(shape.is_fine for shape in sizes.shapes)
-    ring = ring_for(max(_largest_sum(sizes, tree) for tree in trees))
-    return Matrix(sizes, trees[0].max_bins, ring, workspace, working, is_dealer)
+    largest_sum = max(_largest_sum(sizes, tree) for tree in trees)
+    return Matrix(sizes, trees[0].max_bins, largest_sum, workspace, working, is_dealer)
 
 
 class Ground:

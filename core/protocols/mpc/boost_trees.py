@@ -7,7 +7,7 @@ import numpy as np
 
 from vertree.core.crypto.masked.private import AtCoordinator, gathered
 from vertree.core.crypto.masked.rings import FLAGS
-from vertree.core.crypto.masked.values import Masked
+from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.fit.training import NumberedRound
 from vertree.core.model.parts import NumberedTree
 from vertree.core.protocols.mpc import frames
@@ -41,7 +41,7 @@ class CompleteTrees:
 def grow_complete(
     matrix: Submatrix,
     search: GradientSearch,
-    statistics: Masked,
+    statistics: Shares,
     sample: Sequence[slice],
     depth: int,
 ) -> CompleteTrees:

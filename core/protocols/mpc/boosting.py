@@ -129,8 +129,8 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         self._training_sums.append(grown.leaf_sums[:, :2])
         if self._held_out is not None:
             weights, counts = self._held_out
-            weighted = _weighted(widened(of_every_row, weights.ring), weights).transpose(1, 0, 2)
-            held_out = stack([*weighted, counts], axis=1)
+            weighted = _weighted(widened(of_every_row, weights.ring), weights).masked()
+            held_out = stack([*weighted.transpose(1, 0, 2), counts], axis=1)
             self._held_out_sums.append(sums_by_leaf(grown.members, held_out))
         grades = self._grader.graded(grown.leaf_sums.transpose(1, 0, 2))
         graded = grown.trees.map(self._with_values, grades)
@@ -238,11 +238,11 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         both = Masked.from_label_owner(self._party, ring, (2, self._matrix.sizes.rows), by_row)
         return times_bit(self._division.rows_for(use), both).masked()
 
-    def _statistics(self, derivatives: Masked, rows: Rows) -> Masked:
+    def _statistics(self, derivatives: Masked, rows: Rows) -> Shares:
         """Return these rows' (trees, statistics, rows): w·g, w·h and any count, if they train."""
-        statistics: list[Masked] = [*_weighted(derivatives, self._weights[rows]).transpose(1, 0, 2)]
+        statistics: list[Shares] = [*_weighted(derivatives, self._weights[rows]).transpose(1, 0, 2)]
         if self._loss.needs_count(self._matrix.sizes.label.is_weighted):
-            statistics.append(self._counts[rows])
+            statistics.append(self._counts[rows].shares())
         return stack(statistics, axis=1)
 
     def _with_values(self, trees: NumberedRound, grades: tuple[Ints, Ints]) -> GradedRound:
@@ -283,7 +283,9 @@ def _setup_of(labelled: LabelledRows, uses: Ints) -> BoostingSetup:
     return boosting_setup(labelled.dataset, training_in_file).take(labelled.rows)
 
 
-def _weighted(derivatives: Masked, weights: Masked) -> Masked:
+def _weighted(derivatives: Masked, weights: Masked) -> Shares:
     """Return (trees, 2, rows) w·g and w·h. If `derivatives` has no h, that is 1."""
-    products = (derivatives * weights).masked()
-    return products if products.shape[1] == 2 else stack([products[:, 0], weights], axis=1)
+    products = derivatives * weights
+    if products.shape[1] == 2:
+        return products
+    return stack([products[:, 0], weights.shares()], axis=1)

@@ -67,7 +67,7 @@ class MaskedGrower(GrownTree[AtCoordinator[float], MaskedModel]):
         width = (sizes.label.classes or 2) + sizes.label.weighs_rows
         by_row = self._side.map(lambda side: side.targets.statistics.dense())
         self._statistics = Masked.from_label_owner(party, matrix.ring, (width, sizes.rows), by_row)
-        training = times_bit(division.rows_for(Use.TRAINING), self._statistics).masked()
+        training = times_bit(division.rows_for(Use.TRAINING), self._statistics)
         self._root_level = Level.of_roots(matrix, training[None])
         self._root = self._root_level.sums[0, 0, :, 0].reveal(NODE_TOTALS).map(Node)
 

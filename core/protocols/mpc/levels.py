@@ -7,6 +7,7 @@ import numpy as np
 
 from vertree.core.crypto.masked.bits import from_digits
 from vertree.core.crypto.masked.party import Party
+from vertree.core.crypto.masked.points import OnLine
 from vertree.core.crypto.masked.private import AtCoordinator
 from vertree.core.crypto.masked.products import bit_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Ring
@@ -32,17 +33,18 @@ class Level:
 
     @classmethod
     def of_roots(
-        cls, matrix: Submatrix, statistics: Masked, sample: Sequence[slice] = ()
+        cls, matrix: Submatrix, statistics: Shares, sample: Sequence[slice] = ()
     ) -> "Level":
         """Start each tree with every row in its root. Without a `sample`, all have statistics."""
         sample = sample or [slice(0, matrix.sizes.rows)]
         everyone = np.ones((1, len(statistics), matrix.planes.shape[1]), np.uint8)
         members = Masked.public(statistics.party, PACKED, everyone)
-        return cls(matrix, statistics, sample, members, matrix.histograms(statistics, sample))
+        on_line = OnLine.of(statistics)
+        return cls(matrix, on_line.masked, sample, members, matrix.sums_of_all(on_line, sample))
 
     def below(self, parents: Ints, children: Masked) -> "Level":
         """Go on to the `children` of these nodes. A right child's sums are what the left leaves."""
-        left = self.matrix.histograms(self.statistics, self.sample, children[::2])
+        left = self.matrix.sums_by_node(self.statistics, self.sample, children[::2])
         return replace(self, members=children, sums=siblings(self.sums[parents], left))
 
 

@@ -4,17 +4,20 @@ A level's histograms are one product with it, whose traffic does not grow with t
 with a split's selection of bins, modulo 2, is every row's branch.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from vertree.core.crypto.masked.lookup import one_hot
+from vertree.core.crypto.masked.points import OnLine
 from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner, Private
-from vertree.core.crypto.masked.products import bit_product, word_product
-from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Ring
+from vertree.core.crypto.masked.products import bit_product, sums_by_bin, word_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
+from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
@@ -26,7 +29,7 @@ _ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name anoth
 
 
 class _Request(NamedTuple):
-    values: Masked
+    left: Elements
     rows: slice
     wanted: Flags
 
@@ -41,7 +44,7 @@ class Matrix:
         self,
         sizes: Sizes,
         max_bins: int,
-        ring: Ring,
+        largest_sum: int,
         workspace: Workspace,
         working: int,
         is_dealer: bool,
@@ -50,22 +53,20 @@ class Matrix:
         self.places = places = Places(sizes, max_bins)
         self.sizes = sizes
         self.max_bins = max_bins
-        self.ring = ring
+        self.largest_sum = largest_sum
+        self.ring = ring = ring_for(largest_sum)
         self.threads = workspace.threads
         rows = sizes.rows
-        shared = (0, 0) if is_dealer else (places.masked_width, places.clear_width)
-        widths = places.masked_width, *shared
+        widths = places.masked_width, 0 if is_dealer else places.clear_width
         for_planes = rows * (places.masked_width + places.clear_width) // 2
         room = workspace.reserve(ring.size((rows, sum(widths))), working + for_planes, _ADVICE)
-        pieces = np.split(room.view(ring.dtype), rows * np.cumsum(widths))[:-1]
-        half, masked, clear = map(np.reshape, pieces, [(rows, width) for width in widths])
-        self._half = half
-        """Of the masked columns, m at an evaluator and λ at the dealer."""
-        self._masked_shares = masked
-        self._clear_shares = clear
-        """An evaluator's additive shares of A."""
+        points, shares = np.split(room.view(ring.dtype), [rows * places.masked_width])
+        self._points = points.reshape(rows, widths[0])
+        """This party's points of the masked columns."""
+        self._shares = shares.reshape(rows, widths[1])
+        """An evaluator's additive shares of the clear columns."""
         self._bins: AtLabelOwner[Sequence[Ints]] = Private.elsewhere(LabelOwner)
-        """In the clear columns m is 0 and λ is −A, for which these bins are enough."""
+        """The dealer needs only these bins of the clear columns."""
 
     def fill(self, masked: Masked, bins: AtLabelOwner[Sequence[Ints]], progress: Progress) -> None:
         """Make A from the (rows, columns) `masked` bins, and all the label owner's `bins`."""
@@ -76,75 +77,67 @@ class Matrix:
         by_block = in_per_cent(blocks(self.sizes.rows, self.places.count), progress, title)
         self.planes = concatenate([self._fill_block(masked, rows) for rows in by_block], axis=1)
 
-    def masked_sums(self, values: Masked, rows: slice, wanted: Flags) -> Shares:
-        """Multiply (lefts, rows) `values` by these rows of the `wanted` of the masked places."""
-        term = values.party.lockstep.together(self._masked_terms, _Request(values, rows, wanted))
-        return Shares(values.party, self.ring, term, with_dealer=True)
+    def doubled_masked_sums(self, values: OnLine, rows: slice, wanted: Flags) -> Shares:
+        """Multiply (lefts, rows) `values` by 2A, in these rows and the `wanted` masked places."""
+        together = values.masked.party.lockstep.together
+        return values.doubled_product(
+            lambda point: together(self._times_points, _Request(point, rows, wanted))
+        )
 
     def clear_sums(self, values: Masked, rows: slice, wanted: Flags) -> Shares:
-        """Multiply (lefts, rows) `values` by these rows of the `wanted` of the clear places."""
-        term = values.party.lockstep.together(self._clear_terms, _Request(values, rows, wanted))
-        return Shares(values.party, self.ring, term, with_dealer=True)
+        """Multiply (lefts, rows) `values` by A, in these rows and the `wanted` clear places.
+
+        Of (m − λ)·A, the evaluators have m and shares of A, and the dealer has both λ and A.
+        """
+        party = values.party
+        step = self._less_by_bin if party.is_dealer else self._times_shares
+        term = party.lockstep.together(step, _Request(values.half(), rows, wanted))
+        return Shares(party, self.ring, term, with_dealer=True)
 
     def _fill_block(self, bins: Masked, rows: slice) -> Masked:
         """Store these rows in words, and return them in bits."""
         party = bins.party
-        partners = one_hot(bins[rows], self.ring).masked()
+        partners = OnLine.of(one_hot(bins[rows], self.ring))
         label_owners = self.places.label_owners_one_hot(party, self.ring, self._bins, rows)
-        self._half[rows] = partners.half()
+        self._points[rows] = partners.point
         if not party.is_dealer:
-            self._masked_shares[rows] = partners.shares().term
-            self._clear_shares[rows] = label_owners.shares().term
-        return as_planes([partners.narrowed(FLAGS), label_owners.narrowed(FLAGS)])
+            self._shares[rows] = label_owners.shares().term
+        return as_planes([partners.masked.narrowed(FLAGS), label_owners.narrowed(FLAGS)])
 
-    def _masked_terms(self, requests: list[_Request]) -> list[Elements]:
-        """Give this party's terms of `Masked.product`."""
+    def _times_points(self, requests: list[_Request]) -> list[Elements]:
+        return _in_few_passes(partial(self._times, self._points), requests)
 
-        def term(values: Masked, rows: slice, wanted: Flags) -> Elements:
-            of_masks = word_product(values.mask, self._half[rows], self.threads, wanted)
-            if values.m is None:
-                return of_masks
-            return (
-                word_product(values.m, self._masked_shares[rows], self.threads, wanted) - of_masks
-            )
+    def _times_shares(self, requests: list[_Request]) -> list[Elements]:
+        return _in_few_passes(partial(self._times, self._shares), requests)
 
-        return _in_few_passes(term, requests)
+    def _less_by_bin(self, requests: list[_Request]) -> list[Elements]:
+        return [-sums for sums in _in_few_passes(self._by_bin, requests)]
 
-    def _clear_terms(self, requests: list[_Request]) -> list[Elements]:
-        """Give this party's terms of `Masked.product`, leaving out the m's, which are 0."""
+    def _times(self, stored: Elements, request: _Request) -> Elements:
+        return word_product(request.left, stored[request.rows], self.threads, request.wanted)
 
-        def term(values: Masked, rows: slice, wanted: Flags) -> Elements:
-            if values.m is None:
-                return -np.hstack([*self._sums_by_bin(values.mask, rows, wanted)])
-            return word_product(values.m, self._clear_shares[rows], self.threads, wanted)
-
-        return _in_few_passes(term, requests)
-
-    def _sums_by_bin(self, values: Elements, rows: slice, wanted: Flags) -> Iterator[Elements]:
-        """At the label owner: yield each of its columns' product with A, as a plain histogram."""
-        start = 0
+    def _by_bin(self, request: _Request) -> Elements:
+        """At the label owner: multiply by the clear columns of A, as a plain histogram."""
+        by_row = np.ascontiguousarray(request.left.T)
+        sums = np.zeros((self.places.clear_width, len(request.left)), by_row.dtype)
         for column, bins in zip(self.places.clear_columns, self._bins.value, strict=True):
-            sums = np.zeros((len(values), self.sizes.shapes[column].bins), values.dtype)
-            stop = start + sums.shape[1] - 1
-            if wanted[start:stop].any():
-                indices = bins[rows].astype(np.intp)
-                for by_bin, by_row in zip(sums, values, strict=True):
-                    np.add.at(by_bin, indices, by_row)
-            yield sums[:, :-1]
-            start = stop
+            places = self.places.of_columns([column]) - 1 - self.places.masked_width
+            if request.wanted[places].any():
+                sums[places] = sums_by_bin(by_row, bins[request.rows], len(places) + 1)[:-1]
+        return sums.T
 
 
 def _in_few_passes(
-    term: Callable[[Masked, slice, Flags], Elements], requests: list[_Request]
+    product: Callable[[_Request], Elements], requests: list[_Request]
 ) -> list[Elements]:
     """Serve several models' products. Those over the same rows take one pass over A."""
     terms: list[Elements] = []
     for rows, group in groupby(requests, key=lambda request: request.rows):
         alike = list(group)
-        values = [request.values for request in alike]
+        lefts = [request.left for request in alike]
         wanted = np.logical_or.reduce([request.wanted for request in alike])
-        together = term(concatenate(values) if len(values) > 1 else values[0], rows, wanted)
-        parts = np.split(together, [*accumulate(map(len, values[:-1]))])
+        left = np.concatenate(lefts) if len(lefts) > 1 else lefts[0]
+        parts = np.split(product(_Request(left, rows, wanted)), [*accumulate(map(len, lefts[:-1]))])
         terms += (part[:, request.wanted] for part, request in zip(parts, alike, strict=True))
     return terms
 

@@ -1,7 +1,7 @@
 """The part of the matrix that one model grows on: some columns, and its own graded categories."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import starmap
@@ -10,6 +10,8 @@ from operator import add
 import numpy as np
 
 from vertree.core.crypto.masked.bits import times_bit
+from vertree.core.crypto.masked.comparison import halved
+from vertree.core.crypto.masked.points import OnLine
 from vertree.core.crypto.masked.products import word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
@@ -62,32 +64,49 @@ class Submatrix:
             tests += stack(graded, axis=1)
         return tests.masked()
 
-    def histograms(
-        self, statistics: Masked, sample: Sequence[slice], members: Masked | None = None
-    ) -> Masked:
-        """Add up (trees, statistics, rows) statistics into (nodes, trees, statistics, places).
+    def sums_of_all(self, statistics: OnLine, sample: Sequence[slice]) -> Masked:
+        """Add up (trees, statistics, rows) statistics into (1, trees, statistics, places).
 
         The statistics are those of the `sample`, which is some stretches of the job's rows.
-        `members` holds the (nodes, trees, bytes) `PACKED` rows of each node, or is None for roots.
         """
-        shape = 1 if members is None else len(members), *statistics.shape[:2]
 
-        def of_block(rows: slice, in_sample: slice) -> Shares:
-            inside = statistics[..., in_sample]
-            if members is not None:
-                inside = times_bit(flags_of(members, rows)[:, :, None], inside).masked()
-            flat = inside.reshape(math.prod(shape), -1)
-            parts = [flat.sum(axis=1)[:, None].shares()]
+        def of_block(rows: slice, in_sample: slice) -> OnLine:
+            return statistics.map(lambda array: array[None, ..., in_sample])
+
+        return self._histograms(of_block, (1, *statistics.point.shape[:2]), sample)
+
+    def sums_by_node(self, statistics: Masked, sample: Sequence[slice], members: Masked) -> Masked:
+        """Do as `sums_of_all` does, for each node's (nodes, trees, bytes) `PACKED` rows."""
+
+        def of_block(rows: slice, in_sample: slice) -> OnLine:
+            is_member = flags_of(members, rows)[:, :, None]
+            return OnLine.of(times_bit(is_member, statistics[..., in_sample]))
+
+        return self._histograms(of_block, (len(members), *statistics.shape[:2]), sample)
+
+    def _histograms(
+        self,
+        values_in: Callable[[slice, slice], OnLine],
+        shape: tuple[int, ...],
+        sample: Sequence[slice],
+    ) -> Masked:
+        """Multiply by A, block by block. Each block's values have this `shape`, and then rows."""
+        lefts = math.prod(shape)
+
+        def doubled_sums(rows: slice, in_sample: slice) -> Shares:
+            values = values_in(rows, in_sample)
+            flat = values.map(lambda array: array.reshape(lefts, -1))
+            parts = [flat.masked.sum(axis=1)[:, None].shares().times(2)]
             if self._masked.any():
-                parts.append(self._matrix.masked_sums(flat, rows, self._masked))
+                parts.append(self._matrix.doubled_masked_sums(flat, rows, self._masked))
             if self._clear.any():
-                parts.append(self._matrix.clear_sums(flat, rows, self._clear))
+                parts.append(self._matrix.clear_sums(flat.masked, rows, self._clear).times(2))
             if self._graded:
-                parts.append(self._graded_sums(inside.reshape(*shape, -1), rows))
+                parts.append(self._graded_sums(values.masked, rows).times(2))
             return concatenate(parts, axis=1)
 
-        sums = reduce(add, starmap(of_block, _blocks_of(sample, math.prod(shape))))
-        return sums.masked().reshape(*shape, self.places.count)
+        doubled = reduce(add, starmap(doubled_sums, _blocks_of(sample, lefts)))
+        return halved(doubled, self._matrix.largest_sum).reshape(*shape, self.places.count)
 
     def _graded_sums(self, inside: Masked, rows: slice) -> Shares:
         """Add up (nodes, trees, statistics, rows) by graded bin, into (their product, places)."""

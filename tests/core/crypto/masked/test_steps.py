@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from support.three import SHOWN, computed, run_three
 from vertree.core.crypto.masked import gates, knockout, products, wide
 from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
-from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
+from vertree.core.crypto.masked.comparison import halved, is_negative, shift_right, widened
 from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.knockout import champions, first_greatest_of
 from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen, one_hot
+from vertree.core.crypto.masked.points import OnLine
 from vertree.core.crypto.masked.private import Coordinator, Disclosure, LabelOwner, Seat
-from vertree.core.crypto.masked.products import bit_product, word_product
+from vertree.core.crypto.masked.products import bit_product, sums_by_bin, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD16, WORD32, WORD64, Moduli
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.crypto.masked.wide import ring_for
@@ -112,6 +113,27 @@ def test_shifts_are_exact(ring, bits, narrow, masks):
 def test_widening_keeps_the_integer(narrow, ring, masks):
     values = edges(narrow.bits - 1)
     assert computed(lambda x: widened(x, ring), (narrow, values)).tolist() == wrapped(values, ring)
+
+
+@pytest.mark.parametrize("spare_bits", [0, 1])
+@pytest.mark.parametrize("ring", [WORD32, WORD64], ids=["32", "64"])
+def test_halving_gives_back_the_lost_bit(ring, spare_bits, masks):
+    values = edges(ring.bits - 1 - spare_bits)
+    bound = int(values.max())
+    found = computed(lambda x: halved(x.shares().times(2), bound), (ring, values))
+    assert found.tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("ring", [WORD32, WORD64], ids=["32", "64"])
+def test_one_product_at_each_party_gives_twice_the_product(ring, masks):
+    left, right = edges(ring.bits), edges(ring.bits)[::-1]
+
+    def doubled(x, y):
+        other = OnLine.of(y.shares())
+        return OnLine.of(x.shares()).doubled_product(lambda point: point * other.point)
+
+    expected = wrapped(2 * left.astype(object) * right, ring)
+    assert computed(doubled, (ring, left), (ring, right)).tolist() == expected
 
 
 @each_ring
@@ -246,6 +268,9 @@ def test_large_products(vectors, lefts, rows, width, monkeypatch):
         left, right = ring.random(stream, (lefts, rows)), ring.random(stream, (rows, width))
         left[0], right[:, :1] = ring.of(-1), ring.of(-1)
         assert np.array_equal(word_product(left, right, Threads(2)), left @ right)
+        bins = stream.below(5, rows)
+        one_hots = ring.of(bins == np.arange(5)[:, None])
+        assert np.array_equal(sums_by_bin(left.T.copy(), bins, 5), one_hots @ left.T)
     flags, packed = FLAGS.random(stream, (lefts, rows)), PACKED.random(stream, (rows, width))
     expected = np.packbits(flags @ np.unpackbits(packed, axis=1) & 1, axis=1)
     assert np.array_equal(bit_product(flags, packed), expected)
