@@ -117,7 +117,8 @@ def _mantissa(bits: Masked, leading: Masked) -> Masked:
 def _log_of_mantissa(mantissa: Masked) -> Shares:
     """Evaluate the parabolas in `WORD64`, from the mantissas' (bits, count) `FLAGS`."""
     # The value is linear in the coefficients, so their sign is put right once, at the end.
-    (start, slope, bend), sign = look_up_signed(mantissa[:INDEX_BITS], _parabola_tables())
+    indices = mantissa[:INDEX_BITS].transpose(1, 0).packed()[:, 0]
+    (start, slope, bend), sign = look_up_signed(indices, _parabola_tables())
     coarse_bits = mantissa[INDEX_BITS : INDEX_BITS + COARSE_BITS]
     fine_bits = mantissa[INDEX_BITS + COARSE_BITS :]
     factors = [bend, _from_the_top(coarse_bits, COARSE_BITS)]
@@ -138,4 +139,4 @@ def _from_the_top(bits: Masked, width: int) -> Shares:
 
 @cache
 def _parabola_tables() -> WordTables:
-    return WordTables(parabolas())
+    return WordTables(parabolas(), WORD64, PACKED)

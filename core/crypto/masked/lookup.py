@@ -11,13 +11,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner
-from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD64, Elements, Moduli, Ring
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements, Moduli, Ring
 from vertree.core.crypto.masked.values import Masked, Shares
 from vertree.core.system.arrays import Ints
 
 TABLE_LENGTH = 256
 _WORDS = TABLE_LENGTH // 64
-_LOOK_UPS_AT_ONCE = 2**9
+_FIRST_PLACES = np.arange(0, TABLE_LENGTH, 8, dtype=np.uint8)[:, None]
+"""The place in a one-hot at which each of its bytes starts."""
+_LOOK_UPS_AT_ONCE = 2**10
 """So few stay in the cache."""
 
 
@@ -89,7 +91,9 @@ def look_up(indices: Masked, tables: BitTables) -> Shares:
     """
     party = indices.party
     shape = len(tables.rotations), len(indices)
-    hot = _dealt_words(party, (len(indices),), lambda: _ONE_HOT[indices.mask % TABLE_LENGTH])
+    hot = _dealt_words(
+        party, (len(indices),), lambda: _ONE_HOT.take(indices.mask % TABLE_LENGTH, 0)
+    )
     if indices.m is None:
         return Shares(party, FLAGS, FLAGS.zeros(shape))
     rotation = (indices.m % TABLE_LENGTH).astype(np.intp)
@@ -110,55 +114,63 @@ def look_up_chosen(
     party = indices.party
     shape = count, len(indices)
     moved = _dealt_words(
-        party, shape, lambda: tables.reflections[chosen.value, indices.mask % TABLE_LENGTH]
+        party,
+        shape,
+        lambda: tables.reflections.reshape(-1, _WORDS).take(
+            chosen.value * TABLE_LENGTH + indices.mask % TABLE_LENGTH, axis=0
+        ),
     )
     if indices.m is None:
         return Shares(party, FLAGS, FLAGS.zeros(shape))
-    return Shares(party, FLAGS, _parity(moved & _ONE_HOT.take(indices.m % TABLE_LENGTH, axis=0)))
+    place = indices.m.astype(np.uint8)
+    octet = np.arange(len(indices)) * (TABLE_LENGTH // 8) + (place >> 3)
+    octets = moved.view(np.uint8).reshape(count, -1).take(octet, axis=1)
+    return Shares(party, FLAGS, octets >> 7 - place % 8 & 1)
 
 
 class WordTables:
     """Tables of `TABLE_LENGTH` words, with the sums of entries that `look_up_signed` needs."""
 
-    def __init__(self, words: Ints) -> None:
-        """`words` is (tables, TABLE_LENGTH), and public."""
+    def __init__(self, words: Ints, ring: Ring, index_ring: Ring) -> None:
+        """`words` is (tables, TABLE_LENGTH), and public. Indices will come in `index_ring`."""
+        self.ring = ring
         subsets = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-        entries = words.T[np.arange(TABLE_LENGTH)[:, None] ^ np.arange(8)]
-        self.sums = WORD64.of(subsets @ entries).reshape(-1, len(words))
-        """(TABLE_LENGTH · 256, tables): row 256·i + b adds the entries i ⊕ j, for b's bits j."""
+        places = index_ring.subtract(np.arange(TABLE_LENGTH)[:, None], np.arange(8))
+        self.sums = ring.of(subsets @ words.T[places]).reshape(-1, len(words))
+        """(TABLE_LENGTH · 256, tables): row 256·i + b adds the entries i − j, for b's bits j."""
 
 
-def look_up_signed(index_bits: Masked, tables: WordTables) -> tuple[Shares, Masked]:
-    """Read every table, up to a secret sign, at indices given as (8, count) `FLAGS`. No trip.
+def look_up_signed(indices: Masked, tables: WordTables) -> tuple[Shares, Masked]:
+    """Read every table, up to a secret sign, at (count,) indices in words or `PACKED`. No trip.
 
-    The highest bit comes first. Return (tables, count) numbers in `WORD64`, and the (count,) signs
-    of ±1 whose products with them are the entries.
+    Return (tables, count) numbers, and the (count,) signs of ±1 whose products with them are the
+    entries.
 
     The dealer deals the one-hot of λ as bits, so the evaluators' shares differ only at λ. Each adds
-    up the entries m ⊕ j for the places j at which its share has a 1. The difference of their sums
-    is entry m ⊕ λ or its negative, and the dealer knows which. That deals a bit for each entry,
-    where shares of the one-hot in words would take 64.
+    up the entries m − j for the places j at which its share has a 1. The difference of their sums
+    is entry m − λ or its negative, and the dealer knows which. That deals a bit for each entry,
+    where shares of the one-hot would take a word.
     """
-    party = index_bits.party
-    count = index_bits.shape[1]
-    half = np.zeros(count, np.intp)
-    for bit in index_bits.half():
-        half = half << 1 | bit
-    hot = party.split(PACKED, (count, TABLE_LENGTH // 8), lambda: _ONE_HOT[half].view(np.uint8))
+    party = indices.party
+    ring = tables.ring
+    count = len(indices)
+    half = indices.half().astype(np.uint8)
+    hot = party.split(
+        PACKED, (count, TABLE_LENGTH // 8), lambda: _ONE_HOT.take(half, axis=0).view(np.uint8)
+    )
 
     def signs(partners_share: Elements) -> Ints:
-        return np.asarray(1 - 2 * (partners_share[np.arange(count), half >> 3] >> 7 - half % 8 & 1))
+        bits = partners_share[np.arange(count), half >> 3] >> 7 - half % 8 & 1
+        return np.asarray(1 - 2 * bits.astype(np.int8))
 
-    sign = Masked.from_label_owner(
-        party, WORD64, (count,), party.only_at(LabelOwner, hot).map(signs)
-    )
-    total = np.zeros((count, tables.sums.shape[1]), WORD64.dtype)
+    sign = Masked.from_label_owner(party, ring, (count,), party.only_at(LabelOwner, hot).map(signs))
+    total = np.zeros((count, tables.sums.shape[1]), ring.dtype)
     if not party.is_dealer:
         for start in range(0, count, _LOOK_UPS_AT_ONCE):
             piece = slice(start, start + _LOOK_UPS_AT_ONCE)
-            firsts = half[piece] ^ np.arange(0, TABLE_LENGTH, 8)[:, None]
-            total[piece] = tables.sums.take(firsts << 8 | hot[piece].T, axis=0).sum(axis=0)
-    entries = Shares(party, WORD64, np.ascontiguousarray(total.T))
+            firsts = indices.ring.subtract(half[piece], _FIRST_PLACES).astype(np.uint16)
+            total[piece] = ring.sum(tables.sums.take(firsts << 8 | hot[piece].T, axis=0), axis=0)
+    entries = Shares(party, ring, np.ascontiguousarray(total.T))
     return (entries if party.is_coordinator else -entries), sign
 
 

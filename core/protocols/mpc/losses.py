@@ -1,16 +1,22 @@
 """The losses of core/tree/losses.py, on masked scores. Each gives its twin's integers exactly."""
 
 from abc import ABC, abstractmethod
-from functools import cache
+from functools import cache, cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import from_digits, times_bit
+from vertree.core.crypto.masked.bits import as_number, from_digits, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
-from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen
+from vertree.core.crypto.masked.lookup import (
+    BitTables,
+    WordTables,
+    look_up,
+    look_up_chosen,
+    look_up_signed,
+)
 from vertree.core.crypto.masked.private import AtLabelOwner
-from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
+from vertree.core.crypto.masked.rings import WORD16, WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.prepare.scores import BoostingSetup
 from vertree.core.protocols.mpc.poisson import (
@@ -70,7 +76,7 @@ class MaskedLoss(ABC):
 
 
 class MaskedLogisticLoss(MaskedLoss):
-    """The sigmoid and the log loss are look-ups in tables of bits."""
+    """The sigmoid and the log loss are look-ups in tables."""
 
     row_loss_bound = 2**_LOSS_BITS
     has_bounded_gradients = True
@@ -82,18 +88,17 @@ class MaskedLogisticLoss(MaskedLoss):
         """
         scores = scores[:, rows]
         outputs = len(scores)
-        sigmoid = _sigmoid_bits(self._loss.row_curvature)
+        sigmoid = _sigmoid_parts(self._loss.row_curvature, self._goals.ring)
         picks = self._setup.map(
             lambda setup: np.tile(
                 sigmoid.carries_for(dither(setup.lots[rows], round_number)), outputs
             )
         )
         steps = self._range.steps(self._margins(scores)).reshape(-1)
-        carry = look_up_chosen(steps, sigmoid.carries, 2, picks)[:, None]
-        high = look_up(steps, sigmoid.high).reshape(2, sigmoid.bits, -1)
-        digits = concatenate([high, carry], axis=1).masked()
-        place_values = np.append(1 << np.arange(sigmoid.bits), 1)
-        entries = from_digits(digits.transpose(1, 0, 2), self._goals.ring, place_values).masked()
+        signed_high, sign = look_up_signed(steps, sigmoid.high)
+        high = signed_high.masked() * sign
+        carry = look_up_chosen(steps, sigmoid.carries, 2, picks).masked()
+        entries = (high + as_number(carry, high.ring)).masked()
         probability, curvature = entries.reshape(2, outputs, -1)
         return stack([probability - self._goals[:, rows], curvature], axis=1)
 
@@ -197,13 +202,12 @@ MASKED_LOSSES: dict[str, type[MaskedLoss]] = {
 }
 
 
-class _SigmoidBits:
+class _SigmoidParts:
     """The tables of the probability and then of the curvature, as the look-ups take them."""
 
-    def __init__(self, certainty: int) -> None:
+    def __init__(self, certainty: int, ring: Ring) -> None:
         high, low = np.divmod(sigmoid_tables(certainty), 2**DITHER_BITS)
-        self.bits = int(high.max()).bit_length()
-        self.high = BitTables.of_numbers(high, self.bits)
+        self.high = WordTables(high, ring, WORD16)
         # A step carries from some dither on. Dithers that reach the same steps share a table.
         needed = 2**DITHER_BITS - low
         self._dithers = np.sort(np.hstack([[[0], [0]], needed]))
@@ -211,11 +215,16 @@ class _SigmoidBits:
 
     def carries_for(self, dithers: Ints) -> Ints:
         """Return the (2, rows) numbers of the tables in `carries` that these dithers pick."""
-        probability, curvature = (row.searchsorted(dithers, "right") - 1 for row in self._dithers)
-        return np.stack([probability, curvature + self._dithers.shape[1]])
+        return self._carries_by_dither.take(dithers, axis=0).T.astype(np.intp)
+
+    @cached_property
+    def _carries_by_dither(self) -> Ints:
+        runs = np.diff(self._dithers, append=2**DITHER_BITS)
+        numbers = np.arange(runs.size, dtype=np.uint16).repeat(runs.ravel())
+        return np.ascontiguousarray(numbers.reshape(2, -1).T)
 
 
-_sigmoid_bits = cache(_SigmoidBits)
+_sigmoid_parts = cache(_SigmoidParts)
 
 
 @cache

@@ -14,7 +14,14 @@ from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import halved, is_negative, shift_right, widened
 from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.knockout import champions, first_greatest_of
-from vertree.core.crypto.masked.lookup import BitTables, look_up, look_up_chosen, one_hot
+from vertree.core.crypto.masked.lookup import (
+    BitTables,
+    WordTables,
+    look_up,
+    look_up_chosen,
+    look_up_signed,
+    one_hot,
+)
 from vertree.core.crypto.masked.points import OnLine
 from vertree.core.crypto.masked.private import Coordinator, Disclosure, LabelOwner, Seat
 from vertree.core.crypto.masked.products import bit_product, sums_by_bin, word_product
@@ -189,6 +196,23 @@ def test_look_ups(masks):
         (WORD16, indices),
     )
     assert found.tolist() == bits[chosen, indices].tolist()
+
+
+@pytest.mark.parametrize("index_ring", [WORD16, PACKED], ids=["words", "bits"])
+def test_a_signed_look_up_times_its_sign_is_the_entry(index_ring, masks):
+    words = np.random.default_rng(0).integers(-(2**31), 2**31, (3, 256))
+    indices = np.arange(256).repeat(3)
+    tables = WordTables(words, WORD32, index_ring)
+
+    def entries(numbers, bits):
+        signed, sign = look_up_signed(
+            numbers if index_ring is WORD16 else bits.packed()[:, 0], tables
+        )
+        return signed.masked() * sign
+
+    bits = np.unpackbits(indices.astype(np.uint8)[:, None], axis=1)
+    found = computed(entries, (WORD16, indices), (FLAGS, bits))
+    assert found.tolist() == words[:, indices].tolist()
 
 
 @given(st.integers(0, 10**6), st.integers(2, 70), st.sampled_from([0, 10, 10**6]))
