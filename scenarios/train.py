@@ -231,13 +231,22 @@ def _idle_options(settings: TrainingSettings) -> list[str]:
 
 
 def cost_of(reports: Reports, seconds: float, launcher_cpu_seconds: float) -> Json:
-    """A job's time, traffic and memory, given the wall and CPU seconds of this process."""
+    """A job's time, traffic and memory, given the wall and CPU seconds of this process.
+
+    Its CPU time is the parties' sum. Starting them and relaying for them is listed apart.
+    """
     parties = {**reports.owners, COORDINATOR: reports.coordinator}
     traffic = reports.coordinator.traffic
-    parties_cpu = sum(report.cpu_seconds for report in parties.values())
+    if reports.startup_cpu_seconds is None:  # The parties were this process's threads.
+        cpu = {"cpu_seconds": launcher_cpu_seconds, "launcher_cpu_seconds": 0.0}
+    else:
+        cpu = {
+            "cpu_seconds": sum(report.cpu_seconds for report in parties.values()),
+            "launcher_cpu_seconds": launcher_cpu_seconds + reports.startup_cpu_seconds,
+        }
     return {
         "seconds": {"total": seconds, "fit": reports.coordinator.fit_seconds},
-        "cpu_seconds": launcher_cpu_seconds + reports.startup_cpu_seconds + parties_cpu,
+        **cpu,
         "bytes": traffic.bytes,
         "rounds": traffic.rounds,
         "trips": traffic.one_way_trips,

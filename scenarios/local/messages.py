@@ -137,7 +137,8 @@ class Reports(LocalMessage):
 
     coordinator: CoordinatorReport
     owners: dict[str, OwnerReport]
-    startup_cpu_seconds: float = 0.0
+    startup_cpu_seconds: float | None = None
+    """What the parties' parent spent on imports. None if they are threads of the launcher."""
 
     @property
     def id_styles(self) -> dict[str, IdStyle]:
