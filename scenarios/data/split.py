@@ -11,6 +11,7 @@ import tomli_w
 
 from vertree.core.errors import InputError
 from vertree.core.prepare.dataset import identifies_rows
+from vertree.core.prepare.noise import check_noisy_names
 from vertree.core.protocols.terms import MAX_OWNERS
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.arrays import Flags
@@ -76,9 +77,11 @@ def cut(
     label.
 
     The first owner also gets columns for any weights, exposures and groups, and for the (rows,)
-    flags `held`. So a column that `hold_out` tested may go to any owner.
+    flags `held`. So a column that `hold_out` tested may go to any owner. Any `noise` goes with
+    its column.
     """
     names = [column.name for column in table.label_and_columns]
+    check_noisy_names(reading.noise, [*names, *table.header], table.origin)
     names += [name for name in (reading.weight, reading.exposure, reading.group) if name]
     table = replace(table, id_names=table.id_names or (free_name("id", names),))
     labelled = table.labelled()
@@ -95,7 +98,9 @@ def cut(
             group=None,
         )
         kinds = reading.model_dump(include={"id_kind", "region"}, exclude_defaults=True)
-        portion = Portion(owner_table, _reading(owner_table, useless).changed(**kinds))
+        keys = {category_key(column.name) for column in owner_table.label_and_columns}
+        noise = {key: value for key, value in reading.noise.items() if category_key(key) in keys}
+        portion = Portion(owner_table, _reading(owner_table, useless).changed(**kinds, noise=noise))
         portions[name] = portion if portions else _steering(portion, table, reading, held)
     return portions
 
