@@ -9,13 +9,15 @@ from vertree.core.errors import InputError, RefusalError
 from vertree.core.model.parts import Record
 from vertree.core.prepare.dataset import Dataset, identifies_rows
 from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.labels import ClassLabels
 from vertree.core.protocols.job_settings import JobSettings, check_served
 from vertree.core.protocols.terms import MAX_OWNERS
 from vertree.core.render.summary import Json
 from vertree.core.settings.base import only
 from vertree.core.settings.reading import ReadSettings
+from vertree.scenarios.data.dealing import check_searchable
 from vertree.scenarios.data.split import cut
-from vertree.scenarios.experiments.plan import Deal, Plan, TableSource
+from vertree.scenarios.experiments.plan import Deal, NoiseOn, Plan, TableSource
 from vertree.scenarios.experiments.provenance import Uses
 from vertree.scenarios.local.messages import arrow_bytes
 from vertree.scenarios.local.network import NETWORKS, Network
@@ -42,7 +44,12 @@ class Cell(Record):
     rows: int
     owners: int
     taking_part: int
-    deal: Deal
+    deal: Deal | Literal["unequal", "correlated"]
+    imbalance: float | None = None
+    correlation: float | None = None
+    noise: float | None = None
+    """The ε of randomised response, on each thing that `noise_on` names."""
+    noise_on: NoiseOn | None = None
     overlap: float = 1.0
     """The fraction of the rows that the label owner's partners have. All have the same rows."""
     network: Network | None
@@ -52,6 +59,8 @@ class Cell(Record):
     audit: bool
     attacks: dict[str, Json]
     """The attacks' options, if the cell is audited."""
+    only_attacks: tuple[str, ...] = ()
+    """The attacks that the audit runs, if not all."""
 
     def key(self, code: str = "") -> str:
         """A hash of the cell, its table's contents, and the digest of the code that runs it."""
@@ -66,7 +75,8 @@ class Cell(Record):
     def setting(self, key: str) -> Any:
         """A setting or option as a number or text. None if the cell's job does not take it."""
         job = self.settings.model_dump(mode="json")
-        value = (job | job["tree"] | {"overlap": self.overlap}).get(key)
+        axes = self.model_dump(include={"overlap", "imbalance", "correlation", "noise", "noise_on"})
+        value = (job | job["tree"] | axes).get(key)
         return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
     def axes(self) -> Json:
@@ -91,6 +101,10 @@ class CellResult(Record):
     error: str | None = None
     result: Json = {}
     pooled_metrics: Json = {}
+    pooled_score: float | None = None
+    """The verdict's metric for the model of all columns pooled."""
+    dealt: dict[str, float] = {}
+    """The imbalance and the correlation that a tuned dealing reached, by column of results.csv."""
     equals_pooled: bool | None = None
     audit: Json | None = None
     tree_svg: str = ""
@@ -116,9 +130,14 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
         raise InputError(f"grid: {taking_part} of {owners} owners cannot take part")
     if (rows := max(grid.rows or [0])) > len(table):
         raise InputError(f"grid: {name} has {len(table):,} labelled rows, not {rows:,}")
+    if grid.correlation:
+        check_searchable(len(usable))
     reading = only(ReadSettings, source)
     for job in jobs:
-        _check_possible(job, Dataset(table, job, reading, held), name)
+        dataset = Dataset(table, job, reading, held)
+        _check_possible(job, dataset, name)
+        if grid.has_label_noise and not isinstance(dataset.labels, ClassLabels):
+            raise InputError(f"grid: the label of {name} is a number, so it cannot have noise")
     portion = cut(table, reading, {name: usable}, held)[name]
     data = arrow_bytes(portion.arrow())
     table_digest = sha256(data).hexdigest()
@@ -129,11 +148,11 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
         if taking_part <= owners
     ]
     samples = grid.rows or [len(table)]
-    dealings = product(grid.deal, grid.overlap or [1.0])
+    dealings = product(grid.dealings(), grid.overlap or [1.0], grid.noises())
     points = product(range(grid.repeats), samples, grid.network, dealings, participation, jobs)
     cells = []
-    for repeat, rows, network, (deal, overlap), (owners, taking_part), job in points:
-        audited = plan.audit and repeat == 0
+    for repeat, rows, network, (dealing, overlap, noise), (owners, taking_part), job in points:
+        audited = bool(plan.audit) and (repeat == 0 or plan.audit_repeats == "all")
         cell = Cell(
             table=name,
             table_digest=table_digest,
@@ -141,13 +160,15 @@ def cells_of(plan: Plan, name: str, source: TableSource) -> tuple[bytes, list[Ce
             rows=rows,
             owners=owners,
             taking_part=taking_part,
-            deal=deal,
             overlap=overlap,
             network=network,
             repeat=repeat + 1,
             settings=job.changed(seed=job.seed + repeat),
             audit=audited,
             attacks=plan.attacks if audited else {},
+            only_attacks=plan.only_attacks if audited else (),
+            **dealing,
+            **noise,
         )
         cells.append(cell)
     return data, cells

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
@@ -15,12 +16,18 @@ from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.render.importance import column_importance
 from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
-from vertree.scenarios.audit.findings import audit
-from vertree.scenarios.data.split import blocks, cut
+from vertree.core.render.summary import Json
+from vertree.core.system.arrays import Flags
+from vertree.core.tables.table import Table
+from vertree.scenarios.audit.findings import configured, findings
+from vertree.scenarios.audit.recording import record
+from vertree.scenarios.data import dealing
+from vertree.scenarios.data.split import Portion, blocks, cut
 from vertree.scenarios.experiments.cells import Cell, CellResult
 from vertree.scenarios.experiments.provenance import code_digest
 from vertree.scenarios.local.launcher import as_processes
 from vertree.scenarios.local.messages import OwnerSetup, arrow_table
+from vertree.scenarios.results import Result
 from vertree.scenarios.train import fit_scenario, train
 
 
@@ -43,7 +50,7 @@ def run_cell(cell_json: str, data: bytes) -> str:
 
 
 def _run(cell: Cell, data: bytes) -> CellResult:
-    everyone = _dealt_out(cell, data)
+    table, places, everyone = _dealt_out(cell, data)
     setups = everyone[: cell.taking_part]
     result = train(cell.settings, setups, partial(as_processes, network=cell.network))
     reference = fit_scenario(cell.settings, setups)
@@ -60,20 +67,63 @@ def _run(cell: Cell, data: bytes) -> CellResult:
             if key not in ("tree", "trees", "subtrees")
         },
         pooled_metrics=everything.metrics["test"],
+        pooled_score=_score(everything),
+        dealt=_measured_dealing(cell, table, places, everything),
         equals_pooled=_are_equal(result.model, reference.model),
-        audit=audit(cell.settings, setups, cell.attacks) if cell.audit else None,
+        audit=_audit(cell, setups) if cell.audit else None,
         tree_svg=as_svg(name_tree(result.model)) if cell.repeat == 1 else "",
     )
 
 
-def _dealt_out(cell: Cell, data: bytes) -> list[OwnerSetup]:
-    """Return every owner's portion of the cell's sample, whether or not that owner takes part."""
+def _score(result: Result) -> float | None:
+    """Return the verdict's metric on the held-out rows, if they can measure it."""
+    joint = result.as_json().get("assessment", {}).get("test", {}).get("joint")
+    return joint["value"] if joint else None
+
+
+def _audit(cell: Cell, setups: Sequence[OwnerSetup]) -> Json:
+    attacks = configured(cell.attacks)
+    chosen = {name: attacks[name] for name in cell.only_attacks or attacks}
+    return findings(record(cell.settings, setups), chosen)
+
+
+def _measured_dealing(
+    cell: Cell, table: Table, places: dealing.Places, everything: Result
+) -> dict[str, float]:
+    """Return what a tuned dealing reached. Importance is that in the model of `everything`."""
+    if cell.imbalance is None and cell.correlation is None:
+        return {}
+    importance = everything.importance["owners"]
+    by_owner = [importance.get(owner, 0.0) for owner in places]
+    measures = {"measured_imbalance": dealing.imbalance_of(by_owner)}
+    if len(table.columns) <= dealing.MOST_CORRELATED_COLUMNS:
+        correlations = dealing.rank_correlations(dealing.values_of(table.columns))
+        measures["measured_correlation"] = dealing.icor(correlations, places.values())
+    return measures
+
+
+def _dealt_out(cell: Cell, data: bytes) -> tuple[Table, dealing.Places, list[OwnerSetup]]:
+    """Return the cell's sample, its dealing, and every owner, whether or not it takes part."""
     generator = np.random.default_rng(cell.settings.seed)
     table, held = read_for_training(arrow_table(data), cell.reading)
     rows = np.sort(generator.permutation(len(table))[: cell.rows])
     table = table.take(rows)
     if held is not None:
         held = held[rows]
+    places = _places(cell, table, held, generator)
+    known = np.sort(generator.permutation(len(table))[: math.ceil(cell.overlap * len(table))])
+    setups = []
+    for name, portion in cut(table, cell.reading, places, held).items():
+        if not portion.table.label:
+            portion = replace(portion, table=portion.table.take(known))
+        setups.append(_with_noise(cell, portion).setup(name))
+    return table, places, setups
+
+
+def _places(
+    cell: Cell, table: Table, held: Flags | None, generator: np.random.Generator
+) -> dealing.Places:
+    """Deal the sample's columns as the cell asks."""
     order = list(range(len(table.columns)))
     if cell.deal == "random":
         generator.shuffle(order)
@@ -81,14 +131,24 @@ def _dealt_out(cell: Cell, data: bytes) -> list[OwnerSetup]:
         (whole,) = cut(table, cell.reading, {POOLED: order}, held).values()
         model = fit_scenario(cell.settings, [whole.setup(POOLED)]).model
         order = np.argsort(column_importance(model), kind="stable").tolist()
-    portions = cut(table, cell.reading, blocks(order, cell.owners), held)
-    known = np.sort(generator.permutation(len(table))[: math.ceil(cell.overlap * len(table))])
-    return [
-        (
-            portion if portion.table.label else replace(portion, table=portion.table.take(known))
-        ).setup(name)
-        for name, portion in portions.items()
-    ]
+    elif cell.deal != "blocks":
+        tuned = dealing.Dealing(
+            owners=cell.owners,
+            imbalance=cell.imbalance,
+            correlation=cell.correlation,
+            seed=cell.settings.seed,
+        )
+        return tuned.places(dealing.values_of(table.columns))
+    return blocks(order, cell.owners)
+
+
+def _with_noise(cell: Cell, portion: Portion) -> Portion:
+    """Set the cell's ε for the label of the label owner, or for each column of a partner."""
+    label = portion.table.label
+    if cell.noise_on not in ("both", "label" if label else "columns"):
+        return portion
+    noise = {column.name: cell.noise for column in ([label] if label else portion.table.columns)}
+    return replace(portion, reading=portion.reading.changed(noise=portion.reading.noise | noise))
 
 
 def _are_equal(model: Model, reference: Model) -> bool:

@@ -1,5 +1,6 @@
 """A plan file: some tables, and the axes to cross them with."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -19,6 +20,7 @@ from vertree.core.system.arrays import Flags
 from vertree.core.tables.table import Table
 from vertree.scenarios.audit.findings import AttackOptions, configured
 from vertree.scenarios.data import builtin
+from vertree.scenarios.data.dealing import Correlation, Imbalance
 from vertree.scenarios.local.network import NETWORKS, Network
 
 T = TypeVar("T")
@@ -28,7 +30,13 @@ Axis = Annotated[
     Field(min_length=1),
 ]
 Deal = Literal["blocks", "random", "skewed"]
+NoiseOn = Literal["columns", "label", "both"]
 Count = Annotated[int, Field(ge=2)]
+Epsilon = Annotated[
+    Annotated[float, Field(gt=0, allow_inf_nan=False)] | None,
+    BeforeValidator(lambda value: None if value in ("none", math.inf) else value),
+]
+_KEYS_BESIDE_AXES = ("audit", "audit_repeats", "plot_over")
 
 
 def _named_network(value: Any) -> Any:
@@ -94,7 +102,13 @@ class Grid(Settings):
 
     owners: Axis[Count] = (2,)
     taking_part: Axis[Count] | None = Field(default=None, description="Only the first k owners.")
-    deal: Axis[Deal] = ("blocks",)
+    deal: Axis[Deal] | None = None
+    imbalance: Axis[Imbalance] | None = None
+    correlation: Axis[Correlation] | None = None
+    noise: Axis[Epsilon] | None = Field(default=None, description='ε, or "none".')
+    noise_on: Axis[NoiseOn] = Field(
+        default=("columns",), description="Every column of the partners, the label, or both."
+    )
     protocol: Axis[ProtocolName] | None = None
     learner: Axis[str] | None = None
     rows: Axis[Count] | None = None
@@ -110,6 +124,41 @@ class Grid(Settings):
         keys = [*cls.model_fields, *JobSettings.known_keys(), *TreeSettings.known_keys()]
         return [key for key in keys if key != "tree"]
 
+    @model_validator(mode="after")
+    def _check_noise(self) -> Self:
+        if "noise_on" in self.model_fields_set and not self.noise:
+            raise ValueError("noise_on needs noise, which gives ε")
+        return self
+
+    @property
+    def optional_axes(self) -> list[str]:
+        """The grid's own axes that results.csv lists only if the plan uses them."""
+        used = [key for key in ("overlap", "imbalance", "correlation") if getattr(self, key)]
+        return [*used, "noise", "noise_on"] if self.noise else used
+
+    @property
+    def has_label_noise(self) -> bool:
+        """Whether any cell puts noise on the label."""
+        return any(self.noise or ()) and self.noise_on != ("columns",)
+
+    def dealings(self) -> list[dict[str, Any]]:
+        """The fields of a cell for each way to deal. The three axes add up, and are not crossed."""
+        dealings: list[dict[str, Any]] = [{"deal": deal} for deal in self.deal or ()]
+        dealings += [{"deal": "unequal", "imbalance": value} for value in self.imbalance or ()]
+        dealings += [
+            {"deal": "correlated", "correlation": value} for value in self.correlation or ()
+        ]
+        return dealings or [{"deal": "blocks"}]
+
+    def noises(self) -> list[dict[str, Any]]:
+        """The fields of a cell for each ε and each thing to apply it to."""
+        noises: list[dict[str, Any]] = []
+        for epsilon in self.noise or [None]:
+            noises += (
+                [{"noise": epsilon, "noise_on": on} for on in self.noise_on] if epsilon else [{}]
+            )
+        return noises
+
     @property
     def setting_axes(self) -> dict[str, tuple[Any, ...]]:
         """The values of each axis that is a setting or an option, but protocol and learner."""
@@ -124,7 +173,9 @@ class Plan(TableSource):
     tables: dict[Name, Annotated[TableSource, AfterValidator(TableSource.checked)]] = {}
     test_fraction: float = Field(default=0.25, gt=0, lt=1)
     seed: int = Field(default=0, ge=0, lt=2**62)
-    audit: bool = False
+    audit: bool | tuple[str, ...] = Field(default=False, description="Or the attacks to run.")
+    audit_repeats: Literal["first", "all"] = "first"
+    plot_over: str | None = Field(default=None, description="The plots' numeric axis.")
     attacks: dict[str, dict[str, Any]] = {}
     tree: TreeSettings = Field(default_factory=TreeSettings)
     grid: Grid = Field(default_factory=Grid)
@@ -151,8 +202,13 @@ class Plan(TableSource):
     @model_validator(mode="after")
     def _check_attacks(self) -> Self:
         if self.audit or self.attacks:
-            configured(self.attacks)
+            configured({name: {} for name in self.only_attacks} | self.attacks)
         return self
+
+    @property
+    def only_attacks(self) -> tuple[str, ...]:
+        """The attacks that `audit` names. It is empty if the audit runs them all, or none."""
+        return () if isinstance(self.audit, bool) else self.audit
 
     @property
     def named_tables(self) -> dict[str, TableSource]:
@@ -164,13 +220,13 @@ class Plan(TableSource):
     ) -> Self:
         """A checked copy with these tree settings, grid axes and attacks' options.
 
-        Each replaces what the plan says of the same key. `axes` may also hold `audit`.
+        Each replaces what the plan says of the same key. `axes` may also hold `audit`,
+        `audit_repeats` and `plot_over`.
         """
         values = self.model_dump(exclude_unset=True)
         grid = {key: axis for key, axis in values.get("grid", {}).items() if key not in tree}
         values["grid"] = {**grid, **axes}
-        if "audit" in axes:
-            values["audit"] = values["grid"].pop("audit")
+        values |= {key: values["grid"].pop(key) for key in _KEYS_BESIDE_AXES if key in axes}
         values["tree"] = {**values.get("tree", {}), **tree}
         values["attacks"] = {
             name: {**self.attacks.get(name, {}), **attacks.get(name, {})}
@@ -186,8 +242,11 @@ class Plan(TableSource):
         return [job.for_local_job()[0].spelled_out() for job in self._jobs_as_written()]
 
     def notes(self) -> list[str]:
-        """Why some cells of a plan that names no protocol do not run under the default."""
-        notes = (note for job in self._jobs_as_written() for note in job.for_local_job()[1])
+        """Why some cells of a plan that names no protocol do not run under the default, and
+        what noise on the label does to the scores."""
+        notes = [note for job in self._jobs_as_written() for note in job.for_local_job()[1]]
+        if self.grid.has_label_noise:
+            notes.append("held-out labels get noise too, so scores understate those cells' models")
         return list(dict.fromkeys(notes))
 
     def _jobs_as_written(self) -> list[JobSettings]:

@@ -1,147 +1,86 @@
 """Running the cells of a plan that are not yet done, and keeping each as it finishes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
-from vertree.core.errors import InputError
-from vertree.core.model.storage import load_record
-from vertree.core.render.summary import Json
+from vertree.core.errors import InputError, printable, quoted
 from vertree.core.system.files import write_private
 from vertree.core.system.progress import Progress
-from vertree.core.tables.write import csv_text
-from vertree.scenarios.audit.findings import flat_scores
+from vertree.scenarios.experiments import folder
 from vertree.scenarios.experiments.cells import MAIN_SETTINGS, Cell, CellResult, cells_of
+from vertree.scenarios.experiments.naming import full_titles, numeric_axes
 from vertree.scenarios.experiments.plan import Plan
+from vertree.scenarios.experiments.results import Finished, Runs, rows_csv
 from vertree.scenarios.experiments.workers import workers_at
-
-RESULTS_FILE = "results.csv"
-_CELLS = "cells"
-_COSTS = ("network_seconds", "cpu_seconds", "bytes", "rounds", "trips")
-_SCORES = ("accuracy", "auc", "kappa", "r2", "rmse")
 
 
 @dataclass(frozen=True)
-class Finished:
-    """A cell that has run, whether or not it failed."""
+class Experiment:
+    """A plan that has run."""
 
-    cell: Cell
-    outcome: CellResult
-    further_axes: Sequence[str]
-    """The settings that the plan's results list beside the main ones."""
-
-    def column(self, key: str) -> str:
-        """The column of a setting. A plug-in's option may have the name of another column."""
-        taken = key not in MAIN_SETTINGS and key in self.cell.axes() | self._measured
-        return f"option_{key}" if taken else key
-
-    @cached_property
-    def axes(self) -> Json:
-        """What ran, by column of results.csv."""
-        further = {self.column(key): self.cell.setting(key) for key in self.further_axes}
-        return self.cell.axes() | further
-
-    def row(self) -> Json:
-        """The cell's row of results.csv, by column."""
-        return self.axes | self._measured
-
-    @cached_property
-    def _measured(self) -> Json:
-        outcome = self.outcome
-        result = self.outcome.result
-        cost = result.get("cost", {"seconds": {}, "parties": {}})
-        parties = cost["parties"]
-        metrics = result.get("metrics", {})
-        row = {
-            "status": "failed" if outcome.error else "done",
-            "seconds": cost["seconds"].get("total"),
-            "fit_seconds": cost["seconds"].get("fit"),
-            **{key: cost.get(key) for key in _COSTS},
-            "peak_memory": max((party["peak_memory"] for party in parties.values()), default=None),
-            "equals_pooled": outcome.equals_pooled,
-        }
-        scores_by_prefix = {
-            "": metrics.get("test", {}),
-            "alone_": result.get("label_owner_alone", {}).get("test", {}),
-            "pooled_": outcome.pooled_metrics,
-        }
-        if "folds" in self.further_axes:
-            scores_by_prefix["cv_"] = metrics.get("cv", {})
-        for prefix, scores in scores_by_prefix.items():
-            row |= {prefix + key: scores.get(key) for key in _SCORES}
-        row |= {key: cost.get(key) for key in ("arithmetic", "matrix_product")}
-        row |= flat_scores(outcome.audit) if outcome.audit else {}
-        row["error"] = outcome.error
-        row["cell"] = self.cell.key(outcome.code)
-        row |= {f"{name}_version": version for name, version in outcome.versions.items()}
-        row |= {f"cpu_seconds_{name}": party["cpu_seconds"] for name, party in parties.items()}
-        return row
+    finished: Runs
+    skipped: int
+    """How many of the cells were saved before."""
+    x_axis: str | None
+    """The column of results.csv over which the plan asks for its plots."""
+    earlier: Path | None
+    """Where the folder's earlier results were moved, if this run would have replaced them."""
 
 
 def run_plan(
     plan: Plan, out: Path, scheduler: str | None, progress: Progress, rerun: bool = False
-) -> tuple[list[Finished], int]:
-    """Every cell of the plan, and how many of them were saved in `out` before.
+) -> Experiment:
+    """Run a plan's cells, and keep them and results.csv in `out`.
 
     A saved cell is run again if it failed, if other code made it, or with `rerun`.
     """
-    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / _CELLS).is_dir()):
-        raise InputError(f"{out} holds other files; choose a new folder, or an experiment's")
+    folder.check_folder(out)
     tables = {}
     cells: dict[str, Cell] = {}
     for name, source in plan.named_tables.items():
         tables[name], table_cells = cells_of(plan, name, source)
         cells |= {cell.key(): cell for cell in table_cells}
     further_axes = _further_axes(plan, list(cells.values()))
-    outcomes: dict[str, CellResult] = {}
+    planned = [Finished(cell, CellResult(), further_axes) for cell in cells.values()]
+    titles = dict(zip(cells, full_titles(planned), strict=True))
+    x_axis = _checked_axis(plan.plot_over, planned) if plan.plot_over else None
+    runs: dict[str, Finished] = {}
 
     def write_results() -> list[Finished]:
-        finished = [
-            Finished(cell, outcomes[key], further_axes)
-            for key, cell in cells.items()
-            if key in outcomes
-        ]
-        rows = [run.row() for run in finished]
-        header = list(dict.fromkeys(column for row in rows for column in row))
-        lines = ([row.get(column) for column in header] for row in rows)
-        write_private(out / RESULTS_FILE, csv_text(header, lines))
+        finished = [runs[key] for key in cells if key in runs]
+        write_private(out / folder.RESULTS_FILE, rows_csv([run.row() for run in finished]))
         return finished
 
     with workers_at(scheduler) as workers:
         digests = workers.digests(sorted({cell.uses for cell in cells.values()}))
         for key, cell in cells.items():
-            if not rerun and (saved := _saved(out, cell, digests[cell.uses])):
-                outcomes[key] = saved
-        waiting = [cell for key, cell in cells.items() if key not in outcomes]
+            if not rerun and (saved := folder.saved_cell(out, cell, digests[cell.uses])):
+                runs[key] = Finished(cell, saved, further_axes)
+        earlier = folder.set_aside(out, [run.row()["cell"] for run in runs.values()])
+        waiting = [cell for key, cell in cells.items() if key not in runs]
         for count, (cell, text) in enumerate(workers.run(waiting, tables), 1):
             outcome = CellResult.model_validate_json(text)
-            outcomes[cell.key()] = outcome
-            write_private(_path(out, cell, outcome.code), text)
+            runs[cell.key()] = Finished(cell, outcome, further_axes)
+            folder.save_cell(out, cell, outcome)
             write_results()
-            what = f"{cell.taking_part} owners, {cell.settings.protocol}"
-            progress(f"cell {count} of {len(waiting)} ({what}): {outcome.error or 'done'}")
-    return write_results(), len(cells) - len(waiting)
+            title = printable(titles[cell.key()])
+            progress(f"cell {count} of {len(waiting)} ({title}): {outcome.error or 'done'}")
+    return Experiment(write_results(), len(cells) - len(waiting), x_axis, earlier)
 
 
 def _further_axes(plan: Plan, cells: Sequence[Cell]) -> list[str]:
     """The grid's settings and the options in effect, unless every results.csv lists them."""
-    keys = [*plan.grid.setting_axes, *(["overlap"] if plan.grid.overlap else [])]
+    keys = [*plan.grid.setting_axes, *plan.grid.optional_axes]
     for cell in cells:
         keys += [*dict(cell.settings.options), *dict(cell.settings.tree.options)]
     return [key for key in dict.fromkeys(keys) if key not in (*MAIN_SETTINGS, "seed")]
 
 
-def _path(out: Path, cell: Cell, code: str) -> Path:
-    return out / _CELLS / f"{cell.key(code)}.json"
-
-
-def _saved(out: Path, cell: Cell, digests: Iterable[str]) -> CellResult | None:
-    """The cell's saved result, if it succeeded under code with one of these digests."""
-    for digest in digests:
-        path = _path(out, cell, digest)
-        if path.exists():
-            outcome = load_record(path, CellResult)
-            if not outcome.error:
-                return outcome
-    return None
+def _checked_axis(axis: str, planned: Runs) -> str:
+    """Return the column of a plan's `plot_over`, or raise `InputError` if it cannot be drawn."""
+    numeric = numeric_axes(planned)
+    column = "taking_part" if axis == "owners" and axis not in numeric else axis
+    if column not in numeric:
+        raise InputError(f"plot_over: {quoted(axis)} is not an axis with several numbers")
+    return column

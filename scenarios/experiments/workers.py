@@ -53,10 +53,14 @@ class Cluster:
 
     def run(self, cells: Sequence[Cell], tables: Mapping[str, bytes]) -> Outcomes:
         """Yield each cell with its result as it finishes. `tables` holds Arrow bytes by name."""
+        from dask import config
         from distributed import as_completed
 
         client = self.client
-        sent = {name: client.scatter(data, hash=False) for name, data in tables.items()}
+        # Scattered data dies with its worker. A table in a task stays with the scheduler, which
+        # can send it again. Dask warns of a large task, but this one is large on purpose.
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            sent = {name: client.submit(bytes, data, pure=False) for name, data in tables.items()}
         futures = {
             client.submit(run_cell, cell.model_dump_json(), sent[cell.table], pure=False): cell
             for cell in cells

@@ -129,13 +129,13 @@ def test_a_grid_varies_an_option_and_the_report_says_what_differed(example, plan
     for text in (printed, page):
         assert "Under flip, flip_share = 0.5, 2 of 2 grew a different tree." in text
     assert "2 of 6 runs did not grow" in page and "Every run grew" not in page
-    plot = tmp_path / "out" / "plots" / "accuracy-1.svg"
-    assert plot.read_text().count("together") == 6
-    assert plot.read_text().count("pooled") == 2
+    plot = tmp_path / "out" / "plots" / "score-1.svg"
+    assert plot.read_text().count("together") == 3
+    assert plot.read_text().count("pooled") == 1
 
     assert vertree_json(*plan(grid), "--set", "flip_share=0")["skipped"] == 4
     assert "Every run grew" in (tmp_path / "out" / "report.html").read_text()
-    assert plot.read_text().count("together") == 2
+    assert plot.read_text().count("together") == 1
 
 
 def test_a_plan_sets_the_options_of_a_protocol_and_an_attack(example, plan, tmp_path):

@@ -25,31 +25,36 @@ def experiment(
     assignments: Assignments = None,
     tree: Given,
 ) -> None:
-    """Run a grid of real jobs, and write results.csv and report.html. Run it again to resume.
+    """Run a grid of real jobs, and write tables, plots and a report. Run it again to resume.
 
     --set replaces an axis of the grid, with a value or a [list].
 
     Example: vertree experiment scenarios/plans/parties.toml --out parties
     """
-    from vertree.scenarios.experiments import report
+    from vertree.scenarios.experiments import report, summary
+    from vertree.scenarios.experiments.folder import RESULTS_FILE, SUMMARY_CSV
     from vertree.scenarios.experiments.plan import Plan
-    from vertree.scenarios.experiments.running import RESULTS_FILE, run_plan
+    from vertree.scenarios.experiments.running import run_plan
     from vertree.scenarios.reports.html import REPORT_FILE
 
     axes = assigned(assignments, tree)
     attack_options = take_attack_options(axes)
     loaded = load(Plan, plan).overridden(tree, axes, attack_options)
     with showing_progress("reading the tables") as progress:
-        finished, skipped = run_plan(loaded, out, scheduler, progress, rerun)
-        report.write_report(out, finished)
+        ran = run_plan(loaded, out, scheduler, progress, rerun)
+        report.write_report(out, ran.finished, ran.x_axis)
     say_notes(loaded.notes())
+    if ran.earlier:
+        say_notes([f"the results that were in {out} are now in {ran.earlier}"])
+    finished = ran.finished
     done = [run for run in finished if not run.outcome.error]
     if as_json:
         paths = {"results": str(out / RESULTS_FILE), "report": str(out / REPORT_FILE)}
-        print_json(paths | {"skipped": skipped, "runs": [run.row() for run in finished]})
+        paths |= {"summary": str(out / SUMMARY_CSV)} if done else {}
+        print_json(paths | {"skipped": ran.skipped, "runs": [run.row() for run in finished]})
     else:
-        print_table(report.means(done))
+        print_table(summary.means(done))
         print(report.overview(finished))
-        say(f"skipped {skipped} done before; see {out / REPORT_FILE} and {out / RESULTS_FILE}")
+        say(f"skipped {ran.skipped} done before; see {out / REPORT_FILE} and {out / RESULTS_FILE}")
     if failed := [run.outcome.error for run in finished if run.outcome.error]:
         raise VertreeError(f"{len(failed)} of {len(finished)} cells failed; the first: {failed[0]}")

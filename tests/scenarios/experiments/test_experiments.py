@@ -1,7 +1,9 @@
 import csv
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -16,6 +18,7 @@ from vertree.core.tables.write import table_csv
 from vertree.scenarios.experiments.cells import cells_of
 from vertree.scenarios.experiments.plan import Plan
 from vertree.scenarios.experiments.provenance import code_digest
+from vertree.scenarios.experiments.running import run_plan
 
 PLAN = """
 data = "table.csv"
@@ -61,6 +64,9 @@ def test_the_plain_plan_runs_and_is_not_run_twice(plan, tmp_path):
             "cpu_seconds_owner2",
         ):
             assert float(row[key]) > 0
+        parties = [value for key, value in row.items() if key.startswith("cpu_seconds_") and value]
+        assert float(row["cpu_seconds"]) == pytest.approx(sum(map(float, parties)))
+        assert float(row["launcher_cpu_seconds"]) > 0
     page = (tmp_path / "out" / "report.html").read_text()
     assert "<i>" not in page and not re.search(r"<script|https?://", page)
     assert (tmp_path / "out" / "plots" / "seconds.svg").exists()
@@ -123,6 +129,17 @@ def test_every_axis_and_a_failing_cell(plan, tmp_path):
         ("[grid]", "hold_out.id = '> 9'\ntest_fraction = 0.1\n[grid]", "takes the place of test_f"),
         ('data = "table.csv"', "bundled = 'iris'\nweight = 'w'", "so they need data"),
         ("[grid]", "[grid]\noverlap = 0", "should be greater than 0"),
+        ("[grid]", "[grid]\ncorrelation = 2", "should be less than or equal to 1"),
+        ("[grid]", "[grid]\nnoise = [1, 0]", "should be greater than 0"),
+        ("[grid]", "[grid]\nnoise_on = 'label'", "noise_on needs noise"),
+        ("[grid]", "noise = { c9 = 1 }\n[grid]", "c9"),
+        (
+            'data = "table.csv"\nlabel = "y"\n[grid]',
+            "bundled = 'diabetes'\n[grid]\nnoise = 1\nnoise_on = 'both'",
+            "a number, so it cannot have noise",
+        ),
+        ("[grid]", "audit = ['own_split']\n[grid]", "did you mean 'own_splits'"),
+        ("[grid]", "plot_over = 'protocol'\n[grid]", "not an axis with several numbers"),
         ("[grid]", "key_bits = 1024\n[grid]", "key_bits: should be greater"),
         ("[grid]", "folds = 3\n[grid]", "folds belongs under [grid]"),
         ("[grid]", "[attacks.own_split]\n[grid]", "did you mean 'own_splits'"),
@@ -262,15 +279,38 @@ def test_an_edit_to_vertree_changes_the_digest_of_the_code(tmp_path, edited):
     assert digest() != before
 
 
-def test_a_dask_cluster_needs_no_shared_disk(plan, tmp_path):
-    plan(PLAN.replace("[2, 3, 4]", "3"))
-    with LocalCluster(
+def two_workers():
+    return LocalCluster(
         host="127.0.0.1",
         protocol="tcp://",
         processes=True,
         dashboard_address="127.0.0.1:0",
         n_workers=2,
-    ) as cluster:
+        threads_per_worker=1,
+    )
+
+
+@pytest.mark.wide
+def test_the_cells_outlive_every_worker_that_held_the_table(tmp_path):
+    grid = {"protocol": "plain", "max_depth": 2, "repeats": 6}
+    plan = parse(Plan, {"bundled": "iris", "grid": grid})
+    killed = []
+    with two_workers() as cluster:
+
+        def kill_after_the_first_cell(line):
+            if line.startswith("cell 1 of"):
+                killed.extend(nanny.pid for nanny in cluster.workers.values())
+                for pid in killed:
+                    os.kill(pid, signal.SIGKILL)
+
+        ran = run_plan(plan, tmp_path / "out", cluster.scheduler_address, kill_after_the_first_cell)
+    assert len(killed) == 2
+    assert [run.outcome.error for run in ran.finished] == [None] * 6
+
+
+def test_a_dask_cluster_needs_no_shared_disk(plan, tmp_path):
+    plan(PLAN.replace("[2, 3, 4]", "3"))
+    with two_workers() as cluster:
         vertree(
             "experiment",
             "plan.toml",
