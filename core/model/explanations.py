@@ -82,17 +82,27 @@ def along_paths(shape: Shape, terms: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(sums[np.array(shape) == 0])
 
 
+def leaf_contributions(
+    whole: CoordinatorPart, groupings: Groupings, scores: NodeScores
+) -> list[Ints]:
+    """For each tree, return (leaves, 1 + reasons) integers: base and contributions."""
+    named = sum(max(grouping, default=0) for grouping in groupings.values())
+    reasons = np.arange(whole.column_counts[whole.label_owner] + len(whole.owners) + named)
+    by_tree = zip(scores.shapes, scores.steps(), reasons_in(whole, groupings), strict=True)
+    return [
+        along_paths(shape, steps[:, None] * (reason[:, None] == reasons))
+        for shape, steps, reason in by_tree
+    ]
+
+
 def contributions(
     whole: CoordinatorPart, groupings: Groupings, scores: NodeScores, leaves: Sequence[Ints]
 ) -> Ints:
     """From each tree's leaves, return (1 + reasons, rows) integers: base and contributions."""
-    named = sum(max(grouping, default=0) for grouping in groupings.values())
-    reasons = np.arange(whole.column_counts[whole.label_owner] + len(whole.owners) + named)
-    sums = np.zeros((len(leaves[0]), len(reasons)), np.int64)
-    for shape, steps, reason, reached in zip(
-        scores.shapes, scores.steps(), reasons_in(whole, groupings), leaves, strict=True
-    ):
-        sums += along_paths(shape, steps[:, None] * (reason[:, None] == reasons))[reached]
+    by_tree = leaf_contributions(whole, groupings, scores)
+    sums = np.zeros((len(leaves[0]), by_tree[0].shape[1]), np.int64)
+    for by_leaf, reached in zip(by_tree, leaves, strict=True):
+        sums += by_leaf[reached]
     return sums.T
 
 

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 from support.tables import settings_of, setups, table_of
+from vertree.core.crypto.masked.factors import CoordinatorsFactor
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
+from vertree.core.protocols.mpc import ensemble_prediction, explaining, sizes
 from vertree.core.render.summary import summary
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.local.in_memory import in_memory
@@ -52,6 +54,21 @@ def test_joint_contributions_equal_pooled_ones_and_add_up(learner, label, positi
         assert np.corrcoef(total, np.log(score / (1 - score)))[0, 1] > 0.95
     else:
         assert np.allclose(1 / (1 + np.exp(-total)) if learner and label == "two" else total, score)
+
+
+@pytest.mark.parametrize(("label", "positive"), [("two", "no"), ("three", "c"), ("number", None)])
+def test_large_batches_and_long_models_answer_as_small_ones_do(label, positive, monkeypatch):
+    table = table_of(LABELS[label], **dict(zip("pqrs", ROWS, strict=True)))
+    shares = setups(table, {"bank": [0, 1], "shop": [2, 3]})
+    job = settings_of(protocol="mpc", max_depth=3, learner="boost", trees=3)
+    model = train(job, shares, in_memory).model
+    monkeypatch.setattr(ensemble_prediction, "_FLAGS_WORTH_A_TRIP", 0)
+    monkeypatch.setattr(explaining, "WIDENABLE", 13 * 2**20)  # A run has two trees.
+    monkeypatch.setattr(explaining, "_LEAVES_WORTH_WIDENING", 1)
+    monkeypatch.setattr(CoordinatorsFactor, "elements_at_once", 1)
+    monkeypatch.setattr(sizes, "ELEMENTS_AT_ONCE", 600)
+    pooled = fit_scenario(job, shares).model
+    assert explained(model, shares, positive).equals(explained(pooled, shares, positive))
 
 
 def test_contributions_are_the_changes_of_value_along_the_path():

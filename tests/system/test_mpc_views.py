@@ -39,7 +39,7 @@ from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.jobs.predict import Prediction
-from vertree.core.protocols.mpc import disclosures, forest, frames
+from vertree.core.protocols.mpc import disclosures, ensemble_prediction, forest, frames
 from vertree.core.protocols.mpc.fine_bins import FineBins
 from vertree.core.protocols.mpc.join import Disguise
 from vertree.core.protocols.mpc.protocol import MPC
@@ -402,6 +402,13 @@ def test_an_evaluator_receives_uniform_steps_given_its_own_keys(party, job):
     steps_are_uniform(party, job)
 
 
+@pytest.mark.parametrize("party", [COORDINATOR, EVALUATOR])
+def test_so_it_does_when_a_large_batch_is_scored_and_explained(party, monkeypatch):
+    monkeypatch.setattr(ensemble_prediction, "_FLAGS_WORTH_A_TRIP", 0)
+    monkeypatch.setattr(ensemble_prediction, "_WORDS_IN_A_PICK", 0)
+    steps_are_uniform(party, ("boosted", "explain"))
+
+
 @pytest.mark.parametrize("job", [TREE, BOOSTED, PREDICTION], ids="-".join)
 @pytest.mark.parametrize(
     "check",
@@ -507,6 +514,10 @@ SAFEGUARDS = {
     "the masks of the coordinator's model": (
         partial(steps_are_uniform, EVALUATOR, PREDICTION),
         without_the_models_masks,
+    ),
+    "the owners' share in a product with the model": (
+        partial(steps_are_uniform, COORDINATOR, PREDICTION),
+        without_masks_in(Party, "split_between_sides"),
     ),
     "the masks of regrouping's tables": (
         partial(steps_are_uniform, COORDINATOR, REGROUPED),

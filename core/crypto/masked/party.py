@@ -50,8 +50,8 @@ class Party:
         self.lockstep = Lockstep()
         self._lines = lines
         self._keys = keys
-        self._partner_is_behind = False
-        """Whether the partner has had to wait for the coordinator since their last exchange."""
+        self._one_is_behind = False
+        """Whether one evaluator has had to wait for the other since their last exchange."""
 
     def only_at(self, holder: type[H], value: T) -> Private[H, T]:
         """Pass a value that all three have to a step that takes one holder's."""
@@ -87,7 +87,7 @@ class Party:
 
         The partner gets m under a fresh λ₀. λ₁ is 0, since the coordinator knows the values.
         """
-        self._partner_is_behind = True
+        self._one_is_behind = True
         if self.seat is Seat.PARTNER:
             return self._receive(Seat.COORDINATOR, ring, shape), ring.zeros(shape)
         mask = ring.random(self._keys[Seat.COORDINATOR if self.is_dealer else Seat.DEALER], shape)
@@ -122,6 +122,24 @@ class Party:
         ours = ring.add(term if dealt is None else ring.add(term, dealt), mask)
         theirs = self.lockstep.together(self._exchange, ring.write(ours), is_trip=True)
         return ring.add(ours, ring.read(theirs, shape)), [mask]
+
+    def split_between_sides(self, ring: Ring, term: Elements, with_dealer: bool) -> Elements:
+        """From each party's term of a sum, return its side's share. Only the coordinator waits.
+
+        The coordinator is one side. The partner and the dealer are the other, and draw one share
+        from their key, which hides the partner's term from the coordinator.
+        """
+        shape = term.shape
+        self._one_is_behind = True
+        dealt = self.share_out(ring, shape, lambda: term) if with_dealer else None
+        if self.is_dealer:
+            return ring.random(self._keys[Seat.PARTNER], shape)
+        ours = term if dealt is None else ring.add(term, dealt)
+        if self.is_coordinator:
+            return ring.add(ours, self._receive(Seat.PARTNER, ring, shape))
+        share = ring.random(self._keys[Seat.DEALER], shape)
+        self._lines[Seat.COORDINATOR].send(ring.write(ring.subtract(ours, share)))
+        return share
 
     def opened(
         self, what: Disclosure[H], ring: Ring, m: Elements | None, mask: Elements
@@ -185,8 +203,8 @@ class Party:
 
     def _exchange(self, steps: list[memoryview]) -> list[bytes]:
         """Make one trip for all these programs. The other evaluator's steps are as long as ours."""
-        self.trips += 2 if self._partner_is_behind else 1
-        self._partner_is_behind = False
+        self.trips += 2 if self._one_is_behind else 1
+        self._one_is_behind = False
         if self.is_dealer:
             return [b""] * len(steps)
         line = self._lines[Seat.PARTNER if self.is_coordinator else Seat.COORDINATOR]

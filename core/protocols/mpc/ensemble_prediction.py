@@ -8,14 +8,18 @@ import numpy as np
 from vertree.core.assessment.held_out import ClassResults
 from vertree.core.assessment.tallies import ClassRows
 from vertree.core.crypto.masked.bits import weighted_sum
+from vertree.core.crypto.masked.comparison import widened
+from vertree.core.crypto.masked.factors import CoordinatorsFactor
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
-from vertree.core.crypto.masked.values import Masked, Shares, stack
+from vertree.core.crypto.masked.rings import WORD32, Elements
+from vertree.core.crypto.masked.values import Masked, stack
 from vertree.core.errors import expect
 from vertree.core.model.evaluation import LaterRows, boosted_results, with_threshold
 from vertree.core.model.kinds import Ensemble
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Answers, Question, least_score, positive_class
 from vertree.core.protocols.mpc.disclosures import ANSWERS, FRAME, POSITIVE
+from vertree.core.protocols.mpc.explaining import WIDENABLE
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import Weights, boosted_rows
 from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, Tallier, of_kept
@@ -23,6 +27,10 @@ from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
 from vertree.core.tree.losses import loss_for
+
+_FLAGS_WORTH_A_TRIP = 2**16
+_WORDS_IN_A_PICK = 4
+"""`CoordinatorsFactor.picked` sends so many for each tree and row."""
 
 
 def shows_scores(question: Question, classes: int) -> bool:
@@ -43,10 +51,17 @@ class EnsemblePredictor(Predictor):
             return self._whole.map(Ensemble.of_coordinator)
         return self._asker.map(lambda asker: Ensemble.of_label_owner(asker.part))
 
+    @property
+    def _outputs(self) -> int:
+        return outputs_for(self._classes)
+
+    @property
+    def _largest_value(self) -> int:
+        return loss_for(self._classes).largest_leaf
+
     @cached_property
     def _range(self) -> ScoreRange:
-        rounds = self._forest.trees // outputs_for(self._classes)
-        return ScoreRange(loss_for(self._classes), rounds)
+        return ScoreRange(loss_for(self._classes), self._forest.trees // self._outputs)
 
     @cached_property
     def _by_leaf(self) -> Private[Any, Ints]:
@@ -115,16 +130,32 @@ class EnsemblePredictor(Predictor):
 
         return tally
 
-    def _scores(self, leaves: Masked, rows: int) -> Shares:
+    def _scores(self, leaves: Masked, rows: int) -> Masked:
         """Add up (outputs, rows) scores. Tree t belongs to output t modulo their number."""
-        outputs = outputs_for(self._classes)
-        flags = leaves.unpacked(rows).reshape(-1, outputs, rows)
-        values = self._by_leaf.map(lambda by_leaf: by_leaf.reshape(-1, outputs))
+        forest = self._forest
+        is_many = forest.leaves * forest.trees * rows >= _FLAGS_WORTH_A_TRIP
+        if self._is_sealed and is_many and forest.leaves > _WORDS_IN_A_PICK:
+            return self._scores_by_tree(leaves, rows)
+        return self._scores_by_leaf(leaves, rows)
+
+    def _scores_by_leaf(self, leaves: Masked, rows: int) -> Masked:
+        """This takes one trip, and sends a word for each leaf and row."""
+        flags = leaves.unpacked(rows).reshape(-1, self._outputs, rows)
+        values = self._by_leaf.map(lambda by_leaf: by_leaf.reshape(-1, self._outputs))
         by_output = [
             weighted_sum(flags[:, at], self._range.ring, values.map(lambda values: values[:, at]))
-            for at in range(outputs)
+            for at in range(self._outputs)
         ]
-        return stack(by_output)
+        return stack(by_output).masked()
+
+    def _scores_by_tree(self, leaves: Masked, rows: int) -> Masked:
+        """This takes a trip or two more, and sends a few words for each tree and row."""
+        ring = WORD32 if self._range.bound < WIDENABLE else self._range.ring
+        values = CoordinatorsFactor.of(self._party, ring, leaves.shape[:2], self._by_leaf)
+        shape = -1, self._outputs, rows
+        numbers, signs = values.picked(leaves, rows)
+        sums = numbers.reshape(*shape).product(signs.reshape(*shape), _summed_over_rounds)
+        return widened(sums.masked(), self._range.ring)
 
     def _verdicts(self, scores: Masked, question: Question) -> Masked:
         """Pick each row's class. Of two, the label owner says from which score the second wins."""
@@ -135,6 +166,11 @@ class EnsemblePredictor(Predictor):
 
         threshold = Masked.from_label_owner(self._party, scores.ring, (1,), self._asker.map(least))
         return self._range.verdicts(scores, threshold)
+
+
+def _summed_over_rounds(left: Elements, right: Elements) -> Elements:
+    """Multiply two (rounds, outputs, rows) arrays, and add up along the first axis."""
+    return np.asarray(np.einsum("tor,tor->or", left, right))
 
 
 def _hidden_bits(whole: CoordinatorPart) -> int:

@@ -1,28 +1,39 @@
-"""Each leaf's contributions, under masks. core/model/explanations.py is the clear form."""
+"""Each row's contributions, under masks. core/model/explanations.py is the clear form."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import times_bit
+from vertree.core.crypto.masked.bits import as_number, times_bit
+from vertree.core.crypto.masked.comparison import widened
+from vertree.core.crypto.masked.factors import CoordinatorsFactor, Factor, MaskedFactor
 from vertree.core.crypto.masked.party import Party
-from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
-from vertree.core.crypto.masked.rings import FLAGS, WORD64
-from vertree.core.crypto.masked.values import Masked, Shares
+from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
+from vertree.core.crypto.masked.products import word_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD32, WORD64, Ring
+from vertree.core.crypto.masked.values import Masked, Shares, stack
 from vertree.core.model.explanations import (
     Groupings,
     NodeScores,
     PartnersNames,
     along_paths,
+    leaf_contributions,
     reasons_in,
 )
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.system.arrays import Ints
+from vertree.core.system.threads import Threads
 from vertree.core.tree.tree import Shape
+
+WIDENABLE = 2**30
+"""A number in `WORD32` that is smaller than this can be widened."""
+_LEAVES_WORTH_WIDENING = 8
+"""Widening a sum sends about as much as narrow words save on so many leaves."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +45,113 @@ class NamedReasons:
     names: AtLabelOwner[PartnersNames]
 
 
-def contributions_by_leaf(
+@dataclass(frozen=True)
+class Contributions:
+    """What every leaf adds to each reason. A row's sums are the product with its leaves' flags."""
+
+    by_leaf: Factor
+    """(1 + reasons, trees · leaves): the part of the base, and then each contribution."""
+    ring: Ring
+    trees_in_run: int
+    """The sums over so many trees can still be widened from the `ring`."""
+    output: Masked | None = None
+    """(outputs, 1) `PACKED`. If `by_leaf` has only one output's trees, this marks that output."""
+
+    @classmethod
+    def of_sealed(
+        cls,
+        party: Party,
+        forest: Forest,
+        reasons: int,
+        whole: AtCoordinator[CoordinatorPart],
+        groupings: AtCoordinator[Groupings],
+        scores: AtCoordinator[NodeScores],
+        output: AtCoordinator[int],
+        outputs: int,
+        largest_value: int,
+    ) -> "Contributions":
+        """Let the coordinator work them out, for the trees of one `output` of the `outputs`.
+
+        No node's value, and no starting score, is larger than `largest_value`.
+        """
+
+        def by_leaf(
+            whole: CoordinatorPart, groupings: Groupings, scores: NodeScores, output: int
+        ) -> Ints:
+            framed = forest.framed(scores.shapes, leaf_contributions(whole, groupings, scores))
+            if output:  # The start is in the first tree, which is not among this output's.
+                framed[:, output, 0] += scores.start
+            return np.ascontiguousarray(framed[:, output::outputs].T).reshape(1 + reasons, -1)
+
+        # A contribution adds or subtracts each value on a path at most once. The start is one more.
+        largest_part = (frames.depth_of(forest.frame) + 1) * largest_value
+        trees_in_run = (WIDENABLE - 1) // largest_part - 1
+        rounds = forest.trees // outputs
+        ring = WORD32
+        if trees_in_run * forest.leaves < _LEAVES_WORTH_WIDENING * (1 + reasons):
+            ring = WORD64
+            trees_in_run = rounds
+        table = whole.map(by_leaf, groupings, scores, output)
+        factor = CoordinatorsFactor.of(party, ring, (1 + reasons, rounds * forest.leaves), table)
+        if outputs == 1:
+            return cls(factor, ring, trees_in_run)
+        marks = output.map(lambda output: np.arange(outputs)[:, None] == output)
+        return cls(
+            factor, ring, trees_in_run, Masked.from_coordinator(party, PACKED, (outputs, 1), marks)
+        )
+
+    @classmethod
+    def of_unsealed(
+        cls,
+        party: Party,
+        forest: Forest,
+        reasons: int,
+        whole: AtCoordinator[CoordinatorPart],
+        groupings: AtCoordinator[Groupings],
+        scores: AtLabelOwner[NodeScores],
+    ) -> "Contributions":
+        """Work them out under masks, where the label owner has the values."""
+        by_leaf = _masked_by_leaf(party, forest, reasons, whole, groupings, scores)
+        return cls(MaskedFactor(by_leaf.reshape(1 + reasons, -1)), WORD64, forest.trees)
+
+    def of_rows(self, members: Masked, rows: int) -> Masked:
+        """From the (leaves, trees, bytes) leaf members, return (1 + reasons, rows) in `WORD64`."""
+        leaves, _, octets = members.shape
+        if self.output is not None:
+            by_output = members.reshape(leaves, -1, len(self.output), octets)
+            members = (by_output & self.output).sum(axis=2).masked()
+        flags = members.transpose(1, 0, 2).reshape(-1, octets)
+        runs = _pieces(slice(0, len(flags)), self.trees_in_run * leaves)
+        sums = stack([self._sum_over(run, flags, rows) for run in runs])
+        return widened(sums.masked(), WORD64).sum(axis=0)
+
+    def _sum_over(self, run: slice, flags: Masked, rows: int) -> Shares:
+        """Add up what this `run` of the (trees · leaves, bytes) `flags` gives each row."""
+        times = partial(word_product, threads=Threads(1))
+        step = 8 * max(1, self.by_leaf.elements_at_once // (8 * rows))  # The kernel takes eights.
+        terms = (
+            self.by_leaf[:, piece].product(as_number(flags[piece].unpacked(rows), self.ring), times)
+            for piece in _pieces(run, step)
+        )
+        return reduce(operator.add, terms)
+
+
+def _pieces(whole: slice, step: int) -> list[slice]:
+    starts = range(whole.start, whole.stop, step)
+    return [slice(start, min(start + step, whole.stop)) for start in starts]
+
+
+def _masked_by_leaf(
     party: Party,
     forest: Forest,
     reasons: int,
     whole: AtCoordinator[CoordinatorPart],
     groupings: AtCoordinator[Groupings],
-    scores: Private[Any, NodeScores],
+    scores: AtLabelOwner[NodeScores],
 ) -> Masked:
-    """Return (1 + reasons, leaves, trees): the part of the base, and then each contribution.
+    """Return (1 + reasons, trees, leaves): the part of the base, and then each contribution.
 
-    Whoever has the values puts in each node's step, and the coordinator the reason that it is for.
+    The label owner puts in each node's step, and the coordinator the reason that it is for.
     """
     frame = forest.frame
     shape = len(frame), forest.trees
@@ -64,4 +171,4 @@ def contributions_by_leaf(
     by_reason = whole.map(is_for, groupings)
     flags = Masked.from_coordinator(party, FLAGS, (1 + reasons, *shape), by_reason)
     by_node = times_bit(flags, steps).masked().transpose(1, 0, 2)
-    return by_node.map(lambda terms: along_paths(frame, terms)).transpose(1, 0, 2)
+    return by_node.map(lambda terms: along_paths(frame, terms)).transpose(1, 2, 0)

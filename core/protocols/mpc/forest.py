@@ -8,23 +8,27 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from vertree.core.crypto.masked.factors import CoordinatorsFactor, Factor, MaskedFactor
 from vertree.core.crypto.masked.lookup import one_hot
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
-from vertree.core.crypto.masked.rings import FLAGS
-from vertree.core.crypto.masked.values import Masked
+from vertree.core.crypto.masked.products import bit_product
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements
+from vertree.core.crypto.masked.values import Masked, concatenate
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.sealed import splits_in_bins
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.disclosures import FRAME
 from vertree.core.protocols.mpc.levels import leaves_of
-from vertree.core.protocols.mpc.matrix import as_planes, goes_left
+from vertree.core.protocols.mpc.matrix import packed_columns
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
 from vertree.core.system.memory import require_memory
 from vertree.core.system.progress import Progress, in_per_cent
 from vertree.core.tree.tree import Shape, Split
+
+_TEST_BYTES_AT_ONCE = 2**15
 
 
 class Forest:
@@ -45,20 +49,26 @@ class Forest:
             FRAME, tuple[tuple[int, ...], int], whole.map(frame_of)
         )
         self.leaves = self.frame.count(0)
-        shape = self.leaves - 1, self.trees, self._places.count
+        shape = (self.leaves - 1) * self.trees, self._places.count
         require_memory(8 * math.prod(shape), "the model has too many deep trees to apply under mpc")
 
         def coordinators(whole: CoordinatorPart) -> Ints:
             trees = [(tree.shape, tree.splits) for tree in whole.trees]
             return self._selected(trees, () if unsealed is None else self._own_columns)
 
-        self._selections = Masked.from_coordinator(party, FLAGS, shape, whole.map(coordinators))
-        if unsealed is not None:
+        self._selections: Factor
+        """(inner nodes · trees, places) `FLAGS`."""
+        if unsealed is None:
+            self._selections = CoordinatorsFactor.of(party, FLAGS, shape, whole.map(coordinators))
+        else:
             # Both parties send every row left where they have no split, and that must count once.
             everyone = np.arange(self._places.count) == 0
             trees = unsealed.map(lambda part: splits_in_bins(part, self._own_columns.start))
             selected = trees.map(lambda trees: self._selected(trees, ()) - everyone)
-            self._selections += Masked.from_label_owner(party, FLAGS, shape, selected)
+            self._selections = MaskedFactor(
+                Masked.from_coordinator(party, FLAGS, shape, whole.map(coordinators))
+                + Masked.from_label_owner(party, FLAGS, shape, selected)
+            )
 
     def leaves_by_block(
         self, partners_bins: Masked, own_bins: AtLabelOwner[Ints], progress: Progress
@@ -69,12 +79,17 @@ class Forest:
         """
         leaves = self.leaves * self.trees
         title = f"sorting {len(partners_bins):,} rows into {leaves:,} leaves"
-        by_block = blocks(len(partners_bins), (self._places.count + leaves) // 4)
+        by_block = blocks(len(partners_bins), self._places.count // 4 + leaves // 8)
         for rows in in_per_cent(by_block, progress, title):
-            partners = one_hot(partners_bins[rows], FLAGS).masked()
+            count = rows.stop - rows.start
+            everyone = Masked.public(self._party, FLAGS, np.ones((count, 1))).shares()
+            partners = one_hot(partners_bins[rows], FLAGS)
             label_owners = self._places.label_owners_one_hot(self._party, FLAGS, own_bins, rows)
-            tests = goes_left(self._selections, as_planes([partners, label_owners])).masked()
-            yield rows.stop - rows.start, leaves_of(self.frame, tests)
+            flags = concatenate([everyone, partners, label_owners.shares()], axis=1)
+            planes = flags.map(packed_columns, PACKED)
+            tests = self._selections.product(planes, _tests).masked()
+            by_node = tests.reshape(self.leaves - 1, self.trees, planes.shape[1])
+            yield count, leaves_of(self.frame, by_node)
 
     def framed(self, shapes: Sequence[Shape], by_leaf: Sequence[Ints]) -> Ints:
         """Move each tree's (its leaves, …) numbers into one array of (leaves, trees, …)."""
@@ -84,7 +99,7 @@ class Forest:
     def _selected(
         self, trees: Sequence[tuple[Shape, Sequence[Split | None]]], left_out: Sequence[int]
     ) -> Ints:
-        """Return (inner nodes, trees, places) selections, but none for the columns `left_out`."""
+        """Return (inner nodes · trees, places) selections, without the columns `left_out`."""
         by_tree = [
             self._places.selections(
                 [
@@ -94,7 +109,14 @@ class Forest:
             )
             for shape, splits in trees
         ]
-        return np.stack(by_tree, axis=1)
+        return np.stack(by_tree, axis=1).reshape(-1, self._places.count)
+
+
+def _tests(selections: Elements, planes: Elements) -> Elements:
+    """Give `bit_product` of (tests, places) and (places, bytes), in parts that fit the cache."""
+    step = max(1, _TEST_BYTES_AT_ONCE // planes.shape[1])
+    parts = np.split(selections, range(step, len(selections), step))
+    return np.concatenate([bit_product(part, planes) for part in parts])
 
 
 def frame_of(whole: CoordinatorPart) -> tuple[tuple[int, ...], int]:

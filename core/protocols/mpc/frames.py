@@ -45,6 +45,14 @@ def around(shape: Shape, levels: int) -> tuple[int, ...]:
     return tuple(frame)
 
 
+def depth_of(frame: Shape) -> int:
+    """Count the splits on the way to the deepest leaf."""
+    depths = [0]
+    for node, children in enumerate(frame):
+        depths += [depths[node] + 1] * children
+    return depths[-1]
+
+
 def shape_within(splits: Sequence[bool]) -> tuple[int, ...]:
     """Return the shape of the tree that splits at these inner nodes of a complete one."""
     nodes = [0]

@@ -3,6 +3,7 @@
 tree_prediction.py and ensemble_prediction.py say how each kind of model answers.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,9 +28,8 @@ from vertree.core.crypto.masked.private import (
     Private,
     gathered,
 )
-from vertree.core.crypto.masked.products import word_product
 from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
-from vertree.core.crypto.masked.values import Masked, Shares, concatenate
+from vertree.core.crypto.masked.values import Masked, concatenate
 from vertree.core.model.conclusions import coarse_measurement
 from vertree.core.model.evaluation import (
     LaterRows,
@@ -52,17 +52,16 @@ from vertree.core.protocols.mpc.disclosures import (
     TABLE,
     TARGET,
 )
-from vertree.core.protocols.mpc.explaining import NamedReasons, contributions_by_leaf
+from vertree.core.protocols.mpc.explaining import Contributions, NamedReasons
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
 from vertree.core.protocols.mpc.score_drift import masked_psi
-from vertree.core.protocols.mpc.sizes import Sizes
+from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.progress import Progress, quiet
-from vertree.core.system.threads import Threads
 
-Reader = Callable[[Masked, int], Shares]
+Reader = Callable[[Masked, int], Masked]
 """From a block's (leaves, trees, bytes) leaf members and its row count, to (…, rows) results."""
 Tallier = Callable[[Masked], AtCoordinator[ClassResults]]
 """From the (rows,) flags of some rows to the list of them that the coordinator gets."""
@@ -119,13 +118,23 @@ class Predictor(ABC):
         self._progress = progress
         unsealed = None if is_sealed else asker.map(lambda asker: asker.part)
         self._forest = Forest(party, sizes, whole, unsealed)
-        self._contributions: Masked | None = None
-        """(1 + reasons, leaves · trees). It is made when the first explanation is asked for."""
+        self._contributions: Contributions | None = None
+        """They are made when the first explanation is asked for."""
 
     @property
     @abstractmethod
     def _kind(self) -> Private[Any, ModelKind]:
         """The model's values, at the party that has them."""
+
+    @property
+    @abstractmethod
+    def _outputs(self) -> int:
+        """The number of scores that a row has. Tree t adds to output t modulo that."""
+
+    @property
+    @abstractmethod
+    def _largest_value(self) -> int:
+        """A bound on the size of the integers that are explained, at any one node."""
 
     @abstractmethod
     def _reader(self, question: Question) -> Reader:
@@ -255,7 +264,7 @@ class Predictor(ABC):
             [read(leaves, rows) for read in readers]
             for rows, leaves in self._forest.leaves_by_block(joined.bins, bins, self._progress)
         ]
-        return [concatenate(parts, axis=-1).masked() for parts in zip(*by_block, strict=True)]
+        return [concatenate(parts, axis=-1) for parts in zip(*by_block, strict=True)]
 
     def _positive_at(
         self, values: Private[Any, object], named: AtLabelOwner[int]
@@ -269,21 +278,21 @@ class Predictor(ABC):
             lambda asker, names: Explainer(asker.part, asker.owners, names), self._named.names
         )
 
-    def _contributions_by_leaf(self) -> Masked:
+    def _contributions_by_leaf(self) -> Contributions:
         named = self._asker.map(lambda asker: explained_class(asker.part, asker.positive))
-        kind = self._kind
-        scores = kind.map(lambda kind, at: kind.node_scores(at), self._positive_at(kind, named))
-        by_leaf = contributions_by_leaf(
-            self._party, self._forest, self._reasons, self._whole, self._named.groupings, scores
-        )
-        return by_leaf.reshape(1 + self._reasons, -1)
+        positive = self._positive_at(self._kind, named)
+        scores = self._kind.map(lambda kind, at: kind.node_scores(at), positive)
+        inputs = self._party, self._forest, self._reasons, self._whole, self._named.groupings
+        if scores.holder is not Coordinator:
+            return Contributions.of_unsealed(*inputs, scores)
+        output = positive.map(lambda positive: positive % self._outputs)
+        return Contributions.of_sealed(*inputs, scores, output, self._outputs, self._largest_value)
 
-    def _explain(self, leaves: Masked, rows: int) -> Shares:
+    def _explain(self, leaves: Masked, rows: int) -> Masked:
         # In Python 3.11 a cached property holds one lock for all threads, and this step waits.
         if self._contributions is None:
             self._contributions = self._contributions_by_leaf()
-        reached = as_number(leaves.unpacked(rows).reshape(-1, rows), WORD64).masked()
-        return self._contributions.product(reached, partial(word_product, threads=Threads(1)))
+        return self._contributions.of_rows(leaves, rows)
 
 
 def _weights_of(later: LaterRows) -> RowWeights:
@@ -295,5 +304,9 @@ def of_kept(
     values: Masked, joined: Joined, kept: AtLabelOwner[Flags], what: Disclosure[LabelOwner]
 ) -> AtLabelOwner[Ints]:
     """Reveal (…, rows) values for the rows that the join keeps, and nothing of the others."""
-    shown = times_bit(joined.kept, values).masked().reveal(what)
+    by_block = [
+        times_bit(joined.kept[rows], values[..., rows]).masked()
+        for rows in blocks(len(joined.kept), math.prod(values.shape[:-1]))
+    ]
+    shown = concatenate(by_block, axis=-1).reveal(what)
     return shown.map(lambda shown, kept: shown[..., kept], kept)

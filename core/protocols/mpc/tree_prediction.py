@@ -11,6 +11,7 @@ from vertree.core.crypto.masked.rings import WORD32, WORD64, Ring
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.errors import expect
 from vertree.core.model.evaluation import LaterRows, tree_results
+from vertree.core.model.explanations import TREE_UNIT
 from vertree.core.model.kinds import SingleTree
 from vertree.core.model.predictions import Answers, Question, positive_class
 from vertree.core.protocols.mpc.disclosures import ANSWERS
@@ -30,6 +31,14 @@ class TreePredictor(Predictor):
     @cached_property
     def _kind(self) -> AtCoordinator[SingleTree]:
         return self._whole.map(SingleTree.of_coordinator)
+
+    @property
+    def _outputs(self) -> int:
+        return 1
+
+    @property
+    def _largest_value(self) -> int:
+        return round(1 / TREE_UNIT)
 
     @property
     def _class_bits(self) -> int:
@@ -103,7 +112,7 @@ class TreePredictor(Predictor):
             lambda tree, by_leaf: self._forest.framed(tree.shapes, [by_leaf])[:, 0], by_leaf
         )
         pick = bits_by_leaf(self._party, self._forest.leaves, bits, framed)
-        return lambda leaves, rows: pick(leaves[:, 0])
+        return lambda leaves, rows: pick(leaves[:, 0]).masked()
 
     def _numbers(
         self,

@@ -12,6 +12,7 @@ from support.three import SHOWN, computed, run_three
 from vertree.core.crypto.masked import gates, knockout, products, wide
 from vertree.core.crypto.masked.bits import as_number, times_bit, weighted_sum
 from vertree.core.crypto.masked.comparison import halved, is_negative, shift_right, widened
+from vertree.core.crypto.masked.factors import CoordinatorsFactor
 from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.knockout import champions, first_greatest_of
 from vertree.core.crypto.masked.lookup import (
@@ -161,6 +162,39 @@ def test_a_sum_of_bits_with_one_partys_weights(ring, masks, holder):
         lambda b: weighted_sum(b, ring, b.party.only_at(holder, values)), (FLAGS, flags)
     )
     assert found.tolist() == wrapped((flags * values.astype(object)[:, None]).sum(axis=0), ring)
+
+
+@pytest.mark.parametrize("ring", [WORD32, WORD64])
+def test_a_product_with_the_coordinators_factor(ring, masks):
+    values = edges(ring.bits)
+
+    def product(secrets):
+        party = secrets.party
+        factor = CoordinatorsFactor.of(
+            party, ring, values.shape, party.only_at(Coordinator, values)
+        )
+        return factor.product(secrets * secrets, ring.multiply)
+
+    assert computed(product, (ring, values)).tolist() == wrapped(values.astype(object) ** 3, ring)
+
+
+@pytest.mark.parametrize("ring", [WORD32, WORD64])
+@pytest.mark.parametrize("entries", [1, 16, 256, 700])
+def test_each_row_picks_its_entry_of_each_table(ring, entries, masks):
+    random = np.random.default_rng(0)
+    tables = random.choice(edges(ring.bits), (entries, 3))
+    chosen = random.integers(entries, size=(3, 9))
+
+    def picked(flags):
+        party = flags.party
+        factor = CoordinatorsFactor.of(
+            party, ring, tables.shape, party.only_at(Coordinator, tables)
+        )
+        numbers, signs = factor.picked(flags.packed(), rows=9)
+        return numbers * signs
+
+    found = computed(picked, (FLAGS, chosen == np.arange(entries)[:, None, None]))
+    assert found.tolist() == np.take_along_axis(tables.T, chosen, axis=1).tolist()
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 9, 13])
