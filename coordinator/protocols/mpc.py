@@ -19,11 +19,10 @@ from vertree.core.model.trained import Trained
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.jobs.work import Work
-from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.backend import Room
 from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.training import train
 from vertree.core.protocols.resuming import job_facts
 from vertree.core.system.arrays import Ints
@@ -87,7 +86,7 @@ class MpcCoordinator(CoordinatorJobs):
         owners = self.owners
         terms = owners.terms
         checkpoints = self._begin_checkpoint(settings)
-        matrix, joined = self._set_up(terms.work)
+        room, joined = self._set_up(terms.work)
         counts = dict(zip(terms.owners, joined.sizes.layout.column_counts, strict=True))
         label_owner = self._matches.offered.label_owner
 
@@ -105,7 +104,7 @@ class MpcCoordinator(CoordinatorJobs):
             )
 
         learnt = train(
-            matrix,
+            room,
             joined,
             UNKNOWN,
             settings,
@@ -121,9 +120,9 @@ class MpcCoordinator(CoordinatorJobs):
     def compare(self, comparison: Comparison, progress: Progress) -> Compared:
         """Grow a comparison's models, and return what they show."""
         label_owner = self._matches.offered.label_owner
-        matrix, joined = self._set_up(comparison)
+        room, joined = self._set_up(comparison)
         contest = comparison.contest(self.owners.terms.owners, label_owner)
-        found, _ = compare(matrix, joined, UNKNOWN, contest, progress)
+        found, _ = compare(room, joined, UNKNOWN, contest, progress)
         self.owners.meter.traffic.trips = joined.party.trips
         self.owners.receive(label_owner, Done)
         return found.value
@@ -164,12 +163,12 @@ class MpcCoordinator(CoordinatorJobs):
 
         return Checkpoints(terms.job, Private.here(Coordinator, checkpoint), UNKNOWN, close)
 
-    def _set_up(self, work: Work) -> tuple[Matrix, Joined]:
+    def _set_up(self, work: Work) -> tuple[Room, Joined]:
         """Reserve the matrix for this work's models, and join the rows."""
-        matrix = matrix_for(self._hidden.sizes, work, self.workspace, is_dealer=False)
+        room = Room(self._hidden.sizes, work, self.workspace, is_dealer=False)
         joined = self.join()
         self.owners.meter.phase = "growing"
-        return matrix, joined
+        return room, joined
 
     def join(self) -> Joined:
         """Join all the label owner's rows. Of each pad, only their positions' entries are kept."""

@@ -13,6 +13,7 @@ from vertree.core.assessment.pooling import FEWEST_ROWS
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.losses import Loss
 from vertree.core.tree.objectives import Impurity
+from vertree.core.tree.slots import Choice
 from vertree.core.tree.tree import Node, Shape, children_in, node_sums, shape_of, sums_of
 
 
@@ -28,6 +29,10 @@ class Savings:
     def on_all_rows(self, fraction: float) -> "Savings":
         """Scale up what boosting saved on samples that had this `fraction` of the rows."""
         return Savings(self.by_column / fraction, self.by_step / fraction)
+
+    def of_columns(self, choice: Choice) -> "Savings":
+        """Credit what was saved in each slot to the column that this `choice` put there."""
+        return Savings(choice.by_column(self.by_column), self.by_step)
 
     @classmethod
     def of_tree(cls, root: Node, objective: Impurity, leaf_sums: Ints, columns: int) -> "Savings":

@@ -4,10 +4,14 @@ Its *own model* is the job's learner on its own columns, trained on all its trai
 or not they match. Under an inner join the matched rows may be unlike the others, and a partner of
 noise would get the credit for that. So a second model trains on the matched rows only, and the
 label owner alone is the better of the two.
+
+`max_columns` may help a model or hold it back, and the label owner alone has no need of it. So it
+trains its own model both with that limit and without, and the better counts.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -15,10 +19,12 @@ from vertree.core.assessment.diagnostics import Alone
 from vertree.core.assessment.held_out import HeldOut, Results
 from vertree.core.fit.job import grow_folds
 from vertree.core.fit.pooled_rows import PooledRows
+from vertree.core.fit.ranking import chooses_columns
 from vertree.core.fit.scored import Scored
 from vertree.core.fit.training import ClearBackend
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold, Use
+from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.tree import Node
 
@@ -26,6 +32,11 @@ from vertree.core.tree.tree import Node
 def leaves_rows_out(offered: int, in_job: int) -> bool:
     """Say whether the join calls for that second model. Owners know their matches only in tens."""
     return round(in_job, -1) < round(offered, -1)
+
+
+def own_changes(settings: TreeSettings, columns: int) -> list[dict[str, int]]:
+    """List how each of its own models differs from the job's, if the label owner has `columns`."""
+    return [{}, {"max_columns": 0}] if chooses_columns(settings, columns) else [{}]
 
 
 def measure_alone(
@@ -45,13 +56,16 @@ def measure_alone(
                 uses[is_unmatched & (uses == Use.HELD_OUT)] = Use.NONE
             return uses
 
-    def measured(kind: type[PooledRows], rows: Ints) -> Alone:
+    def measured(kind: type[PooledRows], dataset: Dataset, rows: Ints) -> Alone:
         source = kind(dataset, rows, [dataset.binned().take(rows)], counts_only)
         return alone_of(grow_folds(ClearBackend(source, dataset.settings), folds).held_out)
 
-    alone = measured(TestedOnMatchedRows, dataset.usable)
+    varied = map(dataset.varied, own_changes(dataset.settings.tree, len(dataset.table.columns)))
+    alone = reduce(
+        Alone.or_better, (measured(TestedOnMatchedRows, one, dataset.usable) for one in varied)
+    )
     if leaves_rows_out(len(dataset.usable), len(job_rows)):
-        return alone.or_better(measured(PooledRows, job_rows))
+        return alone.or_better(measured(PooledRows, dataset, job_rows))
     return alone
 
 

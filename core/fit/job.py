@@ -32,7 +32,26 @@ class GrownTree(ABC, Generic[Alpha, Model_co]):
         """Prune the tree at a trial's `alpha`, or else as the settings say."""
 
 
-class Backend(ABC, Generic[Model, Tally]):
+class Trainer(ABC, Generic[Model, Tally]):
+    """One party's way to make and measure the model of any fold."""
+
+    @abstractmethod
+    def grow(self, fold: Fold, progress: Progress) -> Model:
+        """Divide the rows for this fold, and return the finished model of those that train."""
+
+    @abstractmethod
+    def test(self, model: Model, fold: Fold) -> Tally | None:
+        """Measure the fold's model on its held-out rows. Return None if it holds none out."""
+
+    def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
+        """Run programs that each make one model, and return their results in order.
+
+        By default they run one after another. A back end may let them share their work instead.
+        """
+        return [program() for program in programs]
+
+
+class Backend(Trainer[Model, Tally]):
     """How one party reaches a job's rows: at hand, through the owners, or under masks."""
 
     settings: TrainingSettings
@@ -45,16 +64,20 @@ class Backend(ABC, Generic[Model, Tally]):
     def start_boosting(self, fold: Fold) -> Booster[Any, Model]:
         """Divide the rows for this fold, and give each its first scores."""
 
-    @abstractmethod
-    def test(self, model: Model, fold: Fold) -> Tally | None:
-        """Measure the fold's model on its held-out rows. Return None if it holds none out."""
+    def grow(self, fold: Fold, progress: Progress) -> Model:
+        """Boost, or else grow and prune a single tree, after any trial that the pruning needs."""
+        settings = self.settings
 
-    def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
-        """Run programs that each make one model, and return their results in order.
+        def news_of(deed: str, fold: Fold) -> Progress:
+            return titled(progress, f"{deed} {fold.title(settings.folds)}")
 
-        By default they run one after another. A back end may let them share their work instead.
-        """
-        return [program() for program in programs]
+        if settings.tree.is_boosting:
+            options = BoostOptions.of(settings.tree)
+            return boost(self.start_boosting(fold), options, news_of("boosting", fold))
+        alpha = None
+        if settings.tree.chooses_alpha:
+            alpha = self.grow_tree(fold.trial, news_of("growing", fold.trial)).best_alpha()
+        return self.grow_tree(fold, news_of("growing", fold)).finish(alpha)
 
 
 @dataclass(frozen=True)
@@ -72,13 +95,13 @@ class GrownFolds(Generic[Model, Tally]):
 class Series(Generic[Model, Tally]):
     """Models that differ only in their fold."""
 
-    backend: Backend[Model, Tally]
+    backend: Trainer[Model, Tally]
     folds: Sequence[Fold]
     progress: Progress = quiet
 
 
 def grow_folds(
-    backend: Backend[Model, Tally], folds: Sequence[Fold], progress: Progress = quiet
+    backend: Trainer[Model, Tally], folds: Sequence[Fold], progress: Progress = quiet
 ) -> GrownFolds[Model, Tally]:
     """Grow each fold's model, and measure it on that fold's held-out rows."""
     return grow_series([Series(backend, folds, progress)])[0]
@@ -92,7 +115,7 @@ def grow_series(several: Sequence[Series[Model, Tally]]) -> list[GrownFolds[Mode
     def grow_and_test(number: int, fold: Fold) -> Tally | None:
         series = several[number]
         started = time.perf_counter()
-        model = _grow(series.backend, fold, series.progress)
+        model = series.backend.grow(fold, series.progress)
         if fold == series.folds[-1]:
             last[number] = model, time.perf_counter() - started
         return series.backend.test(model, fold)
@@ -116,18 +139,3 @@ def by_set(folds: Sequence[Fold], tallies: Sequence[Tally | None]) -> dict[str, 
         if tally is not None:
             sets.setdefault(fold.held_out_set, []).append(tally)
     return sets
-
-
-def _grow(backend: Backend[Model, Tally], fold: Fold, progress: Progress) -> Model:
-    settings = backend.settings
-
-    def news_of(deed: str, fold: Fold) -> Progress:
-        return titled(progress, f"{deed} {fold.title(settings.folds)}")
-
-    if settings.tree.is_boosting:
-        options = BoostOptions.of(settings.tree)
-        return boost(backend.start_boosting(fold), options, news_of("boosting", fold))
-    alpha = None
-    if settings.tree.chooses_alpha:
-        alpha = backend.grow_tree(fold.trial, news_of("growing", fold.trial)).best_alpha()
-    return backend.grow_tree(fold, news_of("growing", fold)).finish(alpha)

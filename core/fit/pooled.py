@@ -86,8 +86,7 @@ def fit_joined(
     settings = labelled.settings
     kind = _WithPartners if len(datasets) > 1 else PooledRows
     source = kind(labelled, pool.rows, pool.columns, counts_only)
-    trained = train(source, settings, progress)
-    trained = trained.in_fine_bins(source.working.handed_shapes, source.working.maps)
+    trained = source.as_stored(train(source, settings, progress))
 
     job = new_job_id()
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
@@ -97,7 +96,7 @@ def fit_joined(
         if owner != label_owner
     }
     overlaps = {name: pool.overlap_of(list(datasets).index(name)) for name in rates}
-    shapes = source.working.handed_shapes
+    shapes = source.handed_shapes
     whole = trained.as_part(
         job,
         None,

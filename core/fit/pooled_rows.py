@@ -11,23 +11,31 @@ from vertree.core.assessment.held_out import HeldOut, OnTraining
 from vertree.core.assessment.savings import Savings
 from vertree.core.assessment.tallies import ClassRows, Errors, errors_by_level
 from vertree.core.fit.boosting_side import BoostingSide, label_side
+from vertree.core.fit.job import grow_folds
 from vertree.core.fit.label_side import TreeSide, rows_used
+from vertree.core.fit.ranking import Ranking, chooses_columns
 from vertree.core.fit.rows import FoldFacts, TrainingRows, facts_of
 from vertree.core.fit.scored import Scored
+from vertree.core.fit.training import ClearBackend
 from vertree.core.fit.working_bins import WorkingBins
 from vertree.core.model.building import NodeValues
 from vertree.core.model.predictor import Router
+from vertree.core.model.trained import Trained
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.folds import Fold
+from vertree.core.prepare.labels import class_count
 from vertree.core.prepare.targets import Targets
 from vertree.core.system.arrays import Floats, Ints
+from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.grower import Splitter
+from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.learners import BaseLearner
 from vertree.core.tree.monotone import orientations, splits_directions
 from vertree.core.tree.objectives import TARGET_TOP
 from vertree.core.tree.rows import RowSource
 from vertree.core.tree.sampling import only_columns
+from vertree.core.tree.slots import Choice, Slots
 from vertree.core.tree.splitters import HistogramSplitter
 from vertree.core.tree.tree import Node, Schema, routes_of, shape_of, sums_of
 
@@ -65,8 +73,12 @@ class PooledRows(TrainingRows):
         self._labelled = labelled
         self._rows = rows
         self._counts_only = counts_only
-        self.working = WorkingBins(labelled, rows, columns)
-        self._shapes = self.working.shapes
+        self._columns = columns
+        self.handed_shapes = tuple(shape for party in columns for shape in party.shapes)
+        self._handed_bins = [bins for party in columns for bins in party.bins]
+        self._working = WorkingBins(labelled, rows, self.handed_shapes, self._handed_bins)
+        self._choice: Choice | None = None
+        """The columns that the latest fold keeps, if not all. Its trees split their slots."""
 
     def uses(self, fold: Fold) -> Ints:
         """Return the `Use` of each row of the label owner's file."""
@@ -76,10 +88,15 @@ class PooledRows(TrainingRows):
         """The label owner's side is made anew, and the training rows' bins are picked out."""
         self.fold = fold
         uses = self.uses(fold)
+        if chooses_columns(self._labelled.settings.tree, len(self.handed_shapes)):
+            self._choice = choice = self._choose_columns(uses)
+            in_slots = choice.bins_of(self._handed_bins)
+            self._working = WorkingBins(self._labelled, self._rows, choice.slots.shapes, in_slots)
         self.side = label_side(self._labelled, self._rows, uses)
         train = slice(None) if len(self.side.train) == len(self._rows) else self.side.train
         self._bins_by_tree = cycle(
-            (columns, [bins[train] for bins in columns]) for columns in self.working.by_output(uses)
+            (columns, [bins[train] for bins in columns])
+            for columns in self._working.by_output(uses)
         )
         return facts_of(self._labelled, self.side, self._shapes)
 
@@ -157,6 +174,29 @@ class PooledRows(TrainingRows):
             return self.side.values(len(trees))
         return self._outcomes(trees[0].walk())
 
+    def as_stored(self, trained: Trained) -> Trained:
+        """Put the latest fold's model in terms of the columns and bins that were handed in."""
+        trained = trained.in_fine_bins(self._working.handed_shapes, self._working.maps)
+        return trained.in_columns(self._choice) if self._choice else trained
+
+    @property
+    def _shapes(self) -> tuple[ColumnShape, ...]:
+        return self._working.shapes
+
+    def _choose_columns(self, uses: Ints) -> Choice:
+        """Rank the columns for the fold that puts the file's rows to these `uses`."""
+        labelled = self._labelled
+        tree = labelled.settings.tree
+        ranking = Ranking(tree, class_count(labelled.labels), len(labelled.usable), len(self._rows))
+        sample = ranking.sample_of(labelled, uses)
+        taken = np.flatnonzero(np.isin(self._rows, sample.usable))
+        columns = [ranking.coarsened(party, taken) for party in self._columns]
+        source = PooledRows(sample, self._rows[taken], columns)
+        model = grow_folds(ClearBackend(source, sample.settings), [Fold()]).model
+        assert isinstance(source.side, BoostingSide)
+        saved = source._savings(model.trees, source.side.training_savings)
+        return Slots(self.handed_shapes, BoostOptions.of(tree).max_columns).filled(saved.by_column)
+
     def _orientation(self) -> int:
         """Return the orientation of the next boosted tree."""
         assert isinstance(self.side, BoostingSide)
@@ -166,7 +206,8 @@ class PooledRows(TrainingRows):
 
     def _savings(self, trees: Sequence[Node], by_node: Sequence[Floats]) -> Savings:
         outputs = outputs_for(self.side.target.classes)
-        return Savings.of_ensemble(trees, by_node[: len(trees)], outputs, len(self._shapes))
+        saved = Savings.of_ensemble(trees, by_node[: len(trees)], outputs, len(self._shapes))
+        return saved.of_columns(self._choice) if self._choice else saved
 
     def _estimated_errors(self, rows: Ints, subsamples: Ints | None) -> Errors | None:
         """Estimate a regression's errors as a protocol that only counts must, if it must."""

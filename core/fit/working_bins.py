@@ -4,25 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vertree.core.prepare.dataset import BinnedColumns, Dataset
+from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.grading import grade_borders
 from vertree.core.system.arrays import Ints, narrow
+from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.regrouping import FROM_ALL, grade_maps, quantile_map, working_shape
 
 
 class WorkingBins:
-    """Every party's columns side by side, with the fine ones regrouped."""
+    """Some columns side by side, with the fine ones regrouped."""
 
-    def __init__(self, labelled: Dataset, rows: Ints, columns: Sequence[BinnedColumns]) -> None:
-        """`rows` are the job's in the label owner's file, and `columns` each party's bins."""
+    def __init__(
+        self, labelled: Dataset, rows: Ints, shapes: Sequence[ColumnShape], bins: Sequence[Ints]
+    ) -> None:
+        """`rows` are the job's in the label owner's file, and `bins` each column's for them."""
         settings = labelled.settings.tree
         self._labelled = labelled
         self._rows = rows
-        self.handed_shapes = tuple(shape for party in columns for shape in party.shapes)
+        self.handed_shapes = shapes
         self.shapes = tuple(working_shape(shape, settings.max_bins) for shape in self.handed_shapes)
         self.maps: dict[int, Ints] = {}
         """The `Maps` of the latest fold."""
-        self._bins = [bins for party in columns for bins in party.bins]
+        self._bins = list(bins)
         self._categories = []
         for column, shape in enumerate(self.handed_shapes):
             if shape.is_fine and shape.ordered:

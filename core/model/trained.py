@@ -11,6 +11,7 @@ from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.metrics import Metrics
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.regrouping import Maps, in_fine_bins
+from vertree.core.tree.slots import Choice
 from vertree.core.tree.tree import Node
 
 
@@ -36,6 +37,10 @@ class Trained:
     def in_fine_bins(self, shapes: Sequence[ColumnShape], maps: Maps) -> "Trained":
         """Return the model with its splits of regrouped columns in terms of their fine bins."""
         return replace(self, trees=in_fine_bins(self.trees, shapes, maps))
+
+    def in_columns(self, choice: Choice) -> "Trained":
+        """Return the model with its splits of slots in terms of the columns that are in them."""
+        return replace(self, trees=choice.in_columns(self.trees))
 
     def as_part(
         self,

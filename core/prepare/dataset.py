@@ -152,6 +152,8 @@ class Dataset:
 
     def varied(self, changes: Mapping[str, object]) -> "Dataset":
         """Return the same rows and bins, under changes to the tree that affect neither."""
+        if not changes:
+            return self
         dataset = copy(self)
         dataset.settings = self.settings.changed(tree=changes)
         dataset.sampler = self.sampler.under(dataset.settings)

@@ -121,6 +121,12 @@ class Sampler:
         sampler._settings = settings
         return sampler
 
+    def training_on(self, rows: Ints) -> "Sampler":
+        """Return a sampler with the same lots, just these training rows, and no test set."""
+        sampler = copy(self)
+        sampler._outer = rows, rows[:0]
+        return sampler
+
     def uses(self, fold: Fold) -> Ints:
         """Return the `Use` of each row of the file, as (rows,) uint8."""
         settings = self._settings

@@ -14,7 +14,7 @@ from vertree.core.settings.training import TrainingSettings, TreeSettings
 from vertree.core.tree.boost import BoostOptions
 
 _STAND_IN = "shuffle"
-_OPTIONS_OF_FULL_BOOSTING = ("loss", "subsample", "colsample")
+_OPTIONS_OF_FULL_BOOSTING = ("loss", "subsample", "colsample", "max_columns")
 
 
 class JobSettings(TrainingSettings, Extensible):

@@ -49,6 +49,12 @@ class BoostOptions(Options):
         le=1,
         description="boost: the part of the columns that each round may use.",
     )
+    max_columns: int = Field(
+        default=0,
+        ge=0,
+        lt=2**31,
+        description="boost: keep only this many columns, the best in a short ranking. 0: all.",
+    )
     early_stopping: int = Field(
         default=0,
         ge=0,

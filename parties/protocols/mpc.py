@@ -19,12 +19,11 @@ from vertree.core.prepare.labels import CountLabels, class_count
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
-from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.backend import Room
 from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn, Joined
-from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.protocols.mpc.prediction import Predictor
 from vertree.core.protocols.mpc.sizes import LabelFacts
 from vertree.core.protocols.mpc.training import train
@@ -48,11 +47,11 @@ class MpcOwner(OwnerJobs):
         binned, seated, labelled = self.hand_in(dataset)
         label = None
         if seated:
-            matrix = self._matrix(seated)
+            room = self._room(seated)
             unknown = Private.elsewhere(Coordinator)
             checkpoints = self._checkpoints(seated)
             learnt = train(
-                matrix, seated.join_all(), labelled, settings, unknown, checkpoints=checkpoints
+                room, seated.join_all(), labelled, settings, unknown, checkpoints=checkpoints
             )
             if learnt.label.is_here:
                 label = learnt.label.value
@@ -71,9 +70,9 @@ class MpcOwner(OwnerJobs):
         job = self.job
         _, seated, labelled = self.hand_in(dataset)
         if seated:
-            matrix = self._matrix(seated)
+            room = self._room(seated)
             contest = comparison.contest(job.terms.owners, job.keys.label_owner)
-            _, told = compare(matrix, seated.join_all(), labelled, contest)
+            _, told = compare(room, seated.join_all(), labelled, contest)
             if told.is_here:
                 job.admission.keep(told.value)
                 job.channel.send(Done())
@@ -147,10 +146,10 @@ class MpcOwner(OwnerJobs):
         if self.job.attempt and self.job.admission.is_charged:
             self.job.attempt.forget()
 
-    def _matrix(self, seated: Seated) -> Matrix:
+    def _room(self, seated: Seated) -> Room:
         job = self.job
         workspace = Workspace(job.site.scratch, job.neighbours(3))
-        return matrix_for(seated.sizes, job.terms.work, workspace, is_dealer=job.keys.has_label)
+        return Room(seated.sizes, job.terms.work, workspace, is_dealer=job.keys.has_label)
 
     def _join_for(self, part: OwnerPart, table: Table, asked: Question | None) -> "_Use | None":
         """Join a later table, for any question that is `asked` of each row.

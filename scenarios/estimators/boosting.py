@@ -20,8 +20,8 @@ class VerticalBoostingClassifier(VerticalClassifier):
     and the other parameters see `VerticalTreeClassifier`.
 
     `monotone` maps columns, by name or number, to "rising" or "falling". That is the way in which
-    the probability of the last of `classes_` must go. It needs `mpc`, as `subsample` and
-    `colsample` do.
+    the probability of the last of `classes_` must go. It needs `mpc`, as `subsample`,
+    `colsample` and `max_columns` do.
     """
 
     _fixed_settings: ClassVar[Mapping[str, Any]] = {"learner": "boost"}
@@ -37,6 +37,7 @@ class VerticalBoostingClassifier(VerticalClassifier):
         loss: str = "auto",
         subsample: float = 1.0,
         colsample: float = 1.0,
+        max_columns: int = 0,
         monotone: Mapping[str | int, str] | None = None,
         early_stopping: int = 0,
         max_depth: int = 4,
@@ -58,6 +59,7 @@ class VerticalBoostingClassifier(VerticalClassifier):
         self.loss = loss
         self.subsample = subsample
         self.colsample = colsample
+        self.max_columns = max_columns
         self.monotone = monotone
         self.early_stopping = early_stopping
         self.class_weight = class_weight
@@ -89,6 +91,7 @@ class VerticalBoostingRegressor(VerticalRegressor):
         loss: str = "auto",
         subsample: float = 1.0,
         colsample: float = 1.0,
+        max_columns: int = 0,
         monotone: Mapping[str | int, str] | None = None,
         early_stopping: int = 0,
         max_depth: int = 4,
@@ -110,6 +113,7 @@ class VerticalBoostingRegressor(VerticalRegressor):
         self.loss = loss
         self.subsample = subsample
         self.colsample = colsample
+        self.max_columns = max_columns
         self.monotone = monotone
         self.early_stopping = early_stopping
         self.target_bins = target_bins

@@ -45,7 +45,7 @@ def shift_right(numbers: Masked, bits: int, ring: Ring) -> Shares:
 
 def widened(numbers: Masked, ring: Ring) -> Masked:
     """Move k-bit words of size below 2ᵏ⁻² into `ring`, as the same integers. At most one trip."""
-    if ring.bits <= numbers.ring.bits:
+    if 0 < ring.bits <= numbers.ring.bits:  # `Moduli` have no bits, and take the long way.
         return numbers if ring is numbers.ring else numbers.narrowed(ring)
     return _lifted(numbers, ring, shift=0)
 

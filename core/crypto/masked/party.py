@@ -5,6 +5,8 @@ from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from vertree.core.crypto.masked.lockstep import Lockstep
 from vertree.core.crypto.masked.private import (
     AllThree,
@@ -18,6 +20,7 @@ from vertree.core.crypto.masked.private import (
 from vertree.core.crypto.masked.rings import Elements, Ring
 from vertree.core.crypto.randomness import Stream
 from vertree.core.errors import expect
+from vertree.core.system.arrays import Ints
 from vertree.core.system.typed_json import read_json, write_json
 
 T = TypeVar("T")
@@ -176,6 +179,25 @@ class Party:
         padded = ring.add(shuffled, ring.random(key, mask.shape))
         self._lines[Seat.COORDINATOR].send(ring.write(padded), what.name)
         return Private.elsewhere(Coordinator)
+
+    def hidden_order(self, count: int) -> Ints:
+        """Draw a (count,) order that the coordinator cannot know. Its own is unshuffled."""
+        if self.is_coordinator:
+            return np.arange(count)
+        return self._keys[Seat.PARTNER if self.is_dealer else Seat.DEALER].permutation(count)
+
+    def passed_on(self, ring: Ring, half: Elements) -> Elements:
+        """Give the coordinator the partner's m under a pad, which the dealer adds to its λ too.
+
+        The two owners may have rearranged their halves alike. The coordinator's gives only a shape.
+        """
+        if self.is_coordinator:
+            return self._receive(Seat.PARTNER, ring, half.shape)
+        key = self._keys[Seat.PARTNER if self.is_dealer else Seat.DEALER]
+        padded = ring.add(half, ring.random(key, half.shape))
+        if not self.is_dealer:
+            self._lines[Seat.COORDINATOR].send(ring.write(padded))
+        return padded
 
     def tell(self, what: Disclosure[H], kind: type[T], told: Private[Any, T]) -> Private[H, T]:
         """Send plain data of this `kind` from its holder to the recipient of `what`."""

@@ -5,8 +5,8 @@ those rows would tell it, since it knows each row's cell. So the coordinator get
 the label owner only the job's conclusions. Its model on the matched rows is grown under masks.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -23,11 +23,19 @@ from vertree.core.crypto.masked.private import (
 )
 from vertree.core.crypto.masked.rings import FLAGS, WORD64
 from vertree.core.crypto.masked.values import Masked
-from vertree.core.fit.alone import OwnModel, alone_of, leaves_rows_out, measure_alone, own_models
+from vertree.core.fit.alone import (
+    OwnModel,
+    alone_of,
+    leaves_rows_out,
+    measure_alone,
+    own_changes,
+    own_models,
+)
 from vertree.core.fit.comparison import Variant
 from vertree.core.fit.job import Series, by_set, grow_series
 from vertree.core.prepare.folds import Fold
 from vertree.core.protocols.mpc.backend import Ground, MaskedFolds, held_out_of
+from vertree.core.protocols.mpc.best_columns import Grounds
 from vertree.core.protocols.mpc.deviances import deviances
 from vertree.core.protocols.mpc.disclosures import OWN_OUTCOMES, OWN_SCORES
 from vertree.core.protocols.mpc.join import Joined
@@ -48,7 +56,7 @@ class _Outcomes(NamedTuple):
 
 
 def grow_against_alone(
-    ground: Ground,
+    ground: Ground | Grounds,
     several: Sequence[Series[MaskedModel, AtCoordinator[HeldOut]]],
     folds: Sequence[Fold],
     progress: Progress,
@@ -69,22 +77,30 @@ def grow_against_alone(
     return grown, alone
 
 
-def _measure_own_model(ground: Ground, folds: Sequence[Fold]) -> AtCoordinator[Alone]:
+def _measure_own_model(ground: Ground | Grounds, folds: Sequence[Fold]) -> AtCoordinator[Alone]:
     settings = ground.settings
     labelled = ground.labelled
     if settings.join == "left":  # Every row is kept, so the label owner can measure by itself.
         measured = labelled.map(lambda rows: measure_alone(rows.dataset, rows.rows, folds))
         return ground.joined.party.tell(OWN_SCORES, Alone, measured)
 
-    models = labelled.map(lambda rows: own_models(rows.dataset, rows.rows, rows.binned, folds))
-    weights = weights_in(ground.joined.sizes, labelled)
-    programs: Sequence[Callable[[], AtCoordinator[Results]]] = [
-        partial(_results, ground.joined, settings, weights, models.map(itemgetter(number)))
-        for number in range(len(folds))
-    ]
-    return gathered(ground.side_by_side(programs)).map(
-        lambda results: Alone.of(by_set(folds, results))
-    )
+    sizes = ground.joined.sizes
+    weights = weights_in(sizes, labelled)
+
+    def measured_with(changes: Mapping[str, int]) -> AtCoordinator[Alone]:
+        models = labelled.map(
+            lambda rows: own_models(rows.dataset.varied(changes), rows.rows, rows.binned, folds)
+        )
+        programs: Sequence[Callable[[], AtCoordinator[Results]]] = [
+            partial(_results, ground.joined, settings, weights, models.map(itemgetter(number)))
+            for number in range(len(folds))
+        ]
+        return gathered(ground.side_by_side(programs)).map(
+            lambda results: Alone.of(by_set(folds, results))
+        )
+
+    rivals = map(measured_with, own_changes(settings.tree, len(sizes.label_owners_columns)))
+    return gathered([*rivals]).map(lambda rivals: reduce(Alone.or_better, rivals))
 
 
 def _results(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,8 @@ from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.alone import leaves_rows_out
 from vertree.core.fit.comparison import Variant
 from vertree.core.fit.job import Backend, GrownFolds
+from vertree.core.fit.ranking import chooses_columns
+from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import Fold, folds_of, schedule
 from vertree.core.protocols.jobs.work import Work
 from vertree.core.protocols.mpc.boosting import MaskedBooster
@@ -34,6 +37,9 @@ from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.gradients import outputs_for
+from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.regrouping import Maps
+from vertree.core.tree.slots import Choice
 
 T = TypeVar("T")
 
@@ -45,13 +51,31 @@ _BYTES_FOR_MODELS = 10**9
 their number, so it cannot depend on what a host has free."""
 
 
-def matrix_for(sizes: Sizes, work: Work, workspace: Workspace, is_dealer: bool) -> Matrix:
-    """Reserve an empty matrix that suits this work's models, or raise a `RefusalError`."""
-    trees = [settings.tree for settings in work.trainings]
-    variants = work.jobs_charged(len(sizes.layout.column_counts))
-    if leaves_rows_out(sizes.rows, sizes.kept_rows):
-        variants += 1
-    models = variants * len(folds_of(work.trainings[0]))
+class Room:
+    """One party's room for a job's matrix. Making one reserves it, or raises a `RefusalError`."""
+
+    def __init__(self, sizes: Sizes, work: Work, workspace: Workspace, is_dealer: bool) -> None:
+        self.threads = workspace.threads
+        self._matrix_for = partial(_matrix_for, workspace=workspace, is_dealer=is_dealer)
+        self.shared: Matrix | None = None
+        """The empty matrix of all the work's models. Under `max_columns` each has its own."""
+        trees = [settings.tree for settings in work.trainings]
+        if any(chooses_columns(tree, len(sizes.shapes)) for tree in trees):
+            return
+        variants = work.jobs_charged(len(sizes.layout.column_counts))
+        if leaves_rows_out(sizes.rows, sizes.kept_rows):
+            variants += 1
+        self.shared = self._matrix_for(sizes, trees, variants * len(folds_of(work.trainings[0])))
+
+    def for_one_model(self, sizes: Sizes, settings: TreeSettings) -> Matrix:
+        """Reserve an empty matrix for one model of these sizes, or raise a `RefusalError`."""
+        return self._matrix_for(sizes, [settings], 1)
+
+
+def _matrix_for(
+    sizes: Sizes, trees: Sequence[TreeSettings], models: int, workspace: Workspace, is_dealer: bool
+) -> Matrix:
+    """Reserve an empty matrix that suits so many `models`, each with one of these settings."""
     each = max(_bytes_for_a_model(sizes, tree) for tree in trees)
     at_once = _models_at_once(each, models)
     # A model that waits for its turn holds on to the block that it was working on.
@@ -61,6 +85,24 @@ def matrix_for(sizes: Sizes, work: Work, workspace: Workspace, is_dealer: bool) 
     working += 32 * sizes.rows * sum(shape.is_fine for shape in sizes.shapes)
     largest_sum = max(_largest_sum(sizes, tree) for tree in trees)
     return Matrix(sizes, trees[0].max_bins, largest_sum, workspace, working, is_dealer)
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    """What puts a model in terms of the columns and bins that were handed in."""
+
+    shapes: Sequence[ColumnShape]
+    maps: Sequence[AtCoordinator[Maps]]
+    choice: AtCoordinator[Choice] | None = None
+    """Under `max_columns`, the columns in the slots. The `shapes` are then those of the slots."""
+
+    def of(self, trained: AtCoordinator[Trained]) -> AtCoordinator[Trained]:
+        """Return the model with its trees rewritten."""
+        for maps in self.maps:
+            trained = trained.map(
+                lambda trained, maps: trained.in_fine_bins(self.shapes, maps), maps
+            )
+        return trained if self.choice is None else trained.map(Trained.in_columns, self.choice)
 
 
 class Ground:
@@ -76,7 +118,7 @@ class Ground:
         progress: Progress,
         checkpoints: Checkpoints | None = None,
     ) -> None:
-        """Check that each of the `variants` has enough rows, and then fill the `matrix`."""
+        """Fill the `matrix`, in an order of the rows that suits the `variants`."""
         varied = [settings.changed(tree=variant.changes) for variant in variants]
         if any(one.tree.is_boosting and BoostOptions.of(one.tree).subsample < 1 for one in varied):
             joined, labelled = _sorted_by_bucket(joined, labelled)
@@ -86,11 +128,6 @@ class Ground:
         self.settings = settings
         self.checkpoints = checkpoints
         self.bytes_for_a_model = max(_bytes_for_a_model(joined.sizes, one.tree) for one in varied)
-        for variant, its_settings in zip(variants, varied, strict=True):
-            if variant is variants[0] or variant.changes:  # Other partners leave the rows alone.
-                rows = self._rows_under(variant)
-                divisions = [Division(fold, joined, rows) for fold in schedule(its_settings)]
-                check_enough_rows(divisions, settings.join == "left")
         bins = labelled.map(lambda labelled: labelled.binned.bins)
         self.regrouper = Regrouper(matrix, joined, bins, settings.tree)
         matrix.fill(self.regrouper.masked_bins(), bins, progress)
@@ -102,7 +139,7 @@ class Ground:
         return MaskedBackend(
             self,
             self.joined.sizes.layout.columns_with(variant.partners),
-            self._rows_under(variant),
+            rows_under(variant, self.labelled),
             self.settings.changed(tree=variant.changes),
             progress,
             is_kept,
@@ -114,12 +151,9 @@ class Ground:
         groups = (programs[start : start + at_once] for start in range(0, len(programs), at_once))
         return [result for group in groups for result in self.joined.party.lockstep.run(group)]
 
-    def _rows_under(self, variant: Variant) -> AtLabelOwner[LabelledRows]:
-        if not variant.changes:
-            return self.labelled
-        return self.labelled.map(
-            lambda rows: replace(rows, dataset=rows.dataset.varied(variant.changes))
-        )
+    def rewriting(self) -> Rewriting:
+        """Reveal the maps of the model that is kept, by which its trees are to be rewritten."""
+        return Rewriting(self.joined.sizes.shapes, self.regrouper.kept_maps())
 
 
 @dataclass(frozen=True)
@@ -154,10 +188,7 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
 
     def test(self, model: MaskedModel, fold: Fold) -> AtCoordinator[HeldOut] | None:
         """Only the coordinator gets the tally."""
-        if not fold.is_tested(self.ground.joined.sizes.label.holds_out):
-            return None
-        self.progress(f"testing {fold.title(self.settings.folds)}")
-        return model.tally_held_out()
+        return tested(model, fold, self.ground.joined.sizes, self.settings, self.progress)
 
     def side_by_side(self, programs: Sequence[Callable[[], T]]) -> list[T]:
         """The programs take their trips together."""
@@ -165,6 +196,38 @@ class MaskedBackend(Backend[MaskedModel, AtCoordinator[HeldOut]]):
 
     def _division(self, fold: Fold) -> Division:
         return Division(fold, self.ground.joined, self.labelled)
+
+
+def check_rows(
+    joined: Joined,
+    labelled: AtLabelOwner[LabelledRows],
+    settings: TrainingSettings,
+    variants: Sequence[Variant],
+) -> None:
+    """Raise a `RefusalError` unless each of the `variants` has enough rows in every fold."""
+    for variant in variants:
+        if variant is variants[0] or variant.changes:  # Other partners leave the rows alone.
+            rows = rows_under(variant, labelled)
+            folds = schedule(settings.changed(tree=variant.changes))
+            divisions = [Division(fold, joined, rows) for fold in folds]
+            check_enough_rows(divisions, settings.join == "left")
+
+
+def rows_under(
+    variant: Variant, labelled: AtLabelOwner[LabelledRows]
+) -> AtLabelOwner[LabelledRows]:
+    """Return the label owner's rows with this variant's settings."""
+    return labelled.map(lambda rows: replace(rows, dataset=rows.dataset.varied(variant.changes)))
+
+
+def tested(
+    model: MaskedModel, fold: Fold, sizes: Sizes, settings: TrainingSettings, progress: Progress
+) -> AtCoordinator[HeldOut] | None:
+    """Tally the fold's held-out rows under its model, or return None if it holds none out."""
+    if not fold.is_tested(sizes.label.holds_out):
+        return None
+    progress(f"testing {fold.title(settings.folds)}")
+    return model.tally_held_out()
 
 
 def held_out_of(grown: MaskedFolds) -> dict[str, list[HeldOut]]:

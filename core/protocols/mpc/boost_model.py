@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vertree.core.assessment.held_out import HeldOut, OnTraining
+from vertree.core.assessment.savings import Savings
 from vertree.core.assessment.tallies import Errors, HeldOutTally, TrainingTally
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
@@ -57,8 +58,12 @@ class MaskedEnsemble(MaskedModel):
             )
         else:
             tally = self._errors(used, None)
+        return tally.map(OnTraining, self.training_savings())
+
+    def training_savings(self) -> AtCoordinator[Savings]:
+        """Reveal what each column and round saves on the training rows."""
         saved = savings(concatenate(self.training_sums), self.numbers, self.division.sizes)
-        return tally.map(OnTraining, saved.map(lambda saved: saved.on_all_rows(self.sampled)))
+        return saved.map(lambda saved: saved.on_all_rows(self.sampled))
 
     def tally_held_out(self) -> AtCoordinator[HeldOut]:
         """The rows' results come by subsample, with what each column and round saves on them."""

@@ -6,16 +6,16 @@ from vertree.core.fit.comparison import Contest
 from vertree.core.fit.job import Series, grow_series
 from vertree.core.model.findings import Compared
 from vertree.core.protocols.mpc.alone import grow_against_alone
-from vertree.core.protocols.mpc.backend import Ground, held_out_of
+from vertree.core.protocols.mpc.backend import Room, held_out_of
+from vertree.core.protocols.mpc.best_columns import ground_for
 from vertree.core.protocols.mpc.disclosures import CONCLUSIONS
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.system.progress import Progress, quiet, titled
 
 
 def compare(
-    matrix: Matrix,
+    room: Room,
     joined: Joined,
     labelled: AtLabelOwner[LabelledRows],
     contest: Contest,
@@ -24,7 +24,7 @@ def compare(
     """Grow the contest's models. Return the finding, and the label owner's coarse copy."""
     label = joined.sizes.label
     folds = contest.folds(label.holds_out)
-    ground = Ground(matrix, joined, labelled, contest.settings, contest.variants, progress)
+    ground = ground_for(room, joined, labelled, contest.settings, contest.variants, progress)
     several = [
         Series(ground.backend(variant), folds, titled(progress, f"model {number}"))
         for number, variant in enumerate(contest.variants, 1)

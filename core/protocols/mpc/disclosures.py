@@ -12,6 +12,8 @@ ROUNDS_SAVED = Disclosure("how many rounds a checkpoint holds", AllThree)
 BUCKETS = Disclosure("each row's bucket, for subsample", Coordinator)
 """A partner must not see them. It can work out about where any ID's token lies among the rows, and
 would find the same bucket there in every job just if the label owner has that ID."""
+SAMPLE = Disclosure("the places of a ranking's sample, in a secret order of the rows", Coordinator)
+"""It cannot know that order, so they are uniform. The rows themselves would show a rare class."""
 WINNER = Disclosure("each node's best split", Coordinator)
 """Among many categories, that includes which ordering won, and the category at its cut."""
 GRADES = Disclosure("each boosted leaf's grade, and each split's cover", Coordinator)
@@ -24,6 +26,7 @@ OCCUPIED = Disclosure("the winner's occupied categories, or its next occupied bi
 HELD_OUT_SUMS = Disclosure("a single tree's totals by leaf of the held-out rows", Coordinator)
 """Rows are counted by leaf. Targets and weights are summed over runs of at least five rows."""
 SAVINGS = Disclosure("the loss that boosting saves, by column and by round", Coordinator)
+"""Those of a ranking for `max_columns` also tell it which columns a model keeps."""
 PADDED_SUMS = Disclosure("the leaves' sums for a checkpoint, under a one-time pad", Coordinator)
 """Only the label owner has the pad, so they show nothing."""
 TABLE = Disclosure("a table of class by leaf or by score", Coordinator)

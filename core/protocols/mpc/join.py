@@ -6,19 +6,24 @@ the tokens, names a position for each of the label owner's rows: its match, or i
 label owner those are distinct random positions of random bins, and a partner hears nothing.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from vertree.core.crypto.masked.party import Party
-from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
-from vertree.core.crypto.masked.rings import FLAGS, Moduli
+from vertree.core.crypto.masked.private import (
+    AtCoordinator,
+    AtLabelOwner,
+    Private,
+)
+from vertree.core.crypto.masked.rings import FLAGS, Elements
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.crypto.randomness import Randomness
 from vertree.core.crypto.secret import Secret
 from vertree.core.prepare.dataset import ABSENT
+from vertree.core.protocols.mpc.disclosures import SAMPLE
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.histogram import ColumnShape
@@ -81,6 +86,53 @@ class Joined:
         """The party whose view this is."""
         return self.bins.party
 
+    def of_partners(self, partners: Collection[int]) -> "Joined":
+        """Leave out the other partners' columns. Those that stay are numbered anew."""
+        layout = self.sizes.layout
+        columns = layout.columns_with(partners)
+        if len(columns) == len(self.sizes.shapes):
+            return self
+        counts = tuple(
+            count if owner == layout.label_owner or owner in partners else 0
+            for owner, count in enumerate(layout.column_counts)
+        )
+        shapes = tuple(self.sizes.shapes[column] for column in columns)
+        sizes = replace(self.sizes, shapes=shapes, layout=replace(layout, column_counts=counts))
+        stays = np.isin(self.sizes.partners_columns, columns)
+        bins = self.bins.map(lambda bins: bins[:, stays], sizes.joined_ring)
+        return replace(self, sizes=sizes, bins=bins)
+
+    def sampled(
+        self, is_taken: AtLabelOwner[Flags], count: int
+    ) -> tuple["Joined", AtLabelOwner[Ints]]:
+        """Take the `count` rows that the label owner marks, and list them in their new order.
+
+        Nobody else learns which they are. The two owners shuffle the rows alike, and the partner
+        passes its m on under a pad. The coordinator is told which places of that order to keep.
+        """
+        party = self.party
+        rows = self.sizes.rows
+        order = party.hidden_order(rows)
+        marks = is_taken.map(lambda is_taken: is_taken[order])
+        told = Masked.from_label_owner(party, FLAGS, (rows,), marks).reveal(SAMPLE)
+
+        def by_row(values: Masked) -> Masked:
+            ring = values.ring
+            kept: list[Elements] = []
+            for block in blocks(*values.shape):
+                padded = party.passed_on(ring, values.half()[order[block]])
+                kept += (padded[at.value[block] != 0] for at in (told, marks) if at.is_here)
+
+            def term_of(places: Private[Any, Any]) -> Shares:
+                half = places.map(lambda _: np.concatenate(kept))
+                return Shares.known_to(party, ring, (count, values.shape[1]), half)
+
+            return (term_of(told) - term_of(marks)).masked()
+
+        sample = self._rearranged(by_row)
+        sizes = replace(self.sizes, rows=count)
+        return replace(sample, sizes=sizes), marks.map(lambda marks: order[marks])
+
     def reordered(
         self, at_coordinator: AtCoordinator[Ints], at_label_owner: AtLabelOwner[Ints]
     ) -> "Joined":
@@ -102,6 +154,10 @@ class Joined:
         def by_row(values: Masked) -> Masked:
             return concatenate([of_block(values, rows) for rows in blocks(*values.shape)])
 
+        return self._rearranged(by_row)
+
+    def _rearranged(self, by_row: Callable[[Masked], Masked]) -> "Joined":
+        """Apply a step on (rows, …) values to the bins and to the flags."""
         flags = concatenate([self.kept[None], self.matches]).transpose(1, 0)
         flags = by_row(flags).transpose(1, 0)
         return Joined(self.sizes, by_row(self.bins), matches=flags[1:], kept=flags[0])
@@ -119,7 +175,7 @@ def join(
 
     `padded_bins` and `pads` hold, for each partner's column, what lies at the rows' positions.
     """
-    ring = Moduli(np.array([sizes.shapes[at].modulus for at in sizes.partners_columns], np.int64))
+    ring = sizes.joined_ring
     width = len(sizes.partners_columns)
 
     def shares_of(columns: Private[Any, Sequence[Ints]], rows: slice) -> Shares:

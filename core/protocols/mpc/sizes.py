@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from vertree.core.crypto.masked.rings import Moduli
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, TOTAL_WEIGHT_BITS
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.layout import ColumnLayout
@@ -74,6 +77,11 @@ class Sizes:
         """The columns that come through the hidden join."""
         in_the_clear = self.label_owners_columns
         return [column for column in range(len(self.shapes)) if column not in in_the_clear]
+
+    @property
+    def joined_ring(self) -> Moduli:
+        """The ring of the (…, partners' columns) bins."""
+        return Moduli(np.array([self.shapes[at].modulus for at in self.partners_columns], np.int64))
 
     @property
     def bins(self) -> int:

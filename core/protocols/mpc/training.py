@@ -17,12 +17,12 @@ from vertree.core.model.parts import Conclusions, CoordinatorPart, LabelPart
 from vertree.core.model.trained import Trained
 from vertree.core.prepare.folds import folds_of, tested_folds
 from vertree.core.protocols.mpc.alone import grow_against_alone
-from vertree.core.protocols.mpc.backend import Ground, held_out_of
+from vertree.core.protocols.mpc.backend import Room, held_out_of
+from vertree.core.protocols.mpc.best_columns import ground_for
 from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.disclosures import CONCLUSIONS
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import Joined
-from vertree.core.protocols.mpc.matrix import Matrix
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.progress import Progress, quiet
 
@@ -38,7 +38,7 @@ class Learnt:
 
 
 def train(
-    matrix: Matrix,
+    room: Room,
     joined: Joined,
     labelled: AtLabelOwner[LabelledRows],
     settings: TrainingSettings,
@@ -51,7 +51,7 @@ def train(
     sizes = joined.sizes
     started = time.perf_counter()
     kept = Variant(frozenset(sizes.layout.others))
-    ground = Ground(matrix, joined, labelled, settings, [kept], progress, checkpoints)
+    ground = ground_for(room, joined, labelled, settings, [kept], progress, checkpoints)
     set_up_seconds = time.perf_counter() - started
     series = Series(ground.backend(kept, progress, is_kept=True), folds_of(settings), progress)
     tested = tested_folds(settings, sizes.label.holds_out)
@@ -60,14 +60,12 @@ def train(
 
     progress("measuring the model")
     on_training = grown.model.tally_training()
-    shapes = sizes.shapes
+    columns = len(sizes.shapes)
 
     def assessed(model: FoldModel, tally: OnTraining, alone: Alone) -> Trained:
-        return model.assessed(len(shapes), tally, held_out_of(grown), alone, seconds)
+        return model.assessed(columns, tally, held_out_of(grown), alone, seconds)
 
-    trained = grown.model.numbers.map(assessed, on_training, alone)
-    for maps in ground.regrouper.kept_maps():
-        trained = trained.map(lambda trained, maps: trained.in_fine_bins(shapes, maps), maps)
+    trained = ground.rewriting().of(grown.model.numbers.map(assessed, on_training, alone))
     whole = make_part.map(lambda make, trained: make(trained), trained)
     told = whole.map(verdict_of)
     if checkpoints:
