@@ -19,7 +19,7 @@ from vertree.core.crypto.agreement import Agreement, SharedKey
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import Seat
 from vertree.core.crypto.secret import Secret
-from vertree.core.fit import rounds
+from vertree.core.fit import ranking, rounds
 from vertree.core.model.parts import new_job_id
 from vertree.core.model.predictions import Question, Segmenting
 from vertree.core.prepare import dataset
@@ -38,6 +38,9 @@ PARTIES = (*OWNERS, COORDINATOR)
 ROWS, MATCHED, PARTNER_ROWS = 601, 400, 500
 BINS = 5
 """Of each number: four values, and missing."""
+
+SAMPLED = 300
+"""The rows in the sample of a ranking for `max_columns`."""
 
 _FIRST_JOB = new_job_id()
 
@@ -175,6 +178,10 @@ def _watching(fixed_for, draw):
         patch.setattr(Party, "masked_apart", keeping_m)
         # Any column with more values than `max_bins` is then regrouped.
         patch.setattr(dataset, "_NARROW_OVERLAP", 1)
+        # A ranking is then short, leaves rows out, and merges the numbers' bins.
+        patch.setattr(ranking, "_FEWEST_SPLITS", 1)
+        patch.setattr(ranking, "_FEWEST_ROWS", SAMPLED * MATCHED // ROWS + 1)
+        patch.setattr(ranking, "_BINS", 3)
         # As on separate hosts, a partner brings all its columns to a prediction.
         patch.setattr(using, "with_used_columns", lambda part, whole: part)
         yield run, partial(in_memory, link_to=partial(_Tap, run))

@@ -20,9 +20,11 @@ from support.mpc_views import (
     FURTHER_OWNER,
     LABEL_OWNER,
     MATCHED,
+    OWNERS,
     PARTIES,
     PARTNER_ROWS,
     ROWS,
+    SAMPLED,
     World,
     applied,
     trained,
@@ -39,7 +41,7 @@ from vertree.core.errors import VertreeError
 from vertree.core.model.predictions import Question
 from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.jobs.predict import Prediction
-from vertree.core.protocols.mpc import disclosures, ensemble_prediction, forest, frames
+from vertree.core.protocols.mpc import disclosures, ensemble_prediction, forest, frames, selection
 from vertree.core.protocols.mpc.fine_bins import FineBins
 from vertree.core.protocols.mpc.join import Disguise
 from vertree.core.protocols.mpc.protocol import MPC
@@ -59,6 +61,7 @@ SETTINGS = {
         "weighted regression": BOOST | {"task": "regression", "weight": True},
         "counts": BOOST | {"loss": "poisson", "weight": True},
         "sampled": BOOST | {"subsample": 0.5, "colsample": 0.5, "monotone": True},
+        "best columns": BOOST | {"max_columns": 2, "trees": 1},
         "resumed": BOOST | {"resumed": True},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
         "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
@@ -81,6 +84,7 @@ JOBS = [
 TREE, BOOSTED, PREDICTION = ("tree", "train"), ("boosted", "train"), ("boosted", "predict")
 
 WORKING_BINS = 4
+BEST_COLUMNS = ("best columns", "train")
 REGROUPED = ("regrouped with weights", "train")
 
 BASE = World()
@@ -161,15 +165,22 @@ def steps_are_uniform(party, job, fixed_for=None):
     for pair in zip(*steps, strict=True):
         one, other = (np.frombuffer(data, np.uint8) for data in pair)
         # The join's steps are modulo each column's number of bins.
-        if len(one) == 2 * ROWS * len(bins) and WORKING_BINS <= one.view("<u2").max() < max(bins):
+        is_reduced = len(one) >= SAMPLED and len(one) % 2 == 0
+        top = int(one.view("<u2").max()) if is_reduced else FINE_BINS
+        if len(one) / len(bins) / 2 in (ROWS, SAMPLED) and WORKING_BINS <= top < max(bins):
             joins += 1
-            columns = (step.view("<u2").reshape(ROWS, -1).T for step in (one, other))
+            columns = (step.view("<u2").reshape(-1, len(bins)).T for step in (one, other))
             for column in zip(*columns, bins, strict=True):
                 assert_uniform_bins(*column)
             continue
-        # Regrouping's are modulo the number of fine bins, or that of the working bins.
-        if len(one) and len(one) % (2 * ROWS) == 0 and one.view("<u2").max() < FINE_BINS:
-            modulus = FINE_BINS if one.view("<u2").max() >= WORKING_BINS else WORKING_BINS
+        # Regrouping's and the slots' are modulo the number of fine bins, or of some working bins.
+        if top < FINE_BINS:
+            moduli = (
+                [WORKING_BINS, *bins, FINE_BINS]
+                if job == BEST_COLUMNS
+                else [WORKING_BINS, FINE_BINS]
+            )
+            modulus = min(modulus for modulus in moduli if modulus > top)
             assert_uniform_bins(one.view("<u2"), other.view("<u2"), modulus)
             continue
         for octets in (one[:-1], (one ^ other)[:-1]):  # Bits may leave the last byte part empty.
@@ -177,7 +188,10 @@ def steps_are_uniform(party, job, fixed_for=None):
             assert abs(ones - 4 * len(octets)) <= 6.5 * np.sqrt(2 * len(octets))
             pooled.append(octets)
     times = 2 if "subsample" in SETTINGS[job[0]] else 1  # Sorting by bucket masks the bins anew.
-    assert joins == times * (3 if party == COORDINATOR else 2) and len(pooled) > 10
+    expected = times * (3 if party == COORDINATOR else 2)
+    if job == BEST_COLUMNS:  # The sample is masked anew, after the partner passes its m on.
+        expected += 4 if party == COORDINATOR else 2
+    assert joins == expected and len(pooled) > 10
     assert_uniform(np.concatenate(pooled), 256)
 
 
@@ -259,6 +273,47 @@ def trees_hide_their_shapes(job):
     ]
     assert shapes == [{frames.complete(2)}, {frames.complete(1)}]
     lengths_do_not_depend_on_secrets(job, [STUMPS])
+
+
+def the_choice_of_columns_is_hidden():
+    """The label follows two columns of the label owner's, the evaluator's, or the further one's."""
+    runs = [
+        run_of(BEST_COLUMNS, World(causes=(f"{owner} a", f"{owner} b"), noise=0.2), OWNERS)
+        for owner in OWNERS
+    ]
+    chosen = [np.flatnonzero(run.model.coordinator.training_importance).tolist() for run in runs]
+    assert chosen == [[0, 1], [3, 4], [6, 7]]
+    for party in PARTIES:
+        first, *others = ([*outline(run, party)] for run in runs)
+        assert others == [first, first]
+
+
+def the_sample_shows_no_rows():
+    """Its places are unrelated between two runs that take the same rows."""
+    runs = (run_of(BEST_COLUMNS, BASE, [COORDINATOR], draw) for draw in (1, 2))
+    one, other = (sample_places(run) for run in runs)
+    assert one.sum() == other.sum() == SAMPLED and np.mean(one == other) < 0.65
+
+
+def sample_places(run):
+    """The dealer's half of the reveal is all of it, as the m of its own input is 0."""
+    half = revealed("SAMPLE", run.received(COORDINATOR))[0]
+    return np.unpackbits(np.frombuffer(half, np.uint8), count=ROWS)
+
+
+def the_sample_cannot_be_lined_up_with_the_rows():
+    """The coordinator has each row's m, and would find it again in what the partner passes on."""
+    run = run_of(BEST_COLUMNS)
+    size = 2 * ROWS * len(partners_bins(run))
+    sent = [message.data for message in only("Uniform", run.from_owner[EVALUATOR])]
+    joined, passed_on = (
+        {row.tobytes() for row in np.frombuffer(data, "<u2").reshape(ROWS, -1)}
+        for data in (
+            next(m for m in run.masked[COORDINATOR] if len(m) == size),
+            [data for data in sent if len(data) == size][1],
+        )
+    )
+    assert len(joined & passed_on) < ROWS / 100
 
 
 def a_further_owner_gets_only_sizes(job):
@@ -461,6 +516,18 @@ def test_a_partner_cannot_follow_the_rows_into_their_buckets():
     assert len(joined & by_bucket) < ROWS / 100
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        the_choice_of_columns_is_hidden,
+        the_sample_shows_no_rows,
+        the_sample_cannot_be_lined_up_with_the_rows,
+    ],
+)
+def test_max_columns_shows_neither_its_choice_nor_its_sample(check):
+    check()
+
+
 @pytest.mark.parametrize("name", SETTINGS)
 def test_training_tells_the_label_owner_only_its_conclusions(name):
     """Its own file and keys are the same in both runs, and all else differs."""
@@ -546,6 +613,15 @@ SAFEGUARDS = {
     "distinct blanks": (partial(positions_show_no_match, PREDICTION), with_one_blank_for_all),
     "a table's shuffle": (a_table_comes_in_a_secret_order, without_the_tables_shuffle),
     "a table's pad": (a_table_cannot_be_lined_up_with_the_rows, without_the_tables_pad),
+    "the masks of the selection": (
+        partial(steps_are_uniform, EVALUATOR, BEST_COLUMNS),
+        without_masks_in(selection, "_selected"),
+    ),
+    "a sample's shuffle": (the_sample_shows_no_rows, without_shuffles),
+    "a sample's pad": (
+        the_sample_cannot_be_lined_up_with_the_rows,
+        without_masks_in(Party, "passed_on"),
+    ),
     "complete trees": (
         partial(trees_hide_their_shapes, PREDICTION),
         with_frames_to_fit_the_trees,
@@ -621,6 +697,7 @@ def test_these_are_all_the_reveals_and_their_recipients():
             *told,
             "BUCKETS ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER",
         ),
+        BEST_COLUMNS: (*told, "ENOUGH_ROWS GRADES SAMPLE SAVINGS TABLE TARGET WINNER"),
         ("resumed", "train"): (
             "CONCLUSIONS ENOUGH_ROWS ROUNDS_SAVED",
             "ENOUGH_ROWS ROUNDS_SAVED",
