@@ -1,10 +1,15 @@
 """The audit on three tables, with one tree and with boosting, under every protocol.
 
 python benchmarks/leaks.py DATA_FOLDER [adult] [credit] [diabetes]
+python benchmarks/leaks.py DATA_FOLDER coalitions
+python benchmarks/leaks.py DATA_FOLDER jobs
 
 It fails unless every attack by a partner or the coordinator is within noise of its baseline under
 mpc, and at least one clearly succeeds under each other protocol. It also fails if one job's
 figures tell a label owner that chooses its inputs more than is promised.
+
+`coalitions` and `jobs` deal Adult's columns to four owners. The first measures each coalition, and
+fails where `mpc` gives one more or less than docs/security.md says. The second pools several jobs.
 """
 
 import sys
@@ -20,9 +25,10 @@ from sklearn.datasets import load_diabetes
 from workload import print_row
 
 from vertree.core.protocols.job_settings import JobSettings
+from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.settings.reading import ReadSettings
 from vertree.scenarios.audit.attacks import Attack
-from vertree.scenarios.audit.findings import configured, findings
+from vertree.scenarios.audit.findings import audit, configured, findings
 from vertree.scenarios.audit.recording import record
 from vertree.scenarios.local.messages import OwnerSetup
 
@@ -52,6 +58,20 @@ PROMISED = {
 }
 """The most that each attack on one job may gain under mpc, on 500 rows."""
 CHOSEN = (*PROMISED, "repeated_figures", "copied_columns", "guessed_ids", "edited_leaves")
+KEPT_OF_FOUR = 0.85
+JOBS = (1, 5, 20)
+UNMASKS = {
+    "labels+coordinator": ("matches", "customers", "bins", "unmatched_bins", "splits"),
+    "labels+first": ("matches", "bins", "splits"),
+    "coordinator+first": ("labels", "matches", "customers", "bins", "splits"),
+    "coordinator+further": ("matches", "customers", "splits"),
+    "labels+further": (),
+    "first+further": (),
+    "further+last": (),
+}
+"""What each coalition gets in full under mpc. Of the rest it must get no more than chance."""
+HINTED = ("coordinator+further", "labels")
+"""The exception, since that owner's splits say something of the labels."""
 
 Halves = tuple[pd.DataFrame, pd.DataFrame]
 """The label owner's columns with the label `y`, and the partner's, for the same rows."""
@@ -83,17 +103,23 @@ TABLES: dict[str, Callable[[Path], Halves]] = {
 }
 
 
-def scores(
-    halves: Halves, settings: JobSettings, kept: float, attacks: dict[str, Attack]
-) -> dict[tuple[str, str], Any]:
-    """Return the scores by party and attack, when each owner keeps a random fraction of rows."""
+def owners_of(frames: dict[str, pd.DataFrame], kept: float) -> list[OwnerSetup]:
+    """Give each owner a random fraction of the rows of its frame."""
     chance = np.random.default_rng(0)
     owners = []
-    for name, frame in zip(("labels", "partner"), halves, strict=True):
+    for name, frame in frames.items():
         rows = frame.assign(id=np.arange(len(frame)))[chance.random(len(frame)) < kept]
         reading = ReadSettings(id=("id",), label="y" if "y" in frame else None)
         data = pa.Table.from_pandas(rows, preserve_index=False)
         owners.append(OwnerSetup(name=name, data=data, reading=reading))
+    return owners
+
+
+def scores(
+    halves: Halves, settings: JobSettings, kept: float, attacks: dict[str, Attack]
+) -> dict[tuple[str, str], Any]:
+    """Return the scores by party and attack, when each owner keeps a random fraction of rows."""
+    owners = owners_of(dict(zip(("labels", "partner"), halves, strict=True)), kept)
     found = findings(record(settings, owners), attacks)
     if found["faults"]:
         sys.exit(f"an attack failed: {found['faults']}")
@@ -150,6 +176,57 @@ def other_trials() -> None:
         print_row(attack, f"{rows:,} rows", text_of(score))
 
 
+def four_owners(folder: Path) -> list[OwnerSetup]:
+    """Deal Adult's columns in turn, so that each owner has some that bear on the label."""
+    table = pd.concat(adult(folder), axis=1)
+    columns = table.drop(columns="y")
+    names = ("labels", "first", "further", "last")
+    frames = {name: columns.iloc[:, place::4] for place, name in enumerate(names)}
+    return owners_of(frames | {"labels": frames["labels"].assign(y=table["y"])}, KEPT_OF_FOUR)
+
+
+def measure_coalitions(folder: Path) -> None:
+    """Print what each coalition learns from one job, under each protocol."""
+    owners = four_owners(folder)
+    coalitions = [name.split("+") for name in UNMASKS]
+    missed = []
+    for protocol, learner in [("mpc", "boost"), *product(PROTOCOLS.builtin, ["cart"])]:
+        trees = {"trees": TREES} if learner == "boost" else {}
+        settings = JobSettings().with_settings(protocol=protocol, learner=learner, **trees)
+        found = audit(settings, owners, coalitions=coalitions)
+        print(f"\n{protocol}, {learner}: attack / baseline")
+        print_row("coalition", *found["aims"])
+        for name, unmasked in UNMASKS.items():
+            by_aim = {aim: found["parties"][name].get(aim) for aim in found["aims"]}
+            print_row(name, *(text_of(score) if score else "" for score in by_aim.values()))
+            for aim, score in by_aim.items():
+                if protocol != "mpc" or not score or (name, aim) == HINTED:
+                    continue
+                noise = STANDARD_ERRORS * score.get("standard_error", 0)
+                is_chance = score["attack"] <= score["baseline"] + noise
+                if not (score["attack"] == 1 if aim in unmasked else is_chance):
+                    missed.append(f"{name}, {learner}, {aim}")
+    if missed:
+        sys.exit(f"not as promised: {'; '.join(missed)}")
+
+
+def measure_jobs(folder: Path) -> None:
+    """Print what the parties, and the coalitions that cannot unmask, gain from more jobs."""
+    owners = four_owners(folder)
+    attacks = {name: attack for name, attack in configured({}).items() if attack.pools_jobs}
+    coalitions = [name.split("+") for name in UNMASKS if "further" in name]
+    for protocol in ("mpc", "shuffle"):
+        settings = JobSettings().with_settings(protocol=protocol, test_fraction=0.25)
+        first, *further = (record(settings.changed(seed=seed), owners) for seed in range(JOBS[-1]))
+        columns = [findings(first, attacks, further[: jobs - 1], coalitions) for jobs in JOBS]
+        print(f"\n{protocol}, one tree: attack / baseline")
+        print_row("party", "attack", *(f"{jobs} jobs" for jobs in JOBS))
+        for party, by_attack in columns[0]["parties"].items():
+            for attack in (name for name, score in by_attack.items() if isinstance(score, dict)):
+                texts = (text_of(found["parties"][party][attack]) for found in columns)
+                print_row(party, attack, *texts)
+
+
 def main(folder: Path, names: list[str]) -> None:
     missed = [
         miss for name in names or TABLES for miss in chosen_inputs(name, TABLES[name](folder))
@@ -199,4 +276,9 @@ def main(folder: Path, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    if sys.argv[2:] == ["coalitions"]:
+        measure_coalitions(Path(sys.argv[1]))
+    elif sys.argv[2:] == ["jobs"]:
+        measure_jobs(Path(sys.argv[1]))
+    else:
+        main(Path(sys.argv[1]), sys.argv[2:])

@@ -37,6 +37,9 @@ class Attack(ABC):
     also_coordinates: ClassVar[bool] = False
     """Whether the party needs the coordinator's `evidence` too. It then runs only under protocols
     that let this role coordinate."""
+    pools_jobs: ClassVar[bool] = True
+    """Whether it is run on each of several jobs, and scored on all its clues together. If not, it
+    sees only the first job."""
     options: ClassVar[type[Options]] = Options
 
     def __init__(self, settings: Options) -> None:
@@ -204,6 +207,7 @@ class SolvedRows(Attack):
     every column."""
 
     aim = "the others' whole binned rows with IDs, if it also coordinates"
+    pools_jobs = False
     role = "label owner"
     also_coordinates = True
 
@@ -244,6 +248,7 @@ class HeldOutPaths(Attack):
     """A held-out row's score is a sum of grades, and may fit only one way through the trees."""
 
     aim = "held-out rows' leaves in every tree, without IDs, from their scores"
+    pools_jobs = False
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
@@ -260,6 +265,7 @@ class TokenLabels(Attack):
     """The coordinator has a token for each row, and must not be able to put a label beside it."""
 
     aim = "the label of each token, from any list that it received"
+    pools_jobs = False
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:
@@ -276,6 +282,7 @@ class TokenIds(Attack):
     """The coordinator learns which tokens match, and must not be able to tell whose they are."""
 
     aim = "which of the label owner's IDs matched, given that list"
+    pools_jobs = False
     role = "coordinator"
 
     def run(self, view: View, examiner: Examiner) -> Score | None:

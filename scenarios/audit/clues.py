@@ -52,7 +52,7 @@ def trails_in_view(view: View, first_tree_only: bool = False) -> list[Trail]:
     return trails + trails_of(lists_for_own_rows(view))
 
 
-def trails_of(lists: Iterable[Ints]) -> list[Trail]:
+def trails_of(lists: Iterable[Ints | Floats]) -> list[Trail]:
     """Return trails that group rows by each (rows,) list's values, signs, and high or low half.
 
     The sign is tried because a gradient's sign is the label.

@@ -18,11 +18,12 @@ from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.protocol import PROTOCOLS
 from vertree.core.render.summary import Json
 from vertree.core.system.arrays import Flags, Floats, Ints
-from vertree.core.tables.table import Column
+from vertree.core.tables.table import Column, Table
 from vertree.scenarios.audit.chosen.jobs import ColumnNumber, Ids, Jobs, Pool, PooledJobs
 from vertree.scenarios.audit.clues import Trail
 from vertree.scenarios.audit.guessing import Guesser, auc, standard_error
 from vertree.scenarios.audit.labelled import whole_trees
+from vertree.scenarios.audit.people import places_among
 from vertree.scenarios.audit.recording import Recording
 from vertree.scenarios.audit.view import View
 
@@ -41,7 +42,7 @@ class Score:
     measure: Literal["auc", "share"] = "share"
     """AUC where one of two values is guessed, and otherwise the fraction of rows that are right."""
     standard_error: float | None = None
-    """The standard error of the AUC of a guess that knows nothing."""
+    """The standard error of the score of a guess that knows nothing."""
     wrong: int | None = None
     """The number of records that an attack claimed, and that no row has."""
     granted: float | None = None
@@ -53,14 +54,14 @@ class Examiner:
 
     Trails and hints cover the rows of the view's `table`. For the coordinator, those are the label
     owner's. A *hint* is a (rows,) number that may rise or fall with the secret. A score is None if
-    all the scored rows have the same secret.
+    all the scored rows have the same secret. Secrets are the true values, before any noise.
     """
 
     def __init__(self, settings: JobSettings, recording: Recording) -> None:
         self._settings = settings
         self._files = recording.files
         self._views = recording.views
-        self._tables = {name: file.table() for name, file in self._files.items()}
+        self._tables = {name: file.aligned(file.truth) for name, file in self._files.items()}
         self._label_owner = next(name for name, table in self._tables.items() if table.label)
         labelled = self._files[self._label_owner]
         self._ids = self._tables[self._label_owner].ids
@@ -107,7 +108,9 @@ class Examiner:
         With more than two classes it is the mean over the commonest, each against the rest. If all
         the scored rows have one class there is nothing to rank, and both figures are 0.5.
         """
-        guesser, known, unknown = self._guesser(view, trails, hints)
+        return self._labels_by(*self._guesser(view, trails, hints))
+
+    def _labels_by(self, guesser: Guesser, known: Ints, unknown: Ints) -> Score:
         classes = self._classes()
         commonest = [number for number, _ in Counter(classes[self._train].tolist()).most_common()]
         secrets = sorted(commonest[:_MOST_CLASSES])
@@ -128,7 +131,7 @@ class Examiner:
         places = places[places != ABSENT]
         is_number = not isinstance(self._files[self._label_owner].dataset.labels, ClassLabels)
         used = hints[:1] if is_number else hints
-        score = _unaided(sum((hint[places] for hint in used), np.zeros(len(places))), is_rarest)
+        score = unaided(sum((hint[places] for hint in used), np.zeros(len(places))), is_rarest)
         if score and is_number:
             return replace(score, attack=max(score.attack, 1 - score.attack))
         return score
@@ -166,7 +169,7 @@ class Examiner:
         """
         assert view.offered is not None
         known, unknown = self._divide(view.offered.ids)
-        guesser = Guesser(view.offered, known, unknown, trails, hints)
+        guesser = Guesser(self._true_values(view, view.offered), known, unknown, trails, hints)
         return _scored(guesser, self._matched(view.party, view.offered.ids), known, unknown)
 
     def matches_unaided(self, view: View, ranking: Floats) -> Score | None:
@@ -175,16 +178,17 @@ class Examiner:
         It covers an owner's offered rows or, for the coordinator, the label owner's in file order.
         """
         if view.offered:
-            return _unaided(ranking, self._matched(view.party, view.offered.ids))
+            return unaided(ranking, self._matched(view.party, view.offered.ids))
         dataset = self._files[self._label_owner].dataset
         ids = dataset.table.ids[dataset.usable]
-        return _unaided(ranking, self._matched(self._label_owner, ids))
+        return unaided(ranking, self._matched(self._label_owner, ids))
 
     def records(self, claimed: Collection[tuple[int, ...]]) -> Score:
         """The distinct records that are named in full, by every column's bin, per training row."""
-        truth = set(map(tuple, self._bins(self._files).tolist()))
-        right = len(truth & set(claimed))
-        return Score(right / len(self._train), 0.0, wrong=len(claimed) - right)
+        of_training = set(map(tuple, self._bins(self._files, self._train).tolist()))
+        of_all = set(map(tuple, self._bins(self._files, np.arange(len(self._ids))).tolist()))
+        right = len(of_training & set(claimed))
+        return Score(right / len(self._train), 0.0, wrong=len(set(claimed) - of_all))
 
     def held_out_paths(self, claimed: Mapping[int, tuple[int, ...]], hidden_bits: int) -> Score:
         """Return the fraction of held-out rows whose leaf in every boosted tree is named.
@@ -210,7 +214,8 @@ class Examiner:
 
         The baseline gives every row the commonest record.
         """
-        truth = self._bins(name for name in self._files if name != self._label_owner)
+        partners = (name for name in self._files if name != self._label_owner)
+        truth = self._bins(partners, self._train)
         is_right = (guesses[self._places(view)[self._train]] == truth).all(axis=1)
         commonest = np.unique(truth, axis=0, return_counts=True)[1].max()
         return Score(float(is_right.mean()), float(commonest / len(truth)))
@@ -220,12 +225,12 @@ class Examiner:
         rows = np.flatnonzero(self._matched(self._label_owner, self._ids))
         return np.asarray(rows[np.argsort(self._ids[rows])])
 
-    def _bins(self, owners: Iterable[str]) -> Ints:
-        """Return the true bins of these owners' columns, as a (training rows, columns) array."""
+    def _bins(self, owners: Iterable[str], rows: Ints) -> Ints:
+        """Return the true (rows, columns) bins of these owners, for some of the job's rows."""
         files = (self._files[name] for name in owners)
-        binned = (file.dataset.binned().take(file.rows[self._train]) for file in files)
+        binned = (file.true_bins().take(file.rows[rows]) for file in files)
         bins = [column for owner_columns in binned for column in owner_columns.bins]
-        return np.array(bins, np.int64).reshape(len(bins), len(self._train)).T
+        return np.array(bins, np.int64).reshape(len(bins), len(rows)).T
 
     def _classes(self) -> Ints:
         """Return the class of each of the job's rows. A number's is whether it is
@@ -235,7 +240,7 @@ class Examiner:
         labels = file.dataset.labels
         assert label is not None
         if isinstance(labels, ClassLabels):
-            return np.asarray(labels.classes[file.rows])
+            return np.unique(label.values, return_inverse=True)[1]
         return _two_valued(label).astype(np.int64)
 
     def _matched(self, party: str, ids: Iterable[str]) -> Flags:
@@ -259,7 +264,15 @@ class Examiner:
         """Return a guesser for a party, and the known and unknown rows of the job that it has."""
         places = self._places(view)
         known, unknown = (rows[places[rows] != ABSENT] for rows in (self.known, self.unknown))
-        return Guesser(view.table, places[known], places[unknown], trails, hints), known, unknown
+        table = view.table and self._true_values(view, view.table)
+        return Guesser(table, places[known], places[unknown], trails, hints), known, unknown
+
+    def _true_values(self, view: View, rows: Table) -> Table:
+        """Return some of an owner's rows as it knows them itself, which is without its noise."""
+        file = self._files[view.party]
+        if not file.dataset.alphabets:
+            return rows
+        return file.truth.take(places_among(file.truth.ids, rows.ids))
 
     def _divide(self, ids: Iterable[str]) -> list[Ints]:
         """Divide the places of `ids` into known and unknown ones.
@@ -278,7 +291,8 @@ def _scored(guesser: Guesser, secret: Flags, known: Ints, unknown: Ints) -> Scor
     return Score(attack, baseline, measure="auc", standard_error=standard_error(truth))
 
 
-def _unaided(ranking: Floats, truth: Flags) -> Score | None:
+def unaided(ranking: Floats, truth: Flags) -> Score | None:
+    """Score a (rows,) ranking that was made without any known row, unless all rows are alike."""
     if truth.all() or not truth.any():
         return None
     return Score(auc(ranking, truth), 0.5, measure="auc", standard_error=standard_error(truth))

@@ -1,6 +1,6 @@
 """A run with the parties joined in memory, keeping every message and every key."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,12 +10,17 @@ from google.protobuf.message import Message
 
 from vertree.core.crypto.agreement import Keys
 from vertree.core.crypto.identity import Certificate, Identity
+from vertree.core.crypto.paillier.scheme import PrivateKey
 from vertree.core.crypto.tokens import sorted_tokens
 from vertree.core.model.storage import Model
-from vertree.core.prepare.dataset import ABSENT, Dataset
+from vertree.core.prepare.alphabets import UNLISTED
+from vertree.core.prepare.dataset import ABSENT, BinnedColumns, Dataset
 from vertree.core.prepare.folds import schedule
+from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids, reordered
+from vertree.core.prepare.noise import Noise
+from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.terms import Terms
 from vertree.core.settings.base import COORDINATOR
@@ -23,13 +28,11 @@ from vertree.core.system.arrays import Ints
 from vertree.core.tables.table import Table
 from vertree.core.tree.grower import Splitter
 from vertree.core.tree.layout import ColumnLayout
-from vertree.core.tree.splitters import (
-    CandidateSplitter,
-)
+from vertree.core.tree.splitters import CandidateSplitter, HistogramSplitter
 from vertree.parties.site import Admission
 from vertree.scenarios.audit.evidence import SeenTree, Watched
 from vertree.scenarios.audit.labelled import labelled
-from vertree.scenarios.audit.view import View, unpacked
+from vertree.scenarios.audit.view import Traffic, View, unpacked
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.local.roles import LocalAdmission, LocalSite
@@ -65,10 +68,24 @@ class AlignedFile:
 
     dataset: Dataset
     rows: Ints
+    truth: Table
+    """The dataset's table before any noise. Attacks are scored on these values."""
 
-    def table(self) -> Table:
-        """Return the table in the job's order. A row that it lacks has missing values and no ID."""
-        table = self.dataset.table.take(self.rows)
+    def true_bins(self) -> BinnedColumns:
+        """Return the bins that all the file's rows would be in, if no noise had moved them."""
+        binned = self.dataset.binned()
+        alphabets = {alphabet.column: alphabet for alphabet in self.dataset.alphabets}
+        bins = list(binned.bins)
+        for place, column in enumerate(self.truth.columns):
+            if alphabet := alphabets.get(column.name):
+                symbols = alphabet.symbols_of(column)
+                symbols[symbols == UNLISTED] = alphabet.filled
+                bins[place] = binned.cuts[place].of(alphabet.column_of(symbols, column).values)
+        return replace(binned, bins=tuple(bins))
+
+    def aligned(self, whole: Table) -> Table:
+        """Put the file's table in the job's order. A row that it lacks has no values and no ID."""
+        table = whole.take(self.rows)
         absent = self.rows == ABSENT
         blanked = (
             replace(
@@ -94,29 +111,42 @@ class Recording:
     """The truth, which only an examiner may read."""
 
 
-def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
-    """Train under the real protocol, and return the result with every party's view."""
+def record(
+    settings: JobSettings, owners: Sequence[OwnerSetup], noise_seed: int | None = None
+) -> Recording:
+    """Train under the real protocol, and return the result with every party's view.
+
+    Any noise follows from `noise_seed`, or else the job's seed. Jobs with one `noise_seed` have the
+    same noise, as all of a deployed owner's do.
+    """
+    guards = Guards(noise=Noise(settings.seed if noise_seed is None else noise_seed))
     given = settings
     settings, _ = given.for_local_job()
     taps = {owner.name: Tap() for owner in owners}
     keys: dict[str, Keys] = {}
     seen: dict[int, list[SeenTree | None]] = defaultdict(list)
+    private_keys: list[PrivateKey] = []
 
     def watched(splitter: Splitter) -> Splitter:
+        if isinstance(splitter, HistogramSplitter):
+            held = getattr(splitter.source, "__dict__", {}).values()
+            private_keys.extend(key for key in held if isinstance(key, PrivateKey))
         fold = sum(isinstance(message, Prepare) for message in taps[owners[0].name].to_owner) - 1
         watching = Watched(splitter) if isinstance(splitter, CandidateSplitter) else None
         seen[fold].append(watching.seen if watching else None)
         return watching or splitter
 
-    site_of = partial(_KeyKeepingSite, keys)
+    site_of = partial(_KeyKeepingSite, keys, guards)
     backend = partial(in_memory, site_of=site_of, link_to=taps.__getitem__, watcher=watched)
     result = train(given, owners, backend)
     used = settings.spelled_out()
     datasets = {
-        owner.name: Dataset.read(owner.data, used, owner.reading, owner.name) for owner in owners
+        owner.name: Dataset.read(owner.data, used, owner.reading, owner.name, guards)
+        for owner in owners
     }
     _pair_keys(list(datasets.values()))
-    views, files = _owners_views(settings, result.model, datasets, taps, keys)
+    truths = {owner.name: _without_noise(datasets[owner.name], owner) for owner in owners}
+    views, files = _owners_views(settings, result.model, datasets, truths, taps, keys)
     by_fold = [seen[fold] for fold in range(len(schedule(settings)))]
     is_opaque = any(tree is None for trees in by_fold for tree in trees)
     part = result.model.whole()[0]
@@ -132,6 +162,8 @@ def record(settings: JobSettings, owners: Sequence[OwnerSetup]) -> Recording:
         partners_columns=[
             column for column, (owner, _) in enumerate(places) if owner != part.label_owner
         ],
+        traffic=dict(ChainMap(*(dict(view.traffic) for view in views.values()))),
+        private_key=private_keys[-1] if private_keys else None,
     )
     return Recording(result, views, files)
 
@@ -147,10 +179,21 @@ def _pair_keys(datasets: Sequence[Dataset]) -> None:
         )
 
 
+def _without_noise(dataset: Dataset, owner: OwnerSetup) -> Table:
+    """Return the dataset's table with the values that its file has."""
+    if not dataset.alphabets:
+        return dataset.table
+    read, _ = read_for_training(owner.data, owner.reading, owner.name)
+    by_name = {column.name: column for column in read.columns}
+    columns = tuple(by_name[column.name] for column in dataset.table.columns)
+    return replace(dataset.table, columns=columns, label=read.label)
+
+
 def _owners_views(
     settings: JobSettings,
     model: Model,
     datasets: Mapping[str, Dataset],
+    truths: Mapping[str, Table],
     taps: Mapping[str, Tap],
     keys: Mapping[str, Keys],
 ) -> tuple[dict[str, View], dict[str, AlignedFile]]:
@@ -165,7 +208,7 @@ def _owners_views(
     ids = [dataset.table.ids for dataset in datasets.values()]
     joined = joined_rows(ids, keys[label_owner].me, offered[label_owner], settings.join)
     rows = dict(zip(datasets, joined, strict=True))
-    files = {name: AlignedFile(datasets[name], file_rows) for name, file_rows in rows.items()}
+    files = {name: AlignedFile(datasets[name], rows[name], truths[name]) for name in rows}
     is_open = any(isinstance(message, Align) for message in taps[label_owner].to_owner)
     views = {}
     for name, tap in taps.items():
@@ -178,9 +221,15 @@ def _owners_views(
             tap.to_owner,
             tap.from_owner,
             [keys[name].group, *keys[name].pairs.values()],
-            files[name].table() if is_open else offered_table,
+            files[name].aligned(datasets[name].table) if is_open else offered_table,
             offered_table,
+            traffic={keys[name].me: Traffic(tap.to_owner, tap.from_owner)},
+            keyring=keys[name],
+            key_order=key_order,
         )
+        if not is_open and not (name == label_owner and settings.join == "left"):
+            # A dataset keeps its first bins, which at the owner depended on how many rows matched.
+            datasets[name].binned(views[name].matched)
     extras = labelled(model, datasets, offered[label_owner], rows if is_open else None)
     views[label_owner] = replace(views[label_owner], labelled=extras)
     return views, files
@@ -188,10 +237,16 @@ def _owners_views(
 
 class _KeyKeepingSite(LocalSite):
     def __init__(
-        self, keys: dict[str, Keys], setup: OwnerSetup, identity: Identity, pins: list[Certificate]
+        self,
+        keys: dict[str, Keys],
+        guards: Guards,
+        setup: OwnerSetup,
+        identity: Identity,
+        pins: list[Certificate],
     ) -> None:
         super().__init__(setup, identity, pins)
         self._keys = keys
+        self._guards = guards
 
     def admit(self, terms: Terms) -> Admission:
         name = self.name
@@ -201,4 +256,5 @@ class _KeyKeepingSite(LocalSite):
             def check_roles(self, keys: Keys) -> None:
                 kept[name] = keys
 
-        return KeyKeeping(**vars(super().admit(terms)))
+        admission = KeyKeeping(**vars(super().admit(terms)))
+        return replace(admission, source=replace(admission.source, guards=self._guards))

@@ -1,8 +1,8 @@
 """A party's view: all that it holds, receives and sends in one job. Attacks read nothing else."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
 import numpy as np
@@ -10,7 +10,8 @@ from google.protobuf import symbol_database
 from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
 
-from vertree.core.crypto.agreement import SharedKey
+from vertree.core.crypto.agreement import Keys, SharedKey
+from vertree.core.crypto.paillier.scheme import PrivateKey
 from vertree.core.errors import ProtocolError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.prepare.folds import Use
@@ -25,6 +26,14 @@ from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Sealed
 from vertree.wire.generated.job_pb2 import Align, Division, Overlap, Prepare, Prepared
 from vertree.wire.generated.mpc_pb2 import Matched
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The messages between the coordinator and one owner, in order."""
+
+    to_owner: Sequence[Message]
+    from_owner: Sequence[Message]
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,14 @@ class View:
     """By fold, the coordinator's trees. None if its splitter is of a kind that hides them."""
     partners_columns: Sequence[int] = ()
     """Beside `evidence`: the numbers of the columns that are not the label owner's."""
+    traffic: Mapping[int, Traffic] = field(default_factory=dict)
+    """The messages again, by the owner's number in the job. Only the coordinator has several."""
+    keyring: Keys | None = None
+    """An owner's `keys` by whom it shares them with, and its number."""
+    key_order: Sequence[int] = (0,)
+    """The order in which the parts of the IDs in `offered` are hashed."""
+    private_key: PrivateKey | None = None
+    """Under `paillier`, the coordinator's key for the last fold."""
 
     @property
     def matched(self) -> int:

@@ -75,6 +75,7 @@ class _ByTrials(Attack):
     """An attack on a yes-or-no secret of each row, which is scored as the mean AUC of trials."""
 
     role: ClassVar[Role] = "label owner"
+    pools_jobs = False
     options: ClassVar[type[Options]] = TrialOptions
     settings: TrialOptions
 
@@ -335,6 +336,7 @@ class _ByAnswers(Attack):
     """An attack that asks about all the label owner's rows, and is scored like `LeafValues`."""
 
     role: ClassVar[Role] = "label owner"
+    pools_jobs = False
 
     @abstractmethod
     def answers(self, jobs: Jobs, ids: Ids, examiner: Examiner) -> Sequence[Ints]:

@@ -20,13 +20,27 @@ from vertree.cli.flags import (
 )
 from vertree.cli.output import print_json, print_table, say_notes, showing_progress
 
+_COALITION_TEXT = (
+    "Decimals are AUC, where 0.5 is a blind guess, and per cents are of the cells or the splits.\n"
+    "The baseline is what luck or the members' own columns reach. A stronger attack may reach more."
+)
+
 
 @flags(job=JOB, tree=TREE, owners=without(OWNERS, "positive", "reasons"))
 def audit(
     scenario: ScenarioPath,
     *,
+    coalition: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PARTY,PARTY", help="Attack as these parties together. May be repeated."
+        ),
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option(min=1, help="Pool the views of this many jobs, each with the next seed.")
+    ] = 1,
     export: Annotated[
-        Path | None, typer.Option(help="Save each party's view in this folder, unsealed.")
+        Path | None, typer.Option(help="Save the first job's views in this folder, unsealed.")
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -45,7 +59,6 @@ def audit(
     from vertree.core.system.folders import new_folder
     from vertree.scenarios.audit import findings
     from vertree.scenarios.audit.export import INDEX_FILE, VIEW_FILES, write_views
-    from vertree.scenarios.audit.recording import record
     from vertree.scenarios.reports import tables
     from vertree.scenarios.scenario import load_scenario
     from vertree.scenarios.train import setups_of
@@ -54,11 +67,11 @@ def audit(
     attack_options = take_attack_options(settings)
     job, tree = job_and_tree(settings, job, tree)
     loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
-    attacks = findings.configured(attack_options)
+    coalitions = [[name.strip() for name in text.split(",")] for text in coalition or ()]
+    planned = findings.Audit(loaded.settings, setups_of(loaded), attack_options, jobs, coalitions)
     saving = new_folder(export, overwrite, INDEX_FILE, VIEW_FILES) if export else nullcontext()
     with saving as folder, showing_progress("recording a run, and attacking it"):
-        recording = record(loaded.settings, setups_of(loaded))
-        found = findings.findings(recording, attacks)
+        recording, found = planned.run()
         if folder:
             write_views(recording.views, folder)
     say_notes(recording.result.notes)
@@ -67,9 +80,10 @@ def audit(
     else:
         known = found["rows"]["known"]
         scored = found["rows"]["scored"]
-        print(f"{found['protocol']}: knowing {known:,} rows, scored on {scored:,}\n")
+        pooled = f", {jobs} jobs together" if jobs > 1 else ""
+        print(f"{found['protocol']}{pooled}: knowing {known:,} rows, scored on {scored:,}\n")
         print_table(tables.audit(found), text_columns=2)
-        print(tables.AUDIT_TEXT)
+        print(_COALITION_TEXT if coalitions else tables.AUDIT_TEXT)
     if found["faults"]:
         failed = {fault["attack"]: fault["error"] for fault in found["faults"]}
         raise VertreeError(

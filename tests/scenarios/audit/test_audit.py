@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,9 +19,10 @@ from vertree.core.crypto.randomness import Stream
 from vertree.core.protocols.shuffle import pad_of
 from vertree.core.tree.grower import Splitter
 from vertree.parties.protocols import shuffle as owners_shuffle
+from vertree.parties.protocols.plain import PlainOwner
 from vertree.scenarios.audit.attacks import LabelInference
 from vertree.scenarios.audit.export import write_views
-from vertree.scenarios.audit.findings import configured, findings
+from vertree.scenarios.audit.findings import audit, configured, findings
 from vertree.scenarios.audit.guessing import auc
 from vertree.scenarios.audit.recording import record
 from vertree.wire import convert
@@ -275,6 +277,73 @@ def test_a_faulty_attack_does_not_stop_the_others():
     found = findings(record(settings_of(protocol="plain"), setups(rare_class(200), 2)), attacks)
     assert found["faults"] == [{"party": "owner2", "attack": "faulty", "error": "KeyError('oops')"}]
     assert found["parties"]["owner2"]["label_inference"]["attack"] == 1
+
+
+def with_noise(owners, name, **noise):
+    return [
+        owner.model_copy(update={"reading": owner.reading.changed(noise=noise)})
+        if owner.name == name
+        else owner
+        for owner in owners
+    ]
+
+
+def even_classes(rows=600):
+    """The second owner's columns say nothing of the label."""
+    values = np.random.default_rng(0).normal(size=(rows, 4))
+    return setups(numbers(values, values[:, 0] > 0), 2)
+
+
+def labels_read(owners, jobs, **settings):
+    chosen = settings_of(protocol="plain", max_depth=1, **settings)
+    only = {"label_inference": on_the_view()["label_inference"]}
+    with patch("vertree.scenarios.audit.findings.configured", return_value=only):
+        found = audit(chosen, owners, jobs=jobs)
+    assert found["jobs"] == jobs and found["faults"] == []
+    return found["parties"]["owner2"]["label_inference"]["attack"]
+
+
+def test_jobs_together_average_out_noise_that_is_drawn_afresh(monkeypatch):
+    chance = np.random.default_rng(0)
+
+    def flipped(owner, targets):
+        return targets.relabelled(targets.classes ^ (chance.random(len(targets.classes)) < 0.25))
+
+    monkeypatch.setattr(PlainOwner, "disguised", flipped)
+    assert labels_read(even_classes(), 1) < 0.82
+    assert labels_read(even_classes(), 7, test_fraction=0.2) > 0.88
+
+
+def test_attacks_are_scored_on_true_labels_and_more_jobs_have_the_same_noise():
+    """An ε of 1 keeps 73% of the labels. A partner's own columns can add a little by luck."""
+    owners = with_noise(even_classes(), "owner1", y=1.0)
+    assert 0.65 < labels_read(owners, 1) < 0.8
+    assert 0.65 < labels_read(owners, 7) < 0.8
+
+
+def test_the_coordinator_pools_the_records_of_several_jobs():
+    table = numbers(np.random.default_rng(0).normal(size=(100, 4)), [0, 1, *[2, 3] * 49])
+    owners = setups(table, 2)
+    blind, seeing = (
+        record(settings_of(protocol=protocol, max_depth=1, min_leaf=1), owners)
+        for protocol in ("plain", "shuffle")
+    )
+    attack = {"pinned": on_the_view()["pinned_rows"]}
+    assert findings(blind, attack)["parties"]["coordinator"]["pinned"]["attack"] == 0
+    assert findings(blind, attack, [seeing])["parties"]["coordinator"]["pinned"]["attack"] == 0.02
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("protocol", ["mpc", "plain"])
+def test_every_attack_copes_with_several_jobs(protocol):
+    owners = overlapping(quantity())
+    first, second = (
+        record(settings_of(protocol=protocol, max_depth=2, test_fraction=0.25, seed=seed), owners)
+        for seed in (0, 1)
+    )
+    found = findings(first, on_the_view(), [second])
+    assert found["faults"] == [] and found["jobs"] == 2
+    assert is_noise(found["parties"]["owner2"]["matched_ids"]) == (protocol == "mpc")
 
 
 def test_an_exported_view_is_enough_for_an_attack(tmp_path):

@@ -1,0 +1,1 @@
+"""What several parties learn by pooling their views."""
