@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """The objects of one kind. Each is imported when it is first asked for.
+    """The objects of one kind. Each is imported when it is first asked for, and a plug-in checked.
 
     A name that is not registered is an `InputError`, so no caller needs a default case.
     """
@@ -53,14 +53,27 @@ class Registry(Generic[T]):
 
     def _load(self, name: str) -> T:
         path = self.path(name)
+        return cast(T, resolve_name(path) if name in self.builtin else self._plugin(name, path))
+
+    def _plugin(self, name: str, path: str) -> object:
+        """Import and check another package's object, or raise an `InputError` that says why not."""
+        from vertree.core.settings.plugin_checks import first_flaw
+        from vertree.core.settings.plugin_faults import place_errors_of, with_place
+
+        package = path.partition(":")[0].partition(".")[0]
         base = resolve_name(self._base)
         try:
             found = resolve_name(path)
-        except Exception as error:
-            raise InputError(f"cannot load the {self.kind} {name} from {path}: {error!r}") from None
-        if not issubclass(found if isinstance(found, type) else type(found), base):
-            raise InputError(f"{path} is not a vertree.plugins.{self.kind.title()}")
-        return cast(T, found)
+            if issubclass(found if isinstance(found, type) else type(found), base):
+                flaw = first_flaw(self.kind, found)
+            else:
+                flaw = f"{path} is not a vertree.plugins.{self.kind.title()}"
+        except (Exception, SystemExit) as error:
+            flaw = with_place(error, package)
+        if flaw:
+            raise InputError(f"cannot load the {self.kind} {name} from {path}: {flaw}")
+        place_errors_of(package)
+        return found
 
     @cached_property
     def _plugins(self) -> dict[str, set[str]]:

@@ -27,7 +27,7 @@ from vertree.parties.protocols.paillier import PaillierOwner
 from vertree.parties.protocols.plain import PlainOwner
 from vertree.parties.protocols.shuffle import ShuffleOwner
 from vertree.scenarios.audit.attacks import Attack
-from vertree.scenarios.audit.clues import Trail
+from vertree.scenarios.audit.clues import Trail, trails_in_view
 from vertree.scenarios.audit.examiner import Examiner, Score
 from vertree.scenarios.audit.view import View
 from vertree.wire.convert import read_histogram, read_numbers, write_histogram, write_numbers
@@ -83,6 +83,7 @@ __all__ = [
     "expect",
     "read_histogram",
     "read_numbers",
+    "trails_in_view",
     "write_histogram",
     "write_numbers",
 ]

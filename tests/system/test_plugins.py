@@ -3,16 +3,21 @@
 import csv
 import json
 import os
+import re
+import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 from distributed import LocalCluster
 from sklearn.datasets import load_wine
 
-from support import ROOT, need_example, one_line_error, vertree, vertree_json
+from support import ROOT, need_example, one_line_error, vertree, vertree_json, wide
 from support.forked import path_with
 from support.tables import without_owners
 from vertree import InputError, VerticalTreeClassifier
+from vertree.scenarios.data.demo import write_demo
 
 EXAMPLES = ROOT / "scenarios" / "examples"
 WINE = EXAMPLES / "wine" / "scenario.toml"
@@ -241,8 +246,9 @@ def faulty(site):
         (("run", WINE, "--protocol", "broken"), "cannot load the protocol broken from broken:X"),
         (("run", WINE, "--protocol", "odd"), "odd:THING is not a vertree.plugins.Protocol"),
         (("run", WINE, "--protocol", "twice"), "both claim to be the protocol twice"),
+        ((*FIT, "--learner", "broken"), "broken.py, line 1"),
         ((*FIT, "--learner", "broken"), "no licence"),
-        (("audit", WINE), "odd:THING is not a vertree.plugins.Attack"),
+        (("audit", WINE, "--set", "odd.x=1"), "odd:THING is not a vertree.plugins.Attack"),
     ],
 )
 def test_a_faulty_plugin_gets_one_line(faulty, words, message):
@@ -254,6 +260,80 @@ def test_faulty_plugins_do_not_disturb_jobs_that_do_not_use_them(example, faulty
     assert exact["tree"] == vertree_json("run", WINE)["tree"]
     (run,) = vertree_json(*plan("[grid]\nprotocol = 'flip'\nflip_share = 0"), site=faulty)["runs"]
     assert run["equals_pooled"]
+
+
+def test_an_attack_that_does_not_load_is_a_fault_and_the_others_run(faulty):
+    done = vertree("audit", WINE, "--protocol", "plain", "--json", status=1, site=faulty)
+    found = json.loads(done.stdout)
+    assert [fault["attack"] for fault in found["faults"]] == ["odd"]
+    assert found["parties"]["taster"]["label_inference"]["attack"] == 1
+    assert "odd:THING is not a vertree.plugins.Attack" in done.stderr
+
+
+FAILING = """\
+from dataclasses import replace
+from vertree.plugins import *
+
+def fail():
+    return {}["oops"]
+
+class Owner(PlainOwner):
+    def disguised(self, targets):
+        return fail()
+
+class Stuck(Splitter):
+    def decide(self, level):
+        return fail()
+    descend = decide
+
+class Coordinator(PlainCoordinator):
+    def splitter(self, learner):
+        return Stuck()
+
+class Choosy(Cart):
+    def choose(self, columns):
+        return fail()
+
+AT_OWNER = replace(PLAIN, owner_half=Owner)
+AT_COORDINATOR = replace(PLAIN, coordinator_half=Coordinator)
+"""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("run", WINE, "--protocol", "at_owner"),
+        wide(("run", WINE, "--protocol", "at_coordinator")),
+        wide(("run", WINE, "--protocol", "plain", "--learner", "choosy")),
+        (*FIT, "--learner", "choosy"),
+    ],
+)
+def test_a_plugins_error_gives_its_file_and_line_from_any_process(site, words):
+    (site.folder / "failing.py").write_text(FAILING)
+    protocols = "at_owner = failing:AT_OWNER\nat_coordinator = failing:AT_COORDINATOR"
+    site.register("failing", protocol=protocols, learner="choosy = failing:Choosy")
+    *progress, line = vertree(*words, status=1, site=site.folder).stderr.splitlines()
+    assert "Traceback" not in str(progress)
+    assert f"KeyError('oops') at {site.folder / 'failing.py'}, line 5" in line
+
+
+@pytest.mark.wide  # test_registry.py has a quick test of the page's code.
+def test_the_manuals_plugin_installs_and_works(tmp_path):
+    page = (ROOT / "docs" / "plugins.md").read_text()
+    for name, text in re.findall(r"^```(?:toml|python)\n# (\S+)\n(.*?)^```", page, re.M | re.S):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (commands,) = re.findall(r"^```console\n(.*?)^```", page, re.M | re.S)
+    install, _, run, audit = map(shlex.split, commands.splitlines())
+    there = {"cwd": tmp_path, "site": tmp_path / "installed"}
+    pip = [sys.executable, "-m", *install, "--no-deps", "--target", there["site"]]
+    done = subprocess.run(pip, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    write_demo(tmp_path / "demo")
+    tolled = vertree_json(*run[1:], **there)
+    assert tolled["settings"]["tree"]["learner"] == "frugal"
+    assert tolled["tree"] != vertree_json(*run[1:-2], **there)["tree"]
+    assert vertree_json(*audit[1:], **there)["parties"]["lab"]["first_tree"]["attack"] == 1
 
 
 def test_help_imports_no_plugin(site):
