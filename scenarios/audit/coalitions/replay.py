@@ -55,25 +55,25 @@ class Replayed(Party):
     ) -> None:
         super().__init__(seat, lines, keys)
         self.on_input: Callable[[Dealt], None] = lambda dealt: None
-        self._term_to_mask: Elements | None = None
+        self._deals_a_term = False
 
     def share_out(
         self, ring: Ring, shape: tuple[int, ...], values: Callable[[], Elements]
     ) -> Elements:
         """Pass the share to `on_input`, unless it is of the dealer's term of a sum."""
-        is_input = self._term_to_mask is None
-        self._term_to_mask = None
+        is_input = not self._deals_a_term
+        self._deals_a_term = False
         share = super().share_out(ring, shape, values)
         if is_input:
             self.on_input((ring, share))
         return share
 
-    def masked(
+    def masked_apart(
         self, ring: Ring, term: Elements, with_dealer: bool
-    ) -> tuple[Elements | None, Elements]:
+    ) -> tuple[Elements | None, list[Elements]]:
         """Mask a sum as any party does. What the dealer deals for that is no input."""
-        self._term_to_mask = term if with_dealer else None
-        return super().masked(ring, term, with_dealer)
+        self._deals_a_term = with_dealer
+        return super().masked_apart(ring, term, with_dealer)
 
 
 def dealt_lists(joined: Joined, work: Work, settings: JobSettings) -> list[Dealt]:
