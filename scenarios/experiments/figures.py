@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -170,18 +171,26 @@ def _series(
 ) -> dict[str, plots.Series]:
     """Return a column's figures at each x, for each title on the other `axes`.
 
-    Runs that have no value on the `x_axis`, such as those without noise, give a level line.
+    Runs that have no value on the `x_axis`, such as those of a protocol that does not take that
+    option, give a level line.
     """
-    xs = {run.axes[x_axis] for run in runs} - {None} if x_axis else set()
+    xs = {_x_of(run, x_axis) for run in runs} - {None}
     others = [axis for axis in axes if axis != x_axis]
     series: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        x = run.axes[x_axis] if x_axis else None
-        title = title_of(run, axes if x is None else others)
+        x = _x_of(run, x_axis)
+        title = title_of(run, others)
         for value in measured([run], column, scale):
             for place in (xs or [0]) if x is None else [x]:
                 series[title][place].append(value)
     return dict(series)
+
+
+def _x_of(run: Finished, x_axis: str | None) -> Any:
+    """Return the run's number on the axis, or None. No noise is an infinite ε."""
+    if x_axis == "noise":
+        return run.cell.noise or math.inf
+    return run.axes[x_axis] if x_axis else None
 
 
 def _score_series(runs: Runs, x_axis: str | None) -> dict[str, plots.Series]:
@@ -215,11 +224,11 @@ def _decide(axes: Sequence[str], runs: Runs, column: str) -> bool:
 
 
 def _lines_over_noise(runs: Runs) -> dict[str, list[Finished]]:
-    """Group runs by all but their ε, in rising order of it. No noise ends every line of its own."""
+    """Group runs by all but their ε, in rising order of it. Runs without noise end each line."""
     axes = varying(runs, besides=["noise"])
     without_target = [axis for axis in axes if axis != "noise_on"]
     clean = grouped([run for run in runs if not run.cell.noise], without_target)
-    noisy = sorted(runs, key=lambda run: run.cell.noise or math.inf)
+    noisy = sorted(runs, key=lambda run: _x_of(run, "noise"))
     lines = grouped([run for run in noisy if run.cell.noise], axes)
     for line in lines.values():
         line += clean.get(title_of(line[0], without_target), [])
@@ -227,7 +236,7 @@ def _lines_over_noise(runs: Runs) -> dict[str, list[Finished]]:
 
 
 def _noise_note(run: Finished) -> str:
-    return f"ε={run.cell.noise:g}" if run.cell.noise else "none"
+    return f"ε={run.cell.noise:g}" if run.cell.noise else "no noise"
 
 
 def _gain_titles(runs: Runs) -> dict[str, str]:

@@ -25,7 +25,7 @@ from vertree.scenarios.reports.means import Mean
 
 K = TypeVar("K")
 Series = Mapping[float, Sequence[float]]
-"""The measurements at each x."""
+"""The measurements at each x. An infinite x is drawn one step beyond the others."""
 Look = dict[str, Any]
 """A series' colour, mark and dashes, as matplotlib's keywords."""
 
@@ -55,6 +55,8 @@ _BAR_LETTERS = 24
 _LINE_INCHES = 0.19
 _CLOSE = 0.025
 """Marks and lines nearer than this fraction of a plot's height would cover each other."""
+_NOTE_SIZE = np.array([0.14, 0.07])
+"""A note's width and height, as fractions of the plot's."""
 _DASH_POINTS = 5.0
 _MARK_POINTS = 5.0
 _LOGARITHMIC_RATIO = 20
@@ -113,6 +115,9 @@ def panels(contents: Sequence[Lines | Scatter], across: int = 2) -> Figure:
     handles = [
         Line2D([], [], label=_label(name, _KEY_LETTERS), **look) for name, look in looks.items()
     ]
+    if all(len(points) == 1 for panel in contents for points in panel.series.values()):
+        for handle in handles:
+            handle.set_linestyle("none")
     longest = max(map(len, names))
     _add_key(figure, handles, max(1, across * 50 // (min(longest, _KEY_LETTERS) + 10)))
     return figure
@@ -194,11 +199,11 @@ def _look(number: int) -> Look:
 
 
 def _draw_lines_panel(axes: Axes, panel: Lines, looks: Sequence[Look]) -> None:
+    drawn_at = _fit_numeric_axis(axes, {x for points in panel.series.values() for x in points})
     means = [
-        [(Mean(x, None), Mean.of(points[x])) for x in sorted(points)]
+        [(Mean(drawn_at[x], None), Mean.of(points[x])) for x in sorted(points)]
         for points in panel.series.values()
     ]
-    _fit_numeric_axis(axes, {x for points in panel.series.values() for x in points})
     heights = [y for line in means for _, y in line]
     lowest = min(y.value for y in heights)
     top = max(y.ends[1] for y in heights)
@@ -239,13 +244,21 @@ def _draw_scatter_panel(axes: Axes, panel: Scatter, looks: Sequence[Look]) -> No
         unmarked: Look = look | {"marker": ""}
         axes.plot(*line[:, 0].T, transform=axes.transAxes, **unmarked)
     _draw_marks(axes, places, looks)
-    tops: dict[str, tuple[float, float]] = {}
-    for spot, place in zip(chain(*panel.series.values()), chain(*places), strict=True):
-        if spot.note and (spot.note not in tops or place[2, 1] > tops[spot.note][1]):
-            tops[spot.note] = place[0, 0], place[2, 1]
-    for note, top in tops.items():
+    _write_notes(axes, [*chain(*panel.series.values())], np.concatenate(places))
+
+
+def _write_notes(axes: Axes, spots: Sequence[Spot], places: Floats) -> None:
+    """Write each note once, above its highest whisker. Notes that would collide share a line."""
+    tops: dict[str, Floats] = {}
+    for spot, ((x, _), _, (_, high)) in zip(spots, places, strict=True):
+        if spot.note and (spot.note not in tops or high > tops[spot.note][1]):
+            tops[spot.note] = np.array([x, high])
+    for crowd in _crowds(tops, _NOTE_SIZE):
+        crowd.sort(key=lambda note: tops[note][0])
+        corners = np.array([tops[note] for note in crowd])
+        top = corners[:, 0].mean(), corners[:, 1].max()
         above: Look = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
-        axes.annotate(note, top, xycoords="axes fraction", fontsize=8, **above)
+        axes.annotate(", ".join(crowd), top, xycoords="axes fraction", fontsize=8, **above)
 
 
 def _span(values: Iterable[float], least: float = 0.02) -> tuple[float, float]:
@@ -256,9 +269,12 @@ def _span(values: Iterable[float], least: float = 0.02) -> tuple[float, float]:
     return ordered[0] - room, ordered[-1] + room
 
 
-def _fit_numeric_axis(axes: Axes, xs: Collection[float]) -> None:
-    """Scale and tick the x axis. It is logarithmic if the values would crowd at its low end."""
-    ordered = sorted(xs)
+def _fit_numeric_axis(axes: Axes, xs: Collection[float]) -> dict[float, float]:
+    """Scale and tick the x axis, and return where on it each of the `xs` is drawn.
+
+    It is logarithmic if the values would crowd at its low end.
+    """
+    ordered = sorted(filter(math.isfinite, xs))
     positive = [x for x in ordered if x > 0]
     if len(positive) > 2 and positive[-1] >= 8 * positive[0] and ordered[0] >= 0:
         gaps = np.diff(positive)
@@ -267,11 +283,18 @@ def _fit_numeric_axis(axes: Axes, xs: Collection[float]) -> None:
         elif gaps[-1] > 3 * gaps[0]:
             axes.set_xscale("log")
     scale = axes.xaxis.get_transform()
-    limits = _span(scale.transform(np.array([ordered[0], ordered[-1]], float)), least=1e-9)
+    drawn_at = {x: x for x in ordered}
+    ticks = {x: _PLAIN_NUMBERS(x) for x in ordered[:: math.ceil(len(ordered) / _MOST_TICKS)]}
+    if math.inf in xs:
+        first, last = scale.transform(np.array([ordered[0], ordered[-1]], float))
+        beyond = np.array([last + ((last - first) / 2 or 1)])
+        drawn_at[math.inf] = scale.inverted().transform(beyond)[0]
+        ticks[drawn_at[math.inf]] = "∞"
+    limits = _span(scale.transform(np.array([*drawn_at.values()], float)), least=1e-9)
     axes.set_xlim(*scale.inverted().transform(np.array(limits)))
-    axes.set_xticks(ordered[:: math.ceil(len(ordered) / _MOST_TICKS)])
-    axes.xaxis.set_major_formatter(_PLAIN_NUMBERS)
+    axes.set_xticks(list(ticks), list(ticks.values()))
     axes.xaxis.set_minor_locator(NullLocator())
+    return drawn_at
 
 
 def _tick_logarithms(axis: matplotlib.axis.Axis) -> None:
@@ -293,14 +316,14 @@ def _places(axes: Axes, points: Sequence[tuple[Mean, Mean]]) -> Floats:
     return np.asarray(fractions).reshape(-1, 3, 2)
 
 
-def _crowds(places: Mapping[K, Floats]) -> list[list[K]]:
+def _crowds(places: Mapping[K, Floats], within: float | Floats = _CLOSE) -> list[list[K]]:
     """Group the keys, so that any two whose coordinates are all close are in the same group."""
     crowds: list[list[K]] = []
     for key, place in places.items():
         near = [
             crowd
             for crowd in crowds
-            if any(np.abs(places[other] - place).max() < _CLOSE for other in crowd)
+            if any((np.abs(places[other] - place) < within).all() for other in crowd)
         ]
         crowds = [crowd for crowd in crowds if crowd not in near]
         crowds.append([*chain.from_iterable(near), key])

@@ -78,6 +78,13 @@ def test_a_numeric_axis_is_logarithmic_where_its_values_would_crowd(xs, scale):
     assert axes.get_xlim()[0] < min(xs) and max(xs) < axes.get_xlim()[1]
 
 
+def test_infinity_is_the_last_tick():
+    series = {"run": {1: [1], 2: [2], float("inf"): [3]}}
+    (axes,) = plots.panels([plots.Lines("Score", "ε", series)]).axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "2", "∞"]
+    assert 2 < axes.get_xticks()[-1] < axes.get_xlim()[1]
+
+
 def test_a_plot_fits_a_phone_and_keeps_its_whole_title():
     title = "Held-out accuracy on " + "a_very_long_name_" * 4
     svg = ElementTree.fromstring(plots.as_svg(plots.bars(title, {"together": [0.5]})))
