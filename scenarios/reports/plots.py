@@ -33,7 +33,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#3b1d6e", "#cc79a7", "#d55e00", "#5
 """Okabe and Ito's colours for the colour-blind, with a dark violet for their black."""
 _MARKERS = "os^DvPX<>"
 _DASHES = ("solid", (0, (6, 2)), (0, (1.5, 1.5)), (0, (6, 2, 1.5, 2)), (0, (3, 3)))
-_HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----", "||||")
+_HATCHES = ("", "////", "+++", "\\\\\\\\", "xxxx", "----", "||||")
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "vertree",  # So that the same figures give the same file.

@@ -150,6 +150,7 @@ def test_an_impossible_cell_is_reported_before_anything_runs(plan, tmp_path, old
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.wide
 def test_boosting_weights_and_joins_equal_their_references(plan, tmp_path):
     text = """
         data = "table.csv"
@@ -178,6 +179,7 @@ def test_boosting_weights_and_joins_equal_their_references(plan, tmp_path):
     assert "The first tree on" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.wide
 def test_a_boosted_regression_with_some_owners_and_an_audit(plan, tmp_path):
     text = """
         bundled = "diabetes"
