@@ -98,7 +98,9 @@ class Matches:
             # Both lists are sorted, so their common tokens come in the same order.
             theirs, ours = common_to_all([offered.tokens[partner], wanted])
             of_partner[ours] = np.flatnonzero(theirs)
-        self._have = (places != ABSENT).sum(axis=1).tolist()
+        self.has = places != ABSENT
+        """(partners, rows): the rows that each partner has, whatever the others have."""
+        self._have = self.has.sum(axis=1).tolist()
         self.places = joined_places(places, self._is_left)
         """(partners, rows): each row's place among each partner's tokens, or `ABSENT`."""
         self._counts = (self.places != ABSENT).sum(axis=1).tolist()

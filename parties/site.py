@@ -69,7 +69,7 @@ class LabelUse:
     @classmethod
     def of(cls, dataset: Dataset) -> "LabelUse":
         """What the label owner's `dataset` uses."""
-        table = dataset.table
+        table = dataset.file  # A sample's weights are allowed with `sample_rows`.
         return cls(
             weight=table.weights is not None,
             class_weight=isinstance(dataset.settings.tree.class_weight, dict),

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from vertree.coordinator.alignment import Alignment, Matches, collect_tokens
 from vertree.coordinator.budgets import Budgets
 from vertree.coordinator.checkpoints import Checkpoint
@@ -16,6 +18,7 @@ from vertree.core.model.findings import Compared
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Question
 from vertree.core.model.trained import Trained
+from vertree.core.prepare.dataset import ABSENT
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
 from vertree.core.protocols.jobs.work import Work
@@ -23,6 +26,7 @@ from vertree.core.protocols.mpc.backend import Room
 from vertree.core.protocols.mpc.checkpoints import Checkpoints
 from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.join import Joined
+from vertree.core.protocols.mpc.sample_rates import rates_in_file
 from vertree.core.protocols.mpc.training import train
 from vertree.core.protocols.resuming import job_facts
 from vertree.core.system.arrays import Ints
@@ -89,6 +93,7 @@ class MpcCoordinator(CoordinatorJobs):
         room, joined = self._set_up(terms.work)
         counts = dict(zip(terms.owners, joined.sizes.layout.column_counts, strict=True))
         label_owner = self._matches.offered.label_owner
+        match_rates, overlaps = self._rates(joined)
 
         def as_part(trained: Trained) -> CoordinatorPart:
             return trained.as_part(
@@ -98,8 +103,8 @@ class MpcCoordinator(CoordinatorJobs):
                 counts,
                 label_owner,
                 is_sealed=True,
-                match_rates=self._matches.alignment.match_rates,
-                overlaps=self._matches.alignment.overlaps,
+                match_rates=match_rates,
+                overlaps=overlaps,
                 shapes=joined.sizes.shapes,
             )
 
@@ -148,6 +153,17 @@ class MpcCoordinator(CoordinatorJobs):
         measured, _ = predictor.evaluate(joined, question, UNKNOWN, UNKNOWN)
         self.owners.meter.traffic.trips = joined.party.trips
         return measured.value
+
+    def _rates(self, joined: Joined) -> tuple[dict[str, float], dict[str, float]]:
+        """Return the match rates and the overlaps, of all the rows that any sample stands for."""
+        matches = self._matches
+        counts = matches.alignment
+        if not joined.sizes.label.population:
+            return counts.match_rates, counts.overlaps
+        has = Private.here(Coordinator, np.stack([matches.places != ABSENT, matches.has]))
+        after_join, alone = rates_in_file(joined, UNKNOWN, has).value.tolist()
+        names = counts.partners_have
+        return dict(zip(names, after_join, strict=True)), dict(zip(names, alone, strict=True))
 
     def _begin_checkpoint(self, settings: JobSettings) -> Checkpoints | None:
         """Begin any checkpoint. Every owner has charged and recorded the job by now."""

@@ -54,10 +54,14 @@ def pseudonyms_from(data: bytes | bytearray) -> Pseudonyms:
 
 def _hashed(ids: Iterable[str], key: Secret, size: int) -> bytearray:
     # With a prefix, the key's block is compressed once here, and not again for each ID.
-    keyed = blake2b(b"ID:", key=key.reveal(), digest_size=size)
+    return digests_after(blake2b(b"ID:", key=key.reveal(), digest_size=size), ids)
+
+
+def digests_after(prefix: blake2b, texts: Iterable[str]) -> bytearray:
+    """Return, end to end, the digest that the hash of a `prefix` gives with each text added."""
     hashes = bytearray()
-    for text in ids:
-        digest = keyed.copy()
+    for text in texts:
+        digest = prefix.copy()
         digest.update(text.encode())
         hashes += digest.digest()
     return hashes

@@ -25,6 +25,8 @@ from vertree.core.prepare.folds import tested_folds
 from vertree.core.prepare.id_habits import IdStyle, side_by_side
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids
+from vertree.core.prepare.sample import matches_in_file, rates_from
+from vertree.core.system.arrays import Flags
 from vertree.core.system.progress import Progress, quiet, titled
 from vertree.core.tree.layout import ColumnLayout
 
@@ -47,7 +49,10 @@ class Pool:
         self.label_owner = next(at for at, dataset in enumerate(datasets) if dataset.labels)
         self.labelled = labelled = datasets[self.label_owner]
         ids = paired_ids([dataset.table for dataset in datasets], self.label_owner)
-        rows = joined_rows(ids, self.label_owner, labelled.usable, labelled.settings.join)
+        offered = joined_rows(ids, self.label_owner, labelled.usable, "left")
+        self._has = np.stack(offered) != ABSENT
+        self._is_kept = self._has.all(axis=0) | (labelled.settings.join == "left")
+        rows = [places[self._is_kept] for places in offered]
         if not all((places != ABSENT).any() for places in rows):
             styles = {dataset.table.origin: IdStyle.of(dataset.table) for dataset in datasets}
             pairs = list(combinations(styles, 2))
@@ -56,10 +61,10 @@ class Pool:
         """The job's rows, as places in the label owner's file."""
         self.matches = [places != ABSENT for places in rows]
         """For each owner, which of the job's rows it has."""
-        self._ids = ids
+        matched = (round(int(has.sum()), -1) for has in self.matches)
         self.files = [
-            dataset.binned(round(int((places != ABSENT).sum()), -1))
-            for dataset, places in zip(datasets, rows, strict=True)
+            dataset.binned(matches_in_file(count, len(labelled.usable), labelled.population))
+            for dataset, count in zip(datasets, matched, strict=True)
         ]
         """Each owner's bins for its whole file."""
         self.columns = [file.take(places) for file, places in zip(self.files, rows, strict=True)]
@@ -67,8 +72,17 @@ class Pool:
 
     def overlap_of(self, partner: int) -> float:
         """Return the fraction of the label owner's rows that the owner with this number has."""
-        wanted = np.array(list(self._ids[self.label_owner]), object)[self.labelled.usable]
-        return len(set(wanted).intersection(self._ids[partner])) / len(wanted)
+        return self._fraction(self._has[partner])
+
+    def match_rate_of(self, partner: int) -> float:
+        """Do as `overlap_of` does, for the rows that the join keeps."""
+        return self._fraction(self._has[partner] & self._is_kept)
+
+    def _fraction(self, flags: Flags) -> float:
+        """Return the fraction of the file that these flags for the offered rows stand for."""
+        if sample := self.labelled.sample:
+            return float(rates_from(sample.portions[flags].sum(), len(flags)))
+        return int(flags.sum()) / len(flags)
 
 
 def fit(dataset: Dataset, progress: Progress = quiet) -> tuple[Model, Trained]:
@@ -91,8 +105,8 @@ def fit_joined(
     job = new_job_id()
     counts = {name: len(dataset.table.columns) for name, dataset in datasets.items()}
     rates = {
-        name: int(has.sum()) / len(labelled.usable)
-        for owner, (name, has) in enumerate(zip(datasets, pool.matches, strict=True))
+        name: pool.match_rate_of(owner)
+        for owner, name in enumerate(datasets)
         if owner != label_owner
     }
     overlaps = {name: pool.overlap_of(list(datasets).index(name)) for name in rates}

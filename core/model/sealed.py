@@ -46,7 +46,7 @@ def sealed_part(
     }
     part = owner_part(dataset, binned, job, owner, (), label, protocol, is_sealed=True)
     return part.model_copy(
-        update={"columns": columns, "profiles": profiles_of(dataset.table, columns)}
+        update={"columns": columns, "profiles": profiles_of(dataset.file, columns)}
     )
 
 

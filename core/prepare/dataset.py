@@ -17,6 +17,7 @@ from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import (
     QUANTITIES,
     ClassLabels,
+    Labels,
     is_number,
     labels_of,
     looks_like_count,
@@ -24,6 +25,7 @@ from vertree.core.prepare.labels import (
 )
 from vertree.core.prepare.noise import Noise, Randomiser, check_noisy_names, noisy_number_error
 from vertree.core.prepare.precision import precision_notes
+from vertree.core.prepare.sample import Sample
 from vertree.core.prepare.special_columns import directions_of, read_for_training
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.training import TrainingSettings
@@ -85,6 +87,9 @@ class Dataset:
         self.table = replace(
             table, columns=tuple(column for column in table.columns if self._keeps(table, column))
         )
+        self._file: Table | None = None
+        self.sample: Sample | None = None
+        """At the label owner, any sample that `table` has been cut down to."""
         guards = guards or Guards()
         self.guards = guards
         self.usable = self._usable_rows()
@@ -94,6 +99,10 @@ class Dataset:
             if table.label
             else None
         )
+        if self.labels and 0 < settings.sample_rows < len(self.usable):
+            sampled_rows = self._cut_to_sample(self.labels)
+            held = None if held is None else held[sampled_rows]
+        table = self.table
         self._check_positive()
         self._directions = directions_of(self.table, reading, settings.tree)
         self._hint_at_regression()
@@ -143,6 +152,16 @@ class Dataset:
         return cls(randomiser.applied_to(table), settings, reading, held, guards, alphabets)
 
     @property
+    def file(self) -> Table:
+        """All the rows that were read, whether or not `table` is only a sample of them."""
+        return self.table if self._file is None else self._file
+
+    @property
+    def population(self) -> int:
+        """The number of rows that any sample stands for, and else 0."""
+        return self.sample.population if self.sample else 0
+
+    @property
     def positive(self) -> int | None:
         """The number of the class that was named positive or obviously is, if there is one."""
         label = self.table.label
@@ -160,25 +179,44 @@ class Dataset:
         return dataset
 
     def binned(self, in_job: int | None = None, threads: Threads = ALL_THREADS) -> BinnedColumns:
-        """Return the bins of every row. `in_job` is about how many of them the join keeps.
+        """Return the bins of `table`'s rows. `in_job` is about how many of the file's rows match.
 
         The bins are cut from the whole file at the first call, and later calls return the same
         ones.
         """
         tree = self.settings.tree
-        is_narrow = in_job is not None and in_job * _NARROW_OVERLAP < len(self.table)
+        is_narrow = in_job is not None and in_job * _NARROW_OVERLAP < len(self.file)
 
-        def binned(column: Column) -> tuple[Bins, Ints]:
+        def binned(number: int) -> tuple[Bins, Ints]:
+            column = self.file.columns[number]
             cut = make_bins(column, self._most_bins(column, is_narrow), tree.is_boosting)
-            return cut, cut.of(column.values)
+            return cut, cut.of(self.table.columns[number].values)
 
         if self._binned is None:
-            columns = threads.for_rows(len(self.table)).map(binned, self.table.columns)
+            columns = threads.for_rows(len(self.file)).map(binned, range(len(self.file.columns)))
             cuts = tuple(cut for cut, _ in columns)
             bins = tuple(bins for _, bins in columns)
             shapes = tuple(map(self._described, shapes_for(tree, cuts), bins, self._directions))
             self._binned = BinnedColumns(self.table.columns, cuts, bins, shapes)
         return self._binned
+
+    def _cut_to_sample(self, labels: Labels) -> Ints:
+        """Keep only the sample that `sample_rows` asks for, and return its places in the file."""
+        file = self.table
+        settings = self.settings
+        guards = self.guards
+        sampler = Sampler(file.ids, self.usable, settings, None, guards.lot_key, file.group)
+        lots = sampler.lots_for_sample()
+        self._file = file
+        self.sample = Sample.draw(file, self.usable, labels, lots, settings.sample_rows)
+        self.table = self.sample.of(file)
+        self.usable = np.arange(len(self.table))
+        # A number may take so few values in the sample that it would pass for classes.
+        task = "classification" if isinstance(labels, ClassLabels) else "regression"
+        tree = settings.tree.changed(task=task)
+        self.labels = labels_of(self.table, self.usable, tree, guards.fewest_rows)
+        self.notes.append(self.sample.note(file.origin))
+        return self.sample.rows
 
     def _most_bins(self, column: Column, is_narrow: bool) -> int:
         """A column gets fine bins where its owner could not choose well by itself."""
@@ -190,7 +228,7 @@ class Dataset:
     def _note_shared_bins(self) -> None:
         """Add a note for each column whose rarest categories the model cannot tell apart."""
         tree = self.settings.tree
-        for column in self.table.columns:
+        for column in self.file.columns:
             most = self._most_bins(column, is_narrow=False)
             if column.ordered or not 0 < most < len(column.categories):
                 continue

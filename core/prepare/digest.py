@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold
 from vertree.core.system.arrays import Ints
-from vertree.core.tables.table import Column
+from vertree.core.tables.table import Column, Table
 
 _WITHOUT_EFFECT = ("origin", "notes", "header", "written_ids")
 
@@ -21,11 +21,17 @@ def digest_of(dataset: Dataset) -> bytes:
 
     The rows' order does not count, since it leaves the model alone and a query may not fix it.
     """
-    table = dataset.table
+    digest = _digest(dataset.table, dataset.sampler.uses(Fold()) if dataset.labels else None)
+    if dataset.sample:  # The bins are cut from all the rows.
+        return hashlib.sha256(digest + _digest(dataset.file, None)).digest()
+    return digest
+
+
+def _digest(table: Table, uses: Ints | None) -> bytes:
     order = pc.sort_indices(pa.array(table.ids, pa.large_string())).to_numpy()
     contents = [getattr(table, at.name) for at in fields(table) if at.name not in _WITHOUT_EFFECT]
-    if dataset.labels:
-        contents.append(dataset.sampler.uses(Fold()))
+    if uses is not None:
+        contents.append(uses)
     whole = hashlib.sha256()
     for piece in _pieces(tuple(contents), order):
         whole.update(hashlib.sha256(piece).digest())

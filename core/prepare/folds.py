@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from vertree.core.assessment.tallies import SUBSAMPLES
 from vertree.core.crypto.secret import Secret
+from vertree.core.crypto.tokens import digests_after
 from vertree.core.errors import RefusalError
 from vertree.core.settings.training import TrainingSettings
 from vertree.core.system.arrays import Flags, Ints
@@ -188,11 +189,16 @@ class Sampler:
         """Like `lots`, but the same for all the rows of a group."""
         return self._drawn_by_group(self._group, b"") if self._group else self.lots
 
+    def lots_for_sample(self) -> Ints:
+        """Return each usable row's lot for `sample_rows`, which has no bearing on any other lot."""
+        key = blake2b(b"sample", key=self._key.reveal() if self._key else b"").digest()
+        return self._drawn_under(key)[self._usable]
+
     @cached_property
     def _keyed_lots(self) -> Ints:
-        if not self._key:
-            return self.group_lots
-        key = self._key.reveal()
+        return self._drawn_under(self._key.reveal()) if self._key else self.group_lots
+
+    def _drawn_under(self, key: bytes) -> Ints:
         return (
             self._drawn_by_group(self._group, key) if self._group else self._drawn(self._ids, key)
         )
@@ -208,9 +214,8 @@ class Sampler:
         return lots
 
     def _drawn(self, names: Iterable[str], key: bytes) -> Ints:
-        texts = (f"{self._settings.seed}:{name}".encode() for name in names)
-        digests = (blake2b(text, digest_size=8, key=key).digest() for text in texts)
-        return np.frombuffer(b"".join(digests), "<u8")
+        seeded = blake2b(f"{self._settings.seed}:".encode(), digest_size=8, key=key)
+        return np.frombuffer(digests_after(seeded, names), "<u8")
 
     @cached_property
     def _outer(self) -> tuple[Ints, Ints]:

@@ -36,6 +36,8 @@ class JobSettings(TrainingSettings, Extensible):
         """Why that protocol cannot serve these settings, if it cannot."""
         if PROTOCOLS[name].counts_only and self.tree.is_boosting:
             return _only_counts(name, "boost")
+        if self.sample_rows and name != "mpc":
+            return f"{name} cannot take sample_rows, whose choice of rows would show the labels"
         if self.tree.regroup and not PROTOCOLS[name].regroups:
             return f"{name} cannot regroup"
         if self.tree.is_boosting and not PROTOCOLS[name].serves_all_of_boosting:

@@ -135,6 +135,13 @@ class TrainingSettings(Settings):
         default=0, ge=0, lt=2**63, description="Picks held-out rows and folds, never a secret."
     )
     folds: int = Field(default=0, ge=0, le=1000, description="Cross-validate with this many folds.")
+    sample_rows: int = Field(
+        default=0,
+        ge=0,
+        lt=2**31,
+        description="Use a weighted sample of at most this many rows, with all of a rare class. "
+        "0: all rows.",
+    )
     join: Join = Field(
         default="inner", description="left: keep the label owner's rows that another owner lacks."
     )

@@ -66,6 +66,11 @@ class HiddenJoin:
         check_rows(job, self._table, self._usable, reply.rows, reply.matched, is_rounded=True)
 
     @property
+    def offered(self) -> int:
+        """The number of rows that the label owner brings."""
+        return self._reply.rows
+
+    @property
     def rows_in_job(self) -> int:
         """In a training, how many of this owner's rows the join keeps, to the nearest ten."""
         keeps_all = self._job.keys.has_label and self._job.terms.is_left_join

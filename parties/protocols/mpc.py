@@ -16,6 +16,7 @@ from vertree.core.model.score_drift import with_psi
 from vertree.core.model.sealed import bins_of, sealed_part
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.labels import CountLabels, class_count
+from vertree.core.prepare.sample import matches_in_file
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
@@ -25,6 +26,7 @@ from vertree.core.protocols.mpc.comparison import compare
 from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.join import HandedColumn, Joined
 from vertree.core.protocols.mpc.prediction import Predictor
+from vertree.core.protocols.mpc.sample_rates import rates_in_file
 from vertree.core.protocols.mpc.sizes import LabelFacts
 from vertree.core.protocols.mpc.training import train
 from vertree.core.system.arrays import Ints
@@ -50,9 +52,10 @@ class MpcOwner(OwnerJobs):
             room = self._room(seated)
             unknown = Private.elsewhere(Coordinator)
             checkpoints = self._checkpoints(seated)
-            learnt = train(
-                room, seated.join_all(), labelled, settings, unknown, checkpoints=checkpoints
-            )
+            joined = seated.join_all()
+            if joined.sizes.label.population:
+                rates_in_file(joined, labelled, unknown)
+            learnt = train(room, joined, labelled, settings, unknown, checkpoints=checkpoints)
             if learnt.label.is_here:
                 label = learnt.label.value
                 self._forget_attempt()
@@ -116,7 +119,8 @@ class MpcOwner(OwnerJobs):
             facts = hidden.tell_label(_facts_of(dataset), LabelUse.of(dataset))
         else:
             facts = hidden.hear_label()
-        binned = dataset.binned(hidden.rows_in_job, job.threads(job.keys.owners))
+        in_file = matches_in_file(hidden.rows_in_job, hidden.offered, facts.population)
+        binned = dataset.binned(in_file, job.threads(job.keys.owners))
         offered = binned.take(hidden.rows)
         columns = [
             HandedColumn(bins, shape, shape.missing)
@@ -187,6 +191,7 @@ def _facts_of(dataset: Dataset) -> LabelFacts:
         has_light_rows=_has_light_rows(dataset),
         positive=dataset.positive if dataset.settings.tree.is_boosting else None,
         is_count=isinstance(dataset.labels, CountLabels),
+        population=dataset.population,
     )
 
 

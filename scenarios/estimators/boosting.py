@@ -45,6 +45,7 @@ class VerticalBoostingClassifier(VerticalClassifier):
         max_bins: int = 32,
         class_weight: str | Mapping[Any, float] | None = None,
         key_bits: int = 2048,
+        sample_rows: int = 0,
         seed: int = 0,
         processes: bool = False,
         options: Mapping[str, Any] | None = None,
@@ -67,6 +68,7 @@ class VerticalBoostingClassifier(VerticalClassifier):
         self.min_leaf = min_leaf
         self.max_bins = max_bins
         self.key_bits = key_bits
+        self.sample_rows = sample_rows
         self.seed = seed
         self.options = options
         self.accept_drift = accept_drift
@@ -99,6 +101,7 @@ class VerticalBoostingRegressor(VerticalRegressor):
         max_bins: int = 32,
         target_bins: int | None = None,
         key_bits: int = 2048,
+        sample_rows: int = 0,
         seed: int = 0,
         processes: bool = False,
         options: Mapping[str, Any] | None = None,
@@ -121,6 +124,7 @@ class VerticalBoostingRegressor(VerticalRegressor):
         self.min_leaf = min_leaf
         self.max_bins = max_bins
         self.key_bits = key_bits
+        self.sample_rows = sample_rows
         self.seed = seed
         self.options = options
         self.accept_drift = accept_drift

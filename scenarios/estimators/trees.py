@@ -35,6 +35,7 @@ class VerticalTreeClassifier(VerticalClassifier):
         alpha: float | None = None,
         binary: bool = False,
         key_bits: int = 2048,
+        sample_rows: int = 0,
         seed: int = 0,
         processes: bool = False,
         options: Mapping[str, Any] | None = None,
@@ -53,6 +54,7 @@ class VerticalTreeClassifier(VerticalClassifier):
         self.prune = prune
         self.alpha = alpha
         self.key_bits = key_bits
+        self.sample_rows = sample_rows
         self.seed = seed
         self.options = options
         self.accept_drift = accept_drift
@@ -73,6 +75,7 @@ class VerticalTreeRegressor(VerticalRegressor):
         prune: str = "none",
         alpha: float | None = None,
         key_bits: int = 2048,
+        sample_rows: int = 0,
         seed: int = 0,
         processes: bool = False,
         options: Mapping[str, Any] | None = None,
@@ -88,6 +91,7 @@ class VerticalTreeRegressor(VerticalRegressor):
         self.prune = prune
         self.alpha = alpha
         self.key_bits = key_bits
+        self.sample_rows = sample_rows
         self.seed = seed
         self.options = options
         self.accept_drift = accept_drift

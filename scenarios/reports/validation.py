@@ -10,6 +10,10 @@ from vertree.core.render.verdict import assessed_sets
 from vertree.core.tables.table import number_text
 from vertree.scenarios.reports.tables import Rows
 
+_SAMPLE = (
+    "At most {:,} of the label owner's rows, with weights. Rates and metrics stand for all its "
+    "rows, and counts of rows are the sample's."
+)
 _SETTINGS_IN_A_TABLE = 10
 _COLUMN_ROLES = {
     "label": "label",
@@ -29,6 +33,8 @@ def origin(described: Json) -> Rows:
         ["protocol", described["protocol"] or "none: the files were pooled"],
     ]
     rows += [[title, described[key]] for key, title in _COLUMN_ROLES.items() if key in described]
+    if most := described.get("resolved_settings", {}).get("sample_rows"):
+        rows.append(["sample", _SAMPLE.format(most)])
     rows.append(["held out", hold_out_rule(described)])
     for partner, rate in described.get("match_rates", {}).items():
         rows.append([f"match rate of {partner}", f"{percentage(rate)} of the label owner's rows"])

@@ -14,6 +14,8 @@ BUCKETS = Disclosure("each row's bucket, for subsample", Coordinator)
 would find the same bucket there in every job just if the label owner has that ID."""
 SAMPLE = Disclosure("the places of a ranking's sample, in a secret order of the rows", Coordinator)
 """It cannot know that order, so they are uniform. The rows themselves would show a rare class."""
+MATCH_RATES = Disclosure("the match rates that a sample stands for", Coordinator)
+"""They come in steps of ten rows or more."""
 WINNER = Disclosure("each node's best split", Coordinator)
 """Among many categories, that includes which ordering won, and the category at its cut."""
 GRADES = Disclosure("each boosted leaf's grade, and each split's cover", Coordinator)

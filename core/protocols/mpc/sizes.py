@@ -29,6 +29,8 @@ class LabelFacts:
     """In boosting, the number of the class that monotone columns are about, if there is one."""
     is_count: bool = False
     """Whether the model has the Poisson loss."""
+    population: int = 0
+    """If the label owner's rows are a sample, the number of rows that they stand for."""
 
     @property
     def is_weighted(self) -> bool:

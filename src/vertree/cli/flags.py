@@ -63,7 +63,7 @@ REREADING = _picked(
         *("decimal", "dates", "century", "zones", "accept_drift", "sheet", "query"),
     ),
 )
-SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds"))
+SAMPLING = _picked(JobSettings.model_fields, ("test_fraction", "seed", "folds", "sample_rows"))
 JOB = _picked(JobSettings.model_fields, ("protocol", "join"))
 JOB |= PaillierOptions.model_fields | SAMPLING
 OWNERS = _picked(ReadSettings.model_fields, OWNER_SETTINGS)

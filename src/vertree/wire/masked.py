@@ -82,6 +82,7 @@ def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
         message.has_light_rows,
         message.positive if message.HasField("positive") else None,
         message.is_count,
+        population=message.population,
     )
 
 

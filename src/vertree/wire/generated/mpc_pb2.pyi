@@ -19,7 +19,7 @@ class Matched(_message.Message):
     def __init__(self, matched: _Optional[int] = ..., rows: _Optional[int] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
 class Label(_message.Message):
-    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive", "is_count")
+    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive", "is_count", "population")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_ROWS_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -28,6 +28,7 @@ class Label(_message.Message):
     HAS_LIGHT_ROWS_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_FIELD_NUMBER: _ClassVar[int]
     IS_COUNT_FIELD_NUMBER: _ClassVar[int]
+    POPULATION_FIELD_NUMBER: _ClassVar[int]
     classes: int
     weighs_rows: bool
     weighs_classes: bool
@@ -36,7 +37,8 @@ class Label(_message.Message):
     has_light_rows: bool
     positive: int
     is_count: bool
-    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ..., is_count: _Optional[bool] = ...) -> None: ...
+    population: int
+    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ..., is_count: _Optional[bool] = ..., population: _Optional[int] = ...) -> None: ...
 
 class Columns(_message.Message):
     __slots__ = ("shapes", "min_rows", "min_class_rows", "reasons")
