@@ -10,8 +10,8 @@ from vertree.coordinator.traffic import Meter
 from vertree.core.errors import ProtocolError, RefusalError, VertreeError, expect
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.threads import Threads
-from vertree.wire.channel import Channel
-from vertree.wire.envelopes import M
+from vertree.wire.channel import Channel, Due
+from vertree.wire.envelopes import Bare, M
 from vertree.wire.generated.common_pb2 import Done, Parcels
 from vertree.wire.generated.job_pb2 import Failure, Finish
 from vertree.wire.link import Link
@@ -48,7 +48,7 @@ class Owners:
             reason = str(error) if isinstance(error, VertreeError) else "it was stopped"
         Threads(len(self._links)).map(lambda link: link.close(reason), self._links)
 
-    def send(self, owner: int, message: Message) -> None:
+    def send(self, owner: int, message: Message | Bare) -> None:
         """Send a message to one owner, without waiting for a reply."""
         channel = self._channels[owner]
         before = channel.bytes_sent
@@ -60,7 +60,7 @@ class Owners:
         for owner in self.everyone if owners is None else owners:
             self.send(owner, message)
 
-    def receive(self, owner: int, kind: type[M]) -> M:
+    def receive(self, owner: int, kind: type[Due]) -> Due:
         """Wait for an owner's next message. Its refusal or failure is raised under its name."""
         channel = self._channels[owner]
         name = self.terms.owners[owner]

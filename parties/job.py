@@ -13,7 +13,7 @@ from vertree.core.system.threads import ALL_THREADS, Threads
 from vertree.parties.site import Admission, Site
 from vertree.parties.unfinished import Attempt
 from vertree.wire.channel import Channel
-from vertree.wire.envelopes import M, seal, unseal
+from vertree.wire.envelopes import Bare, M, kind_of, seal, unseal
 from vertree.wire.generated.common_pb2 import Parcels, Sealed
 from vertree.wire.link import Link
 
@@ -28,7 +28,7 @@ class Outlet(Channel):
         self._log = log
         self._logged = set[str]()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message | Bare) -> None:
         """Send a message to the coordinator."""
         self._declare(message)
         super().send(message)
@@ -52,8 +52,8 @@ class Outlet(Channel):
         """Receive the message that another owner sealed under this key and subject."""
         return unseal(key, subject, self.receive(Sealed), kind)
 
-    def _declare(self, message: Message) -> None:
-        name = message.DESCRIPTOR.name
+    def _declare(self, message: Message | Bare) -> None:
+        name = kind_of(message)
         expect(name in self._discloses, f"the protocol does not say what {name} discloses")
         if self._discloses[name] and name not in self._logged:
             self._logged.add(name)

@@ -12,7 +12,6 @@ from vertree.scenarios.audit.view import View
 from vertree.wire import convert
 from vertree.wire.generated.common_pb2 import Descent, Numbers
 from vertree.wire.generated.mpc_pb2 import Disclosed, Matched, PaddedColumn, Positions, Uniform
-from vertree.wire.masked import whole_steps
 
 _MOST_LISTS = 1000
 _MOST_IN_A_MESSAGE = 8
@@ -57,9 +56,7 @@ def unmasked_lists(received: Sequence[Message], rows: int) -> Iterator[Ints]:
 
 def _uneven_words(received: Sequence[Message], rows: int) -> Iterator[Ints]:
     earlier: dict[tuple[str, int], list[bytes]] = defaultdict(list)
-    for message in (
-        step for step in whole_steps(received) if isinstance(step, Uniform | Disclosed)
-    ):
+    for message in (step for step in received if isinstance(step, Uniform | Disclosed)):
         data = message.data
         name = getattr(message, "name", "")
         widths = [width for width in (2, 4, 8) if data and len(data) % (width * rows) == 0]

@@ -7,7 +7,6 @@ from itertools import chain, pairwise
 
 import numpy as np
 from google.protobuf import symbol_database
-from google.protobuf.any_pb2 import Any
 from google.protobuf.message import Message
 
 from vertree.core.crypto.agreement import Keys, SharedKey
@@ -23,9 +22,10 @@ from vertree.parties.alignment import job_rows
 from vertree.scenarios.audit.evidence import SeenTree
 from vertree.scenarios.audit.labelled import Labelled
 from vertree.wire import convert
+from vertree.wire.envelopes import Bare, opened
 from vertree.wire.generated.common_pb2 import Sealed
 from vertree.wire.generated.job_pb2 import Align, Division, Overlap, Prepare, Prepared
-from vertree.wire.generated.mpc_pb2 import Matched
+from vertree.wire.generated.mpc_pb2 import Matched, Uniform
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,9 @@ class View:
 
 def unpacked(data: bytes) -> Message:
     """The message that `encode` wrote, whatever its kind."""
-    body = Any.FromString(data)
+    body = opened(data)
+    if isinstance(body, Bare):
+        return Uniform(data=bytes(body.data))
     return symbol_database.Default().GetSymbol(body.TypeName()).FromString(body.value)
 
 

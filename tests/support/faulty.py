@@ -11,6 +11,7 @@ from typing import NamedTuple
 from support import forked
 from vertree.coordinator.client import GrpcLink
 from vertree.wire.channel import Channel
+from vertree.wire.envelopes import kind_of
 
 
 class Step(NamedTuple):
@@ -107,7 +108,7 @@ def _at_each_step(observe):
     counts = Counter()
 
     def observed(action, message):
-        kind = message.DESCRIPTOR.name
+        kind = kind_of(message)
         counts[action, kind] += 1
         observe(Step(action, kind, counts[action, kind]))
         return message

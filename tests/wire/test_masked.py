@@ -7,14 +7,13 @@ import pytest
 
 from vertree.core.errors import ProtocolError
 from vertree.wire.channel import Channel
-from vertree.wire.generated.mpc_pb2 import Uniform
 from vertree.wire.link import WINDOW_BYTES, MemoryLink
-from vertree.wire.masked import _PIECE_BYTES, MessageLine, whole_steps
+from vertree.wire.masked import MessageLine
 
 
 @pytest.mark.parametrize(
     "size",
-    [0, 1, _PIECE_BYTES, 2 * _PIECE_BYTES + 1, WINDOW_BYTES // 2, 2 * WINDOW_BYTES],
+    [0, 1, WINDOW_BYTES // 2, 2 * WINDOW_BYTES],
 )
 def test_both_ends_can_send_a_step_of_any_length_before_they_receive(size):
     steps, near = [os.urandom(size), b"the next"], MemoryLink()
@@ -32,17 +31,9 @@ def test_both_ends_can_send_a_step_of_any_length_before_they_receive(size):
         assert all(pool.map(exchange, [near, near.other_end]))
 
 
-def test_a_recording_is_put_together_into_its_steps():
-    steps, recording = [os.urandom(size) for size in (_PIECE_BYTES, 0, 3 * _PIECE_BYTES - 1)], []
-    line = MessageLine(recording.append, print)
-    for step in steps:
-        line.send(step)
-    line.send(steps[0], "a disclosure")
-    assert len(recording) == 7
-    assert [message.data for message in whole_steps(recording)] == [*steps, steps[0]]
-
-
-def test_endless_pieces_are_refused():
-    line = MessageLine(print, lambda kind: Uniform(data=bytes(_PIECE_BYTES)))
-    with pytest.raises(ProtocolError, match="too many pieces"):
-        line.receive()
+@pytest.mark.parametrize(("sent", "due"), [("", "a disclosure"), ("a disclosure", "")])
+def test_a_step_is_never_taken_for_a_disclosure_nor_the_reverse(sent, due):
+    link = MemoryLink()
+    MessageLine(Channel(link).send, print).send(b"data", sent)
+    with pytest.raises(ProtocolError, match="out of order"):
+        MessageLine(print, Channel(link.other_end).receive).receive(due)

@@ -35,7 +35,7 @@ class PrivateLine(Protocol):
     def send(self, data: bytes | memoryview, disclosure: str = "") -> None:
         """Send bytes, which are uniform unless they belong to the named disclosure."""
 
-    def receive(self, disclosure: str = "") -> bytes:
+    def receive(self, disclosure: str = "") -> bytes | memoryview:
         """Return the next bytes, which must have been sent under the same name."""
 
 
@@ -223,7 +223,7 @@ class Party:
 
         return self._back_to_back(announce_it)
 
-    def _exchange(self, steps: list[memoryview]) -> list[bytes]:
+    def _exchange(self, steps: list[memoryview]) -> list[bytes | memoryview]:
         """Make one trip for all these programs. The other evaluator's steps are as long as ours."""
         self.trips += 2 if self._one_is_behind else 1
         self._one_is_behind = False
@@ -234,7 +234,10 @@ class Party:
         received = line.receive()
         ends = [0, *accumulate(map(len, steps))]
         expect(len(received) == ends[-1], _WRONG_LENGTH)
-        return [received[start:stop] for start, stop in pairwise(ends)]
+        if len(steps) == 1:
+            return [received]
+        # The copies are aligned, which a step that follows one of an odd length would not be.
+        return [bytes(received[start:stop]) for start, stop in pairwise(ends)]
 
     def _back_to_back(self, transfer: Callable[[], T]) -> T:
         """Make a transfer right after the other programs', so that they wait out one latency."""
@@ -249,7 +252,7 @@ class Party:
         return ring.read(data, shape)
 
     def _receive_json(self, sender: Seat, kind: type[T], disclosure: str) -> T:
-        return read_json(kind, self._lines[sender].receive(disclosure), disclosure)
+        return read_json(kind, bytes(self._lines[sender].receive(disclosure)), disclosure)
 
 
 def _call_each(transfers: list[Callable[[], Any]]) -> list[Any]:

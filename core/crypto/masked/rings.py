@@ -14,6 +14,7 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.bitplanes import plane_bytes
 
 Elements = NDArray[Any]
+Octets = bytes | memoryview | NDArray[np.uint8]
 
 
 class Ring(ABC):
@@ -69,7 +70,7 @@ class Ring(ABC):
         """Lay the elements out as bytes, for another party."""
         return np.ravel(values).view(np.uint8).data
 
-    def read(self, data: bytes | NDArray[np.uint8], shape: tuple[int, ...]) -> Elements:
+    def read(self, data: Octets, shape: tuple[int, ...]) -> Elements:
         """Take the elements back from the `size(shape)` bytes that `write` gave."""
         return np.frombuffer(data, self.dtype).reshape(shape)
 
@@ -131,7 +132,7 @@ class Bits(Ring):
         """Lay the bits out eight to a byte."""
         return super().write(values if self._packed else np.packbits(values))
 
-    def read(self, data: bytes | NDArray[np.uint8], shape: tuple[int, ...]) -> Elements:
+    def read(self, data: Octets, shape: tuple[int, ...]) -> Elements:
         """Take the bits back from bytes that hold eight each."""
         octets = np.frombuffer(data, np.uint8)
         if not self._packed:

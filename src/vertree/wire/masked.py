@@ -1,6 +1,6 @@
 """`mpc`'s messages, as the values that its programs take."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,61 +13,31 @@ from vertree.core.settings.training import Join
 from vertree.core.tree.histogram import FINE_BINS
 from vertree.core.tree.layout import ColumnLayout
 from vertree.wire import convert
+from vertree.wire.envelopes import Bare
 from vertree.wire.generated import mpc_pb2
-from vertree.wire.generated.mpc_pb2 import Columns, Disclosed, Uniform
-from vertree.wire.link import WINDOW_BYTES
-
-_PIECE_BYTES = 2**18
-"""Each layer below copies a message, which is twice as fast for one that stays in the cache. A
-piece of just this length is followed by another, which may be empty."""
-_MOST_IN_PIECES = WINDOW_BYTES // 2
-"""Both evaluators send before they receive. A link takes one message of any length, but they would
-wait for each other forever if their pieces filled its window."""
+from vertree.wire.generated.mpc_pb2 import Columns, Disclosed
 
 
 @dataclass(frozen=True)
 class MessageLine:
     """A `PrivateLine` between the coordinator and an owner."""
 
-    put: Callable[[Message], None]
+    put: Callable[[Message | Bare], None]
     take: Callable[[type[Any]], Any]
     before_disclosing: Callable[[str], None] = lambda name: None
 
     def send(self, data: bytes | memoryview, disclosure: str = "") -> None:
-        """A disclosure travels under its name, and any other step in pieces."""
+        """A disclosure travels under its name, and any other step bare."""
         if disclosure:
             self.before_disclosing(disclosure)
-            self.put(Disclosed(name=disclosure, data=bytes(data)))
-        elif len(data) > _MOST_IN_PIECES:
-            self.put(Uniform(data=bytes(data)))
-        else:
-            for start in range(0, len(data) + 1, _PIECE_BYTES):
-                self.put(Uniform(data=bytes(data[start : start + _PIECE_BYTES])))
+        self.put(Disclosed(name=disclosure, data=bytes(data)) if disclosure else Bare(data))
 
-    def receive(self, disclosure: str = "") -> bytes:
+    def receive(self, disclosure: str = "") -> bytes | memoryview:
         """Any other step than the one due is a `ProtocolError`."""
-        if disclosure:
-            message = self.take(Disclosed)
-            expect(message.name == disclosure, "another disclosure was due")
-            return bytes(message.data)
-        pieces = [self.take(Uniform).data]
-        while len(pieces[-1]) == _PIECE_BYTES:
-            expect(len(pieces) * _PIECE_BYTES <= _MOST_IN_PIECES, "a step has too many pieces")
-            pieces.append(self.take(Uniform).data)
-        return b"".join(pieces)
-
-
-def whole_steps(messages: Iterable[Message]) -> Iterator[Message]:
-    """Yield the messages that a party has received, with each step's pieces put together."""
-    pieces = []
-    for message in messages:
-        if not isinstance(message, Uniform):
-            yield message
-            continue
-        pieces.append(message.data)
-        if len(message.data) != _PIECE_BYTES:
-            yield Uniform(data=b"".join(pieces))
-            pieces = []
+        message = self.take(Disclosed if disclosure else Bare)
+        expect(not disclosure or message.name == disclosure, "another disclosure was due")
+        data: bytes | memoryview = message.data
+        return data
 
 
 def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
