@@ -33,6 +33,8 @@ from vertree.parties.state import NOISE_KEY
 from vertree.scenarios.predict import Files, check_matches, check_owners
 from vertree.scenarios.stand_in import with_stand_in
 
+ANSWERS_PER_PERSON: int | str = "unlimited"
+"""Without a limit no counts are kept. benchmarks/serving.py sets one, so as to time them."""
 _CONSENTS = dict.fromkeys(("serving", "probabilities", "values", "explanations", "matches"), True)
 
 
@@ -124,7 +126,7 @@ def _owner_config(name: str, owners: tuple[str, ...], dataset: dict[str, Any]) -
 
     unbounded = {
         "approval": "automatic",
-        "answers_per_person": "unlimited",
+        "answers_per_person": ANSWERS_PER_PERSON,
         "predicted_rows": 2**62,
         "max_classes": MAX_CLASSES,
         "evaluators": owners,
