@@ -20,6 +20,7 @@ from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.join import joined_rows
 from vertree.core.prepare.keys import paired_ids, reordered
 from vertree.core.prepare.noise import Noise
+from vertree.core.prepare.sample import matches_in_file
 from vertree.core.prepare.special_columns import read_for_training
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.terms import Terms
@@ -184,6 +185,8 @@ def _without_noise(dataset: Dataset, owner: OwnerSetup) -> Table:
     if not dataset.alphabets:
         return dataset.table
     read, _ = read_for_training(owner.data, owner.reading, owner.name)
+    if dataset.sample:
+        read = read.take(dataset.sample.rows)
     by_name = {column.name: column for column in read.columns}
     columns = tuple(by_name[column.name] for column in dataset.table.columns)
     return replace(dataset.table, columns=columns, label=read.label)
@@ -227,12 +230,23 @@ def _owners_views(
             keyring=keys[name],
             key_order=key_order,
         )
-        if not is_open and not (name == label_owner and settings.join == "left"):
-            # A dataset keeps its first bins, which at the owner depended on how many rows matched.
-            datasets[name].binned(views[name].matched)
+    if not is_open:
+        _bin_as_in_job(datasets, views, label_owner)
     extras = labelled(model, datasets, offered[label_owner], rows if is_open else None)
     views[label_owner] = replace(views[label_owner], labelled=extras)
     return views, files
+
+
+def _bin_as_in_job(
+    datasets: Mapping[str, Dataset], views: Mapping[str, View], label_owner: str
+) -> None:
+    """Cut each dataset's bins as its owner did, which went by how many rows a hidden join kept."""
+    offered = len(datasets[label_owner].usable)
+    population = datasets[label_owner].population
+    for name, view in views.items():
+        keeps_all = name == label_owner and view.settings.join == "left"
+        kept = round(offered, -1) if keeps_all else view.matched
+        datasets[name].binned(matches_in_file(kept, offered, population))
 
 
 class _KeyKeepingSite(LocalSite):

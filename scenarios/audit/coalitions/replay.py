@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+import numpy as np
 from google.protobuf.message import Message
 
 from vertree.core.crypto.agreement import SharedKey
@@ -17,8 +18,9 @@ from vertree.core.crypto.randomness import Stream
 from vertree.core.model.trained import Trained
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.work import Work
-from vertree.core.protocols.mpc.backend import matrix_for
+from vertree.core.protocols.mpc.backend import Room
 from vertree.core.protocols.mpc.join import Joined
+from vertree.core.protocols.mpc.sample_rates import rates_in_file
 from vertree.core.protocols.mpc.training import train
 from vertree.core.system.workspace import Workspace
 from vertree.wire.generated.mpc_pb2 import Disclosed, Uniform
@@ -54,7 +56,7 @@ class Replayed(Party):
         self, seat: Seat, lines: Mapping[Seat, PrivateLine], keys: Mapping[Seat, Stream]
     ) -> None:
         super().__init__(seat, lines, keys)
-        self.on_input: Callable[[Dealt], None] = lambda dealt: None
+        self.on_input: Callable[[Dealt], None] | None = None
         self._deals_a_term = False
 
     def share_out(
@@ -64,7 +66,7 @@ class Replayed(Party):
         is_input = not self._deals_a_term
         self._deals_a_term = False
         share = super().share_out(ring, shape, values)
-        if is_input:
+        if is_input and self.on_input:
             self.on_input((ring, share))
         return share
 
@@ -92,25 +94,34 @@ def dealt_lists(joined: Joined, work: Work, settings: JobSettings) -> list[Dealt
         if len(found) == _MOST_INPUTS:
             raise _Finished
 
-    assert isinstance(joined.party, Replayed)
-    joined.party.on_input = note
-    trained_model(joined, work, settings)
+    trained_model(joined, work, settings, note)
     return found
 
 
-def trained_model(joined: Joined, work: Work, settings: JobSettings) -> Trained | None:
+def trained_model(
+    joined: Joined,
+    work: Work,
+    settings: JobSettings,
+    on_input: Callable[[Dealt], None] | None = None,
+) -> Trained | None:
     """Train on from an evaluator's join. Only the coordinator's seat ends with a model."""
     party = joined.party
+    assert isinstance(party, Replayed)
+    if joined.sizes.label.population:
+        # A sample's match rates come before the training, which does not depend on them.
+        anybody = np.zeros((2, len(joined.sizes.layout.others), joined.sizes.rows), bool)
+        rates_in_file(joined, Private.elsewhere(LabelOwner), party.only_at(Coordinator, anybody))
+    party.on_input = on_input
     models: list[Trained] = []
 
     def keep(model: Trained) -> NoReturn:
         models.append(model)
         raise _Finished
 
-    matrix = matrix_for(joined.sizes, work, Workspace(), is_dealer=False)
+    room = Room(joined.sizes, work, Workspace(), is_dealer=False)
     with suppress(_Finished):
         train(
-            matrix,
+            room,
             joined,
             Private.elsewhere(LabelOwner),
             settings,
