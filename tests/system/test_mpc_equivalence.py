@@ -26,6 +26,7 @@ from support.tables import (
 from vertree.core.errors import InputError
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.mpc import backend, sizes
+from vertree.core.protocols.mpc.prefixes import SortedPrefixes
 from vertree.core.system import memory, workspace
 from vertree.core.tree.tree import depth_of
 from vertree.scenarios.local.in_memory import in_memory
@@ -68,6 +69,29 @@ def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
     }
     shares = overlapping(table_of(label, **cells), 3, seed=1)
     assert "in {" in str(assert_run_equals_fit(shares, tmp_path, **learner).trees)
+
+
+@pytest.mark.parametrize(
+    ("learner", "classes", "has_weights"),
+    [
+        (CART, 3, False),
+        pytest.param(CART, 0, True, marks=pytest.mark.wide),
+        pytest.param(CART, 0, False, marks=pytest.mark.wide),
+        pytest.param(ENTROPY | {"class_weight": "balanced"}, 2, True, marks=pytest.mark.wide),
+    ],
+)
+def test_categories_that_are_sorted(learner, classes, has_weights, monkeypatch):
+    """Most bins of a deep node are empty or tie, and one sort serves several blocks of nodes."""
+    monkeypatch.setattr(SortedPrefixes, "are_cheaper", lambda lists, bins: bins > 13)
+    monkeypatch.setattr("vertree.core.protocols.mpc.sizes.ELEMENTS_AT_ONCE", 2**14)
+    rng = np.random.default_rng(classes)
+    codes = {name: rng.integers(0, count, 200) for name, count in (("a", 12), ("b", 30), ("c", 30))}
+    signal = sum(rng.normal(size=30)[column] for column in codes.values())
+    label = np.argsort(np.argsort(signal)) * classes // 200 if classes else signal
+    cells = {name: [f"v{code}" for code in column] for name, column in codes.items()}
+    shares = overlapping(table_of(label, **cells), 2, seed=1, has_weights=has_weights)
+    job = settings_of(**learner | {"max_depth": 4, "min_leaf": 1})
+    assert_same(train(job, shares, in_memory).model, fit_scenario(job, shares).model)
 
 
 @pytest.mark.parametrize(

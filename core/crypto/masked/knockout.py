@@ -15,7 +15,7 @@ from vertree.core.crypto.masked.rings import Ring
 from vertree.core.crypto.masked.values import Masked, concatenate, stack
 from vertree.core.system.arrays import Flags, Ints
 
-_COMPARISONS_WORTH_A_TRIP = 800
+COMPARISONS_WORTH_A_TRIP = 800
 """So many cost the CPU time of a trip. On a slow link their bytes take half a trip's time."""
 _TRIPS_IN_A_ROUND = 6
 
@@ -88,7 +88,7 @@ def _plan(contests: int, entrants: int) -> tuple[int, tuple[int, ...]]:
     for size in range(2, min(entrants, 1 + WIDEST_GATE) + 1):
         groups = -(-entrants // size)
         trips = _TRIPS_IN_A_ROUND - (size == 2)  # One comparison needs no AND.
-        cost = contests * groups * size * (size - 1) // 2 + trips * _COMPARISONS_WORTH_A_TRIP
+        cost = contests * groups * size * (size - 1) // 2 + trips * COMPARISONS_WORTH_A_TRIP
         later_cost, later_sizes = _plan(contests, groups)
         plans.append((cost + later_cost, (size, *later_sizes)))
     return min(plans, default=(0, ()))

@@ -186,6 +186,22 @@ class Party:
             return np.arange(count)
         return self._keys[Seat.PARTNER if self.is_dealer else Seat.DEALER].permutation(count)
 
+    def drawn_with_dealer(
+        self, evaluator: Seat, ring: Ring, shape: tuple[int, ...]
+    ) -> Elements | None:
+        """Draw elements that this evaluator and the dealer both know. The other one gets None."""
+        if self.is_dealer:
+            return ring.random(self._keys[evaluator], shape)
+        return ring.random(self._keys[Seat.DEALER], shape) if self.seat is evaluator else None
+
+    def opened_to_evaluators(self, ring: Ring, term: Elements) -> Elements | None:
+        """Add the evaluators' terms of a value that is uniform to each. The dealer gets None."""
+        if self.is_dealer:
+            self.lockstep.together(self._exchange, memoryview(b""), is_trip=True)
+            return None
+        theirs = self.lockstep.together(self._exchange, ring.write(term), is_trip=True)
+        return ring.add(term, ring.read(theirs, term.shape))
+
     def passed_on(self, ring: Ring, half: Elements) -> Elements:
         """Give the coordinator the partner's m under a pad, which the dealer adds to its λ too.
 

@@ -4,27 +4,27 @@ There, empty bins are left out. Here nobody knows which they are, so each candid
 a number of rows that is 0 just if the plain search would not have tried it at this place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import as_number, times_bit
-from vertree.core.crypto.masked.comparison import is_negative, widened
+from vertree.core.crypto.masked.bits import times_bit
+from vertree.core.crypto.masked.comparison import is_negative
 from vertree.core.crypto.masked.private import AtCoordinator, gathered
 from vertree.core.crypto.masked.rings import FLAGS
 from vertree.core.crypto.masked.values import Masked, concatenate, stack
-from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.protocols.mpc.choosing import (
     NO_SPLIT,
     WORDS_PER_CANDIDATE,
     both_sides,
     winners_in,
 )
-from vertree.core.protocols.mpc.criteria import MaskedCriterion, terms_and_weight
+from vertree.core.protocols.mpc.criteria import MaskedCriterion
 from vertree.core.protocols.mpc.disclosures import NODE_TOTALS, OCCUPIED, WINNER
 from vertree.core.protocols.mpc.places import Listing, Places
+from vertree.core.protocols.mpc.prefixes import ComparedPrefixes, Prefixes, SortedPrefixes
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.candidates import Decision, decision_of
@@ -33,16 +33,19 @@ from vertree.core.tree.learners import Learner
 from vertree.core.tree.splitting import MAX_EXHAUSTIVE, subsets_without_last
 from vertree.core.tree.tree import Node
 
+_WORDS_PER_SORTED_BIN = 4
 
-def words_per_node(sizes: Sizes) -> int:
-    """Estimate how many words the search of one node works on."""
+
+def words_per_node(sizes: Sizes, sorted_shapes: Container[ColumnShape] = ()) -> int:
+    """Estimate how many words the search of one node works on, after any sorting of some bins."""
     orderings = sizes.label.classes or 1
     words = 0
     for shape in sizes.shapes:
         if shape.ordered or shape.missing <= MAX_EXHAUSTIVE:
             words += (2 * shape.bins if shape.ordered else 2**shape.missing) * (orderings + 1)
         else:
-            words += orderings * shape.bins * (orderings + 1 + shape.bins // 2)
+            pairs = 0 if shape in sorted_shapes else shape.bins // 2
+            words += orderings * shape.bins * (orderings + 1 + pairs)
     return words * WORDS_PER_CANDIDATE // 2
 
 
@@ -63,20 +66,51 @@ class SplitSearch:
         if not self.places.alike:
             return nodes.map(lambda nodes: [None] * len(nodes))
         by_block = [
-            self._decide(sums[:, block], nodes.map(itemgetter(block)))
-            for block in blocks(sums.shape[1], words_per_node(self.sizes), multiple=1)
+            decided
+            for block in blocks(sums.shape[1], self._words_to_sort(), multiple=1)
+            for decided in self._sort_and_decide(sums[:, block], nodes.map(itemgetter(block)))
         ]
         return gathered(by_block).map(lambda found: [choice for part in found for choice in part])
 
-    def _decide(
+    @property
+    def _lists_by_shape(self) -> dict[ColumnShape, int]:
+        """How many orderings a node has in all the columns of each shape with many categories."""
+        return {
+            shape: len(columns) * (self.sizes.label.classes or 1)
+            for shape, columns in self.places.alike.items()
+            if not shape.ordered and shape.missing > MAX_EXHAUSTIVE
+        }
+
+    def _words_to_sort(self) -> int:
+        """Estimate how many words the sorting of one node's bins works on."""
+        bins = sum(shape.bins * lists for shape, lists in self._lists_by_shape.items())
+        return bins * _WORDS_PER_SORTED_BIN
+
+    def _sort_and_decide(
         self, sums: Masked, nodes: AtCoordinator[Sequence[Node]]
+    ) -> Iterator[AtCoordinator[list[Decision | None]]]:
+        """A sort takes many trips and little memory, so one serves several blocks of nodes."""
+        count = sums.shape[1]
+        sorts = {
+            shape: SortedPrefixes.of(self.places.by_shape(sums)[shape], self.sizes, self.bounds)
+            for shape, lists in self._lists_by_shape.items()
+            if SortedPrefixes.are_cheaper(count * lists, shape.bins)
+        }
+        for block in blocks(count, words_per_node(self.sizes, sorts), multiple=1):
+            of_block = {shape: prefixes[block] for shape, prefixes in sorts.items()}
+            yield self._decide(sums[:, block], nodes.map(itemgetter(block)), of_block)
+
+    def _decide(
+        self,
+        sums: Masked,
+        nodes: AtCoordinator[Sequence[Node]],
+        sorts: Mapping[ColumnShape, Prefixes],
     ) -> AtCoordinator[list[Decision | None]]:
         party = sums.party
         tables = self.places.by_shape(sums)
         prefixes = {
-            shape: self._prefixes(table)
-            for shape, table in tables.items()
-            if not shape.ordered and shape.missing > MAX_EXHAUSTIVE
+            shape: sorts.get(shape) or ComparedPrefixes.of(tables[shape], self.sizes, self.bounds)
+            for shape in self._lists_by_shape
         }
         candidates = self.places.listing(
             [self._candidates(table, shape, prefixes.get(shape)) for shape, table in tables.items()]
@@ -95,10 +129,10 @@ class SplitSearch:
         is_best = Masked.from_coordinator(party, FLAGS, witness.shape, marks)
         left_totals = times_bit(is_best, left).sum(axis=2).masked().reveal(NODE_TOTALS)
         subsets = {
-            shape: self._chosen_subset(
-                members, is_best[:, np.isin(candidates.column, self.places.alike[shape])]
-            )
-            for shape, members in prefixes.items()
+            shape: of_shape.chosen(
+                is_best[:, np.isin(candidates.column, self.places.alike[shape])]
+            ).reveal(WINNER)
+            for shape, of_shape in prefixes.items()
         }
         bins = self.places.listing([self._rows(table) for table in tables.values()])
         occupied = self._occupied(bins, candidates, best)
@@ -144,51 +178,23 @@ class SplitSearch:
         label = self.sizes.label
         return sums.sum(axis=0) if label.classes and not label.weighs_rows else sums[-1]
 
-    def _candidates(self, table: Masked, shape: ColumnShape, members: Masked | None) -> Masked:
+    def _candidates(self, table: Masked, shape: ColumnShape, prefixes: Prefixes | None) -> Masked:
         """List each candidate's left sums, followed by its witness.
 
         `table` is (statistics, nodes, columns, bins), and the result (statistics + 1, nodes,
         columns, candidates).
         """
         if shape.ordered:  # At each cut the missing values go right, and then left.
-            prefixes = table[..., :-1].cumsum(axis=3)
-            left = stack([prefixes, prefixes + table[..., -1:]], axis=4).reshape(
-                *table.shape[:3], -1
-            )
-            witness = self._rows(prefixes)[..., np.arange(shape.missing).repeat(2)]
-        elif members is None:
+            below = table[..., :-1].cumsum(axis=3)
+            left = stack([below, below + table[..., -1:]], axis=4).reshape(*table.shape[:3], -1)
+            witness = self._rows(below)[..., np.arange(shape.missing).repeat(2)]
+        elif prefixes is None:
             left = table @ subsets_without_last(shape.bins).T
             witness = self._rows(left)
         else:
-            inside = as_number(members, table.ring).masked()
-            left = inside.dot(table.transpose(1, 2, 3, 0)).masked().transpose(3, 0, 1, 2)
-            witness = self._rows(table)[..., np.arange(members.shape[2]) % shape.bins]
+            left = prefixes.sums(table)
+            witness = self._rows(table)[..., np.arange(left.shape[3]) % shape.bins]
         return concatenate([left, witness[None]])
-
-    def _prefixes(self, table: Masked) -> Masked:
-        """For each ordering and bin, mark the bins up to it, in (nodes, columns, candidates, bins).
-
-        A bin's key in an ordering is one of its terms over its weight. Comparing all pairs takes
-        the place of sorting. Equal keys go by bin.
-        """
-        bound = self.bounds.sums * self.sizes.total_weight
-        bins = np.arange(table.shape[3])
-        terms, weight = terms_and_weight(widened(table, ring_for(bound)), self.sizes)
-        low, high = np.triu_indices(len(bins), 1)
-        lead = terms[..., high] * weight[..., low] - terms[..., low] * weight[..., high]
-        pair = np.zeros((len(bins), len(bins)), np.intp)
-        pair[low, high] = pair[high, low] = np.arange(len(low))
-        # Bin j comes before bin i if the pair is in order and j < i, or swapped and j > i. Adding
-        # a public 1 to a bit negates it, and puts each bin in its own prefix.
-        is_swapped = is_negative(lead, bound)[..., pair].times(bins != bins[:, None])
-        members = (is_swapped + (bins <= bins[:, None])).transpose(1, 2, 0, 3, 4)
-        return members.reshape(*table.shape[1:3], -1, len(bins))
-
-    def _chosen_subset(self, members: Masked, is_best: Masked) -> AtCoordinator[Ints]:
-        """Reveal each node's winning (nodes, bins) subset, or zeros if another column has won."""
-        # At most one candidate is the best, so the XOR over all of them is that one's bins.
-        listed = members.reshape(*is_best.shape, -1)
-        return (listed & is_best[..., None]).sum(axis=1).masked().reveal(WINNER)
 
     def _occupied(
         self, bins: Listing, candidates: Listing, best: AtCoordinator[Ints]

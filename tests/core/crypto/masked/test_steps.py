@@ -256,7 +256,7 @@ def test_the_first_greatest_fraction_wins(seed, entrants, worth):
     values = np.where(numerators == -2, -np.inf, numerators / denominators)
     fractions = np.stack([numerators, denominators * (numerators > -2)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(knockout, "_COMPARISONS_WORTH_A_TRIP", worth)
+        patch.setattr(knockout, "COMPARISONS_WORTH_A_TRIP", worth)
         patch.setattr(knockout, "_plan", cache(knockout._plan.__wrapped__))
         found = computed(partial(champions, bound=24), (WORD32, fractions))
         plain = computed(lambda x: first_greatest_of(x, 8, WORD16), (WORD32, numerators))

@@ -1,0 +1,53 @@
+"""A single tree under `mpc` on columns with many categories, each of which every class orders.
+
+python benchmarks/many_categories.py
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import tomli_w
+from workload import peak_memory, print_row, timed
+
+ROWS = 2000
+CATEGORIES = 300
+CLASSES = 10
+
+
+def write_scenario(folder: Path) -> Path:
+    """Write two owners' files and their scenario, and return its path. Release 0.2.0 reads it too.
+
+    Each of three columns has a value that is typical of the row's class in half of the rows.
+    """
+    random = np.random.default_rng(0)
+    labels = random.integers(CLASSES, size=ROWS)
+    values = random.integers(CATEGORIES, size=(3, ROWS))
+    values = np.where(
+        random.random(values.shape) < 0.5, values // CLASSES * CLASSES + labels, values
+    )
+    first, second, third = np.char.add("v", values.astype(str))
+    ids = np.arange(ROWS)
+    bank = {"id": ids, "x0": first, "y": np.char.add("c", labels.astype(str))}
+    pq.write_table(pa.table(bank), folder / "bank.parquet")
+    pq.write_table(pa.table({"id": ids, "x1": second, "x2": third}), folder / "shop.parquet")
+    owners = {
+        "bank": {"data": "bank.parquet", "id": "id", "label": "y"},
+        "shop": {"data": "shop.parquet", "id": "id"},
+    }
+    scenario = {"protocol": "mpc", "tree": {"max_bins": 256}, "owners": owners}
+    (folder / "scenario.toml").write_text(tomli_w.dumps(scenario))
+    return folder / "scenario.toml"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        job = timed(["run", str(write_scenario(Path(scratch)))])
+    sent = f"{job.cost['bytes'] / 1e9:.2f} GB sent"
+    print_row(f"{job.cpu:.1f} CPU s", sent, f"{job.cost['trips']:,} trips", peak_memory(job))
+
+
+if __name__ == "__main__":
+    main()
