@@ -20,6 +20,7 @@ try:
 except ImportError:
     HAS_KERNEL = False
 
+_ELEMENTS_WORTH_A_CALL = 256
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
 
@@ -134,8 +135,13 @@ class CompiledWide(Wide):
 
     def sum(self, values: Elements, axis: int) -> Elements:
         """Add a few long terms one by one in the kernel, and many short ones in numpy."""
-        are_few = 0 < values.shape[axis] ** 3 < values.size
-        return Ring.sum(self, values, axis) if are_few else super().sum(values, axis)
+        return Ring.sum(self, values, axis) if _are_few(values, axis) else super().sum(values, axis)
+
+    def cumsum(self, values: Elements, axis: int) -> Elements:
+        """Choose between the kernel and numpy as `sum` does."""
+        if _are_few(values, axis):
+            return Ring.cumsum(self, values, axis)
+        return super().cumsum(values, axis)
 
     def where(self, flags: Elements, one: Elements, other: Elements) -> Elements:
         """Choose by arithmetic, as a branch on random flags is mispredicted half the time."""
@@ -145,6 +151,11 @@ class CompiledWide(Wide):
         out = np.empty(np.broadcast(left, right).shape or 1, self.dtype)
         operation(left, right, out)
         return out
+
+
+def _are_few(values: Elements, axis: int) -> bool:
+    """Say whether each term along this axis is long enough to be worth a call of the kernel."""
+    return 0 < _ELEMENTS_WORTH_A_CALL * int(values.shape[axis]) <= values.size
 
 
 @cache

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from vertree.core.crypto.masked.bits import times_bit, weighted_sum
+from vertree.core.crypto.masked.bits import times_bit
 from vertree.core.crypto.masked.comparison import is_negative, widened
+from vertree.core.crypto.masked.factors import CoordinatorsFactor
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, gathered
 from vertree.core.crypto.masked.rings import WORD64, Ring
 from vertree.core.crypto.masked.values import Masked, Shares, stack
@@ -15,7 +15,7 @@ from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.boosting_side import scale_of
 from vertree.core.fit.rounds import Booster
 from vertree.core.fit.training import FoldModel, NumberedRound
-from vertree.core.model.parts import Boosting
+from vertree.core.model.parts import Boosting, NumberedTree
 from vertree.core.prepare.folds import Use
 from vertree.core.prepare.scores import BoostingSetup, boosting_setup
 from vertree.core.protocols.mpc import frames
@@ -262,20 +262,16 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         """Give each row its leaf's value, as (trees, rows), from the leaves' `members`."""
         frame = frames.complete(self._settings.max_depth)
 
-        def framed(graded: GradedRound, tree: int) -> Ints:
-            shape = graded.trees[tree].shape
-            return frames.at_leaves(
-                frame, shape, np.array(graded.values[tree])[np.array(shape) == 0]
-            )
+        def framed(tree: NumberedTree, values: tuple[int, ...]) -> Ints:
+            return frames.at_leaves(frame, tree.shape, np.array(values)[np.array(tree.shape) == 0])
 
-        rows = self._matrix.sizes.rows
-        changes = [
-            weighted_sum(
-                leaves.unpacked(rows), self._range.ring, graded.map(partial(framed, tree=tree))
-            )
-            for tree, leaves in enumerate(members)
-        ]
-        return stack(changes)
+        by_leaf = members.transpose(1, 0, 2)
+        table = graded.map(
+            lambda graded: np.stack([*map(framed, graded.trees, graded.values)], axis=1)
+        )
+        values = CoordinatorsFactor.of(self._party, self._range.ring, by_leaf.shape[:2], table)
+        numbers, signs = values.picked(by_leaf, self._matrix.sizes.rows)
+        return numbers * signs
 
 
 def _setup_of(labelled: LabelledRows, uses: Ints) -> BoostingSetup:
