@@ -1,16 +1,11 @@
-"""A single tree under `mpc` on columns with many categories, each of which every class orders.
+"""A table for a single tree, whose columns have many categories that every class orders."""
 
-python benchmarks/many_categories.py
-"""
-
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
-from workload import peak_memory, print_row, timed
 
 ROWS = 2000
 CATEGORIES = 300
@@ -40,14 +35,3 @@ def write_scenario(folder: Path) -> Path:
     scenario = {"protocol": "mpc", "tree": {"max_bins": 256}, "owners": owners}
     (folder / "scenario.toml").write_text(tomli_w.dumps(scenario))
     return folder / "scenario.toml"
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        job = timed(["run", str(write_scenario(Path(scratch)))])
-    sent = f"{job.cost['bytes'] / 1e9:.2f} GB sent"
-    print_row(f"{job.cpu:.1f} CPU s", sent, f"{job.cost['trips']:,} trips", peak_memory(job))
-
-
-if __name__ == "__main__":
-    main()

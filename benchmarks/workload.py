@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -124,7 +123,6 @@ class Workload:
         (folder / "scenario.toml").write_text(tomli_w.dumps({"owners": owners}))
 
 
-@cache
 def _arrays(rows: int, columns: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
     return make_classification(
         rows, columns, n_informative=15, n_redundant=5, n_classes=classes, random_state=0
@@ -136,9 +134,10 @@ def boosting(trees: int) -> list[str]:
     return ["--learner", "boost", "--trees", str(trees)]
 
 
-def timed(words: list[str], kernel: bool = True) -> Timing:
+def timed(words: list[str], kernel: bool = True, python: str = sys.executable) -> Timing:
+    """Run a command of the vertree that this `python` has, and return what it took."""
     environment = os.environ | {"VERTREE_NO_KERNEL": "" if kernel else "1"}
-    command = [sys.executable, "-P", "-m", "vertree", *words, "--json"]
+    command = [python, "-P", "-m", "vertree", *words, "--json"]
     start = time.perf_counter()
     before = os.times()
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
