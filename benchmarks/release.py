@@ -112,7 +112,14 @@ def forty_of_the_wide_table() -> Cost:
 
 def held_out_auc(workload: Workload, *flags: str) -> float:
     """Return the AUC of the pooled reference, whose model is the one that `run` grows."""
-    words = ["fit", str(workload.folder / "pooled.parquet"), "--label", "y", "--test-fraction", "0.2"]
+    words = [
+        "fit",
+        str(workload.folder / "pooled.parquet"),
+        "--label",
+        "y",
+        "--test-fraction",
+        "0.2",
+    ]
     command = [sys.executable, "-m", "vertree", *words, *boosting(TREES), *flags, "--json"]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     return found["metrics"]["test"]["auc"]
@@ -185,7 +192,13 @@ def answers() -> None:
         )
         sent.append(bytes_to_predict(model, later))
         ratio = f"explained: {explained.cpu / plain.cpu:.2f}× the CPU"
-        print_row(f"predict, {trees} trees", f"{plain.cpu:.1f} CPU s", f"{sent[-1] / 1e6:.0f} MB", ratio, "target: 2×")
+        print_row(
+            f"predict, {trees} trees",
+            f"{plain.cpu:.1f} CPU s",
+            f"{sent[-1] / 1e6:.0f} MB",
+            ratio,
+            "target: 2×",
+        )
     print_row(f"500 trees send {sent[1] / sent[0]:.1f}× the bytes of 50", "target: 10×")
 
 
