@@ -8,7 +8,7 @@ import numpy as np
 from vertree.core.assessment.held_out import ClassResults
 from vertree.core.assessment.tallies import ClassRows
 from vertree.core.crypto.masked.bits import weighted_sum
-from vertree.core.crypto.masked.comparison import widened
+from vertree.core.crypto.masked.comparison import is_negative, widened
 from vertree.core.crypto.masked.factors import CoordinatorsFactor
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Private
 from vertree.core.crypto.masked.rings import WORD32, Elements
@@ -85,7 +85,10 @@ class EnsemblePredictor(Predictor):
 
         if shows_scores(question, self._classes):
             return self._asker.map(of_scores, of_kept(read, joined, kept, ANSWERS))
-        verdicts = self._verdicts(read, question)
+        if self._classes == 2:  # A flag serves as the class, which saves a trip.
+            verdicts = ~is_negative(read[0] - self._least(question), 2 * self._range.bound)
+        else:
+            verdicts = self._verdicts(read, question)
         return self._asker.map(of_verdicts, of_kept(verdicts, joined, kept, ANSWERS))
 
     def _predictions(self, joined: Joined, bins: AtLabelOwner[Ints]) -> Masked:
@@ -158,14 +161,17 @@ class EnsemblePredictor(Predictor):
         return widened(sums.masked(), self._range.ring)
 
     def _verdicts(self, scores: Masked, question: Question) -> Masked:
-        """Pick each row's class. Of two, the label owner says from which score the second wins."""
+        """Pick each row's class, as (rows,) `WORD32`."""
+        return self._range.verdicts(scores, self._least(question))
+
+    def _least(self, question: Question) -> Masked:
+        """Have the label owner say, as (1,), from which score the second of two classes wins."""
         bound = self._range.bound
 
         def least(asker: Asker) -> list[int]:
             return [min(max(least_score(question, asker.label, asker.positive), -bound), bound)]
 
-        threshold = Masked.from_label_owner(self._party, scores.ring, (1,), self._asker.map(least))
-        return self._range.verdicts(scores, threshold)
+        return Masked.from_label_owner(self._party, self._range.ring, (1,), self._asker.map(least))
 
 
 def _summed_over_rounds(left: Elements, right: Elements) -> Elements:

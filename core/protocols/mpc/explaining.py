@@ -84,7 +84,7 @@ class Contributions:
             return np.ascontiguousarray(framed[:, output::outputs].T).reshape(1 + reasons, -1)
 
         # A contribution adds or subtracts each value on a path at most once. The start is one more.
-        largest_part = (frames.depth_of(forest.frame) + 1) * largest_value
+        largest_part = (forest.depth + 1) * largest_value
         trees_in_run = (WIDENABLE - 1) // largest_part - 1
         rounds = forest.trees // outputs
         ring = WORD32

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vertree.core.crypto.masked.factors import CoordinatorsFactor, Factor, MaskedFactor
+from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.lookup import one_hot
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner
@@ -19,7 +20,7 @@ from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.sealed import splits_in_bins
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.disclosures import FRAME
-from vertree.core.protocols.mpc.levels import leaves_of
+from vertree.core.protocols.mpc.levels import leaves_of, siblings
 from vertree.core.protocols.mpc.matrix import packed_columns
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
@@ -29,6 +30,7 @@ from vertree.core.system.progress import Progress, in_per_cent
 from vertree.core.tree.tree import Shape, Split
 
 _TEST_BYTES_AT_ONCE = 2**15
+_BITS_WORTH_THE_TRIPS = 2**19
 
 
 class Forest:
@@ -49,6 +51,7 @@ class Forest:
             FRAME, tuple[tuple[int, ...], int], whole.map(frame_of)
         )
         self.leaves = self.frame.count(0)
+        self.depth = frames.depth_of(self.frame)
         shape = (self.leaves - 1) * self.trees, self._places.count
         require_memory(8 * math.prod(shape), "the model has too many deep trees to apply under mpc")
 
@@ -89,12 +92,25 @@ class Forest:
             planes = flags.map(packed_columns, PACKED)
             tests = self._selections.product(planes, _tests).masked()
             by_node = tests.reshape(self.leaves - 1, self.trees, planes.shape[1])
-            yield count, leaves_of(self.frame, by_node)
+            yield count, self._leaves_of(by_node, count)
 
     def framed(self, shapes: Sequence[Shape], by_leaf: Sequence[Ints]) -> Ints:
         """Move each tree's (its leaves, …) numbers into one array of (leaves, trees, …)."""
         by_tree = zip(shapes, by_leaf, strict=True)
         return np.stack([frames.at_leaves(self.frame, *tree) for tree in by_tree], axis=1)
+
+    def _leaves_of(self, tests: Masked, rows: int) -> Masked:
+        """Turn (inner nodes, trees, bytes) tests into (leaves, trees, bytes) members.
+
+        Going down by levels takes a trip for each. For a few rows it is quicker to put each whole
+        path through one gate, though what is dealt for a gate doubles with each level.
+        """
+        gates = self.leaves * self.trees * rows
+        if self.depth <= 2 or gates << self.depth > _BITS_WORTH_THE_TRIPS:
+            return leaves_of(self.frame, tests)
+        goes_left = tests.unpacked(rows)
+        by_child = siblings(Masked.public(self._party, FLAGS, np.ones(goes_left.shape)), goes_left)
+        return all_of(by_child[frames.paths(self.frame) - 1]).packed()
 
     def _selected(
         self, trees: Sequence[tuple[Shape, Sequence[Split | None]]], left_out: Sequence[int]

@@ -53,6 +53,18 @@ def depth_of(frame: Shape) -> int:
     return depths[-1]
 
 
+def paths(frame: Shape) -> Ints:
+    """Return the (depth, leaves) nodes from each leaf up to a child of the root.
+
+    A shorter path repeats its last node.
+    """
+    parents = np.append(0, np.repeat(np.arange(len(frame)), frame))
+    nodes = [np.flatnonzero(np.array(frame) == 0)]
+    while (above := parents[nodes[-1]]).any():
+        nodes.append(np.where(above, above, nodes[-1]))
+    return np.array(nodes)
+
+
 def shape_within(splits: Sequence[bool]) -> tuple[int, ...]:
     """Return the shape of the tree that splits at these inner nodes of a complete one."""
     nodes = [0]

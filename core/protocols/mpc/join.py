@@ -16,6 +16,7 @@ from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import (
     AtCoordinator,
     AtLabelOwner,
+    Coordinator,
     Private,
 )
 from vertree.core.crypto.masked.rings import FLAGS, Elements
@@ -27,6 +28,8 @@ from vertree.core.protocols.mpc.disclosures import SAMPLE
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.histogram import ColumnShape
+
+_UNKNOWN = Private.elsewhere(Coordinator)
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class Joined:
     """(joins, rows) `FLAGS`."""
     kept: Masked
     """(rows,) `FLAGS`: the rows that the join keeps."""
+    is_kept: AtCoordinator[Flags] = _UNKNOWN
+    """The same (rows,) flags in the clear, for as long as the rows have their first order."""
 
     @property
     def party(self) -> Party:
@@ -192,4 +197,5 @@ def join(
     kept = Masked.public(party, FLAGS, np.ones(sizes.rows)) if is_left else found[0]
     # Drawing the masks takes several times their room, so a large table goes in blocks.
     by_block = [*blocks(sizes.rows, width)] or [slice(0, 0)]
-    return Joined(sizes, concatenate([*map(unpadded, by_block)]), found, kept)
+    is_kept = matches.map(lambda matches: matches[0] | is_left)
+    return Joined(sizes, concatenate([*map(unpadded, by_block)]), found, kept, is_kept)

@@ -3,10 +3,9 @@
 tree_prediction.py and ensemble_prediction.py say how each kind of model answers.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -28,7 +27,7 @@ from vertree.core.crypto.masked.private import (
     Private,
     gathered,
 )
-from vertree.core.crypto.masked.rings import FLAGS, WORD32, WORD64
+from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD32, WORD64
 from vertree.core.crypto.masked.values import Masked, concatenate
 from vertree.core.model.conclusions import coarse_measurement
 from vertree.core.model.evaluation import (
@@ -57,7 +56,7 @@ from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
 from vertree.core.protocols.mpc.score_drift import masked_psi
-from vertree.core.protocols.mpc.sizes import Sizes, blocks
+from vertree.core.protocols.mpc.sizes import Sizes
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.progress import Progress, quiet
 
@@ -304,9 +303,16 @@ def of_kept(
     values: Masked, joined: Joined, kept: AtLabelOwner[Flags], what: Disclosure[LabelOwner]
 ) -> AtLabelOwner[Ints]:
     """Reveal (…, rows) values for the rows that the join keeps, and nothing of the others."""
-    by_block = [
-        times_bit(joined.kept[rows], values[..., rows]).masked()
-        for rows in blocks(len(joined.kept), math.prod(values.shape[:-1]))
-    ]
-    shown = concatenate(by_block, axis=-1).reveal(what)
-    return shown.map(lambda shown, kept: shown[..., kept], kept)
+    return reveal_kept(values, joined, what).map(lambda shown, kept: shown[..., kept], kept)
+
+
+def reveal_kept(values: Masked, joined: Joined, what: Disclosure[LabelOwner]) -> AtLabelOwner[Ints]:
+    """Reveal (…, rows) values or (…, bytes) `PACKED`, with noise for each row that is not kept.
+
+    The coordinator knows which rows those are, and sends 0 in place of their m.
+    """
+    if joined.party.is_coordinator:
+        is_kept = joined.is_kept.value
+        factors = np.packbits(is_kept) if values.ring is PACKED else values.ring.of(is_kept)
+        values = replace(values, m=values.ring.multiply(values.half(), factors))
+    return values.reveal(what)

@@ -18,7 +18,7 @@ from vertree.core.protocols.mpc.disclosures import ANSWERS
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.levels import as_bits, bits_by_leaf
 from vertree.core.protocols.mpc.measuring import Weights, class_rows
-from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, Tallier
+from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, Tallier, reveal_kept
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.objectives import TARGET_TOP, whole_predictions
 
@@ -70,9 +70,7 @@ class TreePredictor(Predictor):
             outcomes = np.ascontiguousarray(np.packbits(float_bits, axis=1)).view("<f8")
             return Answers.of_outcomes(question, asker.label, verdicts, outcomes).take(places)
 
-        return (
-            (read & joined.kept.packed()).masked().reveal(ANSWERS).map(answers, kept, self._asker)
-        )
+        return reveal_kept(read, joined, ANSWERS).map(answers, kept, self._asker)
 
     def _predictions(self, joined: Joined, bins: AtLabelOwner[Ints]) -> Masked:
         by_leaf = self._kind.map(lambda tree: whole_predictions(tree.leaf_outcomes))
