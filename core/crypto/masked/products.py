@@ -59,7 +59,10 @@ def sums_by_bin(values: Elements, bins: Ints, count: int) -> Elements:
 def bit_product(left: Elements, right: Elements) -> Elements:
     """Multiply (lefts, rows) `FLAGS` by (rows, bytes) `PACKED` modulo 2, giving `PACKED`."""
     if kernel_bits():
-        return _by_kernel(left, right)
+        width = right.shape[1]
+        if width < _BYTES_IN_A_LINE:  # The kernel takes less than a vector byte by byte.
+            right = np.hstack([right, np.zeros((len(right), _BYTES_IN_A_LINE - width), np.uint8)])
+        return _by_kernel(left, right)[:, :width]
     out = np.empty((len(left), right.shape[1]), np.uint8)
     flags = left.astype(np.float32)
     step = max(1, _BLAS_ELEMENTS_AT_ONCE // len(right))
