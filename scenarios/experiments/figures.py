@@ -87,10 +87,14 @@ def phases(by_title: dict[str, list[Finished]], owners: int) -> Figure:
 def gains_against_scores(audited: Runs) -> Figures:
     """Draw, for each table, a panel for each attack: its gain against the model's score.
 
-    A line joins the values of ε, from the most noise to none.
+    A line joins the values of ε, from the most noise to none. If all runs of a repeat score the
+    same there is no trade to show, and only attacks that the plan names are drawn.
     """
     figures = {}
     for number, runs in enumerate(_comparable(audited), 1):
+        are_named = bool(runs[0].cell.only_attacks)
+        if not are_named and _decide([], runs, "score"):
+            continue
         by_gain: dict[str, dict[str, list[plots.Spot]]] = defaultdict(lambda: defaultdict(list))
         has_noise = any(run.cell.noise for run in runs)
         for title, line in _lines_over_noise(runs).items():
@@ -102,7 +106,7 @@ def gains_against_scores(audited: Runs) -> Figures:
         panels = [
             plots.Scatter(title, _score_name(runs), _GAIN, by_gain[name])
             for name, title in _gain_titles(runs).items()
-            if name in by_gain and (runs[0].cell.only_attacks or _gains_enough(by_gain[name]))
+            if name in by_gain and (are_named or _gains_enough(by_gain[name]))
         ]
         if panels:
             figures[f"privacy-{number}"] = plots.panels(panels, 2 if len(panels) < 7 else 3)

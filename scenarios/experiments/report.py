@@ -134,10 +134,10 @@ def _audits(folder: Path, done: Runs) -> list[Section]:
     against_scores = _saved(folder, figures.gains_against_scores(audited))
     against_costs = _saved(folder, figures.gains_against_costs(audited))
     table = [["run", *header], *rows]
-    return [
-        Section("Privacy against the score", text, pictures=against_scores),
-        Section("Audit", tables.AUDIT_TEXT, [table], pictures=against_costs, text_columns=3),
-    ]
+    audit = Section("Audit", tables.AUDIT_TEXT, [table], pictures=against_costs, text_columns=3)
+    if not against_scores:
+        return [audit]
+    return [Section("Privacy against the score", text, pictures=against_scores), audit]
 
 
 def _trees(folder: Path, done: Runs) -> list[Section]:

@@ -34,6 +34,8 @@ _SHOWN = {
     "lift": ("lift", 1.0, 3),
 }
 """The heading, scale and digits of the columns that are shown before the score."""
+_MATHEMATICS = str.maketrans({"ε": r"$\varepsilon$", "±": r"$\pm$"})
+"""Our own signs, which pdfLaTeX's text fonts lack or have only as bitmaps."""
 
 
 def means(done: Runs) -> Rows:
@@ -73,8 +75,7 @@ def summary_latex(done: Runs) -> str:
 
     def braced(escaped: object) -> str:
         # Without braces, LaTeX would read a row's opening [ or * as part of the line break before.
-        # pdfLaTeX has no ε in text.
-        return "{" + str(escaped).replace("ε", r"$\varepsilon$") + "}"
+        return "{" + str(escaped).translate(_MATHEMATICS) + "}"
 
     styled = frame.style.hide(axis="index").format(braced, escape="latex")
     return styled.to_latex(hrules=True, column_format="l" + "r" * (len(header) - 1))
