@@ -52,8 +52,13 @@ class Attack(ABC):
 
 
 class LabelInference(Attack):
-    """Guesses labels from per-row lists, gradients' signs, node membership or badly
-    hidden shares."""
+    """Guesses labels from per-row lists, gradients' signs, node membership or badly hidden shares.
+
+    Under `mpc` it searches every masked message for bytes that are not uniform, alone or less an
+    earlier message, and puts the halves of each disclosure together. It does not take the party's
+    own masks off, as a coalition does, nor read a list that travels in several blocks. With the
+    masks removed it reads the labels at over 0.99 AUC, as a test shows.
+    """
 
     aim = "labels, from what it received while trees grew"
     role = "other owners"
@@ -105,7 +110,10 @@ class MatchedIds(Attack):
 
 
 class OwnMatchedIds(MatchedIds):
-    """`MatchedIds` at the label owner, whose positions and padded bins are lists about its rows."""
+    """`MatchedIds` at the label owner, whose positions and padded bins are lists about its rows.
+
+    With the shuffles removed it tells who matched at 1.0, as a test shows.
+    """
 
     role = "label owner"
 
@@ -122,7 +130,10 @@ class ValueInference(Attack):
 
 
 class LeafMatches(Attack):
-    """Guesses which IDs matched from the nodes' values, which are sums over the matched rows."""
+    """Guesses which IDs matched from the nodes' values, which are sums over the matched rows.
+
+    Under a left join it needs known rows. A sealed model leaves it nothing.
+    """
 
     aim = "which of its IDs matched, from leaf sums"
     role = "label owner"
@@ -174,7 +185,10 @@ class PredictedValues(Attack):
     """Guesses the partners' values from predictions.
 
     When every row has the same values in the label owner's columns, the answers differ by the
-    partners' values alone.
+    partners' values alone. It has its file scored up to 12 times, as the default
+    `answers_per_person` allows. The default policy grants no answer before approval, so this shows
+    what that consent costs. A regression's values, and the answers of a boosted model of `plain` or
+    `paillier`, need a further consent.
     """
 
     aim = "the others' values, from granted answers"
@@ -220,7 +234,13 @@ class SolvedRows(Attack):
 
 
 class PinnedRows(Attack):
-    """Subtracts children from parents, links cells by class or by sums, and peels what it finds."""
+    """Pins whole binned records, without IDs, from the sums that the coordinator sees.
+
+    It subtracts children from parents, links cells by class or by sums, and peels each record out
+    of the other nodes and trees, though not between the rounds of a boosted classifier. Under `mpc`
+    it reads only the kept model. A sealed boosted model has no sums, so there it takes the leaves
+    that test every column. The score's `wrong` counts false claims.
+    """
 
     aim = "whole binned rows, without IDs, from the sums that it sees"
     role = "coordinator"
@@ -245,7 +265,13 @@ class PinnedRows(Attack):
 
 
 class HeldOutPaths(Attack):
-    """A held-out row's score is a sum of grades, and may fit only one way through the trees."""
+    """A held-out row's score is a sum of grades, and may fit only one way through the trees.
+
+    It needs a sealed boosted model of two classes, and gives up beyond 20,000 ways, which 20 trees
+    may have. Coarse scores do not hide the ways through few trees. With six trees on a noisy table
+    it names 3% of the rows' ways, against 48% from exact scores. With two to ten trees on a nearly
+    separable table it names most.
+    """
 
     aim = "held-out rows' leaves in every tree, without IDs, from their scores"
     pools_jobs = False
@@ -279,7 +305,10 @@ class TokenLabels(Attack):
 
 
 class TokenIds(Attack):
-    """The coordinator learns which tokens match, and must not be able to tell whose they are."""
+    """The coordinator learns which tokens match, and must not be able to tell whose they are.
+
+    It would succeed if the tokens came in the order of the label owner's file.
+    """
 
     aim = "which of the label owner's IDs matched, given that list"
     pools_jobs = False

@@ -24,9 +24,17 @@ VIEW_FILES = tuple(
 
 
 def write_views(views: Mapping[str, View], folder: Path) -> None:
-    """Write a folder for each party, as docs/audit.md lists it.
+    """Write a folder for each party, and `views.json` with the settings and roles.
 
-    Keys are not written, so the boxes that a party can open are written unsealed.
+    - `received.jsonl` and `sent.jsonl` have a message on each line: its `kind` in protos/, its
+      `fields` as protobuf JSON, and under `unsealed` the boxes that this party can open. The
+      owners' shared keys stay out, but for those that travel in a message.
+    - `model.json` is the party's part of the model.
+    - `offered.csv` has an owner's rows in the order of their tokens, and `table.csv` the job's if
+      it knows those.
+    - `labelled.npz` has the fields of the label owner's `Labelled`.
+    - `nodes.jsonl` has the coordinator's tables: for each node and column, pairs of some bins and
+      their sums.
     """
     for name, view in views.items():
         party_folder = folder / name

@@ -19,7 +19,8 @@ class Guesser:
     """Ranks rows by a secret, from the party's columns in `table` and from an attack's clues.
 
     Every ranking covers the known rows, each as if it were unknown, and then the other rows. So the
-    attacker can tell from the known rows alone which ranking to trust.
+    attacker can tell from the known rows alone which ranking to trust. Bad luck in those rows can
+    put an attack below its baseline, which is a kernel regression on the party's columns.
     """
 
     def __init__(

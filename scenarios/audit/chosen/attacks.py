@@ -1,6 +1,15 @@
 """The attacks of a label owner that chooses its inputs, each with further jobs of its own.
 
 A score's `attack` is what the default policy allows, and `granted` what every consent would.
+
+They run their jobs in the clear on the partners' real files, which gives the models that every
+protocol does. They use an inner join and settings that the default policy accepts, whatever the
+scenario says. An attack on who matched offers 500 IDs, of which half are made up. Five trials leave
+about ±0.01 of chance.
+
+None solves the widths of intervals, the order of compared settings, refusals, or the figures of
+`evaluate`. tests/system/test_chosen_inputs.py makes those with copied columns, chosen classes,
+chosen or edited leaves and guessed IDs against deployed owners, and checks the refusals.
 """
 
 from abc import abstractmethod
@@ -155,7 +164,10 @@ class ChosenClasses(_OnMatches):
 
 
 class ChosenLeaves(_OnMatches):
-    """Boosts on noise and solves the leaves' values, which a sealed model does not show."""
+    """Boosts on noise and solves the leaves' values, which a sealed model does not show.
+
+    It grows 20 trees on 40 random columns and a random number.
+    """
 
     aim = "who matched, from the leaves of a model of noise"
     options = SingleTrialOptions
@@ -177,7 +189,12 @@ class GuessedIds(_OnMatches):
 
 
 class ChosenFigures(_OnMatches):
-    """Makes each figure of one training's conclusions an equation in who matched."""
+    """Makes each figure of one training's conclusions an equation in who matched.
+
+    It makes the model predictable, and chooses the held-out rows' labels. The best of four files
+    counts: ten classes, an own model unlike the joint one, a regression's bands, and geometric
+    targets. Before approval, a larger file gets no more figures.
+    """
 
     aim = "who matched, from one training's figures"
 
@@ -209,7 +226,10 @@ class RepeatedFigures(_OnMatches):
 
 
 class PaddedFigures(_ByTrials):
-    """Pads its file with known customers, and aims its columns' importance at other people."""
+    """Pads its file with known customers, and aims its columns' importance at other people.
+
+    Those get huge targets that double, so that each own column's importance spells out eight.
+    """
 
     aim = "who matched, from the figures of a padded file"
     options = SingleTrialOptions
@@ -234,7 +254,12 @@ class PaddedFigures(_ByTrials):
 
 
 class FigureValues(_OnValues):
-    """Teaches a model one partner's column from the known rows, and solves the held-out figures."""
+    """Teaches a model one partner's column from the known rows, and solves the held-out figures.
+
+    A rare value shows more: for a flag that one person in ten has, one training adds 0.026 AUC.
+    That comes from the joint score alone. Coarser rounding does not help, since steps of 0.1 show
+    as much if the score lies on the edge of one.
+    """
 
     aim = "one of the others' columns, from one training's figures"
 
@@ -265,7 +290,10 @@ class ComparedPartners(_OnMatches):
 
 
 class ComparedSettings(_ByTrials):
-    """Makes each score in a comparison of settings another equation in who matched."""
+    """Makes each score in a comparison of settings another equation in who matched.
+
+    Models add up as trainings do: 20 tell who matched at 0.58 AUC.
+    """
 
     aim = "who matched, from one comparison of settings"
     options = ComparisonOptions
@@ -286,7 +314,10 @@ class ComparedSettings(_ByTrials):
 
 
 class ComparedValues(_OnValues):
-    """Makes each of those scores an equation in one partner's column."""
+    """Makes each of those scores an equation in one partner's column.
+
+    Four models add 0.03 AUC.
+    """
 
     aim = "one of the others' columns, from one comparison of settings"
     options = ComparisonOptions
@@ -312,7 +343,11 @@ class ProfiledValues(_OnValues):
 
 
 class ProfiledMatches(_ByTrials):
-    """Knows what some columns would say of each person, as it might of their age and sex."""
+    """Knows what some columns would say of each person, as it might of their age and sex.
+
+    Each such column of a profile is another equation, which is why only three are listed on 500
+    rows. With 12 foreseen columns of a made-up table, that gives 0.547 AUC.
+    """
 
     aim = "who matched, from one profile of columns that it can foresee"
     options = ForesightOptions

@@ -29,12 +29,9 @@ from vertree.wire.masked import MessageLine
 Dealt = tuple[Ring, Elements]
 """An evaluator's share of an array that the label owner put in, with the ring of that share."""
 
-_MOST_INPUTS = 8
-"""The labels are among the label owner's first few lists."""
-
 
 class _Finished(Exception):
-    """Ends a replay that has got what it was for."""
+    """Ends the coordinator's replay once it has the model."""
 
 
 def recorded_line(received: Sequence[Message]) -> PrivateLine:
@@ -79,7 +76,7 @@ class Replayed(Party):
 
 
 def dealt_lists(joined: Joined, work: Work, settings: JobSettings) -> list[Dealt]:
-    """Train on, and return an evaluator's shares of the label owner's first lists of numbers.
+    """Train on, and return an evaluator's shares of the label owner's lists of numbers.
 
     Each is (rows,), or (lists, rows) with about as many lists as a row has statistics.
     """
@@ -91,8 +88,6 @@ def dealt_lists(joined: Joined, work: Work, settings: JobSettings) -> list[Dealt
         is_narrow = share.size <= (sizes.label.classes + 3) * sizes.rows
         if ring is not FLAGS and share.ndim <= 2 and share.shape[-1] == sizes.rows and is_narrow:
             found.append(dealt)
-        if len(found) == _MOST_INPUTS:
-            raise _Finished
 
     trained_model(joined, work, settings, note)
     return found

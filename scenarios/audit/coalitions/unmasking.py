@@ -11,6 +11,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from vertree.core.crypto.masked.private import Coordinator, LabelOwner, Private, Seat
+from vertree.core.crypto.masked.rings import WORD16
 from vertree.core.crypto.masked.values import Masked
 from vertree.core.crypto.masked.wide import signed
 from vertree.core.crypto.randomness import Stream
@@ -85,18 +86,22 @@ class Unmasking:
         """
         work = self._coalition.terms.work
         by_seat = [dealt_lists(self._join_at(seat), work, self._settings) for seat in self._seats]
-        lists = []
+        tree = self._settings.tree
+        has_buckets = tree.is_boosting and BoostOptions.of(tree).subsample < 1
+        first_places = self._rows_of(ids)
+        places = first_places
+        hints = {}
         for shares in zip(*by_seat, strict=True):
             ring, first = shares[0]
             negated = reduce(ring.add, (share for _, share in shares))
-            lists += [*np.atleast_2d(signed(ring.subtract(ring.zeros(first.shape), negated)))]
-        places = self._rows_of(ids)
-        tree = self._settings.tree
-        if tree.is_boosting and BoostOptions.of(tree).subsample < 1:
-            # The first list has the rows' buckets, by which all later lists are sorted.
-            new_place = np.argsort(np.argsort(lists.pop(0), kind="stable"))
-            places = np.where(places == ABSENT, ABSENT, new_place[places])
-        return [hint_at(numbers.astype(float), places) for numbers in lists]
+            dealt = signed(ring.subtract(ring.zeros(first.shape), negated))
+            if dealt.ndim == 2:
+                found = (hint_at(numbers.astype(float), places) for numbers in dealt)
+                hints.update({hint.tobytes(): hint for hint in found})
+            elif has_buckets and ring is WORD16:  # All later lists are sorted by these buckets.
+                new_place = np.argsort(np.argsort(dealt, kind="stable"))
+                places = np.where(first_places == ABSENT, ABSENT, new_place[first_places])
+        return list(hints.values())
 
     def trees(self) -> Sequence[Node]:
         """Return the model's trees in numbers, or none.

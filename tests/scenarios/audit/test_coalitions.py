@@ -77,7 +77,7 @@ def test_each_coalition_gets_what_security_says_and_no_more():
         wide({}, BOOST | {"folds": 2, "test_fraction": 0.25}),
         wide({}, {"jobs": 3, "test_fraction": 0.25, "class_weight": "balanced"}),
         wide({"rows": 1200}, BOOST | {"sample_rows": 600}),
-        wide({}, BOOST | {"max_columns": 3}),
+        wide({}, BOOST | {"max_columns": 3, "subsample": 0.5}),
         wide({"is_number": True}, {}),
         wide({"is_number": True}, BOOST),
         wide({"kept": 0.6, "rows": 3000}, {}),
