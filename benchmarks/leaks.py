@@ -37,6 +37,7 @@ ROWS = 2000
 TREES = 20
 """The number of trees on the two large tables. The small one has the default 50."""
 KEPT = 0.7
+"""For who matched, each owner keeps this fraction of the rows. Otherwise all IDs match."""
 LEAST_GAIN = 0.05
 STANDARD_ERRORS = 4
 """Some fifty scores under mpc are compared, on fresh masks, so luck can pass three errors."""

@@ -28,6 +28,7 @@ from vertree.scenarios.audit.recording import Recording
 from vertree.scenarios.audit.view import View
 
 KNOWN_ROWS = 100
+"""How many rows' secrets an attacker is given. Of under twice as many rows, it gets half."""
 _MOST_CLASSES = 10
 
 

@@ -150,11 +150,15 @@ def test_under_paillier_the_coordinator_decrypts_an_owners_labels():
     assert not is_chance(solved["labels+coordinator"]["bins"])
 
 
-def test_a_coalition_is_named_on_the_command_line_or_in_python():
+@pytest.mark.wide
+def test_a_coalition_is_named_on_the_command_line():
     printed = vertree("audit", WINE, "--coalition", "coordinator, grower", "--jobs", 2).stdout
     assert "mpc, 2 jobs together" in printed
     (line,) = (line for line in printed.splitlines() if "partners' bins" in line)
     assert line.startswith("coordinator+grower") and "100.0%" in line
+
+
+def test_a_coalition_is_named_in_python():
     found = interface.audit(WINE, coalitions=[["coordinator", "taster"]], protocol="shuffle")
     assert found["parties"]["coordinator+taster"]["labels"]["attack"] == 1
 
