@@ -8,7 +8,7 @@ from vertree.scenarios.audit.chosen.jobs import Ids
 from vertree.scenarios.audit.clues import Trail
 
 
-def places_among(listed: Ids, wanted: Ids) -> Ints:
+def places_among(listed: Ids | Ints, wanted: Ids | Ints) -> Ints:
     """Return the place of each `wanted` ID among the `listed` ones, or `ABSENT`."""
     place_of = {text: place for place, text in enumerate(listed)}
     return np.array([place_of.get(text, ABSENT) for text in wanted], np.int64)

@@ -99,6 +99,9 @@ class Guesses:
         view = coalition.members.get(coalition.label_owner, coalition.any_member)
         assert view.table is not None
         *_, (rows, _, _) = view.folds()
+        if coalition.coordinator and coalition.terms.is_left_join:
+            # The job has the label owner's rows, of which a partner can name only those it shares.
+            return places_among(rows, coalition.places_at(coalition.label_owner, ids))
         return places_among(view.table.ids[rows], ids)
 
 

@@ -114,8 +114,8 @@ class Unmasking:
             return [tree.root() for tree in coordinator.part.trees]
         if len(self._seats) < 2:
             return []
-        padded = np.column_stack(self._padded_bins)
-        pads = [*(padded - self._joined_bins).T]
+        columns = zip(self._padded_bins, self._joined_bins.T, strict=True)
+        pads = [padded - bins for padded, bins in columns]
         joined = self._coordinators_join(pads, self._joined_matches)
         model = trained_model(joined, self._coalition.terms.work, self._settings)
         return model.trees if model else []

@@ -104,6 +104,20 @@ def test_a_left_join_shows_two_owners_the_rows_that_only_some_partners_have():
     assert is_chance(found["first+further"]["bins"])
 
 
+@pytest.mark.wide
+def test_under_an_open_left_join_tokens_name_the_rows_that_a_member_lacks():
+    found = scores(owners(), ["coordinator+first"], protocol="shuffle", join="left")
+    assert found["coordinator+first"]["labels"]["attack"] == 1
+    assert found["coordinator+first"]["bins"]["attack"] == 1
+
+
+@pytest.mark.wide
+def test_partners_need_have_no_column():
+    values = np.random.default_rng(0).normal(size=(100, 2))
+    given = setups(numbers(values, values[:, 0] > 0), {"labels": [0, 1], "first": [], "last": []})
+    assert scores(given, ["labels+first"])["labels+first"]["splits"]["attack"] == 1
+
+
 def test_without_masks_and_pads_one_seat_is_enough(monkeypatch):
     for ring in (Ring, Moduli):
         monkeypatch.setattr(ring, "random", lambda ring, stream, shape: np.zeros(shape, ring.dtype))
