@@ -66,11 +66,13 @@ VALUES = {
     "--prune": "cost_complexity",
     "--alpha": "0.01",
     "--owners": "2",
+    "--imbalance": "1",
     "--seed": "1",
     "--algorithm": "mua",
     "--out": "out",
 }
 NEED_OTHER_INPUT = {"--sheet", "--query", "--columns", "--set", "--rule", "--keep", "--max-cells"}
+NEED_OTHER_INPUT |= {"--correlation"}  # It excludes --imbalance.
 SWITCHES = {"--overwrite", "--json", "--list", "--tables", "--header", "--binary", "--skip-bad-ids"}
 
 
