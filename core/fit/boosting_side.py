@@ -56,6 +56,10 @@ class BoostingSide(LabelSide):
         self._values: list[tuple[int, ...]] = []
         self._setup = setup
         self._training_setup = setup.take(self.train)
+        self._stand_for = None
+        """If the rows are a weighted sample, what the training rows count for in a cover."""
+        if dataset.sample and dataset.table.weights is not None:
+            self._stand_for = Statistics(dataset.sample.for_covers[None, rows[self.train]])
         self._held_out_setup = setup.take(self.held_out)
         # Without early stopping, the scores that count are always the latest.
         self._scores = self._kept_scores = setup.start.base[:, None].repeat(len(rows), axis=1)
@@ -87,8 +91,13 @@ class BoostingSide(LabelSide):
         leaf_count = list(shape).count(0)
         sums = self._statistics.summed(leaves[self._sampled], leaf_count)
         grades = self._grades.of(sums, setup.objective.l2)
+        sizes = (
+            sums
+            if self._stand_for is None
+            else self._stand_for.summed(leaves[self.train], leaf_count)
+        )
         values = node_values(
-            shape, grades, covers_of(shape, node_sums(shape, sums)[-1]), directions
+            shape, grades, covers_of(shape, node_sums(shape, sizes)[-1]), directions
         )
         saved_on = partial(
             node_savings, shape, values, loss=setup.loss, mean_weight=setup.mean_weight
@@ -110,7 +119,7 @@ class BoostingSide(LabelSide):
 
     def values(self, trees: int) -> Boosting:
         """Return the values of the first `trees` trees, in the form that is stored."""
-        base = tuple(self._setup.start.base.tolist())
+        base = tuple(self._setup.final_base.tolist())
         return Boosting(
             base=base, values=tuple(self._values[:trees]), hidden_bits=self._hidden_bits
         )
@@ -132,7 +141,7 @@ class BoostingSide(LabelSide):
     def scored(self, rows: Ints) -> Scored:
         """Score these rows by the rounds that are kept."""
         start = self._setup.start
-        scores = self._kept_scores[:, rows]
+        scores = self._kept_scores[:, rows] + self._setup.shift[:, None]
         if classes := self.target.classes:
             said = boosted_said(likeliest_of(scores, classes), scores, classes, self._hidden_bits)
             return Scored(start.truth[rows], said, self.row_weights(rows), classes)

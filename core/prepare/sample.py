@@ -17,6 +17,8 @@ from vertree.core.tables.table import Table
 
 PORTION_BITS = 36
 """The rows' integer `portions` add up to about 2 to this power."""
+COVER_WEIGHT = 32
+"""It is below any job's Q, so that sums of such weights fit wherever those of gradients do."""
 _FEWEST_RATE_BITS = 4
 _ROWS_IN_A_STEP = 10
 
@@ -29,6 +31,8 @@ class Sample:
     """(sampled rows,): their places in the file, in rising order."""
     stands_for: Floats
     """(sampled rows,): how many of the file's rows each stands for."""
+    of_stratum: Floats
+    """(sampled rows,): the mean of those numbers in each row's stratum."""
     population: int
     """The number of usable rows in the file."""
 
@@ -56,10 +60,9 @@ class Sample:
             raise RefusalError(f"sample_rows = {most} is too few to stand for the file; raise it")
         inverse_chances = np.maximum(1 / (importance[entered] * first_left_out), 1)
         # Each stratum's size is known, so the sample is made to stand for just so many rows of it.
-        stands_for = (
-            inverse_chances / _means(inverse_chances, strata) * sizes[strata] / counts[strata]
-        )
-        return cls(usable[entered], stands_for, len(usable))
+        within_stratum = inverse_chances / _means(inverse_chances, strata)
+        of_stratum = sizes[strata] / counts[strata]
+        return cls(usable[entered], within_stratum * of_stratum, of_stratum, len(usable))
 
     def of(self, table: Table) -> Table:
         """Return the sampled rows of the file's table, with weights unless all count alike."""
@@ -68,6 +71,12 @@ class Sample:
             return replace(sampled, weights=sampled.weights * self.stands_for)
         is_even = np.allclose(self.stands_for, self.stands_for[0])
         return sampled if is_even else replace(sampled, weights=self.stands_for)
+
+    @property
+    def for_covers(self) -> Ints:
+        """What the (sampled rows,) stand for, as integers with a mean of about `COVER_WEIGHT`."""
+        scaled = self.stands_for * (len(self.rows) * COVER_WEIGHT / self.population)
+        return np.asarray(np.rint(scaled).clip(min=1), np.int64)
 
     @property
     def portions(self) -> Ints:

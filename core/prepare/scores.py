@@ -9,7 +9,7 @@ from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.labels import ClassLabels, CountLabels, Labels, class_count
 from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tree.boost import BoostOptions
-from vertree.core.tree.gradients import DITHER_BITS, dither, mean_weight_for
+from vertree.core.tree.gradients import DITHER_BITS, MEAN_WEIGHT, SMALL_MEAN_WEIGHT, dither
 from vertree.core.tree.losses import Loss, Start, loss_for
 from vertree.core.tree.objectives import Gradients
 
@@ -24,7 +24,7 @@ class BoostingSetup:
     objective: Gradients
     start: Start
     weights: Ints
-    """(rows,): 1, or with a mean of `MEAN_WEIGHT` over the training rows."""
+    """(rows,): 1, or with a mean of `mean_weight` over the training rows."""
     lots: Ints
     """(rows,): what the loss draws its random rounding from."""
 
@@ -32,6 +32,13 @@ class BoostingSetup:
     """The integer that stands for a row of average weight."""
     telling_weight: float
     """On that scale, the weight of a row that tells most, which a penalty of 1 amounts to."""
+    shift: Ints
+    """(outputs,): what the finished model adds to the scores that its trees were grown on."""
+
+    @property
+    def final_base(self) -> Ints:
+        """The (outputs,) scores from which the finished model starts."""
+        return self.start.base + self.shift
 
     def take(self, rows: Ints) -> "BoostingSetup":
         """Return the same constants, with the arrays cut down to these rows."""
@@ -40,13 +47,46 @@ class BoostingSetup:
 
 
 def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
-    """Work the constants out from the label owner's training rows, whether or not they match."""
+    """Work the constants out from the label owner's training rows, whether or not they match.
+
+    A sample of classes is boosted with tempered weights, and its log-odds are then shifted to the
+    file's. With full weights the trees fit the few heavy rows among the risky ones, and overstate
+    the risk of others there. With none, the shift makes too much of what the trees left unfitted.
+    """
+    of_file = _setup(dataset, train, dataset.table.weights, MEAN_WEIGHT)
+    if (weights := _tempered_weights(dataset)) is None:
+        return of_file
+    mean_weight = SMALL_MEAN_WEIGHT if has_small_weights(dataset) else MEAN_WEIGHT
+    tempered = _setup(dataset, train, weights, mean_weight)
+    return replace(tempered, shift=of_file.start.base - tempered.start.base)
+
+
+def has_small_weights(dataset: Dataset) -> bool:
+    """Say whether boosting's only weights are a sample's tempered ones, which differ little."""
+    return dataset.file.weights is None and _tempered_weights(dataset) is not None
+
+
+def _tempered_weights(dataset: Dataset) -> Floats | None:
+    """Return a sample's (rows,) weights with each class's factor cut to its square root.
+
+    There are none for a number, or if the user weighs the classes.
+    """
+    labels = dataset.labels
+    weights = dataset.table.weights
+    has_plain_classes = isinstance(labels, ClassLabels) and not labels.are_weighted
+    if dataset.sample is None or weights is None or not has_plain_classes:
+        return None
+    return np.asarray(weights / np.sqrt(dataset.sample.of_stratum))
+
+
+def _setup(dataset: Dataset, train: Ints, given: Floats | None, mean: int) -> BoostingSetup:
+    """Work the constants out for any `given` (rows,) weights, as integers with this `mean`."""
     labels = dataset.labels
     assert labels is not None
     settings = dataset.settings.tree
     table = dataset.table
-    is_weighted = table.weights is not None or settings.weighs_classes
-    mean_weight = mean_weight_for(is_weighted)
+    is_weighted = given is not None or settings.weighs_classes
+    mean_weight = mean if is_weighted else 1
     loss = loss_for(
         class_count(labels), len(dataset.usable), "poisson" if settings.is_poisson else None
     )
@@ -57,7 +97,7 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     weights = np.ones(len(table), np.int64)
     telling_weight = 1.0
     if is_weighted:
-        relative, telling = _weights(labels, table.weights, train, len(table))
+        relative, telling = _weights(labels, given, train, len(table))
         # Rounding at random keeps a group's total right, however light its rows are.
         chances = dither(lots, _ROUND_OF_WEIGHTS) / 2**DITHER_BITS
         weights = np.floor(relative * mean_weight + chances).astype(np.int64)
@@ -70,7 +110,8 @@ def boosting_setup(dataset: Dataset, train: Ints) -> BoostingSetup:
     # Rows whose w·h may be 0 need a penalty of at least 1, so that no merit divides by 0.
     objective = Gradients(min(max(math.floor(l2 + 0.5), int(counted)), 2**61), counted)
     start = loss.start(*_targets(labels, train), weights, train)
-    return BoostingSetup(loss, objective, start, weights, lots, mean_weight, telling_weight)
+    shift = np.zeros_like(start.base)
+    return BoostingSetup(loss, objective, start, weights, lots, mean_weight, telling_weight, shift)
 
 
 def _targets(labels: Labels, train: Ints) -> tuple[Ints, Ints]:

@@ -22,6 +22,8 @@ HIDDEN_BITS = 11
 """Rows are measured by their log-odds without so many low bits, in steps of 1/32."""
 MEAN_WEIGHT = 2**16
 """The integer for a row of average weight, if rows or classes have weights."""
+SMALL_MEAN_WEIGHT = 31
+"""It serves a sample's weights, and fits the five bits that `certainty_for` leaves of 32."""
 EXTRA_BITS = 8
 """A number's scores have so many more bits than its gradients."""
 DITHER_BITS = 20
@@ -38,16 +40,6 @@ LOG_LOSS = np.array([[round(-LOSS_UNIT * math.log(p)) for p in (1 - s, s)] for s
 def outputs_for(classes: int) -> int:
     """Count the trees in a round: one for a number or two classes, else one for each class."""
     return classes if classes > 2 else 1
-
-
-def mean_weight_for(is_weighted: bool) -> int:
-    """Return the integer for a row of average weight. Without weights, each row weighs 1."""
-    return MEAN_WEIGHT if is_weighted else 1
-
-
-def weight_bound_for(is_weighted: bool) -> int:
-    """Bound the training rows' mean weight, to which rounding adds at most 1."""
-    return MEAN_WEIGHT + 1 if is_weighted else 1
 
 
 def without_extra_bits(scores: Ints) -> Ints:

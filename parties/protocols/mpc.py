@@ -17,6 +17,7 @@ from vertree.core.model.sealed import bins_of, sealed_part
 from vertree.core.prepare.dataset import BinnedColumns, Dataset
 from vertree.core.prepare.labels import CountLabels, class_count
 from vertree.core.prepare.sample import matches_in_file
+from vertree.core.prepare.scores import has_small_weights
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, weight_bits
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.compare import Comparison
@@ -192,6 +193,7 @@ def _facts_of(dataset: Dataset) -> LabelFacts:
         positive=dataset.positive if dataset.settings.tree.is_boosting else None,
         is_count=isinstance(dataset.labels, CountLabels),
         population=dataset.population,
+        has_small_weights=has_small_weights(dataset),
     )
 
 

@@ -15,6 +15,7 @@ class VerticalTreeClassifier(VerticalClassifier):
     `protocol` or `target_bins` means a scenario's default. That is `mpc`, or with a
     `VertreeWarning` `shuffle` where `mpc` cannot serve the settings.
     `accept_drift` names the columns that may differ widely from training's, or is `"*"`.
+    `sample_rows` trains on a weighted sample of at most so many rows, with all of a rare class.
     `class_weight` makes `predict_proba` weighted, so that it overstates the heavier classes.
 
     After `fit`, `result_` holds the `Result` that `vertree.run` would return.

@@ -3,9 +3,12 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.special import logit
 
 from support.tables import assert_same, settings_of
 from vertree import VerticalBoostingClassifier, VertreeWarning
+from vertree.core.crypto.masked.rings import WORD32
+from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.crypto.secret import Secret
 from vertree.core.errors import InputError, RefusalError
 from vertree.core.model.predictions import Question
@@ -14,8 +17,13 @@ from vertree.core.prepare.digest import digest_of
 from vertree.core.prepare.folds import Fold, Use
 from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import NumberLabels
+from vertree.core.prepare.scores import has_small_weights
+from vertree.core.protocols.mpc.boosting import MaskedBooster
+from vertree.core.protocols.mpc.sizes import LabelFacts, Sizes
 from vertree.core.render.summary import summary
 from vertree.core.settings.reading import ReadSettings
+from vertree.core.tree.gradients import ONE
+from vertree.core.tree.layout import ColumnLayout
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
 from vertree.scenarios.local.in_memory import in_memory
@@ -157,6 +165,7 @@ def test_a_policy_allows_the_sample_and_with_it_the_weights_that_it_brings():
         ("rare", BOOST | {"join": "left", "test_fraction": 0.25}, {}),
         pytest.param("rare", BOOST | {"class_weight": "balanced", "folds": 2}, {}, marks=WIDE),
         pytest.param("rare", BOOST | {"early_stopping": 1}, {"weight": "w"}, marks=WIDE),
+        pytest.param("rare", BOOST | {"max_columns": 1, "test_fraction": 0.25}, {}, marks=WIDE),
         pytest.param("three", BOOST | {"subsample": 0.5}, {"group": "home"}, marks=WIDE),
         pytest.param("three", {"max_depth": 3}, {"hold_out": {"late": "= 1"}}, marks=WIDE),
         pytest.param("count", BOOST | {"loss": "poisson", "test_fraction": 0.25}, {}, marks=WIDE),
@@ -205,3 +214,23 @@ def test_an_estimator_takes_a_sample():
     with pytest.warns(VertreeWarning, match="a weighted sample of 300 of 3,000"):
         estimator.fit(values, bank["y"].to_numpy())
     assert estimator.result_.rows["train"] == 300
+
+
+def test_explanations_start_from_the_mean_score_of_the_whole_file():
+    setups = owners(*tables())
+    settings = settings_of(learner="boost", trees=10, max_depth=2, sample_rows=SAMPLE)
+    model = fit_scenario(settings, setups).model
+    files = {setup.name: (setup.data, ReadSettings()) for setup in setups}
+    found = predict(model, files, Question(probabilities=True)).predictions
+    scores = logit(np.array(found.probabilities["1"])[found.answer_of_row])
+    boosting = model.label.boosting
+    start = boosting.base[0] + sum(by_node[0] for by_node in boosting.values)
+    assert start / ONE == pytest.approx(scores.mean(), abs=0.06)
+
+
+def test_a_sample_of_classes_keeps_its_sums_in_32_bits():
+    dataset = sampled(tables()[0], BOOST)
+    label = LabelFacts(2, weighs_rows=True, has_small_weights=has_small_weights(dataset))
+    for rows in (2**17 - 1, 200_000, 2**19 - 1):
+        sizes = Sizes(label, rows, (), ColumnLayout(0, (0, 0)), joins=1)
+        assert ring_for(MaskedBooster.bounds(sizes, dataset.settings.tree).sums) is WORD32

@@ -10,7 +10,7 @@ from vertree.core.crypto.masked.comparison import is_negative, widened
 from vertree.core.crypto.masked.factors import CoordinatorsFactor
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, gathered
 from vertree.core.crypto.masked.rings import WORD64, Ring
-from vertree.core.crypto.masked.values import Masked, Shares, stack
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.fit.boosting_side import scale_of
 from vertree.core.fit.rounds import Booster
@@ -29,6 +29,7 @@ from vertree.core.protocols.mpc.grades import MaskedGrader
 from vertree.core.protocols.mpc.losses import MASKED_LOSSES, Rows
 from vertree.core.protocols.mpc.measuring import sums_by_leaf
 from vertree.core.protocols.mpc.model import MaskedModel
+from vertree.core.protocols.mpc.sample_rates import rows_in_file
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.protocols.mpc.submatrix import Submatrix
@@ -37,7 +38,7 @@ from vertree.core.system.arrays import Ints
 from vertree.core.system.progress import Progress
 from vertree.core.tree.boost import BoostOptions
 from vertree.core.tree.grades import Grades, node_values
-from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for, weight_bound_for
+from vertree.core.tree.gradients import MEAN_WEIGHT, outputs_for
 from vertree.core.tree.monotone import orientations, splits_directions
 from vertree.core.tree.objectives import Target
 from vertree.core.tree.sampling import Draws
@@ -51,7 +52,7 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         """Bound G and H by the rows' total weight, and a merit by those."""
         options = BoostOptions.of(settings)
         loss = sizes.loss
-        weight = weight_bound_for(sizes.label.is_weighted)
+        weight = sizes.label.weight_bound
         curvature = sizes.rows * weight * loss.row_curvature
         sums = max(curvature, sizes.rows * weight * loss.mean_gradient_bound(options.trees))
         # Λ is multiplied by the heaviest class's weight, which is capped at the number of rows.
@@ -109,7 +110,9 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
         self._scores = first_scores + np.zeros(sizes.rows, np.int64)
         self._lowest_loss: Masked | None = None
         self._scores_at_lowest_loss: Masked | None = None
-        self._base = party.tell(TARGET, list[int], base.map(lambda base: base[:, 0].tolist()))
+        self._base = party.tell(
+            TARGET, list[int], setup.map(lambda setup: setup.final_base.tolist())
+        )
         self._training_sums: list[Masked] = []
         self._held_out_sums: list[Shares] = []
 
@@ -132,7 +135,12 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
             weighted = _weighted(widened(of_every_row, weights.ring), weights).masked()
             held_out = stack([*weighted.transpose(1, 0, 2), counts], axis=1)
             self._held_out_sums.append(sums_by_leaf(grown.members, held_out))
-        grades = self._grader.graded(grown.leaf_sums.transpose(1, 0, 2))
+        leaf_sums = grown.leaf_sums.transpose(1, 0, 2)
+        label = self._matrix.sizes.label
+        if label.population and label.weighs_rows:  # The covers go by the last statistic.
+            in_file = rows_in_file(grown.members, self._division, leaf_sums.ring)
+            leaf_sums = concatenate([leaf_sums, in_file[None]])
+        grades = self._grader.graded(leaf_sums)
         graded = grown.trees.map(self._with_values, grades)
         self._scores += self._changes_of_score(grown.members, graded).masked()
         return graded
@@ -202,13 +210,17 @@ class MaskedBooster(Booster[AtCoordinator[GradedRound], MaskedModel]):
             return replace(model, boosting=boosting)
 
         best_scores = self._scores_at_lowest_loss
+        scores = self._scores if best_scores is None else best_scores
+        if label.population:
+            shift = self._setup.map(lambda setup: setup.shift[:, None])
+            scores += Masked.from_label_owner(self._party, scores.ring, (len(scores), 1), shift)
         return MaskedEnsemble(
             numbers=gathered(rounds).map(numbers, self._base),
             scale=self._setup.map(scale_of),
             division=self._division,
             truth=self._setup.map(lambda setup: setup.start.truth),
             range=self._range,
-            scores=self._scores if best_scores is None else best_scores,
+            scores=scores,
             hidden_bits=hidden_bits,
             training_sums=self._training_sums[: len(rounds)],
             sampled=self._draws.fraction,

@@ -25,7 +25,7 @@ from vertree.core.protocols.mpc.sizes import blocks
 from vertree.core.protocols.mpc.submatrix import Submatrix
 from vertree.core.settings.training import TreeSettings
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.gradients import outputs_for, weight_bound_for
+from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.histogram import FINE_BINS, ColumnShape
 from vertree.core.tree.regrouping import (
     FROM_ALL,
@@ -152,7 +152,7 @@ class Regrouper:
         party = self._joined.party
         sizes = self._sizes
         outputs = outputs_for(sizes.label.classes)
-        weight = weight_bound_for(sizes.label.is_weighted)
+        weight = sizes.label.weight_bound
         largest_mean = _LARGEST_MEAN_OF_COUNTS if sizes.label.is_count else _LARGEST_MEAN
         bound = MEAN_SCALE * largest_mean * weight * sizes.rows
         ring = ring_for(bound)

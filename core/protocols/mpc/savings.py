@@ -23,7 +23,6 @@ from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.disclosures import SAVINGS
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Ints
-from vertree.core.tree.gradients import mean_weight_for
 from vertree.core.tree.tree import Node, shape_of
 
 
@@ -70,7 +69,7 @@ def savings(
     by_tree = concatenate([trees for _, trees in by_block])
     by_round = by_tree.reshape(-1, loss.outputs).sum(axis=1)
     totals = concatenate([by_column, by_round]).reveal(SAVINGS)
-    unit = saving_unit(loss, mean_weight_for(sizes.label.is_weighted))
+    unit = saving_unit(loss, sizes.label.mean_weight)
     return totals.map(lambda totals: Savings(*np.split(totals.astype(float) * unit, [columns])))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from vertree.core.crypto.masked.rings import Moduli
 from vertree.core.prepare.targets import FINE_WEIGHT_BITS, TOTAL_WEIGHT_BITS
+from vertree.core.tree.gradients import MEAN_WEIGHT, SMALL_MEAN_WEIGHT
 from vertree.core.tree.histogram import ColumnShape
 from vertree.core.tree.layout import ColumnLayout
 from vertree.core.tree.losses import Loss, loss_for
@@ -31,11 +32,25 @@ class LabelFacts:
     """Whether the model has the Poisson loss."""
     population: int = 0
     """If the label owner's rows are a sample, the number of rows that they stand for."""
+    has_small_weights: bool = False
+    """Whether boosting's weights have the `SMALL_MEAN_WEIGHT`."""
 
     @property
     def is_weighted(self) -> bool:
         """Whether rows have weights of any kind."""
         return self.weighs_rows or self.weighs_classes
+
+    @property
+    def mean_weight(self) -> int:
+        """Boosting's integer for a row of average weight. Without weights, each row weighs 1."""
+        if not self.is_weighted:
+            return 1
+        return SMALL_MEAN_WEIGHT if self.has_small_weights else MEAN_WEIGHT
+
+    @property
+    def weight_bound(self) -> int:
+        """A bound on the training rows' mean weight, to which rounding adds at most 1."""
+        return self.mean_weight + 1 if self.is_weighted else 1
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ def read_label_facts(message: mpc_pb2.Label) -> LabelFacts:
         message.positive if message.HasField("positive") else None,
         message.is_count,
         population=message.population,
+        has_small_weights=message.has_small_weights,
     )
 
 

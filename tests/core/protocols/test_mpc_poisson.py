@@ -7,7 +7,7 @@ from support.three import computed
 from vertree.core.crypto.masked.rings import WORD64
 from vertree.core.protocols.mpc import poisson as masked
 from vertree.core.tree import poisson
-from vertree.core.tree.gradients import ONE, weight_bound_for
+from vertree.core.tree.gradients import MEAN_WEIGHT, ONE
 from vertree.core.tree.losses import PoissonLoss
 
 ENDS = np.add.outer([poisson.LOWEST_MARGIN, poisson.HIGHEST_MARGIN, 0], np.arange(-33, 34))
@@ -33,4 +33,4 @@ def test_the_twins_agree_within_the_tables_and_beyond_them():
 def test_weighted_sums_fit_a_word(rows):
     loss = PoissonLoss(rows)
     assert loss.derivatives(MARGINS, 0, None, 0).max() <= loss.row_curvature
-    assert rows * weight_bound_for(True) * loss.row_curvature < 2**62
+    assert rows * (MEAN_WEIGHT + 1) * loss.row_curvature < 2**62

@@ -26,7 +26,7 @@ from vertree.wire.generated import common_pb2 as vertree_dot_wire_dot_generated_
 from vertree.wire.generated import job_pb2 as vertree_dot_wire_dot_generated_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/mpc.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\x1a vertree/wire/generated/job.proto\"6\n\x07Matched\x12\x0f\n\x07matched\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0c\n\x04seed\x18\x03 \x01(\x0c\"\xda\x01\n\x05Label\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\x13\n\x0bweighs_rows\x18\x02 \x01(\x08\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x12\x11\n\tholds_out\x18\x04 \x01(\x08\x12\x1e\n\x03use\x18\x05 \x01(\x0b\x32\x11.vertree.LabelUse\x12\x16\n\x0ehas_light_rows\x18\x06 \x01(\x08\x12\x15\n\x08positive\x18\x0f \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08is_count\x18\x0e \x01(\x08\x12\x12\n\npopulation\x18\r \x01(\x04\x42\x0b\n\t_positive\"j\n\x07\x43olumns\x12$\n\x06shapes\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\x12\x16\n\x0emin_class_rows\x18\x03 \x01(\x04\x12\x0f\n\x07reasons\x18\x04 \x01(\r\"\x19\n\x08Grouping\x12\r\n\x05names\x18\x01 \x03(\r\"+\n\x07Seating\x12 \n\x06owners\x18\x01 \x03(\x0b\x32\x10.vertree.Columns\"0\n\tPositions\x12#\n\tpositions\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x1c\n\x0cPaddedColumn\x12\x0c\n\x04\x62ins\x18\x01 \x01(\x0c\"\x17\n\x07Uniform\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\'\n\tDisclosed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"F\n\tAllowance\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x14\n\x0c\x65xplanations\x18\x03 \x01(\x08\"0\n\x04Poll\x12\x11\n\tmost_rows\x18\x01 \x01(\r\x12\x15\n\rtoo_few_match\x18\x02 \x01(\x08\"A\n\x07Request\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"\x8d\x01\n\tRowsAsked\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12%\n\tpositions\x18\x04 \x03(\x0b\x32\x12.vertree.Positions\x12#\n\x08withheld\x18\x05 \x01(\x0b\x32\x11.vertree.Withheld\"\x16\n\x06Served\x12\x0c\n\x04rows\x18\x01 \x01(\x04\"5\n\tFreshness\x12\x10\n\x08is_stale\x18\x01 \x01(\x08\x12\x16\n\x0ehas_new_config\x18\x02 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vertree/wire/generated/mpc.proto\x12\x07vertree\x1a#vertree/wire/generated/common.proto\x1a vertree/wire/generated/job.proto\"6\n\x07Matched\x12\x0f\n\x07matched\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0c\n\x04seed\x18\x03 \x01(\x0c\"\xf5\x01\n\x05Label\x12\x0f\n\x07\x63lasses\x18\x01 \x01(\r\x12\x13\n\x0bweighs_rows\x18\x02 \x01(\x08\x12\x16\n\x0eweighs_classes\x18\x03 \x01(\x08\x12\x11\n\tholds_out\x18\x04 \x01(\x08\x12\x1e\n\x03use\x18\x05 \x01(\x0b\x32\x11.vertree.LabelUse\x12\x16\n\x0ehas_light_rows\x18\x06 \x01(\x08\x12\x15\n\x08positive\x18\x0f \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08is_count\x18\x0e \x01(\x08\x12\x12\n\npopulation\x18\r \x01(\x04\x12\x19\n\x11has_small_weights\x18\x0c \x01(\x08\x42\x0b\n\t_positive\"j\n\x07\x43olumns\x12$\n\x06shapes\x18\x01 \x03(\x0b\x32\x14.vertree.ColumnShape\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\x12\x16\n\x0emin_class_rows\x18\x03 \x01(\x04\x12\x0f\n\x07reasons\x18\x04 \x01(\r\"\x19\n\x08Grouping\x12\r\n\x05names\x18\x01 \x03(\r\"+\n\x07Seating\x12 \n\x06owners\x18\x01 \x03(\x0b\x32\x10.vertree.Columns\"0\n\tPositions\x12#\n\tpositions\x18\x01 \x01(\x0b\x32\x10.vertree.Numbers\"\x1c\n\x0cPaddedColumn\x12\x0c\n\x04\x62ins\x18\x01 \x01(\x0c\"\x17\n\x07Uniform\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\'\n\tDisclosed\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"F\n\tAllowance\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x14\n\x0c\x65xplanations\x18\x03 \x01(\x08\"0\n\x04Poll\x12\x11\n\tmost_rows\x18\x01 \x01(\r\x12\x15\n\rtoo_few_match\x18\x02 \x01(\x08\"A\n\x07Request\x12\x0e\n\x06tokens\x18\x01 \x01(\x0c\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"\x8d\x01\n\tRowsAsked\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x15\n\rprobabilities\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\x12%\n\tpositions\x18\x04 \x03(\x0b\x32\x12.vertree.Positions\x12#\n\x08withheld\x18\x05 \x01(\x0b\x32\x11.vertree.Withheld\"\x16\n\x06Served\x12\x0c\n\x04rows\x18\x01 \x01(\x04\"5\n\tFreshness\x12\x10\n\x08is_stale\x18\x01 \x01(\x08\x12\x16\n\x0ehas_new_config\x18\x02 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,31 +36,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MATCHED']._serialized_start=116
   _globals['_MATCHED']._serialized_end=170
   _globals['_LABEL']._serialized_start=173
-  _globals['_LABEL']._serialized_end=391
-  _globals['_COLUMNS']._serialized_start=393
-  _globals['_COLUMNS']._serialized_end=499
-  _globals['_GROUPING']._serialized_start=501
-  _globals['_GROUPING']._serialized_end=526
-  _globals['_SEATING']._serialized_start=528
-  _globals['_SEATING']._serialized_end=571
-  _globals['_POSITIONS']._serialized_start=573
-  _globals['_POSITIONS']._serialized_end=621
-  _globals['_PADDEDCOLUMN']._serialized_start=623
-  _globals['_PADDEDCOLUMN']._serialized_end=651
-  _globals['_UNIFORM']._serialized_start=653
-  _globals['_UNIFORM']._serialized_end=676
-  _globals['_DISCLOSED']._serialized_start=678
-  _globals['_DISCLOSED']._serialized_end=717
-  _globals['_ALLOWANCE']._serialized_start=719
-  _globals['_ALLOWANCE']._serialized_end=789
-  _globals['_POLL']._serialized_start=791
-  _globals['_POLL']._serialized_end=839
-  _globals['_REQUEST']._serialized_start=841
-  _globals['_REQUEST']._serialized_end=906
-  _globals['_ROWSASKED']._serialized_start=909
-  _globals['_ROWSASKED']._serialized_end=1050
-  _globals['_SERVED']._serialized_start=1052
-  _globals['_SERVED']._serialized_end=1074
-  _globals['_FRESHNESS']._serialized_start=1076
-  _globals['_FRESHNESS']._serialized_end=1129
+  _globals['_LABEL']._serialized_end=418
+  _globals['_COLUMNS']._serialized_start=420
+  _globals['_COLUMNS']._serialized_end=526
+  _globals['_GROUPING']._serialized_start=528
+  _globals['_GROUPING']._serialized_end=553
+  _globals['_SEATING']._serialized_start=555
+  _globals['_SEATING']._serialized_end=598
+  _globals['_POSITIONS']._serialized_start=600
+  _globals['_POSITIONS']._serialized_end=648
+  _globals['_PADDEDCOLUMN']._serialized_start=650
+  _globals['_PADDEDCOLUMN']._serialized_end=678
+  _globals['_UNIFORM']._serialized_start=680
+  _globals['_UNIFORM']._serialized_end=703
+  _globals['_DISCLOSED']._serialized_start=705
+  _globals['_DISCLOSED']._serialized_end=744
+  _globals['_ALLOWANCE']._serialized_start=746
+  _globals['_ALLOWANCE']._serialized_end=816
+  _globals['_POLL']._serialized_start=818
+  _globals['_POLL']._serialized_end=866
+  _globals['_REQUEST']._serialized_start=868
+  _globals['_REQUEST']._serialized_end=933
+  _globals['_ROWSASKED']._serialized_start=936
+  _globals['_ROWSASKED']._serialized_end=1077
+  _globals['_SERVED']._serialized_start=1079
+  _globals['_SERVED']._serialized_end=1101
+  _globals['_FRESHNESS']._serialized_start=1103
+  _globals['_FRESHNESS']._serialized_end=1156
 # @@protoc_insertion_point(module_scope)

@@ -19,7 +19,7 @@ class Matched(_message.Message):
     def __init__(self, matched: _Optional[int] = ..., rows: _Optional[int] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
 class Label(_message.Message):
-    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive", "is_count", "population")
+    __slots__ = ("classes", "weighs_rows", "weighs_classes", "holds_out", "use", "has_light_rows", "positive", "is_count", "population", "has_small_weights")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_ROWS_FIELD_NUMBER: _ClassVar[int]
     WEIGHS_CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,7 @@ class Label(_message.Message):
     POSITIVE_FIELD_NUMBER: _ClassVar[int]
     IS_COUNT_FIELD_NUMBER: _ClassVar[int]
     POPULATION_FIELD_NUMBER: _ClassVar[int]
+    HAS_SMALL_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     classes: int
     weighs_rows: bool
     weighs_classes: bool
@@ -38,7 +39,8 @@ class Label(_message.Message):
     positive: int
     is_count: bool
     population: int
-    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ..., is_count: _Optional[bool] = ..., population: _Optional[int] = ...) -> None: ...
+    has_small_weights: bool
+    def __init__(self, classes: _Optional[int] = ..., weighs_rows: _Optional[bool] = ..., weighs_classes: _Optional[bool] = ..., holds_out: _Optional[bool] = ..., use: _Optional[_Union[_job_pb2.LabelUse, _Mapping]] = ..., has_light_rows: _Optional[bool] = ..., positive: _Optional[int] = ..., is_count: _Optional[bool] = ..., population: _Optional[int] = ..., has_small_weights: _Optional[bool] = ...) -> None: ...
 
 class Columns(_message.Message):
     __slots__ = ("shapes", "min_rows", "min_class_rows", "reasons")
