@@ -1,17 +1,19 @@
 """Asking a deployment's owners what they would object to in a job."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
-from vertree.coordinator.deployed import CoordinatorConfig, dialled, owners_for
+from vertree.coordinator.deployed import CoordinatorConfig, dialled, owners_for, workspace_for
 from vertree.coordinator.jobs.side import Inputs, run_job
 from vertree.coordinator.models import job_in_use, load_job
+from vertree.core.errors import ClusterError, RefusalError
 from vertree.core.model.predictions import Question
 from vertree.core.protocols.job_settings import JobSettings
 from vertree.core.protocols.jobs.check import Check, Objection
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.protocols.jobs.serve import Service
 from vertree.core.protocols.jobs.train import Training
-from vertree.core.settings.base import only, parse
+from vertree.core.settings.base import COORDINATOR, only, parse
 from vertree.core.system.workspace import Workspace
 
 
@@ -36,5 +38,12 @@ def check_use(
 def _ask(
     config: CoordinatorConfig, names: Sequence[str], check: Check
 ) -> dict[str, list[Objection]]:
-    with dialled(config, names, check) as owners:
-        return run_job(owners, Inputs(Workspace(config.folder))).objections
+    """Return each owner's objections, and the coordinator's if its cluster is unfit."""
+    faults = {}
+    with dialled(config, names, check) as owners, ExitStack() as stack:
+        try:
+            # It stays connected, so that an owner which shares the cluster finds it there.
+            stack.enter_context(workspace_for(config, owners.terms))
+        except (RefusalError, ClusterError) as fault:
+            faults[COORDINATOR] = [Objection(str(fault))]
+        return run_job(owners, Inputs(Workspace(config.folder))).objections | faults

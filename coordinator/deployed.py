@@ -47,10 +47,12 @@ from vertree.core.protocols.jobs.train import ONLY_BOOSTING_RESUMES, can_be_resu
 from vertree.core.protocols.resuming import Facts, job_facts
 from vertree.core.protocols.terms import AnyWork, Terms
 from vertree.core.settings.base import Address, Name, Settings, only, parse
+from vertree.core.settings.cluster import ClusterAddress
 from vertree.core.settings.monitoring import MetricsConfig
 from vertree.core.system.folders import require_room, writing
 from vertree.core.system.progress import Progress, quiet
 from vertree.core.system.workspace import Workspace
+from vertree.wire.cluster import cluster_for
 
 
 class RemoteOwner(Settings):
@@ -66,6 +68,7 @@ class CoordinatorConfig(JobSettings):
     identity: Path
     folder: Path
     listen: Address | None = Field(default=None, description="For owners without an address.")
+    cluster: ClusterAddress | None = Field(default=None, description="Its own Dask scheduler.")
     dataset: Name = Field(default="training", description="Its name in the owners' configs.")
     model: Name = Field(default="main", description="The model's name.")
     wait_seconds: float = Field(default=120, gt=0, description="For owners that start late.")
@@ -157,8 +160,11 @@ def inquire(
     config: CoordinatorConfig, work: AnyWork, progress: Progress
 ) -> tuple[AnyFinding, Traffic, list[str]]:
     """Run a job that leaves a finding and no model. Return that, with the traffic and any notes."""
-    with dialled(config, list(config.owners), work) as owners:
-        finding = run_job(owners, Inputs(Workspace(config.folder), progress)).finding
+    with (
+        dialled(config, list(config.owners), work) as owners,
+        workspace_for(config, owners.terms) as workspace,
+    ):
+        finding = run_job(owners, Inputs(workspace, progress)).finding
         assert finding is not None
         return finding, owners.meter.traffic, owners.finish()
 
@@ -258,10 +264,9 @@ def _run(
 ) -> FinishedJob:
     """Run one job with the owners of these names, and commit any model that it makes."""
     with budgets_for(config, work, saved_part) as budgets, dialled(config, names, work) as owners:
-        inputs = Inputs(
-            Workspace(config.folder), progress, saved_part, budgets=budgets, checkpoint=checkpoint
-        )
-        outcome = run_job(owners, inputs)
+        with workspace_for(config, owners.terms) as workspace:
+            inputs = Inputs(workspace, progress, saved_part, budgets=budgets, checkpoint=checkpoint)
+            outcome = run_job(owners, inputs)
         alignment = outcome.alignment
         assert alignment is not None
 
@@ -299,6 +304,13 @@ def budgets_for(config: CoordinatorConfig, work: AnyWork, part: CoordinatorPart 
     if (charge := work.answer_charge) is None:
         return Budgets(rates=rates_to_keep(part))
     return Budgets(config.folder, f"{charge.model_job} {work.kind}", part.match_rates)
+
+
+@contextmanager
+def workspace_for(config: CoordinatorConfig, terms: Terms) -> Iterator[Workspace]:
+    """Yield the coordinator's workspace for a job, with any cluster that the job is to use."""
+    with cluster_for(terms, config.cluster, "the coordinator") as cluster:
+        yield Workspace(config.folder, cluster=cluster)
 
 
 @contextmanager

@@ -28,6 +28,10 @@ class ProtocolError(VertreeError):
     """A peer sent something that the protocol does not allow. The text may go to that peer."""
 
 
+class ClusterError(VertreeError):
+    """A party's own cluster failed it. The text holds no address, and may go to a peer."""
+
+
 class AbortError(VertreeError):
     """The coordinator ended a job, for a cause that lies elsewhere."""
 

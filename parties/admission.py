@@ -4,13 +4,13 @@ import json
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from vertree.core.crypto.agreement import Keys
-from vertree.core.errors import RefusalError
+from vertree.core.errors import ClusterError, RefusalError
 from vertree.core.model.findings import Finding
 from vertree.core.model.parts import OwnerPart
 from vertree.core.model.predictions import Predictions
@@ -19,6 +19,7 @@ from vertree.core.prepare.id_habits import advice
 from vertree.core.protocols.jobs.check import Objection, refuse
 from vertree.core.protocols.terms import Terms
 from vertree.core.system.folders import require_room
+from vertree.core.system.stored import Cluster
 from vertree.parties.approval import TrainingFacts, require_grant
 from vertree.parties.config import OwnerConfig
 from vertree.parties.roles import Roles
@@ -31,6 +32,7 @@ from vertree.parties.site import (
     Product,
 )
 from vertree.parties.state import AnswersGiven, State
+from vertree.wire.cluster import cluster_for
 from vertree.wire.generated.mpc_pb2 import Allowance
 
 
@@ -92,6 +94,18 @@ class DeployedAdmission(Admission):
     def check_room(self) -> None:
         """Try the folder in which the part is to lie."""
         require_room(self.state.folder_of(self.terms.model, self.terms.job).parent)
+
+    @contextmanager
+    def using_cluster(self, terms: Terms) -> Iterator[Cluster | None]:
+        """A cluster that is unfit is an objection, and so stops the job before it is charged."""
+        config = self.config
+        cluster = None
+        with ExitStack() as stack:
+            try:
+                cluster = stack.enter_context(cluster_for(terms, config.cluster, config.name))
+            except (RefusalError, ClusterError) as fault:
+                self.judge.hear([Objection(str(fault))])
+            yield cluster
 
     @property
     def _is_partner_in_use(self) -> bool:

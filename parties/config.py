@@ -10,6 +10,7 @@ from pydantic import Field, StringConstraints, model_validator
 from vertree.core.crypto.expiry import Expiries, read_expiries
 from vertree.core.crypto.identity import CERTIFICATE_FILE
 from vertree.core.settings.base import LOOPBACK, Address, Name, Settings, Weight, only
+from vertree.core.settings.cluster import ClusterAddress
 from vertree.core.settings.monitoring import MetricsConfig
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import Database, SourceSetting, check_query
@@ -97,6 +98,7 @@ class OwnerConfig(Settings):
     organisation: Organisation
     listen: Address | None = None
     dial: Address | None = Field(default=None, description="The coordinator's listen.")
+    cluster: ClusterAddress | None = Field(default=None, description="Its own Dask scheduler.")
     identity: Path
     folder: Path = Field(description="For models, predictions and the log.")
     coordinator: Peer

@@ -9,6 +9,7 @@ from vertree.core.crypto.agreement import Keys, SharedKey
 from vertree.core.errors import expect
 from vertree.core.protocols.protocol import DISCLOSED_IN_EVERY_JOB, Protocol
 from vertree.core.protocols.terms import Terms
+from vertree.core.system.stored import Cluster
 from vertree.core.system.threads import ALL_THREADS, Threads
 from vertree.parties.site import Admission, Site
 from vertree.parties.unfinished import Attempt
@@ -71,6 +72,8 @@ class Job:
     keys: Keys
     attempt: Attempt | None = None
     """In a training that keeps a checkpoint, this owner's side of that."""
+    cluster: Cluster | None = None
+    """In a job that makes a matrix, this owner's cluster if it has one."""
 
     def neighbours(self, busy_owners: int) -> int:
         """How many of the owners that take a step at the same time run on this host."""

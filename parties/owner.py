@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from vertree.core.errors import (
     AbortError,
+    ClusterError,
     InputError,
     ProtocolError,
     RefusalError,
@@ -79,7 +80,8 @@ class Owner:
             self._running[job_id] = admission
         channel = Outlet(link, terms.protocol, partial(site.log, job_id, "disclosed"))
         take_part = imported(terms.work.owner_side)
-        take_part(terms.work, Opening(terms, message.terms, site, admission, channel))
+        with admission.using_cluster(terms) as cluster:
+            take_part(terms.work, Opening(terms, message.terms, site, admission, channel, cluster))
         channel.receive(Finish)
 
     def _end(self, job_id: str, cause: Exception | None) -> None:
@@ -101,9 +103,9 @@ class Owner:
 def failure_for_peer(error: Exception) -> Failure:
     """The message that tells the coordinator why a job failed here.
 
-    Only a refusal or a protocol error keeps its text, since any other's may quote a cell.
+    Only a refusal, a protocol error or a cluster's keeps its text. Any other's may quote a cell.
     """
-    if isinstance(error, RefusalError | ProtocolError):
+    if isinstance(error, RefusalError | ProtocolError | ClusterError):
         text = str(error)
     elif _system_code(error) in (errno.ENOSPC, errno.EDQUOT):
         return Failure(text="its disk is full")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
@@ -23,6 +24,7 @@ from vertree.core.protocols.terms import Terms
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.settings.sources import Source
 from vertree.core.settings.training import TaskName
+from vertree.core.system.stored import Cluster
 from vertree.core.tables.read.databases import QueryResult
 from vertree.core.tree.metrics import Metrics
 from vertree.parties.approval import Committed, Grant
@@ -155,6 +157,10 @@ class Admission(ABC):
 
     def check_room(self) -> None:  # noqa: B027
         """Called in a training. Raises an `InputError` if the owner could not store its part."""
+
+    def using_cluster(self, terms: Terms) -> AbstractContextManager[Cluster | None]:
+        """Return the block in which the job runs, which yields any cluster that it is to use."""
+        return nullcontext()
 
     def person_limit(self) -> PersonLimit | None:
         """The limit to which the coordinator is to count this job's answers, if there is one."""

@@ -23,7 +23,8 @@ COORDINATOR = "coordinator"
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
-def _checked_address(text: str) -> str:
+def checked_address(text: str) -> str:
+    """Return a HOST:PORT as it is, or raise a `ValueError`."""
     found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", text)
     if not found or int(found[2]) > 65_535:
         raise ValueError("should be HOST:PORT")
@@ -33,7 +34,7 @@ def _checked_address(text: str) -> str:
 # Names of parties, datasets and models become folder names.
 NAME_PATTERN = r"^\w[\w .-]{0,62}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
-Address = Annotated[str, AfterValidator(_checked_address)]
+Address = Annotated[str, AfterValidator(checked_address)]
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Texts = Annotated[
     tuple[str, ...],

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from vertree.core.errors import RefusalError
 from vertree.core.system.memory import available_memory, require_memory
+from vertree.core.system.stored import Cluster
 from vertree.core.system.threads import ALL_THREADS, Threads
 
 MOST_IN_MEMORY = 1.2e9
@@ -29,6 +30,8 @@ class Workspace:
     """The folder for mapped files. None stands for the system's folder of temporary files."""
     sharers: int = 1
     """The parties on this host that need as much at the same time."""
+    cluster: Cluster | None = None
+    """The party's further machines, if it keeps the matrix on those."""
 
     @property
     def threads(self) -> Threads:
@@ -50,7 +53,7 @@ class Workspace:
         ):
             return np.empty(stored, np.uint8)
         folder = self.folder or _temporary_folder()
-        if _is_in_memory(folder):
+        if is_in_memory(folder):
             # The text may go to a peer, so it names the setting and not the path.
             setting = "this party's folder" if self.folder else "TMPDIR"
             require_memory(
@@ -73,10 +76,10 @@ def _temporary_folder() -> Path:
     """Return the folder of temporary files, or one on a disk if the system's is in memory."""
     usual = Path(tempfile.gettempdir())
     may_move = "TMPDIR" not in os.environ and os.access(LARGE_TEMPORARY_FILES, os.W_OK)
-    return LARGE_TEMPORARY_FILES if may_move and _is_in_memory(usual) else usual
+    return LARGE_TEMPORARY_FILES if may_move and is_in_memory(usual) else usual
 
 
-def _is_in_memory(folder: Path) -> bool:
+def is_in_memory(folder: Path) -> bool:
     """Return whether the files in this folder take memory and no disk."""
     # Of two mounts at one point, the later hides the earlier.
     kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}

@@ -9,6 +9,7 @@ from vertree.core.model.predictions import check_question
 from vertree.core.model.rereading import read_later
 from vertree.core.protocols.jobs.model_use import ModelUse
 from vertree.core.protocols.terms import Terms
+from vertree.core.system.stored import Cluster
 from vertree.core.tables.table import Table
 from vertree.parties.alignment import agree_on_keys
 from vertree.parties.job import Job, Outlet
@@ -25,6 +26,7 @@ class Opening:
     site: Site
     admission: Admission
     channel: Outlet
+    cluster: Cluster | None = None
 
     def begin(self, has_label: bool, notes: Iterable[str]) -> Job:
         """Agree on keys, check who holds which role, and log the `notes` on the owner's file."""
@@ -35,7 +37,7 @@ class Opening:
         self.admission.check_roles(keys)
         for note in notes:
             site.log(self.terms.job, "note", note)
-        return Job(self.terms, site, self.admission, self.channel, keys)
+        return Job(self.terms, site, self.admission, self.channel, keys, cluster=self.cluster)
 
     def begin_with_model(self, use: ModelUse, labelled: bool) -> tuple[Job, OwnerPart, Table]:
         """Begin a job that uses a saved model. Returns it with this owner's part and table.

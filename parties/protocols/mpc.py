@@ -153,7 +153,7 @@ class MpcOwner(OwnerJobs):
 
     def _room(self, seated: Seated) -> Room:
         job = self.job
-        workspace = Workspace(job.site.scratch, job.neighbours(3))
+        workspace = Workspace(job.site.scratch, job.neighbours(3), job.cluster)
         return Room(seated.sizes, job.terms.work, workspace, is_dealer=job.keys.has_label)
 
     def _join_for(self, part: OwnerPart, table: Table, asked: Question | None) -> "_Use | None":

@@ -30,9 +30,8 @@ def write_build_context(folder: Path) -> None:
             "version": metadata.version("vertree"),
             "dependencies": [line for line in requirements if "extra ==" not in line],
             "optional-dependencies": {
-                "databases": [
-                    line.partition(";")[0] for line in requirements if '"databases"' in line
-                ]
+                extra: [line.partition(";")[0] for line in requirements if f'"{extra}"' in line]
+                for extra in ("dask", "databases")
             },
             "scripts": {"vertree": "vertree.cli:main"},
         },

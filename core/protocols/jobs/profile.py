@@ -25,6 +25,11 @@ class Profile(OnTrainingRows):
             raise ValueError(f"profile needs protocol mpc, not {self.settings.protocol}")
         return self
 
+    @property
+    def makes_matrix(self) -> bool:
+        """A profile grows no tree."""
+        return False
+
     def jobs_charged(self, owners: int) -> int:
         """The label owner's copy holds as much as this many verdicts."""
         return JOBS_CHARGED

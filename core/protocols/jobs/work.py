@@ -82,6 +82,11 @@ class Work(Record):
         return any(PROTOCOLS[settings.protocol].shows_tables for settings in self.trainings)
 
     @property
+    def makes_matrix(self) -> bool:
+        """Whether it grows trees under `mpc`, on a matrix that a party may keep on its cluster."""
+        return any(settings.protocol == "mpc" for settings in self.trainings)
+
+    @property
     def used_model(self) -> str | None:
         """The training whose saved model the job uses, if it uses one."""
         return None

@@ -14,18 +14,18 @@ import numpy as np
 from vertree.core.crypto.masked.lookup import one_hot
 from vertree.core.crypto.masked.points import OnLine
 from vertree.core.crypto.masked.private import AtLabelOwner, LabelOwner, Private
-from vertree.core.crypto.masked.products import bit_product, sums_by_bin, word_product
+from vertree.core.crypto.masked.products import bit_product, sums_by_bin
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, Elements
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.protocols.mpc.places import Places
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
+from vertree.core.protocols.mpc.storage import reserve_words
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.system.bitplanes import plane_bytes
 from vertree.core.system.progress import Progress, in_per_cent
+from vertree.core.system.stored import StoredWords
 from vertree.core.system.workspace import Workspace
-
-_ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name another protocol"
 
 
 class _Request(NamedTuple):
@@ -59,11 +59,10 @@ class Matrix:
         rows = sizes.rows
         widths = places.masked_width, 0 if is_dealer else places.clear_width
         for_planes = rows * (places.masked_width + places.clear_width) // 2
-        room = workspace.reserve(ring.size((rows, sum(widths))), working + for_planes, _ADVICE)
-        points, shares = np.split(room.view(ring.dtype), [rows * places.masked_width])
-        self._points = points.reshape(rows, widths[0])
+        points, shares = reserve_words(workspace, ring, rows, widths, working + for_planes)
+        self._points = points
         """This party's points of the masked columns."""
-        self._shares = shares.reshape(rows, widths[1])
+        self._shares = shares
         """An evaluator's additive shares of the clear columns."""
         self._bins: AtLabelOwner[Sequence[Ints]] = Private.elsewhere(LabelOwner)
         """The dealer needs only these bins of the clear columns."""
@@ -99,9 +98,9 @@ class Matrix:
         party = bins.party
         partners = OnLine.of(one_hot(bins[rows], self.ring))
         label_owners = self.places.label_owners_one_hot(party, self.ring, self._bins, rows)
-        self._points[rows] = partners.point
+        self._points.append(partners.point)
         if not party.is_dealer:
-            self._shares[rows] = label_owners.shares().term
+            self._shares.append(label_owners.shares().term)
         return as_planes([partners.masked.narrowed(FLAGS), label_owners.narrowed(FLAGS)])
 
     def _times_points(self, requests: list[_Request]) -> list[Elements]:
@@ -113,8 +112,8 @@ class Matrix:
     def _less_by_bin(self, requests: list[_Request]) -> list[Elements]:
         return [-sums for sums in _in_few_passes(self._by_bin, requests)]
 
-    def _times(self, stored: Elements, request: _Request) -> Elements:
-        return word_product(request.left, stored[request.rows], self.threads, request.wanted)
+    def _times(self, stored: StoredWords, request: _Request) -> Elements:
+        return stored.product(request.left, request.rows, request.wanted)
 
     def _by_bin(self, request: _Request) -> Elements:
         """At the label owner: multiply by the clear columns of A, as a plain histogram."""
