@@ -21,6 +21,7 @@ from vertree.core.system.arrays import Ints, narrow
 from vertree.core.tree.boost import MAX_TREES, BoostOptions
 from vertree.core.tree.gradients import outputs_for
 from vertree.core.tree.histogram import ColumnShape
+from vertree.core.tree.regrouping import tails_for
 
 _DEPTH = 3
 _BINS = 7
@@ -28,7 +29,7 @@ _LEARNING_RATE = 0.7
 _SPLITS_FOR_EACH_COLUMN = 4
 _FEWEST_SPLITS = 100
 _FEWEST_ROUNDS = 4
-_TURNS = 10
+_TURNS = 16
 """The number of rounds in which a column takes part, on average, if there are so many."""
 _FEWEST_ROWS = 10_000
 _MOST_ROWS = 50_000
@@ -86,9 +87,19 @@ class Ranking:
         return replace(shape, bins=self._most_bins + 1)
 
     def coarse_bins(self, shape: ColumnShape) -> Ints:
-        """Return the (bins,) bin that each of a column's has there. Neighbours merge evenly."""
+        """Return the (bins,) bin that each of a column's has there.
+
+        Neighbours merge evenly, except that the narrow bins at either end stay apart from the rest.
+        """
         coarse = self.coarse_shape(shape)
-        return narrow(np.arange(shape.bins) * coarse.missing // max(shape.missing, 1), coarse.bins)
+        if coarse == shape:
+            return narrow(np.arange(shape.bins), shape.bins)
+        tail = len(tails_for(True, shape.missing)) // 2
+        inner = shape.missing - 2 * tail
+        ends = 1 if tail else 0
+        middle = ends + np.arange(inner) * (coarse.missing - 2 * ends) // inner
+        bins = [*[0] * tail, *middle, *[coarse.missing - 1] * tail, coarse.missing]
+        return narrow(np.array(bins), coarse.bins)
 
     def coarsened(self, binned: BinnedColumns, rows: Ints) -> BinnedColumns:
         """Return these rows of a party's columns, in the ranking's bins."""
