@@ -20,6 +20,8 @@ _SMALL_BYTES = 64 * 2**20
 """Up to this size, content may be packed by any ratio."""
 _MEMORY_PER_FILE_BYTE = 12
 """Reading takes about 11 bytes for each byte of a narrow text file, and 5 for a wide one."""
+_MEMORY_PER_PARQUET_BYTE = 3
+"""A Parquet file of numbers takes about 2. Its reader checks again, once it knows the cells."""
 
 
 def refuse_if_huge(path: Path, size: int) -> None:
@@ -31,8 +33,12 @@ def refuse_if_huge(path: Path, size: int) -> None:
 
 def require_memory_to_read(paths: Iterable[Path], beside: float) -> None:
     """Raise `RefusalError` unless memory suffices to read all the files and hold `beside` bytes."""
-    size = sum(path.stat().st_size for path in filter(os.path.isfile, paths))
-    require_memory(_MEMORY_PER_FILE_BYTE * size + beside, "use files with fewer rows or columns")
+    needed = sum(
+        path.stat().st_size
+        * (_MEMORY_PER_PARQUET_BYTE if path.suffix == ".parquet" else _MEMORY_PER_FILE_BYTE)
+        for path in filter(os.path.isfile, paths)
+    )
+    require_memory(needed + beside, "use files with fewer rows or columns")
 
 
 @contextmanager

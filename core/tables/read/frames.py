@@ -56,7 +56,9 @@ def with_pandas_index(table: pa.Table, id_names: Collection[str]) -> pa.Table:
 def _cells(name: str, chunks: pa.ChunkedArray, position: int) -> Cells:
     if pa.types.is_string(chunks.type) and chunks.num_chunks > 1:
         chunks = chunks.cast(pa.large_string())  # Together, the chunks may pass 2 GiB.
-    data = chunks.combine_chunks()
+    # Combining would copy even a single chunk, which doubles a wide table of numbers.
+    is_whole = chunks.num_chunks == 1 and pa.types.is_primitive(chunks.type)
+    data = chunks.chunk(0) if is_whole else chunks.combine_chunks()
     if not pa.types.is_dictionary(data.type):
         return Cells(name, _uuids_as_text(data), position)
     try:

@@ -1,5 +1,6 @@
 """Parquet files, and folders of them as Spark, Hive, Dask and pandas write."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ import pyarrow as pa
 from vertree.core.errors import InputError, quoted
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.files import read_bytes, reading
+from vertree.core.system.packing import packing_of
 from vertree.core.tables.read.arrow import from_numpy, strings
 from vertree.core.tables.read.expansion import allowed_bytes, refuse_expansion
 from vertree.core.tables.read.frames import raw_of_arrow, with_pandas_index
@@ -22,6 +24,7 @@ from vertree.core.tables.read.raw import RawTable
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _TRANSACTION_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _PROBE_ROWS = 256
+_BUFFER_BYTES = 2**16
 
 
 def read_parquet(path: Path, settings: ReadSettings) -> RawTable:
@@ -98,7 +101,13 @@ class _Part:
     """One file, whose size can be told before its rows are read."""
 
     def __init__(self, path: Path) -> None:
-        self._content = read_bytes(path)
+        # A file that is not packed is read piece by piece, and so never takes memory as a whole.
+        with reading(path):
+            self._source = (
+                pa.BufferReader(read_bytes(path))
+                if packing_of(path)
+                else pa.OSFile(os.fspath(path))
+            )
         file = self._open()
         self.schema: pa.Schema = file.schema_arrow
         self.categorical = {
@@ -123,8 +132,13 @@ class _Part:
         import pyarrow.parquet as pq
 
         # In nanoseconds, Spark's INT96 times would wrap around outside the years 1677 to 2262.
-        source = pa.BufferReader(self._content)
-        return pq.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us", **options)
+        return pq.ParquetFile(
+            self._source,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            **options,
+        )
 
     def text_bytes(self, limit: int) -> int:
         """Return the memory that text and lists will take.
@@ -152,6 +166,8 @@ class _Part:
         text -= self._delta_text | self.categorical
         # With threads, a read that fails can abort the process as it exits.
         table = self._open(read_dictionary=list(text)).read(use_threads=False)
+        self._source.close()
+        pa.default_memory_pool().release_unused()  # Its buffers took half as much as the table.
         for position, field in enumerate(table.schema):
             if field.name in self._delta_text and field.type in (pa.string(), pa.large_string()):
                 encoded = table[position].dictionary_encode()
