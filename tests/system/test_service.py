@@ -27,6 +27,7 @@ from vertree.core.system.progress import quiet
 from vertree.parties.deployed import DeployedSite
 from vertree.parties.hosting import hosting
 from vertree.parties.job import Outlet
+from vertree.wire.envelopes import encode, kind_of
 
 BOOST = {"learner": "boost", "trees": 3, "max_depth": 2}
 
@@ -219,9 +220,9 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
 
     def receive(channel, kind):
         message = real(channel, kind)
-        if kind.DESCRIPTOR.name == "RowsAsked" and not message.positions:
+        if kind_of(message) == "RowsAsked" and not message.positions:
             seen.append([channel])
-        if seen and seen[-1][0] is channel and kind.DESCRIPTOR.name != "Served":
+        if seen and seen[-1][0] is channel and kind_of(message) != "Served":
             seen[-1].append(message)
         return message
 
@@ -237,13 +238,12 @@ def test_a_repeated_a_matched_and_an_unmatched_id_look_alike_to_a_partner(tmp_pa
         with service.coordinator():
             for customer in [7, 250] * 20 + [*range(20)]:
                 assert service.ask({"id": customer})[0] == 200
-    views = [
-        [message for message in view[1:] if message.DESCRIPTOR.name != "Finish"] for view in seen
-    ]
+    views = [[message for message in view[1:] if kind_of(message) != "Finish"] for view in seen]
     assert (
-        len({tuple((type(message), message.ByteSize()) for message in view) for view in views}) == 1
+        len({tuple((type(message), len(encode(message))) for message in view) for view in views})
+        == 1
     )
-    assert len(views) == 60 and set(np.diff(trips)) <= set(range(1, 17))
+    assert len(views) == 60 and set(np.diff(trips)) <= set(range(1, 13))
     # Padding aside, hardly a bit stays the same over an ID's repeats, as without fresh masks.
     data = np.array(
         [np.frombuffer(b"".join(message.data for message in view[1:]), np.uint8) for view in views]
