@@ -153,7 +153,8 @@ class SavedModel:
             found.answer_of_row
         )
         answered = np.flatnonzero(np.array(found.answer_of_row) != UNMATCHED)
-        reasons = pd.DataFrame(found.explanations, index=answered)
+        by_reason = {name: np.asarray(column) for name, column in found.explanations.items()}
+        reasons = pd.DataFrame(by_reason, index=answered)
         frame = pd.concat(
             [pd.DataFrame(found.ids), answers.reset_index(drop=True), reasons], axis=1
         )

@@ -17,7 +17,7 @@ from vertree.core.errors import RefusalError
 from vertree.core.model.parts import CoordinatorPart, OwnerPart
 from vertree.core.model.predictions import positive_class
 from vertree.core.settings.reading import ReadSettings
-from vertree.core.system.arrays import Ints
+from vertree.core.system.arrays import Floats, Ints
 from vertree.core.tables.reasons import Grouping, Published
 from vertree.core.tree.gradients import ONE
 from vertree.core.tree.tree import Shape
@@ -159,11 +159,9 @@ class Explainer:
             self._origin, self._unit = label.log_scale
             self._span = 1.0
 
-    def columns(self, sums: Ints) -> dict[str, list[float]]:
+    def columns(self, sums: Ints) -> dict[str, Floats]:
         """Return `base` and each `why:NAME`, from the (1 + reasons, rows) `contributions`."""
         # The unit times a tiny span would underflow, so the span comes last.
         base, *reasons = sums * self._unit * self._span + 0.0  # Adding 0 turns −0 into 0.
         named = zip(self._names, reasons, strict=True)
-        return {"base": (self._origin + base).tolist()} | {
-            f"why:{name}": by_row.tolist() for name, by_row in named
-        }
+        return {"base": self._origin + base} | {f"why:{name}": by_row for name, by_row in named}

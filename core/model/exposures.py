@@ -43,12 +43,12 @@ def expected_counts(rates: Floats, exposures: Floats) -> list[float]:
     return counts
 
 
-def explained(why: dict[str, list[float]], name: str, exposures: Floats) -> dict[str, list[float]]:
+def explained(why: dict[str, Floats], name: str, exposures: Floats) -> dict[str, Floats]:
     """Add the (rows,) exposures to any explanations, which then add up to a count's logarithm."""
     if not why:
         return why
     key = f"why:{name}"
-    return why | {f"{key} (exposure)" if key in why else key: np.log(exposures).tolist()}
+    return why | {f"{key} (exposure)" if key in why else key: np.log(exposures)}
 
 
 def later_amounts(label: LabelPart, table: Table, rows: Ints) -> Ints:

@@ -1,11 +1,15 @@
 """The label owner's side of using a model: from leaves to answers, and from labels to classes."""
 
 import math
-from collections.abc import Iterable
+from array import array
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from numpy.typing import ArrayLike
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from vertree.core.assessment.segments import MOST_SEGMENTS
 from vertree.core.errors import InputError, RefusalError, quoted, suggestion
@@ -16,7 +20,7 @@ from vertree.core.settings.base import parse
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.tables.spelling import category_finder
 from vertree.core.tables.table import Column, Table, number_text
-from vertree.core.tables.write import csv_text, id_columns
+from vertree.core.tables.write import csv_lines, csv_text, id_columns
 from vertree.core.tree.gradients import ONE, likeliest_of
 from vertree.core.tree.objectives import TIE, likeliest
 
@@ -25,6 +29,25 @@ WEIGHTED = "weighted_probabilities"
 """The column or key that marks the probabilities of a model that was trained with class weights."""
 MATCHED = "matched"
 """The column or key that says, under a left join, whether every partner had the row."""
+
+_LINES_AT_ONCE = 2**15
+
+
+def _compact(numbers: ArrayLike | str) -> Sequence[float]:
+    """Keep numbers, or what `_encoded` made of them, in a quarter of a list's room."""
+    if isinstance(numbers, str):
+        return array("d", b64decode(numbers))
+    return array("d", np.asarray(numbers, np.float64).tobytes())
+
+
+def _encoded(numbers: Sequence[float]) -> str:
+    return b64encode(np.asarray(numbers, np.float64).tobytes()).decode()
+
+
+LongColumn = Annotated[
+    Sequence[float], PlainValidator(_compact), PlainSerializer(_encoded, when_used="json")
+]
+"""Numbers that pass between the processes of one host as bytes, since digits take far longer."""
 
 
 class Segmenting(Record):
@@ -73,7 +96,7 @@ class Predictions(Record):
     """Classes, or a regression's values."""
     probabilities: dict[str, list[float]]
     """For each class, its probability with each answer. Empty unless asked for."""
-    explanations: dict[str, list[float]] = Field(default_factory=dict)
+    explanations: dict[str, LongColumn] = Field(default_factory=dict)
     """`base` and each `why:NAME`, for each row that has an answer. Empty unless asked for."""
     weighs_classes: bool = False
     """Whether the model was trained with class weights."""
@@ -98,31 +121,42 @@ class Predictions(Record):
 
     def csv(self) -> str:
         """The IDs, the prediction and any probabilities, with blanks for an unmatched row."""
-        texts = [
-            answer if isinstance(answer, str) else number_text(answer) for answer in self.answers
-        ]
         header = [*self.ids, "prediction", *(f"probability_{name}" for name in self.probabilities)]
-        cells = [*zip(texts, *self.probabilities.values(), strict=True)]
-        cells.append(("",) * (1 + len(self.probabilities)))
-        keys = zip(*self.ids.values(), strict=True)
-        reasons = zip(*self.explanations.values(), strict=True)
-        blanks = ("",) * len(self.explanations)
-        lines: Iterable[tuple[object, ...]] = (
-            (*key, *cells[at], *(blanks if at == UNMATCHED else next(reasons, ())))
-            for key, at in zip(keys, self.answer_of_row, strict=True)
-        )
         header += self.explanations
         if self.shows_weighted:
             header.append(WEIGHTED)
-            lines = ((*line, "true") for line in lines)
         if self.is_matched is not None:
             header.append(MATCHED)
-            flags = (
-                "" if at == UNMATCHED else "true" if is_matched else "false"
-                for at, is_matched in zip(self.answer_of_row, self.is_matched, strict=True)
-            )
-            lines = ((*line, flag) for line, flag in zip(lines, flags, strict=True))
-        return csv_text(header, lines)
+        texts = [
+            answer if isinstance(answer, str) else number_text(answer) for answer in self.answers
+        ]
+        texts.append("")  # It is at the place `UNMATCHED`.
+        places = np.array(self.answer_of_row, np.int64)
+        has_answer = places != UNMATCHED
+        among_answered = np.where(has_answer, np.cumsum(has_answer) - 1, UNMATCHED)
+        numbers = [(np.asarray(column), places) for column in self.probabilities.values()]
+        numbers += [(np.asarray(column), among_answered) for column in self.explanations.values()]
+        parts = [csv_text(header, [])]
+        for start in range(0, len(places), _LINES_AT_ONCE):
+            rows = slice(start, start + _LINES_AT_ONCE)
+            answers = [texts[place] for place in self.answer_of_row[rows]]
+            plain = [_number_cells(column, chosen[rows]) for column, chosen in numbers]
+            if self.shows_weighted:
+                plain.append(["true"] * len(answers))
+            if self.is_matched is not None:
+                flags = np.where(self.is_matched[rows], "true", "false")
+                plain.append(np.where(has_answer[rows], flags, "").tolist())
+            parts.append(csv_lines([*(ids[rows] for ids in self.ids.values()), answers], plain))
+        return "".join(parts)
+
+
+def _number_cells(numbers: Floats, places: Ints) -> list[str]:
+    """Write the numbers at these places, and a blank for `UNMATCHED`. Most are repeats."""
+    is_filled = places != UNMATCHED
+    distinct, inverse = np.unique(numbers[places[is_filled]], return_inverse=True)
+    cells = np.full(len(places), "", object)
+    cells[is_filled] = np.array([*map(repr, distinct.tolist())], object)[inverse]
+    return list(cells.tolist())
 
 
 @dataclass(frozen=True)
@@ -180,7 +214,7 @@ class Answers:
         return Answers(np.arange(len(counts)), counts, {})
 
     def for_rows(
-        self, table: Table, matched: Ints, explanations: dict[str, list[float]] | None = None
+        self, table: Table, matched: Ints, explanations: dict[str, Floats] | None = None
     ) -> Predictions:
         """Give row `matched[i]` of `table` answer i and explanation i, and the other rows none.
 
@@ -200,8 +234,7 @@ class Answers:
             probabilities=self.probabilities,
             weighs_classes=self.weighs_classes,
             explanations={
-                name: np.take(by_row, order).tolist()
-                for name, by_row in (explanations or {}).items()
+                name: _compact(by_row[order]) for name, by_row in (explanations or {}).items()
             },
         )
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from vertree.core.tables.table import KEY_JOINER, Table
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_QUOTED = re.compile(r'[,;|"\t\r\n]')
 _HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?)?|\+[0-9][0-9 ().-]{6,}")
 
 
@@ -36,6 +37,18 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         text = "".join(cell for cell in cells if isinstance(cell, str))
         (cautious if any(mark in text for mark in ";\t|\r") else writer).writerow(cells)
     return output.getvalue()
+
+
+def csv_lines(texts: Sequence[Sequence[str]], plain: Sequence[Sequence[str]]) -> str:
+    """Return the rows of two or more columns as `csv_text` does, but far faster.
+
+    The `plain` columns come last. They hold numbers and the like, which need no care.
+    """
+    if any(_QUOTED.search("".join(column)) for column in texts):
+        first, *others = zip(*texts, *plain, strict=True)
+        return csv_text(first, others)
+    rows = zip(*(map(guarded, column) for column in texts), *plain, strict=True)
+    return "\n".join(map(",".join, rows)) + "\n"
 
 
 def id_columns(table: Table) -> dict[str, list[str]]:

@@ -258,7 +258,7 @@ def answers_in(shown: Shown, ids: Sequence[str]) -> list[dict[str, Any]]:
     """A JSON object for each ID, with all that was `shown`. Without a match it predicts None."""
     answers = [{"id": text.replace(KEY_JOINER, " / "), "prediction": None} for text in ids]
     rows = np.flatnonzero(shown.has_answer).tolist()
-    why = shown.explanations
+    why = {name: by_row.tolist() for name, by_row in shown.explanations.items()}
     for number, (row, place) in enumerate(zip(rows, shown.answers.places.tolist(), strict=True)):
         answer: dict[str, Any] = answers[row]
         answer["prediction"] = shown.answers.values[place]

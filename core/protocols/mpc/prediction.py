@@ -57,7 +57,7 @@ from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
 from vertree.core.protocols.mpc.score_drift import masked_psi
 from vertree.core.protocols.mpc.sizes import Sizes
-from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.system.progress import Progress, quiet
 
 Reader = Callable[[Masked, int], Masked]
@@ -87,7 +87,7 @@ class Shown:
 
     has_answer: Flags
     answers: Answers
-    explanations: dict[str, list[float]]
+    explanations: dict[str, Floats]
 
 
 class Predictor(ABC):
@@ -168,7 +168,7 @@ class Predictor(ABC):
         read, *reasons = self._walk(joined, bins, readers)
         kept = joined.kept.reveal(ANSWERS).map(lambda flags: flags == 1)
         answers = self._answers(read, question, joined, kept)
-        why = self._asker.map(lambda _: dict[str, list[float]]())
+        why = self._asker.map(lambda _: dict[str, Floats]())
         for sums in reasons:
             why = self._explainer.map(Explainer.columns, of_kept(sums, joined, kept, CONTRIBUTIONS))
         return kept.map(Shown, answers, why)
