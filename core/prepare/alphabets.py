@@ -46,6 +46,7 @@ class Alphabet(BaseModel):
         """Choose the symbols from all the column's rows.
 
         A label keeps every class, and a column whose values were listed keeps every one of those.
+        Other categories are cut down to the commonest, four for each range that a number would get.
         """
         fields: dict[str, object] = {"column": column.name, "kind": column.type.kind}
         fields |= {"epsilon": epsilon, "is_label": is_label}

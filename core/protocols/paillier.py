@@ -1,4 +1,11 @@
-"""`paillier`: the other owners add up labels that they cannot read."""
+"""`paillier`: the other owners add up labels that they cannot read.
+
+The coordinator makes a key for each fold. For each tree, the label owner encrypts each row's
+statistics and seals the ciphertexts to the other owners, so that the key holder never sees them.
+Those owners multiply them by node and bin, pack the sums, and multiply each result by a full rⁿ,
+which hides from the key holder which rows went in. Counts of rows and the label owner's own tables
+travel unencrypted inside TLS, since the coordinator is to learn them anyway.
+"""
 
 from pydantic import Field
 

@@ -1,4 +1,11 @@
-"""What must be the same in a training that is interrupted and in the job that resumes it."""
+"""What must be the same in a training that is interrupted and in the job that resumes it.
+
+A resumed job has fresh keys and masks. It is not charged again, so it must give nothing new. Each
+owner checks its own record of the unfinished job, but could edit that record. So it also gives the
+coordinator a *fingerprint*: a hash of its inputs under its own key. The coordinator compares that
+with the first before it tells anyone a number of matches, and ends the checkpoint before it tells
+the verdict. An owner that sends an old fingerprint with new rows thus gets only one verdict.
+"""
 
 import json
 from collections.abc import Mapping, Sequence

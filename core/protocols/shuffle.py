@@ -1,4 +1,22 @@
-"""`shuffle`: the coordinator counts, on columns that it cannot line up."""
+"""`shuffle`: the coordinator counts, on columns that it cannot line up.
+
+For each tree and column j, the label owner draws a fresh permutation πⱼ of the training rows. Only
+the column's owner and the two mixers know it.
+
+1. The coordinator receives πⱼ(bins) and πⱼ(classes), for every j.
+2. After each level it knows each row's branch, in the winning column's order. It gives one mixer a
+   pad's seed, and the other the branches under that pad, for all columns alike.
+3. Each mixer undoes the permutations, adds up the columns, applies each πⱼ again, and adds a pad Zⱼ
+   that the two share. The two replies add up to every row's branch in every column's order.
+
+A mixer's request is uniform. At the coordinator, one reply is uniform because of Zⱼ, and the other
+follows from it and their sum. What remains for each column is a list of (bin, class, last counted
+node), in an order that is independent of the other columns'. The count tables say how often each
+triple occurs, so anyone who has them could write out the coordinator's whole view.
+
+That needs every permutation and pad to be used once. One permutation for two columns would link
+their rows.
+"""
 
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
