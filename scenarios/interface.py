@@ -191,7 +191,25 @@ class SavedModel:
         return evaluated.metrics | evaluated.found
 
     def features(self, data: Mapping[str, Any], **reading: Any) -> "pd.DataFrame":
-        """Join the owners' data into the frame that the file from `vertree export` takes."""
+        """Join the owners' data into the frame that the file from `vertree export` takes.
+
+        The frame's index is the label owner's ID. Its columns are those that some split uses, in
+        the order of `booster.feature_names`. `booster.attr("vertree_features")` gives each one's
+        owner, column, kind and categories, in JSON. A name that two owners share becomes
+        OWNER.COLUMN, and `[`, `]` and `<` become `(`, `)` and `lt`.
+
+        To build the frame yourself, give XGBoost:
+
+        - numbers as vertree reads them, so 0.4 for 40%, and booleans as `bool` or as 1 and 0;
+        - dates as seconds since 1970 in UTC, and durations as seconds;
+        - categories and ordinal values as `.astype("category")`, spelt exactly as in training;
+        - whole-number categories with `.cat.rename_categories(int)`, since gaps make them floats;
+        - categories beyond ASCII after `.str.encode("ascii", "backslashreplace")` and
+          `.str.decode("ascii")`, since XGBoost 3.2 misreads them;
+        - NaN for a gap, a row that a partner lacks, and a category that training never saw.
+
+        The `shap` package takes a frame with categories only as an `xgboost.DMatrix`.
+        """
         from vertree.scenarios.export import feature_frame
 
         frame, notes = feature_frame(self.model, _files(data, reading))

@@ -61,8 +61,17 @@ class Result:
     def frames(self) -> "dict[str, pd.DataFrame]":
         """The result's tables as DataFrames, by name. One that does not apply is empty.
 
-        They are `metrics`, `lift`, `folds`, `classes`, `confusion`, `bands`, `alone_bands`,
-        `deciles`, `learning_curve`, `importance`, `owners` and `effects`.
+        A *set* is `train`, `test` or `cv`. The tables have one row for each:
+
+        - `metrics`: set and model, which is `joint` or `alone`;
+        - `lift`: set and estimate, with its `value`, `low` and `high`;
+        - `folds`: fold;
+        - `classes`: set and class;
+        - `confusion`: set, actual class and predicted class;
+        - `bands`, `alone_bands`, `deciles` and `learning_curve`: set and point;
+        - `importance`: column that has a share;
+        - `owners`: owner;
+        - `effects`: column, class and step, where a missing value's step has no `values`.
         """
         from vertree.scenarios.reports.effect_charts import effects_in
         from vertree.scenarios.reports.frames import frames_of

@@ -67,7 +67,10 @@ def summary_csv(done: Runs) -> str:
 
 
 def summary_latex(done: Runs) -> str:
-    """Return the table of `means` as a LaTeX tabular for booktabs, with all its text escaped."""
+    """Return the table of `means` as a LaTeX tabular for booktabs, with all its text escaped.
+
+    The document that includes it needs T1 fonts.
+    """
     import pandas as pd
 
     header, *rows = means(done)

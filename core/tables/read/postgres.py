@@ -55,7 +55,10 @@ def _cause(database: PostgresDatabase, error: Exception) -> str:
 
 
 def _readable(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return a column in a type that is read as the column's CSV export would be."""
+    """Return a column in a type that is read as the column's CSV export would be.
+
+    A date of `infinity` has no such reading. A query can select `nullif(until, 'infinity')`.
+    """
     type_name = (field.metadata or {}).get(b"POSTGRESQL:type")
     if type_name == b"money":  # The server sends cents.
         return pc.divide(cells.cast(pa.float64(), safe=False), 100)
