@@ -126,6 +126,14 @@ def explained_class(part: OwnerPart, positive: str | None) -> int:
     return positive_class(label, positive) if label.classes else 0
 
 
+def explained_sign(classes: int, positive: int) -> int:
+    """Return −1 if the explained score is the negative of a boosted model's own, and else 1.
+
+    Of two classes only the second has an output, and the first's log-odds are its negative.
+    """
+    return -1 if classes in (1, 2) and not positive else 1
+
+
 class Explainer:
     """Names the contributions, and puts them in the units of the score.
 

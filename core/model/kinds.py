@@ -14,7 +14,7 @@ import numpy as np
 from vertree.core.assessment.held_out import ClassResults
 from vertree.core.assessment.tallies import ClassRows
 from vertree.core.model import evaluation
-from vertree.core.model.explanations import TREE_UNIT, NodeScores
+from vertree.core.model.explanations import TREE_UNIT, NodeScores, explained_sign
 from vertree.core.model.parts import Boosting, CoordinatorPart, LabelPart, OwnerPart
 from vertree.core.model.predictions import (
     Answers,
@@ -208,8 +208,7 @@ class Ensemble(ModelKind):
     def node_scores(self, positive: int) -> NodeScores:
         """A node's score is what it adds to that class's. The other classes' trees count as 0."""
         output = positive % self.outputs
-        # Of two classes only the second has an output, and the first's log-odds are its negative.
-        sign = -1 if self.classes in (1, 2) and not positive else 1
+        sign = explained_sign(self.classes, positive)
         values = [
             np.array(by_node) * (sign if tree % self.outputs == output else 0)
             for tree, by_node in enumerate(self.boosting.values)

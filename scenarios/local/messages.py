@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator
 
 from vertree.coordinator.alignment import Alignment
 from vertree.coordinator.traffic import Traffic
@@ -115,7 +115,8 @@ class OwnerReport(Report):
     matching: Matching | None = None
     columns: list[str] = []
     part: OwnerPart | None = None
-    result: Predictions | Metrics | Measurement | None = None
+    result: Predictions | Metrics | Measurement | None = Field(None, union_mode="left_to_right")
+    """Trying the other kinds on long predictions would take far longer than reading them."""
     finding: AnyFinding | None = None
 
 

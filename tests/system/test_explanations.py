@@ -26,9 +26,9 @@ LABELS = {
 }
 
 
-def explained(model, shares, positive=None):
+def explained(model, shares, positive=None, explain=True):
     files = {setup.name: (setup.data, ReadSettings()) for setup in shares}
-    question = Question(explain=True, probabilities=bool(model.label.classes))
+    question = Question(explain=explain, probabilities=bool(model.label.classes))
     return pd.read_csv(
         io.StringIO(predict(model, files, question, positive, in_memory).predictions.csv())
     )
@@ -63,12 +63,15 @@ def test_large_batches_and_long_models_answer_as_small_ones_do(label, positive, 
     job = settings_of(protocol="mpc", max_depth=3, learner="boost", trees=3)
     model = train(job, shares, in_memory).model
     monkeypatch.setattr(ensemble_prediction, "_FLAGS_WORTH_A_TRIP", 0)
-    monkeypatch.setattr(explaining, "WIDENABLE", 13 * 2**20)  # A run has two trees.
+    monkeypatch.setattr(explaining, "WIDENABLE", 17 * 2**20)  # A run has two trees.
     monkeypatch.setattr(explaining, "_LEAVES_WORTH_WIDENING", 1)
     monkeypatch.setattr(CoordinatorsFactor, "elements_at_once", 1)
     monkeypatch.setattr(sizes, "ELEMENTS_AT_ONCE", 600)
     pooled = fit_scenario(job, shares).model
-    assert explained(model, shares, positive).equals(explained(pooled, shares, positive))
+    found = explained(model, shares, positive)
+    assert found.equals(explained(pooled, shares, positive))
+    unexplained = explained(model, shares, positive, explain=False)
+    assert unexplained.equals(found[unexplained.columns])
 
 
 def test_contributions_are_the_changes_of_value_along_the_path():

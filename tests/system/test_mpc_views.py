@@ -461,6 +461,7 @@ def test_an_evaluator_receives_uniform_steps_given_its_own_keys(party, job):
 def test_so_it_does_when_a_large_batch_is_scored_and_explained(party, monkeypatch):
     monkeypatch.setattr(ensemble_prediction, "_FLAGS_WORTH_A_TRIP", 0)
     monkeypatch.setattr(ensemble_prediction, "_WORDS_IN_A_PICK", 0)
+    steps_are_uniform(party, PREDICTION)
     steps_are_uniform(party, ("boosted", "explain"))
 
 

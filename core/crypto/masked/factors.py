@@ -58,7 +58,7 @@ class CoordinatorsFactor(Factor):
     ring: Ring
     held: Elements
     """It is w at the coordinator, m at the partner, and −λ at the dealer."""
-    elements_at_once = 2**17
+    elements_at_once = 2**18
 
     @classmethod
     def of(

@@ -15,14 +15,23 @@ from vertree.core.crypto.masked.rings import WORD32, Elements
 from vertree.core.crypto.masked.values import Masked, stack
 from vertree.core.errors import expect
 from vertree.core.model.evaluation import LaterRows, boosted_results, with_threshold
+from vertree.core.model.explanations import Explainer, explained_class, explained_sign
 from vertree.core.model.kinds import Ensemble
 from vertree.core.model.parts import CoordinatorPart
 from vertree.core.model.predictions import Answers, Question, least_score, positive_class
-from vertree.core.protocols.mpc.disclosures import ANSWERS, FRAME, POSITIVE
+from vertree.core.protocols.mpc.disclosures import ANSWERS, CONTRIBUTIONS, FRAME, POSITIVE
 from vertree.core.protocols.mpc.explaining import WIDENABLE
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import Weights, boosted_rows
-from vertree.core.protocols.mpc.prediction import Asker, Predictor, Reader, Tallier, of_kept
+from vertree.core.protocols.mpc.prediction import (
+    Asker,
+    Predictor,
+    Reader,
+    Shown,
+    Tallier,
+    kept_rows,
+    of_kept,
+)
 from vertree.core.protocols.mpc.scores import ScoreRange
 from vertree.core.system.arrays import Flags, Ints
 from vertree.core.tree.gradients import HIDDEN_BITS, outputs_for
@@ -67,6 +76,24 @@ class EnsemblePredictor(Predictor):
     def _by_leaf(self) -> Private[Any, Ints]:
         """(leaves, trees). The first round's leaves include the starting scores."""
         return self._kind.map(lambda model: self._forest.framed(model.shapes, model.leaf_scores))
+
+    def answer(
+        self, joined: Joined, question: Question, bins: AtLabelOwner[Ints]
+    ) -> AtLabelOwner[Shown]:
+        """A model of one output is answered from any contributions, which add up to its score."""
+        if not question.explain or self._outputs > 1:
+            return super().answer(joined, question, bins)
+
+        def answers(sums: Ints, asker: Asker) -> Answers:
+            sign = explained_sign(self._classes, explained_class(asker.part, asker.positive))
+            scores = sign * sums.sum(axis=0, keepdims=True)
+            return Answers.of_scores(question, asker.label, asker.positive, scores)
+
+        (masked_sums,) = self._walk(joined, bins, [self._explain])
+        kept = kept_rows(joined)
+        sums = of_kept(masked_sums, joined, kept, CONTRIBUTIONS)
+        why = self._explainer.map(Explainer.columns, sums)
+        return kept.map(Shown, sums.map(answers, self._asker), why)
 
     def _reader(self, question: Question) -> Reader:
         return self._scores

@@ -49,8 +49,10 @@ class NamedReasons:
 class Contributions:
     """What every leaf adds to each reason. A row's sums are the product with its leaves' flags."""
 
+    of_first_leaves: Masked
+    """(1 + reasons, 1) in `WORD64`: the base and the contributions, of every tree's first leaf."""
     by_leaf: Factor
-    """(1 + reasons, trees · leaves): the part of the base, and then each contribution."""
+    """(1 + reasons, trees · other leaves): how each other leaf differs from its tree's first."""
     ring: Ring
     trees_in_run: int
     """The sums over so many trees can still be widened from the `ring`."""
@@ -72,7 +74,7 @@ class Contributions:
     ) -> "Contributions":
         """Let the coordinator work them out, for the trees of one `output` of the `outputs`.
 
-        No node's value, and no starting score, is larger than `largest_value`.
+        No node's value is larger than `largest_value`.
         """
 
         def by_leaf(
@@ -81,24 +83,27 @@ class Contributions:
             framed = forest.framed(scores.shapes, leaf_contributions(whole, groupings, scores))
             if output:  # The start is in the first tree, which is not among this output's.
                 framed[:, output, 0] += scores.start
-            return np.ascontiguousarray(framed[:, output::outputs].T).reshape(1 + reasons, -1)
+            return np.ascontiguousarray(framed[:, output::outputs].T)
 
-        # A contribution adds or subtracts each value on a path at most once. The start is one more.
-        largest_part = (forest.depth + 1) * largest_value
-        trees_in_run = (WIDENABLE - 1) // largest_part - 1
+        # Each leaf's contribution adds or subtracts each value on its path at most once.
+        largest_difference = 2 * (forest.depth + 1) * largest_value
+        trees_in_run = (WIDENABLE - 1) // largest_difference
         rounds = forest.trees // outputs
         ring = WORD32
         if trees_in_run * forest.leaves < _LEAVES_WORTH_WIDENING * (1 + reasons):
             ring = WORD64
             trees_in_run = rounds
         table = whole.map(by_leaf, groupings, scores, output)
-        factor = CoordinatorsFactor.of(party, ring, (1 + reasons, rounds * forest.leaves), table)
-        if outputs == 1:
-            return cls(factor, ring, trees_in_run)
-        marks = output.map(lambda output: np.arange(outputs)[:, None] == output)
-        return cls(
-            factor, ring, trees_in_run, Masked.from_coordinator(party, PACKED, (outputs, 1), marks)
-        )
+        firsts = table.map(lambda table: table[..., :1].sum(axis=1))
+        others = table.map(lambda table: (table[..., 1:] - table[..., :1]).reshape(len(table), -1))
+        of_first_leaves = Masked.from_coordinator(party, WORD64, (1 + reasons, 1), firsts)
+        shape = 1 + reasons, rounds * (forest.leaves - 1)
+        factor = CoordinatorsFactor.of(party, ring, shape, others)
+        chosen = None
+        if outputs > 1:
+            marks = output.map(lambda output: np.arange(outputs)[:, None] == output)
+            chosen = Masked.from_coordinator(party, PACKED, (outputs, 1), marks)
+        return cls(of_first_leaves, factor, ring, trees_in_run, chosen)
 
     @classmethod
     def of_unsealed(
@@ -111,11 +116,13 @@ class Contributions:
         scores: AtLabelOwner[NodeScores],
     ) -> "Contributions":
         """Work them out under masks, where the label owner has the values."""
-        by_leaf = _masked_by_leaf(party, forest, reasons, whole, groupings, scores)
-        return cls(MaskedFactor(by_leaf.reshape(1 + reasons, -1)), WORD64, forest.trees)
+        table = _masked_by_leaf(party, forest, reasons, whole, groupings, scores)
+        others = (table[..., 1:] - table[..., :1]).reshape(len(table), -1)
+        return cls(table[..., :1].sum(axis=1), MaskedFactor(others), WORD64, forest.trees)
 
     def of_rows(self, members: Masked, rows: int) -> Masked:
         """From the (leaves, trees, bytes) leaf members, return (1 + reasons, rows) in `WORD64`."""
+        members = members[1:]
         leaves, _, octets = members.shape
         if self.output is not None:
             by_output = members.reshape(leaves, -1, len(self.output), octets)
@@ -123,7 +130,7 @@ class Contributions:
         flags = members.transpose(1, 0, 2).reshape(-1, octets)
         runs = _pieces(slice(0, len(flags)), self.trees_in_run * leaves)
         sums = stack([self._sum_over(run, flags, rows) for run in runs])
-        return widened(sums.masked(), WORD64).sum(axis=0)
+        return widened(sums.masked(), WORD64).sum(axis=0) + self.of_first_leaves
 
     def _sum_over(self, run: slice, flags: Masked, rows: int) -> Shares:
         """Add up what this `run` of the (trees · leaves, bytes) `flags` gives each row."""

@@ -166,7 +166,7 @@ class Predictor(ABC):
         """Show the label owner the answer for each row that the join keeps."""
         readers = [self._reader(question), *([self._explain] if question.explain else [])]
         read, *reasons = self._walk(joined, bins, readers)
-        kept = joined.kept.reveal(ANSWERS).map(lambda flags: flags == 1)
+        kept = kept_rows(joined)
         answers = self._answers(read, question, joined, kept)
         why = self._asker.map(lambda _: dict[str, Floats]())
         for sums in reasons:
@@ -297,6 +297,11 @@ class Predictor(ABC):
 def _weights_of(later: LaterRows) -> RowWeights:
     assert later.weights is not None
     return later.weights
+
+
+def kept_rows(joined: Joined) -> AtLabelOwner[Flags]:
+    """Show the label owner (rows,) flags for the rows that get an answer."""
+    return joined.kept.reveal(ANSWERS).map(lambda flags: flags == 1)
 
 
 def of_kept(
