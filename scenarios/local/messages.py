@@ -115,7 +115,9 @@ class OwnerReport(Report):
     matching: Matching | None = None
     columns: list[str] = []
     part: OwnerPart | None = None
-    result: Predictions | Metrics | Measurement | None = Field(None, union_mode="left_to_right")
+    result: Predictions | Metrics | Measurement | None = Field(
+        default=None, union_mode="left_to_right"
+    )
     """Trying the other kinds on long predictions would take far longer than reading them."""
     finding: AnyFinding | None = None
 

@@ -3,6 +3,7 @@
 tree_prediction.py and ensemble_prediction.py say how each kind of model answers.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +57,7 @@ from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.protocols.mpc.join import Joined
 from vertree.core.protocols.mpc.measuring import LARGEST_VALUE, Weights, coarse_weights, errors
 from vertree.core.protocols.mpc.score_drift import masked_psi
-from vertree.core.protocols.mpc.sizes import Sizes
+from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Floats, Ints
 from vertree.core.system.progress import Progress, quiet
 
@@ -320,4 +321,7 @@ def reveal_kept(values: Masked, joined: Joined, what: Disclosure[LabelOwner]) ->
         is_kept = joined.is_kept.value
         factors = np.packbits(is_kept) if values.ring is PACKED else values.ring.of(is_kept)
         values = replace(values, m=values.ring.multiply(values.half(), factors))
-    return values.reveal(what)
+    # A large batch's contributions would not fit into one message.
+    by_block = blocks(values.shape[-1], math.prod(values.shape[:-1]))
+    parts = gathered([values[..., block].reveal(what) for block in by_block])
+    return parts.map(partial(np.concatenate, axis=-1))
