@@ -22,6 +22,13 @@ def summary(model: Model, index: int | None = None) -> Json:
     """Return all that the parts at hand say, as the JSON of `run` and `show` has it.
 
     Given an `index`, a boosted model has that one `tree` in place of its `trees`.
+
+    A boosted model's leaves add to `base`, giving the log-odds of the second class, the predicted
+    number, or the logarithm of a count's rate. Beyond two classes, each tree names its `class`,
+    and `base` is by class. With row weights, a single tree's `counts` are weights, scaled up if
+    they average below 1. `correct` and `confusion` still count rows, and `weighted_confusion` goes
+    by weight. `told` comes only from the label owner's part without the coordinator's. It has the
+    figures' `digits`, the details that are `withheld`, and whether the part `awaits_approval`.
     """
     described = kind_of(model).as_json(index)
     for part in model.owners.values():

@@ -1,4 +1,8 @@
-"""An owner's side of a check."""
+"""An owner's side of a check.
+
+The label owner reads its file. It tells the others the number of classes, which of its dataset's
+settings need their consent, and for a prediction its number of rows. No ID is sent in any form.
+"""
 
 from vertree.core.errors import InputError
 from vertree.core.model.rereading import read_later

@@ -1,6 +1,8 @@
 """Keeping what operators have changed in a bundle, when it is written again.
 
 A bundle records what `deploy` made for each file. Whatever differs from that is an operator's.
+An operator's setting stays even if the scenario now needs another value, so the file as `deploy`
+would have written it is put beside it, as NAME.generated.
 """
 
 import hashlib

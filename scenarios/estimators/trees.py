@@ -18,6 +18,10 @@ class VerticalTreeClassifier(VerticalClassifier):
     `sample_rows` trains on a weighted sample of at most so many rows, with all of a rare class.
     `class_weight` makes `predict_proba` weighted, so that it overstates the heavier classes.
 
+    Text columns are read as in a file, except that case always matters. The `category` type keeps
+    codes such as "007" or "NA" as they are. Rows of weight 0 are dropped before binning. An `alpha`
+    turns on cost-complexity pruning.
+
     After `fit`, `result_` holds the `Result` that `vertree.run` would return.
     """
 

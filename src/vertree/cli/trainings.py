@@ -1,4 +1,8 @@
-"""How `coordinator jobs` lists a model's trainings."""
+"""How `coordinator jobs` lists a model's trainings.
+
+A score is the verdict's metric, on held-out rows if there were any. So two scores compare only if
+their trainings held out the same rows. An approval is "unknown" if the partner does not answer.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
