@@ -13,7 +13,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -40,6 +40,15 @@ def train(vertree: list[str], folder: Path, model: Path) -> None:
     subprocess.run([*vertree, *words], check=True, capture_output=True)
 
 
+def port_in(messages: Iterable[str]) -> int:
+    """Wait for a service to say where it listens, and pass on any notes that come first."""
+    for line in messages:
+        if found := re.search(r"127\.0\.0\.1:(\d+)", line):
+            return int(found[1])
+        print(line, end="", file=sys.stderr)
+    sys.exit("the service did not start")
+
+
 @contextmanager
 def serving(
     vertree: list[str], model: Path, label_owners: Path, partners: Path
@@ -49,7 +58,7 @@ def serving(
     command = [*vertree, "serve", model, *files, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as service:
         try:
-            port = int(re.findall(r"127.0.0.1:(\d+)", service.stderr.readline())[0])
+            port = port_in(service.stderr)
             time.sleep(1)
             yield port, psutil.Process(service.pid)
         finally:
@@ -101,8 +110,8 @@ def one_row_bodies(table: pa.Table, count: int) -> list[str | None]:
 def in_turns(checkout: Path, partner_rows: int, requests: int) -> None:
     """Print what one score costs here and in another checkout, and the ratios."""
     folder = Workload(2000, 2).folder
-    later = Workload(partner_rows, 2).folder
-    files = later / "owner0.parquet", later / "owner1.parquet"
+    wide = Workload(2000, 2, unmatched=max(0, partner_rows - 2000)).folder
+    files = wide / "owner0.parquet", wide / "owner1.parquet"
     bodies = one_row_bodies(pq.read_table(files[0]).drop_columns("y"), requests)
     other = [str(checkout / ".venv/bin/python"), "-P", "-m", "vertree"]
     sides = {"here": COUNTING_VERTREE, str(checkout): other}
@@ -114,6 +123,7 @@ def in_turns(checkout: Path, partner_rows: int, requests: int) -> None:
             model = folder / f"model{number}"
             train(vertree, folder, model)
             services[name] = stack.enter_context(serving(vertree, model, *files))
+            latencies(services[name][0], bodies[:1])  # The first request imports modules.
         for start in range(0, len(bodies), TURN_REQUESTS):
             for name, (port, parties) in services.items():
                 used = cpu_seconds(parties)

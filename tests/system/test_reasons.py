@@ -19,6 +19,7 @@ from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.predict import predict
 from vertree.scenarios.train import fit_scenario, train
 from vertree.wire.channel import Channel
+from vertree.wire.envelopes import encode, kind_of
 
 ROWS = np.random.default_rng(0).integers(0, 2, (6, 300))
 TABLE = table_of(
@@ -99,7 +100,7 @@ def test_no_message_has_a_name_and_only_the_coordinator_gets_the_grouping(sealed
         with monkeypatch.context() as patch:
             patch.setattr(Channel, "receive", recording)
             explained(sealed, shop=reasons)
-        lists = [[(type(sent).__name__, sent) for sent in link] for link in received.values()]
+        lists = [[(kind_of(sent), sent) for sent in link] for link in received.values()]
         return (
             [message for link in lists if link[0][0] == "Open" for message in link],
             [message for link in lists if link[0][0] != "Open" for message in link],
@@ -108,14 +109,12 @@ def test_no_message_has_a_name_and_only_the_coordinator_gets_the_grouping(sealed
     lengths = []
     for reasons in ({"Payment history": ["q"]}, {"Payment history, at length": ["s", "r", "q"]}):
         at_owners, at_coordinator = traffic(reasons)
-        assert not any(
-            b"Payment" in sent.SerializeToString() for _, sent in at_owners + at_coordinator
-        )
+        assert not any(b"Payment" in encode(sent) for _, sent in at_owners + at_coordinator)
         assert "Grouping" not in dict(at_owners)
         assert sum(dict(at_coordinator)["Grouping"].names) == len(*reasons.values())
         lengths.append(
             sorted(
-                (kind, sent.ByteSize())
+                (kind, len(encode(sent)))
                 for kind, sent in at_owners
                 if kind in ("Sealed", "Seating", "Uniform")
             )
