@@ -36,7 +36,7 @@ $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "vertree needs Python 3.11 or later; set PYTHON")'
 	$(PYTHON) -m venv .venv
 
-.venv/%.ready: pyproject.toml constraints.txt $(wildcard core/crypto/*/*.c) | $(BIN)/python
+.venv/%.ready: pyproject.toml constraints.txt core/system/version.py $(wildcard core/crypto/*/*.c) | $(BIN)/python
 	$(PIP) --editable '.$(if $(filter run,$*),,[$*])'
 	$(if $(filter run,$*),,$(PIP) --no-deps --editable $(EXAMPLE))
 	touch $@

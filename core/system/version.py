@@ -1,3 +1,3 @@
-"""The version of vertree, which a model's parts record."""
+"""The version of vertree, which a model's parts record and pyproject.toml reads."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -7,6 +7,8 @@ from vertree.core.system.version import VERSION
 
 if TYPE_CHECKING:
     from vertree.core.errors import InputError, VertreeError, VertreeWarning
+    from vertree.scenarios.audit.interface import audit
+    from vertree.scenarios.data.dealing import deal
     from vertree.scenarios.estimators.boosting import (
         VerticalBoostingClassifier,
         VerticalBoostingRegressor,
@@ -25,7 +27,9 @@ __all__ = [
     "VerticalTreeRegressor",
     "VertreeError",
     "VertreeWarning",
+    "audit",
     "compare",
+    "deal",
     "load",
     "match",
     "profile",
@@ -42,7 +46,9 @@ _HOMES = {
     "VerticalTreeRegressor": "scenarios.estimators.trees",
     "VertreeError": "core.errors",
     "VertreeWarning": "core.errors",
+    "audit": "scenarios.audit.interface",
     "compare": "scenarios.interface",
+    "deal": "scenarios.data.dealing",
     "load": "scenarios.interface",
     "match": "scenarios.interface",
     "profile": "scenarios.interface",

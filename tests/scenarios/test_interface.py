@@ -43,3 +43,8 @@ def test_frames_give_what_the_commands_give_for_files(tmp_path):
 def test_data_that_is_no_table_is_named(data, message):
     with pytest.raises(vertree.InputError, match=f"telco's data .*{message}"):
         vertree.run(scenario(data))
+
+
+def test_every_exported_name_can_be_imported():
+    names = [name for name in vertree.__all__ if getattr(vertree, name).__name__ == name]
+    assert names == vertree.__all__ and {"audit", "deal"} <= set(names)
