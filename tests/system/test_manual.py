@@ -62,8 +62,9 @@ def test_the_examples_run(page, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     if page.stem == "example":
-        (quoted,) = re.findall(r"^```text\n(.*?)^```", page.read_text(), re.M | re.S)
-        assert quoted in done.stdout and '"prediction":"benign"' in done.stdout
+        quoted = "".join(re.findall(r"^```text\n(.*?)^```", page.read_text(), re.M | re.S))
+        assert quoted and [line for line in quoted.splitlines() if line not in done.stdout] == []
+        assert "rows matched" in done.stdout and "for the label owner alone" in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
