@@ -11,11 +11,14 @@ from vertree.scenarios.data.builtin import bundled
 from vertree.scenarios.data.split import SCENARIO_FILE, cut, write_scenario
 
 _MEASURES = {
-    "clinic": ("texture", "smoothness", "symmetry", "fractal"),
-    "lab": ("compactness", "concav"),
+    "clinic": ("texture", "smoothness", "symmetry", "fractal dimension"),
+    "lab": ("compactness", "concavity", "concave points"),
     "imaging": ("radius", "perimeter", "area"),
 }
 _ONE_ABSENT_IN = 30
+
+LABEL_OWNER = "clinic"
+ID_COLUMN = "patient"
 
 
 def write_demo(folder: Path) -> Path:
@@ -25,7 +28,7 @@ def write_demo(folder: Path) -> Path:
     table = replace(
         table,
         ids=np.array([f"P{number:04}" for number in range(1, len(table) + 1)], object),
-        id_names=("patient",),
+        id_names=(ID_COLUMN,),
         label=replace(table.label, name="diagnosis"),
     )
     places = {
@@ -43,3 +46,11 @@ def write_demo(folder: Path) -> Path:
         portions[name] = replace(portion, table=portion.table.take(known))
     write_scenario(folder, portions, 0, test_fraction=0.25, tree={"max_depth": 4})
     return folder / SCENARIO_FILE
+
+
+def reasons_of(partner: str) -> dict[str, tuple[str, ...]]:
+    """Return the names that a partner publishes for explanations, each with its three columns."""
+    return {
+        measure: (f"mean {measure}", f"{measure} error", f"worst {measure}")
+        for measure in _MEASURES[partner]
+    }

@@ -168,7 +168,7 @@ def test_a_terminal_shows_trees_done_and_time_left(here):
 
 
 def test_the_demo_boosts_under_the_protocols_that_can():
-    found = vertree_json("demo", "--learner", "boost", "--trees", 2)
+    found = vertree_json("demo", "--protocols", "--learner", "boost", "--trees", 2)
     assert len(found["trees"]) == 2 and "shuffle" not in found["protocols"]
 
 

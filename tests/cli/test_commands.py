@@ -45,11 +45,30 @@ def test_every_command_has_help_with_an_example():
     assert "--max-depth" in vertree("run", "--help").stdout
 
 
-def test_the_demo():
-    text = vertree("demo").stdout
+def test_the_demo_tells_its_story_on_one_screen(tmp_path):
+    text = vertree("demo", "--out", tmp_path / "demo").stdout
+    lines = text.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    assert "550 patients, lab has 531 and imaging has 531" in text
+    assert "P0005 is predicted malignant" in text and "towards malignant" in text
+    # The demo's small model must not flatter the partners beside the default one.
+    default = vertree_json("fit", tmp_path / "demo" / "scenario.toml", "--learner", "boost")
+    assert default["verdict"]["finding"] == "lift"
+    assert default["verdict"]["text"].splitlines()[0] in lines
+
+
+@pytest.mark.wide
+def test_the_demo_answers_without_reasons_where_mpc_cannot_serve():
+    done = vertree("demo", "--learner", "c45")
+    assert "this job used shuffle" in done.stderr
+    assert "P0005 is predicted" in done.stdout and "main reasons" not in done.stdout
+
+
+def test_the_demo_compares_the_protocols():
+    text = vertree("demo", "--protocols").stdout
     assert all(f"[{owner}]" in text for owner in ("clinic", "lab", "imaging"))
     assert "512 of 550" in text and text.count("got to see") == 4
-    assert "Every protocol grew this same tree" in text and "6 boosted trees" in text
+    assert "Every protocol grew this same tree" in text
 
 
 @pytest.mark.parametrize("join", ["inner", "left"])
