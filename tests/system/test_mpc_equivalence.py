@@ -74,7 +74,7 @@ def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
 @pytest.mark.parametrize(
     ("learner", "classes", "has_weights"),
     [
-        (CART, 3, False),
+        (CART, 4, False),
         pytest.param(CART, 0, True, marks=pytest.mark.wide),
         pytest.param(CART, 0, False, marks=pytest.mark.wide),
         pytest.param(ENTROPY | {"class_weight": "balanced"}, 2, True, marks=pytest.mark.wide),

@@ -84,6 +84,7 @@ CASES = {
     "classes": ("three classes", {}, {"test_fraction": 0.25}, [6]),
     "number": ("number", {"weight": "w"}, {"test_fraction": 0.25, "join": "left"}, [5]),
     "counts": ("count", {"exposure": "w"}, {"test_fraction": 0.25, "loss": "poisson"}, [6]),
+    "sample": ("two classes", {}, {"test_fraction": 0.25, "sample_rows": 250}, [5]),
     "before any is saved": ("two classes", {}, {}, [0, 4]),
     "past its best": (
         "two classes",

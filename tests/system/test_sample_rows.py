@@ -5,6 +5,8 @@ import pyarrow as pa
 import pytest
 from scipy.special import logit
 
+from support import one_line_error, vertree_json
+from support.sites import Sites
 from support.tables import assert_same, settings_of
 from vertree import VerticalBoostingClassifier, VertreeWarning
 from vertree.core.crypto.masked.rings import WORD32
@@ -26,6 +28,7 @@ from vertree.core.tree.gradients import ONE
 from vertree.core.tree.layout import ColumnLayout
 from vertree.parties.policy import Policy
 from vertree.parties.site import LabelUse
+from vertree.scenarios import inquiries
 from vertree.scenarios.local.in_memory import in_memory
 from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import predict
@@ -234,3 +237,34 @@ def test_a_sample_of_classes_keeps_its_sums_in_32_bits():
     for rows in (2**17 - 1, 200_000, 2**19 - 1):
         sizes = Sizes(label, rows, (), ColumnLayout(0, (0, 0)), joins=1)
         assert ring_for(MaskedBooster.bounds(sizes, dataset.settings.tree).sums) is WORD32
+
+
+@WIDE
+def test_a_profile_and_a_comparison_use_the_sample_and_a_match_all_the_rows():
+    setups = owners(*tables())
+    settings = settings_of(**BOOST, test_fraction=0.25)
+    whole = inquiries.profile(settings, setups, None)
+    settings = settings.changed(sample_rows=SAMPLE)
+    found = inquiries.profile(settings, setups, in_memory)
+    assert found.finding == inquiries.profile(settings, setups, None).finding
+    gains, expected = (
+        {column["column"]: column["information_gain"] for column in profiled.columns}
+        for profiled in (found, whole)
+    )
+    assert found.rows < SAMPLE
+    assert gains == pytest.approx(expected, rel=0.25)
+    compared = inquiries.compare(settings, setups, {}, in_memory)
+    assert compared.finding == inquiries.compare(settings, setups, {}, None).finding
+    assert inquiries.match(setups, in_memory).rows == ROWS
+
+
+@WIDE
+def test_deployed_owners_must_allow_the_sample_and_hold_it_to_min_rows(tmp_path):
+    with Sites(tmp_path, allow={"sample_rows": [60, 200]}).serving() as sites:
+        command = "coordinator", "train", sites.path("notary")
+        for most, words in ((150, "allow.sample_rows"), (60, "min_rows = 100")):
+            sites.coordinator(protocol="mpc", sample_rows=most)
+            assert words in one_line_error(*command)
+        sites.coordinator(protocol="mpc", sample_rows=200)
+        assert vertree_json(*command)["rows"]["train"] == 200
+    assert any("sample of 200 of 300 rows" in line["text"] for line in sites.log("bank"))

@@ -24,7 +24,11 @@ def merits_of(terms: Masked, weights: Masked) -> Shares:
 
     `terms` is (2, terms, nodes, candidates), and `weights` is (2, nodes, candidates).
     """
-    squares = (terms * terms).sum(axis=1).masked()
+    return merits_of_squares((terms * terms).sum(axis=1).masked(), weights)
+
+
+def merits_of_squares(squares: Masked, weights: Masked) -> Shares:
+    """Do as `merits_of` does, from each side's (2, nodes, candidates) sum of squares."""
     return stack([(squares * weights[::-1]).sum(axis=0), weights[0] * weights[1]])
 
 

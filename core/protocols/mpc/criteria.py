@@ -11,7 +11,7 @@ from vertree.core.crypto.masked.gates import all_of
 from vertree.core.crypto.masked.logarithm import FRACTION_BITS, log2
 from vertree.core.crypto.masked.party import Party
 from vertree.core.crypto.masked.private import AtLabelOwner
-from vertree.core.crypto.masked.values import Masked, concatenate
+from vertree.core.crypto.masked.values import Masked, Shares, concatenate
 from vertree.core.crypto.masked.wide import ring_for
 from vertree.core.prepare.targets import CLASS_WEIGHT_TOP
 from vertree.core.protocols.mpc.choosing import (
@@ -20,10 +20,13 @@ from vertree.core.protocols.mpc.choosing import (
     both_sides,
     lead_of_scores,
     merits_of,
+    merits_of_squares,
 )
 from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 from vertree.core.settings.training import TreeSettings
 from vertree.core.tree.objectives import TARGET_TOP, Target
+
+_FEW_CLASSES = 3
 
 
 class MaskedCriterion(ABC):
@@ -66,9 +69,24 @@ class MaskedSquares(MaskedCriterion):
 
     def best(self, listed: Masked, is_allowed: Masked) -> Masked:
         """The merits are compared exactly, as fractions."""
-        terms, weight = terms_and_weight(self._weighted(listed), self._sizes)
-        merits = merits_of(both_sides(terms), both_sides(weight))
+        label = self._sizes.label
+        squares_fit = ring_for(self._sizes.total_weight**2).bits <= listed.ring.bits
+        if squares_fit and label.classes > _FEW_CLASSES and not label.weighs_classes:
+            merits = self._merits_of_many_classes(listed)
+        else:
+            terms, weight = terms_and_weight(self._weighted(listed), self._sizes)
+            merits = merits_of(both_sides(terms), both_sides(weight))
         return best_of(merits, is_allowed, None, bounds_of_squares(self._sizes))
+
+    def _merits_of_many_classes(self, listed: Masked) -> Shares:
+        """Square before widening, which leaves three numbers to widen in place of each class."""
+        terms, weight = terms_and_weight(listed, self._sizes)
+        sides = both_sides(terms)
+        squares = (sides * sides).sum(axis=1).masked()
+        wide = widened(concatenate([*squares, weight], axis=1), self._ring)
+        nodes, candidates = squares.shape[1:]
+        wide_squares = wide[:, : 2 * candidates].reshape(nodes, 2, candidates).transpose(1, 0, 2)
+        return merits_of_squares(wide_squares, both_sides(wide[:, 2 * candidates :]))
 
     def _largest_lead(self) -> int:
         return bounds_of_squares(self._sizes).lead

@@ -36,7 +36,8 @@ MPC = Protocol(
         "coordinator": "which hashed IDs match, the model in numbers, and unnamed test scores",
     },
     discloses={
-        "Label": "to all, the number of classes, and whether rows are weighted or held out",
+        "Label": "to all, the number of classes, whether rows are weighted or held out, and how "
+        "many any sample stands for",
         "Columns": "to the three that compute, each column's number of bins, and its minimums",
         "Grouping": "to the coordinator, which columns share a name in its reasons",
         "PaddedColumn": "to the label owner, its table in a secret order and under one-time pads",
