@@ -2,7 +2,7 @@
 
 python benchmarks/long_tables.py [ROWS SAMPLE_ROWS]
 
-The defaults are 5,000,000 and 200,000, which take about 6 GB of memory and five CPU minutes.
+The defaults are 5,000,000 and 200,000, which take about 6 GB of memory and three CPU minutes.
 """
 
 import sys

@@ -82,7 +82,7 @@ def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
 )
 def test_categories_that_are_sorted(learner, classes, has_weights, monkeypatch):
     """Most bins of a deep node are empty or tie, and one sort serves several blocks of nodes."""
-    monkeypatch.setattr(SortedPrefixes, "are_cheaper", lambda lists, bins: bins > 13)
+    monkeypatch.setattr(SortedPrefixes, "are_cheaper", lambda lists, bins, statistics: bins > 13)
     monkeypatch.setattr("vertree.core.protocols.mpc.sizes.ELEMENTS_AT_ONCE", 2**14)
     rng = np.random.default_rng(classes)
     codes = {name: rng.integers(0, count, 200) for name, count in (("a", 12), ("b", 30), ("c", 30))}

@@ -94,7 +94,7 @@ class SplitSearch:
         sorts = {
             shape: SortedPrefixes.of(self.places.by_shape(sums)[shape], self.sizes, self.bounds)
             for shape, lists in self._lists_by_shape.items()
-            if SortedPrefixes.are_cheaper(count * lists, shape.bins)
+            if SortedPrefixes.are_cheaper(count * lists, shape.bins, len(sums))
         }
         for block in blocks(count, words_per_node(self.sizes, sorts), multiple=1):
             of_block = {shape: prefixes[block] for shape, prefixes in sorts.items()}

@@ -20,6 +20,8 @@ from vertree.core.protocols.mpc.sizes import Bounds, Sizes
 
 _COMPARISONS_WORTH_AN_EXCHANGE = 2
 """A sorting network's comparison also moves its two entries."""
+_SUMS_WORTH_A_COMPARISON = 4
+"""Sums along a secret order send more than sums by members do."""
 
 
 class Prefixes(ABC):
@@ -33,7 +35,7 @@ class Prefixes(ABC):
     def chosen(self, is_best: Masked) -> Masked:
         """Mark each node's (nodes, bins) subset, given at most one of its (nodes, candidates).
 
-        An empty bin's flag follows from the numbers of the bins alone.
+        An empty bin's flag shows no more than that it is empty, and which candidate has won.
         """
 
 
@@ -81,11 +83,12 @@ class SortedPrefixes(Prefixes):
     bins: int
 
     @staticmethod
-    def are_cheaper(lists: int, bins: int) -> bool:
+    def are_cheaper(lists: int, bins: int, statistics: int) -> bool:
         """Say whether sorting so many lists of so many bins beats comparing all their pairs."""
         stages = network(bins)
         exchanges = sum(len(earlier) for earlier, _ in stages)
         saved = bins * (bins - 1) // 2 - _COMPARISONS_WORTH_AN_EXCHANGE * exchanges
+        saved -= bins * statistics // _SUMS_WORTH_A_COMPARISON
         return lists * saved > len(stages) * TRIPS_IN_A_STAGE * COMPARISONS_WORTH_A_TRIP
 
     @classmethod
