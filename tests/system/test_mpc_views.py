@@ -62,6 +62,7 @@ SETTINGS = {
         "counts": BOOST | {"loss": "poisson", "weight": True},
         "sampled": BOOST | {"subsample": 0.5, "colsample": 0.5, "monotone": True},
         "best columns": BOOST | {"max_columns": 2, "trees": 1},
+        "sample of rows": BOOST | {"sample_rows": SAMPLED},
         "resumed": BOOST | {"resumed": True},
         "pruned tree": {"prune": "cost_complexity", "class_weight": "balanced", "folds": 2},
         "stopped early": BOOST | {"early_stopping": 1, "join": "left"},
@@ -699,6 +700,10 @@ def test_these_are_all_the_reveals_and_their_recipients():
             "BUCKETS ENOUGH_ROWS GRADES SAVINGS TABLE TARGET WINNER",
         ),
         BEST_COLUMNS: (*told, "ENOUGH_ROWS GRADES SAMPLE SAVINGS TABLE TARGET WINNER"),
+        ("sample of rows", "train"): (
+            *told,
+            "ENOUGH_ROWS GRADES MATCH_RATES SAVINGS TABLE TARGET WINNER",
+        ),
         ("resumed", "train"): (
             "CONCLUSIONS ENOUGH_ROWS ROUNDS_SAVED",
             "ENOUGH_ROWS ROUNDS_SAVED",
