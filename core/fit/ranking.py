@@ -52,7 +52,7 @@ class Ranking:
     offered: int
     """The number of the label owner's rows, matched or not."""
     in_job: int
-    """How many of them the join keeps. Only its nearest ten counts."""
+    """How many of them the join keeps. It is used to the nearest ten, as the owners know it."""
 
     @property
     def rows(self) -> int:

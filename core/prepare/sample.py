@@ -18,7 +18,8 @@ from vertree.core.tables.table import Table
 PORTION_BITS = 36
 """The rows' integer `portions` add up to about 2 to this power."""
 COVER_WEIGHT = 32
-"""It is below any job's Q, so that sums of such weights fit wherever those of gradients do."""
+"""The mean of `Sample.for_covers`. It is below Q, the integer that stands for a gradient of 1, so
+sums of those weights fit into any ring that sums of gradients do."""
 _FEWEST_RATE_BITS = 4
 _ROWS_IN_A_STEP = 10
 
@@ -106,7 +107,10 @@ def rates_from(portions: Ints, rows: int) -> Floats:
 
 
 def matches_in_file(matched: int, offered: int, population: int) -> int:
-    """Estimate how many rows would have matched without a sample. Then `population` is 0."""
+    """Scale the matches among a sample's `offered` rows up to the `population` that it stands for.
+
+    A `population` of 0 means that there is no sample, and the matches stay as they are.
+    """
     return matched * population // offered if population else matched
 
 

@@ -53,7 +53,9 @@ def widened(numbers: Masked, ring: Ring) -> Masked:
 def halved(doubled: Shares, bound: int) -> Masked:
     """Return x from 2x, in the same k-bit words, where |x| ≤ `bound` < 2ᵏ⁻².
 
-    It takes two trips if there is a bit to spare, and otherwise four or five.
+    As a word, 2x has lost x's top bit, so m − λ is worked out over the integers. It is even, so m
+    and λ have the same lowest bit, and each can be halved by itself. That takes two trips if
+    `bound` < 2ᵏ⁻³, and otherwise four or five.
     """
     party = doubled.party
     ring = doubled.ring
@@ -67,9 +69,9 @@ def halved(doubled: Shares, bound: int) -> Masked:
 
 
 def _lifted(numbers: Secrets, ring: Ring, shift: int) -> Masked:
-    """Work m − λ out over the integers, and return it in `ring` without `shift` low zeros.
+    """Work x = m − λ out over the integers, and return x / 2^shift in `ring`.
 
-    The k-bit words must be of size below 2ᵏ⁻².
+    The k-bit words x must be multiples of 2^shift, and of size below 2ᵏ⁻².
     """
     party = numbers.party
     bits = numbers.ring.bits

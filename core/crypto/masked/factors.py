@@ -1,8 +1,9 @@
 """A secret array that is multiplied by many others, such as a model by each block of rows.
 
-If the coordinator knows the array, that takes less than a product of two `Masked`. Write the
+An array w that the coordinator knows is cheaper to multiply by than a `Masked` one. Write the
 other operand as u + v, where the coordinator has u, and the partner and the dealer both have v.
-The coordinator masks its w as m − λ. Then w·(u + v) = w·u + m·v − λ·v, a term for each party.
+The coordinator masks w once, as m − λ, where the partner gets m and the dealer has λ. Then
+w·(u + v) = w·u + m·v − λ·v, which is one term for each party.
 """
 
 from abc import ABC, abstractmethod

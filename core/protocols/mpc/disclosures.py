@@ -30,9 +30,11 @@ BUCKETS = Disclosure("each row's bucket, for subsample", Coordinator)
 """A partner must not see them. It can work out about where any ID's token lies among the rows, and
 would find the same bucket there in every job just if the label owner has that ID."""
 SAMPLE = Disclosure("the places of a ranking's sample, in a secret order of the rows", Coordinator)
-"""It cannot know that order, so they are uniform. The rows themselves would show a rare class."""
+"""The coordinator cannot know that order, so to it the places are a uniform choice. It must not
+learn which rows they are, since the sample favours rare classes."""
 MATCH_RATES = Disclosure("the match rates that a sample stands for", Coordinator)
-"""They come in steps of ten rows or more."""
+"""A step is ten average rows of the sample or more, but never more than a sixteenth. Beside the
+number of matches, a rate shows about how many of a partner's matched rows are in a rare class."""
 WINNER = Disclosure("each node's best split", Coordinator)
 """Among many categories, that includes which ordering won, and the category at its cut."""
 GRADES = Disclosure("each boosted leaf's grade, and each split's cover", Coordinator)

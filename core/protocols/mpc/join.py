@@ -110,10 +110,11 @@ class Joined:
     def sampled(
         self, is_taken: AtLabelOwner[Flags], count: int
     ) -> tuple["Joined", AtLabelOwner[Ints]]:
-        """Take the `count` rows that the label owner marks, and list them in their new order.
+        """Return the `count` rows that the label owner marks, and their (count,) former places.
 
-        Nobody else learns which they are. The two owners shuffle the rows alike, and the partner
-        passes its m on under a pad. The coordinator is told which places of that order to keep.
+        Nobody else learns which they are. The two owners shuffle all the rows alike, and the
+        partner passes its m to the coordinator under a pad. The coordinator is told which places of
+        that order to keep. The kept rows get fresh masks, or the partner would know them by m.
         """
         party = self.party
         rows = self.sizes.rows

@@ -313,9 +313,10 @@ def of_kept(
 
 
 def reveal_kept(values: Masked, joined: Joined, what: Disclosure[LabelOwner]) -> AtLabelOwner[Ints]:
-    """Reveal (…, rows) values or (…, bytes) `PACKED`, with noise for each row that is not kept.
+    """Reveal (…, rows) values or (…, bytes) `PACKED`, of just the rows that the join keeps.
 
-    The coordinator knows which rows those are, and sends 0 in place of their m.
+    For any other row the coordinator sends 0 in place of m. The label owner then gets only its own
+    mask back, and must discard it.
     """
     if joined.party.is_coordinator:
         is_kept = joined.is_kept.value

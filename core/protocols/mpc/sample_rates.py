@@ -39,7 +39,10 @@ def rates_in_file(
 
 
 def rows_in_file(members: Masked, division: Division, ring: Ring) -> Masked:
-    """Add up what the training rows stand for, from (trees, leaves, bytes) `members`."""
+    """Return (trees, leaves): how much of the file each leaf's training rows stand for.
+
+    `members` is (trees, leaves, bytes) `PACKED`. The sums are on the scale of `Sample.for_covers`.
+    """
     trains = division.rows_for(Use.TRAINING)
     flags = (members & trains.packed()).masked().unpacked(len(trains)).transpose(2, 0, 1)
     weights = division.labelled.map(lambda labelled: _sample(labelled).for_covers[labelled.rows])
