@@ -20,6 +20,7 @@ from vertree.core.errors import InputError, quoted
 from vertree.core.model.column_profiles import LARGE, Frequencies, sampled_rows
 from vertree.core.model.parts import ColumnProfile, Distribution, OwnerPart, UsedColumn
 from vertree.core.model.predictor import comparable
+from vertree.core.prepare.alphabets import Alphabet
 from vertree.core.tables.spelling import category_key
 from vertree.core.tables.table import DAY, Column, Table, number_text
 from vertree.core.tree.objectives import x_log_x
@@ -41,6 +42,8 @@ _OTHER_UNIT = 30
 """This factor lies between what a population's median moves by and a slip of 100."""
 _DOMINANT = 0.8
 """A value that was commoner than this in training may well fill a whole batch."""
+_DRAINED = 0.05
+"""Ranges with noise count as empty if the part of their rows that is left may be as small."""
 _FAR_DATE = 20 * 365 * DAY
 
 _PLACEHOLDER = re.compile(r"0|-1|-9|-?9{2,}[78]?(\.9+)?")
@@ -151,11 +154,13 @@ def _findings(found: Frequencies, part: OwnerPart, may_be_segment: bool) -> list
     A file that `may_be_segment` holds rows that were picked, perhaps by this very column.
     """
     column = found.column
+    alphabet = next((used for used in part.noise if used.column == column.name), None)
     by_reference = [
         [
             *_gaps_and_unseen(column, part.columns[column.name], before, may_be_segment),
             *_other_scale(found, part.columns[column.name], before, may_be_segment),
             *_pile(found, before, may_be_segment),
+            *(_in_one_range(found, alphabet, before, may_be_segment) if alphabet else ()),
         ]
         for before in _references(part, column.name)
     ]
@@ -226,6 +231,40 @@ def _other_scale(
     others = round(found.fractions[found.values != 0].sum() * found.rows)
     if others >= FEWEST_ROWS:
         yield _Finding(column.name, text, others >= FEWEST_VALUES)
+
+
+def _in_one_range(
+    found: Frequencies, alphabet: Alphabet, before: ColumnProfile, may_be_segment: bool
+) -> Iterator[_Finding]:
+    """Find a change of unit in a column with noise, from its noisy values alone.
+
+    Those are the medians of training's ranges, so their size says nothing. But in another unit the
+    true values all fall in one range, and the others keep only the rows that noise puts there.
+    """
+    column = found.column
+    training = before.distribution
+    is_amount = column.type.kind in ("number", "duration")
+    if training is None or not is_amount or found.rows < FEWEST_VALUES:
+        return
+    fraction_of = dict(zip(found.values.tolist(), found.fractions.tolist(), strict=True))
+    # Zero is zero in any unit, so its range keeps its rows.
+    nonzero = [median for median in alphabet.medians if median]
+    others = sorted(nonzero, key=lambda median: fraction_of.get(median, 0.0))[:-1]
+    if not others or _names_period(column, others[0]):
+        return
+    rows = len(column.values)
+    now = sum(fraction_of.get(median, 0.0) for median in others) * (~column.missing).mean()
+    then = sum(found.fraction_in(training, median) for median in others)
+    then *= 1 - before.missing / before.rows
+    stray_rate = alphabet.keep_rate * np.exp(-alphabet.epsilon)
+    from_noise = stray_rate * len(others)
+    was_filled = then - from_noise >= (1 - _DOMINANT) * (alphabet.keep_rate - stray_rate)
+    chance = 2 * np.sqrt(from_noise * (1 - from_noise) / rows)
+    is_drained = now - from_noise <= _DRAINED * (then - from_noise) + chance
+    g = _g(round(then * before.rows), before.rows, round(now * rows), rows)
+    if was_filled and is_drained and now < then and g > _BEYOND_CHANCE:
+        text = "apart from noise, the values fill just one of training's ranges, as in another unit"
+        yield _Finding(column.name, text, is_gross=not may_be_segment)
 
 
 def _pile(found: Frequencies, before: ColumnProfile, may_be_segment: bool) -> Iterator[_Finding]:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from support import one_line_error, vertree, vertree_json
 from support.sites import Sites
-from support.tables import files_of, fit, joint, table_of
+from support.tables import files_of, fit, joint, settings_of, table_of
 from vertree import VerticalTreeClassifier
 from vertree.coordinator.deployed import train_model, use_model
 from vertree.core.errors import InputError, VertreeWarning
@@ -17,11 +18,14 @@ from vertree.core.model.column_profiles import profiles_of
 from vertree.core.model.drift import compare_with_training
 from vertree.core.model.parts import OwnerPart, UsedColumn
 from vertree.core.model.predictions import Question
+from vertree.core.model.rereading import read_later
 from vertree.core.protocols.jobs.predict import Prediction
 from vertree.core.settings.reading import ReadSettings
 from vertree.core.system.progress import quiet
 from vertree.scenarios.local.in_memory import in_memory
+from vertree.scenarios.local.messages import OwnerSetup
 from vertree.scenarios.predict import predict
+from vertree.scenarios.train import fit_scenario
 
 ROWS = np.arange(400)
 KINDS, SIZES = np.array(["north", "south"], object)[ROWS % 2], (ROWS % 7).astype(float)
@@ -293,3 +297,24 @@ def test_one_error_names_all_of_a_partners_columns_that_turned_to_a_placeholder(
     files = files_of(table_of(LABELS, **cells | broken), 2)
     with pytest.raises(InputError, match="columns 'c', 'd': 400 of 400 rows have the value -999"):
         predict(model, files, Question(), backend=in_memory)
+
+
+@pytest.mark.parametrize(("epsilon", "zeros"), [(1, 0), (2, 0), (4, 0), (4, 0.3)])
+def test_another_unit_is_an_error_in_a_column_with_noise(epsilon, zeros):
+    def incomes(seed, rows, factor=1):
+        rng = np.random.default_rng(seed)
+        income = rng.lognormal(10, 0.5, rows) * (rng.random(rows) >= zeros)
+        return pa.table({"id": range(rows), "income": income * factor, "y": income > 25_000})
+
+    reading = ReadSettings(id="id", label="y", noise={"income": epsilon})
+    owner = OwnerSetup(name="bank", data=incomes(0, 2000), reading=reading)
+    part = fit_scenario(settings_of(max_depth=1), [owner]).model.owners["bank"]
+    for factor in (100, 0.001):
+        slipped = incomes(1, 1000, factor)
+        with pytest.raises(InputError, match=r"'income': apart from noise.*another unit"):
+            read_later(part, slipped, ReadSettings(), labelled=False)
+    accepted = read_later(part, slipped, ReadSettings(accept_drift="income"), labelled=False)
+    assert "another unit" in accepted.notes[-1]
+    for seed, (rows, factor) in enumerate([(40, 1), (100, 1.2), (1000, 1.3), (1000, 0.8)]):
+        table = read_later(part, incomes(seed, rows, factor), ReadSettings(), labelled=False)
+        assert not any("another unit" in note for note in table.notes)
