@@ -12,7 +12,7 @@ from vertree.core.errors import InputError, RefusalError, quoted, suggestion
 from vertree.core.prepare.alphabets import Alphabet
 from vertree.core.prepare.binning import Bins, make_bins, shapes_for
 from vertree.core.prepare.folds import Sampler
-from vertree.core.prepare.groups import group_notes
+from vertree.core.prepare.groups import group_notes, on_wrong_side, wrong_side_note
 from vertree.core.prepare.guards import Guards
 from vertree.core.prepare.labels import (
     QUANTITIES,
@@ -94,6 +94,8 @@ class Dataset:
         self.guards = guards
         self.usable = self._usable_rows()
         """The rows that can take part: at the label owner, those with a label and a weight."""
+        if held is not None and table.group:
+            self._keep_groups_to_one_side(table.group, held)
         self.labels = (
             labels_of(table, self.usable, settings.tree, guards.fewest_rows)
             if table.label
@@ -120,7 +122,7 @@ class Dataset:
         self.holds_out = held is not None or bool(settings.test_fraction)
         self.sampler = Sampler(table.ids, self.usable, settings, held, guards.lot_key, table.group)
         if self.holds_out or settings.folds:
-            self.notes += group_notes(table, self.usable, held, is_default=reading.group is None)
+            self.notes += group_notes(table, self.usable, is_default=reading.group is None)
         self._binned: BinnedColumns | None = None
 
     @classmethod
@@ -299,6 +301,21 @@ class Dataset:
             wanted = "a label" if table.weights is None else "a label and a weight above zero"
             raise InputError(f"{table.origin} has no row with {wanted}")
         return np.flatnonzero(usable)
+
+    def _keep_groups_to_one_side(self, group: Column, held: Flags) -> None:
+        """Leave out the rows by which `hold_out` would test a group that the model trains on."""
+        lots = Sampler(self.table.ids, self.usable, self.settings, None, group=group).group_lots
+        is_wrong = on_wrong_side(group, self.usable, held, lots)
+        if not is_wrong.any():
+            return
+        self.usable = self.usable[~is_wrong[self.usable]]
+        if not held[self.usable].any():
+            # Other parties hear of a refusal, so it does not name the column.
+            raise RefusalError(
+                "the groups are too few for hold_out to keep each to one side; set group to "
+                "another column, or to false"
+            )
+        self.notes.append(wrong_side_note(self.table, held, is_wrong))
 
     def _leave_out(self, usable: Flags, rows: Flags, because: str) -> None:
         if count := int((usable & rows).sum()):

@@ -96,7 +96,8 @@ class Use(IntEnum):
 class Sampler:
     """Divides rows by their *lots*: 64-bit numbers that follow from the seed, ID and any key.
 
-    The rows of a group have one lot between them, so no division parts them but a `hold_out` test.
+    The rows of a group have one lot between them, so no division parts them. A `hold_out` test
+    could, so `Dataset` first leaves out the rows by which it would.
     """
 
     def __init__(

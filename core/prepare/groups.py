@@ -16,6 +16,8 @@ _MANY_GROUPS = 100
 """With fewer, a quarter of them may well be too few for an interval."""
 _LARGE_FRACTION = 0.1
 """A group with more of the rows than this makes the divisions uneven."""
+_GIVEN_UP = 0.25
+"""At most this fraction of the training rows is left out, so that `hold_out` tests new groups."""
 
 
 def key_columns(table: Table) -> list[Column]:
@@ -42,11 +44,39 @@ def joins_rows(group: Column) -> bool:
     return bool(np.bincount(group.values[~group.missing]).max(initial=0) > 1)
 
 
-def group_notes(table: Table, usable: Ints, held: Flags | None, is_default: bool) -> list[str]:
-    """Return what a user should know about dividing the `usable` rows by the table's groups.
+def on_wrong_side(group: Column, usable: Ints, held: Flags, lots: Ints) -> Flags:
+    """Mark the rows to leave out, so that `hold_out` puts no group on both sides.
 
-    `held` marks the rows of the file that `hold_out` picks.
+    A group that has both kinds of `usable` rows keeps only one kind. In the order of their `lots`,
+    such groups keep their `held` rows, until that has cost `_GIVEN_UP` of the training rows. The
+    others keep their training rows. `held`, `lots` and the result cover all the file's rows.
     """
+    codes = group.values[usable]
+    is_held = held[usable]
+    both = np.intersect1d(codes[is_held], codes[~is_held])
+    is_parted = np.isin(codes, both[both >= 0])
+    lots = lots[usable]
+    at_stake = np.sort(lots[is_parted & ~is_held])
+    most = int(_GIVEN_UP * np.count_nonzero(~is_held))
+    is_tested = lots < at_stake[most] if most < len(at_stake) else np.ones(len(lots), bool)
+    is_wrong = np.zeros(len(held), bool)
+    is_wrong[usable] = is_parted & (is_held != is_tested)
+    return is_wrong
+
+
+def wrong_side_note(table: Table, held: Flags, is_wrong: Flags) -> str:
+    """Describe the rows that are `on_wrong_side`, and say how to keep them."""
+    assert table.group is not None
+    name = quoted(table.group.name)
+    return (
+        f"{table.origin}: left out {(is_wrong & ~held).sum():,} training rows and "
+        f"{(is_wrong & held).sum():,} that hold_out picks, so that no {name} is on both sides; "
+        f"group = false keeps them, but even noise can then show a lift by recognising a {name}"
+    )
+
+
+def group_notes(table: Table, usable: Ints, is_default: bool) -> list[str]:
+    """Return what a user should know about dividing the `usable` rows by the table's groups."""
     if (group := table.group) is None:
         return []
     name = quoted(group.name)
@@ -73,12 +103,4 @@ def group_notes(table: Table, usable: Ints, held: Flags | None, is_default: bool
             f"{quoted(group.categories[sizes.argmax()])}, so the figures depend on which side that "
             "group falls; if the value means unknown, list it under missing"
         )
-    if held is not None:
-        is_held = held[usable]
-        if known := np.isin(codes[is_held & (codes >= 0)], codes[~is_held]).sum():
-            notes.append(
-                f"{known:,} of the {is_held.sum():,} rows that hold_out picks share their {name} "
-                "with a training row, so a column that only tells groups apart can show a lift; "
-                "to measure on new groups, use test_fraction or folds"
-            )
     return [f"{table.origin}: {note}" for note in notes]

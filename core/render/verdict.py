@@ -163,10 +163,7 @@ def _without_assessment(described: Json) -> str:
 def _grouping(described: Json) -> str:
     group = printable(described["group"])
     if "hold_out" in described:
-        return (
-            f"The intervals go by {group}. But hold_out may put one {group} on both sides, and "
-            "then even noise can show a lift, by recognising it."
-        )
+        return f"No {group} was both trained on and held out, and the intervals go by {group}."
     return f"Rows with the same {group} were held out together, and the intervals go by {group}."
 
 

@@ -53,6 +53,8 @@ def hold_out_rule(described: Json) -> str:
     if tests := described.get("hold_out"):
         conditions = " and ".join(f"{column} {test.strip()}" for column, test in tests.items())
         rules.append(f"The rows with {conditions}.")
+        if "group" in described:
+            rules.append(f"Any {described['group']} with rows on both sides was kept to one.")
     elif fraction := settings.get("test_fraction"):
         rules.append(f"{percentage(fraction)} of the rows, by {lots}{group}.")
     elif "test" in described["metrics"]:

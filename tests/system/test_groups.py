@@ -146,19 +146,48 @@ def test_cutting_a_table_keeps_its_groups():
         assert (again.sampler.uses(Fold(1)) == whole.sampler.uses(Fold(1))).all()
 
 
-def test_hold_out_may_test_a_column_of_the_key_and_the_intervals_still_go_by_group():
-    bank, shop = snapshots()
-    tests = {"hold_out": {"month": "> 15 April 2024"}}
-    dataset = dataset_of(bank, tests)
-    is_held = dataset.sampler.uses(Fold()) == Use.HELD_OUT
-    assert (is_held == (bank.month >= "2024-05")).all()
-    assert stay_together(dataset.sampler.subsamples(Fold())[is_held], bank.customer[is_held])
-    assert "800 of the 800 rows that hold_out picks share their 'customer'" in dataset.notes[-1]
-    result = train.fit_scenario(settings_of(), owners_of(bank, shop, **tests))
-    assert "one customer on both sides" in result.verdict["text"]
+LATER = {"hold_out": {"month": "> 15 April 2024"}}
+
+
+def test_hold_out_may_test_a_column_of_the_key_and_keeps_each_group_to_one_side():
+    bank, _ = snapshots()
+    dataset = dataset_of(bank, LATER)
+    uses = dataset.sampler.uses(Fold())
+    held = bank[uses == Use.HELD_OUT]
+    trained = bank[uses == Use.TRAINING]
+    assert (len(trained), len(held)) == (300 * 4, 100 * 2)
+    assert trained.month.max() < "2024-05" < held.month.min()
+    assert set(trained.customer).isdisjoint(held.customer)
+    assert stay_together(dataset.sampler.subsamples(Fold())[held.index], held.customer)
+    assert "left out 400 training rows and 600 that hold_out picks" in dataset.notes[0]
+    deployed = dataset_of(bank[::-1], LATER, Guards(lot_key=Secret(b"k" * 32)))
+    assert (deployed.sampler.uses(Fold())[::-1] == uses).all()
+    ungrouped = dataset_of(bank, LATER | {"group": False})
+    assert (ungrouped.sampler.uses(Fold()) == (bank.month >= "2024-05")).all()
     by_number = dataset_of(bank, {"hold_out": {"customer": "< 100"}})
-    assert (by_number.sampler.uses(Fold()) == Use.HELD_OUT).sum() == 600
-    assert not any("share their" in note for note in by_number.notes)
+    assert (by_number.sampler.uses(Fold()) == (bank.customer < 100)).all()
+    assert not any("left out" in note for note in by_number.notes)
+    with pytest.raises(RefusalError, match="groups are too few for hold_out"):
+        dataset_of(bank.assign(region=bank.customer % 2), LATER | {"group": "region"})
+
+
+def test_if_few_groups_return_then_all_that_hold_out_picks_is_tested():
+    bank, _ = snapshots()
+    is_later = bank.month >= "2024-05"
+    bank = bank[np.where(is_later, bank.customer >= 280, bank.customer < 300)]
+    uses = dataset_of(bank, LATER).sampler.uses(Fold())
+    assert ((uses == Use.HELD_OUT) == (bank.month >= "2024-05")).all()
+    assert ((uses == Use.TRAINING) == (bank.customer < 280)).all()
+
+
+def test_out_of_time_a_signal_gets_a_lift_and_noise_does_not():
+    job = settings_of(**BOOST)
+    noise, signal = (
+        train.fit_scenario(job, owners_of(*snapshots(has_signal=has_signal), **LATER)).verdict
+        for has_signal in (False, True)
+    )
+    assert (noise["finding"], signal["finding"]) == ("none", "lift")
+    assert "No customer was both trained on and held out" in noise["text"]
 
 
 def test_few_or_unequal_groups_are_pointed_out():
@@ -185,6 +214,15 @@ def test_few_or_unequal_groups_are_pointed_out():
 def test_a_bad_column_is_named(reading, message):
     with pytest.raises(InputError, match=message):
         dataset_of(snapshots(customers=10)[0], reading)
+
+
+@pytest.mark.wide
+def test_a_run_out_of_time_equals_the_pooled_fit():
+    owners = owners_of(*snapshots(customers=150, has_signal=True), **LATER)
+    settings = settings_of(protocol="mpc", learner="boost", trees=2)
+    joint = train.train(settings, owners, in_memory)
+    pooled = train.fit_scenario(settings, owners)
+    assert (joint.trees, joint.verdict, joint.rows) == (pooled.trees, pooled.verdict, pooled.rows)
 
 
 @pytest.mark.parametrize("protocol", sweep(["mpc", "plain"], quick=["mpc"]))
