@@ -68,6 +68,8 @@ class DeployedAdmission(Admission):
     served: int = 0
     """The rows that a service has been charged for so far."""
     is_closed: bool = False
+    is_charged_again: bool = False
+    """Whether the job resumes a training that has used up its free resumptions."""
     heard: dict[str, Any] = field(default_factory=dict)
     """What this owner has been told so far, as fields of `TrainingFacts`."""
 
@@ -94,6 +96,15 @@ class DeployedAdmission(Admission):
     def check_room(self) -> None:
         """Try the folder in which the part is to lie."""
         require_room(self.state.folder_of(self.terms.model, self.terms.job).parent)
+
+    def charge_again(self) -> None:
+        """Put the job to `jobs_per_dataset` now, and count it once its rows are matched."""
+        self.is_charged_again = True
+        self.check_budget(rows=0)
+
+    @property
+    def _is_free(self) -> bool:
+        return self.terms.work.is_charged_already and not self.is_charged_again
 
     @contextmanager
     def using_cluster(self, terms: Terms) -> Iterator[Cluster | None]:
@@ -191,7 +202,7 @@ class DeployedAdmission(Admission):
     def _against_budgets(self, rows: int) -> Iterator[Objection]:
         policy = self.config.policy
         terms = self.terms
-        if terms.work.trains_or_evaluates and not terms.work.is_charged_already:
+        if terms.work.trains_or_evaluates and not self._is_free:
             yield from policy.against_jobs(terms, self.state.spent_on(terms.dataset, self.digest))
         if charge := terms.work.answer_charge:
             earlier = self.state.answers_by(charge.model_job)
@@ -214,7 +225,7 @@ class DeployedAdmission(Admission):
         with self.state.lock:
             self.check_budget(matching.offered)
             # A job counts even if too few rows match, since that tells something.
-            if common is not None and not terms.work.is_charged_already:
+            if common is not None and not self._is_free:
                 shows_tables = terms.work.shows_tables and common >= policy.min_rows
                 jobs = terms.work.jobs_charged(len(terms.owners))
                 self.state.count_job(terms.dataset, terms.job, self.digest, shows_tables, jobs)

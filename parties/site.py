@@ -158,6 +158,9 @@ class Admission(ABC):
     def check_room(self) -> None:  # noqa: B027
         """Called in a training. Raises an `InputError` if the owner could not store its part."""
 
+    def charge_again(self) -> None:  # noqa: B027
+        """Called if a resumed training is to count as a new job. May raise a `RefusalError`."""
+
     def using_cluster(self, terms: Terms) -> AbstractContextManager[Cluster | None]:
         """Return the block in which the job runs, which yields any cluster that it is to use."""
         return nullcontext()

@@ -1,8 +1,8 @@
 """An owner's record of a training that may be resumed, and its checks of a job that resumes it.
 
-A resumed job is not charged again. That is safe only if it can give nothing but what the first job
-would have given. So each owner checks its own inputs against its record. An owner could edit that
-record, and so the coordinator also holds it to the *fingerprint* that it gave in the first job.
+The first few resumptions are not charged. That is safe only if they can give nothing but what the
+first job would have given. So each owner checks its own inputs against its record. An owner could
+edit that record, and so the coordinator also holds it to the *fingerprint* from the first job.
 """
 
 from typing import Annotated, Literal
@@ -22,6 +22,10 @@ from vertree.core.system.files import write_private
 from vertree.parties.site import Admission
 
 Hex = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+FREE_RESUMPTIONS = 3
+"""Each further one counts as a job. An owner that sends an old fingerprint with new rows learns a
+number of matches from each, as it would from a `match`."""
 
 
 class _Inputs(Record):
@@ -94,6 +98,8 @@ class Attempt:
             self.key = Secret(bytes.fromhex(earlier.key))
         # A job's name picks its pads, which must not be used twice.
         expect(terms.job not in jobs, "that job is over")
+        if len(jobs) > FREE_RESUMPTIONS:
+            admission.charge_again()
         self._record = _Unfinished(
             jobs=(*jobs, terms.job), terms=facts, inputs=inputs, key=self.key.reveal().hex()
         )

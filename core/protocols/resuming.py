@@ -1,6 +1,6 @@
 """What must be the same in a training that is interrupted and in the job that resumes it.
 
-A resumed job has fresh keys and masks. It is not charged again, so it must give nothing new. Each
+A resumed job has fresh keys and masks. It is usually free, so it must give nothing new. Each
 owner checks its own record of the unfinished job, but could edit that record. So it also gives the
 coordinator a *fingerprint*: a hash of its inputs under its own key. The coordinator compares that
 with the first before it tells anyone a number of matches, and ends the checkpoint before it tells

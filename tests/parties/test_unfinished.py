@@ -68,6 +68,25 @@ def test_resuming_is_free_until_the_verdict(sites):
         train(sites, resume=True)
 
 
+def test_after_its_free_resumptions_a_training_is_charged_for_each(sites, monkeypatch):
+    def interrupt_again():
+        with rounds_grown(stop_at=5):
+            train(sites, resume=True)
+
+    monkeypatch.setattr(unfinished, "FREE_RESUMPTIONS", 1)
+    interrupt(sites)
+    interrupt_again()
+    with pytest.raises(InputError, match="jobs_per_dataset"):
+        train(sites, resume=True)
+    for owner in sites.hands:
+        sites.configs[owner]["policy"]["jobs_per_dataset"] = 2
+        sites.write(owner)
+    with rounds_grown() as grown:
+        train(sites, resume=True)
+    assert [*grown.values()] == [{5}]
+    assert len([*sites.folder.glob("*/state/jobs/*/*")]) == 2 * len(sites.hands)
+
+
 def swap_labels(sites, folder):
     table = pd.read_csv(folder / "data.csv", dtype=str, keep_default_na=False)
     label = sites.configs[folder.name]["datasets"]["training"]["label"]
