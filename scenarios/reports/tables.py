@@ -66,6 +66,10 @@ _USE_IS_NOT_WORTH = (
     "It is what this model uses, not what a partner is worth: of two alike, one may get it all.\n"
     "To see what each partner is worth, run vertree compare --partners."
 )
+WITHOUT_UNITS = (
+    "Only the label owner has the label's units. Any errors or deviance here are for the label "
+    "scaled to 0–1."
+)
 _MOST_CLASSES = 12
 _MOST_COLUMNS = 10
 _WIDEST_CLASS_NAMES = 60
@@ -87,6 +91,8 @@ def headline(result: Json) -> str:
         lines.append(f"Trained in job {result['job']}.")
     if result["task"] == "classification" and "label" not in result:
         lines.append("Only the label owner has the classes' names. They are listed in its order.")
+    if result["task"] == "regression" and "label" not in result:
+        lines.append(WITHOUT_UNITS)
     if result.get("weighted_probabilities"):
         lines.append("Probabilities are weighted by class, and so are not the classes' rates.")
     if "weight" in result:

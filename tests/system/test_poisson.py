@@ -261,7 +261,10 @@ def test_partners_allow_exposures_and_the_service_takes_them(tmp_path):
     for name in OWNERS:
         sites.configs[name]["policy"]["allow"] = {"loss": ["poisson"], "exposure": [True]}
     with Service(sites).owners() as service:
-        train_model(sites.coordinator(tree=tree), quiet)
+        sites.coordinator(tree=tree)
+        for command in ("train", "evaluate"):
+            printed = vertree("coordinator", command, sites.path("notary")).stdout
+            assert "deviance here are for the label scaled to 0–1" in printed
         row = bank.drop(columns=["y", "years"]).to_dict("records")[0]
         with service.coordinator():
             replies = [

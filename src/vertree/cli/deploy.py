@@ -485,5 +485,7 @@ def _print_prediction_job(outcome: "FinishedJob", as_json: bool, by: str | None 
     print(*tables.matched_rows(rows), sep="\n")
     if sets:
         print_evaluation(sets["test"], found, part.protocol)
+        if not part.target.classes:
+            print(tables.WITHOUT_UNITS)
     else:
         print(f"{part.owners[part.label_owner]} has the results of job {outcome.job}.")
