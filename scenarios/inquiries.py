@@ -125,6 +125,7 @@ def profile(
 
 def profile_of(settings: JobSettings) -> Profile:
     """Return the work that ranks the columns under these settings, or raise an `InputError`."""
+    settings.require_mpc("profile")
     return parse(Profile, {"settings": settings.spelled_out()})
 
 
@@ -159,6 +160,7 @@ def compare(
 
 def comparison_of(settings: JobSettings, choices: Mapping[str, Sequence[object]]) -> Comparison:
     """Return the work that compares these `choices`, or without any the partners."""
+    settings.require_mpc("compare")
     spelled_out = settings.spelled_out()
     trials = trials_of(spelled_out, choices) if choices else ()
     return parse(Comparison, {"settings": spelled_out, "trials": trials})

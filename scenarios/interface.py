@@ -87,7 +87,7 @@ def profile(
 
     written, owners = _scenario_and_owners(scenario, settings)
     backend = None if pooled else as_processes
-    inquiry = inquiries.profile(written.for_run().settings, owners, backend)
+    inquiry = inquiries.profile(written.for_inquiry("profile").settings, owners, backend)
     _warn(inquiry.notes)
     return inquiry
 
@@ -112,7 +112,7 @@ def compare(
     written, owners = _scenario_and_owners(scenario, settings)
     choices = {key: list(values) for key, values in (trials or {}).items()}
     backend = None if pooled else as_processes
-    inquiry = inquiries.compare(written.for_run().settings, owners, choices, backend)
+    inquiry = inquiries.compare(written.for_inquiry("compare").settings, owners, choices, backend)
     _warn(inquiry.notes)
     return inquiry
 

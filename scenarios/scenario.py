@@ -159,6 +159,11 @@ class ScenarioFile(Scenario):
         """Return the checked scenario. Raise `InputError` if its protocol cannot serve its job."""
         return parse(Scenario, self.model_dump(exclude_unset=True))
 
+    def for_inquiry(self, command: str) -> Scenario:
+        """Return the checked scenario for a command that runs under `mpc` only."""
+        self.require_mpc(command)
+        return self.for_run()
+
     def for_fit(self) -> Scenario:
         """Return the checked scenario for a pooled fit, which uses no protocol.
 

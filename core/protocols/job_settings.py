@@ -58,6 +58,13 @@ class JobSettings(TrainingSettings, Extensible):
             return "no protocol serves all of these settings"
         return f"use protocol {' or '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}"
 
+    def require_mpc(self, command: str) -> None:
+        """Raise an `InputError` unless `mpc` serves these settings, for a command that needs it."""
+        if self.protocol != "mpc":
+            raise InputError(f"{command} needs protocol mpc, not {self.protocol}")
+        if objection := self.objection_of("mpc"):
+            raise InputError(f"{command} needs protocol mpc, and {objection}")
+
     def for_local_job(self) -> tuple[Self, list[str]]:
         """A copy that names its protocol, and a note for the user if another had to stand in.
 

@@ -158,6 +158,8 @@ def test_the_command_saves_a_page_with_a_plot_and_no_model(tmp_path):
         (["--try", "max_bins=8,16"], "cannot vary max_bins"),
         (["--try", "trees=5,10"], "learner cart has no setting 'trees'"),
         (["--partners", "--protocol", "shuffle"], "needs protocol mpc"),
+        (["--partners", "--learner", "c45"], "compare needs protocol mpc, and mpc serves cart"),
+        (["--try", "max_depth=3,13", "--learner", "boost"], "needs protocol mpc, and mpc boosts"),
     ],
 )
 def test_a_bad_comparison_gets_one_line(tmp_path, flags, cause):

@@ -188,6 +188,9 @@ def test_the_command_names_every_column_and_sets_noise_apart(tmp_path):
     assert saved["columns"] == package.profile(scenario, pooled=True).columns
     assert "No more than chance" in (tmp_path / "out/report.html").read_text()
     assert "needs protocol mpc" in one_line_error("profile", scenario, "--protocol", "plain")
+    for named in ([], ["--protocol", "mpc"]):
+        refusal = one_line_error("profile", scenario, "--max-bins", 0, *named)
+        assert "mpc serves max_bins up to" in refusal and "use protocol" not in refusal
 
 
 @pytest.mark.parametrize("backend", [in_memory, None])

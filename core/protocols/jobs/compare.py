@@ -87,4 +87,6 @@ def _varied(settings: JobSettings, changes: Mapping[str, object]) -> JobSettings
         if key not in allowed:
             hint = suggestion(key, sorted(allowed))
             raise InputError(f"learner {tree.learner} has no setting {quoted(key)}; {hint}")
+    # This comes first because the settings' own check would suggest other protocols.
+    settings.model_copy(update={"tree": tree.changed(**changes)}).require_mpc("compare")
     return settings.changed(tree=changes)

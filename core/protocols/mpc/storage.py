@@ -13,7 +13,7 @@ from vertree.core.system.stored import StoredWords
 from vertree.core.system.threads import Threads
 from vertree.core.system.workspace import Workspace
 
-_ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or name another protocol"
+_ADVICE = "lower max_bins or max_depth, use fewer rows or columns, or train under another protocol"
 
 
 def reserve_words(

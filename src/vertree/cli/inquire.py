@@ -96,7 +96,7 @@ def profile(
     from vertree.scenarios.train import setups_of
 
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
-    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
+    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_inquiry("profile")
 
     def find(progress: Progress) -> "Inquiry":
         return inquiries.profile(loaded.settings, setups_of(loaded), backend_for(pooled), progress)
@@ -129,7 +129,7 @@ def compare(
 
     choices = _choices(partners, tries)
     job, tree = job_and_tree(assigned(assignments, job | tree), job, tree)
-    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_run()
+    loaded = load_scenario(scenario, **job, **owners, tree=tree).for_inquiry("compare")
 
     def find(progress: Progress) -> "Inquiry":
         return inquiries.compare(
