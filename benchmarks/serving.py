@@ -10,6 +10,7 @@ import argparse
 import http.client
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -32,6 +33,16 @@ COUNTING_VERTREE = [
     "runpy.run_module('vertree', run_name='__main__')",
 ]
 TURN_REQUESTS = 25
+
+
+def for_training(wide: Path, rows: int) -> Path:
+    """Return a folder with a workload's first rows. Another workload's would count as drift."""
+    folder = wide / "training"
+    folder.mkdir()
+    shutil.copy(wide / "scenario.toml", folder)
+    for path in wide.glob("owner*.parquet"):
+        pq.write_table(pq.read_table(path).slice(0, rows), folder / path.name)
+    return folder
 
 
 def train(vertree: list[str], folder: Path, model: Path) -> None:
@@ -109,8 +120,8 @@ def one_row_bodies(table: pa.Table, count: int) -> list[str | None]:
 
 def in_turns(checkout: Path, partner_rows: int, requests: int) -> None:
     """Print what one score costs here and in another checkout, and the ratios."""
-    folder = Workload(2000, 2).folder
-    wide = Workload(2000, 2, unmatched=max(0, partner_rows - 2000)).folder
+    wide = Workload(partner_rows, 2).folder
+    folder = for_training(wide, rows=2000)
     files = wide / "owner0.parquet", wide / "owner1.parquet"
     bodies = one_row_bodies(pq.read_table(files[0]).drop_columns("y"), requests)
     other = [str(checkout / ".venv/bin/python"), "-P", "-m", "vertree"]
@@ -140,8 +151,8 @@ def in_turns(checkout: Path, partner_rows: int, requests: int) -> None:
 
 def alone(partner_rows: int, requests: int) -> None:
     """Print this checkout's figures for a batch, for single rows, and under load."""
-    folder = Workload(10_000, 2).folder
     wide = Workload(partner_rows, 2).folder
+    folder = for_training(wide, rows=10_000)
     model = folder / "model"
     train(VERTREE, folder, model)
     later_rows = pq.read_table(wide / "owner0.parquet").drop_columns("y").slice(0, 100_000)
