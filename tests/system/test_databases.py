@@ -1,5 +1,6 @@
 """Tables from SQLite, and from a real PostgreSQL server."""
 
+import re
 import sqlite3
 import sys
 import tomllib
@@ -24,6 +25,7 @@ from vertree.core.settings.sources import source_of
 from vertree.core.settings.toml import load
 from vertree.core.system.progress import quiet
 from vertree.core.tables.read import databases
+from vertree.core.tables.read.postgres import safer_defaults
 from vertree.core.tables.read.reader import read_table
 from vertree.parties.config import DatasetFile, OwnerConfig
 
@@ -358,3 +360,37 @@ def test_a_service_runs_its_query_again_and_outlasts_its_server(tmp_path):
     assert "cannot connect" in str(sites.log("shop")) and not holds_password(
         tmp_path / "shop/state"
     )
+
+
+@pytest.mark.parametrize(
+    ("place", "environment", "is_verified"),
+    [
+        ("db/crm", {}, True),
+        ("localhost.example:5432/crm", {}, True),
+        ("localhost,db:5433/crm", {}, True),
+        ("localhost/crm?host=db", {}, True),
+        ("localhost/crm?hostaddr=192.0.2.1", {}, True),
+        ("/crm", {"PGHOST": "db"}, True),
+        ("db/crm?sslmode=require", {}, False),
+        ("db/crm", {"PGSSLMODE": "disable"}, False),
+        ("localhost/crm", {"PGHOST": "db"}, False),
+        ("127.0.0.1:5432,[::1]:5432/crm", {}, False),
+        ("%2Frun%2Fpostgresql/crm", {}, False),
+        ("/crm", {}, False),
+    ],
+)
+def test_a_remote_server_is_verified_unless_the_user_chose_otherwise(
+    monkeypatch, place, environment, is_verified
+):
+    monkeypatch.setattr("os.environ", environment)
+    defaults = safer_defaults(source_of(f"postgresql://reader@{place}"))
+    assert defaults.get("sslmode") == ("verify-full" if is_verified else None)
+
+
+def test_a_server_that_passes_for_remote_is_refused_without_tls(postgres, monkeypatch):
+    monkeypatch.setattr("vertree.core.tables.read.postgres._THIS_HOST", re.compile("elsewhere"))
+    url = postgres.url_with(PASSWORD)
+    reading = ReadSettings(query="select 1 as n")
+    with pytest.raises(InputError, match=r"does not support SSL.*sslrootcert"):
+        read_table(source_of(url), reading)
+    assert len(read_table(source_of(f"{url}?sslmode=disable"), reading)) == 1

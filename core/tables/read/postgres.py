@@ -2,6 +2,7 @@
 
 import os
 import re
+from urllib.parse import parse_qsl, unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,13 @@ from vertree.core.tables.read.durations import SECONDS_IN
 _CONNECT_SECONDS = 10
 # libpq gives no code for a failure to connect, only words.
 _BAD_LOGIN = "password|does not exist|invalid|pg_hba|denied|not permitted"
+_UNVERIFIED = "certificate|does not support SSL"
+_THIS_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\]|::1|[/@].*|)(:\d*)?", re.IGNORECASE)
+"""A loopback address, a Unix socket's folder or no host at all, with any port."""
+_TLS_HINT = (
+    "; a server on another host must show a certificate, so name its authority's file with "
+    "?sslrootcert=FILE, or choose another sslmode"
+)
 
 
 def query_postgres(database: PostgresDatabase, query: str) -> pa.Table:
@@ -24,16 +32,16 @@ def query_postgres(database: PostgresDatabase, query: str) -> pa.Table:
             f"{database} needs vertree's extra for databases; "
             "in vertree's source folder, run: pip install '.[databases]'"
         ) from None
-    # By itself, libpq would wait for minutes at a host that does not answer.
-    has_timeout = "connect_timeout=" in str(database) or "PGCONNECT_TIMEOUT" in os.environ
-    timeout = {} if has_timeout else {"connect_timeout": str(_CONNECT_SECONDS)}
+    defaults = safer_defaults(database)
     try:
-        connection = dbapi.connect(database.secret_url(**timeout))
+        connection = dbapi.connect(database.secret_url(**defaults))
     except dbapi.Error as error:
         cause = _cause(database, error)
         hint = f"; set {PASSWORD_VARIABLE} or PGPASSFILE" if "no password" in cause else ""
+        if "sslmode" in defaults and re.search(_UNVERIFIED, cause):
+            hint = _TLS_HINT
         # A service outlasts a server that is down, but stops at an `InputError`.
-        kind = InputError if re.search(_BAD_LOGIN, cause) else VertreeError
+        kind = InputError if hint or re.search(_BAD_LOGIN, cause) else VertreeError
         raise kind(f"{database}: cannot connect: {cause}{hint}") from None
     try:
         with connection, connection.cursor() as cursor:
@@ -45,6 +53,29 @@ def query_postgres(database: PostgresDatabase, query: str) -> pa.Table:
         raise InputError(f"{database}: the query failed: {_cause(database, error)}") from None
     columns = list(map(_readable, table.schema, table.columns))
     return pa.table(columns, names=table.column_names)
+
+
+def safer_defaults(database: PostgresDatabase) -> dict[str, str]:
+    """Return the parameters that replace libpq's defaults, where the user has not set them.
+
+    By itself, libpq would wait for minutes at a host that does not answer. It would also send the
+    password to whoever answers for a remote host, and read the rows without encryption.
+    """
+    address, _, query = str(database).partition("?")
+    given = dict(parse_qsl(query))
+
+    def setting(name: str) -> str | None:
+        return given.get(name) or os.environ.get(f"PG{name.upper()}")
+
+    defaults = {} if setting("connect_timeout") else {"connect_timeout": str(_CONNECT_SECONDS)}
+    in_url = unquote(address.partition("://")[2].rpartition("@")[2].partition("/")[0])
+    has_host = bool(in_url.partition(":")[0]) and "host" not in given
+    hosts = setting("hostaddr") or (in_url if has_host else setting("host")) or in_url
+    is_remote = not all(map(_THIS_HOST.fullmatch, hosts.split(",")))
+    # A service's file may have a mode, which one in the URL would override.
+    if is_remote and not (setting("sslmode") or setting("service")):
+        defaults["sslmode"] = "verify-full"
+    return defaults
 
 
 def _cause(database: PostgresDatabase, error: Exception) -> str:
