@@ -7,9 +7,12 @@ import io
 import json
 import re
 import shutil
+import sqlite3
+import time
 import tomllib
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
@@ -19,8 +22,10 @@ from support.faulty import Party
 
 STORED = ROOT / "tests" / "stored" / "format-1"
 FORMAT_2 = STORED.with_name("format-2")
+FORMAT_3 = STORED.with_name("format-3")
 OWNERS = ("bank", "shop")
 NEW_ROWS = ["--data", "bank=tables/new-bank.csv", "--data", "shop=tables/new-shop.csv"]
+EXPLAINED = ["--probabilities", "--explain", "--positive", "left"]
 DATA = {
     "binary": ["--data", "owner1=tables/owner1.csv", "--data", "owner2=tables/owner2.csv"],
     "regression": NEW_ROWS,
@@ -193,6 +198,53 @@ def test_owners_of_format_2_serve_their_model_and_hold_out_the_same_rows(copy):
         return [of_class["rows"] for of_class in described["metrics"]["test"]["classes"].values()]
 
     assert rows_by_class(again) == rows_by_class(vertree_json("show", part))
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("boosted", EXPLAINED),
+        ("tree", EXPLAINED),
+        pytest.param("boosted-classes", ["--probabilities"], marks=pytest.mark.wide),
+        pytest.param("boosted-counts", [], marks=pytest.mark.wide),
+    ],
+)
+def test_a_model_of_format_3_shows_and_predicts_as_it_did(name, flags):
+    folder = FORMAT_3 / name
+    assert_holds(
+        vertree_json("show", folder / "model"), json.loads((folder / "show.json").read_text())
+    )
+    done = vertree("predict", folder / "model", *NEW_ROWS, *flags, cwd=FORMAT_3)
+    assert_same_table(done.stdout, (folder / "predictions.csv").read_text())
+
+
+def test_a_readable_copy_of_format_3_shows_as_it_did():
+    (part,) = FORMAT_3.glob("deployed/bank/state/readable/main/*/")
+    shown_then = json.loads((FORMAT_3 / "deployed" / "readable.json").read_text())
+    assert_holds(vertree_json("show", part), shown_then)
+
+
+def date_answers_today(ledger):
+    """Move the answers in a ledger of format 3 to today, since they count only for a year."""
+    with closing(sqlite3.connect(ledger)) as database, database:
+        for bucket, entries in database.execute("SELECT bucket, entries FROM answers").fetchall():
+            answers = np.frombuffer(entries, [("pseudonym", "<u8"), ("day", "<u2")]).copy()
+            answers["day"] = int(time.time() // 86_400)
+            database.execute("REPLACE INTO answers VALUES (?, ?)", (bucket, answers.tobytes()))
+
+
+def test_parties_of_format_3_keep_their_approval_noise_and_counts_of_answers(copy):
+    with running(copy.with_name(FORMAT_3.name) / "deployed") as folder:
+        date_answers_today(folder / "notary" / "state" / "answers.sqlite")
+        config = folder / "notary" / "config.toml"
+        predictions = folder / "bank" / "state" / "predictions"
+        (old,) = predictions.iterdir()
+        command = ["coordinator", "predict", config, "--dataset", "new", "--probabilities"]
+        vertree(*command)
+        (new,) = set(predictions.iterdir()) - {old}
+        assert_same_table(new.read_text(), old.read_text())
+        # The shop allows two answers about a person, and 0.3.0 counted the first.
+        assert "answers_per_person" in vertree(*command, status=2).stderr
 
 
 def assert_same_table(new, old):
