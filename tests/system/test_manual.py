@@ -18,7 +18,10 @@ from vertree.core.render.naming import name_tree
 from vertree.core.render.pictures import as_svg
 from vertree.scenarios.data.demo import write_demo
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    *(ROOT / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")),
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 PUBLIC_TABLES = ("diabetes.arff", "SPECT.test")
 
 
