@@ -8,6 +8,7 @@ Everything runs on loopback under TLS, in the processes that the tests use too.
 import argparse
 import os
 import tempfile
+import time
 from pathlib import Path
 
 from workload import print_row
@@ -16,6 +17,8 @@ from support.clusters import PARTIES, Deployment, cpu_seconds, dask_clusters, pe
 
 LAYOUTS = [(0, ""), (1, "4GB"), (2, "4GB"), (4, "4GB"), (1, "400MB")]
 """How many workers each party has, and their memory limit."""
+IDLE_SECONDS = 8
+"""Dask polls even without work, which counts for more the longer a busy machine takes."""
 
 
 def measure(folder: Path, chosen: argparse.Namespace, workers: int, limit: str) -> object:
@@ -33,6 +36,10 @@ def measure(folder: Path, chosen: argparse.Namespace, workers: int, limit: str) 
         ]
         evaluators_workers = clusters["shop"].workers if workers else []
         idle = max(map(peak_bytes, evaluators_workers), default=0)
+        idling = -cpu_seconds(dask)
+        time.sleep(IDLE_SECONDS)
+        idling += cpu_seconds(dask)
+        start = time.perf_counter()
         of_parties = -cpu_seconds(owners) - sum(os.times()[2:4])
         of_dask = -cpu_seconds(dask)
         trees = deployment.train()
@@ -46,6 +53,7 @@ def measure(folder: Path, chosen: argparse.Namespace, workers: int, limit: str) 
             f"{idle / 1e6:,.0f}",
             f"{of_parties:.1f}",
             f"{of_dask:.1f}",
+            f"{idling * (time.perf_counter() - start) / IDLE_SECONDS:.1f}",
         )
         return trees
 
@@ -58,7 +66,8 @@ def main() -> None:
     chosen = parser.parse_args()
     print(f"An evaluator's matrix: {chosen.rows * chosen.columns * 31 * 4 / 1e6:,.0f} MB")
     print_row(
-        "Workers", "Largest party, MB", "A worker, MB", "Idle, MB", "Parties, CPU s", "Dask, CPU s"
+        *("Workers", "Largest party, MB", "A worker, MB", "An idle worker, MB"),
+        *("Parties, CPU s", "Dask, CPU s", "Of which idling"),
     )
     models = []
     for layout in LAYOUTS:

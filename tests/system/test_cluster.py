@@ -96,6 +96,12 @@ def test_any_stretch_of_rows_is_multiplied(cluster, monkeypatch, dtype):
             left = np.ascontiguousarray(words[rows, :3].T)
             expected = left @ words[rows]
             assert (stored.product(left, rows, wanted) == expected)[:, wanted].all()
+        are_aligned = cluster.client.run(
+            lambda dask_worker: [
+                block.flags.aligned for key, block in dask_worker.data.items() if "copy" in key
+            ]
+        )
+        assert all(flags and all(flags) for flags in are_aligned.values())
 
 
 @pytest.mark.parametrize("address", ["tcp://dask.internal:8786", "dask.internal:8786", "tls://a"])

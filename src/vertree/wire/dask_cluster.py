@@ -154,11 +154,14 @@ class _DaskCluster(Cluster):
 
     def store(self, block: Elements, worker: str) -> Future:
         """Send a block straight to this worker, as a raw buffer. It stays while its future does."""
-        return self.call(
-            lambda: self._client.scatter(
-                block, workers=[worker], hash=False, timeout=CONNECT_SECONDS
-            )
-        )
+        client = self._client
+
+        async def send() -> Future:
+            sent = await client.scatter(block, [worker], hash=False, timeout=CONNECT_SECONDS)
+            # It arrives unaligned, behind its header, and every product would have to copy it.
+            return client.submit(np.copy, sent, workers=[worker], pure=False)
+
+        return self.call(send)
 
     def sum_of(self, tasks: Sequence["_Task"]) -> Elements:
         """Have the workers make these (lefts, width) products, and add them up."""
