@@ -40,7 +40,8 @@ _MOST_BYTES_IN_A_TASK = 2**29
 def connected(address: str, job: str, party: str) -> Iterator[Cluster]:
     """Yield the cluster at this address, once it has proved fit for this party's job."""
     # Dask would log a lost connection, at length and beside the error that is raised for it.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for logger in ("distributed", "distributed.client"):
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     # It also warns of a task with a large argument, which a left operand is on purpose.
     dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})
     name = f"vertree-{job}"
