@@ -12,12 +12,14 @@ from vertree.cli import (
     approve,
     audit,
     check,  # noqa: F401 (It adds itself to the coordinator's commands.)
+    coordinator,
     demo,
     deploy,
     experiment,
     export,
     hide,
     inquire,
+    owner,
     predict,
     reproduce,
     show,
@@ -56,12 +58,12 @@ for command in (
     unrealize.unrealize,
     hide.hide,
     deploy.deploy,
-    deploy.identity,
-    deploy.owner,
+    owner.identity,
+    owner.owner,
     approve.approve,
 ):
     app.command()(command)
-app.add_typer(deploy.coordinator, name="coordinator")
+app.add_typer(coordinator.coordinator, name="coordinator")
 app.add_typer(reproduce.reproduce, name="reproduce")
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vertree.cli.deploy import Config, ModelName
+from vertree.cli.configs import Config, ModelName
 from vertree.cli.flags import AsJson
 from vertree.cli.output import print_json, print_table, say
 from vertree.core.errors import InputError, quoted

@@ -6,14 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree
-from vertree.cli.deploy import (
-    WAITING,
-    Config,
-    DatasetName,
-    ModelName,
-    coordinator,
-    coordinator_config,
-)
+from vertree.cli.configs import WAITING, Config, DatasetName, ModelName, coordinator_config
+from vertree.cli.coordinator import coordinator
 from vertree.cli.flags import JOB, TREE, AsJson, Given, flags
 from vertree.cli.output import print_json, showing_progress
 from vertree.cli.predict import Explain, Probabilities, Threshold, Without

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vertree.cli.assignments import Assignments, assigned, job_and_tree
-from vertree.cli.deploy import WAITING, Config, DatasetName, coordinator, coordinator_config
+from vertree.cli.configs import WAITING, Config, DatasetName, coordinator_config
+from vertree.cli.coordinator import coordinator
 from vertree.cli.flags import (
     JOB,
     OWNERS,
