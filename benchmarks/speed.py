@@ -183,10 +183,10 @@ def ss_xgb() -> None:
 def beside_mpc(workload: Workload, learner: str) -> BoostingCost:
     """One of SecretFlow's learners, scaled to 50 trees, against a whole job of 50.
 
-    They take five turns, and the turn with the median ratio counts.
+    They take three turns, and the turn with the median ratio counts.
     """
     turns = []
-    for _ in range(5):
+    for _ in range(3):
         theirs = peers.secretflow(workload, learner)
         job = workload.run("mpc", *boosting(50), repeats=1)
         turns.append((theirs.of(50).cpu / job.cpu, theirs, Spent(job.cpu, job.cost["bytes"])))

@@ -178,7 +178,8 @@ class Desk:
         """Return the counter that would take a request of so many rows, or raise why none would."""
         counter = self.newest
         if counter is None or not self.is_ready:
-            raise UnavailableError(self.mismatch or "the coordinator or another owner is down")
+            cause = "the coordinator or another owner is down, or an approval is lacking"
+            raise UnavailableError(self.mismatch or cause)
         _check_question(question, counter)
         # One row is let in all the same, since it goes ahead of the large requests.
         if rows > 1 and self.waiting_rows + rows > MOST_WAITING_ROWS:
@@ -265,6 +266,10 @@ def _check_question(question: Question, counter: Counter) -> None:
     except RefusalError as error:
         raise InputError(str(error)) from None
     if question.explain and not allowed.explanations:
-        raise RefusalError("not every owner's policy has explanations = true")
+        raise RefusalError(
+            "not every owner's policy has explanations = true; the label owner's needs it too"
+        )
     if question.probabilities and not allowed.probabilities:
-        raise RefusalError("not every owner's policy has probabilities = true")
+        raise RefusalError(
+            "not every owner's policy has probabilities = true; the label owner's needs it too"
+        )

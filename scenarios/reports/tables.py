@@ -64,7 +64,7 @@ _IMPORTANCE_NOTES = {
 }
 _USE_IS_NOT_WORTH = (
     "It is what this model uses, not what a partner is worth: of two alike, one may get it all.\n"
-    "To see what each partner is worth, run vertree compare --partners."
+    "To see what each partner is worth, run compare --partners."
 )
 WITHOUT_UNITS = (
     "Only the label owner has the label's units. Any errors or deviance here are for the label "

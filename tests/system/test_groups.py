@@ -249,7 +249,7 @@ def test_the_output_names_the_group_and_each_partners_matches(tmp_path):
     for output in (printed, (tmp_path / "m/report.html").read_text()):
         assert "Rows with the same customer were held out together" in output
         assert "2,400 rows, shop has 1,800 (75%), mall has 1,200 (50%)." in output
-        assert "from being matched at all" in output and "vertree compare --partners" in output
+        assert "from being matched at all" in output and "compare --partners" in output
     described = vertree_json("fit", scenario, "--group", "false", "--join", "inner")
     assert "group" not in described and "matched at all" not in described["verdict"]["text"]
     assert described["rows"]["partners"] == {"shop": 1800, "mall": 1200}

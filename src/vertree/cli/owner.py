@@ -73,7 +73,7 @@ def owner(
     site = DeployedSite(config, say, write_report_in)
     with suppress(KeyboardInterrupt), hosting(site, say) as (address, url):
         if url:
-            say(f"{site.name} answers its applications at {url}")
+            say(f"{site.name} answers requests at {url}")
         say(f"{site.name} is {'dialling' if site.config.dial else 'listening on'} {address}")
         while True:
             time.sleep(1)  # A signal may land on any thread, and is handled when this one wakes.
