@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from vertree.core.prepare.dataset import Dataset
 from vertree.core.prepare.folds import Fold
 from vertree.core.system.arrays import Ints
+from vertree.core.tables.read.arrow import integers, strings
 from vertree.core.tables.table import Column, Table
 
 _WITHOUT_EFFECT = ("origin", "notes", "header", "written_ids")
@@ -28,7 +28,7 @@ def digest_of(dataset: Dataset) -> bytes:
 
 
 def _digest(table: Table, uses: Ints | None) -> bytes:
-    order = pc.sort_indices(pa.array(table.ids, pa.large_string())).to_numpy()
+    order = integers(pc.sort_indices(strings(table.ids)))
     contents = [getattr(table, at.name) for at in fields(table) if at.name not in _WITHOUT_EFFECT]
     if uses is not None:
         contents.append(uses)

@@ -210,10 +210,9 @@ def _passes(column: Column, test: str, reading: ReadSettings) -> Flags:
 
 def _ordered_value(column: Column, text: str, reading: ReadSettings) -> float | None:
     """What `text` would be as one of the column's cells, or None if it could not be one."""
+    cells = pa.table([strings([text])], [column.name])
     try:
-        (cell,) = read_table(
-            pa.table({column.name: [text]}), _notation(reading), {column.name: column.type}
-        ).columns
+        (cell,) = read_table(cells, _notation(reading), {column.name: column.type}).columns
     except InputError:  # Its advice is about files.
         return None
     return None if cell.missing[0] else float(cell.values[0])
