@@ -21,6 +21,7 @@ except ImportError:
     HAS_KERNEL = False
 
 _ELEMENTS_WORTH_A_CALL = 256
+_ELEMENTS_WORTH_HALVING = 2**14
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
 
@@ -134,11 +135,19 @@ class CompiledWide(Wide):
         return self._each(_limbs.multiply, left, right)
 
     def sum(self, values: Elements, axis: int) -> Elements:
-        """Add a few long terms one by one in the kernel, and many short ones in numpy."""
-        return Ring.sum(self, values, axis) if _are_few(values, axis) else super().sum(values, axis)
+        """Add a few long terms one by one in the kernel.
+
+        Of many terms it adds one half to the other, until so little is left that numpy is as quick.
+        """
+        if _are_few(values, axis):
+            return Ring.sum(self, values, axis)
+        while values.size > _ELEMENTS_WORTH_HALVING and (half := values.shape[axis] // 2):
+            first, second, odd = np.split(values, [half, 2 * half], axis)
+            values = np.concatenate([self.add(first, second), odd], axis)
+        return super().sum(values, axis)
 
     def cumsum(self, values: Elements, axis: int) -> Elements:
-        """Choose between the kernel and numpy as `sum` does."""
+        """Add a few long terms one by one in the kernel, and many short ones in numpy."""
         if _are_few(values, axis):
             return Ring.cumsum(self, values, axis)
         return super().cumsum(values, axis)

@@ -6,7 +6,7 @@ of all rows, and is None at every party if rows have none.
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -27,6 +27,7 @@ from vertree.core.crypto.masked.bits import as_number, times_bit
 from vertree.core.crypto.masked.comparison import is_negative, shift_right, widened
 from vertree.core.crypto.masked.lookup import one_hot
 from vertree.core.crypto.masked.private import AtCoordinator, AtLabelOwner, Coordinator, Disclosure
+from vertree.core.crypto.masked.products import word_product
 from vertree.core.crypto.masked.rings import FLAGS, WORD16, WORD32, WORD64, Moduli
 from vertree.core.crypto.masked.values import Masked, Shares, concatenate, stack
 from vertree.core.crypto.masked.wide import ring_for
@@ -36,6 +37,7 @@ from vertree.core.protocols.mpc.folds import LabelledRows
 from vertree.core.protocols.mpc.matrix import flags_of
 from vertree.core.protocols.mpc.sizes import Sizes, blocks
 from vertree.core.system.arrays import Flags, Ints
+from vertree.core.system.threads import Threads
 from vertree.core.tree.metrics import Cells, ErrorSums
 
 LARGEST_VALUE = 2 * LARGEST_TARGET
@@ -104,7 +106,8 @@ def _sums_by_cell(cells: Masked, values: Masked, count: int) -> Masked:
 
     def of_block(rows: slice) -> Shares:
         by_low_digit = (indicators(cells[rows]) * values[rows, None]).masked()
-        return indicators(high_digits[rows]).transpose(1, 0).dot(by_low_digit)
+        by_high_digit = indicators(high_digits[rows]).transpose(1, 0)
+        return by_high_digit.product(by_low_digit, partial(word_product, threads=Threads(1)))
 
     return reduce(add, map(of_block, blocks(len(cells), 4 << bits))).reshape(-1)[:count].masked()
 

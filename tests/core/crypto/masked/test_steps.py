@@ -28,7 +28,7 @@ from vertree.core.crypto.masked.private import Coordinator, Disclosure, LabelOwn
 from vertree.core.crypto.masked.products import bit_product, sums_by_bin, word_product
 from vertree.core.crypto.masked.rings import FLAGS, PACKED, WORD16, WORD32, WORD64, Moduli
 from vertree.core.crypto.masked.values import Masked
-from vertree.core.crypto.masked.wide import ring_for
+from vertree.core.crypto.masked.wide import ring_for, signed
 from vertree.core.crypto.randomness import Stream
 from vertree.core.crypto.secret import Secret
 from vertree.core.system.threads import Threads
@@ -332,3 +332,12 @@ def test_large_products(vectors, lefts, rows, width, monkeypatch):
     flags, packed = FLAGS.random(stream, (lefts, rows)), PACKED.random(stream, (rows, width))
     expected = np.packbits(flags @ np.unpackbits(packed, axis=1) & 1, axis=1)
     assert np.array_equal(bit_product(flags, packed), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((70_001,), 0), ((3, 23_457), 1), ((5, 1_001, 7), -2), ((2, 1, 9_000), 1)]
+)
+def test_a_long_sum_of_wide_integers_has_every_term(shape, axis):
+    ring = ring_for(2**100)
+    terms = np.random.default_rng(0).integers(-(2**62), 2**62, shape).astype(object) * (2**40 + 1)
+    assert np.array_equal(signed(ring.sum(ring.of(terms), axis)), terms.sum(axis))
