@@ -135,6 +135,18 @@ def test_xgboost_gives_our_scores(files, later, label, regroup):
     assert_scores(booster, frame, our_scores(saved, later))
 
 
+def test_a_sample_with_noise_and_few_columns_is_exported_and_explained(files, later):
+    described = scenario(files, "two", trees=4, max_columns=6) | {"sample_rows": 400}
+    described["owners"]["shop"]["noise"] = {"size": 4, "zone": 4}
+    saved = fitted(described)
+    frame = saved.features(later)
+    assert len(frame.columns) <= 6 and "zone" in frame
+    chances = our_scores(saved, later)
+    assert_scores(booster_of(saved), frame, chances)
+    margins = saved.predict(later, explain=True).filter(regex="^(base$|why:)").sum(axis=1)
+    np.testing.assert_allclose(1 / (1 + np.exp(-margins)), chances[:, 0])
+
+
 def test_a_frame_that_pandas_reads_needs_only_the_manuals_steps(files, tmp_path):
     described = scenario(files, "two", trees=4) | {"join": "inner"}
     library.run(described, out=tmp_path / "model")
