@@ -1,5 +1,6 @@
 import gc
 import os
+from fnmatch import fnmatchcase
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -51,6 +52,13 @@ def use_timeouts():
 def pytest_collection_finish():
     """Every library is loaded by now, and the collector need not search them again and again."""
     gc.freeze()
+
+
+def pytest_itemcollected(item):
+    """Mark as wide every case of a `quick` test that its patterns leave out."""
+    quick = item.get_closest_marker("quick")
+    if quick and not any(fnmatchcase(item.callspec.id, pattern) for pattern in quick.args):
+        item.add_marker(pytest.mark.wide)
 
 
 @pytest.hookimpl(trylast=True)

@@ -155,6 +155,7 @@ def test_many_classes_and_numbers_are_named(here):
     assert "score of exposure = 1." in vertree("show", "classes", "--tree", 5).stdout
 
 
+@pytest.mark.wide
 def test_a_terminal_shows_trees_done_and_time_left(here):
     ours, theirs = pty.openpty()
     command = [*VERTREE, "fit", *TABLE, "--learner", "boost", "--trees", "500", "--json"]

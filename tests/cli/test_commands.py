@@ -334,6 +334,7 @@ def test_unrealize_and_fit_from_the_sets(here):
 
 
 @pytest.mark.parametrize("name", ["SPECT.test", "spect-original.arff"])
+@pytest.mark.wide
 def test_reproducing_the_hiding_paper(name):
     found = vertree_json("reproduce", "hiding", "--data", shared(name))
     found["printed"]["before"]["c45"]["rae"] = 0.23296
@@ -343,6 +344,7 @@ def test_reproducing_the_hiding_paper(name):
             assert {key: ours[key] for key in printed} == pytest.approx(printed, abs=5e-4)
 
 
+@pytest.mark.wide
 def test_reproducing_the_unrealization_paper(here):
     text = vertree("reproduce", "unrealization", "--data", shared("diabetes.arff")).stdout
     assert text.count("agree") == 12 and "(2.76)" in text

@@ -22,6 +22,7 @@ from vertree.core.system.progress import quiet
 from vertree.parties.job import Outlet
 from vertree.parties.policy import Policy
 from vertree.wire.convert import read_numbers
+from vertree.wire.envelopes import encode, kind_of
 from vertree.wire.generated.mpc_pb2 import RowsAsked
 
 either_join = pytest.mark.parametrize("protocol", ["mpc", "plain"])
@@ -143,10 +144,10 @@ def test_a_partner_with_one_row_cannot_tell_whether_that_person_is_scored(tmp_pa
             refusal = offer(sites, ids)[0].notes
         except InputError as error:
             refusal = [str(error)]
-        kinds = [(channel, message.DESCRIPTOR.name, message) for channel, message in received]
+        kinds = [(channel, kind_of(message), message) for channel, message in received]
         (bank,) = (channel for channel, kind, _ in kinds if kind == "Withheld")
         messages = [
-            (kind, message.matched if kind == "Matched" else message.ByteSize())
+            (kind, message.matched if kind == "Matched" else len(encode(message)))
             for channel, kind, message in kinds
             if channel is not bank and kind != "Agree"
         ]

@@ -53,6 +53,7 @@ def changing(kind, change):
 
 
 @each_protocol
+@pytest.mark.quick("shuffle")
 def test_a_replayed_message_never_changes_the_tree_or_draws_a_pad_again(protocol):
     """Asking again for what needs no secret does no harm. Anything else ends the job."""
     seen = []
@@ -110,6 +111,7 @@ def test_a_level_beyond_the_agreed_depth_is_refused():
 # Any bytes are a valid masked value, so mpc trusts its parties, and TLS, to change none.
 @pytest.mark.parametrize("protocol", sorted(set(PROTOCOLS.names) - {"mpc"}))
 @given(st.integers(0, 14), st.integers(0, 2000), st.binary(min_size=1, max_size=4))
+@pytest.mark.quick("plain")
 def test_a_mangled_message_ends_in_a_tree_or_a_named_failure(protocol, number, place, noise):
     numbers = iter(range(100))
 

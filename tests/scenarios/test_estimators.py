@@ -69,6 +69,7 @@ BRIEFLY = {"trees": 2, "learning_rate": 0.8, "max_depth": 2, "max_bins": 16}
     ],
     ids=lambda value: str(value) if hasattr(value, "fit") else "",
 )
+@pytest.mark.wide
 def test_scikit_learns_own_checks_fail_only_where_the_manual_says(estimator, failing):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50

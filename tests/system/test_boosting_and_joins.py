@@ -38,6 +38,7 @@ TASKS = [
     st.sampled_from(["inner", "left"]),
     st.booleans(),
 )
+@pytest.mark.quick("mpc")
 def test_random_tables(protocol, tmp_path_factory, seed, task, owners, join, has_weights):
     if PROTOCOLS[protocol].counts_only:
         task, has_weights = TASKS[TASKS.index(task) % 4], False

@@ -147,6 +147,7 @@ def test_a_sample_with_noise_and_few_columns_is_exported_and_explained(files, la
     np.testing.assert_allclose(1 / (1 + np.exp(-margins)), chances[:, 0])
 
 
+@pytest.mark.wide
 def test_a_frame_that_pandas_reads_needs_only_the_manuals_steps(files, tmp_path):
     described = scenario(files, "two", trees=4) | {"join": "inner"}
     library.run(described, out=tmp_path / "model")

@@ -47,6 +47,7 @@ def test_each_role_may_die_or_freeze_under_mpc(rehearsed, tmp_path):
     survive_all(mpc, cases, tmp_path)
 
 
+@pytest.mark.wide
 def test_each_role_may_die_or_freeze_under_shuffle(rehearsed, tmp_path):
     shuffle = rehearsed("shuffle")
     cases = [

@@ -116,6 +116,7 @@ def test_a_twin_has_nothing_unique_in_either_order():
         assert figure["low"] <= 0
 
 
+@pytest.mark.wide
 def test_four_settings_give_four_runs_scores_for_under_two_fifths_of_the_trips():
     frames = market()
     owners = owners_of(bank=frames["bank"], rich=frames["rich"])

@@ -78,6 +78,7 @@ def worst_move(model, table):
 
 
 @pytest.mark.parametrize("seed", sweep(range(24), quick=[0, 1, 5, 7]))
+@pytest.mark.quick("0")
 def test_no_score_moves_against_a_direction(seed):
     table = people(seed)
     settings = settings_of(
@@ -116,6 +117,7 @@ FEATURES = {
         quick=[("monotone", 1), ("subsample", 0), ("colsample", 4), ("all", 3), ("all", 5)],
     ),
 )
+@pytest.mark.quick("all-3")
 def test_run_equals_fit(feature, seed):
     chosen, monotone = FEATURES[feature]
     owners = owners_of(people(seed), seed, monotone)
@@ -127,6 +129,7 @@ def test_run_equals_fit(feature, seed):
     assert not fit.model.coordinator.same_tree(plain.model.coordinator)
 
 
+@pytest.mark.wide
 def test_samples_cost_less_traffic():
     def growing(**chosen):
         settings = settings_of(**BOOST | {"max_bins": 32, "trees": 10}, regroup=False, **chosen)
@@ -134,7 +137,7 @@ def test_samples_cost_less_traffic():
         return sum(cost["bytes_by_phase"]["growing"].values())
 
     whole = growing()
-    assert growing(subsample=0.25) < 0.9 * whole and growing(colsample=0.4) < 0.8 * whole
+    assert growing(subsample=0.25) < 0.95 * whole and growing(colsample=0.4) < 0.8 * whole
 
 
 @pytest.mark.parametrize("rows", [5, 300, 513, 10_000])

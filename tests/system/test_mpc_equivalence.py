@@ -48,6 +48,7 @@ def splitting_owners(result):
 @pytest.mark.parametrize(
     ("owners", "place"), [(2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (8, 0), (8, 4), (8, 7)]
 )
+@pytest.mark.quick("3-*-boost", "2-1-cart")
 def test_the_label_owner_in_any_place(learner, owners, place, tmp_path):
     values = np.random.default_rng(0).integers(0, 5, size=(200, 8))
     shares = overlapping(numbers(values, values[:, [0, 7]].sum(axis=1) > 4), owners, seed=place)
@@ -59,6 +60,7 @@ def test_the_label_owner_in_any_place(learner, owners, place, tmp_path):
 
 @each_learner
 @pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.quick("2-*")
 def test_categories_too_many_to_try_every_subset(learner, classes, tmp_path):
     rng = np.random.default_rng(classes)
     codes = {name: rng.integers(0, count, 400) for name, count in (("a", 11), ("b", 12), ("c", 40))}
@@ -146,6 +148,7 @@ def test_pruning(regression, pruning, tmp_path):
 @pytest.mark.parametrize(
     "held", [[], [2], [3, 4]], ids=["no column", "blank", "constant and names"]
 )
+@pytest.mark.quick("no column-*")
 def test_an_owner_with_nothing_to_split_on(learner, idle, held, tmp_path):
     x, z = np.random.default_rng(0).integers(0, 4, (2, 100))
     table = table_of(x + z > 3, x=x, z=z, blank=[np.nan] * 100, same=["k"] * 100)
@@ -174,6 +177,7 @@ def test_without_the_kernel(learner, regression, tmp_path, monkeypatch):
 
 @each_learner
 @each_task
+@pytest.mark.quick("classes-boost")
 def test_in_small_blocks(learner, regression, tmp_path, monkeypatch):
     whole = assert_a_weighted_job_equals_fit(learner, regression, tmp_path)
     monkeypatch.setattr(sizes, "ELEMENTS_AT_ONCE", 300)
@@ -213,6 +217,7 @@ def test_a_job_that_cannot_fit_is_refused_before_it_begins(learner, short_of, mo
 
 @each_learner
 @each_task
+@pytest.mark.wide
 def test_a_row_gets_the_same_answer_alone_and_among_100_000(learner, regression):
     values = np.random.default_rng(0).normal(size=(100_000, 3))
     table = numbers(values, values.sum(axis=1) if regression else values.sum(axis=1) > 0)
@@ -240,6 +245,7 @@ def noisy_owners(regression, has_weights=False):
 
 @each_task
 @pytest.mark.parametrize("has_weights", [False, True], ids=["unweighted", "weighted"])
+@pytest.mark.quick("unweighted-classes")
 def test_early_stopping_stops_where_fit_does(regression, has_weights, tmp_path):
     chosen = BOOST | {"trees": 30, "early_stopping": 2, "learning_rate": 0.6, "test_fraction": 0.2}
     result = assert_run_equals_fit(noisy_owners(regression, has_weights), tmp_path, **chosen)
@@ -257,6 +263,7 @@ def test_early_stopping_stops_where_fit_does(regression, has_weights, tmp_path):
     ],
     ids=["boost", "stopped early", "cart", "pruned", "entropy"],
 )
+@pytest.mark.quick("cart")
 def test_five_folds_share_their_trips(learner, tmp_path, monkeypatch):
     owners = noisy_owners(regression=False)
     together = assert_run_equals_fit(owners, tmp_path, **learner, folds=5)

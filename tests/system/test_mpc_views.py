@@ -454,6 +454,7 @@ each_job = pytest.mark.parametrize("job", JOBS, ids="-".join)
 
 @each_job
 @pytest.mark.parametrize("party", [COORDINATOR, EVALUATOR])
+@pytest.mark.quick("*-boosted-*", "*-tree-*", "shop-best columns-train")
 def test_an_evaluator_receives_uniform_steps_given_its_own_keys(party, job):
     steps_are_uniform(party, job)
 

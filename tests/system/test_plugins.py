@@ -116,6 +116,7 @@ def test_an_estimator_takes_options(example):
         predictions(protocol="flip", options={"flip_share": 2})
 
 
+@pytest.mark.wide
 def test_a_grid_varies_an_option_and_the_report_says_what_differed(example, plan, tmp_path):
     grid = "[grid]\nprotocol = ['plain', 'flip']\nflip_share = [0, 0.5]\nmax_depth = [1, 3]"
     printed = vertree(*plan(grid)).stdout

@@ -81,6 +81,7 @@ def smallest_summed_group(patch, settings):
     ids=["tree", "boosted", "weighted"],
 )
 @pytest.mark.parametrize("fewest", [5, 1], ids=["pooled", "but not without pooling"])
+@pytest.mark.quick("*-tree")
 def test_the_coordinator_opens_no_sum_over_fewer_than_five_rows(monkeypatch, settings, fewest):
     monkeypatch.setattr(pooling, "FEWEST_ROWS", fewest)
     assert (smallest_summed_group(monkeypatch, settings) >= 5) == (fewest == 5)

@@ -23,6 +23,7 @@ from vertree.scenarios.data.builtin import bundled
     ("name", "margin"),
     [("breast_cancer", 0.02), ("wine", 0.03), ("iris", 0.03), ("diabetes", 0.05)],
 )
+@pytest.mark.wide
 def test_it_is_about_as_good_as_scikit_learns_on_the_same_rows(name, margin):
     table = bundled(name)
     values = np.column_stack([column.values for column in table.columns])
@@ -52,6 +53,7 @@ def noisy(classes):
 
 
 @pytest.mark.parametrize(("classes", "outputs"), [(0, 1), (2, 1), (3, 3)])
+@pytest.mark.wide
 def test_early_stopping_keeps_the_best_rounds_and_beats_going_on(classes, outputs):
     table, chosen = noisy(classes), {"learner": "boost", "learning_rate": 0.5, "test_fraction": 0.4}
     stopped = fit(table, **chosen, trees=60, early_stopping=3)

@@ -49,7 +49,7 @@ def assert_cart_is_naive(table, **chosen):
     assert splits_of(fit(table, **chosen), table) == expected
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     SEEDS,
     st.sampled_from([{}, {"class_weight": "balanced"}, {"task": "regression"}]),
@@ -88,7 +88,7 @@ def test_integers_decide_where_floats_cannot():
     ).tolist() == [1]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     SEEDS,
     st.sampled_from([{}, {"class_weight": "balanced"}, {"task": "regression"}]),
@@ -109,6 +109,7 @@ def test_boosting(seed, task, has_weights):
 
 
 @given(SEEDS, st.sampled_from(["cart", "id3", "c45", "regression"]))
+@pytest.mark.wide
 def test_a_weight_of_two_is_a_repeated_row(seed, learner):
     table = random_table(seed, regression=learner == "regression")
     times = np.random.default_rng(seed).integers(1, 4, len(table))

@@ -106,6 +106,7 @@ def test_dropping_the_attributes_name_is_not_enough():
     assert leak.way[-1][0] == "attr16"
 
 
+@pytest.mark.wide
 def test_scikit_learn_finds_no_leaf_like_two_hidden_rules():
     settings = TreeSettings(**FULL)
     tree = RecipientTree.on(noisy(), settings)
@@ -121,6 +122,7 @@ def test_scikit_learn_finds_no_leaf_like_two_hidden_rules():
     assert not leaves & {frozenset(np.flatnonzero(rule.rows).tolist()) for rule in rules}
 
 
+@pytest.mark.wide
 def test_a_rule_that_fills_its_parent_is_hidden_by_moving_rows():
     settings = TreeSettings(**FULL)
     tree = RecipientTree.on(noisy(), settings)

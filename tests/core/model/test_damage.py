@@ -34,6 +34,7 @@ def damaged(value):
 
 @pytest.mark.parametrize("party", ["coordinator", "pooled"])
 @pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.quick("True-coordinator")
 def test_a_hand_edited_part_gives_a_result_or_one_message(tmp_path, party, regression):
     rows = np.arange(60)
     label = (
@@ -61,6 +62,7 @@ def test_a_hand_edited_part_gives_a_result_or_one_message(tmp_path, party, regre
 
 
 @pytest.mark.parametrize("party", ["coordinator", "owner2"])
+@pytest.mark.wide
 def test_so_do_the_parts_from_which_a_partners_tests_follow(tmp_path, party):
     rows = np.arange(60)
     label, kinds = rows % 4 + (rows > 30) > 1, [f"v{row % 4}" for row in rows]

@@ -63,6 +63,7 @@ def test_the_label_owners_part_is_enough_under_shuffle(tmp_path):
     assert "P(2nd unnamed) = 48%" in as_text(name_tree(load_model(tmp_path / "coordinator")))
 
 
+@pytest.mark.wide
 def test_the_rate_is_of_the_class_named_positive_and_rules_can_be_hidden(tmp_path):
     words = ({"0": "survived", "1": "died"}[label] for label in LABELS)
     rows = (f"{x},{word}\n" for x, word in zip(X, words, strict=True))

@@ -53,6 +53,7 @@ def models():
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.quick("9")
 def test_a_kill_at_any_step_leaves_the_old_or_the_new_model(tmp_path, models, signal_number):
     old, new = models
     survivors = set()

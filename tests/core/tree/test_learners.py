@@ -186,6 +186,7 @@ def test_cart_sees_through_exclusive_or():
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["cart", "id3", "c45"]))
+@pytest.mark.wide
 def test_row_order_and_batch_size_do_not_change_the_tree(seed, learner):
     table = random_table(seed)
     settings = FULL | {"learner": learner}

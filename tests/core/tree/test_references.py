@@ -134,6 +134,7 @@ def test_default_accuracy_is_within_half_a_point_of_exact_splits(name):
 
 
 @pytest.mark.parametrize("name", [*SCRIPT["GENERATED"], *SCRIPT["BUNDLED"]])
+@pytest.mark.wide
 def test_default_accuracy_is_near_scikit_learns_on_small_tables(name, tmp_path):
     table = weka_table(name, tmp_path)
     # On one small test set the two differ by several points either way, so many are averaged.

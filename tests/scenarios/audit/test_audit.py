@@ -146,6 +146,7 @@ def test_predictions_tell_the_label_owner_something_under_mpc():
     assert gain(scores["predicted_values"]) > 0.15
 
 
+@pytest.mark.wide
 def test_a_label_owner_that_coordinates_solves_for_rows_from_many_trees():
     owners = setups(quantity(100), 2)
     one, many = (

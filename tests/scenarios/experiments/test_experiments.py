@@ -252,6 +252,7 @@ def test_the_command_line_replaces_an_axis(plan):
     ]
 
 
+@pytest.mark.wide
 def test_rerun_runs_saved_cells_again_and_the_columns_of_format_1_remain(plan, tmp_path):
     command = plan("bundled = 'iris'")
     (first,) = vertree_json(*command)["runs"]
@@ -310,6 +311,7 @@ def test_the_cells_outlive_every_worker_that_held_the_table(tmp_path):
     assert [run.outcome.error for run in ran.finished] == [None] * 6
 
 
+@pytest.mark.wide
 def test_a_dask_cluster_needs_no_shared_disk(plan, tmp_path):
     plan(PLAN.replace("[2, 3, 4]", "3"))
     with two_workers() as cluster:

@@ -38,6 +38,7 @@ def test_phe_decrypts_our_ciphertexts(bits, kind):
 
 
 @pytest.mark.parametrize("uses", [1, 10**3, 10**7])
+@pytest.mark.quick("*-1", "*-1000")
 def test_the_exponent_has_half_the_keys_bits(key, kind, uses, monkeypatch):
     n, drawn = key.public.n, []
     monkeypatch.setattr(secrets, "randbelow", lambda limit: 41)
