@@ -10,6 +10,7 @@ A job has 2 owners and grows 50 trees of depth 4, and its CPU time is that of al
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from typing import Any
 
 import many_categories
 import numpy as np
+import pyarrow.parquet as pq
 from workload import Timing, Workload, boosting, print_row, run_sections, sampled_memory, timed
 
 from vertree.core.model.predictions import Question
@@ -178,12 +180,17 @@ def subsample() -> None:
 
 
 def answers() -> None:
-    """The models are trained on 2,000 rows, and score 20,000."""
+    """The models score 20,000 rows, and are trained on the first 2,000."""
     later = Workload(20_000, owners=2).folder
+    training = later / "training"
+    training.mkdir()
+    for path in later.glob("owner*.parquet"):
+        pq.write_table(pq.read_table(path)[:2000], training / path.name)
+    scenario = shutil.copy(later / "scenario.toml", training)
     sent = []
     for trees in (50, 500):
         model = later / f"model-{trees}"
-        boost(Workload(2000, owners=2), "--out", str(model), trees=trees)
+        timed(["run", str(scenario), *boosting(trees), "--out", str(model)])
         words = ["predict", str(model), "--scenario", str(later / "scenario.toml")]
         words += ["--out", str(later / "answers.csv"), "--overwrite"]
         plain, explained = (

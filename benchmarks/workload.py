@@ -140,7 +140,9 @@ def timed(words: list[str], kernel: bool = True, python: str = sys.executable) -
     command = [python, "-P", "-m", "vertree", *words, "--json"]
     start = time.perf_counter()
     before = os.times()
-    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
     total = time.perf_counter() - start
     after = os.times()
     cpu = (
