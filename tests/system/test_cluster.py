@@ -104,6 +104,20 @@ def test_any_stretch_of_rows_is_multiplied(cluster, monkeypatch, dtype):
         assert all(flags and all(flags) for flags in are_aligned.values())
 
 
+def test_a_block_that_a_worker_frees_leaves_its_memory(cluster):
+    def bytes_kept():
+        # After a free of this size, glibc would by default put smaller blocks on the heap.
+        np.ones(2**24, np.uint8)
+        before = psutil.Process().memory_info().rss
+        blocks = [np.ones(2**23, np.uint8) for _ in range(12)]
+        del blocks[:-1]
+        return psutil.Process().memory_info().rss - before
+
+    with connected(cluster) as workers:
+        workers.reserve(1, [1], WORD, "")
+    assert max(cluster.client.run(bytes_kept).values()) < 2**24
+
+
 @pytest.mark.parametrize("address", ["tcp://dask.internal:8786", "dask.internal:8786", "tls://a"])
 def test_an_address_needs_tls_unless_it_is_on_loopback(tmp_path, address):
     sites = Sites(tmp_path)

@@ -114,6 +114,7 @@ class _DaskCluster(Cluster):
         hosts = Counter(worker["host"] for worker in self._workers.values())
         neighbours = {address: hosts[worker["host"]] for address, worker in self._workers.items()}
         workers = list(self._workers)
+        self.call(lambda: self._client.run(dask_tasks.return_freed_blocks, workers=workers))
         rooms = self.call(
             lambda: self._client.run(dask_tasks.room, neighbours=neighbours, workers=workers)
         ).values()

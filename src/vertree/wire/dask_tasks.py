@@ -1,5 +1,7 @@
 """What runs on a party's Dask workers and scheduler. They are sent nothing but these arguments."""
 
+import ctypes
+import platform
 import shutil
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from vertree.core.system.threads import Threads
 from vertree.core.system.version import VERSION
 from vertree.core.system.workspace import is_in_memory
 
+_M_MMAP_THRESHOLD = -3
+
 
 def product_of_blocks(left: Elements, wanted: Flags, skipped: int, *blocks: Elements) -> Elements:
     """Multiply (lefts, rows) `left` by that many rows of these (some rows, width) `blocks`.
@@ -26,6 +30,16 @@ def product_of_blocks(left: Elements, wanted: Flags, skipped: int, *blocks: Elem
         total += word_product(left[:, : len(right)], right, Threads(1), wanted)
         left = left[:, len(right) :]
     return total
+
+
+def return_freed_blocks() -> None:
+    """Have glibc map each large allocation apart, so that a spilled block leaves the process.
+
+    Otherwise it may stay on the heap, and Dask then pauses the worker for good. Dask's nanny
+    arranges the same, but a worker can run without one.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
 
 
 def version() -> str:
