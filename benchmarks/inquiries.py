@@ -1,6 +1,6 @@
-"""What the steps before a training cost: `match` beside reading and hashing, and `compare`.
+"""What the steps before a training cost: `match` beside reading and hashing, `profile` and `compare`.
 
-python benchmarks/inquiries.py [match] [compare]
+python benchmarks/inquiries.py [match] [profile] [compare]
 """
 
 import json
@@ -65,6 +65,15 @@ def match(folder: Path) -> None:
         print_row(f"{wall:.2f}", f"{bare:.2f}", f"{wall / bare:.2f}", "2")
 
 
+def profile(folder: Path) -> None:
+    """Profile 100,000 rows of 300 columns."""
+    write_files(folder, 100_000, columns=150)
+    cost = cost_of(folder, "profile")
+    largest = max(party["peak_memory"] for party in cost["parties"].values())
+    print_row("profile, CPU s", "GB sent", "Largest process, GB")
+    print_row(f"{cost['cpu_seconds']:.1f}", f"{cost['bytes'] / 1e9:.1f}", f"{largest / 1e9:.2f}")
+
+
 def compare(folder: Path) -> None:
     """Set one comparison of four depths beside four runs."""
     write_files(folder, 10_000, columns=15)
@@ -77,7 +86,7 @@ def compare(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (match, compare)}
+    parts = {part.__name__: part for part in (match, profile, compare)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))
