@@ -1,4 +1,4 @@
-"""What the steps before a training cost: `match` beside reading and hashing, `profile` and `compare`.
+"""What the steps before a training cost: `match`, `profile` and `compare`.
 
 python benchmarks/inquiries.py [match] [profile] [compare]
 """
