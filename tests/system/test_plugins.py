@@ -144,6 +144,7 @@ def test_a_grid_varies_an_option_and_the_report_says_what_differed(example, plan
     assert plot.read_text().count("together") == 1
 
 
+@pytest.mark.wide
 def test_a_plan_sets_the_options_of_a_protocol_and_an_attack(example, plan, tmp_path):
     text = "flip_share = 0\naudit = true\n[grid]\nprotocol = 'flip'\n[attacks.short_lists]\n"
 
@@ -195,6 +196,7 @@ def test_a_bad_option_stops_a_plan_before_anything_runs(example, plan, tmp_path,
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.wide
 def test_only_the_cells_of_an_edited_plugin_are_run_again(site, plan, tmp_path):
     site.copy_example()
     command = plan("[grid]\nprotocol = ['plain', 'noisy']\n")

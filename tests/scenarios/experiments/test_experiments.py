@@ -46,6 +46,7 @@ def results(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.wide
 def test_the_plain_plan_runs_and_is_not_run_twice(plan, tmp_path):
     vertree(*plan(PLAN))
     rows = results(tmp_path)
@@ -74,6 +75,7 @@ def test_the_plain_plan_runs_and_is_not_run_twice(plan, tmp_path):
     assert [row["seconds"] for row in results(tmp_path)[:6]] == [row["seconds"] for row in rows]
 
 
+@pytest.mark.wide
 def test_every_axis_and_a_failing_cell(plan, tmp_path):
     text = """
         audit = true
@@ -202,6 +204,7 @@ def test_the_row_weights_of_arff_decide_a_cells_tree(plan, tmp_path):
     assert run["equals_pooled"] and run["accuracy"] > 0.5  # By weight, most rows are b.
 
 
+@pytest.mark.wide
 def test_any_setting_is_an_axis(plan, tmp_path):
     text = """
         bundled = "iris"
