@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from vertree.core.crypto.encoding import encode
 from vertree.core.crypto.secret import Secret
+from vertree.core.crypto.tokens import digests_after
 from vertree.core.errors import InputError, quoted, suggestion
 from vertree.core.prepare.alphabets import UNLISTED, Alphabet
 from vertree.core.prepare.keys import reordered
@@ -197,12 +198,7 @@ def _tags_of(table: Table, key: Secret) -> NDArray[np.uint32]:
     names = [category_key(name) for name in table.id_names]
     ids = reordered(table.ids, sorted(range(len(names)), key=names.__getitem__))
     keyed = hashlib.blake2b(key=key.derive("people").reveal(), digest_size=4 * _TAG_WORDS)
-    tags = bytearray()
-    for text in ids:
-        tag = keyed.copy()
-        tag.update(text.encode())
-        tags += tag.digest()
-    return np.frombuffer(tags, "<u4").reshape(-1, _TAG_WORDS)
+    return np.frombuffer(digests_after(keyed, ids), "<u4").reshape(-1, _TAG_WORDS)
 
 
 def _responses(symbols: Ints, tags: NDArray[np.uint32], alphabet: Alphabet, key: Secret) -> Ints:
