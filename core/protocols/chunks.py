@@ -3,10 +3,10 @@
 from vertree.core.crypto.leaves import rows_at_once
 
 
-def chunks(rows: int, at_once: int) -> list[slice]:
-    """Slices that cover the rows in order, each of `at_once` rows but never of none."""
+def chunks(rows: int, at_once: int, first: int = 0) -> list[slice]:
+    """Slices that cover the rows from the `first` on, each of `at_once` rows but never of none."""
     step = max(1, at_once)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+    return [slice(start, min(start + step, rows)) for start in range(first, rows, step)]
 
 
 def leaf_chunks(rows: int, leaves: int) -> list[slice]:

@@ -24,6 +24,7 @@ from vertree.core.model.explanations import (
     reasons_in,
 )
 from vertree.core.model.parts import CoordinatorPart
+from vertree.core.protocols.chunks import chunks
 from vertree.core.protocols.mpc import frames
 from vertree.core.protocols.mpc.forest import Forest
 from vertree.core.system.arrays import Ints
@@ -128,7 +129,7 @@ class Contributions:
             by_output = members.reshape(leaves, -1, len(self.output), octets)
             members = (by_output & self.output).sum(axis=2).masked()
         flags = members.transpose(1, 0, 2).reshape(-1, octets)
-        runs = _pieces(slice(0, len(flags)), self.trees_in_run * leaves)
+        runs = chunks(len(flags), self.trees_in_run * leaves)
         sums = stack([self._sum_over(run, flags, rows) for run in runs])
         return widened(sums.masked(), WORD64).sum(axis=0) + self.of_first_leaves
 
@@ -138,14 +139,9 @@ class Contributions:
         step = 8 * max(1, self.by_leaf.elements_at_once // (8 * rows))  # The kernel takes eights.
         terms = (
             self.by_leaf[:, piece].product(as_number(flags[piece].unpacked(rows), self.ring), times)
-            for piece in _pieces(run, step)
+            for piece in chunks(run.stop, step, first=run.start)
         )
         return reduce(operator.add, terms)
-
-
-def _pieces(whole: slice, step: int) -> list[slice]:
-    starts = range(whole.start, whole.stop, step)
-    return [slice(start, min(start + step, whole.stop)) for start in starts]
 
 
 def _masked_by_leaf(
