@@ -3,17 +3,14 @@
 python benchmarks/inquiries.py [match] [profile] [compare]
 """
 
-import json
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from workload import print_row
+from workload import Timing, peak_memory, print_row, timed
 
 from vertree.core.crypto.secret import Secret
 from vertree.core.crypto.tokens import tokens_of
@@ -44,12 +41,9 @@ def write_files(folder: Path, rows: int, columns: int) -> None:
     (folder / "scenario.toml").write_text(SCENARIO)
 
 
-def cost_of(folder: Path, command: str, *flags: str) -> dict[str, Any]:
-    """Run a command on the folder's scenario, and return its cost with its whole `wall` time."""
-    words = [sys.executable, "-P", "-m", "vertree", command, "scenario.toml", "--json", *flags]
-    start = time.perf_counter()
-    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True)
-    return json.loads(done.stdout)["cost"] | {"wall": time.perf_counter() - start}
+def job_in(folder: Path, command: str, *flags: str) -> Timing:
+    """Run a command on the folder's scenario, and return what it took."""
+    return timed([command, str(folder / "scenario.toml"), *flags])
 
 
 def match(folder: Path) -> None:
@@ -61,24 +55,23 @@ def match(folder: Path) -> None:
         for name in ("bank.csv", "shop.csv"):
             tokens_of(read_only_ids(folder / name, ReadSettings(id=("id",))).ids, Secret.fresh())
         bare = time.perf_counter() - start
-        wall = cost_of(folder, "match")["wall"]
+        wall = job_in(folder, "match").total
         print_row(f"{wall:.2f}", f"{bare:.2f}", f"{wall / bare:.2f}", "2")
 
 
 def profile(folder: Path) -> None:
     """Profile 100,000 rows of 300 columns."""
     write_files(folder, 100_000, columns=150)
-    cost = cost_of(folder, "profile")
-    largest = max(party["peak_memory"] for party in cost["parties"].values())
-    print_row("profile, CPU s", "GB sent", "Largest process, GB")
-    print_row(f"{cost['cpu_seconds']:.1f}", f"{cost['bytes'] / 1e9:.1f}", f"{largest / 1e9:.2f}")
+    job = job_in(folder, "profile")
+    print_row("profile, CPU s", "GB sent", "Largest process")
+    print_row(f"{job.cost['cpu_seconds']:.1f}", f"{job.cost['bytes'] / 1e9:.1f}", peak_memory(job))
 
 
 def compare(folder: Path) -> None:
     """Set one comparison of four depths beside four runs."""
     write_files(folder, 10_000, columns=15)
-    together = cost_of(folder, "compare", "--try", f"max_depth={','.join(map(str, DEPTHS))}")
-    apart = [cost_of(folder, "run", "--max-depth", str(depth)) for depth in DEPTHS]
+    together = job_in(folder, "compare", "--try", f"max_depth={','.join(map(str, DEPTHS))}").cost
+    apart = [job_in(folder, "run", "--max-depth", str(depth)).cost for depth in DEPTHS]
     print_row("", "compare", "Four runs", "Ratio")
     for key in ("trips", "bytes", "cpu_seconds"):
         total = sum(cost[key] for cost in apart)
